@@ -1,0 +1,88 @@
+//! The command line: arguments, progress and printing.
+
+mod optimize;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::llvm::Llvm;
+
+/// Deeply nested types and constants recurse, in LLVM as here. Untouched stack costs no memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// How a command ended. Scripts rely on the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Done = 0,
+    /// A counterexample, or some file of a batch failed.
+    Failed = 1,
+    BadInput = 2,
+    /// Neither proved nor refuted.
+    Unknown = 3,
+}
+
+/// An error ends the command with [`Status::BadInput`].
+type Outcome = Result<Status, Box<dyn std::error::Error + Send + Sync>>;
+
+/// An equality-saturation optimizer for LLVM IR
+#[derive(Parser)]
+#[command(
+    name = "eggopt",
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    optimize: optimize::Args,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// The options of every command.
+#[derive(clap::Args)]
+struct Common {
+    /// The libLLVM 22 to load [default: $EGGOPT_LLVM, the system's, the Rust toolchain's]
+    #[arg(long, global = true, value_name = "PATH")]
+    llvm: Option<PathBuf>,
+    /// Threads to use [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+}
+
+impl Common {
+    fn llvm(&self) -> Result<&'static Llvm, crate::llvm::LoadError> {
+        Llvm::load(self.llvm.as_deref())
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// Runs the `eggopt` command on this process's arguments.
+pub fn run_command_line() -> ExitCode {
+    let status = run(Cli::parse()).unwrap_or_else(|error| {
+        print_error(&error);
+        Status::BadInput
+    });
+    ExitCode::from(status as u8)
+}
+
+fn run(Cli { command, optimize, common }: Cli) -> Outcome {
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, usize::from));
+    threads.stack_size(STACK_BYTES).build()?.install(|| match command {
+        None => optimize::run(optimize, &common),
+        Some(command) => match command {},
+    })
+}
+
+/// A message that names its own file and place is printed as it is.
+fn print_error(error: &dyn std::fmt::Display) {
+    let message = error.to_string();
+    let prefix = if message.contains(": error: ") { "" } else { "eggopt: error: " };
+    eprintln!("{prefix}{message}");
+}

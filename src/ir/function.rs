@@ -1,0 +1,224 @@
+//! Functions, blocks and instructions.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Effect, EffectKind, Flags, Op, Tables, Type, index_type};
+
+index_type!(
+    /// A constant, parameter or instruction. It keeps its index, op and type through every rewrite.
+    Value
+);
+index_type!(
+    /// A basic block. It keeps its index through every rewrite; a deleted block is empty.
+    Block
+);
+
+impl Block {
+    pub const ENTRY: Self = Self(0);
+}
+
+pub type Args = SmallVec<[Value; 4]>;
+
+/// What attributes and metadata say about a value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hints {
+    /// The value is poison outside this inclusive range, which may wrap.
+    pub range: Option<(u128, u128)>,
+    /// The value is poison if it is null.
+    pub nonnull: bool,
+    /// Some other attribute can make the value poison.
+    pub other_poison: bool,
+    /// The behaviour is undefined if the value is undef or poison.
+    pub noundef: bool,
+    /// `zeroext` or `signext`: the register's upper bits are set already.
+    pub extended: bool,
+    pub inreg: bool,
+}
+
+impl Hints {
+    pub fn make_poison(&self) -> bool {
+        self.range.is_some() || self.nonnull || self.other_poison
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inst {
+    pub op: Op,
+    pub ty: Type,
+    pub flags: Flags,
+    pub args: Args,
+    /// `None` for constants, parameters and deleted instructions.
+    pub block: Option<Block>,
+    pub hints: Option<Arc<Hints>>,
+    /// For a new instruction, the input's value that lends it a source location and metadata.
+    pub origin: Option<Value>,
+    /// An instruction of the input that has left its place.
+    pub moved: bool,
+}
+
+impl Inst {
+    pub fn new(op: Op, ty: Type, flags: Flags, args: &[Value]) -> Self {
+        let args = Args::from_slice(args);
+        Self { op, ty, flags, args, block: None, hints: None, origin: None, moved: false }
+    }
+
+    pub fn has_hint(&self, test: impl FnOnce(&Hints) -> bool) -> bool {
+        self.hints.as_deref().is_some_and(test)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BlockData {
+    /// Phis first, the terminator last.
+    pub insts: Vec<Value>,
+    /// Each reachable predecessor once, even if it has several edges to this block.
+    pub preds: Vec<Block>,
+    /// In the terminator's order, with repeats.
+    pub succs: Vec<Block>,
+    /// For a switch, the value that leads to each successor after the first.
+    pub cases: Vec<u128>,
+    /// One for each successor, or none.
+    pub weights: Vec<u32>,
+    /// A `catchswitch` leaves no place for any instruction but a phi.
+    pub phis_only: bool,
+    /// Debug records cannot leave their block, so this one is not merged away.
+    pub has_records: bool,
+    /// The terminator carries `!llvm.loop`.
+    pub has_loop_hints: bool,
+}
+
+/// What is known of a function as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Traits {
+    /// A GPU entry point, whose parameters are the same in every lane.
+    pub kernel: bool,
+    /// `optnone` or `naked`.
+    pub untouchable: bool,
+    /// Unreachable or address-taken blocks, funclets or tokens rely on the CFG as it is.
+    pub fixed_cfg: bool,
+    /// The `target-cpu` attribute.
+    pub cpu: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Bytes outside printable ASCII are escaped as LLVM escapes them.
+    pub name: String,
+    pub params: Vec<Value>,
+    pub values: Vec<Inst>,
+    pub blocks: Vec<BlockData>,
+    pub tables: Arc<Tables>,
+    pub traits: Traits,
+    /// Each value that another has replaced for all its users, in order. Debug records follow.
+    pub replacements: Vec<(Value, Value)>,
+}
+
+impl Index<Value> for Function {
+    type Output = Inst;
+
+    fn index(&self, value: Value) -> &Inst {
+        &self.values[value.index()]
+    }
+}
+
+impl IndexMut<Value> for Function {
+    fn index_mut(&mut self, value: Value) -> &mut Inst {
+        &mut self.values[value.index()]
+    }
+}
+
+impl Index<Block> for Function {
+    type Output = BlockData;
+
+    fn index(&self, block: Block) -> &BlockData {
+        &self.blocks[block.index()]
+    }
+}
+
+impl IndexMut<Block> for Function {
+    fn index_mut(&mut self, block: Block) -> &mut BlockData {
+        &mut self.blocks[block.index()]
+    }
+}
+
+impl Function {
+    /// The blocks that have not been deleted.
+    pub fn live_blocks(&self) -> impl Iterator<Item = Block> + '_ {
+        (0..self.blocks.len()).map(Block::new).filter(|&block| !self[block].insts.is_empty())
+    }
+
+    /// Every instruction, block by block.
+    pub fn insts(&self) -> impl Iterator<Item = Value> + '_ {
+        self.blocks.iter().flat_map(|block| block.insts.iter().copied())
+    }
+
+    pub fn phis(&self, block: Block) -> impl Iterator<Item = Value> + '_ {
+        self[block].insts.iter().copied().take_while(|&value| self[value].op == Op::Phi)
+    }
+
+    pub fn terminator(&self, block: Block) -> Value {
+        *self[block].insts.last().expect("a live block ends in a terminator")
+    }
+
+    pub fn pred_index(&self, block: Block, pred: Block) -> Option<usize> {
+        self[block].preds.iter().position(|&other| other == pred)
+    }
+
+    pub fn int(&self, value: Value) -> Option<u128> {
+        self[value].op.as_int()
+    }
+
+    pub fn effect(&self, value: Value) -> Option<&Effect> {
+        match self[value].op {
+            Op::Effect(id) => Some(&self.tables.effects[id.index()]),
+            _ => None,
+        }
+    }
+
+    pub fn effect_kind(&self, value: Value) -> Option<EffectKind> {
+        self.effect(value).map(|effect| effect.kind)
+    }
+
+    /// Whether an instruction is part of the skeleton, which stays in its block and order.
+    pub fn is_pinned(&self, value: Value) -> bool {
+        let inst = &self[value];
+        match inst.op {
+            Op::Effect(_) | Op::Jump | Op::Branch | Op::Switch | Op::Return | Op::Unreachable => {
+                true
+            }
+            op if op.is_division() => !self
+                .int(inst.args[1])
+                .is_some_and(|divisor| op.divides_safely(divisor, inst.ty.lane_bits())),
+            _ => false,
+        }
+    }
+
+    /// Whether an instruction can go once nothing uses it.
+    pub fn is_removable(&self, value: Value) -> bool {
+        self[value].op.is_division() || !self.is_pinned(value)
+    }
+
+    /// Adds a value that is in no block yet.
+    pub fn push(&mut self, inst: Inst) -> Value {
+        self.values.push(inst);
+        Value::new(self.values.len() - 1)
+    }
+
+    /// Adds a constant. Equal constants need not be one value: compare with [`Self::same`].
+    pub fn constant(&mut self, op: Op, ty: Type) -> Value {
+        self.push(Inst::new(op, ty, Flags::NONE, &[]))
+    }
+
+    pub fn same(&self, a: Value, b: Value) -> bool {
+        let (first, second) = (&self[a], &self[b]);
+        a == b || (first.op.is_constant() && first.op == second.op && first.ty == second.ty)
+    }
+
+    /// The input's value that `value` is or stands for.
+    pub fn origin_of(&self, value: Value) -> Value {
+        self[value].origin.unwrap_or(value)
+    }
+}

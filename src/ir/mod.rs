@@ -1,0 +1,38 @@
+//! A function as plain data: types, ops, blocks, dominators, loops, and what each op computes.
+
+mod cfg;
+pub mod eval;
+mod function;
+mod op;
+mod surgery;
+mod tables;
+mod types;
+
+pub use cfg::Cfg;
+pub use function::{Args, Block, BlockData, Function, Hints, Inst, Traits, Value};
+pub use op::{Checked, Flags, Op, Path, Pred, Wide};
+pub use tables::{
+    Aggregate, Constant, ConstantId, Effect, EffectId, EffectKind, GepId, GepShape, GepStep,
+    MaskId, PureId, PureOp, Tables,
+};
+pub use types::{FloatKind, Scalar, Type};
+
+/// Declares a typed index into a flat vector.
+macro_rules! index_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+pub(crate) use index_type;

@@ -1,0 +1,403 @@
+//! Operations and their flags.
+
+use super::{ConstantId, EffectId, GepId, MaskId, PureId};
+
+/// A 128-bit constant with the alignment of a word, which keeps e-nodes small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Wide([u64; 2]);
+
+impl Wide {
+    pub fn get(self) -> u128 {
+        u128::from(self.0[0]) << 64 | u128::from(self.0[1])
+    }
+}
+
+/// The indices of an `extractvalue` or `insertvalue`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Path {
+    len: u16,
+    indices: [u16; 7],
+}
+
+impl Path {
+    pub fn single(index: u16) -> Self {
+        Self { len: 1, indices: [index, 0, 0, 0, 0, 0, 0] }
+    }
+
+    /// `None` if there are no indices, or too many.
+    pub fn new(indices: &[u16]) -> Option<Self> {
+        let mut path = Self { len: indices.len() as u16, indices: [0; 7] };
+        path.indices.get_mut(..indices.len())?.copy_from_slice(indices);
+        (!indices.is_empty()).then_some(path)
+    }
+
+    pub fn indices(&self) -> &[u16] {
+        &self.indices[..self.len.into()]
+    }
+}
+
+/// An integer comparison.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Pred {
+    Eq,
+    Ne,
+    Ult,
+    Ule,
+    Ugt,
+    Uge,
+    Slt,
+    Sle,
+    Sgt,
+    Sge,
+}
+
+impl Pred {
+    /// The predicate that holds exactly when this one does not.
+    pub fn inverse(self) -> Self {
+        use Pred::*;
+        [Ne, Eq, Uge, Ugt, Ule, Ult, Sge, Sgt, Sle, Slt][self as usize]
+    }
+
+    /// The predicate that gives the same answer with the operands exchanged.
+    pub fn swapped(self) -> Self {
+        use Pred::*;
+        [Eq, Ne, Ugt, Uge, Ult, Ule, Sgt, Sge, Slt, Sle][self as usize]
+    }
+
+    pub fn is_equality(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne)
+    }
+
+    pub fn is_signed(self) -> bool {
+        self >= Self::Slt
+    }
+
+    pub fn is_greater(self) -> bool {
+        matches!(self, Self::Ugt | Self::Uge | Self::Sgt | Self::Sge)
+    }
+
+    pub fn holds_when_equal(self) -> bool {
+        matches!(self, Self::Eq | Self::Ule | Self::Uge | Self::Sle | Self::Sge)
+    }
+}
+
+/// The arithmetic of a `*.with.overflow` intrinsic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Checked {
+    UAdd,
+    SAdd,
+    USub,
+    SSub,
+    UMul,
+    SMul,
+}
+
+impl Checked {
+    /// The plain op, and the flag that makes it poison exactly when this one overflows.
+    pub fn plain(self) -> (Op, Flags) {
+        match self {
+            Self::UAdd => (Op::Add, Flags::NUW),
+            Self::SAdd => (Op::Add, Flags::NSW),
+            Self::USub => (Op::Sub, Flags::NUW),
+            Self::SSub => (Op::Sub, Flags::NSW),
+            Self::UMul => (Op::Mul, Flags::NUW),
+            Self::SMul => (Op::Mul, Flags::NSW),
+        }
+    }
+}
+
+bitflags::bitflags! {
+    /// Promises on an instruction. Dropping any of them refines it.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    pub struct Flags: u16 {
+        const NUW = 1;
+        /// On a GEP, `nusw`.
+        const NSW = 1 << 1;
+        const EXACT = 1 << 2;
+        const DISJOINT = 1 << 3;
+        const NNEG = 1 << 4;
+        const SAMESIGN = 1 << 5;
+        const INBOUNDS = 1 << 6;
+        /// The immediate argument of `ctlz`, `cttz` (zero is poison) and `abs` (so is the minimum).
+        const EDGE_POISON = 1 << 7;
+        // The fast-math flags are in the order of LLVM's C API.
+        const REASSOC = 1 << 8;
+        const NNAN = 1 << 9;
+        const NINF = 1 << 10;
+        const NSZ = 1 << 11;
+        const ARCP = 1 << 12;
+        const CONTRACT = 1 << 13;
+        const AFN = 1 << 14;
+    }
+}
+
+impl Flags {
+    pub const NONE: Self = Self::empty();
+    pub const FAST_MATH: Self = Self::from_bits_retain(0x7f00);
+
+    pub fn make_poison(self) -> bool {
+        self.intersects(!Self::FAST_MATH | Self::NNAN | Self::NINF)
+    }
+}
+
+/// What an instruction does. Immediates are part of the op, so no rewrite can make them variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Op {
+    /// An integer, or a splat of it, zero-extended.
+    Int(Wide),
+    /// The bits of a float, or a splat of it.
+    Float(u64),
+    /// A null pointer, or a zeroed aggregate or vector of pointers.
+    Null,
+    Poison,
+    Undef,
+    Constant(ConstantId),
+    Param(u32),
+
+    Add,
+    Sub,
+    Mul,
+    UDiv,
+    SDiv,
+    URem,
+    SRem,
+    Shl,
+    LShr,
+    AShr,
+    And,
+    Or,
+    Xor,
+    UMin,
+    UMax,
+    SMin,
+    SMax,
+    UAddSat,
+    USubSat,
+    SAddSat,
+    SSubSat,
+    Abs,
+    Ctlz,
+    Cttz,
+    Ctpop,
+    Bswap,
+    BitReverse,
+    Fshl,
+    Fshr,
+    UCmp,
+    SCmp,
+    WithOverflow(Checked),
+    ICmp(Pred),
+    Trunc,
+    ZExt,
+    SExt,
+
+    FNeg,
+    FAdd,
+    FSub,
+    FMul,
+    FDiv,
+    FRem,
+    /// LLVM's encoding: bits for equal (1), greater (2), less (4) and unordered (8).
+    FCmp(u8),
+    FpTrunc,
+    FpExt,
+    FpToUi,
+    FpToSi,
+    UiToFp,
+    SiToFp,
+
+    Bitcast,
+    PtrToInt,
+    IntToPtr,
+    /// The base, then each index that is not a struct field.
+    Gep(GepId),
+    Select,
+    Freeze,
+    /// One operand for each of `BlockData::preds`, in that order.
+    Phi,
+    ExtractValue(Path),
+    InsertValue(Path),
+    ExtractElement,
+    InsertElement,
+    Shuffle(MaskId),
+    /// An op without effects whose arithmetic is not modelled.
+    Pure(PureId),
+
+    /// Anything else, terminators included. The operands are LLVM's, less the blocks.
+    Effect(EffectId),
+    Jump,
+    /// Goes to the first successor if its operand is true.
+    Branch,
+    /// The first successor is the default; `BlockData::cases` has the values of the others.
+    Switch,
+    Return,
+    Unreachable,
+}
+
+/// Each op that its name alone identifies, by that name in rules and cost files.
+const NAMED: [(&str, Op); 62] = [
+    ("add", Op::Add),
+    ("sub", Op::Sub),
+    ("mul", Op::Mul),
+    ("udiv", Op::UDiv),
+    ("sdiv", Op::SDiv),
+    ("urem", Op::URem),
+    ("srem", Op::SRem),
+    ("shl", Op::Shl),
+    ("lshr", Op::LShr),
+    ("ashr", Op::AShr),
+    ("and", Op::And),
+    ("or", Op::Or),
+    ("xor", Op::Xor),
+    ("umin", Op::UMin),
+    ("umax", Op::UMax),
+    ("smin", Op::SMin),
+    ("smax", Op::SMax),
+    ("uadd.sat", Op::UAddSat),
+    ("usub.sat", Op::USubSat),
+    ("sadd.sat", Op::SAddSat),
+    ("ssub.sat", Op::SSubSat),
+    ("abs", Op::Abs),
+    ("ctlz", Op::Ctlz),
+    ("cttz", Op::Cttz),
+    ("ctpop", Op::Ctpop),
+    ("bswap", Op::Bswap),
+    ("bitreverse", Op::BitReverse),
+    ("fshl", Op::Fshl),
+    ("fshr", Op::Fshr),
+    ("ucmp", Op::UCmp),
+    ("scmp", Op::SCmp),
+    ("uadd.with.overflow", Op::WithOverflow(Checked::UAdd)),
+    ("sadd.with.overflow", Op::WithOverflow(Checked::SAdd)),
+    ("usub.with.overflow", Op::WithOverflow(Checked::USub)),
+    ("ssub.with.overflow", Op::WithOverflow(Checked::SSub)),
+    ("umul.with.overflow", Op::WithOverflow(Checked::UMul)),
+    ("smul.with.overflow", Op::WithOverflow(Checked::SMul)),
+    ("trunc", Op::Trunc),
+    ("zext", Op::ZExt),
+    ("sext", Op::SExt),
+    ("fneg", Op::FNeg),
+    ("fadd", Op::FAdd),
+    ("fsub", Op::FSub),
+    ("fmul", Op::FMul),
+    ("fdiv", Op::FDiv),
+    ("frem", Op::FRem),
+    ("fptrunc", Op::FpTrunc),
+    ("fpext", Op::FpExt),
+    ("fptoui", Op::FpToUi),
+    ("fptosi", Op::FpToSi),
+    ("uitofp", Op::UiToFp),
+    ("sitofp", Op::SiToFp),
+    ("bitcast", Op::Bitcast),
+    ("ptrtoint", Op::PtrToInt),
+    ("inttoptr", Op::IntToPtr),
+    ("select", Op::Select),
+    ("freeze", Op::Freeze),
+    ("phi", Op::Phi),
+    ("extractelement", Op::ExtractElement),
+    ("insertelement", Op::InsertElement),
+    ("switch", Op::Switch),
+    ("ret", Op::Return),
+];
+
+impl Op {
+    pub fn int(value: u128) -> Self {
+        Self::Int(Wide([(value >> 64) as u64, value as u64]))
+    }
+
+    pub fn as_int(self) -> Option<u128> {
+        match self {
+            Self::Int(value) => Some(value.get()),
+            _ => None,
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        NAMED.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    }
+
+    /// LLVM's name for the instruction or intrinsic.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Param(_) => "argument",
+            Self::ICmp(_) => "icmp",
+            Self::FCmp(_) => "fcmp",
+            Self::Gep(_) => "getelementptr",
+            Self::ExtractValue(_) => "extractvalue",
+            Self::InsertValue(_) => "insertvalue",
+            Self::Shuffle(_) => "shufflevector",
+            Self::Pure(_) => "intrinsic",
+            Self::Effect(_) => "effect",
+            Self::Jump | Self::Branch => "br",
+            Self::Unreachable => "unreachable",
+            _ => NAMED.iter().find(|entry| entry.1 == self).map_or("constant", |entry| entry.0),
+        }
+    }
+
+    pub fn is_constant(self) -> bool {
+        use Op::*;
+        matches!(self, Int(_) | Float(_) | Null | Poison | Undef | Constant(_))
+    }
+
+    /// Whether LLVM spells it as a call to `llvm.` and its name.
+    pub fn is_intrinsic(self) -> bool {
+        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self)
+    }
+
+    pub fn is_commutative(self) -> bool {
+        use Checked::{SAdd, SMul, UAdd, UMul};
+        use Op::*;
+        matches!(
+            self,
+            Add | Mul
+                | And
+                | Or
+                | Xor
+                | UMin
+                | UMax
+                | SMin
+                | SMax
+                | UAddSat
+                | SAddSat
+                | ICmp(Pred::Eq | Pred::Ne)
+                | WithOverflow(UAdd | SAdd | UMul | SMul)
+        )
+    }
+
+    pub fn is_division(self) -> bool {
+        matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+
+    pub fn is_shift(self) -> bool {
+        matches!(self, Self::Shl | Self::LShr | Self::AShr)
+    }
+
+    pub fn is_min_max(self) -> bool {
+        matches!(self, Self::UMin | Self::UMax | Self::SMin | Self::SMax)
+    }
+
+    /// Whether a division by this constant is defined for every dividend.
+    pub fn divides_safely(self, divisor: u128, width: u32) -> bool {
+        let signed = matches!(self, Self::SDiv | Self::SRem);
+        divisor != 0 && !(signed && divisor == super::eval::mask(width))
+    }
+
+    /// Whether each lane of the result depends on that lane of the operands alone.
+    pub fn is_lanewise(self) -> bool {
+        use Op::*;
+        (Add..=SiToFp).contains(&self) || matches!(self, PtrToInt | IntToPtr | Select)
+    }
+
+    /// Whether a poison operand always makes its lane of the result poison.
+    pub fn propagates_poison(self) -> bool {
+        (self.is_lanewise() && self != Self::Select) || matches!(self, Self::Gep(_))
+    }
+
+    /// Whether two evaluations on the same operands may differ, in a NaN's payload at least.
+    pub fn may_vary(self, flags: Flags) -> bool {
+        use Op::*;
+        let arithmetic =
+            matches!(self, FAdd | FSub | FMul | FDiv | FRem | FpTrunc | FpExt | Pure(_));
+        arithmetic || (flags.contains(Flags::NSZ) && !matches!(self, FCmp(_)))
+    }
+}

@@ -1,0 +1,129 @@
+//! Types. They are small values, so a rewrite can make a new one without a table.
+
+/// The floating-point formats whose constants are understood.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FloatKind {
+    Half,
+    BFloat,
+    Single,
+    Double,
+}
+
+impl FloatKind {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Half | Self::BFloat => 16,
+            Self::Single => 32,
+            Self::Double => 64,
+        }
+    }
+}
+
+/// A type that is not a vector, or the type of a vector's lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scalar {
+    Void,
+    /// From 1 to [`Type::MAX_INT_BITS`] bits.
+    Int(u8),
+    Float(FloatKind),
+    /// An integral pointer whose index is as wide as itself.
+    Ptr {
+        space: u8,
+        bits: u8,
+    },
+    /// The literal struct `{ iN, i1 }` that the overflow intrinsics return.
+    Checked(u8),
+    /// Any other struct or array: an index into `Tables::aggregates`.
+    Aggregate(u32),
+    /// Tokens, scalable vectors, wide integers and the like: an index into `Tables::opaque_types`.
+    Opaque(u32),
+}
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Type {
+    pub scalar: Scalar,
+    /// Zero for anything but a fixed vector.
+    pub lanes: u16,
+}
+
+impl Type {
+    pub const MAX_INT_BITS: u32 = 128;
+    pub const VOID: Self = Self::of(Scalar::Void);
+    pub const BOOL: Self = Self::int(1);
+
+    pub const fn of(scalar: Scalar) -> Self {
+        Self { scalar, lanes: 0 }
+    }
+
+    pub const fn int(bits: u32) -> Self {
+        Self::of(Scalar::Int(bits as u8))
+    }
+
+    pub fn with_lanes(self, lanes: u16) -> Self {
+        Self { lanes, ..self }
+    }
+
+    /// The integer type of this shape with another width.
+    pub fn with_width(self, bits: u32) -> Self {
+        Self::int(bits).with_lanes(self.lanes)
+    }
+
+    pub fn lane(self) -> Self {
+        Self::of(self.scalar)
+    }
+
+    pub fn is_vector(self) -> bool {
+        self.lanes != 0
+    }
+
+    /// The width of an integer, or of the lanes of an integer vector.
+    pub fn int_width(self) -> Option<u32> {
+        match self.scalar {
+            Scalar::Int(bits) => Some(bits.into()),
+            _ => None,
+        }
+    }
+
+    pub fn is_int(self) -> bool {
+        matches!(self.scalar, Scalar::Int(_))
+    }
+
+    pub fn is_bool(self) -> bool {
+        self.scalar == Scalar::Int(1)
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self.scalar, Scalar::Float(_))
+    }
+
+    pub fn is_ptr(self) -> bool {
+        matches!(self.scalar, Scalar::Ptr { .. })
+    }
+
+    pub fn is_aggregate(self) -> bool {
+        matches!(self.scalar, Scalar::Aggregate(_) | Scalar::Checked(_))
+    }
+
+    pub fn is_opaque(self) -> bool {
+        matches!(self.scalar, Scalar::Opaque(_))
+    }
+
+    /// The width of one lane; zero for aggregates and opaque types.
+    pub fn lane_bits(self) -> u32 {
+        match self.scalar {
+            Scalar::Int(bits) | Scalar::Ptr { bits, .. } => bits.into(),
+            Scalar::Float(kind) => kind.bits(),
+            _ => 0,
+        }
+    }
+
+    /// One for a scalar.
+    pub fn lane_count(self) -> u32 {
+        self.lanes.max(1).into()
+    }
+
+    pub fn total_bits(self) -> u32 {
+        self.lane_bits() * self.lane_count()
+    }
+}

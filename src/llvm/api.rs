@@ -1,0 +1,303 @@
+//! The part of LLVM's C API that eggopt calls, resolved from the library at run time.
+
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::OnceLock;
+
+use libloading::Library;
+pub use llvm_sys::analysis::LLVMVerifierFailureAction;
+pub use llvm_sys::prelude::*;
+pub use llvm_sys::target::LLVMTargetDataRef;
+pub use llvm_sys::target_machine::{
+    LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef, LLVMTargetRef,
+};
+pub use llvm_sys::{
+    LLVMAttributeFunctionIndex, LLVMAttributeIndex, LLVMAttributeReturnIndex,
+    LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags, LLVMGEPNoWrapFlags,
+    LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind, LLVMTypeKind,
+    LLVMValueKind,
+};
+
+static SYMBOLS: OnceLock<Symbols> = OnceLock::new();
+
+/// For the name of an instruction that is to have none.
+pub const UNNAMED: *const c_char = c"".as_ptr();
+
+/// Makes `library` the one that every function here calls, or names a symbol that it lacks.
+pub fn bind(library: &Library) -> Result<(), &'static str> {
+    let symbols = Symbols::resolve(library)?;
+    SYMBOLS.get_or_init(|| symbols);
+    Ok(())
+}
+
+/// Copies and frees a message that LLVM allocated.
+///
+/// # Safety
+/// `message` is null, or came from LLVM and has not been freed.
+pub unsafe fn take_message(message: *mut c_char) -> Vec<u8> {
+    if message.is_null() {
+        return Vec::new();
+    }
+    // SAFETY: LLVM's messages end in a NUL, and the caller hands this one over.
+    unsafe {
+        let bytes = CStr::from_ptr(message).to_bytes().to_vec();
+        LLVMDisposeMessage(message);
+        bytes
+    }
+}
+
+/// The same, for a message that people will read.
+///
+/// # Safety
+/// As for [`take_message`].
+pub unsafe fn take_text(message: *mut c_char) -> String {
+    // SAFETY: the caller's promise.
+    String::from_utf8_lossy(&unsafe { take_message(message) }).trim().to_owned()
+}
+
+/// Copies the bytes that a getter returns as a pointer and a length.
+///
+/// # Safety
+/// The pointer that `getter` returns is null or has that many bytes.
+pub unsafe fn counted_bytes(getter: impl FnOnce(*mut usize) -> *const c_char) -> Vec<u8> {
+    let mut length = 0;
+    let start = getter(&mut length);
+    if start.is_null() {
+        return Vec::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(start.cast(), length) }.to_vec()
+}
+
+/// Walks one of LLVM's linked lists.
+pub fn chain<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator<Item = *mut T> {
+    let present = |item: *mut T| (!item.is_null()).then_some(item);
+    std::iter::successors(present(first), move |&item| present(next(item)))
+}
+
+macro_rules! c_api {
+    ($($($module:ident)::+ { $name:ident($($arg:ident: $ty:ty),*) $(-> $ret:ty)? })*) => {
+        struct Symbols {
+            $($name: unsafe extern "C" fn($($ty),*) $(-> $ret)?,)*
+        }
+
+        // Never linked: this only has the compiler check each signature against llvm-sys.
+        const _: Symbols = Symbols { $($name: llvm_sys::$($module)::+::$name,)* };
+
+        impl Symbols {
+            fn resolve(library: &Library) -> Result<Self, &'static str> {
+                // SAFETY: the signatures are those of LLVM 22, and the library is never unloaded.
+                unsafe {
+                    Ok(Self { $($name: *library.get(stringify!($name)).or(Err(stringify!($name)))?,)* })
+                }
+            }
+        }
+
+        $(pub unsafe fn $name($($arg: $ty),*) $(-> $ret)? {
+            let symbols = SYMBOLS.get().expect("an `Llvm` exists before any call to LLVM");
+            // SAFETY: the caller keeps the contract of the C function.
+            unsafe { (symbols.$name)($($arg),*) }
+        })*
+    };
+}
+
+c_api! {
+    analysis { LLVMVerifyFunction(a: LLVMValueRef, b: LLVMVerifierFailureAction) -> LLVMBool }
+    analysis { LLVMVerifyModule(a: LLVMModuleRef, b: LLVMVerifierFailureAction, c: *mut *mut c_char) -> LLVMBool }
+    bit_writer { LLVMWriteBitcodeToMemoryBuffer(a: LLVMModuleRef) -> LLVMMemoryBufferRef }
+    core { LLVMAddAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: LLVMAttributeRef) }
+    core { LLVMAddCase(a: LLVMValueRef, b: LLVMValueRef, c: LLVMBasicBlockRef) }
+    core { LLVMAddFunction(a: LLVMModuleRef, b: *const c_char, c: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMAddIncoming(a: LLVMValueRef, b: *mut LLVMValueRef, c: *mut LLVMBasicBlockRef, d: u32) }
+    core { LLVMAppendBasicBlockInContext(a: LLVMContextRef, b: LLVMValueRef, c: *const c_char) -> LLVMBasicBlockRef }
+    core { LLVMBFloatTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
+    core { LLVMBasicBlockAsValue(a: LLVMBasicBlockRef) -> LLVMValueRef }
+    core { LLVMBuildBinOp(a: LLVMBuilderRef, b: LLVMOpcode, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildBr(a: LLVMBuilderRef, b: LLVMBasicBlockRef) -> LLVMValueRef }
+    core { LLVMBuildCall2(a: LLVMBuilderRef, b: LLVMTypeRef, c: LLVMValueRef, d: *mut LLVMValueRef, e: u32, f: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildCast(a: LLVMBuilderRef, b: LLVMOpcode, c: LLVMValueRef, d: LLVMTypeRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildCondBr(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMBasicBlockRef, d: LLVMBasicBlockRef) -> LLVMValueRef }
+    core { LLVMBuildExtractElement(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildExtractValue(a: LLVMBuilderRef, b: LLVMValueRef, c: u32, d: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildFCmp(a: LLVMBuilderRef, b: LLVMRealPredicate, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildFNeg(a: LLVMBuilderRef, b: LLVMValueRef, c: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildFreeze(a: LLVMBuilderRef, b: LLVMValueRef, c: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildGEPWithNoWrapFlags(a: LLVMBuilderRef, b: LLVMTypeRef, c: LLVMValueRef, d: *mut LLVMValueRef, e: u32, f: *const c_char, g: LLVMGEPNoWrapFlags) -> LLVMValueRef }
+    core { LLVMBuildICmp(a: LLVMBuilderRef, b: LLVMIntPredicate, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildInsertElement(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildInsertValue(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: u32, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildPhi(a: LLVMBuilderRef, b: LLVMTypeRef, c: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildSelect(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildShuffleVector(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildSwitch(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMBasicBlockRef, d: u32) -> LLVMValueRef }
+    core { LLVMBuildUnreachable(a: LLVMBuilderRef) -> LLVMValueRef }
+    core { LLVMCanValueUseFastMathFlags(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMConstBitCast(a: LLVMValueRef, b: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMConstFPFromBits(a: LLVMTypeRef, b: *const u64) -> LLVMValueRef }
+    core { LLVMConstIntGetZExtValue(a: LLVMValueRef) -> u64 }
+    core { LLVMConstIntOfArbitraryPrecision(a: LLVMTypeRef, b: u32, c: *const u64) -> LLVMValueRef }
+    core { LLVMConstNull(a: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMConstRealGetDouble(a: LLVMValueRef, b: *mut LLVMBool) -> f64 }
+    core { LLVMConstVector(a: *mut LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMContextCreate() -> LLVMContextRef }
+    core { LLVMContextDispose(a: LLVMContextRef) }
+    core { LLVMContextSetDiagnosticHandler(a: LLVMContextRef, b: LLVMDiagnosticHandler, c: *mut c_void) }
+    core { LLVMCountIncoming(a: LLVMValueRef) -> u32 }
+    core { LLVMCountParams(a: LLVMValueRef) -> u32 }
+    core { LLVMCountStructElementTypes(a: LLVMTypeRef) -> u32 }
+    core { LLVMCreateBuilderInContext(a: LLVMContextRef) -> LLVMBuilderRef }
+    core { LLVMCreateMemoryBufferWithMemoryRangeCopy(a: *const c_char, b: usize, c: *const c_char) -> LLVMMemoryBufferRef }
+    core { LLVMDeleteBasicBlock(a: LLVMBasicBlockRef) }
+    core { LLVMDisposeBuilder(a: LLVMBuilderRef) }
+    core { LLVMDisposeMemoryBuffer(a: LLVMMemoryBufferRef) }
+    core { LLVMDisposeMessage(a: *mut c_char) }
+    core { LLVMDisposeModule(a: LLVMModuleRef) }
+    core { LLVMDisposeValueMetadataEntries(a: *mut LLVMValueMetadataEntry) }
+    core { LLVMDoubleTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
+    core { LLVMFloatTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
+    core { LLVMFunctionType(a: LLVMTypeRef, b: *mut LLVMTypeRef, c: u32, d: LLVMBool) -> LLVMTypeRef }
+    core { LLVMGEPGetNoWrapFlags(a: LLVMValueRef) -> LLVMGEPNoWrapFlags }
+    core { LLVMGetAggregateElement(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetArrayLength2(a: LLVMTypeRef) -> u64 }
+    core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
+    core { LLVMGetBasicBlockTerminator(a: LLVMBasicBlockRef) -> LLVMValueRef }
+    core { LLVMGetBufferSize(a: LLVMMemoryBufferRef) -> usize }
+    core { LLVMGetBufferStart(a: LLVMMemoryBufferRef) -> *const c_char }
+    core { LLVMGetCallSiteAttributeCount(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
+    core { LLVMGetCallSiteEnumAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
+    core { LLVMGetCalledFunctionType(a: LLVMValueRef) -> LLVMTypeRef }
+    core { LLVMGetCalledValue(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetDataLayoutStr(a: LLVMModuleRef) -> *const c_char }
+    core { LLVMGetDiagInfoDescription(a: LLVMDiagnosticInfoRef) -> *mut c_char }
+    core { LLVMGetDiagInfoSeverity(a: LLVMDiagnosticInfoRef) -> LLVMDiagnosticSeverity }
+    core { LLVMGetElementType(a: LLVMTypeRef) -> LLVMTypeRef }
+    core { LLVMGetEnumAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
+    core { LLVMGetEnumAttributeKindForName(a: *const c_char, b: usize) -> u32 }
+    core { LLVMGetEnumAttributeValue(a: LLVMAttributeRef) -> u64 }
+    core { LLVMGetExact(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetFCmpPredicate(a: LLVMValueRef) -> LLVMRealPredicate }
+    core { LLVMGetFastMathFlags(a: LLVMValueRef) -> LLVMFastMathFlags }
+    core { LLVMGetFirstBasicBlock(a: LLVMValueRef) -> LLVMBasicBlockRef }
+    core { LLVMGetFirstDbgRecord(a: LLVMValueRef) -> LLVMDbgRecordRef }
+    core { LLVMGetFirstFunction(a: LLVMModuleRef) -> LLVMValueRef }
+    core { LLVMGetFirstInstruction(a: LLVMBasicBlockRef) -> LLVMValueRef }
+    core { LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef }
+    core { LLVMGetFunctionCallConv(a: LLVMValueRef) -> u32 }
+    core { LLVMGetGEPSourceElementType(a: LLVMValueRef) -> LLVMTypeRef }
+    core { LLVMGetICmpPredicate(a: LLVMValueRef) -> LLVMIntPredicate }
+    core { LLVMGetICmpSameSign(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetIncomingBlock(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
+    core { LLVMGetIndices(a: LLVMValueRef) -> *const u32 }
+    core { LLVMGetInstructionOpcode(a: LLVMValueRef) -> LLVMOpcode }
+    core { LLVMGetIntTypeWidth(a: LLVMTypeRef) -> u32 }
+    core { LLVMGetIntrinsicDeclaration(a: LLVMModuleRef, b: u32, c: *mut LLVMTypeRef, d: usize) -> LLVMValueRef }
+    core { LLVMGetIntrinsicID(a: LLVMValueRef) -> u32 }
+    core { LLVMGetIsDisjoint(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetMDKindIDInContext(a: LLVMContextRef, b: *const c_char, c: u32) -> u32 }
+    core { LLVMGetMDNodeNumOperands(a: LLVMValueRef) -> u32 }
+    core { LLVMGetMDNodeOperands(a: LLVMValueRef, b: *mut LLVMValueRef) }
+    core { LLVMGetMaskValue(a: LLVMValueRef, b: u32) -> i32 }
+    core { LLVMGetMetadata(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetNNeg(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetNSW(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetNUW(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetNextBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
+    core { LLVMGetNextFunction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetNextInstruction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetNextUse(a: LLVMUseRef) -> LLVMUseRef }
+    core { LLVMGetNumArgOperands(a: LLVMValueRef) -> u32 }
+    core { LLVMGetNumIndices(a: LLVMValueRef) -> u32 }
+    core { LLVMGetNumMaskElements(a: LLVMValueRef) -> u32 }
+    core { LLVMGetNumOperandBundles(a: LLVMValueRef) -> u32 }
+    core { LLVMGetNumOperands(a: LLVMValueRef) -> i32 }
+    core { LLVMGetNumSuccessors(a: LLVMValueRef) -> u32 }
+    core { LLVMGetOperand(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetParam(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetPointerAddressSpace(a: LLVMTypeRef) -> u32 }
+    core { LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
+    core { LLVMGetStringAttributeValue(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
+    core { LLVMGetSuccessor(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
+    core { LLVMGetSwitchCaseValue(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetTailCallKind(a: LLVMValueRef) -> LLVMTailCallKind }
+    core { LLVMGetTarget(a: LLVMModuleRef) -> *const c_char }
+    core { LLVMGetTypeKind(a: LLVMTypeRef) -> LLVMTypeKind }
+    core { LLVMGetUndef(a: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMGetUser(a: LLVMUseRef) -> LLVMValueRef }
+    core { LLVMGetValueKind(a: LLVMValueRef) -> LLVMValueKind }
+    core { LLVMGetValueName2(a: LLVMValueRef, b: *mut usize) -> *const c_char }
+    core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
+    core { LLVMGetVersion(a: *mut u32, b: *mut u32, c: *mut u32) }
+    core { LLVMGetVolatile(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGlobalGetValueType(a: LLVMValueRef) -> LLVMTypeRef }
+    core { LLVMHalfTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
+    core { LLVMHasMetadata(a: LLVMValueRef) -> i32 }
+    core { LLVMInsertIntoBuilderWithName(a: LLVMBuilderRef, b: LLVMValueRef, c: *const c_char) }
+    core { LLVMInstructionClone(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMInstructionEraseFromParent(a: LLVMValueRef) }
+    core { LLVMInstructionGetAllMetadataOtherThanDebugLoc(a: LLVMValueRef, b: *mut usize) -> *mut LLVMValueMetadataEntry }
+    core { LLVMInstructionRemoveFromParent(a: LLVMValueRef) }
+    core { LLVMIntTypeInContext(a: LLVMContextRef, b: u32) -> LLVMTypeRef }
+    core { LLVMIntrinsicGetName(a: u32, b: *mut usize) -> *const c_char }
+    core { LLVMIsAConstantInt(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAFunction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAInstruction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsATerminatorInst(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAtomic(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMIsConditional(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMIsLiteralStruct(a: LLVMTypeRef) -> LLVMBool }
+    core { LLVMIsOpaqueStruct(a: LLVMTypeRef) -> LLVMBool }
+    core { LLVMIsPackedStruct(a: LLVMTypeRef) -> LLVMBool }
+    core { LLVMLookupIntrinsicID(a: *const c_char, b: usize) -> u32 }
+    core { LLVMMDNodeInContext2(a: LLVMContextRef, b: *mut LLVMMetadataRef, c: usize) -> LLVMMetadataRef }
+    core { LLVMMDStringInContext2(a: LLVMContextRef, b: *const c_char, c: usize) -> LLVMMetadataRef }
+    core { LLVMMetadataAsValue(a: LLVMContextRef, b: LLVMMetadataRef) -> LLVMValueRef }
+    core { LLVMModuleCreateWithNameInContext(a: *const c_char, b: LLVMContextRef) -> LLVMModuleRef }
+    core { LLVMMoveBasicBlockAfter(a: LLVMBasicBlockRef, b: LLVMBasicBlockRef) }
+    core { LLVMPointerTypeInContext(a: LLVMContextRef, b: u32) -> LLVMTypeRef }
+    core { LLVMPositionBuilderAtEnd(a: LLVMBuilderRef, b: LLVMBasicBlockRef) }
+    core { LLVMPositionBuilderBefore(a: LLVMBuilderRef, b: LLVMValueRef) }
+    core { LLVMPositionBuilderBeforeDbgRecords(a: LLVMBuilderRef, b: LLVMBasicBlockRef, c: LLVMValueRef) }
+    core { LLVMPrintModuleToString(a: LLVMModuleRef) -> *mut c_char }
+    core { LLVMPrintTypeToString(a: LLVMTypeRef) -> *mut c_char }
+    core { LLVMPrintValueToString(a: LLVMValueRef) -> *mut c_char }
+    core { LLVMReplaceAllUsesWith(a: LLVMValueRef, b: LLVMValueRef) }
+    core { LLVMSetCurrentDebugLocation2(a: LLVMBuilderRef, b: LLVMMetadataRef) }
+    core { LLVMSetDataLayout(a: LLVMModuleRef, b: *const c_char) }
+    core { LLVMSetExact(a: LLVMValueRef, b: LLVMBool) }
+    core { LLVMSetFastMathFlags(a: LLVMValueRef, b: LLVMFastMathFlags) }
+    core { LLVMSetICmpSameSign(a: LLVMValueRef, b: LLVMBool) }
+    core { LLVMSetIsDisjoint(a: LLVMValueRef, b: LLVMBool) }
+    core { LLVMSetMetadata(a: LLVMValueRef, b: u32, c: LLVMValueRef) }
+    core { LLVMSetNNeg(a: LLVMValueRef, b: LLVMBool) }
+    core { LLVMSetNSW(a: LLVMValueRef, b: LLVMBool) }
+    core { LLVMSetNUW(a: LLVMValueRef, b: LLVMBool) }
+    core { LLVMSetOperand(a: LLVMValueRef, b: u32, c: LLVMValueRef) }
+    core { LLVMSetSuccessor(a: LLVMValueRef, b: u32, c: LLVMBasicBlockRef) }
+    core { LLVMSetTarget(a: LLVMModuleRef, b: *const c_char) }
+    core { LLVMSetValueName2(a: LLVMValueRef, b: *const c_char, c: usize) }
+    core { LLVMStructGetTypeAtIndex(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
+    core { LLVMStructTypeInContext(a: LLVMContextRef, b: *mut LLVMTypeRef, c: u32, d: LLVMBool) -> LLVMTypeRef }
+    core { LLVMTypeOf(a: LLVMValueRef) -> LLVMTypeRef }
+    core { LLVMValueAsMetadata(a: LLVMValueRef) -> LLVMMetadataRef }
+    core { LLVMValueIsBasicBlock(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMValueMetadataEntriesGetKind(a: *mut LLVMValueMetadataEntry, b: u32) -> u32 }
+    core { LLVMValueMetadataEntriesGetMetadata(a: *mut LLVMValueMetadataEntry, b: u32) -> LLVMMetadataRef }
+    core { LLVMVectorType(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
+    core { LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
+    debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }
+    ir_reader { LLVMParseIRInContext2(a: LLVMContextRef, b: LLVMMemoryBufferRef, c: *mut LLVMModuleRef, d: *mut *mut c_char) -> LLVMBool }
+    support { LLVMParseCommandLineOptions(a: i32, b: *const *const c_char, c: *const c_char) }
+    target { LLVMABISizeOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }
+    target { LLVMCopyStringRepOfTargetData(a: LLVMTargetDataRef) -> *mut c_char }
+    target { LLVMDisposeTargetData(a: LLVMTargetDataRef) }
+    target { LLVMGetModuleDataLayout(a: LLVMModuleRef) -> LLVMTargetDataRef }
+    target { LLVMOffsetOfElement(a: LLVMTargetDataRef, b: LLVMTypeRef, c: u32) -> u64 }
+    target { LLVMPointerSizeForAS(a: LLVMTargetDataRef, b: u32) -> u32 }
+    target_machine { LLVMCreateTargetDataLayout(a: LLVMTargetMachineRef) -> LLVMTargetDataRef }
+    target_machine { LLVMCreateTargetMachine(a: LLVMTargetRef, b: *const c_char, c: *const c_char, d: *const c_char, e: LLVMCodeGenOptLevel, f: LLVMRelocMode, g: LLVMCodeModel) -> LLVMTargetMachineRef }
+    target_machine { LLVMDisposeTargetMachine(a: LLVMTargetMachineRef) }
+    target_machine { LLVMGetTargetFromTriple(a: *const c_char, b: *mut LLVMTargetRef, c: *mut *mut c_char) -> LLVMBool }
+}

@@ -1,0 +1,300 @@
+//! Turns LLVM's types and constants into plain data, and back.
+
+use rustc_hash::FxHashMap;
+
+use super::Module;
+use super::api::*;
+use super::module::name_of;
+use crate::ir::{
+    Aggregate, Constant, ConstantId, FloatKind, GepShape, GepStep, Op, Scalar, Tables, Type, eval,
+};
+
+/// Larger constant arrays are opaque, since nothing gains from looking inside them.
+const MAX_ELEMENTS: u64 = 1024;
+
+/// How to make an instruction of an `Op::Pure`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum PureMaker {
+    Binary(Op),
+    /// An intrinsic that is overloaded on its result's type alone.
+    Overloaded(u32),
+    Callee(LLVMValueRef),
+}
+
+/// The LLVM object behind each entry of a function's [`Tables`].
+pub(super) struct Handles {
+    pub context: LLVMContextRef,
+    pub aggregates: Vec<LLVMTypeRef>,
+    pub opaque_types: Vec<LLVMTypeRef>,
+    pub constants: Vec<LLVMValueRef>,
+    pub gep_types: Vec<LLVMTypeRef>,
+    /// With the `!fpmath` node, or null.
+    pub pure_ops: Vec<(PureMaker, LLVMValueRef)>,
+}
+
+/// The width of each address space's pointers, and which are more than an address.
+pub(super) struct Pointers {
+    pub layout: LLVMTargetDataRef,
+    unusual_spaces: Vec<u32>,
+}
+
+impl Pointers {
+    pub fn of(module: &Module) -> Self {
+        let mut unusual_spaces = Vec::new();
+        for item in module.data_layout().split('-') {
+            let parts: Vec<&str> = item.split(':').collect();
+            if parts[0] == "ni" {
+                unusual_spaces
+                    .extend(parts[1..].iter().filter_map(|space| space.parse::<u32>().ok()));
+            } else if let Some(space) = parts[0].strip_prefix('p') {
+                let number = space.trim_start_matches(char::is_alphabetic);
+                if number != space || parts.get(4).is_some_and(|index_bits| *index_bits != parts[1])
+                {
+                    unusual_spaces.push(number.parse().unwrap_or(0));
+                }
+            }
+        }
+        // SAFETY: the module is live and owns its layout.
+        Self { layout: unsafe { LLVMGetModuleDataLayout(module.raw) }, unusual_spaces }
+    }
+}
+
+pub(super) struct Interner<'a> {
+    pub tables: Tables,
+    pub handles: Handles,
+    pub pointers: &'a Pointers,
+    types: FxHashMap<LLVMTypeRef, Type>,
+    constants: FxHashMap<LLVMValueRef, Op>,
+}
+
+impl<'a> Interner<'a> {
+    pub fn new(context: LLVMContextRef, pointers: &'a Pointers) -> Self {
+        let bytes = GepShape { steps: vec![GepStep::Index { stride: 1 }] };
+        let handles = Handles {
+            context,
+            aggregates: Vec::new(),
+            opaque_types: Vec::new(),
+            constants: Vec::new(),
+            // SAFETY: the context is live.
+            gep_types: vec![unsafe { LLVMIntTypeInContext(context, 8) }],
+            pure_ops: Vec::new(),
+        };
+        let tables = Tables { geps: vec![bytes], ..Tables::default() };
+        Self {
+            tables,
+            handles,
+            pointers,
+            types: FxHashMap::default(),
+            constants: FxHashMap::default(),
+        }
+    }
+
+    pub fn type_of(&mut self, value: LLVMValueRef) -> Type {
+        // SAFETY: the value is live.
+        self.ty(unsafe { LLVMTypeOf(value) })
+    }
+
+    fn ty(&mut self, raw: LLVMTypeRef) -> Type {
+        if let Some(&ty) = self.types.get(&raw) {
+            return ty;
+        }
+        let ty = self.understood_type(raw).unwrap_or_else(|| {
+            // SAFETY: the type is live.
+            self.tables.opaque_types.push(unsafe { take_text(LLVMPrintTypeToString(raw)) });
+            self.handles.opaque_types.push(raw);
+            Type::of(Scalar::Opaque(self.handles.opaque_types.len() as u32 - 1))
+        });
+        self.types.insert(raw, ty);
+        ty
+    }
+
+    fn understood_type(&mut self, raw: LLVMTypeRef) -> Option<Type> {
+        use LLVMTypeKind::*;
+        // SAFETY: each getter is called on the kind of type that it is for.
+        let scalar = unsafe {
+            match LLVMGetTypeKind(raw) {
+                LLVMVoidTypeKind => Scalar::Void,
+                LLVMHalfTypeKind => Scalar::Float(FloatKind::Half),
+                LLVMBFloatTypeKind => Scalar::Float(FloatKind::BFloat),
+                LLVMFloatTypeKind => Scalar::Float(FloatKind::Single),
+                LLVMDoubleTypeKind => Scalar::Float(FloatKind::Double),
+                LLVMIntegerTypeKind => {
+                    let bits = LLVMGetIntTypeWidth(raw);
+                    return (bits <= Type::MAX_INT_BITS).then(|| Type::int(bits));
+                }
+                LLVMPointerTypeKind => {
+                    let space = LLVMGetPointerAddressSpace(raw);
+                    let bits = 8 * LLVMPointerSizeForAS(self.pointers.layout, space);
+                    if bits > 64 || self.pointers.unusual_spaces.contains(&space) {
+                        return None;
+                    }
+                    Scalar::Ptr { space: space.try_into().ok()?, bits: bits as u8 }
+                }
+                LLVMVectorTypeKind => {
+                    let lane = self.ty(LLVMGetElementType(raw));
+                    let lanes = LLVMGetVectorSize(raw);
+                    return (!lane.is_opaque() && u64::from(lanes) <= MAX_ELEMENTS)
+                        .then(|| lane.with_lanes(lanes as u16));
+                }
+                LLVMArrayTypeKind => {
+                    let element = self.ty(LLVMGetElementType(raw));
+                    self.aggregate(raw, Aggregate::Array(element, LLVMGetArrayLength2(raw)))
+                }
+                LLVMStructTypeKind if LLVMIsOpaqueStruct(raw) == 0 => {
+                    let count = LLVMCountStructElementTypes(raw);
+                    let fields: Vec<Type> = (0..count)
+                        .map(|index| self.ty(LLVMStructGetTypeAtIndex(raw, index)))
+                        .collect();
+                    let plain = LLVMIsLiteralStruct(raw) != 0 && LLVMIsPackedStruct(raw) == 0;
+                    match fields[..] {
+                        [Type { scalar: Scalar::Int(bits), lanes: 0 }, Type::BOOL] if plain => {
+                            Scalar::Checked(bits)
+                        }
+                        _ => self.aggregate(raw, Aggregate::Struct(fields)),
+                    }
+                }
+                _ => return None,
+            }
+        };
+        Some(Type::of(scalar))
+    }
+
+    fn aggregate(&mut self, raw: LLVMTypeRef, aggregate: Aggregate) -> Scalar {
+        self.tables.aggregates.push(aggregate);
+        self.handles.aggregates.push(raw);
+        Scalar::Aggregate(self.handles.aggregates.len() as u32 - 1)
+    }
+
+    /// The op of an operand that is neither an instruction nor a parameter.
+    pub fn constant(&mut self, raw: LLVMValueRef) -> Op {
+        if let Some(&op) = self.constants.get(&raw) {
+            return op;
+        }
+        let op = self.simple_constant(raw).unwrap_or_else(|constant| {
+            self.tables.constants.push(constant);
+            self.handles.constants.push(raw);
+            Op::Constant(ConstantId::new(self.handles.constants.len() - 1))
+        });
+        self.constants.insert(raw, op);
+        op
+    }
+
+    /// The op of a constant that needs no table entry, or else that entry.
+    fn simple_constant(&mut self, raw: LLVMValueRef) -> Result<Op, Constant> {
+        use LLVMValueKind::*;
+        let ty = self.type_of(raw);
+        // SAFETY: each getter is called on the kind of constant that it is for.
+        unsafe {
+            match LLVMGetValueKind(raw) {
+                LLVMPoisonValueKind => Ok(Op::Poison),
+                LLVMUndefValueValueKind => Ok(Op::Undef),
+                _ if ty.is_opaque() => Err(Constant::Opaque),
+                LLVMConstantIntValueKind | LLVMConstantFPValueKind if ty.is_vector() => {
+                    Ok(self.constant(LLVMGetAggregateElement(raw, 0)))
+                }
+                LLVMConstantIntValueKind => int_value(raw).map(Op::int).ok_or(Constant::Opaque),
+                LLVMConstantFPValueKind => {
+                    let bits = LLVMConstBitCast(
+                        raw,
+                        LLVMIntTypeInContext(self.handles.context, ty.lane_bits()),
+                    );
+                    Ok(Op::Float(LLVMConstIntGetZExtValue(bits)))
+                }
+                LLVMConstantPointerNullValueKind | LLVMConstantAggregateZeroValueKind => {
+                    Ok(match ty.scalar {
+                        Scalar::Int(_) => Op::int(0),
+                        Scalar::Float(_) => Op::Float(0),
+                        _ => Op::Null,
+                    })
+                }
+                LLVMConstantVectorValueKind
+                | LLVMConstantDataVectorValueKind
+                | LLVMConstantStructValueKind
+                | LLVMConstantArrayValueKind
+                | LLVMConstantDataArrayValueKind => {
+                    let count = self.tables.field_count(ty).max(ty.lanes.into());
+                    if count > MAX_ELEMENTS {
+                        return Err(Constant::Opaque);
+                    }
+                    let element = |index| self.constant(LLVMGetAggregateElement(raw, index as u32));
+                    let elements: Vec<Op> = (0..count).map(element).collect();
+                    match elements[..] {
+                        [first @ (Op::Int(_) | Op::Float(_)), ..]
+                            if ty.is_vector() && elements.iter().all(|&other| other == first) =>
+                        {
+                            Ok(first)
+                        }
+                        _ => Err(Constant::Elements(elements)),
+                    }
+                }
+                LLVMFunctionValueKind | LLVMGlobalVariableValueKind => {
+                    Err(Constant::Global(name_of(raw)))
+                }
+                _ => Err(Constant::Opaque),
+            }
+        }
+    }
+}
+
+/// The value of an integer constant of up to 128 bits.
+///
+/// # Safety
+/// `raw` is a live scalar `ConstantInt`.
+pub(super) unsafe fn int_value(raw: LLVMValueRef) -> Option<u128> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match LLVMGetIntTypeWidth(LLVMTypeOf(raw)) {
+            ..=64 => Some(LLVMConstIntGetZExtValue(raw).into()),
+            // The getter would cut it to 64 bits.
+            width @ ..=128 => {
+                let text = take_text(LLVMPrintValueToString(raw));
+                Some(text.rsplit(' ').next()?.parse::<i128>().ok()? as u128 & eval::mask(width))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Handles {
+    pub fn ty(&self, ty: Type) -> LLVMTypeRef {
+        let context = self.context;
+        // SAFETY: the context is live, and every `Type` came from a valid type or width.
+        unsafe {
+            let scalar = match ty.scalar {
+                Scalar::Void => LLVMVoidTypeInContext(context),
+                Scalar::Int(bits) => LLVMIntTypeInContext(context, bits.into()),
+                Scalar::Float(FloatKind::Half) => LLVMHalfTypeInContext(context),
+                Scalar::Float(FloatKind::BFloat) => LLVMBFloatTypeInContext(context),
+                Scalar::Float(FloatKind::Single) => LLVMFloatTypeInContext(context),
+                Scalar::Float(FloatKind::Double) => LLVMDoubleTypeInContext(context),
+                Scalar::Ptr { space, .. } => LLVMPointerTypeInContext(context, space.into()),
+                Scalar::Checked(bits) => {
+                    let mut fields = [self.ty(Type::int(bits.into())), self.ty(Type::BOOL)];
+                    LLVMStructTypeInContext(context, fields.as_mut_ptr(), 2, 0)
+                }
+                Scalar::Aggregate(index) => self.aggregates[index as usize],
+                Scalar::Opaque(index) => self.opaque_types[index as usize],
+            };
+            if ty.is_vector() { LLVMVectorType(scalar, ty.lanes.into()) } else { scalar }
+        }
+    }
+
+    pub fn constant(&self, op: Op, ty: Type) -> LLVMValueRef {
+        // SAFETY: the types are live, and each array has the length that is passed with it.
+        unsafe {
+            let lane = match op {
+                Op::Int(value) => {
+                    let words = [value.get() as u64, (value.get() >> 64) as u64];
+                    LLVMConstIntOfArbitraryPrecision(self.ty(ty.lane()), 2, words.as_ptr())
+                }
+                Op::Float(bits) => LLVMConstFPFromBits(self.ty(ty.lane()), &bits),
+                Op::Constant(id) => return self.constants[id.index()],
+                Op::Null => return LLVMConstNull(self.ty(ty)),
+                Op::Undef => return LLVMGetUndef(self.ty(ty)),
+                _ => return LLVMGetPoison(self.ty(ty)),
+            };
+            let mut lanes = vec![lane; ty.lanes.into()];
+            if ty.is_vector() { LLVMConstVector(lanes.as_mut_ptr(), ty.lanes.into()) } else { lane }
+        }
+    }
+}

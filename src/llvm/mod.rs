@@ -1,0 +1,19 @@
+//! Everything that touches LLVM, and all of the crate's `unsafe`.
+//!
+//! One invariant backs most of it: a handle belongs to a live [`Module`], whose context is used by
+//! one thread at a time, and handles do not leave this layer.
+
+mod api;
+mod build;
+mod classify;
+mod hints;
+mod interner;
+mod library;
+mod lift;
+mod machine;
+mod module;
+mod write_back;
+
+pub use library::{Llvm, LoadError};
+pub use lift::Binding;
+pub use module::{Format, Module, ReadError};

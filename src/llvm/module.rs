@@ -1,0 +1,233 @@
+//! Reads, verifies and prints modules.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
+
+use super::Llvm;
+use super::api::*;
+use super::machine::Machine;
+
+/// The form in which a module is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// LLVM assembly, as in a `.ll` file.
+    Text,
+    /// Bitcode, as in a `.bc` file.
+    Bitcode,
+}
+
+impl Format {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let bitcode = bytes.starts_with(b"BC\xC0\xDE") || bytes.starts_with(b"\xDE\xC0\x17\x0B");
+        if bitcode { Self::Bitcode } else { Self::Text }
+    }
+}
+
+/// The input is no valid module. The message names the file, the place and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ReadError(String);
+
+/// A module in a context of its own.
+pub struct Module {
+    pub(super) llvm: &'static Llvm,
+    pub(super) context: LLVMContextRef,
+    pub(super) raw: LLVMModuleRef,
+    /// What LLVM has reported as errors. Boxed, since the context keeps its address.
+    pub(super) errors: Box<RefCell<Vec<String>>>,
+}
+
+impl Module {
+    /// Parses and verifies text or bitcode. `triple` replaces the module's own.
+    pub fn read(
+        llvm: &'static Llvm,
+        name: &str,
+        bytes: &[u8],
+        triple: Option<&str>,
+    ) -> Result<Self, ReadError> {
+        let is_text = Format::of(bytes) == Format::Text;
+        let decoded = if is_text { crate::text::without_bom(bytes) } else { bytes.into() };
+        let mut module = Self::parse(llvm, name, &decoded)?;
+        let target = triple.map_or_else(|| module.triple(), str::to_owned);
+        // As `opt` and `llc` do: without the target's layout, sizes and alignments would be wrong.
+        if module.data_layout().is_empty()
+            && !target.is_empty()
+            && let Ok(machine) = Machine::new(llvm, &target, "")
+        {
+            let layout = machine.data_layout();
+            if is_text {
+                let header = format!("target datalayout = \"{layout}\" ");
+                module = Self::parse(llvm, name, &[header.as_bytes(), &decoded].concat())?;
+            }
+            // SAFETY: the module is live and LLVM copies the string.
+            unsafe { LLVMSetDataLayout(module.raw, c_string(&layout).as_ptr()) };
+        }
+        if let Some(triple) = triple {
+            // SAFETY: as above.
+            unsafe { LLVMSetTarget(module.raw, c_string(triple).as_ptr()) };
+        }
+        module.verify().map_err(|why| ReadError(format!("{name}: error: invalid IR {why}")))?;
+        Ok(module)
+    }
+
+    fn parse(llvm: &'static Llvm, name: &str, bytes: &[u8]) -> Result<Self, ReadError> {
+        // SAFETY: LLVM copies the bytes; the buffer is freed here, and the context on drop.
+        unsafe {
+            let context = LLVMContextCreate();
+            let mut module = Self { llvm, context, raw: null_mut(), errors: Box::default() };
+            let errors: *const RefCell<Vec<String>> = &*module.errors;
+            LLVMContextSetDiagnosticHandler(context, Some(collect_error), errors.cast_mut().cast());
+            let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+                bytes.as_ptr().cast(),
+                bytes.len(),
+                c_string(name).as_ptr(),
+            );
+            let mut message = null_mut();
+            let failed = LLVMParseIRInContext2(context, buffer, &mut module.raw, &mut message) != 0;
+            LLVMDisposeMemoryBuffer(buffer);
+            if !failed {
+                return Ok(module);
+            }
+            let message = take_text(message);
+            Err(ReadError(match Format::of(bytes) {
+                Format::Text => shorten_lines(&message),
+                Format::Bitcode => bitcode_error(llvm, name, bytes.len(), &message),
+            }))
+        }
+    }
+
+    /// Says where and how the module is invalid, if it is.
+    pub fn verify(&self) -> Result<(), String> {
+        let action = || LLVMVerifierFailureAction::LLVMReturnStatusAction;
+        let mut message = null_mut();
+        // SAFETY: the module and its functions are live.
+        unsafe {
+            let broken = LLVMVerifyModule(self.raw, action(), &mut message) != 0;
+            let message = take_text(message);
+            if !broken {
+                return Ok(());
+            }
+            let culprit = self
+                .definitions()
+                .into_iter()
+                .find(|&function| LLVMVerifyFunction(function, action()) != 0);
+            let place = culprit
+                .map_or("at module level".into(), |function| format!("in @{}", name_of(function)));
+            Err(format!("{place}: {}", shorten_lines(&message)))
+        }
+    }
+
+    pub fn triple(&self) -> String {
+        // SAFETY: the module is live and owns the string.
+        unsafe { CStr::from_ptr(LLVMGetTarget(self.raw)) }.to_string_lossy().into_owned()
+    }
+
+    pub(super) fn data_layout(&self) -> String {
+        // SAFETY: the module is live and owns the string.
+        unsafe { CStr::from_ptr(LLVMGetDataLayoutStr(self.raw)) }.to_string_lossy().into_owned()
+    }
+
+    /// The functions that have a body.
+    pub(super) fn definitions(&self) -> Vec<LLVMValueRef> {
+        // SAFETY: the module is live, and its list of functions does not change during the walk.
+        unsafe {
+            chain(LLVMGetFirstFunction(self.raw), |function| LLVMGetNextFunction(function))
+                .filter(|&function| LLVMIsDeclaration(function) == 0)
+                .collect()
+        }
+    }
+
+    pub fn write(&self, format: Format) -> Vec<u8> {
+        // SAFETY: the module is live, and each result is copied before it is freed.
+        unsafe {
+            match format {
+                Format::Text => take_message(LLVMPrintModuleToString(self.raw)),
+                Format::Bitcode => take_buffer(LLVMWriteBitcodeToMemoryBuffer(self.raw)),
+            }
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: this is the context's only owner, and the context owns the module.
+        unsafe { LLVMContextDispose(self.context) }
+    }
+}
+
+/// Without a handler, LLVM ends the process on an error.
+extern "C" fn collect_error(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+    // SAFETY: `errors` is the box of the `Module` that owns the calling context.
+    unsafe {
+        if LLVMGetDiagInfoSeverity(info) == LLVMDiagnosticSeverity::LLVMDSError {
+            let errors = &*errors.cast::<RefCell<Vec<String>>>();
+            errors.borrow_mut().push(take_text(LLVMGetDiagInfoDescription(info)));
+        }
+    }
+}
+
+fn bitcode_error(llvm: &Llvm, name: &str, size: usize, message: &str) -> String {
+    let cause = message.rsplit_once("error: ").map_or(message, |split| split.1);
+    let producer = cause.split_once("Producer: 'LLVM").map(|split| split.1);
+    let major =
+        |version: &str| version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    let newer =
+        producer.and_then(major) > major(&llvm.version()) || cause.contains("Incompatible epoch");
+    let advice = if newer {
+        format!(
+            "it comes from a newer LLVM than {}; write it as text with that LLVM's llvm-dis",
+            llvm.version()
+        )
+    } else {
+        format!("it ends at byte {size}, and is cut short, damaged or from a newer LLVM")
+    };
+    format!("{name}: error: cannot read the bitcode: {cause}\n  {advice}")
+}
+
+/// Keeps a message readable when it quotes a binary file or lists thousands of faults.
+fn shorten_lines(message: &str) -> String {
+    const MAX_LINES: usize = 12;
+    const MAX_COLUMNS: usize = 400;
+    let printable = |c: char| if c.is_control() { ' ' } else { c };
+    let lines = message.lines().take(MAX_LINES);
+    lines
+        .map(|line| line.chars().take(MAX_COLUMNS).map(printable).collect())
+        .collect::<Vec<String>>()
+        .join("\n")
+}
+
+pub(super) fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "")).unwrap_or_default()
+}
+
+/// Copies and frees a buffer.
+///
+/// # Safety
+/// The caller owns `buffer`.
+pub(super) unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
+    // SAFETY: the buffer has that many bytes, and is not used again.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(
+            LLVMGetBufferStart(buffer).cast(),
+            LLVMGetBufferSize(buffer),
+        )
+        .to_vec();
+        LLVMDisposeMemoryBuffer(buffer);
+        bytes
+    }
+}
+
+/// A value's name, with bytes outside printable ASCII escaped so that distinct names stay distinct.
+///
+/// # Safety
+/// `value` is live.
+pub(super) unsafe fn name_of(value: LLVMValueRef) -> String {
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { counted_bytes(|length| LLVMGetValueName2(value, length)) };
+    let escape = |&byte: &u8| match byte {
+        b' '..=b'~' if byte != b'\\' => char::from(byte).to_string(),
+        _ => format!("\\{byte:02X}"),
+    };
+    bytes.iter().map(escape).collect()
+}

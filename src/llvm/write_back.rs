@@ -1,0 +1,463 @@
+//! Edits an LLVM function in place until it is the new body. What is the same in both is not touched.
+
+use std::ptr::null_mut;
+
+use rustc_hash::FxHashMap;
+
+use super::Binding;
+use super::api::*;
+use super::build::{Builder, Factory};
+use super::classify::operand_slots;
+use super::hints::{metadata_ints, metadata_kind};
+use crate::ir::{Block, Cfg, Function, Op, Type, Value};
+
+impl Binding<'_> {
+    /// `before` is the function that was lifted with this binding, and `after` a rewrite of it.
+    pub fn write_back(self, before: &Function, after: &Function) {
+        let deep = |value: Value| match before[value].op {
+            op @ (Op::ExtractValue(path) | Op::InsertValue(path)) if path.indices().len() > 1 => {
+                Some((
+                    (op, self.handles.ty(before[before[value].args[0]].ty)),
+                    self.values[value.index()],
+                ))
+            }
+            _ => None,
+        };
+        let factory = Factory {
+            builder: Builder::new(self.module.context),
+            module: self.module.raw,
+            handles: &self.handles,
+            tables: &before.tables,
+            deep_accesses: before.insts().filter_map(deep).collect(),
+        };
+        let mut values = self.values.clone();
+        values.resize(after.values.len(), null_mut());
+        let blocks = self.blocks.clone();
+        let mut writer = Writer {
+            binding: &self,
+            before,
+            after,
+            factory,
+            values,
+            blocks,
+            kept: vec![false; after.values.len()],
+        };
+        // SAFETY: `after` is well-formed SSA over the binding's live values, types and blocks.
+        unsafe { writer.run() }
+    }
+}
+
+struct Writer<'a> {
+    binding: &'a Binding<'a>,
+    before: &'a Function,
+    after: &'a Function,
+    factory: Factory<'a>,
+    values: Vec<LLVMValueRef>,
+    blocks: Vec<LLVMBasicBlockRef>,
+    /// The instructions whose LLVM object lives on.
+    kept: Vec<bool>,
+}
+
+/// Every method is called from `run`, under the promise made in `write_back`.
+impl Writer<'_> {
+    unsafe fn run(&mut self) {
+        let order = Cfg::new(self.after).order;
+        // SAFETY: definitions come before uses in this order, and nothing is erased until the end.
+        unsafe {
+            self.add_blocks(&order);
+            let edges = self.incoming_edges();
+            for &block in &order {
+                self.write_block(block, &edges[block.index()]);
+            }
+            for &block in &order {
+                self.write_phi_entries(block, &edges[block.index()]);
+            }
+            self.erase_leftovers();
+        }
+    }
+
+    unsafe fn add_blocks(&mut self, order: &[Block]) {
+        self.blocks.resize(self.after.blocks.len(), null_mut());
+        for &block in order.iter().filter(|block| block.index() >= self.before.blocks.len()) {
+            let mut preds = self.after[block].preds.iter().map(|pred| self.blocks[pred.index()]);
+            // SAFETY: the function and the predecessor are live.
+            unsafe {
+                let raw = LLVMAppendBasicBlockInContext(
+                    self.binding.module.context,
+                    self.binding.function,
+                    UNNAMED,
+                );
+                if let Some(pred) = preds.rfind(|pred| !pred.is_null()) {
+                    LLVMMoveBasicBlockAfter(raw, pred);
+                }
+                self.blocks[block.index()] = raw;
+            }
+        }
+    }
+
+    /// For each block, the source of each edge into it.
+    fn incoming_edges(&self) -> Vec<Vec<Block>> {
+        let mut edges = vec![Vec::new(); self.after.blocks.len()];
+        for block in self.after.live_blocks() {
+            self.after[block].succs.iter().for_each(|succ| edges[succ.index()].push(block));
+        }
+        edges
+    }
+
+    fn operand(&mut self, value: Value) -> LLVMValueRef {
+        if self.values[value.index()].is_null() {
+            self.values[value.index()] =
+                self.binding.handles.constant(self.after[value].op, self.after[value].ty);
+        }
+        self.values[value.index()]
+    }
+
+    /// The C API can drop neither a flag nor a phi's entry, so such a change means a new instruction.
+    fn can_keep(&self, value: Value, block: Block, same_edges: bool) -> bool {
+        let new = &self.after[value];
+        self.before.values.get(value.index()).is_some_and(|old| {
+            let same_promises = old.flags == new.flags && old.hints == new.hints;
+            same_promises && (new.op != Op::Phi || (same_edges && old.block == Some(block)))
+        })
+    }
+
+    unsafe fn has_edges(&self, block: Block, edges: &[Block]) -> bool {
+        let old_phi =
+            self.before.blocks.get(block.index()).and_then(|_| self.before.phis(block).next());
+        let Some(phi) = old_phi.map(|phi| self.binding.values[phi.index()]) else { return false };
+        // SAFETY: `phi` is a live phi.
+        let mut old: Vec<_> = unsafe {
+            (0..LLVMCountIncoming(phi)).map(|slot| LLVMGetIncomingBlock(phi, slot)).collect()
+        };
+        let mut new: Vec<_> = edges.iter().map(|pred| self.blocks[pred.index()]).collect();
+        new.extend(self.binding.dead_edges.get(&block).into_iter().flatten());
+        old.sort_unstable();
+        new.sort_unstable();
+        old == new
+    }
+
+    unsafe fn write_block(&mut self, block: Block, edges: &[Block]) {
+        let (after, builder) = (self.after, self.factory.builder.raw);
+        let insts = &after[block].insts;
+        let raw_block = self.blocks[block.index()];
+        // SAFETY: each anchor is a live instruction of this block that stays where it is.
+        unsafe {
+            let same_edges = self.has_edges(block, edges);
+            insts.iter().for_each(|&value| {
+                self.kept[value.index()] = self.can_keep(value, block, same_edges)
+            });
+            let stays = |value: &&Value| {
+                self.kept[value.index()]
+                    && !after[**value].moved
+                    && self.before[**value].block == Some(block)
+            };
+            let anchors: Vec<Value> = insts.iter().filter(stays).copied().collect();
+            let mut anchors = anchors.into_iter().peekable();
+            for &value in insts {
+                if anchors.next_if_eq(&value).is_none() {
+                    let anchor = anchors.peek().map(|anchor| self.values[anchor.index()]);
+                    match anchor {
+                        _ if after[value].op == Op::Phi => self.position_among_phis(raw_block),
+                        Some(anchor) => LLVMPositionBuilderBefore(builder, anchor),
+                        None => LLVMPositionBuilderAtEnd(builder, raw_block),
+                    }
+                    LLVMSetCurrentDebugLocation2(builder, self.location(value));
+                    if self.kept[value.index()] {
+                        self.move_here(value);
+                    } else {
+                        self.values[value.index()] = self.create(value, block);
+                    }
+                }
+                if self.kept[value.index()] && after[value].op != Op::Phi {
+                    self.update_operands(value, block);
+                }
+            }
+        }
+    }
+
+    /// A phi must come before the block's debug records too.
+    unsafe fn position_among_phis(&self, block: LLVMBasicBlockRef) {
+        // SAFETY: the block is live; a null instruction stands for its end.
+        unsafe {
+            let is_other =
+                |&inst: &LLVMValueRef| LLVMGetInstructionOpcode(inst) != LLVMOpcode::LLVMPHI;
+            let first_other = super::lift::instructions(block).find(is_other).unwrap_or(null_mut());
+            LLVMPositionBuilderBeforeDbgRecords(self.factory.builder.raw, block, first_other);
+        }
+    }
+
+    /// The input's instruction that lends `value` its location and metadata.
+    fn source(&self, value: Value) -> Option<(Value, LLVMValueRef)> {
+        let origin = self.after.origin_of(value);
+        self.before.values.get(origin.index())?.block?;
+        Some((origin, self.binding.values[origin.index()]))
+    }
+
+    unsafe fn location(&self, value: Value) -> LLVMMetadataRef {
+        // SAFETY: the input's instructions are live until the end.
+        self.source(value)
+            .map_or(null_mut(), |(_, source)| unsafe { LLVMInstructionGetDebugLoc(source) })
+    }
+
+    unsafe fn move_here(&self, value: Value) {
+        let raw = self.values[value.index()];
+        // SAFETY: the instruction is live, and has a parent again right away.
+        unsafe {
+            let name = counted_bytes(|length| LLVMGetValueName2(raw, length));
+            LLVMInstructionRemoveFromParent(raw);
+            LLVMInsertIntoBuilderWithName(self.factory.builder.raw, raw, UNNAMED);
+            LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
+        }
+    }
+
+    unsafe fn update_operands(&mut self, value: Value, block: Block) {
+        let (raw, inst) = (self.values[value.index()], &self.after[value]);
+        // SAFETY: each slot is one of the instruction's own, and gets a value of the same type.
+        unsafe {
+            let old_args = &self.before[value].args;
+            if *old_args != inst.args
+                || inst
+                    .args
+                    .iter()
+                    .any(|arg| self.after[*arg].block.is_some() && !self.kept[arg.index()])
+            {
+                for (slot, &arg) in operand_slots(raw, inst.op, &self.before.tables.geps)
+                    .into_iter()
+                    .zip(&inst.args)
+                {
+                    let operand = self.operand(arg);
+                    if LLVMGetOperand(raw, slot) != operand {
+                        LLVMSetOperand(raw, slot, operand);
+                    }
+                }
+            }
+            if value == self.after.terminator(block) {
+                for (slot, succ) in (0..).zip(&self.after[block].succs) {
+                    if LLVMGetSuccessor(raw, slot) != self.blocks[succ.index()] {
+                        LLVMSetSuccessor(raw, slot, self.blocks[succ.index()]);
+                    }
+                }
+            }
+        }
+    }
+
+    unsafe fn create(&mut self, value: Value, block: Block) -> LLVMValueRef {
+        let (inst, data, builder) =
+            (&self.after[value], &self.after[block], self.factory.builder.raw);
+        let mut args: Vec<_> =
+            inst.args.iter().filter(|_| inst.op != Op::Phi).map(|&arg| self.operand(arg)).collect();
+        let succ = |index: usize| self.blocks[data.succs[index].index()];
+        // SAFETY: the builder has a position, and the operands have the types that the op calls for.
+        unsafe {
+            let raw = match inst.op {
+                Op::Unreachable => LLVMBuildUnreachable(builder),
+                Op::Jump => LLVMBuildBr(builder, succ(0)),
+                Op::Branch => LLVMBuildCondBr(builder, args[0], succ(0), succ(1)),
+                Op::Switch => {
+                    let switch =
+                        LLVMBuildSwitch(builder, args[0], succ(0), data.cases.len() as u32);
+                    for (index, &case) in data.cases.iter().enumerate() {
+                        let case = self
+                            .binding
+                            .handles
+                            .constant(Op::int(case), self.after[inst.args[0]].ty);
+                        LLVMAddCase(switch, case, succ(index + 1));
+                    }
+                    switch
+                }
+                _ => self.factory.build(inst, &mut args),
+            };
+            if !LLVMIsAInstruction(raw).is_null() && !args.contains(&raw) {
+                self.inherit_metadata(value, raw, block);
+            }
+            raw
+        }
+    }
+
+    unsafe fn inherit_metadata(&self, value: Value, raw: LLVMValueRef, block: Block) {
+        let kind = |name| metadata_kind(self.binding.module.context, name);
+        let inst = &self.after[value];
+        // SAFETY: both instructions are live, and each kind of metadata suits the new one.
+        unsafe {
+            if matches!(inst.op, Op::Branch | Op::Switch) {
+                self.set_weights(
+                    raw,
+                    self.after[block].weights.iter().map(|&weight| weight.into()).collect(),
+                );
+            }
+            let Some((origin, source)) = self.source(value) else { return };
+            let copy = |name| LLVMSetMetadata(raw, kind(name), LLVMGetMetadata(source, kind(name)));
+            let old = &self.before[origin];
+            match (old.op, inst.op) {
+                (Op::Select, Op::Select) => {
+                    copy("unpredictable");
+                    let mut weights = metadata_ints(source, kind("prof"));
+                    let same = |old_slot: usize, slot: usize| {
+                        self.after.same(old.args[old_slot], self.after.origin_of(inst.args[slot]))
+                    };
+                    if !same(0, 0) && same(1, 2) && same(2, 1) {
+                        weights.reverse();
+                    } else if !same(0, 0) && !(same(1, 1) && same(2, 2)) {
+                        weights.clear();
+                    }
+                    self.set_weights(raw, weights);
+                }
+                (Op::Jump | Op::Branch | Op::Switch, Op::Jump | Op::Branch | Op::Switch)
+                    if self.after[block].has_loop_hints =>
+                {
+                    copy("llvm.loop")
+                }
+                _ => {}
+            }
+            if origin == value {
+                self.copy_other_metadata(source, raw);
+            }
+        }
+    }
+
+    /// For an instruction that is made anew only because it lost a flag or an edge.
+    unsafe fn copy_other_metadata(&self, source: LLVMValueRef, raw: LLVMValueRef) {
+        let context = self.binding.module.context;
+        let promises = ["range", "noundef"].map(|name| metadata_kind(context, name));
+        let mut count = 0;
+        // SAFETY: both instructions are live, and the list is freed after its last use.
+        unsafe {
+            let entries = LLVMInstructionGetAllMetadataOtherThanDebugLoc(source, &mut count);
+            for index in 0..count as u32 {
+                let kind = LLVMValueMetadataEntriesGetKind(entries, index);
+                if !promises.contains(&kind) {
+                    LLVMSetMetadata(
+                        raw,
+                        kind,
+                        LLVMMetadataAsValue(
+                            context,
+                            LLVMValueMetadataEntriesGetMetadata(entries, index),
+                        ),
+                    );
+                }
+            }
+            LLVMDisposeValueMetadataEntries(entries);
+        }
+    }
+
+    unsafe fn set_weights(&self, raw: LLVMValueRef, weights: Vec<u128>) {
+        const LABEL: &str = "branch_weights";
+        let context = self.binding.module.context;
+        if weights.is_empty() {
+            return;
+        }
+        // SAFETY: the instruction is live, and has one arm or successor for each weight.
+        unsafe {
+            let mut operands =
+                vec![LLVMMDStringInContext2(context, LABEL.as_ptr().cast(), LABEL.len())];
+            operands.extend(weights.into_iter().map(|weight| {
+                LLVMValueAsMetadata(self.binding.handles.constant(Op::int(weight), Type::int(32)))
+            }));
+            let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
+            LLVMSetMetadata(
+                raw,
+                metadata_kind(context, "prof"),
+                LLVMMetadataAsValue(context, node),
+            );
+        }
+    }
+
+    unsafe fn write_phi_entries(&mut self, block: Block, edges: &[Block]) {
+        let after = self.after;
+        let slots: FxHashMap<_, _> = after[block]
+            .preds
+            .iter()
+            .enumerate()
+            .map(|(slot, pred)| (self.blocks[pred.index()], slot))
+            .collect();
+        for phi in after.phis(block) {
+            let raw = self.values[phi.index()];
+            // SAFETY: `raw` is a phi, and each entry has its type and names a predecessor.
+            unsafe {
+                if self.kept[phi.index()] {
+                    for entry in 0..LLVMCountIncoming(raw) {
+                        let Some(&slot) = slots.get(&LLVMGetIncomingBlock(raw, entry)) else {
+                            continue;
+                        };
+                        let operand = self.operand(after[phi].args[slot]);
+                        if LLVMGetOperand(raw, entry) != operand {
+                            LLVMSetOperand(raw, entry, operand);
+                        }
+                    }
+                    continue;
+                }
+                for pred in edges {
+                    let mut from = self.blocks[pred.index()];
+                    LLVMAddIncoming(
+                        raw,
+                        &mut self.operand(after[phi].args[slots[&from]]),
+                        &mut from,
+                        1,
+                    );
+                }
+                for mut from in self.binding.dead_edges.get(&block).into_iter().flatten().copied() {
+                    LLVMAddIncoming(raw, &mut LLVMGetPoison(LLVMTypeOf(raw)), &mut from, 1);
+                }
+            }
+        }
+    }
+
+    /// The live value that has taken the place of each replaced one.
+    fn heirs(&self) -> FxHashMap<Value, Value> {
+        let exists = |value: Value| {
+            let inst = &self.after[value];
+            inst.block.is_some() || inst.op.is_constant() || matches!(inst.op, Op::Param(_))
+        };
+        let mut heirs = FxHashMap::default();
+        for &(old, new) in self.after.replacements.iter().rev() {
+            if let Some(heir) = if exists(new) { Some(new) } else { heirs.get(&new).copied() } {
+                heirs.insert(old, heir);
+            }
+        }
+        heirs
+    }
+
+    unsafe fn erase_leftovers(&mut self) {
+        let heirs = self.heirs();
+        let leftovers: Vec<Value> =
+            self.before.insts().filter(|value| !self.kept[value.index()]).collect();
+        let mut names = Vec::new();
+        // SAFETY: a leftover has no uses when it is erased, and a deleted block no predecessors.
+        unsafe {
+            for &value in &leftovers {
+                let raw = self.binding.values[value.index()];
+                if self.before[value].ty == Type::VOID {
+                    continue;
+                }
+                let heir = if self.after[value].block.is_some() {
+                    Some(value)
+                } else {
+                    heirs.get(&value).copied()
+                };
+                // Debug records, unreachable code and other leftovers are the only users left.
+                let replacement =
+                    heir.map_or(LLVMGetPoison(LLVMTypeOf(raw)), |heir| self.operand(heir));
+                LLVMReplaceAllUsesWith(raw, replacement);
+                if heir.is_some_and(|heir| !self.kept[heir.index()])
+                    && !LLVMIsAInstruction(replacement).is_null()
+                {
+                    names.push((
+                        replacement,
+                        counted_bytes(|length| LLVMGetValueName2(raw, length)),
+                    ));
+                }
+            }
+            for value in leftovers {
+                LLVMInstructionEraseFromParent(self.binding.values[value.index()]);
+            }
+            for block in
+                self.before.live_blocks().filter(|&block| self.after[block].insts.is_empty())
+            {
+                LLVMDeleteBasicBlock(self.blocks[block.index()]);
+            }
+            for (raw, name) in names.into_iter().filter(|entry| !entry.1.is_empty()) {
+                LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
+            }
+        }
+    }
+}

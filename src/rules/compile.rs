@@ -1,0 +1,423 @@
+//! Turns forms into typed rules.
+
+use super::reader::{Form, Mistake, Place, Shape};
+use super::typing::Typing;
+use super::{Condition, Direction, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo};
+use crate::ir::{Checked, Flags, Op, Path, Pred, Type};
+use crate::text::suggestion;
+
+/// Matching tries both orders of each commutative op, so a side must stay small.
+const MAX_TERMS: usize = 256;
+
+const INTEGER_OPS: [&str; 36] = [
+    "add",
+    "sub",
+    "mul",
+    "udiv",
+    "sdiv",
+    "urem",
+    "srem",
+    "shl",
+    "lshr",
+    "ashr",
+    "and",
+    "or",
+    "xor",
+    "umin",
+    "umax",
+    "smin",
+    "smax",
+    "uadd.sat",
+    "usub.sat",
+    "sadd.sat",
+    "ssub.sat",
+    "abs",
+    "ctlz",
+    "cttz",
+    "ctpop",
+    "bswap",
+    "bitreverse",
+    "fshl",
+    "fshr",
+    "ucmp",
+    "scmp",
+    "trunc",
+    "zext",
+    "sext",
+    "select",
+    "freeze",
+];
+
+const COMPARISONS: [(&str, Pred); 10] = [
+    ("eq", Pred::Eq),
+    ("ne", Pred::Ne),
+    ("ult", Pred::Ult),
+    ("ule", Pred::Ule),
+    ("ugt", Pred::Ugt),
+    ("uge", Pred::Uge),
+    ("slt", Pred::Slt),
+    ("sle", Pred::Sle),
+    ("sgt", Pred::Sgt),
+    ("sge", Pred::Sge),
+];
+
+/// The two fields of each overflow intrinsic.
+const CHECKED: [([&str; 2], Checked); 6] = [
+    (["uadd.value", "uadd.overflow"], Checked::UAdd),
+    (["sadd.value", "sadd.overflow"], Checked::SAdd),
+    (["usub.value", "usub.overflow"], Checked::USub),
+    (["ssub.value", "ssub.overflow"], Checked::SSub),
+    (["umul.value", "umul.overflow"], Checked::UMul),
+    (["smul.value", "smul.overflow"], Checked::SMul),
+];
+
+const SHORTHANDS: [&str; 4] = ["not", "neg", "as", "width"];
+
+const FLAGS: [(&str, Flags); 7] = [
+    ("nuw", Flags::NUW),
+    ("nsw", Flags::NSW),
+    ("exact", Flags::EXACT),
+    ("disjoint", Flags::DISJOINT),
+    ("nneg", Flags::NNEG),
+    ("samesign", Flags::SAMESIGN),
+    ("poison", Flags::EDGE_POISON),
+];
+
+const WORDS: [&str; 5] = ["true", "false", "int-min", "int-max", "poison"];
+
+const RULE_SHAPE: &str =
+    "a rule is `(rule NAME LEFT => RIGHT)`, then any number of `(if CONDITION...)`";
+
+fn allowed_flags(op: Op) -> Flags {
+    match op {
+        Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NUW | Flags::NSW,
+        Op::UDiv | Op::SDiv | Op::LShr | Op::AShr => Flags::EXACT,
+        Op::Or => Flags::DISJOINT,
+        Op::ZExt => Flags::NNEG,
+        Op::ICmp(_) => Flags::SAMESIGN,
+        Op::Abs | Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
+        _ => Flags::NONE,
+    }
+}
+
+fn arity(op: Op) -> usize {
+    use Op::*;
+    match op {
+        Abs | Ctlz | Cttz | Ctpop | Bswap | BitReverse | Trunc | ZExt | SExt | Freeze => 1,
+        Fshl | Fshr | Select => 3,
+        _ => 2,
+    }
+}
+
+/// Compiles the items after `rule`. The caller fills in where the rule comes from.
+pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
+    let [name, left, arrow, right, clauses @ ..] = items else { return place.mistake(RULE_SHAPE) };
+    let is_name =
+        |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let Some(name) = name.atom().filter(is_name) else {
+        return name
+            .place
+            .mistake("expected the rule's name, made of letters, digits, `-`, `_` and `.`");
+    };
+    let direction = match arrow.atom() {
+        Some("=>") => Direction::Refines,
+        Some("==") => Direction::Equal,
+        Some("<=>") => Direction::BothWays,
+        _ => return arrow.place.mistake("expected `=>`, `==` or `<=>`"),
+    };
+    let mut compiler =
+        Compiler { typing: Typing::default(), vars: Vec::new(), may_bind: true, terms: 0 };
+    let left_term = compiler.term(left)?;
+    compiler.may_bind = false;
+    let right_term = compiler.term(right)?;
+    compiler.typing.unify(left_term.ty, right_term.ty, right.place)?;
+    compiler.typing.forwarded(left_term.ty);
+    let mut conditions = Vec::new();
+    for clause in clauses {
+        let Some(("if", tests @ [_, ..])) = clause.call() else {
+            return clause.place.mistake("expected `(if CONDITION...)`");
+        };
+        for test in tests {
+            conditions.push(compiler.condition(test)?);
+        }
+    }
+    compiler.check_searchable(&left_term, left.place)?;
+    if direction == Direction::BothWays {
+        compiler.check_searchable(&right_term, right.place)?;
+    }
+    check_freezes(&left_term, &right_term, direction, left.place)?;
+    let mut rule = Rule {
+        name: name.into(),
+        family: String::new(),
+        file: String::new(),
+        line: place.line,
+        shipped: false,
+        direction,
+        left: left_term,
+        right: right_term,
+        conditions,
+        vars: compiler.vars,
+        types: Vec::new(),
+        type_rules: Vec::new(),
+    };
+    compiler.typing.finish(&mut rule)?;
+    Ok(rule)
+}
+
+/// All users of a freeze must see one value, so a rule can only replace a freeze as a whole.
+fn check_freezes(
+    left: &Term,
+    right: &Term,
+    direction: Direction,
+    place: Place,
+) -> Result<(), Mistake> {
+    let count =
+        |term: &Term| term.subterms().iter().filter(|term| term.op() == Some(Op::Freeze)).count();
+    let allowed = match left.op() {
+        Some(Op::Freeze) => count(left) == 1 && direction == Direction::Refines,
+        _ => count(left) + count(right) == 0,
+    };
+    if allowed {
+        Ok(())
+    } else {
+        place.mistake("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left")
+    }
+}
+
+struct Compiler {
+    typing: Typing,
+    vars: Vec<VarInfo>,
+    may_bind: bool,
+    terms: usize,
+}
+
+impl Compiler {
+    fn check_searchable(&self, side: &Term, place: Place) -> Result<(), Mistake> {
+        if side.op().is_none() {
+            return place
+                .mistake("a side that is searched for must be an op, not a variable or a number");
+        }
+        let bound = side.vars();
+        if let Some(missing) = (0..self.vars.len()).find(|&index| !bound.contains(&Var::new(index)))
+        {
+            return place.mistake(format!(
+                "with `<=>` this side must bind `{}` too; use `==` or `=>`",
+                self.vars[missing].name
+            ));
+        }
+        self.typing.check_determined(side)
+    }
+
+    fn condition(&mut self, form: &Form) -> Result<Condition, Mistake> {
+        match form.call() {
+            Some(("well-defined", [var])) => Ok(Condition::WellDefined(self.var(var)?)),
+            Some(("poison-implies", [cause, effect])) => {
+                Ok(Condition::PoisonImplies(self.var(cause)?, self.var(effect)?))
+            }
+            Some(("well-defined", _)) => form.place.mistake("`well-defined` takes one variable"),
+            Some(("poison-implies", _)) => {
+                form.place.mistake("`poison-implies` takes two variables")
+            }
+            _ => {
+                let term = self.term(form)?;
+                if term.subterms().iter().any(|term| term.op() == Some(Op::Freeze)) {
+                    return form.place.mistake("a condition cannot hold a `freeze`");
+                }
+                let bool = self.typing.fixed(1, form.place);
+                self.typing.unify(term.ty, bool, form.place)?;
+                Ok(Condition::Holds(term))
+            }
+        }
+    }
+
+    fn var(&mut self, form: &Form) -> Result<Var, Mistake> {
+        let Some(name) = form.atom().filter(|name| name.len() > 1 && name.starts_with(['?', '#']))
+        else {
+            return form.place.mistake("expected a variable, such as `?x`");
+        };
+        if let Some(index) = self.vars.iter().position(|var| var.name == name) {
+            return Ok(Var::new(index));
+        }
+        if !self.may_bind {
+            let hint = suggestion(name, self.vars.iter().map(|var| var.name.as_str()));
+            return form.place.mistake(format!("`{name}` does not occur on the left side{hint}"));
+        }
+        let (ty, constant) = (self.typing.fresh(form.place), name.starts_with('#'));
+        if constant {
+            self.typing.arithmetic(ty);
+        }
+        self.vars.push(VarInfo { name: name.into(), ty, constant });
+        Ok(Var::new(self.vars.len() - 1))
+    }
+
+    fn var_type(&mut self, form: &Form) -> Result<TypeVar, Mistake> {
+        let var = self.var(form)?;
+        Ok(self.vars[var.index()].ty)
+    }
+
+    fn literal(&mut self, literal: Literal, place: Place) -> Term {
+        let ty = self.typing.fresh(place);
+        if literal != Literal::Poison {
+            self.typing.arithmetic(ty);
+        }
+        Term { kind: TermKind::Literal(literal), ty }
+    }
+
+    fn term(&mut self, form: &Form) -> Result<Term, Mistake> {
+        let place = form.place;
+        self.terms += 1;
+        if self.terms > MAX_TERMS {
+            return place.mistake(format!("the rule has more than {MAX_TERMS} terms"));
+        }
+        match (&form.shape, form.call()) {
+            (Shape::Atom(atom), _) if atom.starts_with(['?', '#']) => {
+                let var = self.var(form)?;
+                Ok(Term { kind: TermKind::Var(var), ty: self.vars[var.index()].ty })
+            }
+            (Shape::Atom(atom), _) => self.word(atom, place),
+            (_, Some(("as", [ty, inner]))) => {
+                let term = self.term(inner)?;
+                let width = ty.atom().and_then(|name| name.strip_prefix('i')?.parse::<u32>().ok());
+                let ty = match width {
+                    Some(width @ 1..=Type::MAX_INT_BITS) => self.typing.fixed(width, place),
+                    Some(_) => {
+                        return ty
+                            .place
+                            .mistake(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
+                    }
+                    None => self.var_type(ty)?,
+                };
+                self.typing.unify(term.ty, ty, place)?;
+                Ok(term)
+            }
+            (_, Some(("width", [var]))) => {
+                let ty = self.var_type(var)?;
+                self.typing.arithmetic(ty);
+                Ok(self.literal(Literal::Width(ty), place))
+            }
+            (_, Some(("not", [inner]))) => {
+                let args = vec![self.term(inner)?, self.literal(Literal::Int(-1), place)];
+                self.apply(Op::Xor, Flags::NONE, args, place)
+            }
+            (_, Some(("neg", [inner]))) => {
+                let args = vec![self.literal(Literal::Int(0), place), self.term(inner)?];
+                self.apply(Op::Sub, Flags::NONE, args, place)
+            }
+            (_, Some(("as", _))) => place.mistake("`as` takes a type or a variable, then a term"),
+            (_, Some((name @ ("width" | "not" | "neg"), _))) => {
+                place.mistake(format!("`{name}` takes 1 operand"))
+            }
+            (_, Some((name, operands))) => self.call(name, operands, place),
+            _ => place.mistake("expected an op's name after `(`"),
+        }
+    }
+
+    fn word(&mut self, word: &str, place: Place) -> Result<Term, Mistake> {
+        let literal = match word {
+            "true" | "false" => {
+                let kind = TermKind::Literal(Literal::Int((word == "true").into()));
+                return Ok(Term { kind, ty: self.typing.fixed(1, place) });
+            }
+            "int-min" => Literal::SignedMin,
+            "int-max" => Literal::SignedMax,
+            "poison" => Literal::Poison,
+            _ => {
+                match word
+                    .strip_prefix("0x")
+                    .map_or_else(|| word.parse(), |hex| i128::from_str_radix(hex, 16))
+                {
+                    Ok(number) => Literal::Int(number),
+                    Err(_) => {
+                        let hint = suggestion(word, WORDS);
+                        return place.mistake(format!("`{word}` is no number of up to 127 bits, `?variable` or `#constant`{hint}"));
+                    }
+                }
+            }
+        };
+        Ok(self.literal(literal, place))
+    }
+
+    fn call(&mut self, name: &str, operands: &[Form], place: Place) -> Result<Term, Mistake> {
+        let (mut base, mut flags) = (name, Flags::NONE);
+        while let Some((rest, flag)) = base
+            .rsplit_once('.')
+            .and_then(|(rest, last)| Some((rest, FLAGS.iter().find(|flag| flag.0 == last)?)))
+        {
+            (base, flags) = (rest, flags | flag.1);
+        }
+        let field = CHECKED.iter().find_map(|(names, kind)| {
+            Some((names.iter().position(|field| *field == base)?, *kind))
+        });
+        let op = Op::named(base)
+            .filter(|_| INTEGER_OPS.contains(&base))
+            .or(COMPARISONS.iter().find(|entry| entry.0 == base).map(|entry| Op::ICmp(entry.1)))
+            .or(field.map(|field| Op::WithOverflow(field.1)));
+        let Some(op) = op else {
+            let known = INTEGER_OPS
+                .into_iter()
+                .chain(COMPARISONS.map(|entry| entry.0))
+                .chain(CHECKED.iter().flat_map(|entry| entry.0));
+            let hint =
+                suggestion(base, known.chain(SHORTHANDS).chain(["well-defined", "poison-implies"]));
+            return place.mistake(format!("unknown op `{name}`{hint}"));
+        };
+        if let Some((flag, _)) =
+            FLAGS.iter().find(|flag| (flags - allowed_flags(op)).contains(flag.1))
+        {
+            return place.mistake(format!("`{base}` has no flag `{flag}`"));
+        }
+        if operands.len() != arity(op) {
+            let plural = if arity(op) == 1 { "" } else { "s" };
+            return place.mistake(format!(
+                "`{base}` takes {} operand{plural}, not {}",
+                arity(op),
+                operands.len()
+            ));
+        }
+        let args = operands.iter().map(|operand| self.term(operand)).collect::<Result<_, _>>()?;
+        let term = self.apply(op, flags, args, place)?;
+        let Some((index, _)) = field else { return Ok(term) };
+        let ty = if index == 0 { term.ty } else { self.typing.fixed(1, place) };
+        let op = Op::ExtractValue(Path::single(index as u16));
+        Ok(Term { kind: TermKind::Apply { op, flags, args: vec![term] }, ty })
+    }
+
+    fn apply(
+        &mut self,
+        op: Op,
+        flags: Flags,
+        args: Vec<Term>,
+        place: Place,
+    ) -> Result<Term, Mistake> {
+        let typing = &mut self.typing;
+        let alike = &args[usize::from(op == Op::Select)..];
+        let operand = alike[0].ty;
+        alike.iter().try_for_each(|arg| typing.unify(operand, arg.ty, place))?;
+        match op {
+            Op::Select | Op::Freeze => typing.forwarded(operand),
+            Op::ICmp(_) => typing.compared(operand),
+            _ => typing.arithmetic(operand),
+        }
+        let ty = match op {
+            Op::ICmp(_) => typing.fixed(1, place),
+            Op::Trunc | Op::ZExt | Op::SExt | Op::UCmp | Op::SCmp => {
+                let result = typing.fresh(place);
+                typing.arithmetic(result);
+                result
+            }
+            _ => operand,
+        };
+        match op {
+            Op::Select => {
+                let bool = typing.fixed(1, place);
+                typing.unify(args[0].ty, bool, place)?;
+            }
+            Op::Trunc => typing.require(TypeRule::Narrower(ty, operand), place),
+            Op::ZExt | Op::SExt => typing.require(TypeRule::Narrower(operand, ty), place),
+            Op::UCmp | Op::SCmp => typing.require(TypeRule::AtLeastTwoBits(ty), place),
+            Op::Bswap => typing.require(TypeRule::WholeBytePairs(ty), place),
+            _ => {}
+        }
+        Ok(Term { kind: TermKind::Apply { op, flags, args }, ty })
+    }
+}

@@ -1,0 +1,12 @@
+//! The rule language: reading, type-checking and compiling rule files.
+
+mod compile;
+mod reader;
+mod rule;
+mod set;
+mod typing;
+
+pub use rule::{
+    Condition, Direction, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
+};
+pub use set::{RuleError, RuleSet};

@@ -1,0 +1,117 @@
+//! Reads s-expressions with their places.
+//!
+//! `symbolic_expressions` builds the trees. It knows no comments or places, stops after one form
+//! and recurses, so the text is first split into forms of bounded depth.
+
+use symbolic_expressions::Sexp;
+
+/// Far deeper than any rule, and shallow enough for every recursion over a term.
+pub const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub line: usize,
+    pub column: usize,
+}
+
+#[derive(Debug)]
+pub struct Mistake {
+    pub place: Place,
+    pub cause: String,
+}
+
+impl Place {
+    pub fn mistake<T>(self, cause: impl Into<String>) -> Result<T, Mistake> {
+        Err(Mistake { place: self, cause: cause.into() })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Atom(String),
+    List(Vec<Form>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Form {
+    pub shape: Shape,
+    pub place: Place,
+}
+
+impl Form {
+    pub fn atom(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Atom(atom) => Some(atom),
+            Shape::List(_) => None,
+        }
+    }
+
+    /// The first word of a list, and the rest.
+    pub fn call(&self) -> Option<(&str, &[Form])> {
+        match &self.shape {
+            Shape::List(items) => {
+                items.split_first().and_then(|(head, rest)| Some((head.atom()?, rest)))
+            }
+            Shape::Atom(_) => None,
+        }
+    }
+}
+
+/// Reads every top-level list of `text`, in which all white space is spaces and line feeds.
+pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
+    let mut forms = Vec::new();
+    let mut open: Vec<Place> = Vec::new();
+    let mut source = String::new();
+    // Where each list and atom of the current form starts, in the order of a walk over its tree.
+    let mut starts = Vec::new();
+    for (line, content) in (1..).zip(text.lines()) {
+        let code = content.split(';').next().unwrap_or_default();
+        for (column, c) in (1..).zip(code.chars().chain([' '])) {
+            let place = Place { line, column };
+            match c {
+                ' ' if open.is_empty() => continue,
+                ' ' => {}
+                '(' if open.len() == MAX_DEPTH => {
+                    return place.mistake(format!("lists nest more than {MAX_DEPTH} deep"));
+                }
+                '(' => {
+                    open.push(place);
+                    starts.push(place);
+                }
+                ')' if open.pop().is_none() => return place.mistake("this `)` closes nothing"),
+                ')' => {}
+                _ if open.is_empty() => {
+                    return place.mistake("expected `(rule ...)`, or a comment after `;`");
+                }
+                _ if c == '"' || !c.is_ascii_graphic() => {
+                    return place.mistake(format!("unexpected character {c:?}"));
+                }
+                _ if source.ends_with([' ', '(', ')']) => starts.push(place),
+                _ => {}
+            }
+            source.push(c);
+            if open.is_empty() {
+                let tree = symbolic_expressions::parser::parse_str(&source)
+                    .or_else(|error| place.mistake(error.to_string()))?;
+                forms.push(with_places(tree, &mut starts.drain(..), place));
+                source.clear();
+            }
+        }
+    }
+    match open.first() {
+        Some(place) => place.mistake("this `(` is never closed"),
+        None => Ok(forms),
+    }
+}
+
+fn with_places(tree: Sexp, starts: &mut impl Iterator<Item = Place>, end: Place) -> Form {
+    let place = starts.next().unwrap_or(end);
+    let shape = match tree {
+        Sexp::String(atom) => Shape::Atom(atom),
+        Sexp::List(items) => {
+            Shape::List(items.into_iter().map(|item| with_places(item, starts, end)).collect())
+        }
+        Sexp::Empty => Shape::List(Vec::new()),
+    };
+    Form { shape, place }
+}

@@ -1,0 +1,165 @@
+//! A rule as checked data.
+
+use crate::ir::{Flags, Op, eval, index_type};
+
+index_type!(
+    /// An index into `Rule::vars`.
+    Var
+);
+index_type!(
+    /// An index into `Rule::types`.
+    TypeVar
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// `=>`: the right side may replace the left.
+    Refines,
+    /// `==`: each side may replace the other. Only the left is searched for.
+    Equal,
+    /// `<=>`: the same, and both sides are searched for.
+    BothWays,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Literal {
+    Int(i128),
+    SignedMin,
+    SignedMax,
+    /// The number of bits of a type.
+    Width(TypeVar),
+    Poison,
+}
+
+impl Literal {
+    /// Its bits in a type of `width` bits. `None` for poison, and for a number that fits neither as
+    /// signed nor as unsigned: the rule then does not apply at that width.
+    pub fn value(self, width: u32, width_of: impl FnOnce(TypeVar) -> Option<u32>) -> Option<u128> {
+        let number = match self {
+            Self::Int(number) => number,
+            Self::Width(ty) => width_of(ty)?.into(),
+            Self::SignedMin => return Some(eval::sign_bit(width)),
+            Self::SignedMax => return Some(eval::mask(width) >> 1),
+            Self::Poison => return None,
+        };
+        let bits = number as u128 & eval::mask(width);
+        (bits == number as u128 || eval::signed(bits, width) == number).then_some(bits)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TermKind {
+    Var(Var),
+    Literal(Literal),
+    /// An integer op, `icmp`, `select` or `freeze`. `Op::ExtractValue` is only ever applied to an
+    /// `Op::WithOverflow`, whose term has the type of its operands.
+    Apply {
+        op: Op,
+        flags: Flags,
+        args: Vec<Term>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub kind: TermKind,
+    pub ty: TypeVar,
+}
+
+impl Term {
+    pub fn args(&self) -> &[Term] {
+        match &self.kind {
+            TermKind::Apply { args, .. } => args,
+            _ => &[],
+        }
+    }
+
+    pub fn op(&self) -> Option<Op> {
+        match self.kind {
+            TermKind::Apply { op, .. } => Some(op),
+            _ => None,
+        }
+    }
+
+    /// This term and all within it, outermost first.
+    pub fn subterms(&self) -> Vec<&Term> {
+        std::iter::once(self).chain(self.args().iter().flat_map(Term::subterms)).collect()
+    }
+
+    /// Each variable, as often as it occurs.
+    pub fn vars(&self) -> Vec<Var> {
+        let var = |term: &Term| match term.kind {
+            TermKind::Var(var) => Some(var),
+            _ => None,
+        };
+        self.subterms().into_iter().filter_map(var).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// A term of type `i1` is true, and neither poison nor undefined, unless one of its variables
+    /// is poison.
+    Holds(Term),
+    /// The variable is neither poison nor undef.
+    WellDefined(Var),
+    /// If the first variable is poison, so is the second.
+    PoisonImplies(Var, Var),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VarInfo {
+    /// With its `?` or `#`.
+    pub name: String,
+    pub ty: TypeVar,
+    /// `#name` matches only an integer constant, which is never poison.
+    pub constant: bool,
+}
+
+/// The types that a type variable may stand for, or be the lanes of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    /// Only selected or frozen.
+    Any,
+    /// Only compared.
+    IntOrPointer,
+    Int,
+    Width(u32),
+}
+
+/// What the casts and intrinsics of a rule demand of its widths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TypeRule {
+    Narrower(TypeVar, TypeVar),
+    AtLeastTwoBits(TypeVar),
+    WholeBytePairs(TypeVar),
+}
+
+impl TypeRule {
+    pub fn holds(self, width_of: impl Fn(TypeVar) -> u32) -> bool {
+        match self {
+            Self::Narrower(narrow, wide) => width_of(narrow) < width_of(wide),
+            Self::AtLeastTwoBits(ty) => width_of(ty) >= 2,
+            Self::WholeBytePairs(ty) => width_of(ty).is_multiple_of(16),
+        }
+    }
+}
+
+/// All of a rule's values have the same number of lanes, so what holds for scalars holds for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub name: String,
+    /// The name of its file, without the extension.
+    pub family: String,
+    pub file: String,
+    pub line: usize,
+    /// Whether it is one of the embedded rules.
+    pub shipped: bool,
+    pub direction: Direction,
+    pub left: Term,
+    pub right: Term,
+    pub conditions: Vec<Condition>,
+    pub vars: Vec<VarInfo>,
+    pub types: Vec<Domain>,
+    pub type_rules: Vec<TypeRule>,
+}

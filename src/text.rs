@@ -1,0 +1,62 @@
+//! Text as people save it, and help with what they mistype.
+
+use std::borrow::Cow;
+
+/// Drops a byte order mark, and turns UTF-16, which Windows shells write, into UTF-8.
+pub fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let (body, unit): (_, fn([u8; 2]) -> u16) = match bytes {
+        [0xEF, 0xBB, 0xBF, rest @ ..] => return rest.into(),
+        [0xFF, 0xFE, rest @ ..] => (rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => (rest, u16::from_be_bytes),
+        _ => return bytes.into(),
+    };
+    let units: Vec<u16> = body.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
+    String::from_utf16_lossy(&units).into_bytes().into()
+}
+
+/// The text of a rule or cost file, with plain line ends and plain spaces.
+pub fn decode(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&without_bom(bytes)).replace("\r\n", "\n");
+    let plain = |c: char| match c {
+        '\r' | '\n' => '\n',
+        // The end-of-file mark of DOS, and what is invisible in text pasted from a web page.
+        '\u{1a}' | '\u{feff}' | '\u{200b}' => ' ',
+        c if c.is_whitespace() => ' ',
+        c => c,
+    };
+    text.chars().map(plain).collect()
+}
+
+/// "; did you mean `x`?" for the nearest of `known`, or nothing if none is near.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LONGEST_WORD: usize = 100;
+    if word.len() > LONGEST_WORD {
+        return String::new();
+    }
+    let word = word.to_lowercase();
+    let nearest = known.into_iter().map(|name| (strsim::osa_distance(&word, name), name)).min();
+    match nearest {
+        Some((distance, name)) if distance <= 1 + word.len() / 4 => {
+            format!("; did you mean `{name}`?")
+        }
+        _ => String::new(),
+    }
+}
+
+/// A message in the form of a compiler's: the place, the cause, the line and a caret.
+pub fn diagnostic(file: &str, text: &str, line: usize, column: usize, cause: &str) -> String {
+    const SHOWN_COLUMNS: usize = 120;
+    let skipped = column.saturating_sub(SHOWN_COLUMNS / 2 + 20);
+    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let shown: String = source
+        .chars()
+        .skip(skipped)
+        .take(SHOWN_COLUMNS)
+        .map(|c| if c.is_control() { '?' } else { c })
+        .collect();
+    format!(
+        "{file}:{line}:{column}: error: {cause}\n{shown}\n{:>width$}",
+        "^",
+        width = (column - skipped).max(1)
+    )
+}
