@@ -1,7 +1,43 @@
+//! An equality-saturation optimizer for LLVM IR.
+//!
+//! ```
+//! use eggopt::{Format, Optimizer, Options};
+//!
+//! let input = "
+//!     define i32 @f(i1 %c, i32 %x, i32 %y) {
+//!       %inner = select i1 %c, i32 %x, i32 %y
+//!       %outer = select i1 %c, i32 %inner, i32 0
+//!       ret i32 %outer
+//!     }";
+//! let optimizer = Optimizer::new(Options::default())?;
+//! let optimized = optimizer.optimize("example.ll", input.as_bytes(), Format::Text)?;
+//!
+//! let text = String::from_utf8_lossy(&optimized.bytes);
+//! assert!(text.contains("%outer = select i1 %c, i32 %x, i32 0"));
+//! assert_eq!(optimized.functions[0].after.selects, 1);
+//! # Ok::<(), eggopt::Error>(())
+//! ```
+
 #![allow(dead_code, unused_imports)]
+#![deny(unsafe_code, missing_docs)]
+
+mod batch;
 mod cli;
+mod cost;
+mod egraph;
+mod extract;
+mod facts;
 mod ir;
+#[allow(unsafe_code)]
 mod llvm;
+mod pipeline;
+mod reshape;
 mod rules;
 mod text;
+
 pub use cli::run_command_line;
+pub use cost::Cost;
+pub use llvm::Format;
+pub use pipeline::{
+    Effort, Error, FunctionReport, GraphSize, Optimized, Optimizer, Options, Restructure,
+};

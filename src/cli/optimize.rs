@@ -1,16 +1,143 @@
-use super::{Common, Outcome, Status};
+//! The main job: `eggopt INPUT... -o OUT`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
+
+use super::{Common, Outcome, Status, print_error};
+use crate::batch::{self, FileReport, Job, Report, Totals};
+use crate::llvm::Format;
+use crate::pipeline::{Effort, Optimizer, Options, Restructure};
+
 #[derive(clap::Args)]
 pub struct Args {
-    inputs: Vec<std::path::PathBuf>,
+    /// `.ll` or `.bc` files, folders of them, or `-` for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The output file, or folder for several inputs [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Write text [default: as the output's name says, else as the input is]
+    #[arg(short = 'S')]
+    text: bool,
+    /// How much work to spend on each function
+    #[arg(long, value_enum, default_value_t)]
+    effort: Effort,
+    /// Write what happened to each function as JSON
+    #[arg(long, value_name = "FILE.json")]
+    report: Option<PathBuf>,
+    /// Add a rule file, or a folder of them
+    #[arg(long, value_name = "PATH")]
+    rules: Vec<PathBuf>,
+    /// Switch off rules or families of rules
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    disable: Vec<String>,
+    /// A built-in cost model (aarch64, amdgpu, generic) or a cost file [default: by the triple]
+    #[arg(long, value_name = "NAME|FILE")]
+    costs: Option<PathBuf>,
+    /// Replace each module's target triple
+    #[arg(long, value_name = "TRIPLE")]
+    mtriple: Option<String>,
+    /// The CPU whose limits count [default: each function's target-cpu]
+    #[arg(long, value_name = "CPU")]
+    mcpu: Option<String>,
+    /// When to restructure the CFG after extraction
+    #[arg(long, value_enum, default_value_t)]
+    restructure: Restructure,
+    /// Treat every value without `noundef` as one that may be undef
+    #[arg(long)]
+    strict_undef: bool,
+    /// For testing rules: extract random legal choices in place of the cheapest
+    #[arg(long, value_name = "SEED")]
+    chaos: Option<u64>,
+    /// Print no summary and no progress
+    #[arg(short, long)]
+    quiet: bool,
 }
+
 pub fn run(args: Args, common: &Common) -> Outcome {
-    println!("{} rules", crate::rules::RuleSet::embedded().rules().len());
-    for input in args.inputs {
-        let module = crate::llvm::Module::read(common.llvm()?, "x", &std::fs::read(input)?, None)?;
-        for (function, binding) in module.lift() {
-            binding.write_back(&function, &function);
-        }
-        module.verify()?;
+    let started = Instant::now();
+    let mut plan = batch::plan(&args.inputs, args.output.as_deref(), args.text)?;
+    for job in
+        plan.jobs.iter_mut().filter(|job| job.output.is_none() && std::io::stdout().is_terminal())
+    {
+        job.format = Some(Format::Text);
     }
-    Ok(Status::Done)
+    let optimizer = Optimizer::new(Options {
+        effort: args.effort,
+        rules: args.rules,
+        disable: args.disable,
+        costs: args.costs,
+        triple: args.mtriple,
+        cpu: args.mcpu,
+        restructure: args.restructure,
+        strict_undef: args.strict_undef,
+        llvm: common.llvm.clone(),
+        chaos: args.chaos,
+    })?;
+    let files = if plan.is_batch {
+        run_batch(&plan.jobs, &optimizer, args.quiet)
+    } else {
+        vec![plan.jobs[0].run(&optimizer)?]
+    };
+    let report = Report::new(files, started.elapsed().as_secs_f64());
+    if let Some(path) = &args.report {
+        let json = serde_json::to_string_pretty(&report)? + "\n";
+        batch::write_atomically(path, json.as_bytes())
+            .map_err(|cause| format!("{}: error: cannot write it: {cause}", path.display()))?;
+    }
+    if !args.quiet {
+        eprintln!("{}", summary(&report.totals));
+    }
+    Ok(if report.totals.failed_files == 0 { Status::Done } else { Status::Failed })
+}
+
+fn run_batch(jobs: &[Job], optimizer: &Optimizer, quiet: bool) -> Vec<FileReport> {
+    let progress = if quiet { ProgressBar::hidden() } else { ProgressBar::new(jobs.len() as u64) };
+    if let Ok(style) =
+        ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {per_sec:2}, {eta} left")
+    {
+        progress.set_style(style);
+    }
+    let run = |job: &Job| {
+        let report = job.run(optimizer).unwrap_or_else(|error| {
+            progress.suspend(|| print_error(&error));
+            FileReport {
+                input: job.name(),
+                error: Some(error.to_string()),
+                ..FileReport::default()
+            }
+        });
+        progress.inc(1);
+        report
+    };
+    let reports = jobs.par_iter().with_max_len(1).map(run).collect();
+    progress.finish_and_clear();
+    reports
+}
+
+fn summary(totals: &Totals) -> String {
+    let counted =
+        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let Totals { changed, seconds, .. } = totals;
+    let mut text = format!(
+        "eggopt: changed {changed} of {} in {}, in {seconds:.2} s",
+        counted(totals.functions, "function"),
+        counted(totals.files, "file")
+    );
+    if totals.failed_files > 0 {
+        text += &format!("; {} failed", counted(totals.failed_files, "file"));
+    }
+    for (name, [before, after]) in [("cost", totals.instructions), ("selects", totals.selects)] {
+        if before > 0.0 {
+            text += &format!(
+                "\n  predicted {name}: {before:.0} -> {after:.0} ({:+.2}%)",
+                100.0 * (after / before - 1.0)
+            );
+        }
+    }
+    text
 }

@@ -1,11 +1,13 @@
 //! The rule language: reading, type-checking and compiling rule files.
 
+mod builtin;
 mod compile;
 mod reader;
 mod rule;
 mod set;
 mod typing;
 
+pub use builtin::{Builtin, Disabled};
 pub use rule::{
     Condition, Direction, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
 };

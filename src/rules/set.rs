@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::Rule;
 use super::compile::compile;
 use super::reader::{self, Form, Mistake, Shape};
+use super::{Builtin, Disabled, Rule};
 use crate::text;
 
 const FORMAT_VERSION: &str = "1";
@@ -28,6 +28,7 @@ pub struct RuleError(String);
 pub struct RuleSet {
     rules: Vec<Rule>,
     by_name: FxHashMap<String, usize>,
+    disabled: Disabled,
 }
 
 impl RuleSet {
@@ -44,6 +45,35 @@ impl RuleSet {
 
     pub fn rules(&self) -> &[Rule] {
         &self.rules
+    }
+
+    pub fn disabled(&self) -> Disabled {
+        self.disabled
+    }
+
+    /// Switches off the rule, or the family of rules, with this name.
+    pub fn disable(&mut self, name: &str) -> Result<(), RuleError> {
+        let builtins = Builtin::ALL.iter().map(|rule| [rule.name(), rule.family()]);
+        let known: Vec<&str> = self
+            .rules
+            .iter()
+            .map(|rule| [&*rule.name, &*rule.family])
+            .chain(builtins)
+            .flatten()
+            .collect();
+        if !known.contains(&name) {
+            return Err(RuleError(format!(
+                "there is no rule or family `{name}`{}",
+                text::suggestion(name, known)
+            )));
+        }
+        Builtin::ALL
+            .iter()
+            .filter(|rule| [rule.name(), rule.family()].contains(&name))
+            .for_each(|&rule| self.disabled.insert(rule));
+        self.rules.retain(|rule| rule.name != name && rule.family != name);
+        self.by_name = self.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect();
+        Ok(())
     }
 
     /// Adds a file, or each `.rules` file below a folder.

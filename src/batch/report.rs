@@ -1,0 +1,60 @@
+//! The report of a whole run.
+
+use serde::Serialize;
+
+use crate::pipeline::FunctionReport;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Default, Serialize)]
+pub struct FileReport {
+    pub input: String,
+    pub output: Option<String>,
+    pub costs: Option<String>,
+    pub error: Option<String>,
+    pub functions: Vec<FunctionReport>,
+}
+
+/// Sums over the run. Each pair is the prediction before and after.
+#[derive(Debug, Default, Serialize)]
+pub struct Totals {
+    pub files: usize,
+    pub failed_files: usize,
+    pub functions: usize,
+    pub changed: usize,
+    /// Functions that hit a limit.
+    pub limited: usize,
+    pub instructions: [f64; 2],
+    pub selects: [f64; 2],
+    pub seconds: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    version: u32,
+    pub totals: Totals,
+    pub files: Vec<FileReport>,
+}
+
+impl Report {
+    pub fn new(files: Vec<FileReport>, seconds: f64) -> Self {
+        let functions = || files.iter().flat_map(|file| &file.functions);
+        let sum = |part: fn(&crate::cost::Cost) -> f64| {
+            let total = functions().fold([0.0; 2], |[before, after], function| {
+                [before + part(&function.before), after + part(&function.after)]
+            });
+            total.map(|total: f64| (total * 100.0).round() / 100.0)
+        };
+        let totals = Totals {
+            files: files.len(),
+            failed_files: files.iter().filter(|file| file.error.is_some()).count(),
+            functions: functions().count(),
+            changed: functions().filter(|function| function.changed).count(),
+            limited: functions().filter(|function| !function.limits.is_empty()).count(),
+            instructions: sum(|cost| cost.instructions),
+            selects: sum(|cost| cost.selects.into()),
+            seconds,
+        };
+        Self { version: FORMAT_VERSION, totals, files }
+    }
+}

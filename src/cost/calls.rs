@@ -1,0 +1,57 @@
+//! Tells whether a call lies between two places, since a value that outlives one needs a saved register.
+
+use crate::ir::{Editor, EffectKind, Op, Position, Value};
+
+pub struct Calls {
+    /// The most calls on a path to the start of each block.
+    before_block: Vec<u32>,
+    /// The order of each call in each block.
+    orders: Vec<Vec<u64>>,
+}
+
+impl Calls {
+    pub fn new(editor: &Editor) -> Self {
+        let is_call = |&&value: &&Value| {
+            editor.effect(value).is_some_and(|effect| {
+                matches!(effect.kind, EffectKind::Call | EffectKind::Invoke)
+                    && effect.intrinsic.is_none()
+            })
+        };
+        let orders_in = |insts: &[Value]| {
+            insts.iter().filter(is_call).map(|&call| editor.position(call).order).collect()
+        };
+        let orders: Vec<Vec<u64>> =
+            editor.blocks.iter().map(|block| orders_in(&block.insts)).collect();
+        let mut before_block = vec![0; orders.len()];
+        for &block in editor.cfg.order.iter().filter(|block| !orders[block.index()].is_empty()) {
+            // A later trip comes after the calls of an earlier one.
+            editor.cfg.loops_around(block).for_each(|header| before_block[header.index()] = 1);
+        }
+        for &block in &editor.cfg.order {
+            let forward = editor[block]
+                .preds
+                .iter()
+                .filter(|&&pred| editor.cfg.rank(pred) < editor.cfg.rank(block));
+            let most = forward
+                .map(|pred| before_block[pred.index()] + orders[pred.index()].len() as u32)
+                .max();
+            before_block[block.index()] += most.unwrap_or(0);
+        }
+        Self { before_block, orders }
+    }
+
+    fn before(&self, at: Position) -> u32 {
+        self.before_block[at.block.index()]
+            + self.orders[at.block.index()].partition_point(|&order| order < at.order) as u32
+    }
+
+    pub fn separate(&self, editor: &Editor, value: Value, user: Value) -> bool {
+        let defined = editor.position(value);
+        let defined = self.before(Position { order: defined.order + 1, ..defined });
+        if editor[user].op != Op::Phi {
+            return self.before(editor.position(user)) > defined;
+        }
+        let slot = editor[user].args.iter().position(|&arg| arg == value);
+        slot.is_some_and(|slot| self.before(editor.use_position(user, slot)) > defined)
+    }
+}

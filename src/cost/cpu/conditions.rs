@@ -1,0 +1,202 @@
+//! Compares, the flags that they set, and the selects that read them.
+
+use super::{Selector, is_narrow, plain, registers};
+use crate::cost::pricer::Charge;
+use crate::ir::eval::{mask, signed};
+use crate::ir::{Op, Pred, Value};
+
+const MAX_CHAIN: u32 = 3;
+
+impl Selector<'_> {
+    /// The two operands of an `and` or `or` of booleans, in either spelling.
+    fn logic_operands(self, value: Value) -> Option<[Value; 2]> {
+        let inst = &self.editor[value];
+        match inst.op {
+            _ if inst.ty != crate::ir::Type::BOOL => None,
+            Op::And | Op::Or => Some([inst.args[0], inst.args[1]]),
+            Op::Select if self.int_arg(value, 2).is_some() => Some([inst.args[0], inst.args[1]]),
+            Op::Select if self.int_arg(value, 1).is_some() => Some([inst.args[0], inst.args[2]]),
+            _ => None,
+        }
+    }
+
+    /// Whether a boolean is computed into the flags, rather than into a register.
+    pub(super) fn is_in_flags(self, value: Value, depth: u32) -> bool {
+        let inst = &self.editor[value];
+        if inst.ty != crate::ir::Type::BOOL || depth > MAX_CHAIN {
+            return false;
+        }
+        match inst.op {
+            Op::ICmp(_) | Op::FCmp(_) => true,
+            Op::ExtractValue(_) => matches!(self.op(inst.args[0]), Op::WithOverflow(_)),
+            Op::Xor => {
+                self.int_arg(value, 1).is_some() && self.is_in_flags(inst.args[0], depth + 1)
+            }
+            _ => {
+                let chains = self.model.folds.compare_chain || self.only_branches(value, depth);
+                self.logic_operands(value).is_some_and(|operands| {
+                    chains && operands.iter().all(|&operand| self.is_in_flags(operand, depth + 1))
+                })
+            }
+        }
+    }
+
+    /// Whether a boolean only decides a branch, which the back end can split into one for each test.
+    fn only_branches(self, value: Value, depth: u32) -> bool {
+        self.sole_user(value).is_some_and(|user| {
+            self.op(user) == Op::Branch
+                || (depth < MAX_CHAIN
+                    && self.logic_operands(user).is_some()
+                    && self.only_branches(user, depth + 1))
+        })
+    }
+
+    fn reads_flags(self, user: Value, value: Value) -> bool {
+        match self.op(user) {
+            Op::Branch | Op::ZExt | Op::SExt => true,
+            Op::Select if self.logic_operands(user).is_none() => {
+                !self.editor[user].args[1..].contains(&value)
+            }
+            Op::And | Op::Or | Op::Xor | Op::Select => {
+                self.is_in_flags(user, 0) || self.only_branches(user, 0)
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn flag_producer(self, value: Value) -> Charge {
+        let users = self.users(value).unwrap_or_default();
+        let mut charge = match self.op(value) {
+            Op::ICmp(pred) => self.compare(value, pred),
+            Op::FCmp(_) => Charge {
+                here: self.model.ops.compare,
+                once: self.in_register(self.arg(value, 1)),
+                selects: 0,
+            },
+            // Half of these chains end up as a second branch.
+            _ if self.logic_operands(value).is_some() && self.only_branches(value, 0) => {
+                Charge { here: self.model.control.branch / 2.0, ..Charge::default() }
+            }
+            _ => Charge::default(),
+        };
+        // Flags do not outlive their block: a compare is done again in each that needs it.
+        let is_compare = matches!(self.op(value), Op::ICmp(_) | Op::FCmp(_));
+        let is_new_block = |(index, &user): (usize, &Value)| {
+            !users[..index].iter().any(|&earlier| self.same_block(earlier, user))
+        };
+        let blocks = users.iter().enumerate().filter(|&entry| is_new_block(entry)).count();
+        charge.here *= blocks.max(1) as f32;
+        if users.iter().any(|&user| {
+            !self.reads_flags(user, value) || !(is_compare || self.same_block(user, value))
+        }) {
+            charge.here += self.model.control.select;
+            charge.selects += 1;
+        }
+        charge
+    }
+
+    fn compare(self, value: Value, pred: Pred) -> Charge {
+        let (left, right) = (self.arg(value, 0), self.arg(value, 1));
+        let (folds, ty) = (&self.model.folds, self.editor[left].ty);
+        let width = ty.lane_bits();
+        let constant = self.editor.int(right).or((self.op(right) == Op::Null).then_some(0));
+        let tests_zero = pred.is_equality() && constant == Some(0);
+        let tests_sign = matches!(
+            (pred, constant.map(|constant| signed(constant, width))),
+            (Pred::Slt, Some(0)) | (Pred::Sgt, Some(-1))
+        );
+        let masked = self.op(left) == Op::And
+            && self.folds_into(left, value)
+            && self.sole_user(left).is_some();
+        let one_bit = masked && self.int_arg(left, 1).is_some_and(u128::is_power_of_two);
+        let branches = self
+            .users(value)
+            .is_some_and(|users| users.iter().all(|&user| self.op(user) == Op::Branch));
+        let dirty =
+            if masked || tests_sign { 0.0 } else { self.cleaning(left) + self.cleaning(right) };
+        if folds.test_and_branch
+            && branches
+            && width <= 64
+            && (tests_sign || (tests_zero && (one_bit || !masked)))
+        {
+            return Charge { here: dirty, ..Charge::default() };
+        }
+        let sets_flags = |&other: &Value| {
+            let subtracts =
+                self.op(other) == Op::Sub && self.editor[other].args[..] == [left, right];
+            subtracts && self.same_block(other, value)
+        };
+        let from_result = (tests_zero || tests_sign)
+            && matches!(self.op(left), Op::Add | Op::Sub)
+            && self.same_block(left, value);
+        let shared =
+            from_result || self.users(left).is_some_and(|users| users.iter().any(sets_flags));
+        if folds.flags_from_arithmetic && shared && !is_narrow(ty) {
+            return Charge::default();
+        }
+        let near = |constant: u128| {
+            if pred.is_equality() {
+                [constant; 3]
+            } else {
+                [constant, constant.wrapping_add(1), constant.wrapping_sub(1)]
+            }
+        };
+        let chained = self.sole_user(value).is_some_and(|user| {
+            self.logic_operands(user).is_some() && !self.only_branches(user, 0)
+        });
+        let fits =
+            |constant: u128| self.model.immediates.fits_arithmetic(constant & mask(width), width);
+        let once = match constant {
+            // Only the first compare of a chain has room for a large constant.
+            Some(constant)
+                if chained && signed(constant, width).unsigned_abs() > 31 && fits(constant) =>
+            {
+                self.in_register(right) / 2.0
+            }
+            Some(constant) if near(constant).into_iter().any(fits) => 0.0,
+            _ => self.in_register(right),
+        };
+        let dirty = if tests_zero { 0.0 } else { dirty };
+        Charge {
+            here: self.model.ops.compare * registers(ty) + dirty,
+            once: once + self.in_register(left),
+            selects: 0,
+        }
+    }
+
+    pub(super) fn select(self, value: Value) -> Charge {
+        let (inst, ops) = (&self.editor[value], &self.model.ops);
+        if self.logic_operands(value).is_some() {
+            let here =
+                if self.only_branches(value, 0) { self.model.control.branch } else { ops.logic };
+            return Charge { here, ..Charge::default() };
+        }
+        let [condition, yes, no] = [inst.args[0], inst.args[1], inst.args[2]];
+        let (mut here, mut selects) = plain(self.model, Op::Select, inst.ty);
+        let fields = self.editor.tables.field_count(inst.ty).clamp(1, 64) as u32;
+        (here, selects) = (here * fields as f32, selects * fields);
+        // The first of the selects on a register tests it for all of them.
+        let is_earlier = |&other: &Value| {
+            other < value && self.op(other) == Op::Select && self.same_block(other, value)
+        };
+        let tested = self.is_in_flags(condition, 0)
+            || self.users(condition).is_none_or(|users| users.iter().any(is_earlier));
+        if !tested && !self.editor[condition].ty.is_vector() {
+            here += ops.compare;
+        }
+        let (first, second) = (self.in_register(yes), self.in_register(no));
+        let all_ones = mask(inst.ty.lane_bits());
+        let once = match (self.editor.int(yes), self.editor.int(no)) {
+            _ if !self.model.folds.select_step || inst.ty.is_vector() => first + second,
+            (Some(a), Some(b))
+                if a.abs_diff(b) == 1 || a ^ b == all_ones || a.wrapping_add(b) & all_ones == 0 =>
+            {
+                first.min(second)
+            }
+            (Some(a), _) if a == 1 || a == all_ones => second,
+            (_, Some(b)) if b == 1 || b == all_ones => first,
+            _ => first + second,
+        };
+        Charge { here, once, selects }
+    }
+}

@@ -1,0 +1,421 @@
+//! Predicts instruction selection for a CPU with general registers and flags.
+
+mod conditions;
+mod folding;
+
+use smallvec::SmallVec;
+
+use super::calls::Calls;
+use super::model::Model;
+use super::pricer::{Charge, Pricer};
+use crate::ir::eval::{mask, signed};
+use crate::ir::{Checked, Editor, EffectKind, GepId, Op, Type, Value};
+
+/// A value with more users is taken to be in a register, which keeps pricing it quick.
+const MANY_USERS: usize = 24;
+const REGISTER_BITS: u32 = 64;
+const VECTOR_BITS: u32 = 128;
+/// A switch with more cases becomes a table or a tree, whose cost does not follow their number.
+const MAX_COMPARED_CASES: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(super) struct Selector<'a> {
+    pub pricer: &'a Pricer<'a>,
+    pub model: &'a Model,
+    pub editor: &'a Editor,
+    pub calls: &'a Calls,
+}
+
+fn registers(ty: Type) -> f32 {
+    ty.total_bits().div_ceil(if ty.is_vector() { VECTOR_BITS } else { REGISTER_BITS }).max(1) as f32
+}
+
+/// Whether the upper bits of a value's register are left over from other work.
+fn is_narrow(ty: Type) -> bool {
+    !ty.is_vector() && ty.int_width().is_some_and(|width| !width.is_multiple_of(32))
+}
+
+/// The instructions and the selects among them for an op whose operands are all in registers.
+fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
+    use Op::*;
+    let (ops, select) = (&model.ops, model.control.select);
+    let wide = !ty.is_vector() && ty.lane_bits() > REGISTER_BITS;
+    let by_lane = |each: f32| {
+        if ty.is_vector() {
+            (each + 2.0 * ops.lane) * ty.lane_count() as f32 / registers(ty)
+        } else {
+            each
+        }
+    };
+    let (each, selects) = match op {
+        Mul if ty.is_vector() && ty.lane_bits() > 32 => (by_lane(ops.multiply), 0),
+        Mul => (ops.multiply * if wide { 1.5 } else { 1.0 }, 0),
+        UDiv | SDiv => (by_lane(ops.divide), 0),
+        URem | SRem => (by_lane(ops.divide + ops.multiply), 0),
+        Shl | LShr | AShr | Fshl | Fshr => (ops.shift, 0),
+        And | Or | Xor | Bswap | BitReverse => (ops.logic, 0),
+        UMin | UMax | SMin | SMax | Abs | UAddSat | USubSat | SAddSat | SSubSat | Select
+            if ty.is_vector() =>
+        {
+            (ops.arithmetic, 0)
+        }
+        UMin | UMax | SMin | SMax | Abs | UAddSat | USubSat => (ops.compare + select, 1),
+        SAddSat | SSubSat => (ops.arithmetic + ops.shift + ops.logic + select, 1),
+        UCmp | SCmp => (ops.compare + 2.0 * select, 2),
+        Select => (select, 1),
+        Ctlz => (ops.count_bits, 0),
+        Cttz => (ops.count_bits + ops.logic, 0),
+        Ctpop => (ops.population_count, 0),
+        WithOverflow(Checked::UMul | Checked::SMul) => (2.0 * ops.multiply + ops.compare, 0),
+        Add | Sub | WithOverflow(_) | Gep(_) => (ops.arithmetic, 0),
+        ICmp(_) | FCmp(_) => (ops.compare, 0),
+        ZExt | SExt => (ops.extend, 0),
+        Trunc if ty.is_vector() => (ops.extend, 0),
+        FNeg | FAdd | FSub | FMul | Pure(_) => (ops.float, 0),
+        FDiv | FRem => (ops.float_divide, 0),
+        FpTrunc | FpExt | FpToUi | FpToSi | UiToFp | SiToFp => (ops.convert, 0),
+        ExtractElement | InsertElement => return (ops.lane, 0),
+        Shuffle(_) => (ops.shuffle, 0),
+        _ => (0.0, 0),
+    };
+    (each * registers(ty), selects * registers(ty) as u32)
+}
+
+pub(super) fn estimate(model: &Model, op: Op, ty: Type) -> f32 {
+    match op {
+        Op::Phi => model.control.phi_copy,
+        // These often fold into their user.
+        Op::ZExt | Op::SExt | Op::Shl | Op::LShr | Op::Gep(_) => plain(model, op, ty).0 / 2.0,
+        Op::Select if ty.is_bool() => model.ops.logic,
+        _ => plain(model, op, ty).0,
+    }
+}
+
+impl Selector<'_> {
+    /// The users that leave code; `None` if there are too many to look at.
+    fn users(self, value: Value) -> Option<SmallVec<[Value; 8]>> {
+        let users = self.editor.users(value);
+        (users.len() <= MANY_USERS).then(|| {
+            users.iter().copied().filter(|&user| !self.pricer.is_ephemeral(user)).collect()
+        })
+    }
+
+    fn sole_user(self, value: Value) -> Option<Value> {
+        self.users(value).filter(|users| users.len() == 1).map(|users| users[0])
+    }
+
+    fn op(self, value: Value) -> Op {
+        self.editor[value].op
+    }
+
+    fn arg(self, value: Value, index: usize) -> Value {
+        self.editor[value].args[index]
+    }
+
+    fn int_arg(self, value: Value, index: usize) -> Option<u128> {
+        self.editor.int(*self.editor[value].args.get(index)?)
+    }
+
+    fn same_block(self, a: Value, b: Value) -> bool {
+        self.editor[a].block == self.editor[b].block
+    }
+
+    pub fn charge(self, value: Value) -> Charge {
+        let inst = &self.editor[value];
+        let users = self.users(value);
+        if !self.editor.is_pinned(value) && users.as_ref().is_some_and(|users| users.is_empty()) {
+            return Charge::default();
+        }
+        if users.as_ref().is_some_and(|users| {
+            !users.is_empty() && users.iter().all(|&user| self.folds_into(value, user))
+        }) {
+            return self.folded_charge(value);
+        }
+        let mut charge = match inst.op {
+            Op::Param(_) => Charge::default(),
+            Op::Effect(_) | Op::Jump | Op::Branch | Op::Switch | Op::Return | Op::Unreachable => {
+                self.skeleton(value)
+            }
+            Op::Phi => self.phi(value),
+            _ if self.is_in_flags(value, 0) => return self.flag_producer(value),
+            Op::Select => self.select(value),
+            _ => self.computation(value),
+        };
+        charge.once += self.holding(value, users.as_deref());
+        charge
+    }
+
+    /// What it costs to keep a value in a register until its last use.
+    fn holding(self, value: Value, users: Option<&[Value]>) -> f32 {
+        let control = &self.model.control;
+        let Some(users) = users else { return control.across_call };
+        if self.editor.effect_kind(value) == Some(EffectKind::Alloca) {
+            return 0.0;
+        }
+        // An address that folds into its accesses is computed at each, so its operands live that long.
+        let outlives_call = |&user: &Value| {
+            let readers = matches!(self.op(user), Op::Gep(_)).then(|| self.users(user)).flatten();
+            match readers
+                .filter(|readers| readers.iter().all(|&reader| self.folds_into(user, reader)))
+            {
+                Some(readers) => {
+                    readers.iter().any(|&reader| self.calls.separate(self.editor, value, reader))
+                }
+                None => self.calls.separate(self.editor, value, user),
+            }
+        };
+        if users.iter().any(outlives_call) {
+            control.across_call
+        } else if self.editor.is_live(value)
+            && users.iter().any(|&user| self.op(user) != Op::Phi && !self.same_block(user, value))
+        {
+            control.across_blocks
+        } else {
+            0.0
+        }
+    }
+
+    /// What it costs to have an operand in a register, which is nothing unless it is a constant.
+    fn in_register(self, operand: Value) -> f32 {
+        let inst = &self.editor[operand];
+        let moves = match inst.op {
+            Op::Int(_) if inst.ty.is_vector() => 1,
+            Op::Int(value) => self.model.immediates.moves(value.get(), inst.ty.lane_bits()),
+            Op::Float(_) => 1,
+            Op::Constant(_) => 2,
+            _ => 0,
+        };
+        moves as f32 * self.model.control.constant
+    }
+
+    /// The same where a value must end up in one given register, so that even zero is a move.
+    fn in_given_register(self, operand: Value) -> f32 {
+        match self.op(operand) {
+            Op::Poison | Op::Undef => 0.0,
+            op if op.is_constant() => self.in_register(operand).max(self.model.control.constant),
+            _ => 0.0,
+        }
+    }
+
+    fn skeleton(self, value: Value) -> Charge {
+        let (inst, ops, control) = (&self.editor[value], &self.model.ops, &self.model.control);
+        let block = &self.editor[self.editor.position(value).block];
+        let decided = inst.args.first().is_some_and(|&arg| self.op(arg).is_constant());
+        let moves =
+            |args: &[Value]| args.iter().map(|&arg| self.in_given_register(arg)).sum::<f32>();
+        let (here, once) = match (inst.op, self.editor.effect_kind(value)) {
+            (Op::Branch | Op::Switch, _) if decided => (0.0, 0.0),
+            (Op::Branch, _) => (control.branch, 0.0),
+            (Op::Switch, _) => {
+                let cases = block.cases.len().min(MAX_COMPARED_CASES) as f32;
+                (cases * (ops.compare + control.branch) + self.cleaning(inst.args[0]), 0.0)
+            }
+            // A block with nothing in it is jumped over.
+            (Op::Jump, _)
+                if self.editor[block.succs[0]].preds.len() > 1 && block.insts.len() > 1 =>
+            {
+                (control.jump, 0.0)
+            }
+            (Op::Return, _) => (1.0 + moves(&inst.args), 0.0),
+            (_, Some(EffectKind::Load)) => (ops.memory * registers(inst.ty), 0.0),
+            (_, Some(EffectKind::Store)) => (
+                ops.memory * registers(self.editor[inst.args[0]].ty),
+                self.in_register(inst.args[0]),
+            ),
+            (_, Some(EffectKind::Call | EffectKind::Invoke)) => {
+                (ops.call + moves(&inst.args[..inst.args.len() - 1]), 0.0)
+            }
+            (_, Some(EffectKind::Atomic | EffectKind::Computation | EffectKind::Other)) => {
+                (ops.memory, 0.0)
+            }
+            _ => (0.0, 0.0),
+        };
+        Charge { here, once, selects: 0 }
+    }
+
+    fn phi(self, phi: Value) -> Charge {
+        let (inst, control) = (&self.editor[phi], &self.model.control);
+        let block = self.editor.position(phi).block;
+        let copy = |(&arg, &pred): (&Value, &crate::ir::Block)| {
+            let cost = match self.op(arg) {
+                op if op.is_constant() => self.in_given_register(arg),
+                _ if arg == phi => 0.0,
+                _ if self.editor.users(arg).len() > 1 => control.phi_copy,
+                _ => control.phi_operand,
+            };
+            cost * self.pricer.weight(pred).min(self.pricer.weight(block))
+        };
+        Charge {
+            once: inst.args.iter().zip(&self.editor[block].preds).map(copy).sum::<f32>()
+                * registers(inst.ty),
+            ..Charge::default()
+        }
+    }
+
+    /// What it costs to clear or fill the upper bits of a narrow value's register.
+    fn cleaning(self, value: Value) -> f32 {
+        let inst = &self.editor[value];
+        let clean = match inst.op {
+            op if op.is_constant() => true,
+            Op::Param(_) => inst.has_hint(|hints| hints.extended),
+            Op::Effect(_) => self.editor.effect_kind(value) == Some(EffectKind::Load),
+            Op::And => self.int_arg(value, 1).is_some(),
+            Op::LShr | Op::ZExt | Op::UMin | Op::UDiv | Op::URem | Op::ICmp(_) | Op::FCmp(_) => {
+                true
+            }
+            _ => false,
+        };
+        if clean || !is_narrow(inst.ty) { 0.0 } else { self.model.ops.extend }
+    }
+
+    fn computation(self, value: Value) -> Charge {
+        use Op::*;
+        let (inst, ops) = (&self.editor[value], &self.model.ops);
+        let (here, selects) = plain(self.model, inst.op, inst.ty);
+        let operands: f32 = inst.args.iter().map(|&arg| self.in_register(arg)).sum();
+        let general = Charge { here, once: operands, selects };
+        let only = |here: f32| Charge { here, ..Charge::default() };
+        let first = inst.args[0];
+        let (source, width) = (self.editor[first].ty, inst.ty.lane_bits());
+        let immediates = self.model.immediates;
+        match (inst.op, self.int_arg(value, 1)) {
+            (ExtractValue(_) | InsertValue(_) | Freeze, _) => only(0.0),
+            (Bitcast, _)
+                if source.is_int() && !source.is_vector()
+                    || inst.ty.is_int() && !inst.ty.is_vector() =>
+            {
+                only(ops.lane)
+            }
+            (ExtractElement, Some(0)) if inst.ty.is_float() => only(0.0),
+            (ExtractElement | InsertElement, _)
+                if self.op(inst.args[inst.args.len() - 1]).is_constant() =>
+            {
+                only(here)
+            }
+            (ExtractElement | InsertElement, _) => only(4.0 * ops.memory),
+            (Shuffle(_), _) => only(here),
+            (ICmp(_) | FCmp(_), _) => Charge { here: ops.compare * registers(source), ..general },
+            (op, Some(_)) if op.is_shift() && inst.ty.is_vector() => only(here),
+            _ if inst.ty.is_vector() => general,
+            (ZExt | SExt, _) => self.extension(value),
+            (Gep(shape), _) => only(self.address(value, shape)),
+            (
+                Add
+                | Sub
+                | UAddSat
+                | USubSat
+                | WithOverflow(Checked::UAdd | Checked::SAdd | Checked::USub | Checked::SSub),
+                Some(constant),
+            ) if immediates.fits_arithmetic(constant, source.lane_bits()) => {
+                let cleaning =
+                    if matches!(inst.op, Add | Sub) { 0.0 } else { self.cleaning(first) };
+                Charge { here: here + cleaning, once: 0.0, selects }
+            }
+            (And | Or | Xor, Some(constant)) if immediates.fits_logic(constant, width) => {
+                only(here)
+            }
+            (Shl | LShr | AShr, Some(_)) => only(here),
+            (Shl | LShr | AShr, None) if width > REGISTER_BITS => only(6.0 * here),
+            (LShr | AShr, None) => Charge { here: here + self.cleaning(first), ..general },
+            (Mul, Some(factor)) => {
+                let near_power = |odd: u128| {
+                    (odd - 1).is_power_of_two() || odd.wrapping_add(1).is_power_of_two() || odd == 1
+                };
+                match factor.checked_shr(factor.trailing_zeros()) {
+                    Some(odd) if self.model.folds.shifted_operand && near_power(odd) => only(
+                        ops.arithmetic + if odd == factor || odd == 1 { 0.0 } else { ops.shift },
+                    ),
+                    _ => general,
+                }
+            }
+            (UDiv | URem, Some(divisor)) if divisor.is_power_of_two() => only(ops.shift),
+            (UDiv | SDiv, Some(_)) if inst.flags.contains(crate::ir::Flags::EXACT) => {
+                only(ops.shift + ops.multiply + 1.0)
+            }
+            (UDiv | SDiv, Some(_)) => only(ops.divide_by_constant),
+            (URem | SRem, Some(_)) => only(ops.divide_by_constant + ops.multiply + 1.0),
+            (Fshl | Fshr, _) if self.int_arg(value, 2).is_some() && !is_narrow(inst.ty) => {
+                only(here)
+            }
+            (Fshl | Fshr, _) if first != inst.args[1] || is_narrow(inst.ty) => only(5.0 * here),
+            (op, Some(bound))
+                if op.is_min_max()
+                    && (bound == 0 || bound == mask(width))
+                    && self.model.folds.shifted_operand =>
+            {
+                only(ops.logic)
+            }
+            (op, Some(1)) if op.is_min_max() && self.model.folds.select_step => {
+                Charge { once: 0.0, ..general }
+            }
+            (
+                UMin | UMax | SMin | SMax | UAddSat | USubSat | SAddSat | SSubSat | UCmp | SCmp
+                | Abs | Ctlz | Ctpop | UDiv | SDiv | URem | SRem,
+                _,
+            ) => Charge {
+                here: here + inst.args.iter().map(|&arg| self.cleaning(arg)).sum::<f32>(),
+                ..general
+            },
+            (WithOverflow(_), _) if is_narrow(source) => {
+                Charge { here: here + ops.extend + ops.compare, ..general }
+            }
+            _ => general,
+        }
+    }
+
+    fn extension(self, value: Value) -> Charge {
+        let (inst, source) = (&self.editor[value], self.arg(value, 0));
+        let bits = self.editor[source].ty.lane_bits();
+        if self.is_in_flags(source, 0) {
+            return Charge { here: self.model.control.select, once: 0.0, selects: 1 };
+        }
+        let loaded = self.editor.effect_kind(source) == Some(EffectKind::Load);
+        let free = match inst.op {
+            Op::SExt => loaded && self.sole_user(source).is_some(),
+            _ if bits == 32 && self.model.folds.free_zero_extension => {
+                let written_here = self.same_block(source, value)
+                    && !matches!(self.op(source), Op::Trunc | Op::Phi | Op::Effect(_));
+                loaded || written_here
+            }
+            _ => is_narrow(self.editor[source].ty) && self.cleaning(source) == 0.0,
+        };
+        Charge {
+            here: if free || bits == REGISTER_BITS { 0.0 } else { self.model.ops.extend },
+            ..Charge::default()
+        }
+    }
+
+    /// A GEP's constant offset, and each variable index with its stride.
+    fn address_parts(self, gep: Value, shape: GepId) -> (i64, SmallVec<[(Value, u64); 2]>) {
+        let shape = &self.editor.tables.geps[shape.index()];
+        let (mut offset, mut indices) = (shape.field_offset() as i64, SmallVec::new());
+        for (&index, stride) in self.editor[gep].args[1..].iter().zip(shape.strides()) {
+            match self.editor.int(index) {
+                Some(constant) => {
+                    offset = offset.wrapping_add(
+                        (signed(constant, self.editor[index].ty.lane_bits()) as i64)
+                            .wrapping_mul(stride as i64),
+                    )
+                }
+                None => indices.push((index, stride)),
+            }
+        }
+        (offset, indices)
+    }
+
+    fn address(self, gep: Value, shape: GepId) -> f32 {
+        let (ops, constant) = (&self.model.ops, self.model.control.constant);
+        let (offset, indices) = self.address_parts(gep, shape);
+        let scaled = |&(_, stride): &(Value, u64)| match stride {
+            1 => ops.arithmetic,
+            _ if stride.is_power_of_two() && self.model.folds.shifted_operand => ops.arithmetic,
+            _ => ops.arithmetic + constant,
+        };
+        let offset = match offset {
+            0 => 0.0,
+            _ if self.model.immediates.fits_arithmetic(offset as u64 as u128, 64) => ops.arithmetic,
+            _ => ops.arithmetic + constant,
+        };
+        offset + indices.iter().map(scaled).sum::<f32>() + self.in_register(self.arg(gep, 0))
+    }
+}

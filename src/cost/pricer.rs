@@ -1,0 +1,128 @@
+//! Prices the instructions of one function under one model.
+
+use serde::Serialize;
+
+use super::calls::Calls;
+use super::cpu::Selector;
+use super::frequency::block_frequencies;
+use super::model::Model;
+use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
+
+/// A weighted cost, as an integer so that sums are exact and do not depend on their order.
+pub type Price = i64;
+
+/// What a machine instruction costs in a block of weight one. An IR instruction costs one, and so
+/// only decides between programs of equal machine cost.
+const MACHINE_UNIT: f32 = 10_000.0;
+
+/// The predicted cost of a function.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Cost {
+    /// What the optimizer minimizes: machine cost, weighted by how often each block runs.
+    pub weighted: f64,
+    /// Machine instructions, each with the weight that the model gives its kind.
+    pub instructions: f64,
+    /// Conditional selects among them.
+    pub selects: u32,
+    /// Instructions of the IR.
+    pub ir_instructions: u32,
+    #[serde(skip)]
+    pub(crate) price: Price,
+}
+
+/// What the back end makes of one instruction.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Charge {
+    /// Runs as often as the instruction's block.
+    pub here: f32,
+    /// Runs once however hot the block is: constants, and saving registers.
+    pub once: f32,
+    pub selects: u32,
+}
+
+pub struct Pricer<'m> {
+    pub model: &'m Model,
+    weights: Vec<f32>,
+    /// Values that only `llvm.assume` needs. The back end drops them.
+    ephemeral: Vec<bool>,
+    calls: Calls,
+}
+
+impl<'m> Pricer<'m> {
+    pub fn new(model: &'m Model, editor: &Editor) -> Self {
+        let frequency = &model.frequency;
+        let frequencies = block_frequencies(editor, &editor.cfg, frequency.loop_trips);
+        let weights =
+            frequencies.into_iter().map(|runs| frequency.size + frequency.speed * runs).collect();
+        let mut ephemeral = vec![false; editor.values.len()];
+        for &value in
+            editor.cfg.order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
+        {
+            ephemeral[value.index()] = match editor.effect_kind(value) {
+                Some(kind) => matches!(kind, EffectKind::Assume | EffectKind::Marker),
+                None => {
+                    editor.is_removable(value)
+                        && editor.users(value).iter().all(|user| ephemeral[user.index()])
+                }
+            };
+        }
+        Self { model, weights, ephemeral, calls: Calls::new(editor) }
+    }
+
+    pub fn weight(&self, block: Block) -> f32 {
+        self.weights[block.index()]
+    }
+
+    pub fn is_ephemeral(&self, value: Value) -> bool {
+        self.ephemeral.get(value.index()) == Some(&true)
+    }
+
+    /// The price of machine instructions in a block.
+    pub fn in_block(&self, instructions: f32, block: Block) -> Price {
+        Self::once(instructions * self.weight(block))
+    }
+
+    pub fn once(instructions: f32) -> Price {
+        (instructions * MACHINE_UNIT).round() as Price
+    }
+
+    fn charge(&self, editor: &Editor, value: Value) -> Charge {
+        if self.is_ephemeral(value)
+            || !(editor.is_live(value) || matches!(editor[value].op, Op::Param(_)))
+        {
+            return Charge::default();
+        }
+        Selector { pricer: self, model: self.model, editor, calls: &self.calls }.charge(value)
+    }
+
+    /// It depends on the instruction, and on others at most two uses away.
+    pub fn price(&self, editor: &Editor, value: Value) -> Price {
+        let charge = self.charge(editor, value);
+        self.in_block(charge.here, editor.position(value).block)
+            + Self::once(charge.once)
+            + Price::from(editor.is_live(value))
+    }
+
+    /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.
+    pub fn estimate(&self, op: Op, ty: Type, block: Block) -> Price {
+        self.in_block(super::cpu::estimate(self.model, op, ty), block) + 1
+    }
+
+    /// The editor must be as it was opened.
+    pub fn total(&self, editor: &Editor) -> Cost {
+        let mut cost = Cost::default();
+        for value in editor.params.iter().copied().chain(editor.insts()) {
+            let charge = self.charge(editor, value);
+            cost.price +=
+                self.in_block(charge.here, editor.position(value).block) + Self::once(charge.once);
+            cost.instructions += f64::from(charge.here + charge.once);
+            cost.selects += charge.selects;
+            cost.ir_instructions += u32::from(editor.is_live(value));
+        }
+        cost.weighted = cost.price as f64 / f64::from(MACHINE_UNIT);
+        cost.instructions = (cost.instructions * 100.0).round() / 100.0;
+        cost.price += Price::from(cost.ir_instructions);
+        cost
+    }
+}

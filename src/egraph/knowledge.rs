@@ -1,0 +1,433 @@
+//! What is known of classes under some conditions. None of it ever enters the graph.
+
+use egg::Id;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Graph, Kind, Node};
+use crate::facts::{self, Facts};
+use crate::ir::{Checked, Flags, Op, Pred, Type};
+
+/// How far below a condition its consequences are followed.
+const ASSUME_DEPTH: u32 = 5;
+/// How many classes one condition may inform.
+const ASSUME_FUEL: u32 = 48;
+const ORDER_DEPTH: u32 = 2;
+/// Only the latest relations of a class are looked at.
+const RECENT_RELATIONS: usize = 8;
+const POISON_DEPTH: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Relation {
+    Int(Pred),
+    /// The outcomes that are possible, in the bits of an `fcmp` predicate.
+    Float(u8),
+}
+
+enum Undo {
+    Facts(Id, Option<Facts>),
+    Relation(Id),
+}
+
+/// A stack of conditions. It holds class ids, so no classes may merge while it is in use.
+#[derive(Default)]
+pub struct Assumptions {
+    facts: FxHashMap<Id, Facts>,
+    relations: FxHashMap<Id, Vec<(Relation, Id)>>,
+    trail: Vec<Undo>,
+}
+
+impl Assumptions {
+    pub fn depth(&self) -> usize {
+        self.trail.len()
+    }
+
+    pub fn retract_to(&mut self, depth: usize) {
+        for undo in self.trail.drain(depth..).rev() {
+            match undo {
+                Undo::Facts(class, Some(facts)) => drop(self.facts.insert(class, facts)),
+                Undo::Facts(class, None) => drop(self.facts.remove(&class)),
+                Undo::Relation(class) => drop(self.relations.get_mut(&class).and_then(Vec::pop)),
+            }
+        }
+    }
+
+    /// Whether anything is known of the class that the graph does not know.
+    pub fn concern(&self, class: Id) -> bool {
+        self.facts.contains_key(&class)
+            || self.relations.get(&class).is_some_and(|all| !all.is_empty())
+    }
+
+    /// A class that is known to equal this integer, and is older.
+    pub fn older_equal(&self, class: Id) -> Option<Id> {
+        let is_equal =
+            |entry: &&(Relation, Id)| entry.0 == Relation::Int(Pred::Eq) && entry.1 < class;
+        self.relations
+            .get(&class)?
+            .iter()
+            .rev()
+            .take(RECENT_RELATIONS)
+            .find(is_equal)
+            .map(|entry| entry.1)
+    }
+
+    /// Notes that the class is poison or has these facts. Returns whether that is news.
+    pub fn note(&mut self, graph: &Graph, class: Id, facts: Facts) -> bool {
+        let known = Knowledge { graph, assumed: self }.facts(class);
+        let narrowed = known.narrowed(facts);
+        let is_news = known.not_undef && !narrowed.same_values(&known);
+        if is_news {
+            let class = graph.find(class);
+            self.trail.push(Undo::Facts(class, self.facts.insert(class, narrowed)));
+        }
+        is_news
+    }
+
+    /// Assumes that the class is not poison and has these facts, with all that follows.
+    pub fn assume(&mut self, graph: &Graph, class: Id, facts: Facts) {
+        self.descend(graph, class, facts, ASSUME_DEPTH, &mut ASSUME_FUEL.clone());
+    }
+
+    pub fn assume_bool(&mut self, graph: &Graph, class: Id, holds: bool) {
+        self.assume(graph, class, Facts::exactly(holds.into(), 1));
+    }
+
+    fn descend(&mut self, graph: &Graph, class: Id, facts: Facts, depth: u32, fuel: &mut u32) {
+        if *fuel == 0 || !self.note(graph, class, facts) || depth == 0 {
+            return;
+        }
+        *fuel -= 1;
+        let result = Knowledge { graph, assumed: self }.facts(class);
+        // The other edges wait, so that the fuel goes to the forms that the program has.
+        graph
+            .nodes(class)
+            .for_each(|node| self.inform_operands(graph, node, &result, depth - 1, fuel));
+        graph.edges(class).for_each(|(equal, _)| self.descend(graph, equal, result, depth, fuel));
+    }
+
+    fn inform_operands(
+        &mut self,
+        graph: &Graph,
+        node: &Node,
+        result: &Facts,
+        depth: u32,
+        fuel: &mut u32,
+    ) {
+        let Kind::Op(op) = node.kind else { return };
+        let args: SmallVec<[Facts; 3]> =
+            node.args.iter().map(|&arg| Knowledge { graph, assumed: self }.facts(arg)).collect();
+        if !args.iter().all(|arg| arg.not_undef) {
+            return;
+        }
+        match (op, result.constant()) {
+            (Op::ICmp(pred), Some(holds)) => self.relate(
+                graph,
+                Relation::Int(if holds == 1 { pred } else { pred.inverse() }),
+                &node.args,
+            ),
+            (Op::FCmp(code), Some(holds)) => self.relate(
+                graph,
+                Relation::Float(if holds == 1 { code } else { code ^ 15 }),
+                &node.args,
+            ),
+            (Op::Select, _) if graph.ty(node.args[0]).lanes == node.ty.lanes => {
+                let excluded = |arm: usize| result.meet(args[arm]).is_none();
+                let by_condition = args[0].constant().map(|holds| 2 - holds as usize);
+                let Some(chosen) =
+                    by_condition.or(excluded(1).then_some(2)).or(excluded(2).then_some(1))
+                else {
+                    return;
+                };
+                self.descend(
+                    graph,
+                    node.args[0],
+                    Facts::exactly((chosen == 1).into(), 1),
+                    depth,
+                    fuel,
+                );
+                self.descend(graph, node.args[chosen], *result, depth, fuel);
+            }
+            _ => {}
+        }
+        if op.is_lanewise() && op != Op::Select {
+            for (index, &arg) in node.args.iter().enumerate() {
+                if let Some(narrowed) = facts::narrow_operand(op, node.flags, result, &args, index)
+                {
+                    self.descend(graph, arg, narrowed, depth, fuel);
+                }
+            }
+        }
+    }
+
+    fn relate(&mut self, graph: &Graph, relation: Relation, args: &[Id]) {
+        let (a, b) = (graph.find(args[0]), graph.find(args[1]));
+        let mirrored = match relation {
+            Relation::Int(_) if graph.int(a).or(graph.int(b)).is_some() => return,
+            Relation::Int(pred) => Relation::Int(pred.swapped()),
+            Relation::Float(code) => Relation::Float(code & 9 | (code & 2) << 1 | (code & 4) >> 1),
+        };
+        for (class, entry) in [(a, (relation, b)), (b, (mirrored, a))] {
+            self.relations.entry(class).or_default().push(entry);
+            self.trail.push(Undo::Relation(class));
+        }
+    }
+}
+
+/// The graph, seen under assumptions. Each answer holds unless a class asked about is poison.
+#[derive(Clone, Copy)]
+pub struct Knowledge<'a> {
+    pub graph: &'a Graph,
+    pub assumed: &'a Assumptions,
+}
+
+impl<'a> Knowledge<'a> {
+    pub fn facts(self, class: Id) -> Facts {
+        let assumed = (!self.assumed.facts.is_empty())
+            .then(|| self.assumed.facts.get(&self.graph.find(class)))
+            .flatten();
+        *assumed.unwrap_or_else(|| self.graph.facts(class))
+    }
+
+    fn relations(self, class: Id) -> impl Iterator<Item = (Relation, Id)> + 'a {
+        self.assumed
+            .relations
+            .get(&class)
+            .into_iter()
+            .flat_map(|all| all.iter().rev().take(RECENT_RELATIONS).copied())
+    }
+
+    fn is_assumed(self, pred: Pred, a: Id, b: Id) -> bool {
+        self.relations(a).any(|entry| entry == (Relation::Int(pred), b))
+    }
+
+    pub fn decide_float(self, code: u8, a: Id, b: Id) -> Option<bool> {
+        let (a, b) = (self.graph.find(a), self.graph.find(b));
+        let possible = self.relations(a).fold(15, |possible, entry| match entry {
+            (Relation::Float(outcomes), other) if other == b => possible & outcomes,
+            _ => possible,
+        });
+        (possible & code == possible || possible & code == 0).then_some(possible & code != 0)
+    }
+
+    /// The outcome of a compare, by facts, by assumed relations or by how one side derives from the other.
+    pub fn decide(self, pred: Pred, a: Id, b: Id) -> Option<bool> {
+        let (a, b) = (self.graph.find(a), self.graph.find(b));
+        let (of_a, of_b) = (self.facts(a), self.facts(b));
+        let by_facts = facts::compare(pred, &of_a, &of_b);
+        if by_facts.is_some()
+            || !of_a.not_undef
+            || !of_b.not_undef
+            || of_a.constant().or(of_b.constant()).is_some()
+        {
+            return by_facts;
+        }
+        let same_sign = of_a.is_non_negative() && of_b.is_non_negative();
+        let below = |signed: bool, x, y| {
+            let order = self
+                .order(signed, x, y, ORDER_DEPTH)
+                .max(same_sign.then(|| self.order(!signed, x, y, ORDER_DEPTH)).flatten());
+            order.map(|strict| strict || self.is_assumed(Pred::Ne, x, y))
+        };
+        match pred {
+            _ if a == b || self.is_assumed(Pred::Eq, a, b) => Some(pred.holds_when_equal()),
+            Pred::Eq | Pred::Ne => {
+                let ordered = [false, true].into_iter().any(|signed| {
+                    [(a, b), (b, a)]
+                        .into_iter()
+                        .any(|(x, y)| self.order(signed, x, y, 1) == Some(true))
+                });
+                (ordered || self.is_assumed(Pred::Ne, a, b)).then_some(pred == Pred::Ne)
+            }
+            _ => {
+                let (low, high) = if pred.is_greater() { (b, a) } else { (a, b) };
+                let suffices = |order: Option<bool>, or_equal: bool| {
+                    order.is_some_and(|strict| strict || or_equal)
+                };
+                if suffices(below(pred.is_signed(), low, high), pred.holds_when_equal()) {
+                    return Some(true);
+                }
+                suffices(below(pred.is_signed(), high, low), !pred.holds_when_equal())
+                    .then_some(false)
+            }
+        }
+    }
+
+    /// `Some` if `a` is at most `b`, with whether it is less.
+    fn order(self, signed: bool, a: Id, b: Id, depth: u32) -> Option<bool> {
+        let (a, b) = (self.graph.find(a), self.graph.find(b));
+        let (less, at_most) = if signed { (Pred::Slt, Pred::Sle) } else { (Pred::Ult, Pred::Ule) };
+        let (of_a, of_b) = (self.facts(a), self.facts(b));
+        if !of_a.not_undef || !of_b.not_undef {
+            return None;
+        }
+        let holds =
+            |pred| self.is_assumed(pred, a, b) || facts::compare(pred, &of_a, &of_b) == Some(true);
+        if a == b || holds(less) {
+            return Some(a != b);
+        }
+        let mut best = (holds(at_most) || self.is_assumed(Pred::Eq, a, b)).then_some(false);
+        if depth == 0 || !self.graph.ty(a).is_int() {
+            return best;
+        }
+        let mut consider =
+            |order: Option<bool>, strict: bool| best = best.max(order.map(|order| order || strict));
+        for (relation, above) in self.relations(a).filter(|entry| entry.1 != b) {
+            if [less, at_most, Pred::Eq].map(Relation::Int).contains(&relation) {
+                consider(self.order(signed, above, b, depth - 1), relation == Relation::Int(less));
+            }
+        }
+        let (min, max) = if signed { (Op::SMin, Op::SMax) } else { (Op::UMin, Op::UMax) };
+        for node in self.graph.forms(a) {
+            for (above, strict) in self.bounds(node, signed, true) {
+                consider(self.order(signed, above, b, depth - 1), strict);
+            }
+            if node.is(max) || node.is(Op::Select) {
+                consider(
+                    node.args
+                        .iter()
+                        .rev()
+                        .take(2)
+                        .map(|&arm| self.order(signed, arm, b, depth - 1))
+                        .min()
+                        .flatten(),
+                    false,
+                );
+            }
+            // What is less than `b` is at most `b` after a step of one.
+            if node.is(Op::Add)
+                && self.graph.int(node.args[1]) == Some(1)
+                && self.order(signed, node.args[0], b, depth - 1) == Some(true)
+            {
+                consider(Some(false), false);
+            }
+        }
+        for node in self.graph.forms(b) {
+            for (below, strict) in self.bounds(node, signed, false) {
+                consider(self.order(signed, a, below, depth - 1), strict);
+            }
+            if node.is(min) || node.is(Op::Select) {
+                consider(
+                    node.args
+                        .iter()
+                        .rev()
+                        .take(2)
+                        .map(|&arm| self.order(signed, a, arm, depth - 1))
+                        .min()
+                        .flatten(),
+                    false,
+                );
+            }
+        }
+        best
+    }
+
+    /// The operands that are at least (`upper`) or at most the node's value, each with whether it differs.
+    fn bounds(self, node: &Node, signed: bool, upper: bool) -> SmallVec<[(Id, bool); 2]> {
+        use Op::*;
+        let (Some(op), &[x, y]) = (node.op(), &node.args[..]) else { return SmallVec::new() };
+        let both = || smallvec::smallvec![(x, false), (y, false)];
+        match (op, signed, upper) {
+            (UMin | And, false, true)
+            | (UMax | Or | UAddSat, false, false)
+            | (SMin, true, true)
+            | (SMax, true, false) => both(),
+            (LShr | UDiv | URem | USubSat, false, true) => smallvec::smallvec![(x, false)],
+            (Add | Sub | SAddSat | SSubSat, ..) => {
+                let adds = matches!(op, Add | SAddSat);
+                let saturates = matches!(op, SAddSat | SSubSat);
+                let step_from = |base: Id, step: Id| {
+                    let (of_base, of_step) = (self.facts(base), self.facts(step));
+                    let (flag, kind) = match (signed, adds) {
+                        (true, true) => (Flags::NSW, Checked::SAdd),
+                        (true, false) => (Flags::NSW, Checked::SSub),
+                        (false, true) => (Flags::NUW, Checked::UAdd),
+                        (false, false) => (Flags::NUW, Checked::USub),
+                    };
+                    let wraps = if node.flags.contains(flag) {
+                        Some(false)
+                    } else {
+                        facts::overflows(kind, &of_base, &of_step)
+                    };
+                    let rises = match wraps {
+                        _ if saturates && !signed => None,
+                        _ if signed && (saturates || wraps == Some(false)) => (of_step.smin() >= 0)
+                            .then_some(adds)
+                            .or((of_step.smax() <= 0).then_some(!adds)),
+                        // An unsigned add that always wraps is a subtraction.
+                        Some(wraps) if !signed => Some(adds != wraps),
+                        _ => None,
+                    };
+                    (rises == Some(!upper)).then_some((base, !saturates && !of_step.admits(0)))
+                };
+                step_from(x, y).into_iter().chain(adds.then(|| step_from(y, x)).flatten()).collect()
+            }
+            _ => SmallVec::new(),
+        }
+    }
+
+    /// The flags that the node has, or could have without making more poison.
+    pub fn promises(self, node: &Node) -> Flags {
+        let Some(op) = node.op() else { return node.flags };
+        let args: SmallVec<[Facts; 3]> = node.args.iter().map(|&arg| self.facts(arg)).collect();
+        let mut flags = node.flags | facts::kept_promises(op, Facts::width_of(node.ty), &args);
+        if op == Op::Sub
+            && !flags.contains(Flags::NUW)
+            && self.decide(Pred::Ule, node.args[1], node.args[0]) == Some(true)
+        {
+            flags |= Flags::NUW;
+        }
+        flags
+    }
+
+    /// Whether `effect` is poison whenever `cause` is, in each lane.
+    pub fn poison_implies(self, cause: Id, effect: Id) -> bool {
+        self.poison_implies_within(cause, effect, POISON_DEPTH)
+    }
+
+    fn poison_implies_within(self, cause: Id, effect: Id, depth: u32) -> bool {
+        if self.graph.facts(cause).not_poison
+            || self.feeds(self.graph.find(cause), effect, POISON_DEPTH)
+        {
+            return true;
+        }
+        let node = self.graph.oldest(cause);
+        let is_transparent =
+            |op: &Op| op.is_lanewise() || matches!(op, Op::Gep(_) | Op::ExtractValue(_));
+        let Some(op) = node.op().filter(|op| depth > 0 && is_transparent(op)) else { return false };
+        let args: SmallVec<[Facts; 3]> =
+            node.args.iter().map(|&arg| *self.graph.facts(arg)).collect();
+        !facts::may_create_poison(op, node.flags, Facts::width_of(node.ty), &args)
+            && node.args.iter().all(|&arg| self.poison_implies_within(arg, effect, depth - 1))
+    }
+
+    fn feeds(self, source: Id, class: Id, depth: u32) -> bool {
+        let node = self.graph.oldest(class);
+        let carriers = match node.op() {
+            _ if self.graph.find(class) == source => return true,
+            _ if depth == 0 => &[][..],
+            Some(Op::Select) => &node.args[..1],
+            Some(Op::ExtractValue(_))
+                if matches!(self.graph.oldest(node.args[0]).op(), Some(Op::WithOverflow(_))) =>
+            {
+                &node.args
+            }
+            Some(op) if op.propagates_poison() => &node.args,
+            _ => &[],
+        };
+        carriers.iter().any(|&arg| self.feeds(source, arg, depth - 1))
+    }
+
+    /// The facts of a node under the assumptions.
+    pub fn evaluate(self, op: Op, flags: Flags, ty: Type, args: &[Id]) -> Facts {
+        let decided = match op {
+            Op::ICmp(pred) => self.decide(pred, args[0], args[1]),
+            Op::FCmp(code) => self.decide_float(code, args[0], args[1]),
+            _ => None,
+        };
+        let operands: SmallVec<[Facts; 3]> = args.iter().map(|&arg| self.facts(arg)).collect();
+        decided.map_or_else(
+            || facts::transfer(op, flags, ty, &operands),
+            |holds| Facts::exactly(holds.into(), 1),
+        )
+    }
+}

@@ -1,0 +1,406 @@
+//! Matches rules against nodes, and builds their results.
+
+use egg::Id;
+use smallvec::SmallVec;
+
+use super::index::{OpSet, Rewrite};
+use super::knowledge::Knowledge;
+use super::{Graph, Kind, Node, Reason, RuleIndex};
+use crate::facts::{self, Facts};
+use crate::ir::{Flags, Op, Pred, Scalar, Type, eval};
+use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
+
+/// One rule matches one node in at most this many ways.
+const MAX_MATCHES: usize = 6;
+/// And gives up on it after this many steps.
+const MAX_STEPS: u32 = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Bound {
+    Class(Id),
+    /// A constant that needs no class yet, as the bits of an `Op::Int`.
+    Int(Op),
+}
+
+#[derive(Clone)]
+pub struct Match<'r> {
+    pub rewrite: &'r Rewrite,
+    pub rule: &'r Rule,
+    vars: SmallVec<[Option<Bound>; 6]>,
+    types: SmallVec<[Option<Scalar>; 4]>,
+    lanes: u16,
+    /// No edge was crossed, no flag ignored and no constant taken from facts.
+    exact: bool,
+}
+
+/// Adds each way in which a rule that passes `filter` matches the node.
+pub fn find<'r>(
+    index: &'r RuleIndex,
+    known: Knowledge,
+    node: &Node,
+    filter: impl Fn(&Rewrite) -> bool,
+    found: &mut Vec<Match<'r>>,
+) {
+    let Some(op) = node.op() else { return };
+    let rewrites = index.rooted_at(op);
+    if rewrites.is_empty() {
+        return;
+    }
+    let mut has = [OpSet::default(); 3];
+    has.iter_mut().zip(&node.args).for_each(|(has, &arg)| *has = ops_of(known, arg));
+    for rewrite in rewrites {
+        let needs = &rewrite.needs;
+        let straight = (0..3).all(|slot| has[slot].includes(needs[slot]));
+        let crossed = op.is_commutative() && has[0].includes(needs[1]) && has[1].includes(needs[0]);
+        if !(straight || crossed) || !filter(rewrite) {
+            continue;
+        }
+        let rule = index.rule(rewrite);
+        let (vars, types) = (
+            smallvec::smallvec![None; rule.vars.len()],
+            smallvec::smallvec![None; rule.types.len()],
+        );
+        let state = Match { rewrite, rule, vars, types, lanes: node.ty.lanes, exact: true };
+        let mut search =
+            Search { known, state, goals: SmallVec::new(), first: found.len(), found, steps: 0 };
+        search.with_type(rewrite.search.ty, node.ty, |search| search.node(&rewrite.search, node));
+    }
+}
+
+fn ops_of(known: Knowledge, class: Id) -> OpSet {
+    let data = known.graph.data(class);
+    let facts = if known.assumed.depth() == 0 { data.facts } else { known.facts(class) };
+    data.ops.with_int(data.ty.is_int() && facts.constant().is_some())
+}
+
+struct Search<'a, 'r> {
+    known: Knowledge<'a>,
+    state: Match<'r>,
+    /// What is still to be matched.
+    goals: SmallVec<[(&'r Term, Bound, Type); 8]>,
+    found: &'a mut Vec<Match<'r>>,
+    first: usize,
+    steps: u32,
+}
+
+impl<'r> Search<'_, 'r> {
+    fn with_type(&mut self, var: TypeVar, ty: Type, then: impl FnOnce(&mut Self)) {
+        // An overflow intrinsic is typed by its operands.
+        let scalar = if let Scalar::Checked(bits) = ty.scalar
+            && self.state.rule.types[var.index()] != Domain::Any
+        {
+            Scalar::Int(bits)
+        } else {
+            ty.scalar
+        };
+        let allowed = match self.state.rule.types[var.index()] {
+            Domain::Any => true,
+            Domain::IntOrPointer => ty.is_int() || ty.is_ptr(),
+            Domain::Int => matches!(scalar, Scalar::Int(_)),
+            Domain::Width(width) => scalar == Scalar::Int(width as u8),
+        };
+        let earlier = self.state.types[var.index()];
+        if allowed
+            && ty.lanes == self.state.lanes
+            && earlier.is_none_or(|earlier| earlier == scalar)
+        {
+            self.state.types[var.index()] = Some(scalar);
+            then(self);
+            self.state.types[var.index()] = earlier;
+        }
+    }
+
+    /// Goes on, with the match inexact unless `exact`.
+    fn proceed(&mut self, exact: bool) {
+        let was_exact = self.state.exact;
+        self.state.exact &= exact;
+        self.steps += 1;
+        match self.goals.pop() {
+            Some(goal @ (pattern, bound, ty)) => {
+                let is_pair = matches!(ty.scalar, Scalar::Checked(_));
+                let wants_pair = matches!(pattern.op(), Some(Op::WithOverflow(_)))
+                    || self.state.rule.types[pattern.ty.index()] == Domain::Any;
+                if self.steps < MAX_STEPS
+                    && self.found.len() - self.first < MAX_MATCHES
+                    && (!is_pair || wants_pair)
+                {
+                    self.with_type(pattern.ty, ty, |search| search.term(pattern, bound, ty));
+                }
+                self.goals.push(goal);
+            }
+            None if self.state.is_valid(self.known) => self.found.push(self.state.clone()),
+            None => {}
+        }
+        self.state.exact = was_exact;
+    }
+
+    /// The integer that may replace what is bound, and whether it is that integer.
+    fn int(&self, bound: Bound, ty: Type) -> Option<(u128, bool)> {
+        match bound {
+            Bound::Int(op) => Some((op.as_int()?, true)),
+            Bound::Class(class) if ty.is_int() => Some((
+                self.known.facts(class).constant()?,
+                self.known.graph.literal(class).is_some_and(|op| op.as_int().is_some()),
+            )),
+            Bound::Class(_) => None,
+        }
+    }
+
+    fn term(&mut self, pattern: &'r Term, bound: Bound, ty: Type) {
+        let graph = self.known.graph;
+        match (&pattern.kind, bound) {
+            (&TermKind::Var(var), _) => {
+                let earlier = self.state.vars[var.index()];
+                let (binding, exact) = match (earlier, bound, self.int(bound, ty)) {
+                    (None, _, Some((value, exact)))
+                        if self.state.rule.vars[var.index()].constant =>
+                    {
+                        (Bound::Int(Op::int(value)), exact)
+                    }
+                    (None, ..) if self.state.rule.vars[var.index()].constant => return,
+                    (None, ..) => (bound, true),
+                    (Some(earlier), ..) if earlier == bound => (bound, true),
+                    (Some(earlier), _, Some((value, exact))) => match self.int(earlier, ty) {
+                        Some((other, was_exact)) if other == value => {
+                            (Bound::Int(Op::int(value)), exact && was_exact)
+                        }
+                        _ => return,
+                    },
+                    (Some(Bound::Class(earlier)), Bound::Class(class), _) => {
+                        match graph.common(earlier, class) {
+                            Some(common) => (Bound::Class(common), false),
+                            None => return,
+                        }
+                    }
+                    _ => return,
+                };
+                self.state.vars[var.index()] = Some(binding);
+                self.proceed(exact);
+                self.state.vars[var.index()] = earlier;
+            }
+            (TermKind::Literal(Literal::Poison), Bound::Class(class))
+                if graph.literal(class) == Some(Op::Poison) =>
+            {
+                self.proceed(true)
+            }
+            (TermKind::Literal(literal), _) => {
+                if let Some((value, exact)) = self.int(bound, ty)
+                    && self.state.literal(*literal, ty.lane_bits()) == Some(value)
+                {
+                    self.proceed(exact);
+                }
+            }
+            (&TermKind::Apply { op, .. }, Bound::Class(class))
+                if graph.data(class).ops.includes(OpSet::of(Kind::Op(op))) =>
+            {
+                let was_exact = self.state.exact;
+                for reached in graph.reach(class) {
+                    graph.nodes(reached).for_each(|node| self.node(pattern, node));
+                    self.state.exact = false;
+                }
+                self.state.exact = was_exact;
+            }
+            _ => {}
+        }
+    }
+
+    fn node(&mut self, pattern: &'r Term, node: &Node) {
+        let TermKind::Apply { op, flags, ref args } = pattern.kind else { return };
+        let graph = self.known.graph;
+        let widens = matches!(
+            (op, node.op()),
+            (Op::ICmp(Pred::Ule), Some(Op::ICmp(Pred::Ult)))
+                | (Op::ICmp(Pred::Sle), Some(Op::ICmp(Pred::Slt)))
+        );
+        if !(node.is(op) || widens)
+            || !(node.flags.contains(flags)
+                || (!widens && self.known.promises(node).contains(flags)))
+        {
+            return;
+        }
+        let mut operands: SmallVec<[(Bound, Type); 3]> =
+            node.args.iter().map(|&arg| (Bound::Class(graph.find(arg)), graph.ty(arg))).collect();
+        if widens {
+            // `x < C` is `x <= C - 1`, and `C < x` is `C + 1 <= x`, unless the constant wraps.
+            let Some((side, bound)) =
+                (0..2).find_map(|side| Some((side, graph.literal(node.args[side])?.as_int()?)))
+            else {
+                return;
+            };
+            let width = operands[0].1.lane_bits();
+            let moved =
+                bound.wrapping_add(if side == 0 { 1 } else { u128::MAX }) & eval::mask(width);
+            let (low, high) = if side == 0 { (bound, moved) } else { (moved, bound) };
+            if !flags.is_empty()
+                || !matches!(op, Op::ICmp(pred) if eval::compare(pred, low, high, width))
+            {
+                return;
+            }
+            operands[side].0 = Bound::Int(Op::int(moved));
+        }
+        let pending = self.goals.len();
+        for _ in 0..if op.is_commutative() && operands[0] != operands[1] { 2 } else { 1 } {
+            self.goals.extend(
+                args.iter().zip(&operands).rev().map(|(arg, &(bound, ty))| (arg, bound, ty)),
+            );
+            self.proceed(node.flags == flags);
+            self.goals.truncate(pending);
+            operands.reverse();
+        }
+    }
+}
+
+impl Match<'_> {
+    fn ty(&self, var: TypeVar) -> Option<Type> {
+        let fixed = match self.rule.types[var.index()] {
+            Domain::Width(width) => Some(Scalar::Int(width as u8)),
+            _ => None,
+        };
+        Some(Type { scalar: self.types[var.index()].or(fixed)?, lanes: self.lanes })
+    }
+
+    fn literal(&self, literal: Literal, width: u32) -> Option<u128> {
+        literal.value(width, |var| self.ty(var)?.int_width())
+    }
+
+    fn class(&self, var: crate::rules::Var) -> Option<Id> {
+        match self.vars[var.index()]? {
+            Bound::Class(class) => Some(class),
+            Bound::Int(_) => None,
+        }
+    }
+
+    fn is_valid(&self, known: Knowledge) -> bool {
+        let graph = known.graph;
+        let width = |var| self.ty(var).map_or(0, Type::lane_bits);
+        let meets = |condition: &Condition| match *condition {
+            Condition::Holds(ref term) => {
+                self.evaluate(term, known).is_some_and(|facts| facts.constant() == Some(1))
+            }
+            Condition::WellDefined(var) => {
+                self.class(var).is_none_or(|class| graph.facts(class).is_well_defined())
+            }
+            Condition::PoisonImplies(cause, effect) => {
+                match (self.class(cause), self.class(effect)) {
+                    (Some(cause), Some(effect)) => known.poison_implies(cause, effect),
+                    (cause, _) => cause.is_none_or(|cause| graph.facts(cause).not_poison),
+                }
+            }
+        };
+        self.rule.type_rules.iter().all(|rule| rule.holds(width))
+            && self
+                .rewrite
+                .repeated
+                .iter()
+                .all(|&var| self.class(var).is_none_or(|class| graph.facts(class).not_undef))
+            && self.rule.conditions.iter().all(meets)
+    }
+
+    /// The facts of a term of a condition. `None` if it could itself be poison or undefined.
+    fn evaluate(&self, term: &Term, known: Knowledge) -> Option<Facts> {
+        let ty = self.ty(term.ty)?;
+        let width = Facts::width_of(ty);
+        let (op, flags, args) = match term.kind {
+            TermKind::Literal(literal) => {
+                return Some(Facts::exactly(self.literal(literal, width)?, width));
+            }
+            TermKind::Var(var) => {
+                return Some(match self.vars[var.index()]? {
+                    Bound::Class(class) => known.facts(class),
+                    Bound::Int(op) => Facts::exactly(op.as_int()?, width),
+                });
+            }
+            TermKind::Apply { op, flags, ref args } => (op, flags, args),
+        };
+        let class_of =
+            |term: &Term| if let TermKind::Var(var) = term.kind { self.class(var) } else { None };
+        if let (Op::ICmp(pred), true) = (op, flags.is_empty())
+            && let Some((a, b)) = class_of(&args[0]).zip(class_of(&args[1]))
+        {
+            return Some(
+                known
+                    .decide(pred, a, b)
+                    .map_or(Facts::unknown(1), |holds| Facts::exactly(holds.into(), 1)),
+            );
+        }
+        let checked =
+            if let Some(Op::WithOverflow(kind)) = args[0].op() { Some(kind) } else { None };
+        let operands = if checked.is_some() { args[0].args() } else { args };
+        let operands = operands
+            .iter()
+            .map(|arg| self.evaluate(arg, known))
+            .collect::<Option<SmallVec<[Facts; 3]>>>()?;
+        match (op, checked) {
+            (Op::ExtractValue(path), Some(kind)) if path.indices() == [0] => {
+                Some(facts::transfer(kind.plain().0, Flags::NONE, ty, &operands))
+            }
+            (_, Some(kind)) => Some(
+                facts::overflows(kind, &operands[0], &operands[1])
+                    .map_or(Facts::unknown(1), |holds| Facts::exactly(holds.into(), 1)),
+            ),
+            _ if op.is_division() && !op.divides_safely(operands[1].constant()?, width) => None,
+            _ => (!facts::may_create_poison(op, flags, width, &operands))
+                .then(|| facts::transfer(op, flags, ty, &operands)),
+        }
+    }
+
+    pub fn reason(&self) -> Reason {
+        Reason::Rule(self.rewrite.rule)
+    }
+
+    /// Whether the result and what was matched may replace each other.
+    pub fn merges(&self, graph: &Graph) -> bool {
+        let is_defined = |bound: &Option<Bound>| !matches!(bound, Some(Bound::Class(class)) if !graph.facts(*class).not_undef);
+        self.exact && self.rewrite.merges && self.vars.iter().all(is_defined)
+    }
+
+    /// The class of the rule's result. `None` if it cannot be built at these types and constants.
+    pub fn build(&self, graph: &mut Graph) -> Option<Id> {
+        let bound = self.build_term(&self.rewrite.result, graph)?;
+        self.class_for(bound, &self.rewrite.result, graph)
+    }
+
+    fn class_for(&self, bound: Bound, term: &Term, graph: &mut Graph) -> Option<Id> {
+        match bound {
+            Bound::Class(class) => Some(class),
+            Bound::Int(op) => Some(graph.constant(op, self.ty(term.ty)?)),
+        }
+    }
+
+    fn build_term(&self, term: &Term, graph: &mut Graph) -> Option<Bound> {
+        let ty = self.ty(term.ty)?;
+        let (op, flags, args) = match term.kind {
+            TermKind::Var(var) => return self.vars[var.index()],
+            TermKind::Literal(Literal::Poison) => {
+                return Some(Bound::Class(graph.constant(Op::Poison, ty)));
+            }
+            TermKind::Literal(literal) => {
+                return Some(Bound::Int(Op::int(self.literal(literal, ty.int_width()?)?)));
+            }
+            TermKind::Apply { op, flags, ref args } => (op, flags, args),
+        };
+        let operands = args
+            .iter()
+            .map(|arg| self.build_term(arg, graph))
+            .collect::<Option<SmallVec<[Bound; 3]>>>()?;
+        // Constants that are computed on the way need no classes.
+        let as_int = |bound: &Bound| if let Bound::Int(op) = bound { op.as_int() } else { None };
+        if let Some(values) = operands.iter().map(as_int).collect::<Option<SmallVec<[u128; 3]>>>()
+            && let Some(eval::Outcome::Value(value)) =
+                eval::evaluate(op, flags, &values, self.ty(args[0].ty)?.lane_bits(), ty.lane_bits())
+        {
+            return Some(Bound::Int(Op::int(value)));
+        }
+        let classes = operands
+            .into_iter()
+            .zip(args)
+            .map(|(bound, arg)| self.class_for(bound, arg, graph))
+            .collect::<Option<SmallVec<[Id; 3]>>>()?;
+        let ty = if let Op::WithOverflow(_) = op {
+            Type { scalar: Scalar::Checked(ty.lane_bits() as u8), ..ty }
+        } else {
+            ty
+        };
+        graph.add(Node::new(op, ty, flags, &classes, self.reason())).map(Bound::Class)
+    }
+}

@@ -1,0 +1,22 @@
+//! The e-graph: lowering a function into it, and saturating it with rules.
+//!
+//! The nodes of a class can replace each other both ways. A rewrite that holds one way only is an
+//! *edge* from the class that may be replaced to the class that may replace it.
+
+mod analysis;
+mod contexts;
+mod graph;
+mod index;
+mod knowledge;
+mod lower;
+mod matcher;
+mod node;
+mod procedural;
+mod saturate;
+mod specialize;
+
+pub use egg::Id;
+pub use graph::Graph;
+pub use index::RuleIndex;
+pub use node::{Kind, Node, Reason};
+pub use saturate::{Fuel, Offer, Saturated, saturate};

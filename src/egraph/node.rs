@@ -1,0 +1,115 @@
+//! E-nodes.
+
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+
+use egg::{Id, Language};
+use smallvec::SmallVec;
+
+use crate::ir::{Block, Flags, Op, Type, Value};
+use crate::rules::Builtin;
+
+pub type Ids = SmallVec<[Id; 4]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    /// A constant, or an op that may be computed anywhere and any number of times.
+    Op(Op),
+    /// A phi of a block that no back edge enters.
+    Phi(Block),
+    /// A value that exists once: a parameter, a result of the skeleton, a freeze, a phi of a cycle,
+    /// or float arithmetic.
+    Leaf(Value),
+    /// The edge "the second child may replace the first". It lives in the first child's class.
+    Refine,
+}
+
+/// Why a node or an edge exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Input,
+    /// An index into the rule set.
+    Rule(u32),
+    Builtin(Builtin),
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub kind: Kind,
+    pub ty: Type,
+    pub flags: Flags,
+    pub args: Ids,
+    /// No part of the node's identity, so the first reason to make it is the one that stays.
+    pub reason: Reason,
+}
+
+impl Node {
+    pub fn new(op: Op, ty: Type, flags: Flags, args: &[Id], reason: Reason) -> Self {
+        Self { kind: Kind::Op(op), ty, flags, args: Ids::from_slice(args), reason }
+    }
+
+    pub fn op(&self) -> Option<Op> {
+        match self.kind {
+            Kind::Op(op) => Some(op),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, op: Op) -> bool {
+        self.kind == Kind::Op(op)
+    }
+
+    /// The same op on other operands.
+    pub fn with_args(&self, args: Ids, reason: Reason) -> Self {
+        Self { args, reason, ..*self }
+    }
+
+    fn identity(&self) -> (&Kind, Type, Flags, &[Id]) {
+        (&self.kind, self.ty, self.flags, &self.args)
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Node {}
+
+impl PartialOrd for Node {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Node {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+impl Hash for Node {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl Language for Node {
+    /// egg indexes classes by this for its own matcher, which is not used, so one entry is enough.
+    type Discriminant = ();
+
+    fn discriminant(&self) {}
+
+    fn matches(&self, _: &Self) -> bool {
+        true
+    }
+
+    fn children(&self) -> &[Id] {
+        &self.args
+    }
+
+    fn children_mut(&mut self) -> &mut [Id] {
+        &mut self.args
+    }
+}

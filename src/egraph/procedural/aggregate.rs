@@ -1,0 +1,212 @@
+//! Fields of aggregates, lanes of vectors and offsets of addresses.
+
+use egg::Id;
+
+use crate::egraph::{Graph, Node, Reason};
+use crate::ir::eval::{mask, signed};
+use crate::ir::{Flags, GepId, Op, Path, Type};
+
+/// A chain of inserts is followed this far.
+const MAX_CHAIN: usize = 64;
+
+pub fn simplify(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+    match node.op()? {
+        Op::ExtractValue(path) => field(graph, node.args[0], path.indices(), node.ty, reason),
+        Op::InsertValue(path) => {
+            without_overwritten(graph, node, path, reason).or_else(|| original(graph, node, reason))
+        }
+        Op::ExtractElement => lane(graph, node, reason),
+        _ => {
+            let same = |form: &Node| {
+                graph.common(form.args[0], node.args[0]).filter(|_| {
+                    graph
+                        .int(form.args[1])
+                        .is_some_and(|lane| Some(lane) == graph.int(node.args[2]))
+                })
+            };
+            graph.forms_of(node.args[1], Op::ExtractElement).find_map(same)
+        }
+    }
+}
+
+fn insertion(graph: &Graph, class: Id) -> Option<(Id, Id, Path)> {
+    graph.forms(class).find_map(|form| match form.op()? {
+        Op::InsertValue(path) => Some((form.args[0], form.args[1], path)),
+        _ => None,
+    })
+}
+
+fn extraction(graph: &Graph, class: Id) -> Option<(Id, Path)> {
+    graph.forms(class).find_map(|form| match form.op()? {
+        Op::ExtractValue(path) => Some((form.args[0], path)),
+        _ => None,
+    })
+}
+
+/// The field at `path`, read as directly as the inserts and extracts below allow.
+fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type, reason: Reason) -> Option<Id> {
+    let mut path = path.to_vec();
+    for _ in 0..MAX_CHAIN {
+        if path.is_empty() {
+            return Some(whole);
+        }
+        if let Some(constant) = graph.literal(whole) {
+            let (outer, index) = (graph.ty(whole), path.remove(0).into());
+            whole = graph.constant(
+                graph.tables().element(constant, outer, index)?,
+                graph.tables().field(outer, index),
+            );
+        } else if let Some((base, inserted, at)) = insertion(graph, whole) {
+            if path.starts_with(at.indices()) {
+                path.drain(..at.indices().len());
+                whole = inserted;
+            } else if at.indices().starts_with(&path) {
+                break;
+            } else {
+                whole = base;
+            }
+        } else {
+            break;
+        }
+    }
+    graph.add_op(Op::ExtractValue(Path::new(&path)?), ty, &[whole], reason)
+}
+
+fn without_overwritten(graph: &mut Graph, node: &Node, path: Path, reason: Reason) -> Option<Id> {
+    let (base, _, _) = insertion(graph, node.args[0])
+        .filter(|earlier| earlier.2.indices().starts_with(path.indices()))?;
+    graph.add(node.with_args([base, node.args[1]][..].into(), reason))
+}
+
+/// The aggregate that a chain of inserts takes all its fields from.
+fn original(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+    let Op::InsertValue(mut path) = node.op()? else { return None };
+    let (mut base, mut inserted) = (node.args[0], node.args[1]);
+    let mut source: Option<(Id, Vec<u16>)> = None;
+    let mut written: Vec<Path> = Vec::new();
+    for step in 0.. {
+        if step == MAX_CHAIN {
+            return None;
+        }
+        if !written.iter().any(|later| path.indices().starts_with(later.indices())) {
+            let (from, indices) = access_path(graph, inserted)?;
+            let found = (from, indices.strip_suffix(path.indices())?.to_vec());
+            if *source.get_or_insert_with(|| found.clone()) != found {
+                return None;
+            }
+            written.push(path);
+        }
+        let Some(earlier) = insertion(graph, base) else { break };
+        (base, inserted, path) = earlier;
+    }
+    let (from, prefix) = source?;
+    let found_type = Path::new(&prefix)
+        .map_or(graph.ty(from), |prefix| graph.tables().type_at(graph.ty(from), prefix));
+    if found_type != node.ty {
+        return None;
+    }
+    let whole = field(graph, from, &prefix, node.ty, reason)?;
+    let rest_is_free = match graph.literal(base) {
+        Some(Op::Poison) => true,
+        Some(Op::Undef) => graph.facts(whole).not_poison,
+        _ => graph.find(base) == graph.find(whole),
+    };
+    (rest_is_free || covers(graph, node.ty, &mut Vec::new(), &written)).then_some(whole)
+}
+
+/// The outermost aggregate that a class is extracted from, and all the indices on the way.
+fn access_path(graph: &Graph, class: Id) -> Option<(Id, Vec<u16>)> {
+    let (mut from, path) = extraction(graph, class)?;
+    let mut indices = path.indices().to_vec();
+    while let Some((outer, path)) = extraction(graph, from).filter(|_| indices.len() < MAX_CHAIN) {
+        indices.splice(0..0, path.indices().iter().copied());
+        from = outer;
+    }
+    Some((graph.find(from), indices))
+}
+
+/// Whether every part of the field at `at`, whose type is `ty`, has been written.
+fn covers(graph: &Graph, ty: Type, at: &mut Vec<u16>, written: &[Path]) -> bool {
+    if written.iter().any(|path| path.indices() == at) {
+        return true;
+    }
+    let fields = graph.tables().field_count(ty);
+    let is_entered = fields == 0 || written.iter().any(|path| path.indices().starts_with(at));
+    let field_is_covered = |index: u64| {
+        at.push(index as u16);
+        let covered = covers(graph, graph.tables().field(ty, index as usize), at, written);
+        at.pop();
+        covered
+    };
+    ty.is_aggregate()
+        && is_entered
+        && fields <= MAX_CHAIN as u64
+        && (0..fields).all(field_is_covered)
+}
+
+fn lane(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+    let (mut vector, mut lane) = (node.args[0], graph.int(node.args[1])?);
+    for _ in 0..MAX_CHAIN {
+        let ty = graph.ty(vector);
+        if lane >= ty.lanes.into() {
+            return Some(graph.constant(Op::Poison, node.ty));
+        }
+        if let Some(constant) = graph.literal(vector) {
+            return Some(
+                graph.constant(graph.tables().element(constant, ty, lane as usize)?, node.ty),
+            );
+        }
+        let form = graph.oldest(vector);
+        match form.op() {
+            Some(Op::InsertElement) => match graph.int(form.args[2]) {
+                Some(set) if set == lane => return Some(form.args[1]),
+                Some(_) => vector = form.args[0],
+                None => break,
+            },
+            Some(Op::Shuffle(id)) => {
+                let Some(from) = graph.tables().masks[id.index()][lane as usize] else {
+                    return Some(graph.constant(Op::Poison, node.ty));
+                };
+                let count = graph.ty(form.args[0]).lane_count();
+                (vector, lane) = (form.args[(from / count) as usize], (from % count).into());
+            }
+            _ => break,
+        }
+    }
+    if vector == node.args[0] {
+        return None;
+    }
+    let index = graph.constant(Op::int(lane), Type::int(64));
+    graph.add_op(Op::ExtractElement, node.ty, &[vector, index], reason)
+}
+
+/// The bytes that a GEP with constant indices adds to its base.
+fn constant_offset(graph: &Graph, node: &Node) -> Option<u128> {
+    let Op::Gep(id) = node.op()? else { return None };
+    let shape = &graph.tables().geps[id.index()];
+    let mut steps = node.args[1..].iter().zip(shape.strides());
+    let total = steps.try_fold(u128::from(shape.field_offset()), |sum, (&index, stride)| {
+        Some(
+            sum.wrapping_add(
+                (signed(graph.int(index)?, graph.ty(index).lane_bits()) as u128)
+                    .wrapping_mul(stride.into()),
+            ),
+        )
+    })?;
+    Some(total & mask(node.ty.lane_bits()))
+}
+
+pub fn address(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+    let (base, offset, width) = (node.args[0], constant_offset(graph, node)?, node.ty.lane_bits());
+    if offset == 0 {
+        return Some(base);
+    }
+    let inner = graph.oldest(base);
+    let (sum, root) =
+        (offset.wrapping_add(constant_offset(graph, inner)?) & mask(width), inner.args[0]);
+    // Two steps that stay inside an object end inside it.
+    let in_bounds = (inner.flags & node.flags).contains(Flags::INBOUNDS);
+    let flags = if in_bounds { Flags::INBOUNDS | Flags::NSW } else { Flags::NONE };
+    let index = graph.constant(Op::int(sum), Type::int(width));
+    graph.add(Node::new(Op::Gep(GepId::BYTES), node.ty, flags, &[root, index], reason))
+}

@@ -1,0 +1,190 @@
+//! Logic over tests: ranges that combine, and selects that are a decision tree.
+
+use egg::Id;
+
+use crate::egraph::knowledge::Knowledge;
+use crate::egraph::specialize::Specializer;
+use crate::egraph::{Graph, Node, Reason, RuleIndex};
+use crate::facts::Range;
+use crate::ir::eval::{mask, sign_bit};
+use crate::ir::{Op, Pred, Type};
+use crate::rules::Builtin;
+
+/// A select is split on each of at most this many tests.
+const MAX_TESTS: usize = 3;
+
+/// The two sides of an `and` (true) or an `or` (false), in either spelling.
+fn junction(graph: &Graph, node: &Node) -> Option<(bool, Id, Id)> {
+    match node.op().filter(|_| node.ty.is_bool())? {
+        op @ (Op::And | Op::Or) => Some((op == Op::And, node.args[0], node.args[1])),
+        Op::Select if graph.ty(node.args[0]) != node.ty => None,
+        Op::Select if graph.int(node.args[2]) == Some(0) => {
+            Some((true, node.args[0], node.args[1]))
+        }
+        Op::Select if graph.int(node.args[1]) == Some(1) => {
+            Some((false, node.args[0], node.args[2]))
+        }
+        _ => None,
+    }
+}
+
+/// Each way to read a test as "this class is in this range".
+fn range_tests(graph: &Graph, test: Id) -> Vec<(Id, Range)> {
+    let mut found = Vec::new();
+    for form in graph.forms(test) {
+        let Some(Op::ICmp(pred)) = form.op() else { continue };
+        let against = |side: usize, pred: Pred| {
+            Some((graph.find(form.args[1 - side]), pred, graph.int(form.args[side])?))
+        };
+        let Some((subject, pred, bound)) = against(1, pred).or(against(0, pred.swapped())) else {
+            continue;
+        };
+        let width = graph.ty(subject).lane_bits();
+        let Some(range) = Range::satisfying(pred, Range { low: bound, high: bound }, width) else {
+            continue;
+        };
+        found.push((subject, range));
+        let unshifted = |sum: &Node| {
+            Some((
+                graph.find(sum.args[0]),
+                range.shifted(graph.int(sum.args[1])?.wrapping_neg(), width),
+            ))
+        };
+        found.extend(graph.forms_of(subject, Op::Add).filter_map(unshifted).take(1));
+    }
+    found
+}
+
+/// The one compare that tests for the range.
+fn test_for(graph: &mut Graph, subject: Id, range: Range, reason: Reason) -> Option<Id> {
+    let ty = graph.ty(subject);
+    let width = ty.lane_bits();
+    let compare = |graph: &mut Graph, pred, left, bound| {
+        let bound = graph.constant(Op::int(bound), ty);
+        graph.add_op(Op::ICmp(pred), ty.with_width(1), &[left, bound], reason)
+    };
+    match (range.low, range.high) {
+        (low, high) if low == high => compare(graph, Pred::Eq, subject, low),
+        (low, _) if range.span(width) == mask(width) - 1 => {
+            compare(graph, Pred::Ne, subject, low.wrapping_sub(1) & mask(width))
+        }
+        (0, high) => compare(graph, Pred::Ule, subject, high),
+        (low, high) if high == mask(width) => compare(graph, Pred::Uge, subject, low),
+        (low, high) if low == sign_bit(width) => compare(graph, Pred::Sle, subject, high),
+        (low, high) if high == sign_bit(width) - 1 => compare(graph, Pred::Sge, subject, low),
+        (low, _) => {
+            let offset = graph.constant(Op::int(low.wrapping_neg() & mask(width)), ty);
+            let shifted = graph.add_op(Op::Add, ty, &[subject, offset], reason)?;
+            compare(graph, Pred::Ule, shifted, range.span(width))
+        }
+    }
+}
+
+/// One test for both (`is_and`) or either of two. It reads only what `first` reads.
+fn combine(graph: &mut Graph, is_and: bool, first: Id, second: Id, reason: Reason) -> Option<Id> {
+    let seconds = range_tests(graph, second);
+    let (subject, range) = range_tests(graph, first).into_iter().find_map(|(subject, one)| {
+        let other =
+            seconds.iter().find(|entry| entry.0 == subject && graph.facts(subject).not_undef)?.1;
+        let width = graph.ty(subject).lane_bits();
+        let both = match is_and {
+            true => one.exact_intersection(other, width),
+            false => one
+                .complement(width)?
+                .exact_intersection(other.complement(width)?, width)?
+                .complement(width),
+        };
+        Some((subject, both?))
+    })?;
+    test_for(graph, subject, range, reason)
+}
+
+pub fn combine_ranges(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+    let (is_and, first, second) = junction(graph, node)?;
+    if let Some(combined) = combine(graph, is_and, first, second, reason) {
+        return Some(combined);
+    }
+    // The two tests may have a third between them.
+    let guards = node.is(Op::Select);
+    let sides = [(first, second), (second, first)].into_iter().take(if guards { 1 } else { 2 });
+    for (nested, outer) in sides {
+        let inner = graph.oldest(nested);
+        let Some((_, a, b)) = junction(graph, inner).filter(|found| found.0 == is_and) else {
+            continue;
+        };
+        let inner_guards = inner.is(Op::Select);
+        for (test, third) in [(a, b), (b, a)] {
+            let Some(combined) = combine(graph, is_and, test, outer, reason) else { continue };
+            let settled = graph.constant(Op::int((!is_and).into()), node.ty);
+            // A side that guarded the other's poison still comes first; and a third that was
+            // guarded by the test stays guarded by the stronger one.
+            let (guard, guarded) =
+                if inner_guards && test == a { (combined, third) } else { (third, combined) };
+            let args = if is_and { [guard, guarded, settled] } else { [guard, settled, guarded] };
+            return graph.add_op(Op::Select, node.ty, &args, reason);
+        }
+    }
+    None
+}
+
+/// Adds the tests that a condition combines. Returns whether it is more than one test.
+fn collect_tests(graph: &Graph, condition: Id, depth: u32, tests: &mut Vec<Id>) -> bool {
+    let node = graph.oldest(condition);
+    let parts = match junction(graph, node) {
+        Some((_, first, second)) => vec![first, second],
+        None if node.is(Op::Xor) => node.args.to_vec(),
+        None => Vec::new(),
+    };
+    let condition = graph.find(condition);
+    if depth == 0 || parts.is_empty() {
+        if graph.literal(condition).is_none() && !tests.contains(&condition) {
+            tests.push(condition);
+        }
+        return false;
+    }
+    for part in parts {
+        collect_tests(graph, part, depth - 1, tests);
+    }
+    true
+}
+
+/// Splits nested selects on each of the tests that their conditions share.
+pub fn select_trees(
+    graph: &mut Graph,
+    class: Id,
+    index: &RuleIndex,
+    depth: u32,
+    reason: Reason,
+) -> Vec<Id> {
+    let root = graph.oldest(class).clone();
+    if !root.is(Op::Select)
+        || graph.ty(root.args[0]) != Type::BOOL
+        || junction(graph, &root).is_some()
+    {
+        return Vec::new();
+    }
+    let nested = root.args[1..]
+        .iter()
+        .map(|&arm| graph.oldest(arm))
+        .filter(|arm| arm.is(Op::Select) && graph.ty(arm.args[0]) == Type::BOOL);
+    let conditions: Vec<Id> =
+        std::iter::once(&root).chain(nested).map(|select| select.args[0]).collect();
+    let mut tests = Vec::new();
+    let compound = conditions
+        .iter()
+        .filter(|&&condition| collect_tests(graph, condition, depth, &mut tests))
+        .count();
+    if compound == 0 || conditions.len() < 2 || tests.len() > MAX_TESTS {
+        return Vec::new();
+    }
+    let mut specializer = Specializer::new(graph, index, Builtin::SelectTree);
+    let split_on = |test: Id| {
+        let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
+        if !known.facts(test).not_undef || !known.poison_implies(test, class) {
+            return None;
+        }
+        let [yes, no] = [true, false].map(|holds| specializer.given(test, holds, class, depth + 2));
+        specializer.graph.add_op(Op::Select, root.ty, &[test, yes, no], reason)
+    };
+    tests.into_iter().filter_map(split_on).collect()
+}

@@ -1,0 +1,188 @@
+//! The rules on classes that are code: each stands for patterns over every op or every arity.
+
+mod aggregate;
+mod bits;
+mod choice;
+mod logic;
+mod phi;
+
+use egg::Id;
+use rustc_hash::FxHashSet;
+
+use super::knowledge::{Assumptions, Knowledge};
+use super::specialize::Specializer;
+use super::{Graph, Kind, Node, Reason, RuleIndex};
+use crate::ir::{Editor, Op};
+use crate::rules::Builtin;
+
+pub use phi::selects_as_phis;
+
+pub struct Procedures<'a> {
+    editor: &'a Editor,
+    classes: &'a [Option<Id>],
+    index: &'a RuleIndex,
+    depth: u32,
+    /// Nodes with a smaller id are the input's.
+    input_size: usize,
+    /// What has been tried and would give the same again.
+    tried: FxHashSet<(u8, Node)>,
+}
+
+impl<'a> Procedures<'a> {
+    pub fn new(
+        editor: &'a Editor,
+        classes: &'a [Option<Id>],
+        index: &'a RuleIndex,
+        depth: u32,
+        input_size: usize,
+    ) -> Self {
+        Self { editor, classes, index, depth, input_size, tried: FxHashSet::default() }
+    }
+
+    pub fn apply(&mut self, graph: &mut Graph, class: Id, may_grow: bool) {
+        if let Some(value) = graph.int(class) {
+            return self.offer(graph, class, Builtin::KnownValue, |graph, _| {
+                Some(graph.constant(Op::int(value), graph.ty(class)))
+            });
+        }
+        let nodes: smallvec::SmallVec<[Node; 2]> = graph.nodes(class).cloned().collect();
+        for node in &nodes {
+            match node.kind {
+                Kind::Op(op) if !op.is_constant() => self.simplify(graph, class, op, node),
+                Kind::Phi(block) => self.simplify_phi(graph, class, block, node),
+                _ => continue,
+            }
+            if may_grow {
+                self.move_into_choice(graph, class, node);
+                self.move_out_of_choice(graph, class, node);
+            }
+        }
+    }
+
+    /// Adds an edge to what `build` makes, unless the rule is switched off.
+    fn offer<R: IntoIterator<Item = Id>>(
+        &self,
+        graph: &mut Graph,
+        class: Id,
+        rule: Builtin,
+        build: impl FnOnce(&mut Graph, Reason) -> R,
+    ) {
+        if self.index.allows(rule) {
+            let reason = Reason::Builtin(rule);
+            build(graph, reason)
+                .into_iter()
+                .for_each(|replacement| graph.refine(class, replacement, reason));
+        }
+    }
+
+    fn is_input(&self, graph: &Graph, class: Id) -> bool {
+        usize::from(graph.data(class).oldest) < self.input_size
+    }
+
+    fn is_first_try(&mut self, rule: Builtin, node: &Node) -> bool {
+        self.tried.insert((rule as u8, node.clone()))
+    }
+
+    fn simplify(&mut self, graph: &mut Graph, class: Id, op: Op, node: &Node) {
+        match op {
+            Op::ICmp(pred) => self.offer(graph, class, Builtin::DecidedCompare, |graph, _| {
+                let holds = Knowledge { graph, assumed: &Assumptions::default() }.decide(
+                    pred,
+                    node.args[0],
+                    node.args[1],
+                )?;
+                Some(graph.constant(Op::int(holds.into()), node.ty))
+            }),
+            Op::Gep(_) => self.offer(graph, class, Builtin::Address, |graph, reason| {
+                aggregate::address(graph, node, reason)
+            }),
+            Op::ExtractValue(_) | Op::InsertValue(_) | Op::ExtractElement | Op::InsertElement => {
+                self.offer(graph, class, Builtin::Aggregate, |graph, reason| {
+                    aggregate::simplify(graph, node, reason)
+                });
+            }
+            Op::Select => self.simplify_select(graph, class, node),
+            Op::And | Op::Or if node.ty.is_bool() => self.simplify_logic(graph, class, op, node),
+            _ => {}
+        }
+        if matches!(op, Op::And | Op::Or | Op::Trunc | Op::Shl | Op::LShr)
+            && !node.ty.is_bool()
+            && self.is_first_try(Builtin::DemandedBits, node)
+        {
+            self.offer(graph, class, Builtin::DemandedBits, |graph, reason| {
+                bits::simplify(graph, node, self.depth, reason)
+            });
+        }
+    }
+
+    fn simplify_select(&mut self, graph: &mut Graph, class: Id, node: &Node) {
+        let [condition, yes, no] = [node.args[0], node.args[1], node.args[2]];
+        self.offer(graph, class, Builtin::KnownValue, |graph, _| choice::decided_arm(graph, node));
+        if node.ty.is_bool() {
+            self.offer(graph, class, Builtin::RangeLogic, |graph, reason| {
+                logic::combine_ranges(graph, node, reason)
+            });
+        }
+        if !graph.facts(condition).not_undef {
+            return;
+        }
+        self.offer(graph, class, Builtin::Specialize, |graph, reason| {
+            let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);
+            let mut results = Vec::new();
+            let arms = [(true, yes), (false, no)]
+                .map(|(holds, arm)| specializer.given(condition, holds, arm, self.depth));
+            for [first, second] in [arms, [arms[0], no], [yes, arms[1]]] {
+                results.extend(
+                    specializer
+                        .graph
+                        .add(node.with_args([condition, first, second][..].into(), reason)),
+                );
+            }
+            // If an arm is right where the other is chosen, and is no more poisonous there, it is enough.
+            specializer.substitutes = true;
+            for (holds, chosen, other) in [(true, yes, no), (false, no, yes)] {
+                let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
+                if known.facts(other).not_undef
+                    && (known.poison_implies(other, condition)
+                        || known.poison_implies(other, chosen))
+                {
+                    let [chosen, instead] = [chosen, other]
+                        .map(|arm| specializer.given(condition, holds, arm, self.depth));
+                    results.extend(specializer.graph.common(chosen, instead).map(|_| other));
+                }
+            }
+            results
+        });
+        if self.is_input(graph, class) && self.is_first_try(Builtin::SelectTree, node) {
+            self.offer(graph, class, Builtin::SelectTree, |graph, reason| {
+                logic::select_trees(graph, class, self.index, self.depth, reason)
+            });
+        }
+    }
+
+    /// One side of a boolean `and` matters only where the other is true; of an `or`, false.
+    fn simplify_logic(&mut self, graph: &mut Graph, class: Id, op: Op, node: &Node) {
+        self.offer(graph, class, Builtin::RangeLogic, |graph, reason| {
+            logic::combine_ranges(graph, node, reason)
+        });
+        self.offer(graph, class, Builtin::Specialize, |graph, reason| {
+            let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);
+            let mut results = Vec::new();
+            for (kept, other) in [(node.args[0], node.args[1]), (node.args[1], node.args[0])] {
+                let simpler = specializer.given(kept, op == Op::And, other, self.depth);
+                let graph = &mut *specializer.graph;
+                if simpler != graph.find(other) {
+                    // A select, since the new side may be poison where it does not matter.
+                    let settled = graph.constant(Op::int((op == Op::Or).into()), node.ty);
+                    let args = if op == Op::And {
+                        [kept, simpler, settled]
+                    } else {
+                        [kept, settled, simpler]
+                    };
+                    results.extend(graph.add_op(Op::Select, node.ty, &args, reason));
+                }
+            }
+            results
+        });
+    }
+}

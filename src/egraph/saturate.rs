@@ -1,0 +1,163 @@
+//! The loop that applies rules until nothing changes or the fuel runs out.
+
+use egg::Id;
+use rayon::prelude::*;
+
+use super::knowledge::{Assumptions, Knowledge};
+use super::matcher::{self, Match};
+use super::procedural::{self, Procedures};
+use super::{Graph, Node, Reason, RuleIndex, contexts, lower};
+use crate::facts::Facts;
+use crate::ir::{Editor, Flags, Op, Value};
+use crate::rules::Builtin;
+
+/// Classes that one task searches. Most functions fit in one.
+const SEARCH_CHUNK: usize = 4096;
+/// A change can complete a pattern this many nodes above it.
+const PATTERN_HEIGHT: usize = 2;
+
+/// The limits of one saturation. None is a clock, so results do not depend on the machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Fuel {
+    pub iterations: u32,
+    /// The graph may grow to `base_nodes + growth * (its size at the start)`.
+    pub base_nodes: usize,
+    pub growth: usize,
+    /// How many ops deep specializing rebuilds.
+    pub depth: u32,
+}
+
+/// A class that may replace one value, or one operand of it, though not the whole class.
+#[derive(Clone, Copy, Debug)]
+pub struct Offer {
+    pub value: Value,
+    pub operand: Option<usize>,
+    pub class: Id,
+    pub reason: Reason,
+}
+
+pub struct Saturated {
+    pub graph: Graph,
+    /// The class of each value, by its index.
+    pub classes: Vec<Option<Id>>,
+    pub offers: Vec<Offer>,
+    pub iterations: u32,
+    /// The limit that stopped it, if one did.
+    pub limit: Option<&'static str>,
+}
+
+pub fn saturate(editor: &Editor, facts: &[Facts], index: &RuleIndex, fuel: Fuel) -> Saturated {
+    let (mut graph, classes) = lower::lower(editor, facts);
+    let max_size = fuel.base_nodes + fuel.growth * graph.size();
+    let mut procedures = Procedures::new(editor, &classes, index, fuel.depth, graph.size());
+    let (mut offers, mut iterations, mut limit) = (Vec::new(), 0, None);
+    loop {
+        // After one iteration, conditions have the other forms that tell more about their operands.
+        if iterations == 1 && index.allows(Builtin::Context) {
+            graph.egraph.rebuild();
+            offers =
+                contexts::offers(editor, &classes, &mut graph, index, fuel.depth, 2 * max_size);
+        }
+        graph.egraph.rebuild();
+        let dirty = dirty_classes(&mut graph);
+        if dirty.is_empty() && iterations > 0 {
+            break;
+        }
+        if iterations == fuel.iterations || graph.size() >= 2 * max_size {
+            limit = Some(if graph.size() >= max_size { "nodes" } else { "iterations" });
+            break;
+        }
+        iterations += 1;
+        let mut matches = search(&graph, index, &dirty);
+        // What simplifies goes first and may use more fuel, so that it is never crowded out.
+        matches.sort_by_key(|(_, found)| found.rewrite.grows);
+        let split = matches.partition_point(|(_, found)| !found.rewrite.grows);
+        apply(&mut graph, &matches[..split], 2 * max_size);
+        for &class in &dirty {
+            let may_grow = graph.size() < max_size;
+            procedures.apply(&mut graph, class, may_grow);
+        }
+        apply(&mut graph, &matches[split..], max_size);
+    }
+    offers.extend(procedural::selects_as_phis(editor, &classes, &mut graph, index));
+    offers.extend(freeze_offers(editor, &classes, &mut graph, index));
+    Saturated { graph, classes, offers, iterations, limit }
+}
+
+/// The classes at which a rule may match that did not before, oldest first.
+fn dirty_classes(graph: &mut Graph) -> Vec<Id> {
+    let mut frontier = std::mem::take(&mut graph.egraph.analysis.touched);
+    let mut seen = vec![false; graph.size()];
+    let mut dirty = Vec::new();
+    for height in 0..=PATTERN_HEIGHT {
+        let start = dirty.len();
+        let found = frontier.drain(..).map(|class| graph.find(class));
+        dirty
+            .extend(found.filter(|&class| !std::mem::replace(&mut seen[usize::from(class)], true)));
+        if height < PATTERN_HEIGHT {
+            frontier.extend(dirty[start..].iter().flat_map(|&class| graph.egraph[class].parents()));
+        }
+    }
+    dirty.retain(|&class| graph.literal(class).is_none());
+    dirty.sort_unstable();
+    dirty
+}
+
+fn search<'r>(graph: &Graph, index: &'r RuleIndex, dirty: &[Id]) -> Vec<(Id, Match<'r>)> {
+    let search_chunk = |classes: &[Id]| {
+        let known = Knowledge { graph, assumed: &Assumptions::default() };
+        let (mut all, mut found) = (Vec::new(), Vec::new());
+        // Nothing is better than the constant that a class is known to be.
+        for &class in classes.iter().filter(|&&class| graph.int(class).is_none()) {
+            graph
+                .nodes(class)
+                .for_each(|node| matcher::find(index, known, node, |_| true, &mut found));
+            all.extend(found.drain(..).map(|found| (class, found)));
+        }
+        all
+    };
+    if dirty.len() <= SEARCH_CHUNK {
+        search_chunk(dirty)
+    } else {
+        dirty.par_chunks(SEARCH_CHUNK).flat_map_iter(search_chunk).collect()
+    }
+}
+
+fn apply(graph: &mut Graph, matches: &[(Id, Match)], max_size: usize) {
+    for (class, found) in matches {
+        if graph.size() >= max_size {
+            return;
+        }
+        match found.build(graph) {
+            Some(result) if found.merges(graph) => graph.merge(*class, result, found.reason()),
+            Some(result) => graph.refine(*class, result, found.reason()),
+            None => {}
+        }
+    }
+}
+
+/// A rule on a freeze replaces it for all its users at once. No rule sees the result in this round.
+fn freeze_offers(
+    editor: &Editor,
+    classes: &[Option<Id>],
+    graph: &mut Graph,
+    index: &RuleIndex,
+) -> Vec<Offer> {
+    let mut offers = Vec::new();
+    for value in editor.insts().filter(|&value| editor[value].op == Op::Freeze) {
+        let Some(operand) = classes[editor[value].args[0].index()] else { continue };
+        let node = Node::new(Op::Freeze, editor[value].ty, Flags::NONE, &[operand], Reason::Input);
+        let mut matches = Vec::new();
+        matcher::find(
+            index,
+            Knowledge { graph, assumed: &Assumptions::default() },
+            &node,
+            |_| true,
+            &mut matches,
+        );
+        offers.extend(matches.iter().filter_map(|found| {
+            Some(Offer { value, operand: None, class: found.build(graph)?, reason: found.reason() })
+        }));
+    }
+    offers
+}

@@ -1,0 +1,123 @@
+//! Rebuilds a class as what it is under some conditions.
+//!
+//! The result is an ordinary class that means the same everywhere. Only where the conditions hold
+//! may it replace the class that it was made from.
+
+use egg::Id;
+use rustc_hash::FxHashMap;
+
+use super::knowledge::{Assumptions, Knowledge};
+use super::node::Ids;
+use super::{Graph, Node, Reason, RuleIndex, matcher};
+use crate::ir::Op;
+use crate::rules::Builtin;
+
+pub struct Specializer<'a> {
+    pub graph: &'a mut Graph,
+    pub index: &'a RuleIndex,
+    pub assumed: Assumptions,
+    /// Whether an integer is replaced by an older one that it is known to equal.
+    pub substitutes: bool,
+    reason: Reason,
+    done: FxHashMap<Id, Id>,
+}
+
+impl<'a> Specializer<'a> {
+    pub fn new(graph: &'a mut Graph, index: &'a RuleIndex, rule: Builtin) -> Self {
+        let (assumed, done) = (Assumptions::default(), FxHashMap::default());
+        Self { graph, index, assumed, substitutes: false, reason: Reason::Builtin(rule), done }
+    }
+
+    /// To be called whenever the assumptions change.
+    pub fn forget_results(&mut self) {
+        if !self.done.is_empty() {
+            self.done = FxHashMap::default();
+        }
+    }
+
+    /// The class, if `condition` has this value.
+    pub fn given(&mut self, condition: Id, holds: bool, class: Id, depth: u32) -> Id {
+        let before = self.assumed.depth();
+        self.assumed.assume_bool(self.graph, condition, holds);
+        self.forget_results();
+        let result = self.specialize(class, depth);
+        self.assumed.retract_to(before);
+        self.forget_results();
+        result
+    }
+
+    pub fn specialize(&mut self, class: Id, depth: u32) -> Id {
+        let class = self.graph.find(class);
+        if let Some(&result) = self.done.get(&class) {
+            return result;
+        }
+        let ty = self.graph.ty(class);
+        if let Some(constant) = self.as_constant(class) {
+            return constant;
+        }
+        if let Some(equal) =
+            self.assumed.older_equal(class).filter(|_| self.substitutes && ty.is_int())
+        {
+            return equal;
+        }
+        let node = self.graph.oldest(class).clone();
+        // A condition on lanes says nothing about what comes from other lanes.
+        let stays_in_lane = |op: Op| {
+            op.is_lanewise()
+                || !(ty.is_vector() || node.args.iter().any(|&arg| self.graph.ty(arg).is_vector()))
+        };
+        let Some(op) = node.op().filter(|&op| depth > 0 && !op.is_constant() && stays_in_lane(op))
+        else {
+            return class;
+        };
+        let result = self.rebuild(class, op, &node, depth - 1);
+        let known = self.knowledge().facts(result);
+        self.assumed.note(self.graph, class, known);
+        self.done.insert(class, result);
+        result
+    }
+
+    fn knowledge(&self) -> Knowledge<'_> {
+        Knowledge { graph: self.graph, assumed: &self.assumed }
+    }
+
+    fn as_constant(&mut self, class: Id) -> Option<Id> {
+        let ty = self.graph.ty(class);
+        let value = self.knowledge().facts(class).constant().filter(|_| ty.is_int())?;
+        Some(self.graph.constant(Op::int(value), ty))
+    }
+
+    fn rebuild(&mut self, class: Id, op: Op, node: &Node, depth: u32) -> Id {
+        if op == Op::Select {
+            let condition = self.specialize(node.args[0], depth.max(2));
+            if let Some(holds) = self.graph.int(condition) {
+                return self.specialize(node.args[2 - holds as usize], depth);
+            }
+        }
+        let args: Ids = node.args.iter().map(|&arg| self.specialize(arg, depth)).collect();
+        let unchanged = args.iter().zip(&node.args).all(|(&new, &old)| new == self.graph.find(old));
+        if unchanged && !args.iter().any(|&arg| self.assumed.concern(arg)) {
+            return class;
+        }
+        let facts = self.knowledge().evaluate(op, node.flags, node.ty, &args);
+        if let Some(value) = facts.constant().filter(|_| node.ty.is_int()) {
+            return self.graph.constant(Op::int(value), node.ty);
+        }
+        let node = node.with_args(args, self.reason);
+        let mut matches = Vec::new();
+        matcher::find(
+            self.index,
+            self.knowledge(),
+            &node,
+            |rewrite| rewrite.contextual,
+            &mut matches,
+        );
+        let simplest = matches.iter().min_by_key(|found| found.rewrite.result.subterms().len());
+        if let Some(simpler) = simplest.and_then(|found| found.build(self.graph)) {
+            return simpler;
+        }
+        let rebuilt = if unchanged { class } else { self.graph.add(node).unwrap_or(class) };
+        self.assumed.note(self.graph, rebuilt, facts);
+        rebuilt
+    }
+}

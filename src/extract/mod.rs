@@ -1,0 +1,19 @@
+//! Turns a saturated e-graph into a cheaper function, and decides where its ops go.
+//!
+//! Extraction starts from the input and edits it. Each edit is priced on the real program, with its
+//! sharing and its folds, and is undone unless it pays; so running out of fuel is never a loss.
+
+mod choose;
+mod judge;
+mod ledger;
+mod place;
+mod plan;
+mod reuse;
+mod tally;
+
+pub use choose::{Breadth, extract};
+pub use judge::{Judge, Style};
+pub use ledger::Ledger;
+pub use place::{hoist, sink};
+pub use reuse::reuse;
+pub use tally::Tally;

@@ -1,0 +1,356 @@
+//! Finds a cheap way to have a class at some place, and builds it.
+//!
+//! A value is an *instance* of a class if it may replace the class wherever it is available.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Ledger;
+use crate::cost::Price;
+use crate::egraph::{Graph, Id, Kind, Node, Reason};
+use crate::ir::{Args, Editor, Inst, Op, Position, Value};
+
+/// New expressions are at most this deep.
+const MAX_DEPTH: u32 = 6;
+/// Planning for one value looks at this many classes.
+const FUEL: u32 = 300;
+/// Only this many of the values that a rewrite frees are counted.
+const MAX_FREED: usize = 32;
+/// Only the nearest instances of a class are looked at.
+const MAX_INSTANCES: usize = 16;
+
+/// Which class each value was made for, and the reverse.
+#[derive(Default)]
+pub struct Instances {
+    class_of: Vec<Option<Id>>,
+    of_class: FxHashMap<Id, SmallVec<[Value; 2]>>,
+}
+
+impl Instances {
+    pub fn add(&mut self, value: Value, class: Id) {
+        self.class_of.resize(self.class_of.len().max(value.index() + 1), None);
+        self.class_of[value.index()] = Some(class);
+        self.of_class.entry(class).or_default().push(value);
+    }
+
+    /// Forgets the values that an undo has taken back.
+    pub fn truncate(&mut self, values: usize) {
+        while self.class_of.len() > values {
+            let class = self.class_of.pop().flatten();
+            class.and_then(|class| self.of_class.get_mut(&class)?.pop());
+        }
+    }
+
+    pub fn class(&self, value: Value) -> Option<Id> {
+        self.class_of.get(value.index()).copied().flatten()
+    }
+
+    pub fn of(&self, class: Id) -> impl Iterator<Item = Value> + '_ {
+        let all = self.of_class.get(&class).map_or(&[][..], |all| all);
+        let oldest = all.len().saturating_sub(MAX_INSTANCES).min(MAX_INSTANCES);
+        all[..oldest].iter().chain(&all[all.len().saturating_sub(MAX_INSTANCES)..]).copied()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Source<'g> {
+    Existing(Value),
+    Computed(&'g Node),
+}
+
+/// A way to have a class: an instance or a node of `class`, which may replace the one wanted.
+#[derive(Clone, Copy)]
+pub struct Way<'g> {
+    pub estimate: Price,
+    pub class: Id,
+    pub source: Source<'g>,
+}
+
+/// The plans for one rewrite.
+pub struct Planner<'g> {
+    graph: &'g Graph,
+    /// What the rewrite would delete, each with the price of keeping it after all.
+    freed: SmallVec<[(Value, Price); 8]>,
+    /// Values that the rewrite is meant to get rid of.
+    banned: SmallVec<[Value; 2]>,
+    /// `None` while a class is being planned, so that no plan is circular.
+    best: FxHashMap<(Id, Position), Option<Way<'g>>>,
+    fuel: u32,
+}
+
+impl<'g> Planner<'g> {
+    /// `uses` of `value` are about to go.
+    pub fn new(
+        graph: &'g Graph,
+        ledger: &Ledger,
+        value: Value,
+        uses: usize,
+        banned: Option<Value>,
+    ) -> Self {
+        let editor = &ledger.editor;
+        let mut lost: SmallVec<[(Value, usize); 16]> = SmallVec::new();
+        let mut freed: SmallVec<[(Value, Price); 8]> = SmallVec::new();
+        let mut work: SmallVec<[(Value, usize); 16]> = smallvec::smallvec![(value, uses)];
+        while let Some((value, count)) = work.pop().filter(|_| freed.len() < MAX_FREED) {
+            if !editor.is_live(value) || !editor.is_removable(value) {
+                continue;
+            }
+            let slot = lost.iter().position(|entry| entry.0 == value).unwrap_or_else(|| {
+                lost.push((value, 0));
+                lost.len() - 1
+            });
+            lost[slot].1 += count;
+            if lost[slot].1 == editor.users(value).len() {
+                freed.push((value, ledger.price(value)));
+                work.extend(editor[value].args.iter().take(MAX_FREED).map(|&arg| (arg, 1)));
+            }
+        }
+        // Operands come after their users, so each price is whole before it is added.
+        for index in (0..freed.len()).rev() {
+            let args = &editor[freed[index].0].args;
+            freed[index].1 += freed[index + 1..]
+                .iter()
+                .filter(|entry| args.contains(&entry.0))
+                .map(|entry| entry.1)
+                .sum::<Price>()
+                .min(Price::MAX >> 16);
+        }
+        Self {
+            graph,
+            freed,
+            banned: banned.into_iter().chain([value]).collect(),
+            best: FxHashMap::default(),
+            fuel: FUEL,
+        }
+    }
+
+    /// Roughly what the rewrite saves, before what it adds.
+    pub fn saving(&self) -> Price {
+        self.freed.first().map_or(0, |entry| entry.1)
+    }
+
+    /// Every way to have `class` at `at`.
+    pub fn ways(
+        &mut self,
+        ledger: &mut Ledger,
+        instances: &Instances,
+        class: Id,
+        at: Position,
+    ) -> Vec<Way<'g>> {
+        let mut ways = Vec::new();
+        self.best.entry((class, at)).or_insert(None);
+        self.visit(ledger, instances, class, at, 0, &mut |way| ways.push(way));
+        ways
+    }
+
+    fn visit(
+        &mut self,
+        ledger: &mut Ledger,
+        instances: &Instances,
+        wanted: Id,
+        at: Position,
+        depth: u32,
+        found: &mut dyn FnMut(Way<'g>),
+    ) {
+        let graph = self.graph;
+        let reached = graph.reach(wanted);
+        let mut has_free_way = false;
+        // The last is the furthest simplified, and wins a tie.
+        for &class in reached.iter().rev() {
+            if graph.literal(class).is_some() {
+                let constant = graph.nodes(class).find(|node| node.args.is_empty());
+                constant.into_iter().for_each(|node| {
+                    found(Way { estimate: -1, class, source: Source::Computed(node) })
+                });
+                has_free_way = true;
+            }
+            for value in instances.of(class).filter(|&value| {
+                !self.banned.contains(&value) && ledger.editor.is_available(value, at)
+            }) {
+                let estimate =
+                    self.freed.iter().find(|entry| entry.0 == value).map_or(0, |entry| entry.1);
+                has_free_way |= estimate == 0;
+                found(Way { estimate, class, source: Source::Existing(value) });
+            }
+        }
+        if (has_free_way && depth > 0 && !ledger.judge.is_chaotic()) || depth >= MAX_DEPTH {
+            return;
+        }
+        for &class in reached.iter().filter(|&&class| graph.literal(class).is_none()) {
+            // A new instance makes the ones below it needless.
+            let is_below = |value: Value| {
+                !self.banned.contains(&value)
+                    && ledger.editor.is_live(value)
+                    && ledger.editor.dominates(at, ledger.editor.position(value))
+            };
+            let supersedes = instances.of(class).any(is_below);
+            for node in graph.nodes(class) {
+                if let Some(estimate) = self.estimate(ledger, instances, node, at, depth) {
+                    let refund = if supersedes {
+                        ledger.pricer.estimate(node.op().unwrap_or(Op::Phi), node.ty, at.block)
+                    } else {
+                        0
+                    };
+                    found(Way {
+                        estimate: estimate - refund,
+                        class,
+                        source: Source::Computed(node),
+                    });
+                }
+            }
+        }
+    }
+
+    fn estimate(
+        &mut self,
+        ledger: &mut Ledger,
+        instances: &Instances,
+        node: &Node,
+        at: Position,
+        depth: u32,
+    ) -> Option<Price> {
+        let mut total = match node.kind {
+            Kind::Op(op) => ledger.pricer.estimate(op, node.ty, at.block),
+            Kind::Phi(block) if ledger.editor.cfg.dominates(block, at.block) => {
+                ledger.pricer.estimate(Op::Phi, node.ty, block)
+            }
+            _ => return None,
+        };
+        for (slot, &arg) in node.args.iter().enumerate() {
+            let place = operand_place(&ledger.editor, node, slot, at);
+            total += self
+                .plan(ledger, instances, self.graph.find(arg), place, depth + 1)?
+                .estimate
+                .max(0);
+        }
+        Some(total)
+    }
+
+    fn plan(
+        &mut self,
+        ledger: &mut Ledger,
+        instances: &Instances,
+        class: Id,
+        at: Position,
+        depth: u32,
+    ) -> Option<Way<'g>> {
+        if let Some(&known) = self.best.get(&(class, at)) {
+            return known;
+        }
+        self.fuel = self.fuel.checked_sub(1)?;
+        self.best.insert((class, at), None);
+        let mut ways: SmallVec<[Way<'g>; 4]> = SmallVec::new();
+        self.visit(ledger, instances, class, at, depth, &mut |way| ways.push(way));
+        // A constant stays one: a divisor, above all, must.
+        let is_random = ledger.judge.is_chaotic() && self.graph.literal(class).is_none();
+        let best = ways.into_iter().min_by_key(|way| {
+            if is_random { ledger.judge.perceive(way.estimate) } else { way.estimate }
+        });
+        self.best.insert((class, at), best);
+        best
+    }
+
+    /// The way that was planned for one operand of a node.
+    pub fn operand(
+        &self,
+        editor: &Editor,
+        node: &Node,
+        slot: usize,
+        at: Position,
+    ) -> Option<Way<'g>> {
+        *self
+            .best
+            .get(&(self.graph.find(node.args[slot]), operand_place(editor, node, slot, at)))?
+    }
+
+    /// Adds the instructions of a way that [`Self::ways`] gave.
+    pub fn build(&self, way: Way<'g>, at: Position, builder: &mut Builder) -> Option<Value> {
+        let node = match way.source {
+            Source::Existing(value) => return Some(value),
+            Source::Computed(node) => node,
+        };
+        let mut op = node.op().unwrap_or(Op::Phi);
+        if op.is_constant() {
+            return Some(builder.editor.constant(op, node.ty));
+        }
+        let is_usable =
+            |entry: &&(Id, Value)| entry.0 == way.class && builder.editor.is_available(entry.1, at);
+        if let Some(&(_, value)) = builder.built.iter().find(is_usable) {
+            return Some(value);
+        }
+        let mut args = Args::new();
+        for (slot, &arg) in node.args.iter().enumerate() {
+            let (wanted, place) =
+                (self.graph.find(arg), operand_place(builder.editor, node, slot, at));
+            let inner = self.operand(builder.editor, node, slot, at)?;
+            builder.reasons.extend(reasons_between(self.graph, wanted, inner.class));
+            args.push(self.build(inner, place, builder)?);
+        }
+        // LLVM's habit is to have constants on the right.
+        if args.len() == 2
+            && builder.editor[args[0]].op.is_constant()
+            && (op.is_commutative() || matches!(op, Op::ICmp(_)))
+        {
+            args.swap(0, 1);
+            op = if let Op::ICmp(pred) = op { Op::ICmp(pred.swapped()) } else { op };
+        }
+        let place = match node.kind {
+            Kind::Phi(block) => Position { block, order: 0 },
+            _ => outside_loops(builder.editor, &args, at),
+        };
+        let value = builder.editor.insert(
+            Inst { origin: Some(builder.origin), ..Inst::new(op, node.ty, node.flags, &args) },
+            place,
+        )?;
+        builder.reasons.push(node.reason);
+        builder.built.push((way.class, value));
+        Some(value)
+    }
+}
+
+/// What building a way has made so far.
+pub struct Builder<'e> {
+    pub editor: &'e mut Editor,
+    pub origin: Value,
+    pub built: SmallVec<[(Id, Value); 8]>,
+    pub reasons: Vec<Reason>,
+}
+
+fn operand_place(editor: &Editor, node: &Node, slot: usize, at: Position) -> Position {
+    if let Kind::Phi(block) = node.kind { editor.end_of(editor[block].preds[slot]) } else { at }
+}
+
+/// The place above each loop around `at` in which the operands do not change.
+fn outside_loops(editor: &Editor, args: &[Value], mut at: Position) -> Position {
+    while let Some(above) = editor.cfg.loop_of(at.block).and_then(|header| editor.cfg.idom(header))
+    {
+        let place = editor.end_of(above);
+        let is_colder = editor.cfg.loop_depth(above) < editor.cfg.loop_depth(at.block);
+        if !is_colder
+            || editor[above].phis_only
+            || !args.iter().all(|&arg| editor.is_available(arg, place))
+        {
+            break;
+        }
+        at = place;
+    }
+    at
+}
+
+/// The reasons of the edges that lead from one class to another.
+pub fn reasons_between(graph: &Graph, from: Id, mut to: Id) -> SmallVec<[Reason; 4]> {
+    let mut reasons = SmallVec::new();
+    if from != to {
+        // Each class was reached from an earlier one.
+        let reached = graph.reach(from);
+        while to != reached[0] {
+            let step = reached.iter().find_map(|&source| {
+                Some((source, graph.edges(source).find(|edge| edge.0 == to)?.1))
+            });
+            let Some((source, reason)) = step else { break };
+            reasons.push(reason);
+            to = source;
+        }
+    }
+    reasons
+}

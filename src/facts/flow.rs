@@ -1,0 +1,140 @@
+//! The facts of every value of a function, by optimistic iteration around its loops.
+
+use smallvec::SmallVec;
+
+use super::{Facts, transfer};
+use crate::ir::eval::{mask, sign_bit};
+use crate::ir::{Cfg, EffectKind, Function, Op, Value};
+
+/// Each pass carries facts over one more back edge; real loops settle in a few.
+const MAX_PASSES: u32 = 12;
+
+/// Which values may be undef.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UndefPolicy {
+    /// Those that derive from a literal `undef`.
+    #[default]
+    Literal,
+    /// Also parameters, loads and calls without `noundef`.
+    Strict,
+}
+
+/// The facts of each value, by its index.
+pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> Vec<Facts> {
+    let mut flow = Flow {
+        function,
+        policy,
+        facts: Vec::new(),
+        changed_at: Vec::new(),
+        changes: vec![0; function.values.len()],
+    };
+    for inst in &function.values {
+        let facts = match inst.op {
+            op if op.is_constant() => Facts::of_constant(op, inst.ty, &function.tables),
+            _ => Facts::unknown(Facts::width_of(inst.ty)),
+        };
+        flow.facts.push(facts);
+        flow.changed_at.push(u32::from(inst.block.is_none()));
+    }
+    for &param in &function.params {
+        flow.facts[param.index()] = flow.evaluate(param);
+    }
+    let has_cycles = cfg.order.iter().any(|&block| cfg.is_cycle_entry(block));
+    for pass in 1..=MAX_PASSES + 1 {
+        let mut settled = true;
+        for &block in &cfg.order {
+            for &value in &function[block].insts {
+                let carried = function[value].op == Op::Phi && cfg.is_cycle_entry(block);
+                settled &= !(flow.update(value, pass, carried) && carried);
+            }
+        }
+        if settled && (pass > 1 || !has_cycles) {
+            break;
+        }
+    }
+    flow.facts
+}
+
+struct Flow<'a> {
+    function: &'a Function,
+    policy: UndefPolicy,
+    facts: Vec<Facts>,
+    /// The pass in which each value last changed; zero before it is first reached.
+    changed_at: Vec<u32>,
+    changes: Vec<u8>,
+}
+
+impl Flow<'_> {
+    /// Whether the value's facts changed. A `carried` value is a phi that a back edge feeds.
+    fn update(&mut self, value: Value, pass: u32, carried: bool) -> bool {
+        let index = value.index();
+        let inst = &self.function[value];
+        let stale = pass == 1
+            || carried
+            || inst.args.iter().any(|arg| self.changed_at[arg.index()] == pass);
+        if !stale || inst.ty == crate::ir::Type::VOID {
+            return false;
+        }
+        let old = self.facts[index];
+        let mut new = self.evaluate(value);
+        if carried && pass > MAX_PASSES {
+            new = Facts::unknown(old.width);
+        } else if carried && pass > 1 {
+            new = widen(old, new, self.changes[index]);
+        }
+        if pass > 1 && new == old {
+            return false;
+        }
+        self.facts[index] = new;
+        self.changed_at[index] = pass;
+        self.changes[index] += 1;
+        true
+    }
+
+    fn evaluate(&self, value: Value) -> Facts {
+        let inst = &self.function[value];
+        let reached = inst.args.iter().filter(|arg| self.changed_at[arg.index()] != 0);
+        let outside = matches!(inst.op, Op::Param(_) | Op::Effect(_));
+        let facts = if outside {
+            let computed = self.function.effect_kind(value) == Some(EffectKind::Computation);
+            let not_undef = match self.policy {
+                UndefPolicy::Literal if computed => {
+                    reached.into_iter().all(|arg| self.facts[arg.index()].not_undef)
+                }
+                policy => policy == UndefPolicy::Literal,
+            };
+            Facts { not_undef, ..Facts::unknown(Facts::width_of(inst.ty)) }
+        } else {
+            let args: SmallVec<[Facts; 3]> = reached.map(|arg| self.facts[arg.index()]).collect();
+            transfer(inst.op, inst.flags, inst.ty, &args)
+        };
+        let facts = inst.hints.as_deref().map_or(facts, |hints| facts.with_hints(hints));
+        // A pure call loses `noundef` when it moves, so nothing may rest on it there.
+        let defined = (outside && inst.has_hint(|hints| hints.noundef))
+            || self.function.effect_kind(value) == Some(EffectKind::Alloca);
+        if defined { Facts { not_poison: true, not_undef: true, ..facts } } else { facts }
+    }
+}
+
+/// Gives up more with each change, since a counter's range would otherwise grow by one a pass.
+fn widen(old: Facts, new: Facts, changes: u8) -> Facts {
+    let holds_already = new.range == old.range || old.range.includes(new.range, old.width);
+    let keeps_bits = new.zeros & old.zeros == old.zeros && new.ones & old.ones == old.ones;
+    let (not_poison, not_undef) =
+        (old.not_poison && new.not_poison, old.not_undef && new.not_undef);
+    let joined = old.join(new);
+    let width = old.width;
+    let low_known = mask((joined.zeros | joined.ones).trailing_ones());
+    let values = match changes {
+        _ if holds_already && keeps_bits => old,
+        1 => joined,
+        2 | 3 => {
+            let low = if joined.umin() == old.umin() { joined.umin() } else { 0 };
+            let high = if joined.is_non_negative() { sign_bit(width) - 1 } else { mask(width) };
+            Facts::with_bits(joined.zeros & low_known, joined.ones & low_known, width)
+                .narrowed(Facts::in_range(low, high, width))
+        }
+        _ => Facts::unknown(width),
+    };
+    Facts { not_poison, not_undef, ..values }
+}

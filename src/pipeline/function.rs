@@ -1,0 +1,175 @@
+//! The rounds that one function goes through.
+
+use std::time::Instant;
+
+use super::options::Limits;
+use super::{FunctionReport, GraphSize};
+use crate::cost::{Cost, Model, Pricer};
+use crate::egraph::{self, RuleIndex};
+use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
+use crate::facts::{self, UndefPolicy};
+use crate::ir::{Cfg, Editor, Function, Op};
+use crate::reshape;
+use crate::rules::Builtin;
+
+/// Each of these changes is priced on a copy of the whole function, so few are tried in a round.
+const MAX_WHOLE_TRIALS: usize = 8;
+
+/// Everything that decides what becomes of a function.
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub rules: &'a RuleIndex,
+    pub model: &'a Model,
+    pub limits: Limits,
+    pub undef: UndefPolicy,
+    pub style: Style,
+}
+
+/// A function on its way, and how it got there.
+#[derive(Clone)]
+struct Version {
+    function: Function,
+    cost: Cost,
+    rules: Tally,
+}
+
+/// The new body, if it is better, and the report.
+pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, FunctionReport) {
+    let started = Instant::now();
+    let mut run = Run {
+        input,
+        settings,
+        judge: Judge::new(settings.style),
+        report: FunctionReport::default(),
+        limits: Tally::default(),
+    };
+    let start = run.priced(input.clone(), Tally::default());
+    let mut best = None;
+    if !input.traits.untouchable {
+        best = run.rounds(&start, settings.limits.breadth);
+        // Moving freezes costs instructions now and may save more later, so both ways are tried.
+        if settings.limits.rounds > 1 && input.insts().any(|value| input[value].op == Op::Freeze) {
+            let bold =
+                run.rounds(&start, Breadth { pushes_freezes: true, ..settings.limits.breadth });
+            best = best
+                .into_iter()
+                .chain(bold)
+                .min_by_key(|version| run.judge.perceive(version.cost.price));
+        }
+    }
+    let least_saving = f64::from(settings.model.thresholds.function) * start.cost.weighted;
+    let mut best = best.filter(|best| {
+        settings.style != Style::Best || start.cost.weighted - best.cost.weighted >= least_saving
+    });
+    if let Some(best) = &mut best {
+        reshape::merge_blocks(&mut best.function, input);
+    }
+    let end = best.as_ref().unwrap_or(&start);
+    let report = FunctionReport {
+        name: input.name.clone(),
+        changed: best.is_some(),
+        before: start.cost.clone(),
+        after: end.cost.clone(),
+        rules: end.rules.0.clone(),
+        limits: run.limits.0,
+        seconds: started.elapsed().as_secs_f64(),
+        ..run.report
+    };
+    (best.map(|best| best.function), report)
+}
+
+struct Run<'a> {
+    input: &'a Function,
+    settings: Settings<'a>,
+    judge: Judge,
+    report: FunctionReport,
+    limits: Tally,
+}
+
+impl Run<'_> {
+    fn priced(&self, function: Function, rules: Tally) -> Version {
+        let editor = Editor::new(function);
+        let cost = Pricer::new(self.settings.model, &editor).total(&editor);
+        Version { function: editor.finish(), cost, rules }
+    }
+
+    /// The cheapest version that the rounds pass through, unless that is the one they start from.
+    fn rounds(&mut self, start: &Version, breadth: Breadth) -> Option<Version> {
+        let mut best: Option<Version> = None;
+        let mut current = None;
+        for _ in 0..self.settings.limits.rounds {
+            self.report.rounds += 1;
+            let Some(next) = self.round(current.as_ref().unwrap_or(start), breadth) else {
+                return best;
+            };
+            if self.settings.style != Style::Best
+                || next.cost.price < best.as_ref().unwrap_or(start).cost.price
+            {
+                best = Some(next.clone());
+            }
+            current = Some(next);
+        }
+        self.limits.count("rounds");
+        best
+    }
+
+    /// `None` if nothing changes.
+    fn round(&mut self, from: &Version, breadth: Breadth) -> Option<Version> {
+        let Settings { rules, model, limits, undef, .. } = self.settings;
+        let disabled = rules.set.disabled();
+        let mut ledger = Ledger::new(from.function.clone(), model, self.judge.clone(), disabled);
+        let analyze = |editor: &Editor| facts::analyze(editor, &editor.cfg, undef);
+
+        let known = analyze(&ledger.editor);
+        let saturated = egraph::saturate(&ledger.editor, &known, rules, limits.fuel);
+        let size = GraphSize {
+            nodes: saturated.graph.size(),
+            classes: saturated.graph.class_count(),
+            iterations: saturated.iterations,
+        };
+        self.report.egraph = self.report.egraph.max(size);
+        saturated.limit.into_iter().for_each(|limit| self.limits.count(limit));
+        extract::extract(&mut ledger, &saturated, &rules.set, breadth);
+        drop(saturated);
+
+        // From here on values lose flags and move, so they are no longer instances of their classes.
+        reshape::push_freezes(&mut ledger, &known, breadth.pushes_freezes);
+        if breadth.pushes_freezes {
+            reshape::share_freezes(&mut ledger);
+        }
+        reshape::rewrite_webs(&mut ledger);
+        reshape::simplify_cycles(&mut ledger);
+        extract::reuse(&mut ledger);
+        extract::hoist(&mut ledger);
+        extract::sink(&mut ledger);
+        reshape::flatten(&mut ledger);
+
+        let Ledger { editor, mut tally, judge, .. } = ledger;
+        self.judge = judge;
+        let mut changed = !editor.journal().is_empty();
+        let mut function = editor.finish();
+        reshape::tidy(&mut function, self.input, disabled, &mut tally);
+        changed |= !tally.0.is_empty();
+        tally.absorb(from.rules.clone());
+        let next = changed.then(|| self.priced(function, tally));
+        self.with_branches(next.as_ref().unwrap_or(from)).or(next)
+    }
+
+    fn with_branches(&mut self, from: &Version) -> Option<Version> {
+        let function = &from.function;
+        let is_defined = |value: crate::ir::Value| {
+            facts::analyze(function, &Cfg::new(function), self.settings.undef)[value.index()]
+                .is_well_defined()
+        };
+        let allowed = self.settings.rules.set.disabled().allows(Builtin::SelectToBranch);
+        let threshold = Pricer::once(self.settings.model.thresholds.rewrite);
+        let trials: Vec<Function> = reshape::selects_to_branches(function, is_defined)
+            .take(if allowed { MAX_WHOLE_TRIALS } else { 0 })
+            .collect();
+        trials.into_iter().find_map(|trial| {
+            let mut version = self.priced(trial, from.rules.clone());
+            version.rules.count(Builtin::SelectToBranch.name());
+            self.judge.accepts(version.cost.price - from.cost.price + threshold).then_some(version)
+        })
+    }
+}

@@ -1,0 +1,10 @@
+//! Optimizes one function, and one module.
+
+mod function;
+mod module;
+mod options;
+mod report;
+
+pub use module::{Error, Optimized, Optimizer};
+pub use options::{Effort, Options, Restructure};
+pub use report::{FunctionReport, GraphSize};

@@ -1,0 +1,106 @@
+//! Reads a module, optimizes its functions in parallel, and writes it.
+
+use rayon::prelude::*;
+
+use super::function::{self, Settings};
+use super::{FunctionReport, Options};
+use crate::cost::{CostError, Model};
+use crate::egraph::RuleIndex;
+use crate::extract::Style;
+use crate::facts::UndefPolicy;
+use crate::ir::Function;
+use crate::llvm::{Format, Llvm, LoadError, Module, ReadError};
+use crate::rules::{RuleError, RuleSet};
+
+/// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Llvm(#[from] LoadError),
+    #[error(transparent)]
+    Rules(#[from] RuleError),
+    #[error(transparent)]
+    Costs(#[from] CostError),
+    #[error(transparent)]
+    Input(#[from] ReadError),
+    #[error("{file}: error: eggopt made invalid IR, which is a bug in it or in a rule, {fault}")]
+    Invalid { file: String, fault: String },
+}
+
+fn failed(cause: impl Into<Cause>) -> Error {
+    Error(cause.into())
+}
+
+/// An optimized module.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Optimized {
+    /// The module, in the format that was asked for.
+    pub bytes: Vec<u8>,
+    /// The name of the cost model that was used.
+    pub costs: String,
+    /// One for each function with a body, in the module's order.
+    pub functions: Vec<FunctionReport>,
+}
+
+/// Holds the rules and costs, and can optimize any number of modules, from any number of threads.
+pub struct Optimizer {
+    llvm: &'static Llvm,
+    rules: RuleIndex,
+    model: Option<Model>,
+    options: Options,
+}
+
+impl Optimizer {
+    /// Loads libLLVM, the rules and the costs.
+    pub fn new(options: Options) -> Result<Self, Error> {
+        let mut rules = RuleSet::embedded();
+        options.rules.iter().try_for_each(|path| rules.add_path(path)).map_err(failed)?;
+        options.disable.iter().try_for_each(|name| rules.disable(name)).map_err(failed)?;
+        let model = options.costs.as_deref().map(Model::load).transpose().map_err(failed)?;
+        let llvm = Llvm::load(options.llvm.as_deref()).map_err(failed)?;
+        Ok(Self { llvm, rules: RuleIndex::new(rules), model, options })
+    }
+
+    pub(crate) fn rules(&self) -> &RuleSet {
+        &self.rules.set
+    }
+
+    /// Optimizes a module given as text or bitcode. `name` stands for it in messages.
+    /// Functions are shared out on the current rayon pool; the result does not depend on its size.
+    pub fn optimize(&self, name: &str, input: &[u8], format: Format) -> Result<Optimized, Error> {
+        let module =
+            Module::read(self.llvm, name, input, self.options.triple.as_deref()).map_err(failed)?;
+        let model = self.model.as_ref().unwrap_or_else(|| Model::for_triple(&module.triple()));
+        let settings = Settings {
+            rules: &self.rules,
+            model,
+            limits: self.options.effort.limits(),
+            undef: if self.options.strict_undef {
+                UndefPolicy::Strict
+            } else {
+                UndefPolicy::Literal
+            },
+            style: self.options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
+        };
+        let (functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
+        let (bodies, reports): (Vec<_>, Vec<_>) = functions
+            .par_iter()
+            .with_max_len(1)
+            .map(|input| function::optimize(input, settings))
+            .unzip();
+        for ((binding, before), after) in bindings.into_iter().zip(&functions).zip(&bodies) {
+            if let Some(after) = after {
+                binding.write_back(before, after);
+            }
+        }
+        if bodies.iter().any(Option::is_some) {
+            module.verify().map_err(|fault| failed(Cause::Invalid { file: name.into(), fault }))?;
+        }
+        Ok(Optimized { bytes: module.write(format), costs: model.name.clone(), functions: reports })
+    }
+}

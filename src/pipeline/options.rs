@@ -1,0 +1,80 @@
+//! What users can ask for, and the limits that follow from it.
+
+use std::path::PathBuf;
+
+use crate::egraph::Fuel;
+use crate::extract::Breadth;
+
+/// How much work is spent on each function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Effort {
+    /// One short round.
+    Low,
+    /// Most of the gain, for little time.
+    #[default]
+    Medium,
+    /// Larger e-graphs, more rounds and a wider search.
+    High,
+}
+
+/// When the CFG is restructured after extraction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Restructure {
+    /// Where a GPU cost model says that it saves registers.
+    #[default]
+    Auto,
+    /// Into a fully structured CFG.
+    Always,
+    /// Not at all.
+    Never,
+}
+
+/// The settings of an [`Optimizer`](crate::Optimizer). Start from the default and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How much work is spent on each function.
+    pub effort: Effort,
+    /// Rule files, or folders of them, to use beside the embedded rules.
+    pub rules: Vec<PathBuf>,
+    /// Rules and families of rules to switch off.
+    pub disable: Vec<String>,
+    /// A built-in cost model's name or a cost file's path. By default each module's triple decides.
+    pub costs: Option<PathBuf>,
+    /// Replaces each module's triple.
+    pub triple: Option<String>,
+    /// The CPU whose limits count. By default each function's `target-cpu`.
+    pub cpu: Option<String>,
+    /// When the CFG is restructured.
+    pub restructure: Restructure,
+    /// Treats every value without `noundef` as one that may be undef.
+    pub strict_undef: bool,
+    /// The libLLVM to load. Only the first that a process loads counts.
+    pub llvm: Option<PathBuf>,
+    /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.
+    pub chaos: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub rounds: u32,
+    pub fuel: Fuel,
+    pub breadth: Breadth,
+}
+
+impl Effort {
+    pub(crate) fn limits(self) -> Limits {
+        let (rounds, iterations, base_nodes, growth, depth, passes, ways) = match self {
+            Self::Low => (1, 2, 300, 2, 2, 1, 2),
+            Self::Medium => (3, 4, 1000, 3, 3, 2, 4),
+            Self::High => (6, 7, 5000, 8, 4, 3, 10),
+        };
+        Limits {
+            rounds,
+            fuel: Fuel { iterations, base_nodes, growth, depth },
+            breadth: Breadth { passes, ways, pushes_freezes: false },
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What happened to each function.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::cost::Cost;
+
+/// The largest e-graph of a function's rounds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct GraphSize {
+    /// Nodes and one-way edges.
+    pub nodes: usize,
+    /// Classes of nodes that can replace each other.
+    pub classes: usize,
+    /// Times that the rules were applied.
+    pub iterations: u32,
+}
+
+/// What happened to one function.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct FunctionReport {
+    /// Its name, with bytes outside printable ASCII escaped as in LLVM's assembly.
+    pub name: String,
+    /// Whether its body is no longer the input's.
+    pub changed: bool,
+    /// The predicted cost of the input.
+    pub before: Cost,
+    /// The predicted cost of the output.
+    pub after: Cost,
+    /// How many of the rewrites that were kept each rule took part in.
+    pub rules: BTreeMap<String, u32>,
+    /// How large its e-graph grew.
+    pub egraph: GraphSize,
+    /// Rounds of saturation and extraction.
+    pub rounds: u32,
+    /// How often each limit was hit.
+    pub limits: BTreeMap<String, u32>,
+    /// Time spent on it, outside LLVM.
+    pub seconds: f64,
+}

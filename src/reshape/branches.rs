@@ -1,0 +1,166 @@
+//! Folds decided branches, and clears away the blocks that rewriting has emptied.
+
+use crate::extract::Tally;
+use crate::ir::{Block, Function, Op, Value};
+use crate::rules::{Builtin, Disabled};
+
+/// `input` is the function as it was lifted: its own empty blocks are there for a reason.
+pub fn tidy(function: &mut Function, input: &Function, disabled: Disabled, tally: &mut Tally) {
+    function.delete_dead_code();
+    if function.traits.fixed_cfg || !disabled.allows(Builtin::FoldBranch) {
+        return;
+    }
+    loop {
+        let mut folded = false;
+        for block in function.live_blocks().collect::<Vec<_>>() {
+            if fold(function, block) {
+                tally.count(Builtin::FoldBranch.name());
+                folded = true;
+            }
+        }
+        if folded {
+            function.delete_unreachable_blocks();
+            remove_lone_phis(function, input);
+            function.delete_dead_code();
+        }
+        let mut bypassed = false;
+        for block in function.live_blocks().collect::<Vec<_>>() {
+            let was_empty = input
+                .blocks
+                .get(block.index())
+                .is_some_and(|old| old.insts.len() == 1 && old.succs.len() == 1);
+            bypassed |= !was_empty && bypass(function, block);
+        }
+        if !folded && !bypassed {
+            return;
+        }
+    }
+}
+
+/// The block that an edge leads to once an empty block is skipped, and the predecessor it comes from.
+fn destination(function: &Function, from: Block, to: Block) -> (Block, Block) {
+    let is_empty = function[to].insts.len() == 1
+        && function[function.terminator(to)].op == Op::Jump
+        && !function[to].has_loop_hints;
+    if is_empty { (function[to].succs[0], to) } else { (to, from) }
+}
+
+/// Turns a branch or switch into a jump if it always does the same.
+fn fold(function: &mut Function, block: Block) -> bool {
+    let (terminator, data) = (&function[function.terminator(block)], &function[block]);
+    if !matches!(terminator.op, Op::Branch | Op::Switch) {
+        return false;
+    }
+    let does_the_same = |&succ: &Block| {
+        let ((join, first), (other_join, second)) =
+            (destination(function, block, data.succs[0]), destination(function, block, succ));
+        let incoming = |phi: Value, pred: Block| {
+            function.pred_index(join, pred).map(|slot| function[phi].args[slot])
+        };
+        let agrees = |phi: Value| {
+            incoming(phi, first)
+                .zip(incoming(phi, second))
+                .is_some_and(|(a, b)| function.same(a, b))
+        };
+        join == other_join && (first == second || function.phis(join).all(agrees))
+    };
+    let taken = match (terminator.op, function.int(terminator.args[0])) {
+        (Op::Branch, Some(holds)) => 1 - holds as usize,
+        (_, Some(value)) => {
+            data.cases.iter().position(|&case| case == value).map_or(0, |case| case + 1)
+        }
+        _ if data.succs[1..].iter().all(does_the_same) => 0,
+        _ => return false,
+    };
+    function.keep_only_edge(block, data.succs[taken]);
+    true
+}
+
+/// Replaces the phis of blocks that have lost all predecessors but one.
+fn remove_lone_phis(function: &mut Function, input: &Function) {
+    let had_several =
+        |block: Block| input.blocks.get(block.index()).is_none_or(|old| old.preds.len() > 1);
+    let blocks: Vec<Block> = function
+        .live_blocks()
+        .filter(|&block| function[block].preds.len() == 1 && had_several(block))
+        .collect();
+    replace_phis(function, &blocks);
+}
+
+fn replace_phis(function: &mut Function, blocks: &[Block]) {
+    let mut heirs: Vec<Option<Value>> = vec![None; function.values.len()];
+    let phis: Vec<Value> = blocks.iter().flat_map(|&block| function.phis(block)).collect();
+    if phis.is_empty() {
+        return;
+    }
+    phis.iter().for_each(|&phi| heirs[phi.index()] = Some(function[phi].args[0]));
+    for &phi in &phis {
+        let chain: Vec<Value> =
+            std::iter::successors(Some(phi), |value| heirs[value.index()]).collect();
+        let (&last, links) = chain.split_last().expect("the chain starts with the phi");
+        links.iter().for_each(|link| heirs[link.index()] = Some(last));
+        function.replacements.push((phi, last));
+    }
+    for arg in function.values.iter_mut().flat_map(|inst| &mut inst.args) {
+        *arg = heirs[arg.index()].unwrap_or(*arg);
+    }
+    function.delete_dead_code();
+}
+
+/// Leads the one predecessor of an empty block straight to its successor.
+fn bypass(function: &mut Function, block: Block) -> bool {
+    let &[pred] = &function[block].preds[..] else { return false };
+    let (join, via) = destination(function, pred, block);
+    let is_plain =
+        matches!(function[function.terminator(pred)].op, Op::Jump | Op::Branch | Op::Switch);
+    if via != block || join == block || !is_plain {
+        return false;
+    }
+    match function.pred_index(join, pred).zip(function.pred_index(join, block)) {
+        Some((direct, own))
+            if function
+                .phis(join)
+                .any(|phi| !function.same(function[phi].args[direct], function[phi].args[own])) =>
+        {
+            return false;
+        }
+        Some(_) => {}
+        None => function.rename_pred(join, block, pred),
+    }
+    function[pred].succs.iter_mut().filter(|succ| **succ == block).for_each(|succ| *succ = join);
+    function.delete_block(block);
+    true
+}
+
+/// Joins the blocks that rewriting has left in a straight line. No machine code depends on it.
+pub fn merge_blocks(function: &mut Function, input: &Function) {
+    if function.traits.fixed_cfg {
+        return;
+    }
+    for block in crate::ir::Cfg::new(function).order {
+        let &[pred] = &function[block].preds[..] else { continue };
+        let was_in_line = input
+            .blocks
+            .get(block.index())
+            .is_some_and(|old| old.preds == [pred] && input[pred].succs == [block]);
+        let jump = function.terminator(pred);
+        if was_in_line
+            || function[jump].op != Op::Jump
+            || function[block].has_records
+            || function.phis(block).next().is_some()
+        {
+            continue;
+        }
+        let data = std::mem::take(&mut function[block]);
+        function[jump].block = None;
+        for &value in &data.insts {
+            (function[value].block, function[value].moved) = (Some(pred), true);
+        }
+        data.succs.iter().for_each(|&succ| function.rename_pred(succ, block, pred));
+        let head = &mut function[pred];
+        head.insts.pop();
+        head.insts.extend(data.insts);
+        (head.succs, head.cases, head.weights, head.has_loop_hints) =
+            (data.succs, data.cases, data.weights, data.has_loop_hints);
+    }
+}
