@@ -31,6 +31,7 @@ mod ir;
 #[allow(unsafe_code)]
 mod llvm;
 mod pipeline;
+mod prove;
 mod reshape;
 mod rules;
 mod text;

@@ -1,6 +1,9 @@
 //! The command line: arguments, progress and printing.
 
 mod optimize;
+mod rules;
+mod solver;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,7 +64,13 @@ impl Common {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// List and prove rewrite rules
+    #[command(subcommand)]
+    Rules(rules::Command),
+    /// Prove with Z3 that one function or module may replace another
+    Verify(verify::Args),
+}
 
 /// Runs the `eggopt` command on this process's arguments.
 pub fn run_command_line() -> ExitCode {
@@ -76,7 +85,8 @@ fn run(Cli { command, optimize, common }: Cli) -> Outcome {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, usize::from));
     threads.stack_size(STACK_BYTES).build()?.install(|| match command {
         None => optimize::run(optimize, &common),
-        Some(command) => match command {},
+        Some(Command::Rules(command)) => rules::run(command),
+        Some(Command::Verify(args)) => verify::run(args, &common),
     })
 }
 

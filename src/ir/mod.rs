@@ -1,6 +1,7 @@
 //! A function as plain data: types, ops, blocks, dominators, loops, and what each op computes.
 
 mod cfg;
+mod description;
 mod editor;
 pub mod eval;
 mod function;
@@ -10,6 +11,7 @@ mod tables;
 mod types;
 
 pub use cfg::Cfg;
+pub use description::{Conduct, ConstantDescription, Described, Promises, ValueDescription};
 pub use editor::{Change, Editor, Position};
 pub use function::{Args, Block, BlockData, Function, Hints, Inst, Traits, Value};
 pub use op::{Checked, Flags, Op, Path, Pred, Wide};

@@ -13,10 +13,10 @@ pub use llvm_sys::target_machine::{
     LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef, LLVMTargetRef,
 };
 pub use llvm_sys::{
-    LLVMAttributeFunctionIndex, LLVMAttributeIndex, LLVMAttributeReturnIndex,
-    LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags, LLVMGEPNoWrapFlags,
-    LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind, LLVMTypeKind,
-    LLVMValueKind,
+    LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMAttributeFunctionIndex, LLVMAttributeIndex,
+    LLVMAttributeReturnIndex, LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags,
+    LLVMGEPNoWrapFlags, LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate,
+    LLVMTailCallKind, LLVMTypeKind, LLVMValueKind,
 };
 
 static SYMBOLS: OnceLock<Symbols> = OnceLock::new();
@@ -153,21 +153,30 @@ c_api! {
     core { LLVMDisposeMemoryBuffer(a: LLVMMemoryBufferRef) }
     core { LLVMDisposeMessage(a: *mut c_char) }
     core { LLVMDisposeModule(a: LLVMModuleRef) }
+    core { LLVMDisposeOperandBundle(a: LLVMOperandBundleRef) }
     core { LLVMDisposeValueMetadataEntries(a: *mut LLVMValueMetadataEntry) }
     core { LLVMDoubleTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMFloatTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMFunctionType(a: LLVMTypeRef, b: *mut LLVMTypeRef, c: u32, d: LLVMBool) -> LLVMTypeRef }
     core { LLVMGEPGetNoWrapFlags(a: LLVMValueRef) -> LLVMGEPNoWrapFlags }
     core { LLVMGetAggregateElement(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetAlignment(a: LLVMValueRef) -> u32 }
+    core { LLVMGetAllocatedType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetArrayLength2(a: LLVMTypeRef) -> u64 }
+    core { LLVMGetAtomicRMWBinOp(a: LLVMValueRef) -> LLVMAtomicRMWBinOp }
+    core { LLVMGetAtomicSyncScopeID(a: LLVMValueRef) -> u32 }
     core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
+    core { LLVMGetAttributesAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
     core { LLVMGetBasicBlockTerminator(a: LLVMBasicBlockRef) -> LLVMValueRef }
     core { LLVMGetBufferSize(a: LLVMMemoryBufferRef) -> usize }
     core { LLVMGetBufferStart(a: LLVMMemoryBufferRef) -> *const c_char }
     core { LLVMGetCallSiteAttributeCount(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
+    core { LLVMGetCallSiteAttributes(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
     core { LLVMGetCallSiteEnumAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
     core { LLVMGetCalledFunctionType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetCalledValue(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetCmpXchgFailureOrdering(a: LLVMValueRef) -> LLVMAtomicOrdering }
+    core { LLVMGetCmpXchgSuccessOrdering(a: LLVMValueRef) -> LLVMAtomicOrdering }
     core { LLVMGetDataLayoutStr(a: LLVMModuleRef) -> *const c_char }
     core { LLVMGetDiagInfoDescription(a: LLVMDiagnosticInfoRef) -> *mut c_char }
     core { LLVMGetDiagInfoSeverity(a: LLVMDiagnosticInfoRef) -> LLVMDiagnosticSeverity }
@@ -181,6 +190,7 @@ c_api! {
     core { LLVMGetFirstBasicBlock(a: LLVMValueRef) -> LLVMBasicBlockRef }
     core { LLVMGetFirstDbgRecord(a: LLVMValueRef) -> LLVMDbgRecordRef }
     core { LLVMGetFirstFunction(a: LLVMModuleRef) -> LLVMValueRef }
+    core { LLVMGetFirstGlobal(a: LLVMModuleRef) -> LLVMValueRef }
     core { LLVMGetFirstInstruction(a: LLVMBasicBlockRef) -> LLVMValueRef }
     core { LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef }
     core { LLVMGetFunctionCallConv(a: LLVMValueRef) -> u32 }
@@ -189,11 +199,14 @@ c_api! {
     core { LLVMGetICmpSameSign(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetIncomingBlock(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
     core { LLVMGetIndices(a: LLVMValueRef) -> *const u32 }
+    core { LLVMGetInitializer(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetInstructionCallConv(a: LLVMValueRef) -> u32 }
     core { LLVMGetInstructionOpcode(a: LLVMValueRef) -> LLVMOpcode }
     core { LLVMGetIntTypeWidth(a: LLVMTypeRef) -> u32 }
     core { LLVMGetIntrinsicDeclaration(a: LLVMModuleRef, b: u32, c: *mut LLVMTypeRef, d: usize) -> LLVMValueRef }
     core { LLVMGetIntrinsicID(a: LLVMValueRef) -> u32 }
     core { LLVMGetIsDisjoint(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetLinkage(a: LLVMValueRef) -> LLVMLinkage }
     core { LLVMGetMDKindIDInContext(a: LLVMContextRef, b: *const c_char, c: u32) -> u32 }
     core { LLVMGetMDNodeNumOperands(a: LLVMValueRef) -> u32 }
     core { LLVMGetMDNodeOperands(a: LLVMValueRef, b: *mut LLVMValueRef) }
@@ -204,16 +217,22 @@ c_api! {
     core { LLVMGetNUW(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetNextBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
     core { LLVMGetNextFunction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetNextGlobal(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextInstruction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextUse(a: LLVMUseRef) -> LLVMUseRef }
     core { LLVMGetNumArgOperands(a: LLVMValueRef) -> u32 }
     core { LLVMGetNumIndices(a: LLVMValueRef) -> u32 }
     core { LLVMGetNumMaskElements(a: LLVMValueRef) -> u32 }
+    core { LLVMGetNumOperandBundleArgs(a: LLVMOperandBundleRef) -> u32 }
     core { LLVMGetNumOperandBundles(a: LLVMValueRef) -> u32 }
     core { LLVMGetNumOperands(a: LLVMValueRef) -> i32 }
     core { LLVMGetNumSuccessors(a: LLVMValueRef) -> u32 }
     core { LLVMGetOperand(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetOperandBundleAtIndex(a: LLVMValueRef, b: u32) -> LLVMOperandBundleRef }
+    core { LLVMGetOperandBundleTag(a: LLVMOperandBundleRef, b: *mut usize) -> *const c_char }
+    core { LLVMGetOrdering(a: LLVMValueRef) -> LLVMAtomicOrdering }
     core { LLVMGetParam(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetPersonalityFn(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetPointerAddressSpace(a: LLVMTypeRef) -> u32 }
     core { LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef }
     core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
@@ -230,9 +249,11 @@ c_api! {
     core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
     core { LLVMGetVersion(a: *mut u32, b: *mut u32, c: *mut u32) }
     core { LLVMGetVolatile(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetWeak(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGlobalGetValueType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMHalfTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMHasMetadata(a: LLVMValueRef) -> i32 }
+    core { LLVMHasPersonalityFn(a: LLVMValueRef) -> LLVMBool }
     core { LLVMInsertIntoBuilderWithName(a: LLVMBuilderRef, b: LLVMValueRef, c: *const c_char) }
     core { LLVMInstructionClone(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMInstructionEraseFromParent(a: LLVMValueRef) }
@@ -242,11 +263,18 @@ c_api! {
     core { LLVMIntrinsicGetName(a: u32, b: *mut usize) -> *const c_char }
     core { LLVMIsAConstantInt(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAFunction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAGlobalObject(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAGlobalValue(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAGlobalVariable(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAInstruction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAMDNode(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsATerminatorInst(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAValueAsMetadata(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAtomic(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMIsCleanup(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsConditional(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMIsGlobalConstant(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsLiteralStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsOpaqueStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsPackedStruct(a: LLVMTypeRef) -> LLVMBool }
@@ -280,6 +308,7 @@ c_api! {
     core { LLVMSetValueName2(a: LLVMValueRef, b: *const c_char, c: usize) }
     core { LLVMStructGetTypeAtIndex(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMStructTypeInContext(a: LLVMContextRef, b: *mut LLVMTypeRef, c: u32, d: LLVMBool) -> LLVMTypeRef }
+    core { LLVMTypeIsSized(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMTypeOf(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMValueAsMetadata(a: LLVMValueRef) -> LLVMMetadataRef }
     core { LLVMValueIsBasicBlock(a: LLVMValueRef) -> LLVMBool }

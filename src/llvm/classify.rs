@@ -436,7 +436,7 @@ unsafe fn is_scalable(ty: LLVMTypeRef) -> bool {
     }
 }
 
-unsafe fn flags_of(inst: LLVMValueRef, op: Op) -> Flags {
+pub(super) unsafe fn flags_of(inst: LLVMValueRef, op: Op) -> Flags {
     let flag = |set: LLVMBool, flag: Flags| if set != 0 { flag } else { Flags::NONE };
     // SAFETY: each getter is called on the kind of instruction that it is for.
     unsafe {

@@ -43,14 +43,15 @@ impl Holder {
         self.get(attribute_kind(name)).is_some()
     }
 
-    fn is_empty(self) -> bool {
+    pub fn count(self) -> usize {
         // SAFETY: as in `get`.
-        0 == unsafe {
+        let count = unsafe {
             match self {
                 Self::Function(function, index) => LLVMGetAttributeCountAtIndex(function, index),
                 Self::Call(call, index) => LLVMGetCallSiteAttributeCount(call, index),
             }
-        }
+        };
+        count as usize
     }
 }
 
@@ -137,15 +138,17 @@ impl HintReader {
 
     /// Adds what the attributes of a parameter or result of type `ty` say.
     pub fn add_attributes(&mut self, hints: &mut Hints, holder: Holder, ty: Type) {
-        if holder.is_empty() {
+        if holder.count() == 0 {
             return;
         }
         let [range, nonnull, noundef, nofpclass, align, zeroext, signext, inreg] =
             self.attributes.map(|kind| holder.get(kind));
         if let Some((attribute, width)) = range.zip(ty.int_width()) {
             let context = self.context;
-            let bounds =
-                *self.ranges.entry(attribute).or_insert_with(|| printed_range(context, attribute));
+            let bounds = *self
+                .ranges
+                .entry(attribute)
+                .or_insert_with(|| range_bounds(&printed_attribute(context, attribute)));
             hints.other_poison |= bounds.is_none() || hints.range.is_some();
             hints.range = hints.range.or(bounds.map(|(low, end)| inclusive(low, end, width)));
         }
@@ -184,8 +187,8 @@ fn inclusive(low: u128, end: u128, width: u32) -> (u128, u128) {
     (low & eval::mask(width), end.wrapping_sub(1) & eval::mask(width))
 }
 
-/// The C API cannot read a `range` attribute, so this prints it on a declaration of its own.
-fn printed_range(context: LLVMContextRef, attribute: LLVMAttributeRef) -> Option<(u128, u128)> {
+/// The C API cannot read every attribute, so this prints one on a declaration of its own.
+pub(super) fn printed_attribute(context: LLVMContextRef, attribute: LLVMAttributeRef) -> String {
     // SAFETY: the scratch module lives in the attribute's context, and is freed here.
     let text = unsafe {
         let scratch = LLVMModuleCreateWithNameInContext(UNNAMED, context);
@@ -196,7 +199,12 @@ fn printed_range(context: LLVMContextRef, attribute: LLVMAttributeRef) -> Option
         LLVMDisposeModule(scratch);
         text
     };
-    let (_type, bounds) = text.split_once("range(")?.1.split_once(')')?.0.split_once(' ')?;
+    text.trim().trim_start_matches("declare ").trim_end_matches(" i1 @f()").into()
+}
+
+/// The bounds of a printed `range` attribute, sign-extended.
+pub(super) fn range_bounds(text: &str) -> Option<(u128, u128)> {
+    let (_type, bounds) = text.strip_prefix("range(")?.split_once(')')?.0.split_once(' ')?;
     let (low, end) = bounds.split_once(", ")?;
     Some((low.parse::<i128>().ok()? as u128, end.parse::<i128>().ok()? as u128))
 }

@@ -6,12 +6,14 @@
 mod api;
 mod build;
 mod classify;
+mod describe;
 mod hints;
 mod interner;
 mod library;
 mod lift;
 mod machine;
 mod module;
+mod promises;
 mod write_back;
 
 pub use library::{Llvm, LoadError};

@@ -1,0 +1,116 @@
+//! `eggopt verify`: validates a translation.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+use super::rules::print;
+use super::solver::SolverArgs;
+use super::{Common, Outcome, Status};
+use crate::ir::Described;
+use crate::llvm::Module;
+use crate::prove::{Validator, Verdict};
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A module that holds @src and @tgt, or else the module before the translation
+    #[arg(value_name = "FILE")]
+    before: PathBuf,
+    /// The module after the translation; its functions are paired with FILE's by name
+    after: Option<PathBuf>,
+    /// With two modules, only this function; may be repeated
+    #[arg(long, value_name = "NAME", requires = "after")]
+    function: Vec<String>,
+    /// Let arguments be undef, not only poison
+    #[arg(long)]
+    strict_undef: bool,
+    #[command(flatten)]
+    solver: SolverArgs,
+}
+
+pub fn run(args: Args, common: &Common) -> Outcome {
+    let before = read(common, &args.before)?;
+    let after = args.after.as_deref().map(|path| read(common, path)).transpose()?;
+    let validator = Validator {
+        solver: args.solver.start()?,
+        timeout: args.solver.timeout,
+        strict_undef: args.strict_undef,
+    };
+    let sources = before.lift_described();
+    let find = |name: &str| {
+        let missing =
+            || format!("{}: error: it defines no function @{name}", args.before.display());
+        sources.iter().find(|source| source.function.name == name).ok_or_else(missing)
+    };
+    let Some(after) = after else {
+        let verdict = validator.validate(find("src")?, find("tgt")?)?;
+        print(&format!("{verdict}\n"))?;
+        return Ok(tally(&[verdict]).0);
+    };
+    let mut wanted: Vec<&Described> =
+        args.function.iter().map(|name| find(name)).collect::<Result<_, _>>()?;
+    if wanted.is_empty() {
+        wanted.extend(&sources);
+    }
+    let (mut names, mut verdicts) =
+        (Vec::new(), compare_all(&validator, &wanted, &after.lift_described())?);
+    names.extend(wanted.iter().map(|source| format!("@{}", source.function.name)));
+    let variables = after.describe_variables();
+    for (name, content) in before.describe_variables() {
+        if variables.get(&name) != Some(&content) {
+            names.push(name);
+            verdicts.push(Verdict::Unknown("the variable differs in the second module".into()));
+        }
+    }
+    let troubles = names.iter().zip(&verdicts).filter(|entry| *entry.1 != Verdict::Proved);
+    let report: String = troubles.map(|(name, verdict)| format!("{name}: {verdict}\n")).collect();
+    let (status, summary) = tally(&verdicts);
+    print(&format!("{report}{summary}\n"))?;
+    Ok(status)
+}
+
+fn read(common: &Common, path: &Path) -> Result<Module, Error> {
+    let mut bytes = Vec::new();
+    let outcome = match path.to_str() {
+        Some("-") => std::io::stdin().read_to_end(&mut bytes),
+        _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+    };
+    outcome.map_err(|error| format!("{}: error: cannot read it: {error}", path.display()))?;
+    Ok(Module::read(common.llvm()?, &path.to_string_lossy(), &bytes, None)?)
+}
+
+fn compare_all(
+    validator: &Validator,
+    sources: &[&Described],
+    targets: &[Described],
+) -> Result<Vec<Verdict>, Error> {
+    let targets: rustc_hash::FxHashMap<&str, &Described> =
+        targets.iter().map(|target| (target.function.name.as_str(), target)).collect();
+    let progress = ProgressBar::new(sources.len() as u64);
+    let compare = |source: &&Described| match targets.get(source.function.name.as_str()) {
+        Some(target) => validator.validate(source, target),
+        None => Ok(Verdict::Unknown("the second module does not define it".into())),
+    };
+    let verdicts = sources
+        .par_iter()
+        .with_max_len(1)
+        .map(compare)
+        .inspect(|_| progress.inc(1))
+        .collect::<Result<_, _>>();
+    progress.finish_and_clear();
+    Ok(verdicts?)
+}
+
+fn tally(verdicts: &[Verdict]) -> (Status, String) {
+    let proved = verdicts.iter().filter(|verdict| **verdict == Verdict::Proved).count();
+    let refuted = verdicts.iter().filter(|verdict| matches!(verdict, Verdict::Refuted(_))).count();
+    let unknown = verdicts.len() - proved - refuted;
+    (
+        Status::of_proofs(refuted, unknown),
+        format!("{proved} proved, {refuted} refuted, {unknown} unknown"),
+    )
+}

@@ -1,0 +1,279 @@
+//! Runs a function on symbolic inputs, along all paths that take few back edges.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::memory::Memory;
+use crate::ir::{Block, Cfg, Op, Promises, Type, Value};
+use crate::prove::Stop;
+use crate::prove::meaning::{Evaluation, Lane, Lanes, Meaning, blend};
+use crate::prove::smt::Term;
+
+/// Each use of a value that derives from undef doubles its choices, so their number needs a limit.
+const MAX_CHOICES: usize = 2000;
+const MAX_TERMS: usize = 300_000;
+pub const COUNT_BITS: u32 = 16;
+
+/// A value, with the variables in it that stand for undef and are chosen anew at each use.
+#[derive(Clone, Default, PartialEq)]
+pub struct Held {
+    pub lanes: Lanes,
+    pub undefs: Vec<Term>,
+}
+
+/// Something that the world sees: a call or the like, or the return.
+pub struct Observation {
+    pub value: Value,
+    pub signature: String,
+    pub happens: Term,
+    /// How many observations come before it.
+    pub position: Term,
+    /// Two readings of each lane, which differ only if it is undef.
+    pub operands: Vec<[Lane; 2]>,
+    pub memory: Memory,
+    /// Whether the behaviour is undefined before it happens.
+    pub undefined: Term,
+}
+
+/// A store, as a counterexample shows it.
+pub struct Store {
+    pub value: Value,
+    pub happens: Term,
+    pub pointer: Lane,
+    pub lanes: Vec<[Lane; 2]>,
+    pub observations_before: usize,
+}
+
+/// All that a function may do.
+pub struct Run<'a> {
+    pub meaning: Meaning<'a>,
+    /// The variables that stand for its free choices.
+    pub choices: Vec<Term>,
+    pub observations: Vec<Observation>,
+    pub undefined: Term,
+    /// It takes more back edges than the bound allows.
+    pub unfinished: Term,
+    /// It does something whose meaning is known only in part, so a difference may be none.
+    pub inexact: Term,
+    /// It makes a promise that is not understood, and that may be broken.
+    pub unchecked: Term,
+    /// Conditions that keep a counterexample clear of what the memory model allows and no machine does.
+    pub realistic: Vec<Term>,
+    pub stores: Vec<Store>,
+    pub(super) memory: Memory,
+    pub(super) count: Term,
+    /// Whether control is in the block that is being run.
+    pub(super) here: Term,
+    pub(super) values: BTreeMap<Value, Held>,
+}
+
+/// The values at the end of an edge, and whether it is taken.
+type Arrival = (Term, BTreeMap<Value, Held>);
+
+impl<'a> Run<'a> {
+    pub fn new(meaning: Meaning<'a>, inputs: &[Held], bound: u32) -> Result<Self, Stop> {
+        let (t, function) = (meaning.t, meaning.function());
+        let mut run = Self {
+            meaning,
+            choices: Vec::new(),
+            observations: Vec::new(),
+            undefined: Term::FALSE,
+            unfinished: Term::FALSE,
+            inexact: if meaning.subject.conduct.never_returns { Term::TRUE } else { Term::FALSE },
+            unchecked: Term::FALSE,
+            realistic: Vec::new(),
+            stores: Vec::new(),
+            memory: Memory::default(),
+            count: t.constant(0, COUNT_BITS),
+            here: Term::TRUE,
+            values: function.params.iter().copied().zip(inputs.iter().cloned()).collect(),
+        };
+        function.params.iter().for_each(|&param| run.accept_param(param));
+        let cfg = Cfg::new(function);
+        let entry = vec![(Term::TRUE, std::mem::take(&mut run.values))];
+        let mut pending: BTreeMap<(u32, usize), Vec<Arrival>> = [((0, 0), entry)].into();
+        while let Some(((trips, rank), arrivals)) = pending.pop_first() {
+            let block = cfg.order[rank];
+            run.join(&cfg, block, arrivals);
+            for (succ, condition) in run.block(block)? {
+                let taken = t.and(run.here, condition);
+                let trips = trips + u32::from(cfg.rank(succ) <= rank);
+                if trips > bound {
+                    run.unfinished = t.or(run.unfinished, taken);
+                } else if taken != Term::FALSE {
+                    let values = run.values_on_edge(block, succ);
+                    pending.entry((trips, cfg.rank(succ))).or_default().push((taken, values));
+                }
+            }
+        }
+        Ok(run)
+    }
+
+    fn accept_param(&mut self, param: Value) {
+        let Meaning { t, subject } = self.meaning;
+        let (promises, ty) = (&subject.about(param).result, subject.function[param].ty);
+        if !promises.other.is_empty() && !ty.is_ptr() {
+            self.mark_inexact();
+        }
+        let [lanes, _] = self.read_promised(param, promises);
+        if promises.dereferenceable > 0 {
+            self.undefined_if(t.not(self.meaning.covers(lanes[0], ty, promises.dereferenceable)));
+        }
+        let mut held = self.held(param);
+        self.meaning.keep_promises(promises, &mut held.lanes);
+        self.values.insert(param, held);
+    }
+
+    fn join(&mut self, cfg: &Cfg, block: Block, arrivals: Vec<Arrival>) {
+        let (t, function) = (self.meaning.t, self.meaning.function());
+        self.here = t.any(arrivals.iter().map(|arrival| arrival.0));
+        let in_scope =
+            |value: &&Value| function[**value].block.is_none_or(|home| cfg.dominates(home, block));
+        let merge = |&value: &Value| {
+            let all = || {
+                arrivals.iter().filter_map(|(taken, values)| Some((*taken, values.get(&value)?)))
+            };
+            let mut undefs: Vec<Term> = all().flat_map(|(_, held)| held.undefs.clone()).collect();
+            undefs.sort_unstable();
+            undefs.dedup();
+            let lanes = blend(t, all().map(|(taken, held)| (taken, held.lanes.clone())).collect());
+            (value, Held { lanes, undefs })
+        };
+        self.values = arrivals[0].1.keys().filter(in_scope).map(merge).collect();
+    }
+
+    fn values_on_edge(&mut self, block: Block, succ: Block) -> BTreeMap<Value, Held> {
+        let function = self.meaning.function();
+        let slot = function.pred_index(succ, block).unwrap_or_default();
+        let mut values = self.values.clone();
+        values.extend(function.phis(succ).map(|phi| (phi, self.held(function[phi].args[slot]))));
+        values
+    }
+
+    /// Returns the condition of each way out.
+    fn block(&mut self, block: Block) -> Result<Vec<(Block, Term)>, Stop> {
+        let (t, function) = (self.meaning.t, self.meaning.function());
+        let mut selector = Term::FALSE;
+        for &value in &function[block].insts {
+            let inst = &function[value];
+            match inst.op {
+                Op::Jump => {}
+                Op::Branch | Op::Switch => selector = self.read_defined(inst.args[0])[0].bits,
+                Op::Unreachable => self.undefined_if(Term::TRUE),
+                Op::Return => self.observe(
+                    value,
+                    "return".into(),
+                    std::slice::from_ref(&self.meaning.subject.result),
+                ),
+                Op::Effect(_) => {
+                    selector = t.unknown("way out", &[self.count], 32);
+                    self.effect(value);
+                }
+                _ => self.compute(value),
+            }
+            if self.choices.len() > MAX_CHOICES || t.count() > MAX_TERMS {
+                return Err(Stop::Unknown("it is too large to search for a counterexample".into()));
+            }
+        }
+        Ok(self.meaning.exits(block, selector))
+    }
+
+    fn compute(&mut self, value: Value) {
+        let subject = self.meaning.subject;
+        let inst = &subject.function[value];
+        let types = self.meaning.lane_types(inst.ty);
+        let mut evaluation = Evaluation::new(self.meaning, Some(Vec::new()));
+        let first_choice = self.choices.len();
+        let lanes = match inst.op {
+            Op::Phi => {
+                let lanes = self.read(value).into_iter().zip(types);
+                lanes.map(|(lane, ty)| evaluation.with_fast_math(lane, inst.flags, ty)).collect()
+            }
+            Op::Freeze => {
+                let lanes = self.read(inst.args[0]).into_iter().zip(types);
+                lanes.map(|(lane, ty)| self.meaning.freeze(lane, ty, self.choose(ty))).collect()
+            }
+            _ => evaluation.run(value, inst.args.iter().map(|&arg| self.read(arg)).collect()),
+        };
+        let undefs =
+            if inst.op == Op::Freeze { Vec::new() } else { self.choices[first_choice..].to_vec() };
+        self.choices.extend(evaluation.choices.into_iter().flatten());
+        self.undefined_if(evaluation.undefined);
+        if evaluation.inexact || inst.ty.is_opaque() {
+            self.mark_inexact();
+        }
+        self.values.insert(value, Held { lanes, undefs });
+        if subject.about(value).result.noundef {
+            self.read_defined(value);
+        }
+    }
+
+    /// Any lane but poison. A pointer made so may access nothing.
+    pub(super) fn choose(&mut self, ty: Type) -> Lane {
+        let t = self.meaning.t;
+        let lane = Lane::zero(t, ty);
+        let bits = t.fresh(t.width(lane.bits));
+        self.choices.push(bits);
+        Lane { bits, ..lane }
+    }
+
+    fn held(&mut self, value: Value) -> Held {
+        if let Some(held) = self.values.get(&value) {
+            return held.clone();
+        }
+        let (t, inst) = (self.meaning.t, &self.meaning.function()[value]);
+        let mut held = Held { lanes: self.meaning.constant(inst.op, inst.ty), undefs: Vec::new() };
+        for (lane, ty) in held.lanes.iter_mut().zip(self.meaning.lane_types(inst.ty)) {
+            if t.value(lane.undef) == Some(1) {
+                *lane = self.choose(ty);
+                held.undefs.push(lane.bits);
+            } else if t.value(lane.bits).is_none() {
+                self.place_global(inst.op, *lane);
+            }
+        }
+        held
+    }
+
+    pub(super) fn read(&mut self, value: Value) -> Lanes {
+        let t = self.meaning.t;
+        let Held { lanes, undefs } = self.held(value);
+        let anew: Vec<(Term, Term)> =
+            undefs.into_iter().map(|old| (old, t.fresh(t.width(old)))).collect();
+        self.choices.extend(anew.iter().map(|pair| pair.1));
+        let anew: FxHashMap<Term, Term> = anew.into_iter().collect();
+        lanes.into_iter().map(|lane| lane.map(|part| t.substitute(part, &anew))).collect()
+    }
+
+    /// Two readings of a value of which promises are made.
+    pub(super) fn read_promised(&mut self, value: Value, promises: &Promises) -> [Lanes; 2] {
+        let t = self.meaning.t;
+        let mut readings = [self.read(value), self.read(value)];
+        for lanes in &mut readings {
+            let broken = self.meaning.keep_promises(promises, lanes);
+            self.undefined_if(broken);
+        }
+        if promises.noundef || promises.dereferenceable > 0 {
+            self.undefined_if(
+                t.any(readings[0].iter().zip(&readings[1]).map(|(a, b)| t.ne(a.bits, b.bits))),
+            );
+        }
+        readings
+    }
+
+    /// A value that must be neither poison nor undef.
+    pub(super) fn read_defined(&mut self, value: Value) -> Lanes {
+        let [lanes, _] =
+            self.read_promised(value, &Promises { noundef: true, ..Promises::default() });
+        lanes
+    }
+
+    pub(super) fn undefined_if(&mut self, condition: Term) {
+        let t = self.meaning.t;
+        self.undefined = t.or(self.undefined, t.and(self.here, condition));
+    }
+
+    pub(super) fn mark_inexact(&mut self) {
+        self.inexact = self.meaning.t.or(self.inexact, self.here);
+    }
+}

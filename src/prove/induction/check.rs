@@ -1,0 +1,290 @@
+//! The obligations of a proof, and the lemmas that keep them small.
+//!
+//! Once a value of the target is shown to refine one of the source, the source's term stands for it.
+//! Every op is monotonic under refinement, so that is sound; and unchanged code below a change then
+//! has the very terms of the source, and costs no query.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::align::Time;
+use super::cut::Cut;
+use super::guess::fit;
+use super::invariants::Invariants;
+use super::simulate::Simulation;
+use super::slice::{Claim, Effort, Prover};
+use super::source::Source;
+use crate::ir::{Block, Value};
+use crate::prove::Stop;
+use crate::prove::meaning::{Lane, Lanes};
+use crate::prove::smt::{Node, Term, Terms};
+
+/// How many of the source's values are tried as stand-ins for one of the target's.
+const MAX_CANDIDATES: usize = 2;
+/// How many differences between two terms are tried one by one.
+const MAX_DIFFERENCES: usize = 16;
+
+/// A point in one of the two functions.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub cut: &'a Cut,
+    pub block: Block,
+    pub value: Option<Value>,
+    pub reach: Term,
+    /// The time of the first event that can come at or after it.
+    pub time: Time,
+}
+
+impl Site<'_> {
+    fn claim(self, assumption: Term, goal: Term) -> Claim {
+        Claim { assumptions: vec![self.reach, assumption], goal, time: self.time }
+    }
+
+    fn describe(self) -> String {
+        let subject = &self.cut.subject;
+        let Some(value) = self.value else { return "a loop".into() };
+        let kind = subject.function.effect_kind(value);
+        let op = kind.map_or_else(
+            || subject.function[value].op.name().into(),
+            |kind| format!("{kind:?}").to_lowercase(),
+        );
+        let name = Some(&subject.about(value).name).filter(|name| !name.is_empty());
+        let place = subject.function[self.block].insts.iter().position(|&other| other == value);
+        match (name, place) {
+            (Some(name), _) => format!("the {op} %{name}"),
+            (None, Some(place))
+                if subject.function[value]
+                    .block
+                    .is_some_and(|block| self.cut.is_original(block)) =>
+            {
+                format!("the {op} that is instruction {} of block {}", place + 1, self.block.0 + 1)
+            }
+            _ => format!("the {op}"),
+        }
+    }
+}
+
+pub struct Checker<'a> {
+    t: &'a Terms,
+    source: &'a Source<'a>,
+    prover: Prover<'a>,
+    simulation: Simulation<'a>,
+    invariants: Invariants<'a>,
+    /// Whether the source's terms may stand for the target's values. That forgets that a value is
+    /// poison less often than before, which a proof may need.
+    pub adopts: bool,
+    pub has_adopted: bool,
+    source_lanes: FxHashSet<Lane>,
+    source_terms: FxHashSet<Term>,
+    /// The source's lanes by their behaviour in the simulation, each with its time. Made on demand.
+    alike: Option<FxHashMap<u64, Vec<(Time, Lane)>>>,
+    /// The source's branch conditions, by the condition under which their blocks are reached.
+    conditions: FxHashMap<Term, Vec<Term>>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(source: &'a Source<'a>, prover: Prover<'a>, simulation: Simulation<'a>) -> Self {
+        let walk = &source.walk;
+        let source_lanes: FxHashSet<Lane> =
+            walk.defined().flat_map(|entry| entry.1.clone()).collect();
+        let mut conditions: FxHashMap<Term, Vec<Term>> = FxHashMap::default();
+        for &block in &walk.cut.cfg.order {
+            conditions.entry(walk.reach[block.index()]).or_default().extend(walk.condition(block));
+        }
+        Self {
+            t: walk.meaning.t,
+            source,
+            prover,
+            simulation,
+            invariants: Invariants::new(source),
+            adopts: true,
+            has_adopted: false,
+            source_terms: source_lanes.iter().flat_map(|lane| lane.parts()).collect(),
+            source_lanes,
+            alike: None,
+            conditions,
+        }
+    }
+
+    fn demand(&mut self, site: Site, claim: Claim, what: &str) -> Result<(), Stop> {
+        let is_proved = self.prover.prove(&claim, Effort::FAIR)? || {
+            let mut is_proved = false;
+            while !is_proved
+                && self.invariants.strengthen(&mut self.prover, &mut self.simulation)?
+            {
+                is_proved = self.prover.prove(&claim, Effort::FAIR)?;
+            }
+            is_proved || self.prover.prove(&claim, Effort::FULL)?
+        };
+        if is_proved {
+            Ok(())
+        } else {
+            Err(Stop::Unknown(format!("cannot show that {} {what}", site.describe())))
+        }
+    }
+
+    pub fn forbid(&mut self, site: Site, undefined: Term) -> Result<(), Stop> {
+        self.demand(
+            site,
+            site.claim(Term::TRUE, self.t.not(undefined)),
+            "in the target has defined behaviour",
+        )
+    }
+
+    /// `theirs` is when the source reaches the same event.
+    pub fn same_path(&mut self, site: Site, theirs: Term) -> Result<(), Stop> {
+        if site.reach == theirs {
+            return Ok(());
+        }
+        let what = if theirs == Term::FALSE {
+            "in the target matches anything in the source"
+        } else {
+            "in the target is reached as in the source"
+        };
+        self.demand(site, site.claim(Term::TRUE, theirs), what)?;
+        self.demand(site, Site { reach: theirs, ..site }.claim(Term::TRUE, site.reach), what)
+    }
+
+    /// For an event of the source that has no partner.
+    pub fn never_reached(&mut self, site: Site) -> Result<(), Stop> {
+        self.demand(
+            site,
+            site.claim(Term::TRUE, Term::FALSE),
+            "in the source matches anything in the target",
+        )
+    }
+
+    pub fn refines(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<(), Stop> {
+        if theirs == ours
+            || self.prover.prove(&self.refinement(site, theirs, ours), Effort::PEEK)?
+        {
+            return Ok(());
+        }
+        // Arithmetic above a difference can hide from the solver how small the difference is.
+        let (t, mut claim) = (self.t, self.refinement(site, theirs, ours));
+        let mut same = FxHashMap::default();
+        for (their_part, our_part) in differences(t, theirs.bits, ours.bits, &mut self.simulation) {
+            let lemma = site.claim(t.not(theirs.poison), t.eq(their_part, our_part));
+            if self.prover.prove(&lemma, Effort::GLANCE)? {
+                same.insert(our_part, their_part);
+            }
+        }
+        claim.goal = t.substitute(claim.goal, &same);
+        self.demand(site, claim, "in the target has the operands of the source's")
+    }
+
+    fn refinement(&self, site: Site, theirs: Lane, ours: Lane) -> Claim {
+        site.claim(self.t.not(theirs.poison), theirs.admits(self.t, ours))
+    }
+
+    /// Notes that the target computes a lane.
+    pub fn share(&mut self, lane: Lane) {
+        self.prover
+            .shared
+            .extend(lane.parts().into_iter().filter(|part| self.source_terms.contains(part)));
+    }
+
+    /// The lanes to go on with for a value of the target.
+    pub fn adopt_value(&mut self, site: Site, mut lanes: Lanes) -> Result<Lanes, Stop> {
+        for lane in &mut lanes {
+            if self.adopts && !self.source_lanes.contains(lane) && self.t.value(lane.bits).is_none()
+            {
+                for candidate in self.candidates(site.time, *lane) {
+                    if self
+                        .prover
+                        .prove(&self.refinement(site, candidate, *lane), Effort::GLANCE)?
+                    {
+                        (*lane, self.has_adopted) = (candidate, true);
+                        break;
+                    }
+                }
+            }
+            self.share(*lane);
+        }
+        Ok(lanes)
+    }
+
+    fn candidates(&mut self, time: Time, lane: Lane) -> Vec<Lane> {
+        let Self { t, source, simulation, alike, .. } = self;
+        let alike = alike.get_or_insert_with(|| {
+            let mut alike: FxHashMap<u64, Vec<(Time, Lane)>> = FxHashMap::default();
+            for (value, lanes) in source.walk.defined() {
+                for &lane in lanes {
+                    let since = source.since.get(&value).copied().unwrap_or(0);
+                    alike.entry(simulation.digest(lane.bits)).or_default().push((since, lane));
+                }
+            }
+            alike
+        });
+        let samples = simulation.samples(lane.bits);
+        let is_telling = samples.as_flattened().iter().any(|&sample| sample != samples[0][0]);
+        let mut found = alike.get(&simulation.digest(lane.bits)).cloned().unwrap_or_default();
+        found.retain(|&(_, other)| fit(t, lane, other) && (is_telling || other.bits == lane.bits));
+        // A lane that the target computes already is the less likely to have been replaced.
+        let is_kept =
+            |other: Lane| other.bits != lane.bits && self.prover.shared.contains(&other.bits);
+        found.sort_by_key(|&(since, other)| {
+            (other.bits != lane.bits, is_kept(other), since >= time, since.abs_diff(time))
+        });
+        found.dedup_by_key(|candidate| candidate.1);
+        found.into_iter().take(MAX_CANDIDATES).map(|candidate| candidate.1).collect()
+    }
+
+    /// The term to go on with for a condition that the target branches on.
+    pub fn adopt_condition(&mut self, site: Site, condition: Term) -> Result<Term, Stop> {
+        let t = self.t;
+        let theirs = self.conditions.get(&site.reach).cloned().unwrap_or_default();
+        if theirs.iter().any(|&other| {
+            other == condition
+                || t.negated(other) == Some(condition)
+                || t.negated(condition) == Some(other)
+        }) {
+            return Ok(condition);
+        }
+        let mut candidates: Vec<Term> =
+            theirs.into_iter().filter(|&other| t.width(other) == t.width(condition)).collect();
+        if t.width(condition) == 1 {
+            candidates.extend(candidates.clone().into_iter().map(|other| t.not(other)));
+        }
+        candidates.sort_by_cached_key(|&other| {
+            (self.simulation.differences(other, condition), self.prover.shared.contains(&other))
+        });
+        for other in candidates.into_iter().take(MAX_CANDIDATES) {
+            if self.prover.prove(&site.claim(Term::TRUE, t.eq(other, condition)), Effort::GLANCE)? {
+                self.prover.shared.insert(other);
+                return Ok(other);
+            }
+        }
+        Ok(condition)
+    }
+}
+
+/// The pairs of parts in which two terms differ below the top that they have in common.
+fn differences(t: &Terms, a: Term, b: Term, simulation: &mut Simulation) -> Vec<(Term, Term)> {
+    let (mut work, mut seen, mut found) = (vec![(a, b)], FxHashSet::default(), Vec::new());
+    while let Some((a, b)) = work.pop().filter(|_| found.len() < MAX_DIFFERENCES) {
+        if a == b || !seen.insert((a, b)) {
+            continue;
+        }
+        let (one, mut other) = (t.node(a), t.node(b));
+        let widths = |node: &Node| node.args.iter().map(|&arg| t.width(arg)).collect::<Vec<_>>();
+        let is_alike = one.kind == other.kind && widths(&one) == widths(&other);
+        if let (&[p, q], &[r, s]) = (&one.args[..], &other.args[..])
+            && is_alike
+            && t.width(p) == t.width(q)
+        {
+            let mut apart = |a, b| usize::from(a != b) + simulation.differences(a, b);
+            if apart(p, s) + apart(q, r) < apart(p, r) + apart(q, s) {
+                other.args.reverse();
+            }
+        }
+        let pairs: Vec<(Term, Term)> =
+            one.args.into_iter().zip(other.args).filter(|pair| pair.0 != pair.1).collect();
+        let mut are_near = || pairs.iter().all(|&(a, b)| simulation.differences(a, b) == 0);
+        if is_alike && (pairs.len() == 1 || are_near()) {
+            work.extend(pairs);
+        } else {
+            found.push((a, b));
+        }
+    }
+    found
+}

@@ -1,0 +1,143 @@
+//! Cuts a function's loops, and lists its events.
+//!
+//! The back edges of each loop go to a new block that ends the run, and whose phis hold the values
+//! for the next trip. All returns go to one block likewise.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Block, BlockData, Cfg, Described, EffectKind, Flags, Inst, Op, Type, Value};
+use crate::prove::Stop;
+
+/// Something that both sides must do at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Reaching this loop header from outside.
+    Enter(Block),
+    /// Going back to this loop header.
+    Repeat(Block),
+    /// An effect, or the return.
+    Effect(Value),
+}
+
+pub struct Cut {
+    pub subject: Described,
+    /// It has no cycles.
+    pub cfg: Cfg,
+    /// The control flow before the cut.
+    pub loops: Cfg,
+    /// For each loop header, the block that its back edges go to.
+    pub latches: FxHashMap<Block, Block>,
+    /// Each event with its block, in an order that every run respects.
+    pub events: Vec<(Block, Event)>,
+    /// The places in `events` of each block's.
+    pub events_of: Vec<std::ops::Range<usize>>,
+    original_blocks: usize,
+}
+
+impl Cut {
+    pub fn new(subject: &Described) -> Result<Self, Stop> {
+        let loops = Cfg::new(&subject.function);
+        if loops.irreducible {
+            return Err(Stop::Unknown("a loop has more than one entry".into()));
+        }
+        let original_blocks = subject.function.blocks.len();
+        let mut subject = subject.clone();
+        let headers = loops.order.iter().filter(|&&block| loops.is_cycle_entry(block));
+        let latches: FxHashMap<Block, Block> =
+            headers.map(|&header| (header, cut_loop(&mut subject, &loops, header))).collect();
+        merge_returns(&mut subject);
+        subject.values.resize_with(subject.function.values.len(), Default::default);
+        let (function, cfg) = (&subject.function, Cfg::new(&subject.function));
+        let headers: FxHashMap<Block, Block> =
+            latches.iter().map(|(&header, &latch)| (latch, header)).collect();
+        let (mut events, mut events_of) = (Vec::new(), vec![0..0; function.blocks.len()]);
+        for &block in &cfg.order {
+            let first = events.len();
+            events.extend(latches.contains_key(&block).then_some((block, Event::Enter(block))));
+            events.extend(headers.get(&block).map(|&header| (block, Event::Repeat(header))));
+            let effects = function[block].insts.iter().filter(|&&value| is_event(&subject, value));
+            events.extend(effects.map(|&value| (block, Event::Effect(value))));
+            events_of[block.index()] = first..events.len();
+        }
+        Ok(Self { subject, cfg, loops, latches, events, events_of, original_blocks })
+    }
+
+    /// Whether the uncut function has a block.
+    pub fn is_original(&self, block: Block) -> bool {
+        block.index() < self.original_blocks
+    }
+
+    /// The header of the innermost loop around an instruction of the uncut function.
+    pub fn loop_of(&self, value: Value) -> Option<Block> {
+        self.loops.loop_of(self.subject.function[value].block?)
+    }
+}
+
+/// A plain `assume` is no event: it only makes some runs undefined.
+pub fn is_event(subject: &Described, value: Value) -> bool {
+    let inst = &subject.function[value];
+    match subject.function.effect_kind(value) {
+        Some(kind) => kind != EffectKind::Assume || inst.args.len() != 2,
+        None => inst.op == Op::Return,
+    }
+}
+
+fn append(subject: &mut Described, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
+    let value =
+        subject.function.push(Inst { block: Some(block), ..Inst::new(op, ty, Flags::NONE, args) });
+    subject.function[block].insts.push(value);
+    value
+}
+
+fn add_block(subject: &mut Described, preds: Vec<Block>) -> Block {
+    subject.function.blocks.push(BlockData { preds, ..BlockData::default() });
+    Block::new(subject.function.blocks.len() - 1)
+}
+
+fn cut_loop(subject: &mut Described, loops: &Cfg, header: Block) -> Block {
+    let preds = subject.function[header].preds.clone();
+    let is_back = |pred: &Block| loops.dominates(header, *pred);
+    let (back, forward): (Vec<Block>, _) = preds.iter().copied().partition(is_back);
+    let latch = add_block(subject, back.clone());
+    subject.function[header].preds = forward;
+    for pred in back {
+        let succs = subject.function[pred].succs.iter_mut();
+        succs.filter(|succ| **succ == header).for_each(|succ| *succ = latch);
+    }
+    for phi in subject.function.phis(header).collect::<Vec<_>>() {
+        let Inst { ty, args, .. } = subject.function[phi].clone();
+        let along = |back: bool| -> Vec<Value> {
+            args.iter()
+                .zip(&preds)
+                .filter(|edge| is_back(edge.1) == back)
+                .map(|edge| *edge.0)
+                .collect()
+        };
+        subject.function[phi].args = along(false).into();
+        append(subject, latch, Op::Phi, ty, &along(true));
+    }
+    append(subject, latch, Op::Jump, Type::VOID, &[]);
+    latch
+}
+
+fn merge_returns(subject: &mut Described) {
+    let function = &subject.function;
+    let returning: Vec<Block> = function
+        .live_blocks()
+        .filter(|&block| function[function.terminator(block)].op == Op::Return)
+        .collect();
+    if returning.len() < 2 {
+        return;
+    }
+    let exit = add_block(subject, returning.clone());
+    let mut results = Vec::new();
+    for block in returning {
+        let terminator = subject.function.terminator(block);
+        results.extend(std::mem::take(&mut subject.function[terminator].args));
+        subject.function[terminator].op = Op::Jump;
+        subject.function[block].succs = vec![exit];
+    }
+    let ty = results.first().map(|&result| subject.function[result].ty);
+    let result = ty.map(|ty| append(subject, exit, Op::Phi, ty, &results));
+    append(subject, exit, Op::Return, Type::VOID, result.as_slice());
+}

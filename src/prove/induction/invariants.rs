@@ -1,0 +1,194 @@
+//! Finds invariants of the source's loops: guesses many, and drops them until the rest are inductive.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::facts::Fact;
+use super::guess::fit;
+use super::simulate::Simulation;
+use super::slice::{Claim, Effort, Prover};
+use super::source::{Carried, Source, advance};
+use crate::ir::Block;
+use crate::prove::Stop;
+use crate::prove::smt::{Kind, Term, Terms, ones};
+
+/// How many lanes are examined at once, how far below a term their neighbours and bounds are
+/// looked for, and how many bounds are tried on each.
+const MAX_LANES: usize = 24;
+const DEPTH: usize = 8;
+const MAX_BOUNDS: usize = 6;
+
+pub struct Invariants<'a> {
+    source: &'a Source<'a>,
+    /// The carried lane that each variable is part of, until it has been examined.
+    lanes: FxHashMap<Term, (Block, Carried)>,
+}
+
+impl<'a> Invariants<'a> {
+    pub fn new(source: &'a Source<'a>) -> Self {
+        let t = source.walk.meaning.t;
+        let all = source
+            .loops
+            .0
+            .iter()
+            .flat_map(|(&header, lanes)| lanes.iter().map(move |&lane| (header, lane)));
+        let parts = all.flat_map(|entry| entry.1.now.parts().map(|part| (part, entry)));
+        Self { source, lanes: parts.filter(|entry| t.value(entry.0).is_none()).collect() }
+    }
+
+    /// Looks for invariants of the lanes in the slice that failed last. Returns whether it found any.
+    pub fn strengthen(
+        &mut self,
+        prover: &mut Prover,
+        simulation: &mut Simulation,
+    ) -> Result<bool, Stop> {
+        let t = prover.session.t;
+        let mut work = std::collections::VecDeque::from(std::mem::take(&mut prover.suspects));
+        let (mut guesses, mut examined) = (Vec::new(), 0);
+        while let Some(term) = work.pop_front().filter(|_| examined < MAX_LANES) {
+            let Some(&(header, lane)) = self.lanes.get(&term) else { continue };
+            lane.now.parts().iter().for_each(|part| _ = self.lanes.remove(part));
+            examined += 1;
+            work.extend(below(t, [lane.first, lane.next].iter().flat_map(|lane| lane.parts())));
+            guesses.extend(
+                self.guesses(header, lane, simulation).into_iter().map(|claim| (header, claim)),
+            );
+        }
+        let mut entries_checked = false;
+        loop {
+            let before = guesses.len();
+            prover.trials =
+                guesses.iter().map(|&(header, claim)| self.fact(header, claim)).collect();
+            let mut kept = Vec::new();
+            for (header, claim) in guesses {
+                let holds = self.holds(prover, header, claim, true)?
+                    && (!entries_checked || self.holds(prover, header, claim, false)?);
+                if holds {
+                    kept.push((header, claim));
+                } else {
+                    prover.trials.retain(|fact| fact.claim != claim);
+                }
+            }
+            guesses = kept;
+            if std::mem::replace(&mut entries_checked, true) && guesses.len() == before {
+                break;
+            }
+        }
+        for Fact { guard, claim, time } in std::mem::take(&mut prover.trials) {
+            prover.facts.add(t, guard, claim, time);
+        }
+        Ok(!guesses.is_empty())
+    }
+
+    fn fact(&self, header: Block, claim: Term) -> Fact {
+        Fact {
+            guard: self.source.walk.reach[header.index()],
+            claim,
+            time: self.source.loop_event(header, true).0,
+        }
+    }
+
+    /// Whether a claim holds on entry, or else on the next trip.
+    fn holds(
+        &self,
+        prover: &mut Prover,
+        header: Block,
+        claim: Term,
+        on_entry: bool,
+    ) -> Result<bool, Stop> {
+        let t = prover.session.t;
+        let (time, block) = self.source.loop_event(header, on_entry);
+        let goal = t.substitute(claim, &advance(t, self.source.loops.of(header), on_entry));
+        prover.prove(
+            &Claim { assumptions: vec![self.source.walk.reach[block.index()]], goal, time },
+            Effort::GLANCE,
+        )
+    }
+
+    fn guesses(&self, header: Block, lane: Carried, simulation: &mut Simulation) -> Vec<Term> {
+        let (t, now) = (self.source.walk.meaning.t, lane.now);
+        let mut guesses = vec![
+            t.not(now.poison),
+            t.is(now.undef, 0),
+            t.at_most(false, now.undef, t.like(now.undef, 1)),
+        ];
+        let samples = simulation.samples(now.bits);
+        let others = self.source.loops.of(header).iter().map(|other| other.now).chain([lane.first]);
+        for other in others.filter(|&other| other != now && fit(t, now, other)) {
+            if simulation.samples(other.bits) == samples {
+                guesses.extend([now.is_refined_by(t, other), other.is_refined_by(t, now)]);
+            }
+        }
+        let ty =
+            self.source.walk.meaning.lane_types(self.source.walk.meaning.function()[lane.phi].ty)
+                [lane.place];
+        if ty.is_int() || ty.is_ptr() {
+            let mut about_bits = vec![t.not(t.is(now.bits, 0))];
+            if ty.is_int() {
+                about_bits.extend(known_bits(t, now.bits, samples.as_flattened()));
+                about_bits.extend(self.bounds(header, lane));
+            }
+            guesses.extend(about_bits.into_iter().map(|claim| t.or(now.poison, claim)));
+        }
+        let mut seen = FxHashSet::default();
+        guesses.retain(|&guess| t.value(guess).is_none() && seen.insert(guess));
+        guesses
+    }
+
+    /// Bounds by the constants that the lane starts from, is made of, or is compared with.
+    fn bounds(&self, header: Block, lane: Carried) -> Vec<Term> {
+        let (t, bits) = (self.source.walk.meaning.t, lane.now.bits);
+        let latch = self.source.walk.cut.latches[&header];
+        let constants = |root| {
+            below(t, [root])
+                .into_iter()
+                .filter(|&term| t.width(term) == t.width(bits) && t.value(term).is_some())
+        };
+        let around = |bound| {
+            [false, true]
+                .map(|signed| [t.at_most(signed, bits, bound), t.at_most(signed, bound, bits)])
+        };
+        let mut bounds: Vec<Term> =
+            constants(lane.first.bits).take(2).flat_map(around).flatten().collect();
+        let tests = below(t, [self.source.walk.reach[latch.index()]]).into_iter().filter(|&term| {
+            matches!(t.kind(term), Kind::Eq | Kind::Ult | Kind::Slt)
+                && below(t, [term]).contains(&bits)
+        });
+        let limits = tests
+            .flat_map(|test| t.node(test).args)
+            .filter(|&arg| t.width(arg) == t.width(bits) && t.value(arg).is_some());
+        for limit in limits.chain(constants(lane.next.bits)).take(MAX_BOUNDS) {
+            bounds.extend([
+                t.less(false, bits, limit),
+                t.at_most(false, bits, limit),
+                t.at_most(true, limit, bits),
+            ]);
+        }
+        bounds
+    }
+}
+
+/// Claims of the bits that no sample changes: the sign, the low ones, and all.
+fn known_bits(t: &Terms, bits: Term, samples: &[u128]) -> Vec<Term> {
+    let width = t.width(bits);
+    let steady =
+        !samples.iter().fold(0, |changed, sample| changed | (sample ^ samples[0])) & ones(width);
+    let keeps = |mask: u128| t.is(t.and(bits, t.like(bits, mask)), samples[0] & mask);
+    let low = (1..=steady.trailing_ones().min(4)).map(ones);
+    let high =
+        [1, 8, 16, 32].into_iter().filter(|&low| low < width).map(|low| !ones(low) & ones(width));
+    let masks = low.chain(high).filter(|mask| steady & mask == *mask).chain([steady]);
+    masks.map(keeps).chain([t.not(t.sign(bits))]).collect()
+}
+
+/// The terms within [`DEPTH`] of some roots, the nearest first.
+fn below(t: &Terms, roots: impl IntoIterator<Item = Term>) -> Vec<Term> {
+    let mut found: Vec<Term> = roots.into_iter().collect();
+    let mut seen: FxHashSet<Term> = found.iter().copied().collect();
+    let mut start = 0;
+    for _ in 0..DEPTH {
+        let level = std::mem::replace(&mut start, found.len())..found.len();
+        let args: Vec<Term> = found[level].iter().flat_map(|&term| t.node(term).args).collect();
+        found.extend(args.into_iter().filter(|&arg| seen.insert(arg)));
+    }
+    found
+}

@@ -1,0 +1,98 @@
+//! Evaluates terms on made-up inputs. Terms that agree on all of them are worth a proof.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::source::Loops;
+use crate::prove::smt::{Node, Term, Terms, fold, ones};
+
+const RUNS: usize = 8;
+/// Every loop is taken round this often, whatever its conditions say.
+const TRIPS: usize = 4;
+
+type Row = [u128; RUNS];
+pub type Samples = [Row; TRIPS];
+
+pub struct Simulation<'a> {
+    t: &'a Terms,
+    /// The first and the next value of each variable that a loop carries.
+    carried: FxHashMap<Term, (Term, Term)>,
+    rows: FxHashMap<(Term, usize), Row>,
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(t: &'a Terms) -> Self {
+        Self { t, carried: FxHashMap::default(), rows: FxHashMap::default() }
+    }
+
+    pub fn add_loops(&mut self, loops: &Loops) {
+        for lane in loops.0.values().flatten() {
+            self.carried.entry(lane.now.bits).or_insert((lane.first.bits, lane.next.bits));
+        }
+    }
+
+    pub fn samples(&mut self, term: Term) -> Samples {
+        std::array::from_fn(|trip| self.row(term, trip))
+    }
+
+    /// In how many samples two terms differ.
+    pub fn differences(&mut self, a: Term, b: Term) -> usize {
+        let (a, b) = (self.samples(a), self.samples(b));
+        a.as_flattened().iter().zip(b.as_flattened()).filter(|pair| pair.0 != pair.1).count()
+    }
+
+    pub fn digest(&mut self, term: Term) -> u64 {
+        FxBuildHasher.hash_one((self.t.width(term), self.samples(term)))
+    }
+
+    fn row(&mut self, term: Term, trip: usize) -> Row {
+        let mut work = vec![(term, trip)];
+        while let Some(&(term, trip)) = work.last() {
+            if self.rows.contains_key(&(term, trip)) {
+                work.pop();
+                continue;
+            }
+            let node = self.t.node(term);
+            let carried = self.carried.get(&term);
+            let needs: SmallVec<[(Term, usize); 4]> = match carried {
+                Some(&(first, next)) => {
+                    [trip.checked_sub(1).map_or((first, 0), |last| (next, last))][..].into()
+                }
+                None => node.args.iter().map(|&arg| (arg, trip)).collect(),
+            };
+            let waiting = work.len();
+            work.extend(needs.iter().filter(|need| !self.rows.contains_key(need)));
+            if work.len() == waiting {
+                let args: SmallVec<[&Row; 4]> = needs.iter().map(|need| &self.rows[need]).collect();
+                let row = if carried.is_some() { *args[0] } else { evaluate(self.t, &node, &args) };
+                drop(args);
+                self.rows.insert((term, trip), row);
+            }
+        }
+        self.rows[&(term, trip)]
+    }
+}
+
+fn evaluate(t: &Terms, node: &Node, args: &[&Row]) -> Row {
+    let operand_width = node.args.last().map_or(node.width, |&last| t.width(last));
+    std::array::from_fn(|run| {
+        let mut values: SmallVec<[u128; 4]> = args.iter().map(|row| row[run]).collect();
+        fold(node.kind, node.width, operand_width, &values).unwrap_or_else(|| {
+            // The operands of a commutative float op are in no fixed order.
+            values.sort_unstable();
+            made_up(FxBuildHasher.hash_one((node.kind, run, &values)), run) & ones(node.width)
+        })
+    })
+}
+
+/// Small numbers in some runs, so that comparisons go both ways.
+fn made_up(seed: u64, run: usize) -> u128 {
+    let mix = |seed: u64| {
+        let seed = (seed ^ seed >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        u128::from((seed ^ seed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(23))
+    };
+    let noise = mix(seed) | mix(!seed) << 64;
+    noise & [1, 3, 15, 255].get(run).copied().unwrap_or(u128::MAX)
+}

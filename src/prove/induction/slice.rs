@@ -1,0 +1,242 @@
+//! Proves a claim about a large function from the small part of it that is near the claim.
+//!
+//! Facts that are left out, and terms that are taken as variables, only make a proof harder to find.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::align::Time;
+use super::facts::{Fact, Facts, Known, conjuncts};
+use crate::prove::smt::{Answer, Kind, Node, Query, Term, Terms};
+use crate::prove::{Session, Stop};
+
+/// The slices to try, in turn: how far each reaches, and how many terms it may have.
+const SLICES: [(u32, usize); 6] =
+    [(0, 120), (1, 200), (2, 400), (4, 1000), (10, 3000), (1000, 20_000)];
+/// A fact is about the terms this far below its top, and about this many at most.
+const FACT_DEPTH: u32 = 4;
+const FACT_TERMS: usize = 32;
+
+/// How hard to try.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    slices: usize,
+    limit: Duration,
+}
+
+impl Effort {
+    /// For a claim that may need no more than its own terms.
+    pub const PEEK: Self = Self { slices: 1, limit: Duration::from_millis(100) };
+    /// For a claim that may well be false, and that the proof can do without.
+    pub const GLANCE: Self = Self { slices: 3, limit: Duration::from_millis(500) };
+    pub const FAIR: Self = Self { slices: 4, limit: Duration::from_secs(1) };
+    pub const FULL: Self = Self { slices: SLICES.len(), limit: Duration::from_secs(4) };
+}
+
+/// That `goal` is true wherever the assumptions and the facts before `time` are.
+pub struct Claim {
+    pub assumptions: Vec<Term>,
+    pub goal: Term,
+    pub time: Time,
+}
+
+pub struct Prover<'a> {
+    pub session: Session<'a>,
+    pub facts: Facts,
+    /// Facts that are assumed while it is checked that they are inductive.
+    pub trials: Vec<Fact>,
+    /// The terms that both sides compute. A proof seldom needs to look inside them.
+    pub shared: FxHashSet<Term>,
+    /// The terms of the last slice that failed.
+    pub suspects: Vec<Term>,
+    tops: FxHashMap<Term, Top>,
+}
+
+/// The top of a fact: the terms there, and those of them whose operands are there too.
+#[derive(Default)]
+struct Top {
+    terms: Vec<Term>,
+    inner: Vec<Term>,
+}
+
+impl Top {
+    fn of(t: &Terms, fact: Term) -> Self {
+        let (mut top, mut level) = (Self { terms: vec![fact], inner: Vec::new() }, vec![fact]);
+        for _ in 0..FACT_DEPTH {
+            for mut term in std::mem::take(&mut level) {
+                if let Some(inner) = t.negated(term) {
+                    top.inner.push(std::mem::replace(&mut term, inner));
+                    top.terms.push(term);
+                }
+                if top.terms.len() < FACT_TERMS {
+                    top.inner.push(term);
+                    let is_new = |arg: &Term| t.value(*arg).is_none() && !top.terms.contains(arg);
+                    let new: Vec<Term> = t.node(term).args.into_iter().filter(is_new).collect();
+                    top.terms.extend(&new);
+                    level.extend(new);
+                }
+            }
+        }
+        top
+    }
+}
+
+/// The facts that a slice may draw on: each as a formula, with the claim in it and its distance.
+struct Supply {
+    facts: Vec<(Term, Term, u32)>,
+    about: FxHashMap<Term, Vec<usize>>,
+}
+
+impl<'a> Prover<'a> {
+    pub fn new(session: Session<'a>, facts: Facts) -> Self {
+        Self {
+            session,
+            facts,
+            trials: Vec::new(),
+            shared: FxHashSet::default(),
+            suspects: Vec::new(),
+            tops: FxHashMap::default(),
+        }
+    }
+
+    pub fn prove(&mut self, claim: &Claim, effort: Effort) -> Result<bool, Stop> {
+        let t = self.session.t;
+        let is_stated = |&guard: &Term| {
+            guard == Term::FALSE || self.facts.states(guard, claim.goal, claim.time)
+        };
+        if claim.goal == Term::TRUE || claim.assumptions.iter().any(is_stated) {
+            return Ok(true);
+        }
+        let mut known = Known::new(t, &self.facts, &self.trials, &claim.assumptions, claim.time);
+        let open = t.all(
+            conjuncts(t, claim.goal).into_iter().filter(|&part| known.value(part) != Some(true)),
+        );
+        if known.is_contradictory || open == Term::TRUE {
+            return Ok(true);
+        }
+        // Where the claim is that a path is impossible, its last conditions are what is in question.
+        let latest = known.literals.iter().copied().filter(|_| open == Term::FALSE);
+        let path: FxHashSet<Term> =
+            claim.assumptions.iter().flat_map(|&term| conjuncts(t, term)).collect();
+        let mut roots: Vec<Term> = latest.filter(|literal| path.contains(literal)).collect();
+        roots.sort_unstable_by_key(|&root| Reverse(root));
+        roots.truncate(3);
+        roots.push(t.not(open));
+        let supply = self.supply(&mut known, claim.time);
+        let mut last = (0, 0);
+        for (rank, &(radius, size)) in SLICES[..effort.slices].iter().enumerate() {
+            let (mut query, terms) = self.slice(&roots, &mut known, &supply, radius, size);
+            if std::mem::replace(&mut last, (terms.len(), query.opaque.len())) == last {
+                continue;
+            }
+            let is_hard = |&term: &Term| !query.opaque.contains(&term) && t.is_hard(term);
+            let has_hard_part = terms.iter().any(is_hard);
+            let mut answer = self.session.check(&query, effort.limit)?;
+            if has_hard_part && matches!(answer, Answer::Possible(_)) && rank < Effort::FAIR.slices
+            {
+                query.blur_arithmetic = false;
+                if self.session.check(&query, effort.limit / 4)? == Answer::Impossible {
+                    answer = Answer::Impossible;
+                }
+            }
+            match answer {
+                Answer::Impossible => return Ok(true),
+                Answer::Unknown => break,
+                Answer::Possible(_) if rank < Effort::GLANCE.slices => self.suspects = terms,
+                Answer::Possible(_) => {}
+            }
+        }
+        Ok(false)
+    }
+
+    fn supply(&mut self, known: &mut Known, time: Time) -> Supply {
+        let t = self.session.t;
+        let mut facts: Vec<(Term, Term, u32)> =
+            known.literals.iter().map(|&literal| (Term::TRUE, literal, 1)).collect();
+        for fact in self.facts.all.iter().chain(&self.trials).filter(|fact| fact.time < time) {
+            if known.value(fact.guard) != Some(false) && known.value(fact.claim) != Some(true) {
+                facts.push((fact.guard, fact.claim, 2));
+            }
+        }
+        let mut about: FxHashMap<Term, Vec<usize>> = FxHashMap::default();
+        for (index, &(guard, claim, _)) in facts.iter().enumerate() {
+            let subject = if claim == Term::FALSE { guard } else { claim };
+            for &term in &self.tops.entry(subject).or_insert_with(|| Top::of(t, subject)).terms {
+                about.entry(term).or_default().push(index);
+            }
+        }
+        Supply { facts, about }
+    }
+
+    /// The query whose terms lie within `radius` of the roots, and those terms.
+    fn slice(
+        &self,
+        roots: &[Term],
+        known: &mut Known,
+        supply: &Supply,
+        radius: u32,
+        size: usize,
+    ) -> (Query, Vec<Term>) {
+        #[derive(PartialEq, Eq, PartialOrd, Ord)]
+        enum Step {
+            Reach(Term),
+            Open(Term),
+            Assume(usize),
+        }
+        let t = self.session.t;
+        let mut query =
+            Query { formulas: roots.to_vec(), blur_arithmetic: true, ..Query::default() };
+        let (mut reached, mut opened, mut assumed) =
+            (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
+        let mut steps: BinaryHeap<_> =
+            roots.iter().map(|&root| Reverse((0, 0, Step::Open(root)))).collect();
+        while let Some(Reverse((distance, hops, step))) = steps.pop() {
+            if distance > radius || reached.len() > size {
+                break;
+            }
+            let mut push = |cost: u32, step| steps.push(Reverse((distance + cost, hops + 1, step)));
+            match step {
+                Step::Reach(term) if reached.insert(term) => {
+                    let Node { kind, width, .. } = t.node(term);
+                    let is_settled = width == 1 && known.value(term).is_some();
+                    // The parts of a settled connective are facts of their own.
+                    if !(is_settled && matches!(kind, Kind::And | Kind::Or)) {
+                        let is_free =
+                            kind == Kind::Not || !(is_settled || self.shared.contains(&term));
+                        push((!is_free).into(), Step::Open(term));
+                    }
+                    for &index in supply.about.get(&term).into_iter().flatten() {
+                        push(supply.facts[index].2, Step::Assume(index));
+                    }
+                }
+                Step::Open(term) if opened.insert(term) => {
+                    push(0, Step::Reach(term));
+                    t.node(term).args.into_iter().for_each(|arg| push(0, Step::Reach(arg)));
+                }
+                Step::Assume(index) if assumed.insert(index) => {
+                    let (guard, claim, _) = supply.facts[index];
+                    let formula = t.implies(guard, claim);
+                    query.formulas.push(formula);
+                    let top = &self.tops[&if claim == Term::FALSE { guard } else { claim }];
+                    // The fact goes in whole, however full the slice is.
+                    for &term in top.inner.iter().chain([&formula]) {
+                        steps.push(Reverse((distance, 0, Step::Open(term))));
+                    }
+                }
+                _ => {}
+            }
+        }
+        let is_opaque = |term: Term| !opened.contains(&term) && !t.node(term).args.is_empty();
+        let terms = t.cone(&query.formulas, is_opaque);
+        for &term in &terms {
+            query.opaque.extend(is_opaque(term).then_some(term));
+            if let Some(value) = (t.width(term) == 1).then(|| known.value(term)).flatten() {
+                query.formulas.push(if value { term } else { t.not(term) });
+            }
+        }
+        (query, terms)
+    }
+}

@@ -1,0 +1,165 @@
+//! What floating-point ops compute. Comparisons and signs are spelled out on the bits.
+
+use super::{Evaluation, Lane};
+use crate::ir::{Flags, FloatKind, Op, Scalar, Type};
+use crate::prove::smt::{FloatOp, Kind, Term, Terms, fraction_bits, ones};
+
+/// The flags that allow a result other than IEEE's, in ways that the LangRef leaves open.
+const LOOSE: Flags = Flags::REASSOC.union(Flags::ARCP).union(Flags::CONTRACT).union(Flags::AFN);
+
+#[derive(Clone, Copy)]
+struct Float<'a> {
+    t: &'a Terms,
+    bits: Term,
+    format: FloatKind,
+}
+
+impl<'a> Float<'a> {
+    fn new(t: &'a Terms, bits: Term, ty: Type) -> Option<Self> {
+        match ty.scalar {
+            Scalar::Float(format) => Some(Self { t, bits, format }),
+            _ => None,
+        }
+    }
+
+    fn magnitude(self) -> Term {
+        self.t.extract(self.bits, 0, self.format.bits() - 1)
+    }
+
+    fn infinity(self) -> Term {
+        self.t.constant(!ones(fraction_bits(self.format)), self.format.bits() - 1)
+    }
+
+    fn is_nan(self) -> Term {
+        self.t.less(false, self.infinity(), self.magnitude())
+    }
+
+    fn is_zero(self) -> Term {
+        self.t.is(self.magnitude(), 0)
+    }
+
+    fn with_sign(self, sign: Term) -> Term {
+        self.t.concat(sign, self.magnitude())
+    }
+
+    fn breaks(self, flags: Flags) -> Term {
+        let nan = flags.contains(Flags::NNAN).then(|| self.is_nan());
+        let infinite =
+            flags.contains(Flags::NINF).then(|| self.t.eq(self.magnitude(), self.infinity()));
+        self.t.any(nan.into_iter().chain(infinite))
+    }
+
+    fn is_below(self, other: Self) -> Term {
+        let t = self.t;
+        let (negative, other_negative) = (t.sign(self.bits), t.sign(other.bits));
+        let smaller = t.less(false, self.magnitude(), other.magnitude());
+        let larger = t.less(false, other.magnitude(), self.magnitude());
+        let nonzero = t.not(t.and(self.is_zero(), other.is_zero()));
+        t.ite(
+            negative,
+            t.ite(other_negative, larger, nonzero),
+            t.and(t.not(other_negative), smaller),
+        )
+    }
+
+    /// `predicate` has bits for equal, greater, less and unordered.
+    fn compare(self, predicate: u8, other: Self) -> Term {
+        let t = self.t;
+        let unordered = t.or(self.is_nan(), other.is_nan());
+        let equal = t.or(t.eq(self.bits, other.bits), t.and(self.is_zero(), other.is_zero()));
+        let relations = [equal, other.is_below(self), self.is_below(other)];
+        // An unordered predicate is the negation of an ordered one.
+        let wanted = if predicate & 8 == 0 { predicate } else { !predicate };
+        let related = t.any((0..3).filter(|bit| wanted >> bit & 1 == 1).map(|bit| relations[bit]));
+        let ordered = t.and(t.not(unordered), related);
+        if predicate & 8 == 0 { ordered } else { t.not(ordered) }
+    }
+}
+
+impl Evaluation<'_> {
+    /// One lane of an op that takes or makes floats, or of a lane-wise intrinsic on them.
+    pub(super) fn float(
+        &mut self,
+        name: &str,
+        op: Op,
+        flags: Flags,
+        from: Type,
+        to: Type,
+        operands: &[Lane],
+    ) -> Lane {
+        let t = self.meaning.t;
+        let bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
+        let floats: Vec<Float> =
+            bits.iter().filter_map(|&bits| Float::new(t, bits, from)).collect();
+        let mut broken: Vec<Term> = floats.iter().map(|float| float.breaks(flags)).collect();
+        let signed = matches!(op, Op::FpToSi | Op::SiToFp);
+        let result = match (op, name, &floats[..]) {
+            (Op::FNeg, _, [a]) => a.with_sign(t.not(t.sign(a.bits))),
+            (_, "llvm.fabs", [a]) => a.with_sign(Term::FALSE),
+            (_, "llvm.copysign", [a, b]) => a.with_sign(t.sign(b.bits)),
+            (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
+            (Op::FpToUi | Op::FpToSi, _, [a]) => {
+                let fits = FloatOp::Fits { signed, bits: to.lane_bits() as u8 };
+                broken.push(t.not(t.make(Kind::Float(fits, a.format), 1, &bits)));
+                t.make(Kind::Float(FloatOp::ToInt { signed }, a.format), to.lane_bits(), &bits)
+            }
+            _ => {
+                broken.extend(flags.contains(Flags::NNEG).then(|| t.sign(bits[0])));
+                self.rounded(name, op, flags, from, to, bits)
+            }
+        };
+        let lane =
+            Lane::derive(t, || format!("{name} {flags:?} {from:?} {to:?}"), operands, result);
+        self.with_fast_math(lane.poisoned_if(t, t.any(broken)), flags, to)
+    }
+
+    fn rounded(
+        &mut self,
+        name: &str,
+        op: Op,
+        flags: Flags,
+        from: Type,
+        to: Type,
+        mut bits: Vec<Term>,
+    ) -> Term {
+        let t = self.meaning.t;
+        if matches!(op, Op::FAdd | Op::FMul) {
+            bits.sort_unstable();
+        }
+        let exact = match (op, from.scalar) {
+            (Op::UiToFp | Op::SiToFp, _) => Some(FloatOp::FromInt { signed: op == Op::SiToFp }),
+            _ if flags.intersects(LOOSE) || self.choices.is_none() => None,
+            (Op::FAdd, _) => Some(FloatOp::Add),
+            (Op::FSub, _) => Some(FloatOp::Sub),
+            (Op::FMul, _) => Some(FloatOp::Mul),
+            (Op::FDiv, _) => Some(FloatOp::Div),
+            (Op::FpTrunc | Op::FpExt, Scalar::Float(source)) => Some(FloatOp::From(source)),
+            _ => None,
+        };
+        let (Some(exact), Scalar::Float(format)) = (exact, to.scalar) else {
+            self.inexact = true;
+            let name = format!("{name} {:?} {from:?} {to:?}", flags & LOOSE);
+            let result = t.unknown(&name, &bits, to.lane_bits());
+            self.may_vary.push(result);
+            return result;
+        };
+        let result =
+            Float { t, bits: t.make(Kind::Float(exact, format), format.bits(), &bits), format };
+        if let FloatOp::FromInt { .. } = exact {
+            return result.bits;
+        }
+        let nan = Float { bits: self.choice(result.bits), ..result };
+        t.ite(t.and(result.is_nan(), nan.is_nan()), nan.bits, result.bits)
+    }
+
+    /// What the flags make of a result of type `ty`.
+    pub fn with_fast_math(&mut self, mut lane: Lane, flags: Flags, ty: Type) -> Lane {
+        let t = self.meaning.t;
+        let Some(result) = Float::new(t, lane.bits, ty) else { return lane };
+        if flags.contains(Flags::NSZ) {
+            let any_zero = result.with_sign(t.sign(self.choice(lane.bits)));
+            lane.bits = t.ite(result.is_zero(), any_zero, lane.bits);
+        }
+        lane.poisoned_if(t, result.breaks(flags))
+    }
+}

@@ -1,0 +1,12 @@
+//! What LLVM's values and ops without effects mean, as terms.
+
+mod float;
+pub mod integer;
+mod lane;
+mod ops;
+mod pointer;
+mod values;
+
+pub use lane::{Lane, Lanes, OBJECT_BITS, UNDEF_BITS, blend};
+pub use ops::Evaluation;
+pub use values::Meaning;

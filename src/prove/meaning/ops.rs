@@ -1,0 +1,257 @@
+//! Evaluates an instruction without effects, lane by lane.
+
+use super::integer::{self, Computed};
+use super::{Lane, Lanes, Meaning, OBJECT_BITS};
+use crate::ir::{Inst, Op, PureOp, Type, Value};
+use crate::prove::smt::Term;
+
+/// The evaluation of one instruction, and what it has found beside the result.
+pub struct Evaluation<'a> {
+    pub meaning: Meaning<'a>,
+    /// A variable for each free choice of a float op. With `None`, unknown functions make them.
+    pub choices: Option<Vec<Term>>,
+    /// Whether the behaviour is undefined.
+    pub undefined: Term,
+    /// An unknown function stands for something that has a definite meaning.
+    pub inexact: bool,
+    /// Results that are taken to be a function of the operands, though a second run may differ.
+    pub may_vary: Vec<Term>,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(meaning: Meaning<'a>, choices: Option<Vec<Term>>) -> Self {
+        Self { meaning, choices, undefined: Term::FALSE, inexact: false, may_vary: Vec::new() }
+    }
+
+    /// Any value as wide as `like`.
+    pub(super) fn choice(&mut self, like: Term) -> Term {
+        let t = self.meaning.t;
+        let (list, choice) = match &mut self.choices {
+            Some(choices) => (choices, t.fresh(t.width(like))),
+            None => (&mut self.may_vary, t.unknown("choice", &[like], t.width(like))),
+        };
+        list.push(choice);
+        choice
+    }
+
+    /// For any instruction but a phi, a freeze, an effect or a terminator.
+    pub fn run(&mut self, value: Value, mut args: Vec<Lanes>) -> Lanes {
+        let Meaning { t, subject } = self.meaning;
+        let about = subject.about(value);
+        for (promises, lanes) in about.operands.iter().zip(&mut args) {
+            self.undefined = t.or(self.undefined, self.meaning.keep_promises(promises, lanes));
+        }
+        let mut result = self.op(&subject.function[value], &args);
+        let others =
+            about.operands.iter().chain([&about.result]).map(|promises| &promises.other[..]);
+        if others.clone().any(|other| !other.is_empty()) {
+            self.inexact = true;
+            let name = others.collect::<Vec<_>>().join(",");
+            for (index, lane) in result.iter_mut().enumerate() {
+                let operands = args.iter().filter_map(|arg| arg.get(index));
+                let bits: Vec<Term> = operands.chain([&*lane]).map(|lane| lane.bits).collect();
+                *lane = lane.poisoned_if(t, t.unknown(&name, &bits, 1));
+            }
+        }
+        self.undefined =
+            t.or(self.undefined, self.meaning.keep_promises(&about.result, &mut result));
+        result
+    }
+
+    fn op(&mut self, inst: &Inst, args: &[Lanes]) -> Lanes {
+        let (t, function) = (self.meaning.t, self.meaning.function());
+        let (from, to) = (function[inst.args[0]].ty, inst.ty);
+        let flat = || args.concat();
+        match inst.op {
+            Op::ExtractValue(path) => args[0][self.meaning.field_lanes(from, path)].into(),
+            Op::InsertValue(path) => {
+                let mut lanes = args[0].clone();
+                lanes[self.meaning.field_lanes(from, path)].copy_from_slice(&args[1]);
+                lanes
+            }
+            Op::ExtractElement => {
+                let index = args[1][0];
+                let lanes = args[0].iter().enumerate();
+                let lane = lanes.fold(Lane::poison(t, to), |rest, (place, &lane)| {
+                    Lane::choose(t, self.is_index(index, place), lane, rest)
+                });
+                let lane = lane.blurred_by(t, || "extractelement".into(), &[index], &flat());
+                [lane.poisoned_if(t, index.poison)].into()
+            }
+            Op::InsertElement => {
+                let (new, index, operands) = (args[1][0], args[2][0], flat());
+                let outside =
+                    t.not(t.any((0..args[0].len()).map(|place| self.is_index(index, place))));
+                let lane = |(place, &old)| {
+                    Lane::choose(t, self.is_index(index, place), new, old)
+                        .blurred_by(t, || format!("insertelement {place}"), &[index], &operands)
+                        .poisoned_if(t, t.or(index.poison, outside))
+                };
+                args[0].iter().enumerate().map(lane).collect()
+            }
+            Op::Shuffle(mask) => {
+                let both = flat();
+                let lane = |place: &Option<u32>| {
+                    place.map_or_else(|| Lane::poison(t, to.lane()), |place| both[place as usize])
+                };
+                function.tables.masks[mask.index()].iter().map(lane).collect()
+            }
+            Op::Select => {
+                let types = self.meaning.lane_types(to);
+                let lane = |(place, ty): (usize, Type)| {
+                    let (condition, a, b) =
+                        (args[0][place % args[0].len()], args[1][place], args[2][place]);
+                    let lane = Lane::choose(t, condition.bits, a, b);
+                    let lane =
+                        lane.blurred_by(t, || "select".into(), &[condition], &[condition, a, b]);
+                    self.with_fast_math(lane.poisoned_if(t, condition.poison), inst.flags, ty)
+                };
+                types.into_iter().enumerate().map(lane).collect()
+            }
+            Op::WithOverflow(checked) => {
+                let field =
+                    |index, bits| Lane::derive(t, || format!("{checked:?} {index}"), &flat(), bits);
+                let (a, b) = (args[0][0].bits, args[1][0].bits);
+                Lanes::from_slice(&[
+                    field(0, integer::wrapping(t, checked, a, b)),
+                    field(1, integer::overflows(t, checked, a, b)),
+                ])
+            }
+            Op::Bitcast => self.meaning.regroup(&args[0], to.lane_bits()),
+            Op::Gep(id) => {
+                [self.meaning.gep(&function.tables.geps[id.index()], inst.flags, to, &flat())]
+                    .into()
+            }
+            Op::Pure(id) if !function.tables.pure_ops[id.index()].lanewise => {
+                self.unknown_intrinsic(&function.tables.pure_ops[id.index()], inst, &flat())
+            }
+            _ => (0..args[0].len())
+                .map(|place| {
+                    let operands: Vec<Lane> = args.iter().map(|arg| arg[place]).collect();
+                    self.lanewise(inst, from.lane(), operands)
+                })
+                .collect(),
+        }
+    }
+
+    fn is_index(&self, index: Lane, place: usize) -> Term {
+        let t = self.meaning.t;
+        t.is(t.resize(false, index.bits, t.width(index.bits).max(16)), place as u128)
+    }
+
+    fn lanewise(&mut self, inst: &Inst, from: Type, mut operands: Vec<Lane>) -> Lane {
+        let (t, to) = (self.meaning.t, inst.ty.lane());
+        let Inst { op, flags, .. } = *inst;
+        if matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::FAdd | Op::FMul) {
+            operands.sort_by_key(|operand| operand.bits);
+        }
+        let bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
+        let derive = |bits| Lane::derive(t, || format!("{op:?} {flags:?}"), &operands, bits);
+        if matches!(op, Op::UDiv | Op::SDiv | Op::URem | Op::SRem) {
+            let [dividend, divisor] =
+                [0, 1].map(|index| Computed { bits: bits[index], poison: operands[index].poison });
+            let mut traps = integer::division_traps(t, op, dividend, divisor);
+            // Of a set of values nothing is known but one member.
+            let probe = Lane::of(t, Term::FALSE).blurred_by(
+                t,
+                || format!("{op:?} traps"),
+                &operands[1..],
+                &operands,
+            );
+            traps = t.or(traps, t.not(t.is(probe.undef, 0)));
+            self.undefined = t.or(self.undefined, traps);
+        }
+        if let Some(own) = integer::compute(t, op, flags, &bits, to.lane_bits()) {
+            return derive(own.bits).poisoned_if(t, own.poison);
+        }
+        match op {
+            Op::PtrToInt => derive(t.resize(false, bits[0], to.lane_bits())),
+            Op::IntToPtr => {
+                self.inexact = true;
+                let lane = derive(t.resize(false, bits[0], to.lane_bits()));
+                Lane { object: t.unknown("object at", &[lane.bits], OBJECT_BITS), ..lane }
+            }
+            Op::Pure(id) => {
+                let name = pure_name(&self.meaning.function().tables.pure_ops[id.index()]);
+                self.float(&name, op, flags, from, to, &operands)
+            }
+            _ => self.float(&format!("{op:?}"), op, flags, from, to, &operands),
+        }
+    }
+
+    fn unknown_intrinsic(&mut self, pure: &PureOp, inst: &Inst, operands: &[Lane]) -> Lanes {
+        let (t, function) = (self.meaning.t, self.meaning.function());
+        self.inexact = true;
+        let types: Vec<Type> =
+            inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]).collect();
+        let bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
+        let lane = |place| {
+            let name = format!("{} {:?} {types:?} {place}", pure_name(pure), inst.flags);
+            let result = t.unknown(&name, &bits, inst.ty.lane_bits());
+            let poison = t.unknown(&format!("poison of {name}"), &bits, 1);
+            Lane::derive(t, || name, operands, result).poisoned_if(t, poison)
+        };
+        (0..inst.ty.lane_count()).map(lane).collect()
+    }
+}
+
+fn pure_name(pure: &PureOp) -> String {
+    pure.accuracy.map_or_else(|| pure.name.clone(), |ulps| format!("{} within {ulps}", pure.name))
+}
+
+impl Meaning<'_> {
+    /// The same bits in lanes of another width, as they would lie in memory.
+    pub fn regroup(self, lanes: &[Lane], width: u32) -> Lanes {
+        let (t, old) = (self.t, self.t.width(lanes[0].bits));
+        let mut lanes = Lanes::from_slice(lanes);
+        if old == width {
+            return lanes;
+        }
+        let flip = |lanes: &mut Lanes| {
+            if self.subject.big_endian {
+                lanes.reverse();
+            }
+        };
+        flip(&mut lanes);
+        let lane = |low: u32| {
+            let places = low / old..=(low + width - 1) / old;
+            let piece = |place: u32| {
+                let (start, end) = (low.max(place * old), (low + width).min((place + 1) * old));
+                t.extract(lanes[place as usize].bits, start - place * old, end - start)
+            };
+            let bits = places.clone().map(piece).reduce(|below, above| t.concat(above, below));
+            let sources = &lanes[*places.start() as usize..=*places.end() as usize];
+            Lane::derive(
+                t,
+                || format!("bits from {}", low % old),
+                sources,
+                bits.expect("a lane has a bit"),
+            )
+        };
+        let mut result = (0..lanes.len() as u32 * old).step_by(width as usize).map(lane).collect();
+        flip(&mut result);
+        result
+    }
+
+    /// `choice` is what poison and undef become.
+    pub fn freeze(self, lane: Lane, ty: Type, choice: Lane) -> Lane {
+        let t = self.t;
+        let single = Lane { object: lane.object, ..Lane::of(t, lane.bits) };
+        let member = |name, part| {
+            let parts = [lane.bits, lane.undef, choice.bits];
+            if part == Term::FALSE && name == "object" {
+                part
+            } else {
+                t.unknown(name, &parts, t.width(part))
+            }
+        };
+        let of_set = Lane {
+            object: member("object", lane.object),
+            ..Lane::of(t, member("member", lane.bits))
+        };
+        // A value of a type that is not understood may be poison in part.
+        let is_single = if ty.is_opaque() { Term::FALSE } else { t.is(lane.undef, 0) };
+        let is_free = t.or(lane.poison, t.is(lane.undef, 1));
+        Lane::choose(t, is_free, choice, Lane::choose(t, is_single, single, of_set))
+    }
+}

@@ -1,0 +1,171 @@
+//! Types, constants, promises and branches of one function.
+
+use std::ops::Range;
+
+use super::{Lane, Lanes, OBJECT_BITS, UNDEF_BITS};
+use crate::ir::{Block, Constant, Described, Function, Op, Path, Promises, Type, Value};
+use crate::prove::Stop;
+use crate::prove::smt::{Term, Terms};
+
+const MAX_LANES: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Meaning<'a> {
+    pub t: &'a Terms,
+    pub subject: &'a Described,
+}
+
+impl<'a> Meaning<'a> {
+    pub fn function(self) -> &'a Function {
+        &self.subject.function
+    }
+
+    /// Fails if some value has too many lanes. The other methods rely on that.
+    pub fn check_sizes(self) -> Result<(), Stop> {
+        let fits = |ty| {
+            let mut fuel = MAX_LANES;
+            self.visit_lanes(ty, &mut fuel, &mut |_| {});
+            fuel > 0
+        };
+        if self.function().values.iter().all(|inst| fits(inst.ty)) {
+            return Ok(());
+        }
+        Err(Stop::Unknown(format!("a value has {MAX_LANES} parts or more")))
+    }
+
+    fn visit_lanes(self, ty: Type, fuel: &mut usize, visit: &mut impl FnMut(Type)) {
+        let tables = &self.function().tables;
+        *fuel = fuel.saturating_sub(1);
+        if ty.is_aggregate() {
+            for field in 0..tables.field_count(ty).min(*fuel as u64) {
+                self.visit_lanes(tables.field(ty, field as usize), fuel, visit);
+            }
+        } else if ty != Type::VOID {
+            *fuel = fuel.saturating_sub(ty.lanes.into());
+            (0..ty.lane_count()).for_each(|_| visit(ty.lane()));
+        }
+    }
+
+    pub fn lane_types(self, ty: Type) -> Vec<Type> {
+        let mut types = Vec::new();
+        self.visit_lanes(ty, &mut { MAX_LANES }, &mut |lane| types.push(lane));
+        types
+    }
+
+    /// A type as text that means the same in any function.
+    pub fn type_name(self, ty: Type) -> String {
+        let tables = &self.function().tables;
+        match ty.scalar {
+            crate::ir::Scalar::Opaque(index) => tables.opaque_types[index as usize].clone(),
+            _ if ty.is_aggregate() => {
+                let field = |index| self.type_name(tables.field(ty, index as usize));
+                format!("{:?}", (0..tables.field_count(ty)).map(field).collect::<Vec<_>>())
+            }
+            scalar => format!("{scalar:?}x{}", ty.lanes),
+        }
+    }
+
+    /// All that an effect must have in common with another to be the same, but its operands' values.
+    pub fn effect_signature(self, value: Value) -> String {
+        let (function, inst) = (self.function(), &self.function()[value]);
+        let types = inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]);
+        let types: Vec<String> = types.map(|ty| self.type_name(ty)).collect();
+        format!("{} {types:?}", self.subject.about(value).signature)
+    }
+
+    pub(super) fn field_lanes(self, mut ty: Type, path: Path) -> Range<usize> {
+        let (tables, mut start) = (&self.function().tables, 0);
+        for &index in path.indices() {
+            let earlier =
+                (0..index.into()).map(|field| self.lane_types(tables.field(ty, field)).len());
+            start += earlier.sum::<usize>();
+            ty = tables.field(ty, index.into());
+        }
+        start..start + self.lane_types(ty).len()
+    }
+
+    pub fn fresh(self, ty: Type) -> Lanes {
+        self.lane_types(ty).into_iter().map(|ty| Lane::fresh(self.t, ty)).collect()
+    }
+
+    pub fn constant(self, op: Op, ty: Type) -> Lanes {
+        let (t, tables) = (self.t, &self.function().tables);
+        if let Op::Constant(id) = op
+            && let Constant::Elements(elements) = &tables.constants[id.index()]
+        {
+            let element = |(index, &op)| self.constant(op, tables.field(ty, index));
+            return elements.iter().enumerate().flat_map(element).collect();
+        }
+        let lane = |(index, ty): (usize, Type)| match op {
+            Op::Int(value) => Lane::of(t, t.constant(value.get(), ty.lane_bits())),
+            Op::Float(bits) => Lane::of(t, t.constant(bits.into(), ty.lane_bits())),
+            Op::Poison => Lane::poison(t, ty),
+            Op::Undef => Lane { undef: t.constant(1, UNDEF_BITS), ..Lane::zero(t, ty) },
+            Op::Constant(id) => {
+                let about = &self.subject.constants[id.index()];
+                let part = |part: &str, width| {
+                    t.unknown(&format!("{part} {index} of {}", about.text), &[], width)
+                };
+                let mut lane = Lane::build(t, ty, |width| part("bits", width));
+                if ty.is_ptr() {
+                    lane.object = part("object", OBJECT_BITS);
+                }
+                if !about.is_global {
+                    lane.poison = part("poison", 1);
+                }
+                lane
+            }
+            _ => Lane::zero(t, ty),
+        };
+        self.lane_types(ty).into_iter().enumerate().map(lane).collect()
+    }
+
+    /// Makes poison of what breaks a promise. Returns whether that is undefined behaviour, which
+    /// leaves the lanes free of poison otherwise. Whether they are dereferenceable is not checked.
+    pub fn keep_promises(self, promises: &Promises, lanes: &mut Lanes) -> Term {
+        let t = self.t;
+        let mut undefined = Vec::new();
+        for lane in lanes {
+            let bits = lane.bits;
+            let within = |&(low, end): &(u128, u128)| {
+                t.less(false, t.sub(bits, t.like(bits, low)), t.like(bits, end.wrapping_sub(low)))
+            };
+            let mut kept: Vec<Term> =
+                promises.ranges.iter().map(|ranges| t.any(ranges.iter().map(within))).collect();
+            kept.extend(promises.nonnull.then(|| t.not(t.is(bits, 0))));
+            kept.push(self.is_aligned(bits, promises.align));
+            let kept = t.all(kept);
+            if promises.noundef || promises.dereferenceable > 0 {
+                undefined.extend([lane.is_ill_defined(t), t.not(kept)]);
+                *lane = Lane { object: lane.object, ..Lane::of(t, bits) };
+            } else if kept != Term::TRUE {
+                let name = || format!("{promises:?}");
+                *lane = lane.blurred_by(t, name, &[*lane], &[*lane]).poisoned_if(t, t.not(kept));
+            }
+        }
+        t.any(undefined)
+    }
+
+    /// When each successor follows, given the terminator's operand or the number of its way out.
+    pub fn exits(self, block: Block, selector: Term) -> Vec<(Block, Term)> {
+        let (t, function) = (self.t, self.function());
+        let data = &function[block];
+        let cases: Vec<Term> = match function[function.terminator(block)].op {
+            Op::Branch => vec![t.not(selector)],
+            Op::Switch => data.cases.iter().map(|&case| t.is(selector, case)).collect(),
+            _ => (1..data.succs.len()).map(|way| t.is(selector, way as u128)).collect(),
+        };
+        let targets = || data.succs.iter().skip(1).zip(&cases);
+        let mut succs = data.succs.clone();
+        succs.sort_unstable();
+        succs.dedup();
+        let condition = |succ: Block| {
+            // The first successor is taken unless a case leads elsewhere.
+            let is_first = succ == data.succs[0];
+            let any =
+                t.any(targets().filter(|case| (*case.0 == succ) != is_first).map(|case| *case.1));
+            (succ, if is_first { t.not(any) } else { any })
+        };
+        succs.into_iter().map(condition).collect()
+    }
+}

@@ -1,0 +1,61 @@
+//! What each kind of term computes on numbers.
+
+use super::Kind;
+
+pub fn ones(width: u32) -> u128 {
+    u128::MAX >> (128 - width)
+}
+
+pub fn signed(value: u128, width: u32) -> i128 {
+    (value << (128 - width)) as i128 >> (128 - width)
+}
+
+/// The result, of `width` bits, for operands of which the last has `operand_width`.
+/// `None` for the kinds that only the solver can evaluate.
+pub fn fold(kind: Kind, width: u32, operand_width: u32, args: &[u128]) -> Option<u128> {
+    let arg = |index: usize| args.get(index).copied().unwrap_or(0);
+    let (a, b) = (arg(0), arg(1));
+    let (signed_a, signed_b) = (signed(a, operand_width), signed(b, operand_width));
+    let oversized = b >= width.into();
+    let result = match kind {
+        Kind::Constant(value) => value,
+        Kind::Variable(_) | Kind::Unknown(_) | Kind::Float(..) => return None,
+        Kind::Not => !a,
+        Kind::And => a & b,
+        Kind::Or => a | b,
+        Kind::Xor => a ^ b,
+        Kind::Add => a.wrapping_add(b),
+        Kind::Sub => a.wrapping_sub(b),
+        Kind::Mul => a.wrapping_mul(b),
+        Kind::UDiv => a.checked_div(b).unwrap_or(u128::MAX),
+        Kind::URem => a.checked_rem(b).unwrap_or(a),
+        Kind::SDiv if b == 0 && signed_a < 0 => 1,
+        Kind::SDiv if b == 0 => u128::MAX,
+        Kind::SDiv => signed_a.wrapping_div(signed_b) as u128,
+        Kind::SRem if b == 0 => a,
+        Kind::SRem => signed_a.wrapping_rem(signed_b) as u128,
+        Kind::Shl | Kind::LShr if oversized => 0,
+        Kind::Shl => a << b,
+        Kind::LShr => a >> b,
+        Kind::AShr => (signed_a >> b.min(127)) as u128,
+        Kind::Eq => (a == b).into(),
+        Kind::Ult => (a < b).into(),
+        Kind::Slt => (signed_a < signed_b).into(),
+        Kind::Ite => arg(if a == 1 { 1 } else { 2 }),
+        Kind::Extract(low) => a >> low,
+        Kind::Concat => a << operand_width | b,
+        Kind::SignExtend => signed_a as u128,
+        Kind::UMulOverflows => {
+            a.checked_mul(b).is_none_or(|product| product > ones(operand_width)).into()
+        }
+        Kind::SMulOverflows => signed_a
+            .checked_mul(signed_b)
+            .is_none_or(|product| signed(product as u128, operand_width) != product)
+            .into(),
+        Kind::CountOnes => a.count_ones().into(),
+        Kind::TrailingZeros => a.trailing_zeros().min(width).into(),
+        Kind::Reverse(chunk) => (0..width / chunk)
+            .fold(0, |result, index| result << chunk | a >> (index * chunk) & ones(chunk)),
+    };
+    Some(result & ones(width))
+}

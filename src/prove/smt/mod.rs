@@ -1,0 +1,12 @@
+//! Bit-vector terms, and the solver that decides them.
+
+mod fold;
+mod print;
+mod simplify;
+mod solver;
+mod term;
+
+pub use fold::{fold, ones, signed};
+pub use print::{Query, fraction_bits};
+pub use solver::{Answer, Solver, SolverError};
+pub use term::{FloatOp, Kind, Node, Term, Terms};

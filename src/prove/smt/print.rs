@@ -1,0 +1,230 @@
+//! Writes queries in SMT-LIB. Every name in them is made of a letter and numbers.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::{FloatOp, Kind, Node, Term, Terms};
+use crate::ir::FloatKind;
+
+/// Asks for values of the variables that make a formula true.
+#[derive(Default)]
+pub struct Query {
+    /// These must all be true.
+    pub formulas: Vec<Term>,
+    /// They must be so for every value of these variables.
+    pub for_all: Vec<Term>,
+    /// Terms that count as variables, whatever they are made of.
+    pub opaque: FxHashSet<Term>,
+    /// Floats, products and quotients count as unknown functions, which is weaker and much faster.
+    pub blur_arithmetic: bool,
+    /// The terms whose values an answer gives.
+    pub show: Vec<Term>,
+}
+
+/// A query as text.
+pub struct Script {
+    /// The declarations and the assertion.
+    pub problem: String,
+    /// One command for each term to show.
+    pub evaluations: String,
+    /// It has neither quantifiers, nor floats, nor unknown functions.
+    pub only_bits: bool,
+}
+
+impl Query {
+    pub(super) fn script(&self, terms: &Terms) -> Script {
+        let mut printer =
+            Printer { terms, query: self, declarations: BTreeSet::new(), only_bits: true };
+        let mut formula = printer.expression(&self.formulas);
+        if !self.for_all.is_empty() {
+            let bound = |&term: &Term| format!("(t{} {})", term.0, sort(terms.width(term)));
+            let bound: String = self.for_all.iter().map(bound).collect();
+            formula = format!("(forall ({bound}) {formula})");
+        }
+        let only_bits = printer.only_bits && self.for_all.is_empty();
+        let evaluate = |&term| format!("(eval {} :completion true)\n", printer.expression(&[term]));
+        let evaluations = self.show.iter().map(evaluate).collect();
+        let declarations: String = printer.declarations.into_iter().collect();
+        Script { problem: format!("{declarations}(assert {formula})\n"), evaluations, only_bits }
+    }
+}
+
+impl Terms {
+    /// Whether [`Query::blur_arithmetic`] applies to a term.
+    pub fn is_hard(&self, term: Term) -> bool {
+        use Kind::*;
+        let Node { kind, args, .. } = self.node(term);
+        match kind {
+            Mul | UMulOverflows | SMulOverflows => self.value(args[1]).is_none(),
+            _ => matches!(kind, UDiv | SDiv | URem | SRem | Float(..)),
+        }
+    }
+}
+
+fn sort(width: u32) -> String {
+    if width == 1 { "Bool".into() } else { format!("(_ BitVec {width})") }
+}
+
+struct Printer<'a> {
+    terms: &'a Terms,
+    query: &'a Query,
+    declarations: BTreeSet<String>,
+    only_bits: bool,
+}
+
+impl Printer<'_> {
+    /// One term, or the conjunction of several.
+    fn expression(&mut self, roots: &[Term]) -> String {
+        let (mut text, mut depth) = (String::new(), 0);
+        for term in self.terms.cone(roots, |term| self.query.opaque.contains(&term)) {
+            let node = self.terms.node(term);
+            if self.query.opaque.contains(&term) || matches!(node.kind, Kind::Variable(_)) {
+                self.declarations.insert(format!(
+                    "(declare-const t{} {})\n",
+                    term.0,
+                    sort(node.width)
+                ));
+            } else {
+                text += &format!("(let ((t{} {}))\n", term.0, self.definition(term, &node));
+                depth += 1;
+            }
+        }
+        text += &match roots {
+            [root] => format!("t{}", root.0),
+            _ => format!("(and true{})", names(roots)),
+        };
+        text + &")".repeat(depth)
+    }
+
+    fn definition(&mut self, term: Term, node: &Node) -> String {
+        let args = names(&node.args);
+        let truth = node.width == 1;
+        match node.kind {
+            Kind::Unknown(name) => self.application(&format!("u{name}"), node),
+            kind if self.query.blur_arithmetic && self.terms.is_hard(term) => {
+                self.application(&format!("h{}", self.terms.number_of(&format!("{kind:?}"))), node)
+            }
+            Kind::Constant(value) if truth => (value == 1).to_string(),
+            Kind::Not if truth => format!("(not{args})"),
+            Kind::And if truth => format!("(and{args})"),
+            Kind::Or if truth => format!("(or{args})"),
+            Kind::Xor if truth => format!("(xor{args})"),
+            Kind::Eq => format!("(={args})"),
+            Kind::Ite => format!("(ite{args})"),
+            kind => {
+                self.only_bits &= !matches!(kind, Kind::Float(..));
+                let as_bits = |arg: Option<&Term>| match arg {
+                    Some(&arg) if self.terms.width(arg) == 1 => format!("(ite t{} #b1 #b0)", arg.0),
+                    Some(arg) => format!("t{}", arg.0),
+                    None => String::new(),
+                };
+                let [a, b] = [0, 1].map(|index| as_bits(node.args.get(index)));
+                let operand_width = node.args.first().map_or(0, |&arg| self.terms.width(arg));
+                let bits = on_bits(kind, node.width, operand_width, &a, &b);
+                if truth { format!("(= #b1 {bits})") } else { bits }
+            }
+        }
+    }
+
+    fn application(&mut self, name: &str, node: &Node) -> String {
+        let widths: Vec<u32> = node.args.iter().map(|&arg| self.terms.width(arg)).collect();
+        let name = widths
+            .iter()
+            .fold(format!("{name}_{}", node.width), |name, width| format!("{name}_{width}"));
+        let sorts: Vec<String> = widths.into_iter().map(sort).collect();
+        self.declarations.insert(format!(
+            "(declare-fun {name} ({}) {})\n",
+            sorts.join(" "),
+            sort(node.width)
+        ));
+        self.only_bits &= node.args.is_empty();
+        if node.args.is_empty() { name } else { format!("({name}{})", names(&node.args)) }
+    }
+}
+
+fn names(terms: &[Term]) -> String {
+    terms.iter().map(|term| format!(" t{}", term.0)).collect()
+}
+
+fn bit_of(formula: &str) -> String {
+    format!("(ite {formula} #b1 #b0)")
+}
+
+/// An op whose operands and result are all of bit-vector sorts.
+fn on_bits(kind: Kind, width: u32, operand_width: u32, a: &str, b: &str) -> String {
+    let extract = |low: u32, count: u32| format!("((_ extract {} {low}) {a})", low + count - 1);
+    let name = match kind {
+        Kind::Constant(value) => return format!("(_ bv{value} {width})"),
+        Kind::Ult => return bit_of(&format!("(bvult {a} {b})")),
+        Kind::Slt => return bit_of(&format!("(bvslt {a} {b})")),
+        Kind::Extract(low) => return extract(low, width),
+        Kind::SignExtend => return format!("((_ sign_extend {}) {a})", width - operand_width),
+        Kind::UMulOverflows => return bit_of(&format!("(not (bvumul_noovfl {a} {b}))")),
+        Kind::SMulOverflows => {
+            let wide = format!("(_ sign_extend {operand_width})");
+            return bit_of(&format!(
+                "(distinct (bvmul ({wide} {a}) ({wide} {b})) ({wide} (bvmul {a} {b})))"
+            ));
+        }
+        Kind::CountOnes => {
+            let narrow = width.ilog2() + 1;
+            let bit = |low| format!(" ((_ zero_extend {}) {})", narrow - 1, extract(low, 1));
+            let bits: String = (0..width).map(bit).collect();
+            return format!("((_ zero_extend {}) (bvadd (_ bv0 {narrow}){bits}))", width - narrow);
+        }
+        Kind::TrailingZeros => {
+            return (0..width).rev().fold(format!("(_ bv{width} {width})"), |higher, low| {
+                format!("(ite (= #b1 {}) (_ bv{low} {width}) {higher})", extract(low, 1))
+            });
+        }
+        Kind::Reverse(chunk) => {
+            return (1..width / chunk).fold(extract(0, chunk), |high, index| {
+                format!("(concat {high} {})", extract(index * chunk, chunk))
+            });
+        }
+        Kind::Float(op, format) => return on_floats(op, format, width, a, b),
+        Kind::Concat => "concat".into(),
+        _ => format!("bv{kind:?}").to_lowercase(),
+    };
+    format!("({name} {a} {b})")
+}
+
+fn on_floats(op: FloatOp, format: FloatKind, width: u32, a: &str, b: &str) -> String {
+    let cast = |format: FloatKind| {
+        let fraction = fraction_bits(format);
+        format!("{} {}", format.bits() - fraction - 1, fraction + 1)
+    };
+    let sizes = cast(format);
+    let (x, y) = (format!("((_ to_fp {sizes}) {a})"), format!("((_ to_fp {sizes}) {b})"));
+    let result = match op {
+        FloatOp::From(source) => {
+            format!("((_ to_fp {sizes}) RNE ((_ to_fp {}) {a}))", cast(source))
+        }
+        FloatOp::FromInt { signed: true } => format!("((_ to_fp {sizes}) RNE {a})"),
+        FloatOp::FromInt { signed: false } => format!("((_ to_fp_unsigned {sizes}) RNE {a})"),
+        FloatOp::ToInt { signed } => {
+            return format!("((_ fp.to_{}bv {width}) RTZ {x})", if signed { 's' } else { 'u' });
+        }
+        FloatOp::Fits { signed, bits } => {
+            // A double holds every narrower float, and each power of two that is needed, exactly.
+            let whole = format!("(fp.roundToIntegral RTZ ((_ to_fp 11 53) RNE {x}))");
+            let limit = 2f64.powi(i32::from(bits) - i32::from(signed));
+            let [low, end] = [if signed { -limit } else { 0.0 }, limit]
+                .map(|bound| format!("((_ to_fp 11 53) (_ bv{} 64))", bound.to_bits()));
+            return bit_of(&format!("(and (fp.leq {low} {whole}) (fp.lt {whole} {end}))"));
+        }
+        _ => format!("(fp.{} RNE {x} {y})", format!("{op:?}").to_lowercase()),
+    };
+    // SMT-LIB leaves the bits of its one NaN open.
+    format!("(let ((r {result})) (ite (fp.isNaN r) (bvnot (_ bv0 {width})) (fp.to_ieee_bv r)))")
+}
+
+pub fn fraction_bits(format: FloatKind) -> u32 {
+    match format {
+        FloatKind::Half => 10,
+        FloatKind::BFloat => 7,
+        FloatKind::Single => 23,
+        FloatKind::Double => 52,
+    }
+}

@@ -1,0 +1,195 @@
+//! Local identities, applied as terms are made, so that what is spelled differently is often one term.
+
+use smallvec::SmallVec;
+
+use super::{Kind, Node, Term, Terms, fold, ones};
+
+impl Terms {
+    pub fn make(&self, kind: Kind, width: u32, args: &[Term]) -> Term {
+        use Kind::*;
+        let values: Option<SmallVec<[u128; 4]>> = args.iter().map(|&arg| self.value(arg)).collect();
+        let operand_width = args.last().map_or(width, |&last| self.width(last));
+        if let Some(value) = values.and_then(|values| fold(kind, width, operand_width, &values)) {
+            return self.constant(value, width);
+        }
+        let mut args: SmallVec<[Term; 4]> = args.into();
+        if matches!(kind, And | Or | Xor | Add | Mul | Eq | UMulOverflows | SMulOverflows) {
+            args.sort_unstable_by_key(|&arg| (self.value(arg).is_some(), arg));
+        }
+        let simpler = match (kind, &args[..]) {
+            (Not, &[a]) => self.negated(a),
+            (Ite, &[condition, then, otherwise]) => self.simpler_ite(condition, then, otherwise),
+            (Extract(low), &[a]) => self.simpler_extract(a, low, width),
+            (Concat, &[high, low]) => self.simpler_concat(high, low),
+            (_, &[a, b]) => self.simpler_binary(kind, a, b),
+            _ => None,
+        };
+        simpler.unwrap_or_else(|| self.intern(kind, width, &args))
+    }
+
+    /// `x`, if `a` is `not x`.
+    pub fn negated(&self, a: Term) -> Option<Term> {
+        (self.kind(a) == Kind::Not).then(|| self.node(a).args[0])
+    }
+
+    fn simpler_binary(&self, kind: Kind, a: Term, b: Term) -> Option<Term> {
+        use Kind::*;
+        let width = self.width(a);
+        let opposite = self.negated(a) == Some(b) || self.negated(b) == Some(a);
+        let full = self.value(b) == Some(ones(width));
+        Some(match (kind, self.value(b)) {
+            (Or | Xor | Add | Sub | Shl | LShr | AShr, Some(0)) | (Mul, Some(1)) => a,
+            (And | Mul, Some(0)) => b,
+            (UMulOverflows | SMulOverflows | Ult, Some(0)) => Term::FALSE,
+            (UMulOverflows, Some(1)) => Term::FALSE,
+            (SMulOverflows, Some(1)) if width > 1 => Term::FALSE,
+            (And, _) if full || a == b => a,
+            (Or, _) if full || a == b => b,
+            (Xor, _) if full => self.not(a),
+            (Xor | Sub, _) if a == b => self.like(a, 0),
+            (And, _) if opposite => self.like(a, 0),
+            (Or, _) if opposite => self.like(a, u128::MAX),
+            (And | Or, _) if self.kind(b) == kind && self.node(b).args.contains(&a) => b,
+            (Eq, _) if a == b => Term::TRUE,
+            (Eq, _) if width == 1 => self.not(self.xor(a, b)),
+            (Ult | Slt, _) if a == b => Term::FALSE,
+            (Slt, Some(0)) => self.sign(a),
+            (Sub, Some(value)) => self.add(a, self.like(a, value.wrapping_neg())),
+            (Mul, Some(value)) if value.is_power_of_two() => {
+                self.binary(Shl, a, self.like(a, value.ilog2().into()))
+            }
+            (Add | And | Or | Xor, Some(_)) if self.kind(a) == kind => {
+                let inner = self.node(a).args;
+                self.value(inner[1])?;
+                self.binary(kind, inner[0], self.binary(kind, inner[1], b))
+            }
+            (Eq, Some(_)) if self.kind(a) == Ite => {
+                let arms = self.node(a).args;
+                self.value(arms[1]).and(self.value(arms[2]))?;
+                self.ite(arms[0], self.eq(arms[1], b), self.eq(arms[2], b))
+            }
+            _ => return None,
+        })
+    }
+
+    fn simpler_ite(&self, condition: Term, then: Term, otherwise: Term) -> Option<Term> {
+        if let Some(inverse) = self.negated(condition) {
+            return Some(self.ite(inverse, otherwise, then));
+        }
+        let arm = |term: Term, side: usize| match self.node(term) {
+            Node { kind: Kind::Ite, args, .. } if args[0] == condition => args[side],
+            _ => term,
+        };
+        Some(match (condition, arm(then, 1), arm(otherwise, 2)) {
+            (Term::TRUE, ..) => then,
+            (Term::FALSE, ..) => otherwise,
+            (_, a, b) if a == b => a,
+            (_, Term::TRUE, b) => self.or(condition, b),
+            (_, Term::FALSE, b) => self.and(self.not(condition), b),
+            (_, a, Term::TRUE) => self.implies(condition, a),
+            (_, a, Term::FALSE) => self.and(condition, a),
+            (_, a, b) => self.intern(Kind::Ite, self.width(a), &[condition, a, b]),
+        })
+    }
+
+    fn simpler_extract(&self, a: Term, low: u32, width: u32) -> Option<Term> {
+        let Node { kind, width: whole, args } = self.node(a);
+        let below = args.last().map_or(0, |&last| self.width(last));
+        Some(match kind {
+            _ if width == whole => a,
+            Kind::Extract(start) => self.extract(args[0], start + low, width),
+            Kind::Concat | Kind::SignExtend if low + width <= below => {
+                self.extract(*args.last()?, low, width)
+            }
+            Kind::Concat if low >= below => self.extract(args[0], low - below, width),
+            _ => return None,
+        })
+    }
+
+    fn simpler_concat(&self, high: Term, low: Term) -> Option<Term> {
+        let (high, low) = (self.node(high), self.node(low));
+        match (high.kind, low.kind) {
+            (Kind::Extract(upper), Kind::Extract(start))
+                if high.args == low.args && upper == start + low.width =>
+            {
+                Some(self.extract(low.args[0], start, high.width + low.width))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::super::{Answer, Query, Solver};
+    use super::Kind::*;
+    use super::*;
+
+    const BINARY: [Kind; 13] =
+        [And, Or, Xor, Add, Sub, Mul, UDiv, SDiv, URem, SRem, Shl, LShr, AShr];
+    const TESTS: [Kind; 5] = [Eq, Ult, Slt, UMulOverflows, SMulOverflows];
+
+    /// Makes random terms twice: as they are drawn, and simplified.
+    struct Twins {
+        t: Terms,
+        seed: u64,
+        variables: Vec<Term>,
+    }
+
+    impl Twins {
+        fn draw(&mut self, below: usize) -> usize {
+            self.seed =
+                self.seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (self.seed >> 33) as usize % below
+        }
+
+        fn term(&mut self, width: u32, depth: u32) -> [Term; 2] {
+            let other = 1 + self.draw(4) as u32;
+            let (kind, widths) = match self.draw(12) {
+                choice if depth == 0 && choice < 6 => {
+                    return [self.variables[width as usize - 1]; 2];
+                }
+                _ if depth == 0 => (Constant(self.draw(1 << width) as u128), vec![]),
+                0 => ([Not, CountOnes, TrailingZeros, Reverse(1)][self.draw(4)], vec![width]),
+                1 | 2 => (Ite, vec![1, width, width]),
+                3 if other > width => {
+                    (Extract(self.draw((other - width + 1) as usize) as u32), vec![other])
+                }
+                4 if other < width => (Concat, vec![width - other, other]),
+                5 if other < width => (SignExtend, vec![other]),
+                6..=8 if width == 1 => (TESTS[self.draw(TESTS.len())], vec![other; 2]),
+                _ => (BINARY[self.draw(BINARY.len())], vec![width; 2]),
+            };
+            let operand = |width| {
+                let depth = self.draw(depth as usize) as u32;
+                self.term(width, depth).into()
+            };
+            let (plain, simple): (Vec<Term>, Vec<Term>) = widths.into_iter().map(operand).unzip();
+            [self.t.intern(kind, width, &plain), self.t.make(kind, width, &simple)]
+        }
+    }
+
+    #[test]
+    fn the_solver_agrees_with_folding_and_simplifying() {
+        let solver = Solver::find(None).unwrap();
+        for seed in 0..60 {
+            let t = Terms::new();
+            let mut twins =
+                Twins { variables: (1..=4).map(|width| t.fresh(width)).collect(), t, seed };
+            let pairs: Vec<[Term; 2]> =
+                (0..200).map(|index| twins.term(1 + index % 4, 4)).collect();
+            let t = &twins.t;
+            let same = pairs
+                .iter()
+                .fold(Term::TRUE, |all, pair| t.intern(And, 1, &[all, t.intern(Eq, 1, pair)]));
+            let query = Query { formulas: vec![t.intern(Not, 1, &[same])], ..Query::default() };
+            assert_eq!(
+                solver.check(t, &query, Duration::from_secs(60)).unwrap(),
+                Answer::Impossible,
+                "seed {seed}"
+            );
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Decides whether one function may replace another.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::meaning::Meaning;
+use super::smt::{Answer, Query, Solver, SolverError, Terms};
+use super::{bounded, induction};
+use crate::ir::{Described, Promises};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Proved,
+    /// Proved only for the runs that take at most this many back edges.
+    ProvedUpTo(u32),
+    /// With a counterexample, as lines of text.
+    Refuted(String),
+    Unknown(String),
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Proved => write!(out, "proved"),
+            Self::ProvedUpTo(bound) => {
+                write!(out, "unknown: proved only for runs that go round loops up to {bound} times")
+            }
+            Self::Refuted(counterexample) => write!(out, "refuted: {counterexample}"),
+            Self::Unknown(why) => write!(out, "unknown: {why}"),
+        }
+    }
+}
+
+/// Why a proof ends early.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Stop {
+    #[error("{0}")]
+    Unknown(String),
+    #[error(transparent)]
+    Solver(#[from] SolverError),
+}
+
+pub struct Validator {
+    pub solver: Solver,
+    /// The time for each pair of functions.
+    pub timeout: Duration,
+    /// Arguments may be undef.
+    pub strict_undef: bool,
+}
+
+/// One attempt on a pair of functions.
+#[derive(Clone, Copy)]
+pub(super) struct Session<'a> {
+    pub t: &'a Terms,
+    pub strict_undef: bool,
+    solver: &'a Solver,
+    deadline: Instant,
+}
+
+impl Session<'_> {
+    /// Gives the query `limit`, or the time that is left if that is less.
+    pub fn check(self, query: &Query, limit: Duration) -> Result<Answer, Stop> {
+        match self.deadline.checked_duration_since(Instant::now()) {
+            Some(left) => Ok(self.solver.check(self.t, query, limit.min(left))?),
+            None => Err(Stop::out_of_time()),
+        }
+    }
+}
+
+impl Stop {
+    pub fn out_of_time() -> Self {
+        Self::Unknown("the solver ran out of time".into())
+    }
+}
+
+impl Validator {
+    /// Whether everything that `target` can do, `source` can do too.
+    pub fn validate(&self, source: &Described, target: &Described) -> Result<Verdict, SolverError> {
+        let start = Instant::now();
+        let attempt =
+            |share: f64, method: fn(Session, &Described, &Described) -> Result<Verdict, Stop>| {
+                let t = &Terms::new();
+                let deadline = start + self.timeout.mul_f64(share);
+                let session =
+                    Session { t, strict_undef: self.strict_undef, solver: &self.solver, deadline };
+                let outcome = check_comparable(t, source, target)
+                    .and_then(|()| method(session, source, target));
+                match outcome {
+                    Ok(verdict) => Ok(verdict),
+                    Err(Stop::Unknown(why)) => Ok(Verdict::Unknown(why)),
+                    Err(Stop::Solver(error)) => Err(error),
+                }
+            };
+        let is_small = bounded::can_unroll(source) && bounded::can_unroll(target);
+        let by_induction = attempt(if is_small { 0.6 } else { 1.0 }, induction::prove)?;
+        match by_induction {
+            Verdict::Unknown(first) if is_small => Ok(match attempt(1.0, bounded::decide)? {
+                Verdict::Unknown(second) if second != first => {
+                    Verdict::Unknown(format!("{first}; {second}"))
+                }
+                verdict => verdict,
+            }),
+            verdict => Ok(verdict),
+        }
+    }
+}
+
+/// Promises that have no meaning here must be the same on both sides.
+fn check_comparable(t: &Terms, source: &Described, target: &Described) -> Result<(), Stop> {
+    let interface = |subject: &Described| {
+        let meaning = Meaning { t, subject };
+        meaning.check_sizes()?;
+        let text = |promises: &Promises| format!("{} {}", promises.passing, promises.other);
+        let params = subject.function.params.iter().map(|&param| {
+            text(&subject.about(param).result) + &meaning.type_name(subject.function[param].ty)
+        });
+        Ok::<_, Stop>(
+            params.chain([text(&subject.result), subject.signature.clone()]).collect::<Vec<_>>(),
+        )
+    };
+    if interface(source)? != interface(target)?
+        || target.result.dereferenceable > source.result.dereferenceable
+    {
+        return Err(Stop::Unknown(
+            "the two functions differ in type, attributes or data layout".into(),
+        ));
+    }
+    Ok(())
+}

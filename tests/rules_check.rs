@@ -1,0 +1,91 @@
+//! `eggopt rules check` and `eggopt rules list`.
+
+mod solver;
+
+use solver::{Reply, Workspace};
+
+fn check(rule: &str) -> Reply {
+    let workspace = Workspace::new();
+    workspace.write("mine.rules", &format!("(rule r {rule})"));
+    workspace.eggopt(&["rules", "check", "mine.rules"])
+}
+
+#[test]
+fn right_rules_are_proved() {
+    for rule in [
+        "(sub ?x ?x) => 0",
+        "(add.nuw ?x ?y) => (add ?x ?y)",
+        "(select ?c ?x false) == (and ?c ?x) (if (poison-implies ?x ?c))",
+        "(freeze ?x) => ?x (if (well-defined ?x))",
+        "(freeze (add.nsw ?x #c)) => (add (freeze ?x) #c)",
+        "(trunc (zext ?x)) == ?x",
+        "(sext (sext ?x)) == (sext ?x)",
+        "(and ?x #m) == ?x (if (eq (and ?x (not #m)) 0))",
+        "(ctlz (bitreverse ?x)) == (cttz ?x)",
+        "(fshl ?x ?x ?n) == (fshr ?x ?x (sub (width ?x) (urem ?n (width ?x)))) (if (ult ?n 2))",
+        "(uadd.overflow ?x ?y) == (ult (not ?x) ?y)",
+        "(srem ?x #c) => (srem ?x #c)",
+        "(add ?x 0) == ?x (if (eq (width ?x) (as ?x 24)))",
+    ] {
+        check(rule).expect(0, "1 proved");
+    }
+}
+
+#[test]
+fn wrong_rules_get_a_counterexample() {
+    for (rule, shown) in [
+        ("(sub ?x ?x) == 0", "?x = i1 poison"),
+        ("(add ?x ?y) => (add.nuw ?x ?y)", "right = i1 poison"),
+        ("(select ?c ?x false) => (and ?c ?x)", "?c = i1 false"),
+        ("(add ?x ?x) => (shl ?x 1)", "right = i1 poison"),
+        ("(freeze (add.nsw ?x #c)) => (add.nsw (freeze ?x) #c)", "poison"),
+        ("(freeze (and ?x #c)) => (freeze ?x)", "#c = i1 false"),
+        ("(sext (zext ?x)) => (sext ?x)", "?x = i1 true"),
+        ("(and ?x (sub ?y ?y)) => (urem 0 ?y)", "right has undefined behaviour"),
+        ("(lshr ?x 40) => 0", "?x = i64"),
+        ("(abs ?x) => (abs.poison ?x)", "poison"),
+        ("(ult ?x ?y) => (ult.samesign ?x ?y)", "poison"),
+    ] {
+        let reply = check(rule);
+        reply.expect(1, "mine.rules:1: error: `r` is wrong");
+        reply.expect(1, shown);
+    }
+}
+
+#[test]
+fn a_condition_that_never_holds_is_an_error() {
+    check("(add ?x #c) => ?x (if (ult #c 0))").expect(1, "can never hold");
+}
+
+#[test]
+fn a_time_out_is_unknown_and_is_not_recorded() {
+    let workspace = Workspace::new();
+    let hard = "(rule hard (urem (urem ?x (mul.nuw #a #b)) #a) => (urem ?x #a))";
+    workspace.write("hard.rules", hard);
+    workspace
+        .eggopt(&["rules", "check", "hard.rules", "--timeout", "0.05"])
+        .expect(3, "ran out of time");
+    workspace.eggopt(&["rules", "list", "hard.rules"]).expect(0, "not proved");
+}
+
+#[test]
+fn a_proof_is_remembered_until_the_rule_changes() {
+    let workspace = Workspace::new();
+    let list = || workspace.eggopt(&["rules", "list", "mine.rules"]);
+    workspace.write("mine.rules", "(rule r (xor ?x ?x) => 0)");
+    list().expect(0, "not proved");
+    workspace.eggopt(&["rules", "check", "mine.rules"]).expect(0, "1 proved");
+    list().expect(0, "=>   proved");
+    workspace.write("mine.rules", "(rule r (xor ?x ?x) == 0)");
+    list().expect(0, "not proved");
+}
+
+#[test]
+fn bad_usage_is_explained() {
+    let workspace = Workspace::new();
+    workspace.eggopt(&["rules", "check", "--z3", "./absent"]).expect(2, "install Z3");
+    workspace.eggopt(&["rules", "check", "--z3", "true"]).expect(2, "does not answer as Z3 does");
+    workspace.eggopt(&["rules", "check", "absent.rules"]).expect(2, "absent.rules: error");
+    workspace.eggopt(&["rules", "list", "--only", "no such rule"]).expect(2, "no rule's name");
+    workspace.eggopt(&["rules", "check", "--timeout", "nan"]).expect(2, "expected a number");
+}

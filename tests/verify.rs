@@ -1,0 +1,134 @@
+//! `eggopt verify`. The folder of each fixture names its verdict.
+
+mod solver;
+
+use std::fmt::Write;
+
+use solver::Workspace;
+
+fn fixture(name: &str) -> String {
+    format!("{}/fixtures/verify/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn expect_all(verdict: &str, status: i32) {
+    let files = std::fs::read_dir(fixture(verdict)).unwrap().map(|entry| entry.unwrap().path());
+    let (mut count, mut surprises) = (0, String::new());
+    for file in files {
+        let reply = Workspace::new().eggopt(&["verify", file.to_str().unwrap()]);
+        count += 1;
+        if reply.status != status || !reply.text.starts_with(verdict) {
+            writeln!(surprises, "{}: {}", file.display(), reply.text).unwrap();
+        }
+    }
+    assert!(count > 0 && surprises.is_empty(), "{surprises}");
+}
+
+#[test]
+fn right_translations_are_proved() {
+    expect_all("proved", 0);
+}
+
+#[test]
+fn wrong_translations_are_refuted() {
+    expect_all("refuted", 1);
+}
+
+#[test]
+fn what_is_not_modelled_is_unknown() {
+    expect_all("unknown", 3);
+}
+
+#[test]
+fn a_counterexample_tells_what_each_side_does() {
+    let reply = Workspace::new().eggopt(&["verify", &fixture("refuted/float-plus-zero.ll")]);
+    reply.expect(1, "%x = float -0.0 (0x80000000)");
+    reply.expect(1, "but the target\n    returns float -0.0");
+}
+
+#[test]
+fn a_bounded_result_says_so() {
+    let reply = Workspace::new().eggopt(&["verify", &fixture("unknown/loop-wrong-late.ll")]);
+    reply.expect(3, "proved only for runs that go round loops up to");
+}
+
+#[test]
+fn arguments_are_undef_only_on_request() {
+    let verify = |name| Workspace::new().eggopt(&["verify", "--strict-undef", &fixture(name)]);
+    verify("proved/doubled-argument.ll").expect(1, "%x = undef");
+    verify("proved/diamond-to-select.ll").expect(0, "proved");
+}
+
+#[test]
+fn two_modules_are_paired_by_name() {
+    let workspace = Workspace::new();
+    let module = |functions: &[(&str, u8)], limit: u8| {
+        let define = |(name, result): &(&str, u8)| {
+            format!("define i8 @\"{name}\"() {{ ret i8 {result} }}\n")
+        };
+        format!("@limit = global i8 {limit}\n{}", functions.iter().map(define).collect::<String>())
+    };
+    workspace.write("a.ll", &module(&[("f", 1), (") (exit", 2)], 0));
+    let against = |text: String, options: &[&str]| {
+        workspace.write("b.ll", &text);
+        workspace.eggopt(&[&["verify", "a.ll", "b.ll"], options].concat())
+    };
+    against(module(&[(") (exit", 2), ("f", 1)], 0), &[])
+        .expect(0, "2 proved, 0 refuted, 0 unknown");
+    against(module(&[(") (exit", 3), ("f", 1)], 0), &[]).expect(1, "@) (exit: refuted");
+    against(module(&[(") (exit", 3), ("f", 1)], 0), &["--function", "f"]).expect(0, "1 proved");
+    against(module(&[("f", 1)], 0), &[]).expect(3, "does not define it");
+    against(module(&[(") (exit", 2), ("f", 1)], 9), &[]).expect(3, "@limit: unknown");
+}
+
+/// A loop whose body is a long chain of rounds, in which `pick` chooses bits of two words by a third.
+fn hash_loop(pick: impl Fn(usize, &str, &str, &str) -> String) -> String {
+    const ROUNDS: usize = 150;
+    let mut text = String::from(
+        "declare i32 @word()\ndefine i32 @hash(i32 %w0, i32 %w1) {\nentry: br label %loop\nloop:\n",
+    );
+    writeln!(text, "%w2 = phi i32 [ 0, %entry ], [ %w{}, %loop ]", ROUNDS + 2).unwrap();
+    text += "%in = call i32 @word()\n";
+    for round in 0..ROUNDS {
+        let [a, b, c, next] = [0, 1, 2, 3].map(|offset| format!("%w{}", round + offset));
+        writeln!(text, "{}\n%sum{round} = add i32 %pick{round}, %in", pick(round, &a, &b, &c))
+            .unwrap();
+        writeln!(text, "{next} = call i32 @llvm.fshl.i32(i32 %sum{round}, i32 {a}, i32 7)")
+            .unwrap();
+    }
+    text + "%more = icmp ne i32 %in, 0\nbr i1 %more, label %loop, label %done\ndone: ret i32 %w2\n}"
+}
+
+#[test]
+fn a_long_chain_of_changes_is_proved_link_by_link() {
+    let by_masks = |n, a: &str, b: &str, c: &str| {
+        format!(
+            "%p{n} = and i32 {a}, {c}\n%q{n} = xor i32 {c}, -1\n%r{n} = and i32 {b}, %q{n}\n%pick{n} = or i32 %p{n}, %r{n}"
+        )
+    };
+    let by_xors = |n, a: &str, b: &str, c: &str| {
+        format!(
+            "%p{n} = xor i32 {a}, {b}\n%q{n} = and i32 %p{n}, {c}\n%pick{n} = xor i32 %q{n}, {b}"
+        )
+    };
+    let workspace = Workspace::new();
+    workspace.write("masks.ll", &hash_loop(by_masks));
+    workspace.write("xors.ll", &hash_loop(by_xors));
+    workspace.write(
+        "slip.ll",
+        &hash_loop(|n, a, b, c| if n == 90 { by_xors(n, b, a, c) } else { by_xors(n, a, b, c) }),
+    );
+    workspace.eggopt(&["verify", "masks.ll", "xors.ll", "--timeout", "300"]).expect(0, "1 proved");
+    workspace.eggopt(&["verify", "masks.ll", "slip.ll", "--timeout", "5"]).expect(3, "0 proved");
+}
+
+#[test]
+fn bad_input_is_explained() {
+    let workspace = Workspace::new();
+    workspace.write("alone.ll", "define void @src() { ret void }");
+    workspace
+        .eggopt(&["verify", "alone.ll"])
+        .expect(2, "alone.ll: error: it defines no function @tgt");
+    workspace.eggopt(&["verify", "absent.ll"]).expect(2, "absent.ll: error: cannot read it");
+    workspace.write("types.ll", "define void @src() { ret void }\ndefine i8 @tgt() { ret i8 0 }");
+    workspace.eggopt(&["verify", "types.ll"]).expect(3, "differ in type");
+}
