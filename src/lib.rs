@@ -41,4 +41,5 @@ pub use cost::Cost;
 pub use llvm::Format;
 pub use pipeline::{
     Effort, Error, FunctionReport, GraphSize, Optimized, Optimizer, Options, Restructure,
+    Validation, Verify,
 };

@@ -122,6 +122,40 @@ fn a_long_chain_of_changes_is_proved_link_by_link() {
 }
 
 #[test]
+fn the_main_job_keeps_only_what_is_proved() {
+    let workspace = Workspace::new();
+    workspace.write("wrong.rules", "(rule wrong (xor ?x 77) => ?x)");
+    let functions = "
+        define i8 @right(i8 %x) { %r = sub i8 %x, %x  ret i8 %r }
+        define i8 @wrong(i8 %x) { %r = xor i8 %x, 77  ret i8 %r }
+        define i8 @doubtful(ptr %p) { %x = load atomic i8, ptr %p acquire, align 1  %r = xor i8 %x, 77  ret i8 %r }
+        define i8 @untouched(i8 %x) { ret i8 %x }";
+    workspace.write("in.ll", functions);
+    let reply = workspace.eggopt(&[
+        "in.ll",
+        "--rules",
+        "wrong.rules",
+        "--verify",
+        "--report",
+        "report.json",
+    ]);
+    reply.expect(1, "validated: 1 proved, 1 refuted, 1 unknown");
+    reply.expect(1, "@wrong is kept as it was");
+    assert_eq!(
+        (reply.text.matches("xor i8 %x, 77").count(), reply.text.matches("ret i8 0").count()),
+        (2, 1)
+    );
+    let report: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(workspace.path("report.json")).unwrap()).unwrap();
+    assert_eq!(report["totals"]["changed"], 1);
+    assert_eq!(
+        report["totals"]["validations"],
+        serde_json::json!({ "proved": 1, "refuted": 1, "unknown": 1 })
+    );
+    assert_eq!(report["files"][0]["functions"][1]["validation"]["verdict"], "refuted");
+}
+
+#[test]
 fn bad_input_is_explained() {
     let workspace = Workspace::new();
     workspace.write("alone.ll", "define void @src() { ret void }");

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::pipeline::FunctionReport;
+use crate::pipeline::{FunctionReport, Validation};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -24,9 +24,35 @@ pub struct Totals {
     pub changed: usize,
     /// Functions that hit a limit.
     pub limited: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validations: Option<Validations>,
     pub instructions: [f64; 2],
     pub selects: [f64; 2],
     pub seconds: f64,
+}
+
+/// The verdicts on new bodies.
+#[derive(Debug, Default, Serialize)]
+pub struct Validations {
+    pub proved: usize,
+    pub refuted: usize,
+    pub unknown: usize,
+}
+
+impl Validations {
+    /// `None` if no function was validated.
+    fn count<'a>(functions: impl Iterator<Item = &'a FunctionReport>) -> Option<Self> {
+        let mut counts: Option<Self> = None;
+        for validation in functions.filter_map(|function| function.validation.as_ref()) {
+            let counts = counts.get_or_insert_default();
+            match validation {
+                Validation::Proved => counts.proved += 1,
+                Validation::Refuted(_) => counts.refuted += 1,
+                Validation::Unknown(_) => counts.unknown += 1,
+            }
+        }
+        counts
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -51,6 +77,7 @@ impl Report {
             functions: functions().count(),
             changed: functions().filter(|function| function.changed).count(),
             limited: functions().filter(|function| !function.limits.is_empty()).count(),
+            validations: Validations::count(functions()),
             instructions: sum(|cost| cost.instructions),
             selects: sum(|cost| cost.selects.into()),
             seconds,

@@ -7,10 +7,11 @@ use std::time::Instant;
 use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
 
+use super::solver::SolverArgs;
 use super::{Common, Outcome, Status, print_error};
 use crate::batch::{self, FileReport, Job, Report, Totals};
 use crate::llvm::Format;
-use crate::pipeline::{Effort, Optimizer, Options, Restructure};
+use crate::pipeline::{Effort, Optimizer, Options, Restructure, Validation, Verify};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +27,11 @@ pub struct Args {
     /// How much work to spend on each function
     #[arg(long, value_enum, default_value_t)]
     effort: Effort,
+    /// Validate each changed function with Z3, and keep the original unless it is proved
+    #[arg(long)]
+    verify: bool,
+    #[command(flatten)]
+    solver: SolverArgs,
     /// Write what happened to each function as JSON
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
@@ -75,6 +81,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         cpu: args.mcpu,
         restructure: args.restructure,
         strict_undef: args.strict_undef,
+        verify: args.verify.then(|| Verify { timeout: args.solver.timeout(), z3: args.solver.z3 }),
         llvm: common.llvm.clone(),
         chaos: args.chaos,
     })?;
@@ -89,10 +96,11 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         batch::write_atomically(path, json.as_bytes())
             .map_err(|cause| format!("{}: error: cannot write it: {cause}", path.display()))?;
     }
+    let refuted = print_refutations(&report);
     if !args.quiet {
         eprintln!("{}", summary(&report.totals));
     }
-    Ok(if report.totals.failed_files == 0 { Status::Done } else { Status::Failed })
+    Ok(if report.totals.failed_files == 0 && !refuted { Status::Done } else { Status::Failed })
 }
 
 fn run_batch(jobs: &[Job], optimizer: &Optimizer, quiet: bool) -> Vec<FileReport> {
@@ -119,6 +127,21 @@ fn run_batch(jobs: &[Job], optimizer: &Optimizer, quiet: bool) -> Vec<FileReport
     reports
 }
 
+/// Returns whether there were any.
+fn print_refutations(report: &Report) -> bool {
+    for file in &report.files {
+        for function in &file.functions {
+            if let Some(Validation::Refuted(counterexample)) = &function.validation {
+                let (file, name) = (&file.input, &function.name);
+                eprintln!(
+                    "{file}: error: @{name} is kept as it was, since eggopt or a rule is wrong: {counterexample}"
+                );
+            }
+        }
+    }
+    report.totals.validations.as_ref().is_some_and(|counts| counts.refuted > 0)
+}
+
 fn summary(totals: &Totals) -> String {
     let counted =
         |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
@@ -130,6 +153,12 @@ fn summary(totals: &Totals) -> String {
     );
     if totals.failed_files > 0 {
         text += &format!("; {} failed", counted(totals.failed_files, "file"));
+    }
+    if let Some(counts) = &totals.validations {
+        text += &format!(
+            "\n  validated: {} proved, {} refuted, {} unknown",
+            counts.proved, counts.refuted, counts.unknown
+        );
     }
     for (name, [before, after]) in [("cost", totals.instructions), ("selects", totals.selects)] {
         if before > 0.0 {

@@ -92,7 +92,9 @@ fn check(selection: &Selection, options: &SolverArgs) -> Outcome {
     let verdicts: Result<Vec<RuleVerdict>, _> = rules
         .par_iter()
         .with_max_len(1)
-        .map(|rule| prove::check_rule(&solver, rule, options.timeout).inspect(|_| progress.inc(1)))
+        .map(|rule| {
+            prove::check_rule(&solver, rule, options.timeout()).inspect(|_| progress.inc(1))
+        })
         .collect();
     progress.finish_and_clear();
     let (mut proved, mut narrow, mut wrong, mut unknown) = (0, 0, 0, 0);

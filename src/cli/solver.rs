@@ -4,19 +4,23 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Status;
-use crate::prove::{Solver, SolverError};
+use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError};
 
 #[derive(clap::Args)]
 pub struct SolverArgs {
     /// The Z3 to run [default: $EGGOPT_Z3, then `z3` on the path]
     #[arg(long, value_name = "PATH")]
     pub z3: Option<PathBuf>,
-    /// The solver's time for each function, or for each rule at each width
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    pub timeout: Duration,
+    /// The solver's time for each function, or for each rule at each width [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
 }
 
 impl SolverArgs {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
     pub fn start(&self) -> Result<Solver, SolverError> {
         Solver::find(self.z3.as_deref())
     }

@@ -37,7 +37,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let after = args.after.as_deref().map(|path| read(common, path)).transpose()?;
     let validator = Validator {
         solver: args.solver.start()?,
-        timeout: args.solver.timeout,
+        timeout: args.solver.timeout(),
         strict_undef: args.strict_undef,
     };
     let sources = before.lift_described();

@@ -3,13 +3,14 @@
 use rayon::prelude::*;
 
 use super::function::{self, Settings};
-use super::{FunctionReport, Options};
+use super::{FunctionReport, Options, verify};
 use crate::cost::{CostError, Model};
 use crate::egraph::RuleIndex;
 use crate::extract::Style;
 use crate::facts::UndefPolicy;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, LoadError, Module, ReadError};
+use crate::prove::{SolverError, Validator};
 use crate::rules::{RuleError, RuleSet};
 
 /// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
@@ -25,6 +26,8 @@ enum Cause {
     Rules(#[from] RuleError),
     #[error(transparent)]
     Costs(#[from] CostError),
+    #[error(transparent)]
+    Solver(#[from] SolverError),
     #[error(transparent)]
     Input(#[from] ReadError),
     #[error("{file}: error: eggopt made invalid IR, which is a bug in it or in a rule, {fault}")]
@@ -52,6 +55,7 @@ pub struct Optimizer {
     llvm: &'static Llvm,
     rules: RuleIndex,
     model: Option<Model>,
+    validator: Option<Validator>,
     options: Options,
 }
 
@@ -63,7 +67,9 @@ impl Optimizer {
         options.disable.iter().try_for_each(|name| rules.disable(name)).map_err(failed)?;
         let model = options.costs.as_deref().map(Model::load).transpose().map_err(failed)?;
         let llvm = Llvm::load(options.llvm.as_deref()).map_err(failed)?;
-        Ok(Self { llvm, rules: RuleIndex::new(rules), model, options })
+        let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
+        let validator = validator.transpose().map_err(failed)?;
+        Ok(Self { llvm, rules: RuleIndex::new(rules), model, validator, options })
     }
 
     pub(crate) fn rules(&self) -> &RuleSet {
@@ -88,7 +94,7 @@ impl Optimizer {
             style: self.options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
         };
         let (functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
-        let (bodies, reports): (Vec<_>, Vec<_>) = functions
+        let (bodies, mut reports): (Vec<_>, Vec<_>) = functions
             .par_iter()
             .with_max_len(1)
             .map(|input| function::optimize(input, settings))
@@ -101,6 +107,31 @@ impl Optimizer {
         if bodies.iter().any(Option::is_some) {
             module.verify().map_err(|fault| failed(Cause::Invalid { file: name.into(), fault }))?;
         }
-        Ok(Optimized { bytes: module.write(format), costs: model.name.clone(), functions: reports })
+        let mut bytes = module.write(format);
+        if let Some(validator) = &self.validator {
+            let read = |bytes| {
+                Module::read(self.llvm, name, bytes, self.options.triple.as_deref()).map_err(failed)
+            };
+            let (original, changed): (_, Vec<bool>) =
+                (read(input)?, bodies.iter().map(Option::is_some).collect());
+            let verdicts =
+                verify::validate(validator, &original, &read(&bytes)?, &changed).map_err(failed)?;
+            reports
+                .iter_mut()
+                .zip(verdicts)
+                .for_each(|(report, verdict)| report.note_validation(verdict));
+            if reports.iter().zip(changed).any(|(report, changed)| report.changed != changed) {
+                // A body cannot be taken back, so the proved ones go into a fresh copy of the input.
+                for (((before, binding), after), report) in
+                    original.lift().into_iter().zip(&bodies).zip(&reports)
+                {
+                    if let Some(after) = after.as_ref().filter(|_| report.changed) {
+                        binding.write_back(&before, after);
+                    }
+                }
+                bytes = original.write(format);
+            }
+        }
+        Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })
     }
 }

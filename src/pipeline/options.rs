@@ -51,6 +51,8 @@ pub struct Options {
     pub restructure: Restructure,
     /// Treats every value without `noundef` as one that may be undef.
     pub strict_undef: bool,
+    /// Validates each changed function with Z3, and keeps the input's body unless that proves it.
+    pub verify: Option<super::Verify>,
     /// The libLLVM to load. Only the first that a process loads counts.
     pub llvm: Option<PathBuf>,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.

@@ -38,6 +38,9 @@ pub struct FunctionReport {
     pub rounds: u32,
     /// How often each limit was hit.
     pub limits: BTreeMap<String, u32>,
+    /// The verdict on its new body, if that was validated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation: Option<super::Validation>,
     /// Time spent on it, outside LLVM.
     pub seconds: f64,
 }

@@ -13,5 +13,5 @@ mod validate;
 pub use record::{record_proof, unproved};
 pub use rule::{NARROW_WIDTH, RuleVerdict, check_rule, has_narrow_proof};
 pub use smt::{Solver, SolverError};
+pub use validate::{DEFAULT_TIMEOUT, Validator, Verdict};
 use validate::{Session, Stop};
-pub use validate::{Validator, Verdict};

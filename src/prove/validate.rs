@@ -8,11 +8,22 @@ use super::smt::{Answer, Query, Solver, SolverError, Terms};
 use super::{bounded, induction};
 use crate::ir::{Described, Promises};
 
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A proof covers only the runs that take at most this many back edges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bound(pub u32);
+
+impl fmt::Display for Bound {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "proved only for runs that go round loops up to {} times", self.0)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Proved,
-    /// Proved only for the runs that take at most this many back edges.
-    ProvedUpTo(u32),
+    ProvedUpTo(Bound),
     /// With a counterexample, as lines of text.
     Refuted(String),
     Unknown(String),
@@ -23,7 +34,7 @@ impl fmt::Display for Verdict {
         match self {
             Self::Proved => write!(out, "proved"),
             Self::ProvedUpTo(bound) => {
-                write!(out, "unknown: proved only for runs that go round loops up to {bound} times")
+                write!(out, "unknown: {bound}")
             }
             Self::Refuted(counterexample) => write!(out, "refuted: {counterexample}"),
             Self::Unknown(why) => write!(out, "unknown: {why}"),

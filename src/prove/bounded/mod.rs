@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use super::meaning::{Lane, Meaning};
 use super::smt::{Answer, Query, Term, Terms};
+use super::validate::Bound;
 use super::{Session, Stop, Verdict};
 use crate::ir::{Cfg, Described, Op};
 use counterexample::Counterexample;
@@ -118,7 +119,7 @@ fn compare(
     };
     Ok(match is_possible(t.not(finished))? {
         false => Some(Verdict::Proved),
-        true => is_possible(finished)?.then_some(Verdict::ProvedUpTo(bound)),
+        true => is_possible(finished)?.then_some(Verdict::ProvedUpTo(Bound(bound))),
     })
 }
 
