@@ -30,6 +30,7 @@ mod facts;
 mod ir;
 #[allow(unsafe_code)]
 mod llvm;
+mod measure;
 mod pipeline;
 mod prove;
 mod reshape;
@@ -39,7 +40,8 @@ mod text;
 pub use cli::run_command_line;
 pub use cost::Cost;
 pub use llvm::Format;
+pub use measure::Counts;
 pub use pipeline::{
-    Effort, Error, FunctionReport, GraphSize, Optimized, Optimizer, Options, Restructure,
-    Validation, Verify,
+    Effort, Error, FunctionReport, GraphSize, Measurement, Optimized, Optimizer, Options,
+    Restructure, Validation, Verify,
 };

@@ -60,3 +60,15 @@ pub fn diagnostic(file: &str, text: &str, line: usize, column: usize, cause: &st
         width = (column - skipped).max(1)
     )
 }
+
+/// A name with the bytes outside printable ASCII escaped, so that distinct names stay distinct.
+pub fn escaped(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for &byte in name {
+        match byte {
+            b' '..=b'~' if byte != b'\\' => text.push(byte.into()),
+            _ => text += &format!("\\{byte:02X}"),
+        }
+    }
+    text
+}

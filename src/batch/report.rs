@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::measure::Counts;
 use crate::pipeline::{FunctionReport, Validation};
 
 const FORMAT_VERSION: u32 = 1;
@@ -28,6 +29,8 @@ pub struct Totals {
     pub validations: Option<Validations>,
     pub instructions: [f64; 2],
     pub selects: [f64; 2],
+    /// All zero outside measured mode.
+    pub measured: [Counts; 2],
     pub seconds: f64,
 }
 
@@ -71,7 +74,13 @@ impl Report {
             });
             total.map(|total: f64| (total * 100.0).round() / 100.0)
         };
+        let mut measured = [Counts::default(); 2];
+        for function in functions().filter_map(|function| function.measured) {
+            measured[0] += function.before;
+            measured[1] += function.after;
+        }
         let totals = Totals {
+            measured,
             files: files.len(),
             failed_files: files.iter().filter(|file| file.error.is_some()).count(),
             functions: functions().count(),

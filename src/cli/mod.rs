@@ -1,5 +1,6 @@
 //! The command line: arguments, progress and printing.
 
+mod compare;
 mod optimize;
 mod rules;
 mod solver;
@@ -65,6 +66,10 @@ impl Common {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compare two versions of some modules by their machine code
+    Compare(compare::Args),
+    #[command(name = crate::measure::COMPILE_COMMAND, hide = true)]
+    Compile(compare::Target),
     /// List and prove rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
@@ -85,6 +90,8 @@ fn run(Cli { command, optimize, common }: Cli) -> Outcome {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, usize::from));
     threads.stack_size(STACK_BYTES).build()?.install(|| match command {
         None => optimize::run(optimize, &common),
+        Some(Command::Compare(args)) => compare::run(args, &common),
+        Some(Command::Compile(target)) => compare::compile(target, &common),
         Some(Command::Rules(command)) => rules::run(command),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })
@@ -95,4 +102,12 @@ fn print_error(error: &dyn std::fmt::Display) {
     let message = error.to_string();
     let prefix = if message.contains(": error: ") { "" } else { "eggopt: error: " };
     eprintln!("{prefix}{message}");
+}
+
+/// Prints a command's result. A reader such as `head` may stop early.
+fn print_data(text: &str) -> Outcome {
+    match std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(Status::Done),
+    }
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::solver::SolverArgs;
 use super::{Common, Outcome, Status, print_error};
 use crate::batch::{self, FileReport, Job, Report, Totals};
+use crate::cost::Metric;
 use crate::llvm::Format;
 use crate::pipeline::{Effort, Optimizer, Options, Restructure, Validation, Verify};
 
@@ -32,6 +33,9 @@ pub struct Args {
     verify: bool,
     #[command(flatten)]
     solver: SolverArgs,
+    /// Compile several candidates with the real back end, and keep the best of each function
+    #[arg(long)]
+    measure: bool,
     /// Write what happened to each function as JSON
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
@@ -74,6 +78,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     }
     let optimizer = Optimizer::new(Options {
         effort: args.effort,
+        measure: args.measure.then(std::env::current_exe).transpose()?,
         rules: args.rules,
         disable: args.disable,
         costs: args.costs,
@@ -160,10 +165,18 @@ fn summary(totals: &Totals) -> String {
             counts.proved, counts.refuted, counts.unknown
         );
     }
-    for (name, [before, after]) in [("cost", totals.instructions), ("selects", totals.selects)] {
+    let predicted =
+        [("predicted cost", totals.instructions), ("predicted selects", totals.selects)];
+    let measured = |metric| totals.measured.map(|counts| counts.get(metric) as f64);
+    let measured = [
+        ("machine instructions", measured(Metric::Instructions)),
+        ("machine selects", measured(Metric::Selects)),
+        ("VGPRs", measured(Metric::Vgprs)),
+    ];
+    for (name, [before, after]) in predicted.into_iter().chain(measured) {
         if before > 0.0 {
             text += &format!(
-                "\n  predicted {name}: {before:.0} -> {after:.0} ({:+.2}%)",
+                "\n  {name}: {before:.0} -> {after:.0} ({:+.2}%)",
                 100.0 * (after / before - 1.0)
             );
         }

@@ -4,8 +4,10 @@ mod calls;
 mod cpu;
 mod frequency;
 mod immediates;
+mod machine;
 mod model;
 mod pricer;
 
+pub use machine::{Machine, Metric};
 pub use model::{CostError, Model};
 pub use pricer::{Cost, Price, Pricer};

@@ -138,6 +138,7 @@ pub struct Model {
     pub folds: Folds,
     pub frequency: Frequency,
     pub thresholds: Thresholds,
+    pub machine: super::Machine,
 }
 
 pub(super) fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {

@@ -10,7 +10,8 @@ pub use llvm_sys::analysis::LLVMVerifierFailureAction;
 pub use llvm_sys::prelude::*;
 pub use llvm_sys::target::LLVMTargetDataRef;
 pub use llvm_sys::target_machine::{
-    LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef, LLVMTargetRef,
+    LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef,
+    LLVMTargetRef,
 };
 pub use llvm_sys::{
     LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMAttributeFunctionIndex, LLVMAttributeIndex,
@@ -206,7 +207,6 @@ c_api! {
     core { LLVMGetIntrinsicDeclaration(a: LLVMModuleRef, b: u32, c: *mut LLVMTypeRef, d: usize) -> LLVMValueRef }
     core { LLVMGetIntrinsicID(a: LLVMValueRef) -> u32 }
     core { LLVMGetIsDisjoint(a: LLVMValueRef) -> LLVMBool }
-    core { LLVMGetLinkage(a: LLVMValueRef) -> LLVMLinkage }
     core { LLVMGetMDKindIDInContext(a: LLVMContextRef, b: *const c_char, c: u32) -> u32 }
     core { LLVMGetMDNodeNumOperands(a: LLVMValueRef) -> u32 }
     core { LLVMGetMDNodeOperands(a: LLVMValueRef, b: *mut LLVMValueRef) }
@@ -328,5 +328,7 @@ c_api! {
     target_machine { LLVMCreateTargetDataLayout(a: LLVMTargetMachineRef) -> LLVMTargetDataRef }
     target_machine { LLVMCreateTargetMachine(a: LLVMTargetRef, b: *const c_char, c: *const c_char, d: *const c_char, e: LLVMCodeGenOptLevel, f: LLVMRelocMode, g: LLVMCodeModel) -> LLVMTargetMachineRef }
     target_machine { LLVMDisposeTargetMachine(a: LLVMTargetMachineRef) }
+    target_machine { LLVMGetDefaultTargetTriple() -> *mut c_char }
     target_machine { LLVMGetTargetFromTriple(a: *const c_char, b: *mut LLVMTargetRef, c: *mut *mut c_char) -> LLVMBool }
+    target_machine { LLVMTargetMachineEmitToMemoryBuffer(a: LLVMTargetMachineRef, b: LLVMModuleRef, c: LLVMCodeGenFileType, d: *mut *mut c_char, e: *mut LLVMMemoryBufferRef) -> LLVMBool }
 }

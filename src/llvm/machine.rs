@@ -4,8 +4,9 @@ use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Once;
 
-use super::Llvm;
 use super::api::*;
+use super::module::{c_string, take_buffer};
+use super::{Llvm, Module};
 
 const BACK_ENDS: [&str; 20] = [
     "AArch64",
@@ -86,5 +87,38 @@ impl Drop for Machine {
     fn drop(&mut self) {
         // SAFETY: this is the machine's only owner.
         unsafe { LLVMDisposeTargetMachine(self.raw) }
+    }
+}
+
+impl Module {
+    /// The assembly that `llc -O3` gives. Compiling changes the module, and may abort the process.
+    pub fn compile(self, cpu: &str) -> Result<Vec<u8>, String> {
+        // SAFETY: LLVM hands over the string.
+        let host = || unsafe { take_text(LLVMGetDefaultTargetTriple()) };
+        let triple = Some(self.triple()).filter(|triple| !triple.is_empty()).unwrap_or_else(host);
+        let machine = Machine::new(self.llvm, &triple, cpu)?;
+        let (mut message, mut buffer) = (null_mut(), null_mut());
+        // SAFETY: the machine and the module are live, and the buffer is used only on success.
+        let assembly = unsafe {
+            LLVMSetTarget(self.raw, c_string(&triple).as_ptr());
+            // The comments name each function and loop. llvm-sys does not declare this call.
+            let set_verbose =
+                self.llvm.library.get::<unsafe extern "C" fn(LLVMTargetMachineRef, LLVMBool)>(
+                    "LLVMSetTargetMachineAsmVerbose",
+                );
+            set_verbose.map_err(|error| error.to_string())?(machine.raw, 1);
+            if LLVMTargetMachineEmitToMemoryBuffer(
+                machine.raw,
+                self.raw,
+                LLVMCodeGenFileType::LLVMAssemblyFile,
+                &mut message,
+                &mut buffer,
+            ) != 0
+            {
+                return Err(take_text(message));
+            }
+            take_buffer(buffer)
+        };
+        self.errors.take().into_iter().next().map_or(Ok(assembly), Err)
     }
 }

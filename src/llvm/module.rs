@@ -224,10 +224,5 @@ pub(super) unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
 /// `value` is live.
 pub(super) unsafe fn name_of(value: LLVMValueRef) -> String {
     // SAFETY: the caller's promise.
-    let bytes = unsafe { counted_bytes(|length| LLVMGetValueName2(value, length)) };
-    let escape = |&byte: &u8| match byte {
-        b' '..=b'~' if byte != b'\\' => char::from(byte).to_string(),
-        _ => format!("\\{byte:02X}"),
-    };
-    bytes.iter().map(escape).collect()
+    crate::text::escaped(&unsafe { counted_bytes(|length| LLVMGetValueName2(value, length)) })
 }

@@ -1,12 +1,14 @@
 //! Optimizes one function, and one module.
 
 mod function;
+mod measured;
 mod module;
 mod options;
 mod report;
+mod source;
 mod verify;
 
 pub use module::{Error, Optimized, Optimizer};
 pub use options::{Effort, Options, Restructure};
-pub use report::{FunctionReport, GraphSize};
+pub use report::{FunctionReport, GraphSize, Measurement};
 pub use verify::{Validation, Verify};

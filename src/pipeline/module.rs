@@ -3,6 +3,8 @@
 use rayon::prelude::*;
 
 use super::function::{self, Settings};
+use super::measured::Measurer;
+use super::source::Source;
 use super::{FunctionReport, Options, verify};
 use crate::cost::{CostError, Model};
 use crate::egraph::RuleIndex;
@@ -10,6 +12,7 @@ use crate::extract::Style;
 use crate::facts::UndefPolicy;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, LoadError, Module, ReadError};
+use crate::measure::{BackEnd, BackEndError};
 use crate::prove::{SolverError, Validator};
 use crate::rules::{RuleError, RuleSet};
 
@@ -19,7 +22,9 @@ use crate::rules::{RuleError, RuleSet};
 pub struct Error(Cause);
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+pub(super) enum Cause {
+    #[error(transparent)]
+    BackEnd(#[from] BackEndError),
     #[error(transparent)]
     Llvm(#[from] LoadError),
     #[error(transparent)]
@@ -79,8 +84,9 @@ impl Optimizer {
     /// Optimizes a module given as text or bitcode. `name` stands for it in messages.
     /// Functions are shared out on the current rayon pool; the result does not depend on its size.
     pub fn optimize(&self, name: &str, input: &[u8], format: Format) -> Result<Optimized, Error> {
-        let module =
-            Module::read(self.llvm, name, input, self.options.triple.as_deref()).map_err(failed)?;
+        let source =
+            Source { llvm: self.llvm, name, bytes: input, triple: self.options.triple.as_deref() };
+        let module = source.read().map_err(failed)?;
         let model = self.model.as_ref().unwrap_or_else(|| Model::for_triple(&module.triple()));
         let settings = Settings {
             rules: &self.rules,
@@ -94,11 +100,19 @@ impl Optimizer {
             style: self.options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
         };
         let (functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
-        let (bodies, mut reports): (Vec<_>, Vec<_>) = functions
+        let mut candidates: Vec<_> = functions
             .par_iter()
             .with_max_len(1)
             .map(|input| function::optimize(input, settings))
-            .unzip();
+            .collect();
+        if let Some(program) = self.options.measure.clone() {
+            let Options { triple, cpu, .. } = self.options.clone();
+            let back_end = &BackEnd { program, llvm: self.llvm.path().into(), triple, cpu };
+            candidates = Measurer { back_end, source, format, inputs: &functions, settings }
+                .choose(candidates)
+                .map_err(failed)?;
+        }
+        let (bodies, mut reports): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
         for ((binding, before), after) in bindings.into_iter().zip(&functions).zip(&bodies) {
             if let Some(after) = after {
                 binding.write_back(before, after);
@@ -109,9 +123,7 @@ impl Optimizer {
         }
         let mut bytes = module.write(format);
         if let Some(validator) = &self.validator {
-            let read = |bytes| {
-                Module::read(self.llvm, name, bytes, self.options.triple.as_deref()).map_err(failed)
-            };
+            let read = |bytes| Source { bytes, ..source }.read().map_err(failed);
             let (original, changed): (_, Vec<bool>) =
                 (read(input)?, bodies.iter().map(Option::is_some).collect());
             let verdicts =
@@ -121,15 +133,12 @@ impl Optimizer {
                 .zip(verdicts)
                 .for_each(|(report, verdict)| report.note_validation(verdict));
             if reports.iter().zip(changed).any(|(report, changed)| report.changed != changed) {
-                // A body cannot be taken back, so the proved ones go into a fresh copy of the input.
-                for (((before, binding), after), report) in
-                    original.lift().into_iter().zip(&bodies).zip(&reports)
-                {
-                    if let Some(after) = after.as_ref().filter(|_| report.changed) {
-                        binding.write_back(&before, after);
-                    }
-                }
-                bytes = original.write(format);
+                let proved: Vec<_> = bodies
+                    .iter()
+                    .zip(&reports)
+                    .map(|(body, report)| body.as_ref().filter(|_| report.changed))
+                    .collect();
+                bytes = source.with_bodies(&proved, format).map_err(failed)?;
             }
         }
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })

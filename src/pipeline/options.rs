@@ -53,6 +53,8 @@ pub struct Options {
     pub strict_undef: bool,
     /// Validates each changed function with Z3, and keeps the input's body unless that proves it.
     pub verify: Option<super::Verify>,
+    /// Turns on measured mode, with the path of an `eggopt` executable to compile in.
+    pub measure: Option<PathBuf>,
     /// The libLLVM to load. Only the first that a process loads counts.
     pub llvm: Option<PathBuf>,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.
@@ -64,19 +66,29 @@ pub struct Limits {
     pub rounds: u32,
     pub fuel: Fuel,
     pub breadth: Breadth,
+    /// How many candidates measured mode makes beside the first.
+    pub variants: usize,
+}
+
+impl Limits {
+    /// The other candidates differ in what they choose, so they need no larger e-graphs.
+    pub fn for_variants(self) -> Self {
+        Self { rounds: self.rounds.min(2), fuel: Effort::Medium.limits().fuel, ..self }
+    }
 }
 
 impl Effort {
     pub(crate) fn limits(self) -> Limits {
-        let (rounds, iterations, base_nodes, growth, depth, passes, ways) = match self {
-            Self::Low => (1, 2, 300, 2, 2, 1, 2),
-            Self::Medium => (3, 4, 1000, 3, 3, 2, 4),
-            Self::High => (6, 7, 5000, 8, 4, 3, 10),
+        let (rounds, iterations, base_nodes, growth, depth, passes, ways, variants) = match self {
+            Self::Low => (1, 2, 300, 2, 2, 1, 2, 0),
+            Self::Medium => (3, 4, 1000, 3, 3, 2, 4, 2),
+            Self::High => (6, 7, 5000, 8, 4, 3, 10, 5),
         };
         Limits {
             rounds,
             fuel: Fuel { iterations, base_nodes, growth, depth },
             breadth: Breadth { passes, ways, pushes_freezes: false },
+            variants,
         }
     }
 }

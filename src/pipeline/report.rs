@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::cost::Cost;
+use crate::measure::Counts;
 
 /// The largest e-graph of a function's rounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -16,6 +17,18 @@ pub struct GraphSize {
     pub classes: usize,
     /// Times that the rules were applied.
     pub iterations: u32,
+}
+
+/// What the back end made of a function in measured mode.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Measurement {
+    /// Of the input.
+    pub before: Counts,
+    /// Of the body that was chosen.
+    pub after: Counts,
+    /// How many different bodies were compiled beside the input's.
+    pub candidates: usize,
 }
 
 /// What happened to one function.
@@ -41,6 +54,16 @@ pub struct FunctionReport {
     /// The verdict on its new body, if that was validated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<super::Validation>,
+    /// In measured mode, its real machine code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Measurement>,
     /// Time spent on it, outside LLVM.
     pub seconds: f64,
+}
+
+impl FunctionReport {
+    /// The same work, with the input's body kept.
+    pub(super) fn unchanged(self) -> Self {
+        Self { changed: false, after: self.before.clone(), rules: BTreeMap::new(), ..self }
+    }
 }

@@ -240,7 +240,10 @@ impl Selector<'_> {
             let cost = match self.op(arg) {
                 op if op.is_constant() => self.in_given_register(arg),
                 _ if arg == phi => 0.0,
-                _ if self.editor.users(arg).len() > 1 => control.phi_copy,
+                // The other users of an aggregate mostly read its other fields.
+                _ if self.editor.users(arg).len() > 1 && !inst.ty.is_aggregate() => {
+                    control.phi_copy
+                }
                 _ => control.phi_operand,
             };
             cost * self.pricer.weight(pred).min(self.pricer.weight(block))

@@ -1,0 +1,7 @@
+//! Machine code as LLVM's own back end makes it.
+
+mod assembly;
+mod back_end;
+
+pub use assembly::{Compiled, Counts, Listing};
+pub use back_end::{BackEnd, BackEndError, COMPILE_COMMAND};

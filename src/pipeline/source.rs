@@ -1,0 +1,34 @@
+//! An input module, which can be read any number of times and given new bodies.
+
+use crate::ir::Function;
+use crate::llvm::{Format, Llvm, Module, ReadError};
+
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub llvm: &'static Llvm,
+    pub name: &'a str,
+    pub bytes: &'a [u8],
+    pub triple: Option<&'a str>,
+}
+
+impl Source<'_> {
+    pub fn read(&self) -> Result<Module, ReadError> {
+        Module::read(self.llvm, self.name, self.bytes, self.triple)
+    }
+
+    /// A fresh copy with these bodies, one for each definition. LLVM cannot take a body back, and
+    /// lifting numbers everything the same way each time.
+    pub fn with_bodies(
+        &self,
+        bodies: &[Option<&Function>],
+        format: Format,
+    ) -> Result<Vec<u8>, ReadError> {
+        let module = self.read()?;
+        for ((before, binding), after) in module.lift().into_iter().zip(bodies) {
+            if let Some(after) = after {
+                binding.write_back(&before, after);
+            }
+        }
+        Ok(module.write(format))
+    }
+}
