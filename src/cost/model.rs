@@ -70,6 +70,8 @@ weights!(
         constant,
         /// A phi's operand that has other uses, and so may need a register of its own.
         phi_copy,
+        /// A constant that a phi has on an earlier edge too, so that the moves may be merged.
+        repeated_constant,
         /// Any other operand of a phi.
         phi_operand,
         /// A value that is live across a call.
@@ -94,6 +96,8 @@ weights!(
     Thresholds {
         /// The least saving of one rewrite, unless it only removes instructions.
         rewrite,
+        /// Up to this many instructions, fewer of them in the IR is reason enough for a rewrite.
+        small_function,
         /// The least saving of a function, as a share of its cost.
         function,
     }

@@ -46,14 +46,28 @@ pub struct Saturated {
     pub limit: Option<&'static str>,
 }
 
-pub fn saturate(editor: &Editor, facts: &[Facts], index: &RuleIndex, fuel: Fuel) -> Saturated {
+/// With a `focus`, rules are tried only near those values: the rest has been saturated before.
+pub fn saturate(
+    editor: &Editor,
+    facts: &[Facts],
+    index: &RuleIndex,
+    fuel: Fuel,
+    focus: Option<&[Value]>,
+) -> Saturated {
     let (mut graph, classes) = lower::lower(editor, facts);
+    if let Some(focus) = focus {
+        graph.egraph.analysis.touched =
+            focus.iter().filter_map(|value| classes[value.index()]).collect();
+    }
     let max_size = fuel.base_nodes + fuel.growth * graph.size();
     let mut procedures = Procedures::new(editor, &classes, index, fuel.depth, graph.size());
     let (mut offers, mut iterations, mut limit) = (Vec::new(), 0, None);
     loop {
         // After one iteration, conditions have the other forms that tell more about their operands.
-        if iterations == 1 && index.allows(Builtin::Context) {
+        if iterations == 1
+            && index.allows(Builtin::Context)
+            && focus.is_none_or(|focus| !focus.is_empty())
+        {
             graph.egraph.rebuild();
             offers =
                 contexts::offers(editor, &classes, &mut graph, index, fuel.depth, 2 * max_size);

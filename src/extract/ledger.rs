@@ -25,6 +25,7 @@ pub struct Ledger<'m> {
     total: Price,
     /// How much of the editor's journal the prices reflect.
     settled: usize,
+    is_small: bool,
     old_prices: Vec<(Value, Price)>,
     seen: Vec<u32>,
     visit: u32,
@@ -40,6 +41,7 @@ impl<'m> Ledger<'m> {
             .map(|index| pricer.price(&editor, Value::new(index)))
             .collect();
         let total = prices.iter().sum();
+        let is_small = editor.insts().count() as f32 <= model.thresholds.small_function;
         Self {
             editor,
             pricer,
@@ -47,6 +49,7 @@ impl<'m> Ledger<'m> {
             prices,
             total,
             settled: 0,
+            is_small,
             old_prices: Vec::new(),
             seen: Vec::new(),
             visit: 0,
@@ -87,9 +90,15 @@ impl<'m> Ledger<'m> {
     /// Whether the edits since the mark are worth keeping.
     pub fn pays(&mut self, mark: Mark) -> bool {
         let change = self.change_since(mark);
-        let shrinks = self.editor.growth_since(mark.edits) < 0;
-        let threshold =
-            if shrinks { 0 } else { Pricer::once(self.pricer.model.thresholds.rewrite) };
+        let thresholds = &self.pricer.model.thresholds;
+        let is_placed = |edit: &Change| match *edit {
+            Change::Added(value) => !self.editor[value].op.is_constant(),
+            _ => matches!(edit, Change::Moved { .. }),
+        };
+        // Any change disturbs the register allocator, which only a small function is safe from.
+        let is_harmless = self.is_small || !self.edits_since(mark).iter().any(is_placed);
+        let is_tidier = is_harmless && self.editor.growth_since(mark.edits) < 0;
+        let threshold = if is_tidier { 0 } else { Pricer::once(thresholds.rewrite) };
         self.judge.accepts(change + threshold)
     }
 
@@ -104,6 +113,13 @@ impl<'m> Ledger<'m> {
             self.undo(mark)
         }
         kept
+    }
+
+    /// The same, for an edit that the back end cannot tell from what it replaces.
+    pub fn attempt_tidying(&mut self, rule: Builtin, edit: impl FnOnce(&mut Editor) -> Option<()>) {
+        let is_small = std::mem::replace(&mut self.is_small, true);
+        self.attempt(rule, edit);
+        self.is_small = is_small;
     }
 
     fn settle(&mut self) {
@@ -143,7 +159,7 @@ impl<'m> Ledger<'m> {
                 let (args, users) = (&editor[value].args[..], editor.users(value));
                 for neighbours in [args, users]
                     .into_iter()
-                    .filter(|neighbours| neighbours.len() <= MAX_FAN >> distance)
+                    .filter(|neighbours| neighbours.len() <= MAX_FAN >> (2 * distance).min(3))
                 {
                     neighbours.iter().for_each(|&neighbour| add(&mut around, neighbour));
                 }

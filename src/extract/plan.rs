@@ -294,6 +294,27 @@ impl<'g> Planner<'g> {
             args.swap(0, 1);
             op = if let Op::ICmp(pred) = op { Op::ICmp(pred.swapped()) } else { op };
         }
+        let editor = &*builder.editor;
+        let is_same = |&other: &Value| {
+            let inst = &editor[other];
+            let same_operands = inst.args.len() == args.len()
+                && inst.args.iter().zip(&args).all(|(&a, &b)| editor.same(a, b));
+            (inst.op, inst.ty, inst.flags) == (op, node.ty, node.flags)
+                && same_operands
+                && inst.hints.is_none()
+        };
+        let is_usable =
+            |other: &Value| !self.banned.contains(other) && editor.is_available(*other, at);
+        // What would be deleted only to be built again is kept, with its name and its place.
+        if let Some(kept) = self
+            .freed
+            .iter()
+            .map(|entry| entry.0)
+            .filter(|_| !matches!(op, Op::Phi | Op::Freeze))
+            .find(|other| is_same(other) && is_usable(other))
+        {
+            return Some(kept);
+        }
         let place = match node.kind {
             Kind::Phi(block) => Position { block, order: 0 },
             _ => outside_loops(builder.editor, &args, at),

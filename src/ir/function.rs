@@ -238,6 +238,13 @@ impl Function {
             })
     }
 
+    /// The instructions that are new or differ from those of an earlier version.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<Value> {
+        self.insts()
+            .filter(|value| earlier.values.get(value.index()) != Some(&self[*value]))
+            .collect()
+    }
+
     /// The input's value that `value` is or stands for.
     pub fn origin_of(&self, value: Value) -> Value {
         self[value].origin.unwrap_or(value)

@@ -8,7 +8,7 @@ use crate::cost::{Cost, Model, Pricer};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
 use crate::facts::{self, UndefPolicy};
-use crate::ir::{Cfg, Editor, Function, Op};
+use crate::ir::{Cfg, Editor, Function, Op, Value};
 use crate::reshape;
 use crate::rules::Builtin;
 
@@ -23,6 +23,15 @@ pub struct Settings<'a> {
     pub limits: Limits,
     pub undef: UndefPolicy,
     pub style: Style,
+}
+
+/// What becomes of freezes whose operands may be poison.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Freezes {
+    Stay,
+    /// They go where that takes no more instructions.
+    Push,
+    PushFreely,
 }
 
 /// A function on its way, and how it got there.
@@ -46,15 +55,13 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
     let start = run.priced(input.clone(), Tally::default());
     let mut best = None;
     if !input.traits.untouchable {
-        best = run.rounds(&start, settings.limits.breadth);
-        // Moving freezes costs instructions now and may save more later, so both ways are tried.
-        if settings.limits.rounds > 1 && input.insts().any(|value| input[value].op == Op::Freeze) {
-            let bold =
-                run.rounds(&start, Breadth { pushes_freezes: true, ..settings.limits.breadth });
-            best = best
-                .into_iter()
-                .chain(bold)
-                .min_by_key(|version| run.judge.perceive(version.cost.price));
+        best = run.rounds(&start, Freezes::Stay);
+        // Moving a freeze gains nothing until a later round, so it is tried on a copy.
+        for freezes in [Freezes::Push, Freezes::PushFreely] {
+            let from = best.as_ref().unwrap_or(&start);
+            if from.function.insts().any(|value| from.function[value].op == Op::Freeze) {
+                best = run.rounds(from, freezes).filter(|moved| run.pays(from, moved)).or(best);
+            }
         }
     }
     let least_saving = f64::from(settings.model.thresholds.function) * start.cost.weighted;
@@ -94,34 +101,47 @@ impl Run<'_> {
     }
 
     /// The cheapest version that the rounds pass through, unless that is the one they start from.
-    fn rounds(&mut self, start: &Version, breadth: Breadth) -> Option<Version> {
+    fn rounds(&mut self, start: &Version, freezes: Freezes) -> Option<Version> {
         let mut best: Option<Version> = None;
         let mut current = None;
-        for _ in 0..self.settings.limits.rounds {
+        let mut focus = (freezes != Freezes::Stay).then(Vec::new);
+        for _ in 0..self.settings.limits.rounds + u32::from(freezes != Freezes::Stay) {
             self.report.rounds += 1;
-            let Some(next) = self.round(current.as_ref().unwrap_or(start), breadth) else {
-                return best;
-            };
+            let from = current.as_ref().unwrap_or(start);
+            let Some(next) = self.round(from, freezes, focus.as_deref()) else { return best };
             if self.settings.style != Style::Best
                 || next.cost.price < best.as_ref().unwrap_or(start).cost.price
             {
                 best = Some(next.clone());
             }
+            focus = Some(next.function.changed_since(&from.function));
             current = Some(next);
         }
         self.limits.count("rounds");
         best
     }
 
+    /// Whether a change to the whole function is worth keeping.
+    fn pays(&mut self, from: &Version, to: &Version) -> bool {
+        let thresholds = &self.settings.model.thresholds;
+        let is_small = from.cost.ir_instructions as f32 <= thresholds.small_function;
+        let is_tidier = is_small && to.cost.ir_instructions < from.cost.ir_instructions;
+        let threshold = if is_tidier { 0 } else { Pricer::once(thresholds.rewrite) };
+        self.judge.accepts(to.cost.price - from.cost.price + threshold)
+    }
+
     /// `None` if nothing changes.
-    fn round(&mut self, from: &Version, breadth: Breadth) -> Option<Version> {
+    fn round(
+        &mut self,
+        from: &Version,
+        freezes: Freezes,
+        focus: Option<&[Value]>,
+    ) -> Option<Version> {
         let Settings { rules, model, limits, undef, .. } = self.settings;
         let disabled = rules.set.disabled();
         let mut ledger = Ledger::new(from.function.clone(), model, self.judge.clone(), disabled);
-        let analyze = |editor: &Editor| facts::analyze(editor, &editor.cfg, undef);
-
-        let known = analyze(&ledger.editor);
-        let saturated = egraph::saturate(&ledger.editor, &known, rules, limits.fuel);
+        let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, undef);
+        let saturated = egraph::saturate(&ledger.editor, &known, rules, limits.fuel, focus);
         let size = GraphSize {
             nodes: saturated.graph.size(),
             classes: saturated.graph.class_count(),
@@ -129,11 +149,14 @@ impl Run<'_> {
         };
         self.report.egraph = self.report.egraph.max(size);
         saturated.limit.into_iter().for_each(|limit| self.limits.count(limit));
+        let breadth = Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..limits.breadth };
         extract::extract(&mut ledger, &saturated, &rules.set, breadth);
         drop(saturated);
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
-        reshape::push_freezes(&mut ledger, &known, breadth.pushes_freezes);
+        if freezes != Freezes::Stay {
+            reshape::push_freezes(&mut ledger, &known, breadth.pushes_freezes);
+        }
         if breadth.pushes_freezes {
             reshape::share_freezes(&mut ledger);
         }
@@ -157,19 +180,18 @@ impl Run<'_> {
 
     fn with_branches(&mut self, from: &Version) -> Option<Version> {
         let function = &from.function;
-        let is_defined = |value: crate::ir::Value| {
+        let is_defined = |value: Value| {
             facts::analyze(function, &Cfg::new(function), self.settings.undef)[value.index()]
                 .is_well_defined()
         };
         let allowed = self.settings.rules.set.disabled().allows(Builtin::SelectToBranch);
-        let threshold = Pricer::once(self.settings.model.thresholds.rewrite);
         let trials: Vec<Function> = reshape::selects_to_branches(function, is_defined)
             .take(if allowed { MAX_WHOLE_TRIALS } else { 0 })
             .collect();
         trials.into_iter().find_map(|trial| {
             let mut version = self.priced(trial, from.rules.clone());
             version.rules.count(Builtin::SelectToBranch.name());
-            self.judge.accepts(version.cost.price - from.cost.price + threshold).then_some(version)
+            self.pays(from, &version).then_some(version)
         })
     }
 }

@@ -34,7 +34,7 @@ pub fn rewrite_webs(ledger: &mut Ledger) {
         }
         let Some(web) = Web::around(&ledger.editor, seed, field) else { continue };
         seen.extend(web.phis.iter().copied());
-        ledger.attempt(Builtin::PhiWeb, |editor| web.rewrite(editor));
+        ledger.attempt_tidying(Builtin::PhiWeb, |editor| web.rewrite(editor));
     }
 }
 

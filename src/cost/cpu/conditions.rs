@@ -112,6 +112,15 @@ impl Selector<'_> {
         let branches = self
             .users(value)
             .is_some_and(|users| users.iter().all(|&user| self.op(user) == Op::Branch));
+        // Instruction selection writes a bound at a power of two as a test of the bits above it.
+        let bounds_bits = match (pred, constant) {
+            (Pred::Ult, Some(bound)) => bound.is_power_of_two(),
+            (Pred::Ugt, Some(bound)) => bound.wrapping_add(1).is_power_of_two(),
+            _ => false,
+        };
+        if bounds_bits && folds.test_and_branch && width <= 64 {
+            return Charge { here: self.model.ops.compare, ..Charge::default() };
+        }
         let dirty =
             if masked || tests_sign { 0.0 } else { self.cleaning(left) + self.cleaning(right) };
         if folds.test_and_branch
@@ -124,7 +133,10 @@ impl Selector<'_> {
         let sets_flags = |&other: &Value| {
             let subtracts =
                 self.op(other) == Op::Sub && self.editor[other].args[..] == [left, right];
-            subtracts && self.same_block(other, value)
+            subtracts
+                && self.same_block(other, value)
+                && !self.calls.separate(self.editor, other, value)
+                && !self.calls.separate(self.editor, value, other)
         };
         let from_result = (tests_zero || tests_sign)
             && matches!(self.op(left), Op::Add | Op::Sub)

@@ -79,6 +79,31 @@ impl Selector<'_> {
         }
     }
 
+    /// Whether an access just before or after a small step may update the pointer as it goes.
+    pub(super) fn is_written_back(self, gep: Value, shape: crate::ir::GepId) -> bool {
+        let (offset, indices) = self.address_parts(gep, shape);
+        let accesses = |pointer: Value| {
+            let is_access = |&user: &Value| {
+                matches!(self.editor.effect_kind(user), Some(EffectKind::Load | EffectKind::Store))
+                    && self.editor[user].args.last() == Some(&pointer)
+            };
+            self.users(pointer).is_some_and(|users| {
+                users.iter().any(|user| is_access(user) && self.same_block(*user, gep))
+            })
+        };
+        self.model.folds.indexed_address
+            && indices.is_empty()
+            && offset.unsigned_abs() < 256
+            && (accesses(gep) || accesses(self.arg(gep, 0)))
+    }
+
+    /// The one user of a value, looking through an extension that needs no instruction.
+    fn user_past_extension(self, value: Value) -> Option<Value> {
+        self.sole_user(value)
+            .filter(|&user| self.op(user) == Op::ZExt)
+            .and_then(|extension| self.sole_user(extension))
+    }
+
     fn could_fold(self, value: Value, user: Value) -> bool {
         use Op::*;
         let (folds, inst, outer) = (&self.model.folds, &self.editor[value], &self.editor[user]);
@@ -99,6 +124,10 @@ impl Selector<'_> {
         match inst.op {
             Shl | LShr | AShr if constant.is_some() => {
                 let field = match outer.op {
+                    And if inst.op == Shl => self
+                        .int_arg(user, 1)
+                        .zip(constant)
+                        .is_some_and(|(bits, by)| is_low_mask(bits | mask(by as u32))),
                     And => inst.op == LShr && self.int_arg(user, 1).is_some_and(is_low_mask),
                     LShr | AShr => inst.op == Shl && self.int_arg(user, 1).is_some(),
                     _ => false,
@@ -111,6 +140,8 @@ impl Selector<'_> {
             ZExt if self.is_in_flags(self.arg(value, 0), 0) => {
                 folds.select_step && adds && outer.op == Add
             }
+            // Extending what a load or a mask has cleaned is no instruction that could be saved.
+            ZExt if self.extension(value).here == 0.0 => false,
             ZExt | SExt => {
                 let standard =
                     matches!(self.editor[self.arg(value, 0)].ty.lane_bits(), 8 | 16 | 32);
@@ -133,9 +164,15 @@ impl Selector<'_> {
                 constant == Some(u128::from(inst.ty.lane_bits()) - 1) && !is_narrow(inst.ty)
             }
             And => {
-                let field = outer.op == Shl
-                    && self.int_arg(user, 1).is_some()
-                    && constant.is_some_and(is_low_mask);
+                let reader = self.user_past_extension(value).unwrap_or(user);
+                let field = match self.op(reader) {
+                    Shl => self.int_arg(reader, 1).is_some() && constant.is_some_and(is_low_mask),
+                    LShr => self
+                        .int_arg(reader, 1)
+                        .zip(constant)
+                        .is_some_and(|(by, bits)| is_low_mask(bits | mask(by as u32))),
+                    _ => false,
+                };
                 let extends = matches!(constant, Some(0xff | 0xffff | 0xffff_ffff))
                     && (adds || compares || indexes);
                 (folds.bit_field && field) || (folds.extended_operand && extends)

@@ -152,12 +152,16 @@ impl Selector<'_> {
         if self.editor.effect_kind(value) == Some(EffectKind::Alloca) {
             return 0.0;
         }
-        // An address that folds into its accesses is computed at each, so its operands live that long.
+        // A compare or a folded address is computed at each of its users, so its operands live that long.
         let outlives_call = |&user: &Value| {
-            let readers = matches!(self.op(user), Op::Gep(_)).then(|| self.users(user)).flatten();
-            match readers
-                .filter(|readers| readers.iter().all(|&reader| self.folds_into(user, reader)))
-            {
+            let is_repeated = |readers: &SmallVec<_>| {
+                !matches!(self.op(user), Op::Gep(_))
+                    || readers.iter().all(|&reader| self.folds_into(user, reader))
+            };
+            let readers = matches!(self.op(user), Op::Gep(_) | Op::ICmp(_) | Op::FCmp(_))
+                .then(|| self.users(user))
+                .flatten();
+            match readers.filter(is_repeated) {
                 Some(readers) => {
                     readers.iter().any(|&reader| self.calls.separate(self.editor, value, reader))
                 }
@@ -236,8 +240,16 @@ impl Selector<'_> {
     fn phi(self, phi: Value) -> Charge {
         let (inst, control) = (&self.editor[phi], &self.model.control);
         let block = self.editor.position(phi).block;
-        let copy = |(&arg, &pred): (&Value, &crate::ir::Block)| {
+        let copy = |(slot, (&arg, &pred)): (usize, (&Value, &crate::ir::Block))| {
+            let is_repeated = || {
+                inst.args[slot.saturating_sub(MANY_USERS)..slot]
+                    .iter()
+                    .any(|&earlier| self.editor.same(earlier, arg))
+            };
             let cost = match self.op(arg) {
+                op if op.is_constant() && is_repeated() => {
+                    self.in_given_register(arg) * control.repeated_constant
+                }
                 op if op.is_constant() => self.in_given_register(arg),
                 _ if arg == phi => 0.0,
                 // The other users of an aggregate mostly read its other fields.
@@ -249,7 +261,13 @@ impl Selector<'_> {
             cost * self.pricer.weight(pred).min(self.pricer.weight(block))
         };
         Charge {
-            once: inst.args.iter().zip(&self.editor[block].preds).map(copy).sum::<f32>()
+            once: inst
+                .args
+                .iter()
+                .zip(&self.editor[block].preds)
+                .enumerate()
+                .map(copy)
+                .sum::<f32>()
                 * registers(inst.ty),
             ..Charge::default()
         }
@@ -301,6 +319,9 @@ impl Selector<'_> {
             (op, Some(_)) if op.is_shift() && inst.ty.is_vector() => only(here),
             _ if inst.ty.is_vector() => general,
             (ZExt | SExt, _) => self.extension(value),
+            (Gep(shape), _) if self.is_written_back(value, shape) => {
+                only(self.address(value, shape) / 2.0)
+            }
             (Gep(shape), _) => only(self.address(value, shape)),
             (
                 Add
