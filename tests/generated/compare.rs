@@ -1,0 +1,163 @@
+//! Three ways to tell whether one version of a function may replace another.
+
+use std::time::Duration;
+
+use quickcheck::Gen;
+
+use crate::dice::{Dice, seeded};
+use crate::model::{self, BUFFER_BYTES, Function, Lane, Lanes, Outcome};
+use crate::native;
+use crate::solver::Workspace;
+
+const INPUTS_TRIED: usize = 96;
+/// Of the inputs with a defined result, this many are also run on the host.
+const INPUTS_RUN: usize = 12;
+const SOLVER_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    /// eggopt panics, or LLVM rejects what it made.
+    Validity,
+    Interpreter,
+    Execution,
+    Validator,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub check: Check,
+    pub detail: String,
+}
+
+/// A function before and after, with inputs on which the first is defined and what it allows there.
+pub struct Pair {
+    pub before: String,
+    pub after: String,
+    source: Function,
+    cases: Vec<(Vec<Lanes>, Vec<Outcome>)>,
+}
+
+impl Pair {
+    pub fn new(before: String, after: String) -> Self {
+        let (source, mut dice) = (Function::parse(&before), seeded(0));
+        let constants = source.constants();
+        let cases = (0..INPUTS_TRIED)
+            .map(|_| input(&source, &constants, &mut dice))
+            .filter_map(|input| model::allowed_outcomes(&source, &input).map(|it| (input, it)))
+            .collect();
+        Self { before, after, source, cases }
+    }
+
+    pub fn defined_inputs(&self) -> usize {
+        self.cases.len()
+    }
+
+    pub fn interpret(&self) -> Result<(), Failure> {
+        let (target, mut dice) = (Function::parse(&self.after), seeded(1));
+        for (input, allowed) in &self.cases {
+            let found = match model::sample_outcome(&target, input, &mut dice) {
+                Ok(outcome) if allowed.iter().any(|it| it.allows(&outcome)) => continue,
+                Ok(outcome) => describe(&outcome),
+                Err(cause) => cause,
+            };
+            let detail = mismatch(input, allowed, &format!("after: {found}"));
+            return Err(Failure { check: Check::Interpreter, detail });
+        }
+        Ok(())
+    }
+}
+
+fn input(function: &Function, constants: &[u128], dice: &mut Gen) -> Vec<Lanes> {
+    let (mut known, poison_rate) = (constants.to_vec(), dice.pick(&[0, 0, 0, 25]));
+    let mut lane = |ty: &model::Type, range: Option<(u128, u128)>| {
+        let bits = match range {
+            Some((low, high)) if dice.percent(90) => {
+                dice.pick(&[low, low + 1, high.wrapping_sub(1)])
+            }
+            _ => dice.scalar(ty, &known),
+        };
+        known.extend(vec![bits; 1 + constants.len() / 4]);
+        (!dice.percent(poison_rate)).then_some(bits & model::mask(ty.width()))
+    };
+    let lanes = function
+        .params
+        .iter()
+        .map(|(ty, marks)| ty.scalars().iter().map(|scalar| lane(scalar, marks.range)).collect());
+    lanes.collect()
+}
+
+fn list(lanes: &[Lane]) -> String {
+    let words = lanes.iter().map(|lane| lane.map_or("poison".into(), |bits| format!("{bits:#x}")));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+fn describe(outcome: &Outcome) -> String {
+    let changed = (0..BUFFER_BYTES).filter(|&at| outcome.buffer[at] != Some((37 * at) as u8));
+    let stores =
+        changed.map(|at| format!(" [{at}]={}", list(&[outcome.buffer[at].map(u128::from)])));
+    list(&outcome.values) + &stores.collect::<String>()
+}
+
+fn mismatch(input: &[Lanes], allowed: &[Outcome], found: &str) -> String {
+    let input: Vec<String> = input.iter().map(|lanes| list(lanes)).collect();
+    let allowed: Vec<String> = allowed.iter().take(4).map(describe).collect();
+    format!("input: {}\nallowed: {}\n{found}", input.join(", "), allowed.join(" | "))
+}
+
+/// Runs both versions on the host. Returns the failures, with their places in `pairs`.
+pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
+    let jobs: Vec<native::Job> = (pairs.iter())
+        .map(|pair| native::Job {
+            signature: &pair.source,
+            versions: [&pair.before, &pair.after],
+            inputs: pair.cases.iter().take(INPUTS_RUN).map(|case| &case.0[..]).collect(),
+        })
+        .collect();
+    let failure = |detail| Failure { check: Check::Execution, detail };
+    let outcomes = match native::run(&jobs) {
+        Ok(outcomes) => outcomes,
+        Err(detail) if pairs.len() == 1 => return vec![(0, failure(detail))],
+        Err(_) => {
+            let (first, second) = pairs.split_at(pairs.len() / 2);
+            let later = execute(second).into_iter().map(|(at, it)| (first.len() + at, it));
+            return execute(first).into_iter().chain(later).collect();
+        }
+    };
+    let (mut outcomes, mut failures) = (outcomes.iter(), Vec::new());
+    for (at, pair) in pairs.iter().enumerate() {
+        for (input, allowed) in pair.cases.iter().take(INPUTS_RUN) {
+            for version in ["before", "after"] {
+                let outcome = outcomes.next().expect("a line for each run");
+                if !allowed.iter().any(|it| it.allows(outcome)) {
+                    let found = format!("{version}: {}", describe(outcome));
+                    failures.push((at, failure(mismatch(input, allowed, &found))));
+                }
+            }
+        }
+    }
+    failures.dedup_by_key(|failure| failure.0);
+    failures
+}
+
+/// Returns how many the validator proves, and those that it refutes, with their places in `pairs`.
+pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Failure)>) {
+    let workspace = Workspace::new();
+    workspace.write("before.ll", &crate::module(pairs.iter().map(|pair| &pair.before)));
+    workspace.write("after.ll", &crate::module(pairs.iter().map(|pair| &pair.after)));
+    let seconds = SOLVER_TIME.as_secs().to_string();
+    let mut args = vec!["verify", "before.ll", "after.ll", "-j1", "--timeout", &seconds];
+    args.extend(strict_undef.then_some("--strict-undef"));
+    let reply = workspace.eggopt(&args);
+    let summary = reply.text.lines().find_map(|line| line.split_once(" proved, "));
+    let proved = summary.and_then(|(count, _)| count.parse().ok());
+    let refutations: Vec<(usize, Failure)> = (format!("\n{}", reply.text).split("\n@f"))
+        .filter_map(|entry| {
+            let (number, detail) = entry.split_once(": refuted: ")?;
+            Some((number.parse().ok()?, Failure { check: Check::Validator, detail: detail.into() }))
+        })
+        .collect();
+    if !refutations.is_empty() || ![0, 3].contains(&reply.status) {
+        reply.expect(1, ": refuted: ");
+    }
+    (proved.expect("a summary"), refutations)
+}

@@ -1,0 +1,11 @@
+//! Random well-typed functions, as the text of one `define @f`.
+
+mod builder;
+mod control;
+mod expression;
+mod graph;
+mod patterns;
+mod structure;
+
+pub use control::function;
+pub use graph::control_flow_graph;

@@ -1,0 +1,84 @@
+//! The shapes that expressions take: the left sides of the shipped rules, so that each rule is
+//! exercised from the day it is written, and shapes for the rules that are code.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use symbolic_expressions::Sexp;
+
+/// `cmp`, `op`, `logic` and `cast` stand for any op of their kind, the same throughout a shape.
+/// `inverse` and `swapped` go with `cmp`.
+const SHAPES: &str = "
+    (op ?x ?y) (op ?x #a) (op #a ?x) (cmp ?x ?y) (cmp ?x #a) (cast ?x) (select ?c ?x ?y)
+    (freeze ?x) (freeze (op ?x ?y)) (op (freeze ?x) ?x) (freeze (cmp ?x #a)) (freeze (op ?x #a))
+    (freeze (select ?c ?x ?y)) (select (freeze (cmp ?x ?y)) ?x ?y) (op (freeze ?x) (freeze ?x))
+    (select ?c (select ?c ?x ?y) ?z) (select ?c ?x (select ?c ?y ?z))
+    (select ?c (select (not ?c) ?x ?y) ?z) (select ?c (op (select ?c ?x ?y) ?z) ?w)
+    (op (select ?c ?x ?y) (select ?c ?z ?w)) (op (select ?c ?x #a) (select (not ?c) #b ?y))
+    (op (select (cmp ?a ?b) ?x ?y) (select (inverse ?a ?b) ?z ?w))
+    (op (select (cmp ?a ?b) ?x ?y) (select (swapped ?b ?a) ?y ?x))
+    (op (select ?c #a #b) #d) (op (select ?c ?x #a) #b) (op ?x (select ?c #a #b))
+    (cmp (select ?c #a #b) #d) (cmp (select ?c ?x #a) #b) (cmp (select ?c ?x ?y) ?x)
+    (cast (select ?c ?x #a)) (select ?c (cast ?x) (cast ?y)) (select ?c (cast ?x) #a)
+    (select ?c (op ?x ?y) (op ?x ?z)) (select ?c (op ?x ?y) (op ?z ?w)) (select ?c (op ?x #a) ?x)
+    (select (cmp ?x ?y) (op ?x ?y) ?z) (select (cmp ?x #a) (op ?x #b) ?y)
+    (select (cmp ?x #a) ?y (op ?x ?y)) (select (eq ?x ?y) (op ?x ?z) (op ?y ?z))
+    (select (eq ?x #a) (op #a ?y) (op ?x ?y)) (select (eq ?x #a) #b (op ?x #d))
+    (select (cmp ?x #a) (select (ult ?x #b) ?y ?z) ?w) (select (cmp ?x ?y) (select (slt ?x ?y) ?z ?w) ?x)
+    (select (logic ?c ?d) (select ?c ?x ?y) (select ?d ?z ?x)) (select ?c ?d false) (select ?c true ?d)
+    (select ?c (select ?d ?x ?y) (select ?d ?y ?x)) (select ?c (select ?d ?x ?y) (select ?d ?x ?z))
+    (logic (cmp ?x #a) (ult ?x #b)) (logic (cmp ?x #a) (eq ?x #b)) (logic (cmp ?x ?y) (sle ?x ?y))
+    (logic (cmp (add ?x #a) #b) (sgt ?x #d)) (select (cmp ?x #a) (ne ?x #b) false)
+    (select (cmp ?x ?y) true (ult ?y ?x)) (logic (eq (and ?x #a) 0) (ne (and ?x #b) 0))
+    (and (op ?x ?y) #a) (trunc (op (op ?x #a) ?y)) (lshr (op ?x #a) #b) (shl (logic ?x #a) #b)
+    (cmp (op ?x #a) #b) (cmp (op ?x ?y) ?x) (cmp (cast ?x) #a) (op (cast ?x) (cast ?y))
+    (fshl ?x ?y ?z) (fshr ?x ?x #a) (bswap ?x) (bitreverse ?x) (ctpop ?x) (ctlz ?x) (cttz ?x) (abs ?x)";
+
+pub static GENERAL: LazyLock<Vec<Sexp>> = LazyLock::new(|| forms(SHAPES));
+
+pub static RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("rewrites");
+    let mut sides = Vec::new();
+    for text in crate::read_folder(&folder, "rules") {
+        forms(&text).iter().for_each(|form| collect_left_sides(form, &mut sides));
+    }
+    sides
+});
+
+fn forms(text: &str) -> Vec<Sexp> {
+    let code: Vec<&str> = text.lines().filter_map(|line| line.split(';').next()).collect();
+    let all = symbolic_expressions::parser::parse_str(&format!("({})", code.join(" ")));
+    items(&all.expect("s-expressions")).to_vec()
+}
+
+/// Those of a list, or the atom alone.
+fn items(form: &Sexp) -> &[Sexp] {
+    if let Sexp::List(items) = form { items } else { std::slice::from_ref(form) }
+}
+
+/// An atom, or the first of a list.
+pub fn head(form: &Sexp) -> &str {
+    if let Some(Sexp::String(word)) = items(form).first() { word } else { "" }
+}
+
+pub fn operands(form: &Sexp) -> &[Sexp] {
+    &items(form)[1..]
+}
+
+fn collect_left_sides(form: &Sexp, sides: &mut Vec<Sexp>) {
+    match (head(form), operands(form)) {
+        ("rule", [_, left, ..]) => sides.push(left.clone()),
+        ("for", [names, rows, body @ ..]) => {
+            for (row, inner) in
+                items(rows).iter().flat_map(|row| body.iter().map(move |it| (row, it)))
+            {
+                let pairs = items(names).iter().zip(items(row));
+                let text = pairs.fold(inner.to_string(), |text, (name, word)| {
+                    text.replace(head(name), head(word))
+                });
+                collect_left_sides(&forms(&text)[0], sides);
+            }
+        }
+        _ => {}
+    }
+}

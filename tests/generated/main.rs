@@ -1,0 +1,113 @@
+//! Optimizes generated functions and checks that each still does what it did.
+//! `docs/correctness.md` describes the checks, and `scripts/campaign` runs them at length.
+
+mod compare;
+mod dice;
+mod generate;
+mod model;
+mod native;
+mod readers;
+mod shrink;
+#[path = "../solver/mod.rs"]
+mod solver;
+mod trial;
+
+use std::ops::Range;
+use std::path::Path;
+
+use eggopt::Restructure;
+use quickcheck::Arbitrary;
+
+use shrink::Source;
+use trial::{Setting, Totals, Trial};
+
+/// The functions in one module. A batch's number is its seed and decides its setting.
+const BATCH: usize = 250;
+
+/// A module that defines the functions as `@f0`, `@f1` and so on.
+fn module<'a>(functions: impl IntoIterator<Item = &'a String>) -> String {
+    let bodies = functions.into_iter().zip(0..).map(|(text, at)| renamed(text, &format!("f{at}")));
+    bodies.collect::<String>() + "declare void @observe(i64)\n"
+}
+
+fn renamed(function: &str, name: &str) -> String {
+    let (start, rest) = function.split_once('@').expect("a name");
+    format!("{start}@{name}{}", &rest[rest.find('(').expect("parameters")..])
+}
+
+/// The definitions in a module.
+fn functions(module: &str) -> Vec<String> {
+    let bodies = module.split("\ndefine ").skip(1).filter_map(|rest| rest.split_once("\n}"));
+    bodies.map(|(body, _)| format!("define {body}\n}}\n")).collect()
+}
+
+/// The contents of the files with this extension, in the order of their names.
+fn read_folder(folder: &Path, extension: &str) -> Vec<String> {
+    let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
+    let wanted = files.filter(|file| file.path().extension().is_some_and(|it| it == extension));
+    wanted.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect()
+}
+
+fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        let mut dice = dice::seeded(number);
+        let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut dice)).collect();
+        Trial::new(Setting::numbered(number)).run(&sources, validated, totals);
+    }
+}
+
+fn graphs(number: u64) -> Vec<Source> {
+    let mut dice = dice::seeded(number);
+    (0..BATCH).map(|_| Source(generate::control_flow_graph(&mut dice))).collect()
+}
+
+/// Of four batches, two are restructured in full and two as the GPU's costs see fit.
+fn check_graphs(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        let setting = match number % 4 {
+            0 | 1 => Setting { restructure: Restructure::Always, ..Setting::numbered(number) },
+            _ => Setting { costs: "amdgpu", ..Setting::numbered(number) },
+        };
+        Trial::new(setting).run(&graphs(number), validated, totals);
+    }
+}
+
+#[test]
+fn generated_functions_keep_their_meaning() {
+    let mut totals = Totals::default();
+    check_functions(0..6, 15, &mut totals);
+    totals.expect_no_failure();
+    let is_searching = totals.run > totals.functions / 2 && totals.proved > totals.validated / 2;
+    assert!(is_searching && totals.rules.len() > 300, "{}", totals.summary());
+}
+
+#[test]
+fn damaged_rule_and_cost_files_are_refused_or_usable() {
+    let [accepted, refused] = readers::fuzz(0..300);
+    assert!(accepted > 10 && refused > 100, "{accepted} accepted, {refused} refused");
+}
+
+#[test]
+#[ignore = "scripts/campaign runs it"]
+fn campaign() {
+    let variable = |name: &str| std::env::var(format!("CAMPAIGN_{name}")).expect(name);
+    let number = |name| variable(name).parse::<usize>().expect("a number");
+    let (seed, count) = (number("SEED") as u64, number("COUNT"));
+    if variable("KIND") == "readers" {
+        let [accepted, refused] = readers::fuzz(seed..seed + count as u64);
+        return println!("{accepted} files were usable, and {refused} refused by name");
+    }
+    let check = if variable("KIND") == "graphs" { check_graphs } else { check_functions };
+    let mut totals = Totals::default();
+    for batch in (seed..).take(count.div_ceil(BATCH)) {
+        check(batch..batch + 1, (BATCH * number("VALIDATE")).div_ceil(100), &mut totals);
+        totals.reports.drain(..).for_each(|report| println!("{report}"));
+        println!("to seed {batch}: {}", totals.summary());
+    }
+    let listing = solver::Workspace::new().eggopt(&["rules", "list"]).text;
+    let names = listing.lines().filter_map(|line| line.split_whitespace().nth(1));
+    let (used, idle): (Vec<&str>, Vec<&str>) =
+        names.partition(|name| totals.rules.contains_key(*name));
+    println!("{} rules took part in a kept rewrite; these did not: {}", used.len(), idle.join(" "));
+    totals.expect_no_failure();
+}

@@ -1,0 +1,297 @@
+//! Runs a function on one input.
+//!
+//! For the source, every behaviour must be covered: freezes of few bits are enumerated, and whatever
+//! else is not determined counts as poison, which allows anything. For the target, one real behaviour
+//! is drawn at random. So a target that no source outcome allows is wrong for certain.
+
+use quickcheck::{Arbitrary, Gen};
+use smallvec::{SmallVec, smallvec};
+
+use super::lanes;
+use super::syntax::{Function, Inst, Operand};
+use super::types::{Lane, Lanes, Type, mask, signed};
+
+/// Every pointer argument points at the one buffer, whose bytes start as `37 * index`.
+pub const BUFFER_BYTES: usize = 64;
+const BUFFER_ADDRESS: i128 = 1 << 32;
+/// Within this distance of the buffer, addresses compare the same wherever the buffer lies.
+const NEARBY: i128 = 4096;
+const MAX_ENUMERATED_BITS: u32 = 6;
+const MAX_SOURCE_BLOCKS: u32 = 300;
+/// Restructuring adds blocks to every path.
+const MAX_TARGET_BLOCKS: u32 = 100 * MAX_SOURCE_BLOCKS;
+
+/// The arguments of the calls to `@observe`, then the result; and the buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub values: Vec<Lane>,
+    pub buffer: [Option<u8>; BUFFER_BYTES],
+}
+
+impl Outcome {
+    pub fn allows(&self, other: &Self) -> bool {
+        fn refines<T: PartialEq>(own: &[Option<T>], other: &[Option<T>]) -> bool {
+            own.len() == other.len() && own.iter().zip(other).all(|(a, b)| a.is_none() || a == b)
+        }
+        refines(&self.values, &other.values) && refines(&self.buffer, &other.buffer)
+    }
+}
+
+/// Undefined behaviour, or no end: what caused it.
+type Undefined = String;
+
+/// `None` if the function may do anything on this input.
+pub fn allowed_outcomes(function: &Function, input: &[Lanes]) -> Option<Vec<Outcome>> {
+    let (mut outcomes, mut bits) = (Vec::new(), 0);
+    while outcomes.len() < 1 << bits {
+        let mut choices = Choices::Enumerated { bits: outcomes.len() as u128, used: 0 };
+        outcomes.push(run(function, input, &mut choices).ok()?);
+        if let Choices::Enumerated { used, .. } = choices {
+            bits = bits.max(used);
+        }
+    }
+    outcomes.dedup();
+    Some(outcomes)
+}
+
+pub fn sample_outcome(
+    function: &Function,
+    input: &[Lanes],
+    random: &mut Gen,
+) -> Result<Outcome, Undefined> {
+    run(function, input, &mut Choices::Random(random))
+}
+
+enum Choices<'a> {
+    Enumerated { bits: u128, used: u32 },
+    Random(&'a mut Gen),
+}
+
+impl Choices<'_> {
+    fn is_source(&self) -> bool {
+        matches!(self, Self::Enumerated { .. })
+    }
+
+    fn freeze(&mut self, width: u32) -> Lane {
+        match self {
+            Self::Random(random) => Some(u128::arbitrary(random) & mask(width)),
+            Self::Enumerated { bits, used } => (*used + width <= MAX_ENUMERATED_BITS).then(|| {
+                *used += width;
+                *bits >> (*used - width) & mask(width)
+            }),
+        }
+    }
+
+    fn undef(&mut self, width: u32) -> Lane {
+        if self.is_source() { None } else { self.freeze(width) }
+    }
+}
+
+struct Machine<'a, 'b> {
+    locals: Vec<Lanes>,
+    choices: &'a mut Choices<'b>,
+    outcome: Outcome,
+}
+
+fn run(function: &Function, input: &[Lanes], choices: &mut Choices) -> Result<Outcome, Undefined> {
+    let mut locals = vec![Lanes::new(); function.slots];
+    for (((ty, marks), given), local) in function.params.iter().zip(input).zip(&mut locals) {
+        let address = smallvec![Some(BUFFER_ADDRESS as u128)];
+        *local = if *ty == Type::Ptr { address } else { given.clone() };
+        marks.restrict(local);
+        if marks.has("noundef") && local.contains(&None) {
+            return Err("a noundef argument is poison".into());
+        }
+    }
+    let limit = if choices.is_source() { MAX_SOURCE_BLOCKS } else { MAX_TARGET_BLOCKS };
+    let buffer = std::array::from_fn(|index| Some((37 * index) as u8));
+    let mut machine = Machine { locals, choices, outcome: Outcome { values: Vec::new(), buffer } };
+    let (mut from, mut at) = (function.entry, function.entry);
+    for _ in 0..limit {
+        match machine.block(&function.blocks[&at], from)? {
+            Some(next) => (from, at) = (at, next),
+            None => return Ok(machine.outcome),
+        }
+    }
+    Err("it does not end".into())
+}
+
+impl Machine<'_, '_> {
+    fn read(&mut self, operand: &Operand) -> Lanes {
+        operand.lanes(&self.locals, &mut |width| self.choices.undef(width))
+    }
+
+    /// The next block, or `None` after a return.
+    fn block(&mut self, insts: &[Inst], from: usize) -> Result<Option<usize>, Undefined> {
+        let (phis, rest) = insts.split_at(insts.partition_point(|inst| inst.op == "phi"));
+        let incoming: Vec<Lanes> = phis
+            .iter()
+            .map(|phi| {
+                let edge = phi.labels.iter().position(|&label| label == from).expect("an edge");
+                let chosen = self.read(&phi.args[edge]);
+                self.with_float_flags(phi, chosen)
+            })
+            .collect();
+        for (phi, lanes) in phis.iter().zip(incoming) {
+            self.locals[phi.slot.expect("a phi has a name")] = lanes;
+        }
+        for inst in rest {
+            let args: SmallVec<[Lanes; 3]> = inst.args.iter().map(|arg| self.read(arg)).collect();
+            let condition = || args[0][0].ok_or_else(|| format!("{} on poison", inst.op));
+            match inst.op.as_str() {
+                "ret" => {
+                    self.outcome.values.extend(args[0].iter());
+                    return Ok(None);
+                }
+                "br" if args.is_empty() => return Ok(Some(inst.labels[0])),
+                "br" => return Ok(Some(inst.labels[1 - condition()? as usize])),
+                "switch" => {
+                    let value = Some(condition()?);
+                    let case = (1..args.len()).find(|&case| args[case][0] == value);
+                    return Ok(Some(inst.labels[case.unwrap_or(0)]));
+                }
+                "unreachable" => return Err("unreachable is reached".into()),
+                "assume" if condition()? == 0 => return Err("an assumption is false".into()),
+                "assume" => {}
+                "observe" => self.outcome.values.extend(args[0].iter()),
+                "store" => {
+                    let bytes = recut(&args[0], inst.args[0].ty.width(), 8);
+                    let cells = self.memory(args[1][0], &inst.args[0].ty)?;
+                    cells.iter_mut().zip(bytes).for_each(|(cell, b)| *cell = b.map(|b| b as u8));
+                }
+                _ => {
+                    let mut lanes = self.evaluate(inst, &args)?;
+                    inst.marks.restrict(&mut lanes);
+                    if inst.marks.has("noundef") && lanes.contains(&None) {
+                        return Err(format!("a noundef {} is poison", inst.op));
+                    }
+                    self.locals[inst.slot.expect("a value has a name")] = lanes;
+                }
+            }
+        }
+        panic!("a block has no terminator")
+    }
+
+    fn memory(&mut self, address: Lane, ty: &Type) -> Result<&mut [Option<u8>], Undefined> {
+        let start = address.and_then(|it| usize::try_from(it as i128 - BUFFER_ADDRESS).ok());
+        let cells = start.and_then(|start| self.outcome.buffer.get_mut(start..));
+        cells
+            .and_then(|cells| cells.get_mut(..ty.bits() as usize / 8))
+            .ok_or("a bad address".into())
+    }
+
+    fn with_float_flags(&self, inst: &Inst, mut lanes: Lanes) -> Lanes {
+        for lane in lanes.iter_mut().filter(|_| !inst.marks.words.is_empty()) {
+            *lane = lane.and_then(|bits| lanes::float(inst, &[bits], self.choices.is_source()));
+        }
+        lanes
+    }
+
+    fn evaluate(&mut self, inst: &Inst, args: &[Lanes]) -> Result<Lanes, Undefined> {
+        let (op, ty) = (inst.op.as_str(), &inst.args[0].ty);
+        let (width, count) = (ty.width(), args[0].len());
+        let index =
+            |arg: usize| args[arg][0].filter(|&it| it < count as u128).map(|it| it as usize);
+        // A scalar among vectors stands for every lane.
+        let lane = |arg: &Lanes, at: usize| arg[at % arg.len()];
+        if ["udiv", "urem", "sdiv", "srem"].contains(&op) {
+            let may_be_least = |a: &Lane| a.is_none_or(|a| a == 1 << (width - 1));
+            let traps = |(a, b): (&Lane, &Lane)| {
+                b.is_none_or(|b| {
+                    b == 0 || op.starts_with('s') && b == mask(width) && may_be_least(a)
+                })
+            };
+            if args[0].iter().zip(&args[1]).any(traps) {
+                return Err(format!("{op} traps"));
+            }
+        }
+        Ok(match op {
+            "freeze" => (args[0].iter().zip(ty.scalars()))
+                .map(|(lane, ty)| lane.or_else(|| self.choices.freeze(ty.width())))
+                .collect(),
+            "select" => {
+                let pick = |at| args[2 - lane(&args[0], at)? as usize][at];
+                self.with_float_flags(inst, (0..args[1].len()).map(pick).collect())
+            }
+            "load" => {
+                let cells = self.memory(args[0][0], &inst.ty)?;
+                let bytes: Lanes = cells.iter().map(|cell| cell.map(u128::from)).collect();
+                recut(&bytes, 8, inst.ty.width())
+            }
+            "getelementptr" => smallvec![self.address(inst, args)],
+            "bitcast" => recut(&args[0], width, inst.ty.width()),
+            "extractelement" => smallvec![index(1).and_then(|at| args[0][at])],
+            "insertelement" => (0..count)
+                .map(|at| if at == index(2)? { args[1][0] } else { args[0][at] })
+                .collect(),
+            "shufflevector" => (args[2].iter())
+                .map(|&at| *args[0].iter().chain(&args[1]).nth(at? as usize)?)
+                .collect(),
+            "extractvalue" => args[0][field(ty, &inst.indices)].into(),
+            "insertvalue" => {
+                let mut whole = args[0].clone();
+                whole[field(ty, &inst.indices)].copy_from_slice(&args[1]);
+                whole
+            }
+            _ if op.ends_with(".with.overflow") => {
+                let pairs = args[0].iter().zip(&args[1]);
+                let results = pairs.map(|(&a, &b)| Some(lanes::checked(&op[1..4], a?, b?, width)));
+                let flag =
+                    |(_, carry, overflow)| if op.starts_with('u') { carry } else { overflow };
+                let flags = results.clone().map(|result| result.map(flag).map(u128::from));
+                results.map(|result| result.map(|it| it.0)).chain(flags).collect()
+            }
+            _ => (0..count)
+                .map(|at| {
+                    let bits = args.iter().map(|arg| lane(arg, at));
+                    let bits = bits.collect::<Option<SmallVec<[u128; 3]>>>()?;
+                    match ty.lane() {
+                        Type::Float => lanes::float(inst, &bits, self.choices.is_source()),
+                        _ => lanes::integer(inst, &bits),
+                    }
+                })
+                .collect(),
+        })
+    }
+
+    fn address(&self, inst: &Inst, args: &[Lanes]) -> Lane {
+        let has = |flag| inst.marks.has(flag);
+        let is_inside = |at: i128| (0..=BUFFER_BYTES as i128).contains(&(at - BUFFER_ADDRESS));
+        let (mut address, mut ty) = (args[0][0]? as i128, inst.ty.clone());
+        for (index, operand) in args.iter().zip(&inst.args).skip(1) {
+            let offset = signed(index[0]?, operand.ty.width().min(64)) * stride(&ty);
+            let next = address + offset;
+            let wraps = i64::try_from(offset).is_err() || u64::try_from(next).is_err();
+            if has("inbounds") && offset != 0 && !(is_inside(address) && is_inside(next))
+                || has("nusw") && wraps
+                || has("nuw") && (offset < 0 || u64::try_from(next).is_err())
+                || self.choices.is_source() && (next - BUFFER_ADDRESS).abs() > NEARBY
+            {
+                return None;
+            }
+            address = (next as u64).into();
+            ty = ty.parts().pop().unwrap_or(ty);
+        }
+        Some(address as u128)
+    }
+}
+
+/// Of whole bytes, and arrays of them.
+fn stride(ty: &Type) -> i128 {
+    i128::from(ty.bits() / 8)
+}
+
+/// The same bits in lanes of another width, little end first.
+fn recut(lanes: &Lanes, from: u32, to: u32) -> Lanes {
+    let bit = |at: u32| Some(lanes[(at / from) as usize]? >> (at % from) & 1);
+    let lane = |start: u32| (0..to).map(|at| Some(bit(start + at)? << at)).sum();
+    (0..lanes.len() as u32 * from).step_by(to as usize).map(lane).collect()
+}
+
+fn field(ty: &Type, path: &[usize]) -> std::ops::Range<usize> {
+    let Some((&index, rest)) = path.split_first() else { return 0..ty.lane_count() };
+    let parts = ty.parts();
+    let start: usize = parts[..index].iter().map(Type::lane_count).sum();
+    let inner = field(&parts[index], rest);
+    start + inner.start..start + inner.end
+}

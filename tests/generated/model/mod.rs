@@ -1,0 +1,11 @@
+//! An interpreter that knows poison and undefined behaviour, which a processor does not.
+//! It reads the text of generated functions, before and after, and shares no code with eggopt.
+
+mod lanes;
+mod machine;
+mod syntax;
+mod types;
+
+pub use machine::{BUFFER_BYTES, Outcome, allowed_outcomes, sample_outcome};
+pub use syntax::Function;
+pub use types::{Lane, Lanes, Type, mask};

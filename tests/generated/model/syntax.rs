@@ -1,0 +1,307 @@
+//! Reads the part of LLVM's assembly that the generators write. Anything else is a panic.
+
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::types::{Lanes, Type, mask};
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Local(usize),
+    Scalar(u128),
+    Poison,
+    Undef,
+    Parts(Vec<Operand>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Operand {
+    pub ty: Type,
+    pub value: Value,
+}
+
+/// Flags, predicates and attributes.
+#[derive(Clone, Debug, Default)]
+pub struct Marks {
+    pub words: Vec<String>,
+    pub range: Option<(u128, u128)>,
+}
+
+impl Marks {
+    pub fn has(&self, word: &str) -> bool {
+        self.words.iter().any(|own| own == word)
+    }
+
+    /// Makes poison of the lanes that are out of range.
+    pub fn restrict(&self, lanes: &mut Lanes) {
+        let Some((low, high)) = self.range else { return };
+        for lane in lanes {
+            *lane = lane.filter(|bits| bits.wrapping_sub(low) < high.wrapping_sub(low));
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub slot: Option<usize>,
+    /// The opcode, or for a call the callee without `llvm.` and without its types.
+    pub op: String,
+    pub marks: Marks,
+    /// The type that is not an operand's: what a cast, a load or a call gives, or a GEP steps over.
+    pub ty: Type,
+    pub args: Vec<Operand>,
+    pub labels: Vec<usize>,
+    pub indices: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub result: Type,
+    /// They take the first slots.
+    pub params: Vec<(Type, Marks)>,
+    /// By the slot of the label.
+    pub blocks: FxHashMap<usize, Vec<Inst>>,
+    pub entry: usize,
+    pub slots: usize,
+}
+
+impl Function {
+    /// `text` runs from `define` to the closing brace.
+    pub fn parse(text: &str) -> Self {
+        let mut parser = Parser::default();
+        let joined = text.replace("[\n", "[").replace("\n    ", " ").replace("\n  ]", " ]");
+        let mut lines = joined.lines().filter_map(|line| line.split(';').next());
+        parser.start(lines.next().expect("a header"));
+        parser.marks();
+        let result = parser.ty().expect("a result type");
+        parser.next();
+        parser.expect("(");
+        let mut params = Vec::new();
+        while !parser.eat(")") {
+            params.push((parser.ty().expect("a parameter"), parser.marks()));
+            parser.local();
+        }
+        let (mut blocks, mut labels) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+        for line in lines.map(str::trim).filter(|line| !["", "}"].contains(line)) {
+            if let Some(label) = line.strip_suffix(':') {
+                labels.push(parser.slot(label));
+            } else {
+                parser.start(line);
+                let label = *labels.last().expect("the entry block has a label");
+                blocks.entry(label).or_default().push(parser.inst());
+            }
+        }
+        Self { result, params, blocks, entry: labels[0], slots: parser.slots.len() }
+    }
+
+    /// The scalar constants in the body, in a fixed order.
+    pub fn constants(&self) -> Vec<u128> {
+        let args = self.blocks.values().flatten().flat_map(|inst| &inst.args);
+        let mut all: Vec<u128> =
+            args.flat_map(|arg| arg.lanes(&[], &mut |_| None)).flatten().collect();
+        all.sort_unstable();
+        all
+    }
+}
+
+impl Operand {
+    /// `undef` gives the lane that stands for an undef of some width.
+    pub fn lanes(&self, locals: &[Lanes], undef: &mut impl FnMut(u32) -> Option<u128>) -> Lanes {
+        match &self.value {
+            Value::Local(slot) => locals.get(*slot).cloned().unwrap_or_default(),
+            Value::Scalar(bits) => smallvec![Some(*bits); self.ty.lane_count()],
+            Value::Poison => smallvec![None; self.ty.lane_count()],
+            Value::Undef => self.ty.scalars().iter().map(|ty| undef(ty.width())).collect(),
+            Value::Parts(parts) => parts.iter().flat_map(|it| it.lanes(locals, undef)).collect(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Parser<'a> {
+    line: &'a str,
+    /// The next one is the last.
+    tokens: Vec<&'a str>,
+    slots: FxHashMap<&'a str, usize>,
+}
+
+impl<'a> Parser<'a> {
+    fn start(&mut self, line: &'a str) {
+        let is_bracket = |letter| "()[]{}<>".contains(letter);
+        let pieces = line.split([' ', ',']).flat_map(|word| word.split_inclusive(is_bracket));
+        let halves = pieces.flat_map(|piece| {
+            <[&str; 2]>::from(piece.split_at(piece.find(is_bracket).unwrap_or(0)))
+        });
+        self.tokens = halves.filter(|token| !token.is_empty()).rev().collect();
+        self.line = line;
+    }
+
+    fn peek(&self) -> &'a str {
+        self.tokens.last().copied().unwrap_or("")
+    }
+
+    fn next(&mut self) -> &'a str {
+        self.tokens.pop().unwrap_or_else(|| self.fail())
+    }
+
+    fn fail(&self) -> ! {
+        panic!("the model cannot read `{}`, near `{}`", self.line, self.peek())
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.tokens.pop_if(|next| *next == token).is_some()
+    }
+
+    fn expect(&mut self, token: &str) {
+        if !self.eat(token) {
+            self.fail()
+        }
+    }
+
+    fn number<T: std::str::FromStr>(&mut self) -> T {
+        self.next().parse().unwrap_or_else(|_| self.fail())
+    }
+
+    fn slot(&mut self, name: &'a str) -> usize {
+        let fresh = self.slots.len();
+        *self.slots.entry(name).or_insert(fresh)
+    }
+
+    fn local(&mut self) -> usize {
+        let name = self.next().strip_prefix('%').unwrap_or_else(|| self.fail());
+        self.slot(name)
+    }
+
+    fn ty(&mut self) -> Option<Type> {
+        let token = self.tokens.pop()?;
+        Some(match token {
+            "void" => Type::Void,
+            "float" => Type::Float,
+            "ptr" => Type::Ptr,
+            "<" | "[" if self.tokens.iter().nth_back(1) == Some(&"x") => {
+                let count = self.number();
+                self.expect("x");
+                let part = self.ty()?.into();
+                if self.next() == ">" {
+                    Type::Vector(count, part)
+                } else {
+                    Type::Array(count, part)
+                }
+            }
+            "{" => {
+                let fields = std::iter::from_fn(|| self.ty()).collect();
+                self.expect("}");
+                Type::Struct(fields)
+            }
+            _ => match token.strip_prefix('i').and_then(|width| width.parse().ok()) {
+                Some(width) => Type::Int(width),
+                None => {
+                    self.tokens.push(token);
+                    return None;
+                }
+            },
+        })
+    }
+
+    fn marks(&mut self) -> Marks {
+        let mut marks = Marks::default();
+        loop {
+            let word = self.peek();
+            if self.eat("range") {
+                self.expect("(");
+                let bits = mask(self.ty().unwrap_or_else(|| self.fail()).width());
+                let mut bound = || self.number::<i128>() as u128 & bits;
+                marks.range = Some((bound(), bound()));
+                self.expect(")");
+            } else if !word.is_empty()
+                && word.bytes().all(|letter| letter.is_ascii_lowercase())
+                && !["void", "float", "ptr", "label"].contains(&word)
+            {
+                marks.words.push(self.next().into());
+            } else {
+                return marks;
+            }
+        }
+    }
+
+    fn value(&mut self, ty: Type) -> Operand {
+        let token = self.next();
+        let value = match token {
+            "poison" => Value::Poison,
+            "undef" => Value::Undef,
+            "true" => Value::Scalar(1),
+            "false" | "null" | "zeroinitializer" => Value::Scalar(0),
+            "splat" => {
+                self.expect("(");
+                self.operands().remove(0).value
+            }
+            "<" | "[" | "{" => Value::Parts(self.operands()),
+            _ if token.starts_with('%') => Value::Local(self.slot(&token[1..])),
+            _ if ty == Type::Float => {
+                let double = match token.strip_prefix("0x") {
+                    Some(digits) => u64::from_str_radix(digits, 16).ok().map(f64::from_bits),
+                    None => token.parse().ok(),
+                };
+                Value::Scalar((double.unwrap_or_else(|| self.fail()) as f32).to_bits().into())
+            }
+            _ => {
+                let number: i128 = token.parse().unwrap_or_else(|_| self.fail());
+                Value::Scalar(number as u128 & mask(ty.width()))
+            }
+        };
+        Operand { ty, value }
+    }
+
+    fn operand(&mut self) -> Option<Operand> {
+        self.ty().map(|ty| self.value(ty))
+    }
+
+    /// Operands up to a closing bracket, and that bracket.
+    fn operands(&mut self) -> Vec<Operand> {
+        let operands = std::iter::from_fn(|| self.operand()).collect();
+        self.next();
+        operands
+    }
+
+    fn inst(&mut self) -> Inst {
+        let slot = self.peek().starts_with('%').then(|| self.local());
+        self.eat("=");
+        self.eat("tail");
+        let op = self.next().to_owned();
+        let (marks, ty) = (self.marks(), Type::Void);
+        let mut inst = Inst { slot, op, marks, ty, args: vec![], labels: vec![], indices: vec![] };
+        if ["phi", "call", "load", "getelementptr"].contains(&inst.op.as_str()) {
+            inst.ty = self.ty().unwrap_or_else(|| self.fail());
+        }
+        if inst.op == "call" {
+            let is_name = |part: &&str| !part.contains(|letter: char| letter.is_ascii_digit());
+            let parts = self.next()[1..].trim_start_matches("llvm.").split('.');
+            inst.op = parts.filter(is_name).collect::<Vec<_>>().join(".");
+            self.expect("(");
+            inst.args = self.operands();
+            return inst;
+        }
+        while !["", "align"].contains(&self.peek()) {
+            if inst.op == "phi" {
+                self.expect("[");
+                inst.args.push(self.value(inst.ty.clone()));
+                inst.labels.push(self.local());
+                self.expect("]");
+            } else if inst.op == "switch" && (self.eat("[") || self.eat("]")) {
+                continue;
+            } else if self.eat("label") {
+                inst.labels.push(self.local());
+            } else if self.eat("to") {
+                inst.ty = self.ty().unwrap_or_else(|| self.fail());
+            } else if let Some(operand) = self.operand() {
+                inst.args.push(operand);
+            } else if inst.op.ends_with("value") {
+                inst.indices.push(self.number());
+            } else {
+                let ty = inst.args.first().unwrap_or_else(|| self.fail()).ty.clone();
+                inst.args.push(self.value(ty));
+            }
+        }
+        inst
+    }
+}

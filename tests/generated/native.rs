@@ -1,0 +1,114 @@
+//! Runs functions on the host, through `lli`.
+
+use std::fmt::Write;
+use std::process::Command;
+
+use crate::model::{BUFFER_BYTES, Function, Lanes, Outcome, Type};
+
+/// As in `driver.ll`.
+const RECORD_WORDS: usize = 64;
+
+/// Versions of one function, and the inputs to run each on.
+pub struct Job<'a> {
+    pub signature: &'a Function,
+    pub versions: [&'a str; 2],
+    pub inputs: Vec<&'a [Lanes]>,
+}
+
+/// An outcome for each job, each input and each version, in that order; or why `lli` failed.
+pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
+    let (mut module, mut rows, mut records) =
+        (include_str!("driver.ll").to_owned(), Vec::new(), Vec::new());
+    for (number, job) in jobs.iter().enumerate() {
+        module += &caller(number, job.signature);
+        for input in &job.inputs {
+            for row in [rows.len(), rows.len() + 1] {
+                let lanes = input.iter().flatten().map(|lane| lane.unwrap_or(0) as u64);
+                let words = std::iter::once(row as u64).chain(lanes).chain(std::iter::repeat(0));
+                records.extend(words.take(RECORD_WORDS).flat_map(u64::to_le_bytes));
+            }
+        }
+        for version in job.versions {
+            module += &crate::renamed(version, &format!("run{}", rows.len()));
+            rows.push(format!("[2 x ptr] [ptr @call{number}, ptr @run{}]", rows.len()));
+        }
+    }
+    writeln!(module, "@table = constant [{} x [2 x ptr]] [{}]", rows.len(), rows.join(", "))
+        .unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let [program, input] = ["program.ll", "input"].map(|name| folder.path().join(name));
+    std::fs::write(&program, module).unwrap();
+    std::fs::write(&input, records).unwrap();
+    let output = Command::new("lli-22")
+        .args(["-O0", "--jit-kind=mcjit", "--fast-isel=false"])
+        .arg(program)
+        .env("LLVM_DISABLE_SYMBOLIZATION", "1")
+        .stdin(std::fs::File::open(input).unwrap())
+        .output()
+        .expect("lli-22 is installed (Debian's llvm-22-runtime)");
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(format!("lli: {}: {}", output.status, complaint.lines().next().unwrap_or("")));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).lines().map(outcome).collect())
+}
+
+fn outcome(line: &str) -> Outcome {
+    let words: Vec<u64> =
+        line.split_whitespace().map(|word| u64::from_str_radix(word, 16).unwrap()).collect();
+    let (values, buffer) = words.split_at(words.len() - BUFFER_BYTES / 8);
+    Outcome {
+        values: values.iter().map(|&word| Some(word.into())).collect(),
+        buffer: std::array::from_fn(|at| Some(buffer[at / 8].to_le_bytes()[at % 8])),
+    }
+}
+
+/// A function that builds arguments from the record, calls with them, and widens the result.
+fn caller(number: usize, function: &Function) -> String {
+    let mut text = Caller { body: String::new(), values: 0, word: 0 };
+    let args: Vec<String> = function.params.iter().map(|(ty, _)| text.load(ty)).collect();
+    let result = &function.result;
+    let mut value = text.define(result, format!("call {result} %function({})", args.join(", ")));
+    if result.width() < 64 {
+        value = text.define(&Type::Int(64), format!("zext {value} to i64"));
+    }
+    format!("define i64 @call{number}(ptr %function) {{\n{}  ret {value}\n}}\n", text.body)
+}
+
+struct Caller {
+    body: String,
+    values: usize,
+    word: usize,
+}
+
+impl Caller {
+    fn define(&mut self, ty: &Type, inst: String) -> String {
+        self.values += 1;
+        writeln!(self.body, "  %v{} = {inst}", self.values).unwrap();
+        format!("{ty} %v{}", self.values)
+    }
+
+    fn load(&mut self, ty: &Type) -> String {
+        let mut whole = format!("{ty} poison");
+        for (index, part) in ty.parts().iter().enumerate() {
+            let inst = match (ty, self.load(part)) {
+                (Type::Vector(..), lane) => format!("insertelement {whole}, {lane}, i32 {index}"),
+                (_, field) => format!("insertvalue {whole}, {field}, {index}"),
+            };
+            whole = self.define(ty, inst);
+        }
+        if !ty.parts().is_empty() {
+            return whole;
+        }
+        self.word += 1;
+        let place = format!("ptr getelementptr (i64, ptr @record, i64 {})", self.word);
+        match ty {
+            Type::Ptr => "ptr @buffer".into(),
+            Type::Int(..64) => {
+                let word = self.define(&Type::Int(64), format!("load i64, {place}"));
+                self.define(ty, format!("trunc {word} to {ty}"))
+            }
+            _ => self.define(ty, format!("load {ty}, {place}")),
+        }
+    }
+}

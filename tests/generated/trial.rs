@@ -1,0 +1,195 @@
+//! Optimizes a batch of functions under one setting, checks them, and shrinks those that fail.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use clap::ValueEnum;
+use eggopt::{Effort, Format, FunctionReport, Optimizer, Options, Restructure};
+
+use crate::compare::{self, Check, Failure, Pair};
+use crate::shrink::Source;
+
+/// One bug fails many functions, and shrinking is slow.
+const MAX_SHRUNK: usize = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    pub costs: &'static str,
+    pub chaos: Option<u64>,
+    pub effort: Effort,
+    pub restructure: Restructure,
+    pub strict_undef: bool,
+}
+
+impl Setting {
+    /// Any six numbers in a row give each cost model, with and without chaos.
+    pub fn numbered(number: u64) -> Self {
+        Self {
+            costs: ["aarch64", "generic", "aarch64"][(number % 3) as usize],
+            chaos: (number % 2 == 1).then_some(number),
+            effort: match number % 11 {
+                7 => Effort::Low,
+                8 => Effort::High,
+                _ => Effort::Medium,
+            },
+            restructure: Restructure::Auto,
+            strict_undef: number % 7 == 6,
+        }
+    }
+
+    fn arguments(&self) -> String {
+        fn name(value: impl ValueEnum) -> String {
+            value.to_possible_value().expect("a name").get_name().into()
+        }
+        let Self { costs, effort, restructure, .. } = *self;
+        let chaos = self.chaos.map(|seed| format!(" --chaos {seed}")).unwrap_or_default();
+        let strict = if self.strict_undef { " --strict-undef" } else { "" };
+        let (effort, restructure) = (name(effort), name(restructure));
+        format!("--costs {costs} --effort {effort} --restructure {restructure}{chaos}{strict}")
+    }
+}
+
+#[derive(Default)]
+pub struct Totals {
+    pub functions: usize,
+    pub in_chaos: usize,
+    pub changed: usize,
+    /// The changed functions with a defined result on some input, which are interpreted and run.
+    pub run: usize,
+    pub validated: usize,
+    pub proved: usize,
+    pub rules: BTreeMap<String, u32>,
+    pub failed: usize,
+    pub reports: Vec<String>,
+}
+
+impl Totals {
+    pub fn summary(&self) -> String {
+        let Self { functions, in_chaos, changed, run, validated, proved, failed, .. } = self;
+        format!(
+            "{functions} functions ({in_chaos} in chaos mode), {changed} changed, {run} run, \
+             {validated} given to the validator ({proved} proved), {failed} failed"
+        )
+    }
+
+    #[track_caller]
+    pub fn expect_no_failure(&self) {
+        assert!(self.failed == 0, "{}\n\n{}", self.summary(), self.reports.join("\n"));
+    }
+}
+
+pub struct Trial {
+    setting: Setting,
+    optimizer: Optimizer,
+}
+
+impl Trial {
+    pub fn new(setting: Setting) -> Self {
+        let mut options = Options::default();
+        options.costs = Some(setting.costs.into());
+        options.chaos = setting.chaos;
+        options.effort = setting.effort;
+        options.restructure = setting.restructure;
+        options.strict_undef = setting.strict_undef;
+        Self { setting, optimizer: Optimizer::new(options).unwrap() }
+    }
+
+    /// The first `validated` of the changed functions also go to the validator.
+    pub fn run(&self, sources: &[Source], validated: usize, totals: &mut Totals) {
+        let (mut pairs, mut failures) = (Vec::new(), Vec::new());
+        for (source, outcome) in sources.iter().zip(self.optimize(sources)) {
+            match outcome {
+                Ok((_, report)) if !report.changed => {}
+                Ok((after, report)) => {
+                    report
+                        .rules
+                        .into_keys()
+                        .for_each(|it| *totals.rules.entry(it).or_default() += 1);
+                    let pair = Pair::new(source.0.clone(), after);
+                    match pair.interpret() {
+                        Ok(()) => pairs.push(pair),
+                        Err(failure) => failures.push((source.clone(), failure)),
+                    }
+                }
+                Err(failure) => failures.push((source.clone(), failure)),
+            }
+        }
+        totals.functions += sources.len();
+        totals.in_chaos += self.setting.chaos.map_or(0, |_| sources.len());
+        totals.changed += pairs.len() + failures.len();
+        let runnable: Vec<&Pair> = pairs.iter().filter(|pair| pair.defined_inputs() > 0).collect();
+        let sample: Vec<&Pair> = pairs.iter().take(validated).collect();
+        let (proved, refuted) = compare::validate(&sample, self.setting.strict_undef);
+        for (among, found) in [(&runnable, compare::execute(&runnable)), (&sample, refuted)] {
+            failures
+                .extend(found.into_iter().map(|(at, it)| (Source(among[at].before.clone()), it)));
+        }
+        totals.run += runnable.len();
+        totals.validated += sample.len();
+        totals.proved += proved;
+        totals.failed += failures.len();
+        for (source, failure) in failures.into_iter().take(MAX_SHRUNK) {
+            totals.reports.push(self.report(source, failure));
+        }
+    }
+
+    /// A batch that fails as a whole is halved until the function at fault stands alone.
+    fn optimize(&self, sources: &[Source]) -> Vec<Result<(String, FunctionReport), Failure>> {
+        let module = crate::module(sources.iter().map(|source| &source.0));
+        let attempt = || self.optimizer.optimize("generated.ll", module.as_bytes(), Format::Text);
+        let detail = match catch_unwind(AssertUnwindSafe(attempt)) {
+            Ok(Ok(optimized)) => {
+                let bodies = crate::functions(&String::from_utf8_lossy(&optimized.bytes));
+                return bodies.into_iter().zip(optimized.functions).map(Ok).collect();
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str);
+                let message = message.or(panic.downcast_ref::<&str>().copied());
+                format!("eggopt panics: {}", message.unwrap_or(""))
+            }
+        };
+        if sources.len() == 1 {
+            return vec![Err(Failure { check: Check::Validity, detail })];
+        }
+        sources.chunks(sources.len().div_ceil(2)).flat_map(|half| self.optimize(half)).collect()
+    }
+
+    /// How one check fails on a function, and what became of it. A function that LLVM rejects passes.
+    fn failure(&self, source: &Source, check: Check) -> Option<(Failure, String)> {
+        let pair = match self.optimize(std::slice::from_ref(source)).remove(0) {
+            Ok((after, report)) if report.changed => Pair::new(source.0.clone(), after),
+            Err(failure) if check == failure.check && failure.detail.contains("eggopt") => {
+                return Some((failure, String::new()));
+            }
+            _ => return None,
+        };
+        let failure = match check {
+            Check::Validity => return None,
+            Check::Interpreter => pair.interpret().err()?,
+            Check::Execution => compare::execute(&[&pair]).pop()?.1,
+            Check::Validator => compare::validate(&[&pair], self.setting.strict_undef).1.pop()?.1,
+        };
+        Some((failure, pair.after))
+    }
+
+    /// Shrinks the function, and writes it to a file whose comments say what went wrong.
+    fn report(&self, source: Source, failure: Failure) -> String {
+        let check = failure.check;
+        let small = source.minimize(|smaller| self.failure(smaller, check).is_some());
+        let (failure, after) = self.failure(&small, check).unwrap_or((failure, String::new()));
+        let account = format!(
+            "caught by: {check:?}\neggopt {}\n{}\n\n{after}",
+            self.setting.arguments(),
+            failure.detail
+        );
+        let comments: String = account.lines().map(|line| format!("; {line}\n")).collect();
+        let text = format!("{comments}\n{}", crate::module([&small.0]));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("failures");
+        let hash = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, &small.0);
+        let path = folder.join(format!("{hash:016x}.ll"));
+        std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, &text)).unwrap();
+        format!("{}:\n{text}", path.display())
+    }
+}
