@@ -137,8 +137,13 @@ impl Job {
         self.input.as_ref().map_or("<stdin>".into(), |path| path.to_string_lossy().into_owned())
     }
 
-    pub fn run(&self, optimizer: &Optimizer) -> Result<FileReport, JobError> {
-        let name = self.name();
+    /// A job for a command that writes no module.
+    pub fn reading(path: PathBuf) -> Self {
+        let input = Some(path).filter(|path| path.as_os_str() != STANDARD_STREAM);
+        Self { input, output: None, format: None }
+    }
+
+    pub fn read(&self) -> Result<Vec<u8>, JobError> {
         let mut input = Vec::new();
         match &self.input {
             Some(path) => {
@@ -146,7 +151,12 @@ impl Job {
             }
             None => io::stdin().read_to_end(&mut input),
         }
-        .map_err(cannot("read", Path::new(&name)))?;
+        .map_err(cannot("read", Path::new(&self.name())))?;
+        Ok(input)
+    }
+
+    pub fn run(&self, optimizer: &Optimizer) -> Result<FileReport, JobError> {
+        let (name, input) = (self.name(), self.read()?);
         let optimized =
             optimizer.optimize(&name, &input, self.format.unwrap_or(Format::of(&input)))?;
         match &self.output {

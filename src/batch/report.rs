@@ -29,6 +29,8 @@ pub struct Totals {
     pub validations: Option<Validations>,
     pub instructions: [f64; 2],
     pub selects: [f64; 2],
+    /// Both zero unless the costs are a GPU's.
+    pub vgprs: [f64; 2],
     /// All zero outside measured mode.
     pub measured: [Counts; 2],
     pub seconds: f64,
@@ -89,6 +91,7 @@ impl Report {
             validations: Validations::count(functions()),
             instructions: sum(|cost| cost.instructions),
             selects: sum(|cost| cost.selects.into()),
+            vgprs: sum(|cost| cost.vgprs.unwrap_or(0).into()),
             seconds,
         };
         Self { version: FORMAT_VERSION, totals, files }

@@ -1,6 +1,7 @@
 //! The command line: arguments, progress and printing.
 
 mod compare;
+mod cost;
 mod optimize;
 mod rules;
 mod solver;
@@ -70,6 +71,8 @@ enum Command {
     Compare(compare::Args),
     #[command(name = crate::measure::COMPILE_COMMAND, hide = true)]
     Compile(compare::Target),
+    /// Show what the cost model predicts for each function
+    Cost(cost::Args),
     /// List and prove rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
@@ -92,6 +95,7 @@ fn run(Cli { command, optimize, common }: Cli) -> Outcome {
         None => optimize::run(optimize, &common),
         Some(Command::Compare(args)) => compare::run(args, &common),
         Some(Command::Compile(target)) => compare::compile(target, &common),
+        Some(Command::Cost(args)) => cost::run(args, &common),
         Some(Command::Rules(command)) => rules::run(command),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })

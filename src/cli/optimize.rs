@@ -165,8 +165,11 @@ fn summary(totals: &Totals) -> String {
             counts.proved, counts.refuted, counts.unknown
         );
     }
-    let predicted =
-        [("predicted cost", totals.instructions), ("predicted selects", totals.selects)];
+    let predicted = [
+        ("predicted cost", totals.instructions),
+        ("predicted selects", totals.selects),
+        ("predicted VGPRs", totals.vgprs),
+    ];
     let measured = |metric| totals.measured.map(|counts| counts.get(metric) as f64);
     let measured = [
         ("machine instructions", measured(Metric::Instructions)),

@@ -3,6 +3,7 @@
 mod calls;
 mod cpu;
 mod frequency;
+pub mod gpu;
 mod immediates;
 mod machine;
 mod model;

@@ -35,6 +35,8 @@ macro_rules! weights {
     };
 }
 
+pub(super) use weights;
+
 weights!(
     /// Machine instructions for an op on values that fit a register.
     Ops {
@@ -143,6 +145,8 @@ pub struct Model {
     pub frequency: Frequency,
     pub thresholds: Thresholds,
     pub machine: super::Machine,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<super::gpu::Gpu>,
 }
 
 pub(super) fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
@@ -169,6 +173,23 @@ impl Model {
     pub fn for_triple(triple: &str) -> &'static Self {
         let own = SHIPPED.iter().find(|model| model.serves(triple));
         own.or(Self::shipped(BASE)).expect("the base model is embedded")
+    }
+
+    /// The `chosen` model or else the triple's own, set up for a module and for `--mcpu`.
+    pub fn for_module(
+        chosen: Option<&Self>,
+        triple: &str,
+        cpu: Option<&str>,
+    ) -> Result<Self, CostError> {
+        let mut model = chosen.unwrap_or_else(|| Self::for_triple(triple)).clone();
+        let foreign = !model.serves(triple);
+        if let Some(gpu) = &mut model.gpu {
+            if let Some(fault) = cpu.filter(|_| !foreign).and_then(|cpu| gpu.unknown_cpu(cpu)) {
+                return Err(CostError(format!("--mcpu: the {} costs have {fault}", model.name)));
+            }
+            (gpu.foreign, gpu.chosen_cpu) = (foreign, cpu.map(String::from));
+        }
+        Ok(model)
     }
 
     /// Whether the model describes this triple's machine, rather than being tried on it.
@@ -202,10 +223,14 @@ impl Model {
             )));
         }
         let source = Source { file, text: text::decode(bytes) };
-        serde_path_to_error::deserialize(source.resolve()?).map_err(|error| {
+        let model: Self = serde_path_to_error::deserialize(source.resolve()?).map_err(|error| {
             let (path, cause) = (error.path().to_string(), error.inner().to_string());
             source.error_at(&path, &format!("{path}: {}", with_suggestion(&cause)))
-        })
+        })?;
+        match model.gpu.as_ref().and_then(super::gpu::Gpu::fault) {
+            Some(fault) => Err(source.error_at("gpu.default_cpu", &fault)),
+            None => Ok(model),
+        }
     }
 }
 

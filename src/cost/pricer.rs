@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::calls::Calls;
 use super::cpu::Selector;
 use super::frequency::block_frequencies;
+use super::gpu::GpuPricer;
 use super::model::Model;
 use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
 
@@ -27,6 +28,12 @@ pub struct Cost {
     pub selects: u32,
     /// Instructions of the IR.
     pub ir_instructions: u32,
+    /// On a GPU, the vector registers at the point of highest pressure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vgprs: Option<u32>,
+    /// On a GPU, the waves that fit on a SIMD with that many registers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub occupancy: Option<u32>,
     #[serde(skip)]
     pub(crate) price: Price,
 }
@@ -43,6 +50,7 @@ pub(super) struct Charge {
 
 pub struct Pricer<'m> {
     pub model: &'m Model,
+    pub gpu: Option<GpuPricer<'m>>,
     weights: Vec<f32>,
     /// Values that only `llvm.assume` needs. The back end drops them.
     ephemeral: Vec<bool>,
@@ -67,7 +75,8 @@ impl<'m> Pricer<'m> {
                 }
             };
         }
-        Self { model, weights, ephemeral, calls: Calls::new(editor) }
+        let gpu = model.gpu.as_ref().map(|spec| GpuPricer::new(spec, editor));
+        Self { model, gpu, weights, ephemeral, calls: Calls::new(editor) }
     }
 
     pub fn weight(&self, block: Block) -> f32 {
@@ -93,6 +102,9 @@ impl<'m> Pricer<'m> {
         {
             return Charge::default();
         }
+        if let Some(gpu) = &self.gpu {
+            return gpu.charge(self.model, editor, value);
+        }
         Selector { pricer: self, model: self.model, editor, calls: &self.calls }.charge(value)
     }
 
@@ -106,7 +118,8 @@ impl<'m> Pricer<'m> {
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.
     pub fn estimate(&self, op: Op, ty: Type, block: Block) -> Price {
-        self.in_block(super::cpu::estimate(self.model, op, ty), block) + 1
+        let estimate = if self.gpu.is_some() { super::gpu::estimate } else { super::cpu::estimate };
+        self.in_block(estimate(self.model, op, ty), block) + 1
     }
 
     /// The editor must be as it was opened.
@@ -119,6 +132,11 @@ impl<'m> Pricer<'m> {
             cost.instructions += f64::from(charge.here + charge.once);
             cost.selects += charge.selects;
             cost.ir_instructions += u32::from(editor.is_live(value));
+        }
+        if let Some(gpu) = &self.gpu {
+            let vgprs = gpu.peak(editor).vgprs;
+            (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(gpu.cpu.occupancy(vgprs)));
+            cost.price += Self::once(gpu.spec.weights.vgpr) * Price::from(vgprs);
         }
         cost.weighted = cost.price as f64 / f64::from(MACHINE_UNIT);
         cost.instructions = (cost.instructions * 100.0).round() / 100.0;

@@ -1,6 +1,6 @@
 //! Block order, dominators and loops. Nothing here recurses, so any depth of CFG is safe.
 
-use super::{Block, Function};
+use super::{Block, BlockData, Function};
 
 const UNSEEN: u32 = u32::MAX;
 
@@ -24,9 +24,14 @@ pub struct Cfg {
 
 impl Cfg {
     pub fn new(function: &Function) -> Self {
-        let count = function.blocks.len();
+        Self::of_blocks(&function.blocks)
+    }
+
+    /// Only the edges of the blocks count, so this serves any graph.
+    pub fn of_blocks(blocks: &[BlockData]) -> Self {
+        let count = blocks.len();
         let mut cfg = Self {
-            order: reverse_postorder(function),
+            order: reverse_postorder(blocks),
             rank: vec![UNSEEN; count],
             idom: vec![Block::ENTRY; count],
             children: vec![Vec::new(); count],
@@ -40,9 +45,9 @@ impl Cfg {
         for (rank, block) in cfg.order.iter().enumerate() {
             cfg.rank[block.index()] = rank as u32;
         }
-        cfg.find_dominators(function);
+        cfg.find_dominators(blocks);
         cfg.number_dominator_tree();
-        cfg.find_loops(function);
+        cfg.find_loops(blocks);
         cfg
     }
 
@@ -104,14 +109,14 @@ impl Cfg {
     }
 
     /// The iterative algorithm of Cooper, Harvey and Kennedy.
-    fn find_dominators(&mut self, function: &Function) {
+    fn find_dominators(&mut self, blocks: &[BlockData]) {
         let mut known = vec![false; self.rank.len()];
         known[0] = true;
         let mut changed = true;
         while changed {
             changed = false;
             for &block in &self.order[1..] {
-                let mut preds: Vec<Block> = function[block].preds.clone();
+                let mut preds: Vec<Block> = blocks[block.index()].preds.clone();
                 preds.retain(|pred| known[pred.index()]);
                 // Deepest first, so that a ladder of predecessors is climbed once.
                 preds.sort_unstable_by_key(|pred| std::cmp::Reverse(self.rank[pred.index()]));
@@ -149,12 +154,12 @@ impl Cfg {
         }
     }
 
-    fn find_loops(&mut self, function: &Function) {
+    fn find_loops(&mut self, blocks: &[BlockData]) {
         // Inner loops come first, and each is then stepped over as a whole.
         let mut outermost: Vec<Block> = (0..self.rank.len()).map(Block::new).collect();
         for header in self.order.clone().into_iter().rev() {
             let mut work = Vec::new();
-            for &pred in &function[header].preds {
+            for &pred in &blocks[header.index()].preds {
                 if self.is_reachable(pred) && self.rank(pred) >= self.rank(header) {
                     self.cycle_entry[header.index()] = true;
                     if self.dominates(header, pred) {
@@ -180,7 +185,7 @@ impl Cfg {
                     Some(_) => self.outer_loop[block.index()] = Some(header),
                     None => self.innermost_loop[block.index()] = Some(header),
                 }
-                work.extend(&function[block].preds);
+                work.extend(&blocks[block.index()].preds);
             }
         }
         for &block in &self.order {
@@ -195,16 +200,16 @@ impl Cfg {
     }
 }
 
-fn reverse_postorder(function: &Function) -> Vec<Block> {
-    let mut seen = vec![false; function.blocks.len()];
+fn reverse_postorder(blocks: &[BlockData]) -> Vec<Block> {
+    let mut seen = vec![false; blocks.len()];
     let mut order = Vec::new();
-    let mut stack = vec![(Block::ENTRY, function[Block::ENTRY].succs.iter().rev())];
+    let mut stack = vec![(Block::ENTRY, blocks[0].succs.iter().rev())];
     seen[0] = true;
     while let Some((block, succs)) = stack.last_mut() {
         match succs.find(|succ| !seen[succ.index()]) {
             Some(&succ) => {
                 seen[succ.index()] = true;
-                stack.push((succ, function[succ].succs.iter().rev()));
+                stack.push((succ, blocks[succ.index()].succs.iter().rev()));
             }
             None => {
                 order.push(*block);

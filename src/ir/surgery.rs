@@ -16,6 +16,36 @@ impl Function {
         value
     }
 
+    /// Moves a pure instruction to just before a block's terminator.
+    pub fn move_to_end(&mut self, value: Value, block: Block) {
+        let inst = &mut self[value];
+        // Where it did not run before, `noundef` could make the behaviour undefined.
+        inst.hints.take_if(|hints| hints.noundef);
+        inst.moved = true;
+        if let Some(old) = inst.block.replace(block) {
+            self[old].insts.retain(|&other| other != value);
+        }
+        let insts = &mut self[block].insts;
+        insts.insert(insts.len() - 1, value);
+    }
+
+    /// Gives each value's uses to its heir, which may have an heir in turn, and deletes dead code.
+    pub fn replace_all(&mut self, replacements: &[(Value, Value)]) {
+        let mut heirs: Vec<Option<Value>> = vec![None; self.values.len()];
+        replacements.iter().for_each(|&(old, new)| heirs[old.index()] = Some(new));
+        for &(old, _) in replacements {
+            let chain: Vec<Value> =
+                std::iter::successors(Some(old), |value| heirs[value.index()]).collect();
+            let (&last, links) = chain.split_last().expect("the chain starts with the old value");
+            links.iter().for_each(|link| heirs[link.index()] = Some(last));
+            self.replacements.push((old, last));
+        }
+        for arg in self.values.iter_mut().flat_map(|inst| &mut inst.args) {
+            *arg = heirs[arg.index()].unwrap_or(*arg);
+        }
+        self.delete_dead_code();
+    }
+
     /// Gives the block a new terminator. The caller brings the successors' `preds` up to date.
     pub fn set_terminator(&mut self, block: Block, op: Op, args: &[Value], succs: &[Block]) {
         let mut inst = Inst::new(op, Type::VOID, Flags::NONE, args);

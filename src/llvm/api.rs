@@ -7,12 +7,14 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 pub use llvm_sys::analysis::LLVMVerifierFailureAction;
+pub use llvm_sys::error::LLVMErrorRef;
 pub use llvm_sys::prelude::*;
 pub use llvm_sys::target::LLVMTargetDataRef;
 pub use llvm_sys::target_machine::{
     LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef,
     LLVMTargetRef,
 };
+pub use llvm_sys::transforms::pass_builder::LLVMPassBuilderOptionsRef;
 pub use llvm_sys::{
     LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMAttributeFunctionIndex, LLVMAttributeIndex,
     LLVMAttributeReturnIndex, LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags,
@@ -129,6 +131,8 @@ c_api! {
     core { LLVMBuildInsertElement(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildInsertValue(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: u32, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildPhi(a: LLVMBuilderRef, b: LLVMTypeRef, c: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildRet(a: LLVMBuilderRef, b: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMBuildRetVoid(a: LLVMBuilderRef) -> LLVMValueRef }
     core { LLVMBuildSelect(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildShuffleVector(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildSwitch(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMBasicBlockRef, d: u32) -> LLVMValueRef }
@@ -203,6 +207,7 @@ c_api! {
     core { LLVMGetInitializer(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetInstructionCallConv(a: LLVMValueRef) -> u32 }
     core { LLVMGetInstructionOpcode(a: LLVMValueRef) -> LLVMOpcode }
+    core { LLVMGetInstructionParent(a: LLVMValueRef) -> LLVMBasicBlockRef }
     core { LLVMGetIntTypeWidth(a: LLVMTypeRef) -> u32 }
     core { LLVMGetIntrinsicDeclaration(a: LLVMModuleRef, b: u32, c: *mut LLVMTypeRef, d: usize) -> LLVMValueRef }
     core { LLVMGetIntrinsicID(a: LLVMValueRef) -> u32 }
@@ -235,6 +240,7 @@ c_api! {
     core { LLVMGetPersonalityFn(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetPointerAddressSpace(a: LLVMTypeRef) -> u32 }
     core { LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMGetReturnType(a: LLVMTypeRef) -> LLVMTypeRef }
     core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
     core { LLVMGetStringAttributeValue(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
     core { LLVMGetSuccessor(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
@@ -317,6 +323,8 @@ c_api! {
     core { LLVMVectorType(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }
+    error { LLVMDisposeErrorMessage(a: *mut c_char) }
+    error { LLVMGetErrorMessage(a: LLVMErrorRef) -> *mut c_char }
     ir_reader { LLVMParseIRInContext2(a: LLVMContextRef, b: LLVMMemoryBufferRef, c: *mut LLVMModuleRef, d: *mut *mut c_char) -> LLVMBool }
     support { LLVMParseCommandLineOptions(a: i32, b: *const *const c_char, c: *const c_char) }
     target { LLVMABISizeOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }
@@ -331,4 +339,7 @@ c_api! {
     target_machine { LLVMGetDefaultTargetTriple() -> *mut c_char }
     target_machine { LLVMGetTargetFromTriple(a: *const c_char, b: *mut LLVMTargetRef, c: *mut *mut c_char) -> LLVMBool }
     target_machine { LLVMTargetMachineEmitToMemoryBuffer(a: LLVMTargetMachineRef, b: LLVMModuleRef, c: LLVMCodeGenFileType, d: *mut *mut c_char, e: *mut LLVMMemoryBufferRef) -> LLVMBool }
+    transforms::pass_builder { LLVMCreatePassBuilderOptions() -> LLVMPassBuilderOptionsRef }
+    transforms::pass_builder { LLVMDisposePassBuilderOptions(a: LLVMPassBuilderOptionsRef) }
+    transforms::pass_builder { LLVMRunPassesOnFunction(a: LLVMValueRef, b: *const c_char, c: LLVMTargetMachineRef, d: LLVMPassBuilderOptionsRef) -> LLVMErrorRef }
 }

@@ -112,7 +112,7 @@ impl<'m> Describer<'m> {
             Described {
                 signature: format!("{ty} {convention} {attributes:?} {personality:?} {layout}"),
                 conduct: conduct(&attributes),
-                big_endian: layout.split('-').any(|item| item == "E"),
+                big_endian: function.traits.big_endian,
                 null_is_invalid: !attributes.iter().any(|text| text == "null_pointer_is_valid"),
                 result: self.reader.promises([Holder::Function(raw, LLVMAttributeReturnIndex)]),
                 values: values.map(|(inst, &value)| self.value(raw, inst, value)).collect(),

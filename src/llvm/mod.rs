@@ -13,7 +13,9 @@ mod library;
 mod lift;
 mod machine;
 mod module;
+mod names;
 mod promises;
+mod structurize;
 mod write_back;
 
 pub use library::{Llvm, LoadError};

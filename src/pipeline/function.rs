@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::options::Limits;
-use super::{FunctionReport, GraphSize};
+use super::{FunctionReport, GraphSize, Restructure, gpu};
 use crate::cost::{Cost, Model, Pricer};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
@@ -23,6 +23,9 @@ pub struct Settings<'a> {
     pub limits: Limits,
     pub undef: UndefPolicy,
     pub style: Style,
+    pub restructure: Restructure,
+    /// The back end runs LLVM's structurizer.
+    pub is_structurized_later: bool,
 }
 
 /// What becomes of freezes whose operands may be poison.
@@ -36,10 +39,18 @@ enum Freezes {
 
 /// A function on its way, and how it got there.
 #[derive(Clone)]
-struct Version {
-    function: Function,
-    cost: Cost,
-    rules: Tally,
+pub(super) struct Version {
+    pub function: Function,
+    pub cost: Cost,
+    pub rules: Tally,
+}
+
+impl Version {
+    pub fn priced(model: &Model, function: Function, rules: Tally) -> Self {
+        let editor = Editor::new(function);
+        let cost = Pricer::new(model, &editor).total(&editor);
+        Self { function: editor.finish(), cost, rules }
+    }
 }
 
 /// The new body, if it is better, and the report.
@@ -63,6 +74,8 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
                 best = run.rounds(from, freezes).filter(|moved| run.pays(from, moved)).or(best);
             }
         }
+        best =
+            gpu::lower_pressure(best.as_ref().unwrap_or(&start), settings, &mut run.judge).or(best);
     }
     let least_saving = f64::from(settings.model.thresholds.function) * start.cost.weighted;
     let mut best = best.filter(|best| {
@@ -70,6 +83,9 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
     });
     if let Some(best) = &mut best {
         reshape::merge_blocks(&mut best.function, input);
+        if settings.is_structurized_later {
+            reshape::shelter_phi_inputs(&mut best.function, input);
+        }
     }
     let end = best.as_ref().unwrap_or(&start);
     let report = FunctionReport {
@@ -95,9 +111,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn priced(&self, function: Function, rules: Tally) -> Version {
-        let editor = Editor::new(function);
-        let cost = Pricer::new(self.settings.model, &editor).total(&editor);
-        Version { function: editor.finish(), cost, rules }
+        Version::priced(self.settings.model, function, rules)
     }
 
     /// The cheapest version that the rounds pass through, unless that is the one they start from.

@@ -1,14 +1,17 @@
 //! Optimizes one function, and one module.
 
 mod function;
+mod gpu;
 mod measured;
 mod module;
 mod options;
+mod prediction;
 mod report;
 mod source;
 mod verify;
 
 pub use module::{Error, Optimized, Optimizer};
 pub use options::{Effort, Options, Restructure};
+pub use prediction::{LiveValue, Prediction, predict};
 pub use report::{FunctionReport, GraphSize, Measurement};
 pub use verify::{Validation, Verify};

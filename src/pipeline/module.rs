@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::function::{self, Settings};
 use super::measured::Measurer;
 use super::source::Source;
-use super::{FunctionReport, Options, verify};
+use super::{FunctionReport, Options, Restructure, gpu, verify};
 use crate::cost::{CostError, Model};
 use crate::egraph::RuleIndex;
 use crate::extract::Style;
@@ -87,7 +87,8 @@ impl Optimizer {
         let source =
             Source { llvm: self.llvm, name, bytes: input, triple: self.options.triple.as_deref() };
         let module = source.read().map_err(failed)?;
-        let model = self.model.as_ref().unwrap_or_else(|| Model::for_triple(&module.triple()));
+        let (triple, cpu) = (module.triple(), self.options.cpu.as_deref());
+        let model = &Model::for_module(self.model.as_ref(), &triple, cpu).map_err(failed)?;
         let settings = Settings {
             rules: &self.rules,
             model,
@@ -98,6 +99,8 @@ impl Optimizer {
                 UndefPolicy::Literal
             },
             style: self.options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
+            restructure: self.options.restructure,
+            is_structurized_later: model.gpu.is_some() || Model::for_triple(&triple).gpu.is_some(),
         };
         let (functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         let mut candidates: Vec<_> = functions
@@ -118,14 +121,19 @@ impl Optimizer {
                 binding.write_back(before, after);
             }
         }
+        let invalid = |fault| failed(Cause::Invalid { file: name.into(), fault });
         if bodies.iter().any(Option::is_some) {
-            module.verify().map_err(|fault| failed(Cause::Invalid { file: name.into(), fault }))?;
+            module.verify().map_err(invalid)?;
+        }
+        let structurizes = self.options.restructure == Restructure::Always;
+        if structurizes {
+            gpu::structurize(&module, model, &mut reports, |_| true).map_err(invalid)?;
         }
         let mut bytes = module.write(format);
         if let Some(validator) = &self.validator {
-            let read = |bytes| Source { bytes, ..source }.read().map_err(failed);
+            let read = |bytes: &[u8]| Source { bytes, ..source }.read().map_err(failed);
             let (original, changed): (_, Vec<bool>) =
-                (read(input)?, bodies.iter().map(Option::is_some).collect());
+                (read(input)?, reports.iter().map(|report| report.changed).collect());
             let verdicts =
                 verify::validate(validator, &original, &read(&bytes)?, &changed).map_err(failed)?;
             reports
@@ -139,6 +147,12 @@ impl Optimizer {
                     .map(|(body, report)| body.as_ref().filter(|_| report.changed))
                     .collect();
                 bytes = source.with_bodies(&proved, format).map_err(failed)?;
+                if structurizes {
+                    let module = read(&bytes)?;
+                    gpu::structurize(&module, model, &mut reports, |report| report.changed)
+                        .map_err(invalid)?;
+                    bytes = module.write(format);
+                }
             }
         }
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })

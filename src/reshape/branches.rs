@@ -88,23 +88,11 @@ fn remove_lone_phis(function: &mut Function, input: &Function) {
 }
 
 fn replace_phis(function: &mut Function, blocks: &[Block]) {
-    let mut heirs: Vec<Option<Value>> = vec![None; function.values.len()];
-    let phis: Vec<Value> = blocks.iter().flat_map(|&block| function.phis(block)).collect();
-    if phis.is_empty() {
-        return;
+    let phis = blocks.iter().flat_map(|&block| function.phis(block));
+    let heirs: Vec<(Value, Value)> = phis.map(|phi| (phi, function[phi].args[0])).collect();
+    if !heirs.is_empty() {
+        function.replace_all(&heirs);
     }
-    phis.iter().for_each(|&phi| heirs[phi.index()] = Some(function[phi].args[0]));
-    for &phi in &phis {
-        let chain: Vec<Value> =
-            std::iter::successors(Some(phi), |value| heirs[value.index()]).collect();
-        let (&last, links) = chain.split_last().expect("the chain starts with the phi");
-        links.iter().for_each(|link| heirs[link.index()] = Some(last));
-        function.replacements.push((phi, last));
-    }
-    for arg in function.values.iter_mut().flat_map(|inst| &mut inst.args) {
-        *arg = heirs[arg.index()].unwrap_or(*arg);
-    }
-    function.delete_dead_code();
 }
 
 /// Leads the one predecessor of an empty block straight to its successor.

@@ -4,11 +4,19 @@
 mod branches;
 mod cycles;
 mod diamonds;
+mod flow;
 mod freezes;
+mod halves;
+mod lanes;
+mod phi_inputs;
 mod webs;
 
 pub use branches::{merge_blocks, tidy};
 pub use cycles::simplify_cycles;
 pub use diamonds::{flatten, selects_to_branches};
+pub use flow::Fork;
 pub use freezes::{push_freezes, share_freezes};
+pub use halves::use_high_halves;
+pub use lanes::{lane_webs, split_lanes};
+pub use phi_inputs::shelter_phi_inputs;
 pub use webs::rewrite_webs;

@@ -50,6 +50,9 @@ builtins! {
     FoldBranch "fold-branch" "control" "A branch or switch whose outcome is known is a jump.",
     Flatten "flatten" "control" "A diamond of cheap arms is selects.",
     SelectToBranch "select-to-branch" "control" "Selects on one condition are a branch.",
+    SplitLanes "split-lanes" "gpu" "Vector phis and ops are one scalar for each lane that is read.",
+    HighHalf "high-half" "gpu" "A 64-bit compare or sum that the low half cannot affect is a 32-bit one.",
+    FlowEdge "flow-edge" "gpu" "An arm's free phi inputs are hoisted onto the edge to a flow block.",
 }
 
 /// The built-in rules that are switched off.

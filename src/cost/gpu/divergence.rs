@@ -1,0 +1,229 @@
+//! Which values may differ between the lanes of a wave, and which end up in vector registers.
+//!
+//! Only costs depend on this, never correctness. In doubt a value is divergent.
+
+use super::joins::Joins;
+use crate::ir::{Block, Editor, EffectKind, Op, Scalar, Value};
+
+/// Blocks that the search for joins may look at, for each block of the function.
+const WORK_PER_BLOCK: usize = 200;
+/// How far the operands of a new instruction are followed.
+const MAX_DEPTH: u32 = 5;
+
+const FLAT_SPACE: u8 = 0;
+const GLOBAL_SPACE: u8 = 1;
+const CONSTANT_SPACES: [u8; 2] = [4, 6];
+const PRIVATE_SPACE: u8 = 5;
+
+/// How the names of target intrinsics begin whose result is the same in every lane.
+const ALWAYS_UNIFORM: [&str; 7] =
+    ["readfirstlane", "readlane", "ballot", "icmp", "fcmp", "wave.reduce", "s."];
+/// The same, for those that are uniform if their operands are.
+const LIKE_OPERANDS: [&str; 36] = [
+    "workgroup.id",
+    "cluster.",
+    "implicitarg.ptr",
+    "dispatch.",
+    "kernarg.segment.ptr",
+    "queue.ptr",
+    "wavefrontsize",
+    "groupstaticsize",
+    "is.",
+    "make.buffer.rsrc",
+    "image.sample",
+    "image.load",
+    "image.get",
+    "image.gather",
+    "fmed3",
+    "fmul",
+    "fma",
+    "fract",
+    "frexp",
+    "rcp",
+    "rsq",
+    "sqrt",
+    "sin",
+    "cos",
+    "exp2",
+    "log",
+    "class",
+    "div.",
+    "trig.",
+    "cube",
+    "cvt.",
+    "alignbyte",
+    "ubfe",
+    "sbfe",
+    "mul",
+    "sad.",
+];
+
+/// Where a value is kept. The order is that of the analysis: a value only ever moves up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spread {
+    Scalar,
+    /// The same in every lane, but made by the vector unit.
+    Broadcast,
+    Divergent,
+}
+
+pub struct Divergence {
+    pub joins: Joins,
+    spread: Vec<Spread>,
+    is_join: Vec<bool>,
+    foreign: bool,
+}
+
+fn of_intrinsic(name: &str) -> Spread {
+    match name.strip_prefix("llvm.amdgcn.") {
+        Some(own) if !LIKE_OPERANDS.iter().any(|start| own.starts_with(start)) => Spread::Divergent,
+        Some(own) if own.ends_with("ptr") || own.contains(".id") => Spread::Scalar,
+        _ => Spread::Broadcast,
+    }
+}
+
+fn is_always_uniform(editor: &Editor, value: Value) -> bool {
+    let name = editor.effect(value).and_then(|effect| effect.intrinsic.as_deref());
+    name.and_then(|name| name.strip_prefix("llvm.amdgcn."))
+        .is_some_and(|own| ALWAYS_UNIFORM.iter().any(|start| own.starts_with(start)))
+}
+
+/// The spread of a value whose operands are all in scalar registers.
+fn own_spread(editor: &Editor, value: Value) -> Spread {
+    use Op::*;
+    let inst = &editor[value];
+    match (inst.op, editor.effect(value)) {
+        (Param(_), _) if editor.traits.kernel || inst.has_hint(|hints| hints.inreg) => {
+            Spread::Scalar
+        }
+        (Param(_), _) => Spread::Divergent,
+        (Pure(id), _) => match editor.tables.pure_ops[id.index()].name.as_str() {
+            "llvm.fabs" => Spread::Scalar,
+            name => of_intrinsic(name),
+        },
+        // The scalar unit has no floating point.
+        (op, None) if (FAdd..=SiToFp).contains(&op) => Spread::Broadcast,
+        (_, None) => Spread::Scalar,
+        _ if is_always_uniform(editor, value) => Spread::Scalar,
+        (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
+            (EffectKind::Load, _) => match editor[inst.args[0]].ty.scalar {
+                Scalar::Ptr { space: FLAT_SPACE | PRIVATE_SPACE, .. } => Spread::Divergent,
+                Scalar::Ptr { space, .. } if CONSTANT_SPACES.contains(&space) => Spread::Scalar,
+                Scalar::Ptr { space: GLOBAL_SPACE, .. }
+                    if editor.traits.kernel && !effect.ordered && inst.ty.total_bits() >= 32 =>
+                {
+                    Spread::Scalar
+                }
+                _ => Spread::Broadcast,
+            },
+            (EffectKind::Call, Some(name)) => of_intrinsic(name),
+            (EffectKind::Call | EffectKind::Invoke | EffectKind::Atomic, _) => Spread::Divergent,
+            _ => Spread::Scalar,
+        },
+    }
+}
+
+impl Divergence {
+    /// With `foreign`, every branch and all that is not a constant is divergent.
+    pub fn new(editor: &Editor, foreign: bool) -> Self {
+        let mut analysis = Self {
+            joins: Joins::new(editor, &editor.cfg),
+            spread: vec![Spread::Scalar; editor.values.len()],
+            is_join: vec![false; editor.blocks.len()],
+            foreign,
+        };
+        let start = |value| if foreign { Spread::Divergent } else { own_spread(editor, value) };
+        let values = editor.params.iter().copied().chain(editor.insts());
+        analysis.propagate(editor, values.map(|value| (value, start(value))).collect());
+        analysis
+    }
+
+    fn propagate(&mut self, editor: &Editor, mut work: Vec<(Value, Spread)>) {
+        let cfg = &editor.cfg;
+        let mut fuel = if cfg.irreducible { 0 } else { WORK_PER_BLOCK * cfg.order.len() };
+        let mut is_ragged = vec![false; editor.blocks.len()];
+        let mut gave_up = self.foreign;
+        while let Some((value, spread)) = work.pop() {
+            if spread <= self.spread[value.index()] {
+                continue;
+            }
+            self.spread[value.index()] = spread;
+            let users = editor.users(value).iter();
+            work.extend(
+                users.filter(|&&user| !is_always_uniform(editor, user)).map(|&user| (user, spread)),
+            );
+            let block = editor.position(value).block;
+            let parts = value == editor.terminator(block) && editor[block].succs.len() > 1;
+            if !parts || spread != Spread::Divergent || gave_up {
+                continue;
+            }
+            let mut parting = self.joins.part_at(editor, cfg, block);
+            fuel = fuel.saturating_sub(parting.work);
+            if fuel == 0 {
+                gave_up = true;
+                parting.joins.clone_from(&cfg.order);
+                parting.loops = cfg.order.iter().filter_map(|&block| cfg.loop_of(block)).collect();
+            }
+            for join in parting.joins {
+                if !std::mem::replace(&mut self.is_join[join.index()], true) {
+                    let chooses = editor.phis(join).filter(|&phi| has_choice(editor, phi));
+                    work.extend(chooses.map(|phi| (phi, Spread::Divergent)));
+                }
+            }
+            for header in parting.loops {
+                if !std::mem::replace(&mut is_ragged[header.index()], true) {
+                    work.extend(readers_after(editor, header).map(|user| (user, spread)));
+                }
+            }
+        }
+    }
+
+    /// Also for an instruction that was added after the analysis.
+    pub fn spread(&self, editor: &Editor, value: Value) -> Spread {
+        self.spread_within(editor, value, MAX_DEPTH)
+    }
+
+    fn spread_within(&self, editor: &Editor, value: Value, depth: u32) -> Spread {
+        let inst = &editor[value];
+        if let Some(&known) = self.spread.get(value.index()) {
+            return known;
+        }
+        let Some(block) = inst.block else { return Spread::Scalar };
+        if self.foreign || depth == 0 || (inst.op == Op::Phi && self.is_join[block.index()]) {
+            return Spread::Divergent;
+        }
+        let mut spread = own_spread(editor, value);
+        for &arg in &inst.args {
+            if spread < Spread::Divergent {
+                spread = spread.max(self.spread_within(editor, arg, depth - 1));
+            }
+        }
+        spread
+    }
+
+    pub fn is_divergent(&self, editor: &Editor, value: Value) -> bool {
+        self.spread(editor, value) == Spread::Divergent
+    }
+
+    /// Whether lanes may take different edges out of the block.
+    pub fn parts_at(&self, editor: &Editor, block: Block) -> bool {
+        editor[block].succs.len() > 1 && self.is_divergent(editor, editor.terminator(block))
+    }
+}
+
+fn has_choice(editor: &Editor, phi: Value) -> bool {
+    let is_real = |&&arg: &&Value| arg != phi && !matches!(editor[arg].op, Op::Undef | Op::Poison);
+    let mut real = editor[phi].args.iter().filter(is_real);
+    real.next().is_some_and(|&first| real.any(|&arg| !editor.same(first, arg)))
+}
+
+/// The instructions outside a loop that read its values, each lane that of its own last trip.
+fn readers_after(editor: &Editor, header: Block) -> impl Iterator<Item = Value> + '_ {
+    let inside = move |block: Block| editor.cfg.loop_contains(header, block);
+    let blocks = editor.cfg.order[editor.cfg.rank(header)..].iter().filter(move |&&b| inside(b));
+    blocks
+        .flat_map(|&block| &editor[block].insts)
+        .flat_map(|&value| editor.users(value).iter().copied())
+        .filter(move |&user| !inside(editor.position(user).block))
+        .filter(|&user| !is_always_uniform(editor, user))
+}

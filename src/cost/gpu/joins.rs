@@ -1,0 +1,116 @@
+//! Where the lanes that part at a branch meet again.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Block, Cfg, Function};
+
+pub struct Joins {
+    post_dominator: Vec<Option<Block>>,
+    /// By header, the blocks that edges out of the loop lead to.
+    exits: FxHashMap<Block, Vec<Block>>,
+}
+
+/// What follows from one divergent branch.
+#[derive(Default)]
+pub struct Parting {
+    /// Blocks that lanes reach over different edges.
+    pub joins: Vec<Block>,
+    /// The headers of loops that lanes leave on different trips.
+    pub loops: Vec<Block>,
+    /// How many blocks were looked at.
+    pub work: usize,
+}
+
+impl Joins {
+    pub fn new(function: &Function, cfg: &Cfg) -> Self {
+        let mut exits: FxHashMap<Block, Vec<Block>> = FxHashMap::default();
+        for &block in &cfg.order {
+            for &succ in &function[block].succs {
+                let left = cfg.loops_around(block).take_while(|&up| !cfg.loop_contains(up, succ));
+                left.for_each(|header| exits.entry(header).or_default().push(succ));
+            }
+        }
+        Self { post_dominator: post_dominators(function, cfg), exits }
+    }
+
+    /// The first block that every path from `block` to an exit passes.
+    pub fn meeting(&self, block: Block) -> Option<Block> {
+        self.post_dominator[block.index()]
+    }
+
+    /// Labels each path by the edge that it starts with; where two labels meet, a new one starts.
+    pub fn part_at(&self, function: &Function, cfg: &Cfg, branch: Block) -> Parting {
+        let mut parting = Parting::default();
+        let meeting = self.meeting(branch);
+        let successors = |from: Block| function[from].succs.iter().map(move |&to| (from, to));
+        let is_back = |from: Block, to: Block| cfg.rank(to) <= cfg.rank(from);
+
+        let mut edges: Vec<(Block, Block)> = successors(branch).collect();
+        let mut seen = FxHashSet::default();
+        while let Some((from, to)) = edges.pop() {
+            let repeats = is_back(from, to);
+            if Some(to) == meeting
+                || (repeats && !cfg.loop_contains(to, branch))
+                || !seen.insert(to)
+            {
+                continue;
+            }
+            if repeats {
+                parting.loops.push(to);
+                let exits = self.exits.get(&to).into_iter().flatten();
+                parting.joins.extend(exits.clone());
+                edges.extend(exits.map(|&exit| (to, exit)));
+            } else {
+                edges.extend(successors(to));
+            }
+        }
+        parting.work = seen.len();
+
+        let mut labels: FxHashMap<Block, Block> = FxHashMap::default();
+        let mut waiting: BTreeMap<usize, Block> = BTreeMap::new();
+        let mut arrivals: Vec<(Block, Block, Block)> =
+            successors(branch).map(|(from, to)| (from, to, to)).collect();
+        arrivals.extend(parting.joins.iter().map(|&exit| (Block::ENTRY, exit, exit)));
+        loop {
+            for (from, to, label) in arrivals.drain(..) {
+                if is_back(from, to) && !cfg.loop_contains(to, branch) {
+                    continue;
+                }
+                let known = labels.entry(to).or_insert(label);
+                if *known != label {
+                    *known = to;
+                    parting.joins.push(to);
+                }
+                if !is_back(from, to) && Some(to) != meeting {
+                    waiting.insert(cfg.rank(to), to);
+                }
+            }
+            let Some((_, block)) = waiting.pop_first() else { return parting };
+            arrivals.extend(successors(block).map(|(from, to)| (from, to, labels[&block])));
+        }
+    }
+}
+
+/// `None` for a block whose paths end in different exits, or in none.
+fn post_dominators(function: &Function, cfg: &Cfg) -> Vec<Option<Block>> {
+    // The dominators of the reversed CFG, with a new entry that leads to every exit.
+    let shifted = |block: &Block| Block(block.0 + 1);
+    let mut reversed = vec![crate::ir::BlockData::default(); function.blocks.len() + 1];
+    for block in &cfg.order {
+        let (data, own) = (&function[*block], shifted(block));
+        reversed[own.index()].succs = data.preds.iter().map(shifted).collect();
+        reversed[own.index()].preds = data.succs.iter().map(shifted).collect();
+        if data.succs.is_empty() {
+            reversed[0].succs.push(own);
+            reversed[own.index()].preds.push(Block::ENTRY);
+        }
+    }
+    let tree = Cfg::of_blocks(&reversed);
+    let above = |index: usize| {
+        let own = Some(Block::new(index + 1)).filter(|&own| tree.is_reachable(own))?;
+        tree.idom(own)?.0.checked_sub(1).map(Block)
+    };
+    (0..function.blocks.len()).map(above).collect()
+}

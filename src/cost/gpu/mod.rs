@@ -1,0 +1,49 @@
+//! Costs on a GPU: vector registers at the point of highest pressure, then instructions.
+
+mod divergence;
+mod joins;
+mod motion;
+mod pressure;
+mod registers;
+mod selection;
+mod spec;
+
+pub use divergence::{Divergence, Spread};
+pub use motion::Motion;
+pub use pressure::Peak;
+pub use registers::{is_float_modifier, word_count};
+pub use spec::{Cpu, Gpu};
+
+use super::model::Model;
+use super::pricer::Charge;
+use crate::ir::{Editor, Op, Type, Value};
+
+/// What pricing knows of one function on a GPU.
+pub struct GpuPricer<'m> {
+    pub spec: &'m Gpu,
+    pub cpu: &'m Cpu,
+    pub divergence: Divergence,
+}
+
+impl<'m> GpuPricer<'m> {
+    pub fn new(spec: &'m Gpu, editor: &Editor) -> Self {
+        let (_, cpu) = spec.cpu(editor.traits.cpu.as_deref());
+        Self { spec, cpu, divergence: Divergence::new(editor, spec.foreign) }
+    }
+
+    pub(super) fn charge(&self, model: &Model, editor: &Editor, value: Value) -> Charge {
+        selection::Selector { gpu: self, model, editor }.charge(value)
+    }
+
+    /// The editor may have been edited since the pricer was made.
+    pub fn peak(&self, editor: &Editor) -> Peak {
+        pressure::peak(editor, &self.divergence, self.cpu)
+    }
+}
+
+/// The least that an instruction of this kind is likely to cost.
+pub(super) fn estimate(model: &Model, op: Op, ty: Type) -> f32 {
+    let often_free = matches!(op, Op::ZExt | Op::Shl | Op::LShr | Op::Gep(_));
+    let each = selection::plain(model, op, ty.lane_bits());
+    each * ty.lane_count() as f32 / if often_free { 2.0 } else { 1.0 }
+}

@@ -1,0 +1,64 @@
+//! Where the back end's own passes leave each op: out of loops if it can be, then as late as it can be.
+
+use crate::ir::{Block, Editor, Op, Value};
+
+pub struct Motion {
+    homes: Vec<Block>,
+    /// By block, its instructions in order.
+    pub members: Vec<Vec<Value>>,
+}
+
+impl Motion {
+    pub fn new(editor: &Editor) -> Self {
+        let (cfg, schedule) = (&editor.cfg, editor.schedule());
+        let mut homes: Vec<Block> =
+            editor.values.iter().map(|inst| inst.block.unwrap_or(Block::ENTRY)).collect();
+        let moves = |&&value: &&Value| !editor.is_pinned(value) && editor[value].op != Op::Phi;
+        for &value in schedule.iter().filter(moves) {
+            while let Some(header) = cfg.loop_of(homes[value.index()])
+                && !editor[value]
+                    .args
+                    .iter()
+                    .any(|arg| cfg.loop_contains(header, homes[arg.index()]))
+                && let Some(before) = cfg.idom(header)
+            {
+                homes[value.index()] = before;
+            }
+        }
+        for &value in schedule.iter().rev().filter(moves) {
+            let home = homes[value.index()];
+            let read_in = |(user, slot): (Value, usize)| match editor[user].op {
+                Op::Phi => editor.use_position(user, slot).block,
+                _ => homes[user.index()],
+            };
+            if editor
+                .users(value)
+                .iter()
+                .any(|&u| homes[u.index()] == home && editor[u].op != Op::Phi)
+            {
+                continue;
+            }
+            let readers = editor.uses(value).into_iter().map(read_in);
+            let mut late = readers.reduce(|a, b| cfg.common_dominator(a, b)).unwrap_or(home);
+            while cfg.strictly_dominates(home, late)
+                && cfg.loop_of(late).is_some_and(|header| Some(header) != cfg.loop_of(home))
+            {
+                late = cfg.idom(late).unwrap_or(home);
+            }
+            if cfg.dominates(home, late) {
+                homes[value.index()] = late;
+            }
+        }
+        let mut members = vec![Vec::new(); editor.blocks.len()];
+        schedule.iter().for_each(|&value| members[homes[value.index()].index()].push(value));
+        for (index, members) in members.iter_mut().enumerate().filter(|entry| entry.1.len() > 1) {
+            let terminator = editor.terminator(Block::new(index));
+            members.sort_by_key(|&value| (editor[value].op != Op::Phi, value == terminator));
+        }
+        Self { homes, members }
+    }
+
+    pub fn home(&self, value: Value) -> Block {
+        self.homes[value.index()]
+    }
+}

@@ -1,0 +1,202 @@
+//! The most registers that are live at once, on the CFG as the back end will structurize it.
+
+use rustc_hash::FxHashSet;
+
+use super::divergence::Divergence;
+use super::motion::Motion;
+use super::registers::{Register, Registers};
+use super::spec::Cpu;
+use crate::ir::{Block, Editor, EffectKind, Op, Value};
+
+/// What the calling convention gives to arguments and lets a callee overwrite.
+const CALL_REGISTERS: u32 = 32;
+/// Arms with more blocks are taken to run side by side.
+const MAX_ARM_BLOCKS: usize = 256;
+
+/// The point of highest pressure.
+#[derive(Clone, Debug, Default)]
+pub struct Peak {
+    pub vgprs: u32,
+    /// The most scalar registers that are live at any point.
+    pub sgprs: u32,
+    /// The instruction at which it is reached, and the block that the back end has it in.
+    pub at: Option<(Value, Block)>,
+    /// The values in vector registers there, and how many each takes.
+    pub live: Vec<(Value, u32)>,
+    /// How many instructions come within one register of it. Fewer are a step toward a lower peak.
+    pub breadth: u32,
+}
+
+struct Liveness<'a> {
+    editor: &'a Editor,
+    motion: Motion,
+    registers: Registers<'a>,
+    live_out: Vec<Vec<Register>>,
+}
+
+pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
+    let motion = Motion::new(editor);
+    let registers = Registers::new(editor, divergence, &motion, cpu);
+    let live_out = vec![Vec::new(); editor.blocks.len()];
+    let mut liveness = Liveness { editor, motion, registers, live_out };
+    liveness.solve(&structurized_preds(editor, divergence));
+
+    let (mut peak, mut levels) = (Peak::default(), Vec::new());
+    for &block in &editor.cfg.order {
+        liveness.walk(block, |value, [vgprs, sgprs], _| {
+            levels.push(vgprs);
+            peak.sgprs = peak.sgprs.max(sgprs);
+            if vgprs > peak.vgprs {
+                (peak.vgprs, peak.at) = (vgprs, Some((value, block)));
+            }
+        });
+    }
+    peak.breadth = levels.iter().filter(|&&level| level + 1 >= peak.vgprs).count() as u32;
+    if let Some((at, block)) = peak.at {
+        let mut makers = Vec::new();
+        liveness.walk(block, |value, [vgprs, _], live| {
+            if value == at && vgprs == peak.vgprs {
+                let slots = live.iter().map(|register| &liveness.registers.slots[register.index()]);
+                makers = slots.filter(|slot| slot.size[0] > 0).map(|slot| slot.maker).collect();
+            }
+        });
+        makers.sort_unstable();
+        peak.live = makers.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).collect();
+    }
+    let spilled = peak.sgprs.saturating_sub(cpu.sgprs.into());
+    peak.vgprs += spilled.div_ceil(cpu.wave_size.get().into());
+    peak
+}
+
+/// The arms of a divergent branch run in turn, the false one first; so its ends lead to the other.
+fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Vec<Block>> {
+    let cfg = &editor.cfg;
+    let mut preds: Vec<Vec<Block>> = editor.blocks.iter().map(|data| data.preds.clone()).collect();
+    for &head in cfg.order.iter().filter(|&&head| divergence.parts_at(editor, head)) {
+        let is_arm = |succ: &&Block| {
+            editor[**succ].preds.len() == 1
+                && Some(**succ) != divergence.joins.meeting(head)
+                && cfg.loop_of(head).is_none_or(|header| cfg.loop_contains(header, **succ))
+        };
+        let mut arms: Vec<Block> = editor[head].succs.iter().filter(is_arm).copied().collect();
+        arms.dedup();
+        for pair in arms.windows(2) {
+            let (mut blocks, mut next) = (vec![pair[1]], 0);
+            while next < blocks.len().min(MAX_ARM_BLOCKS) {
+                let block = blocks[next];
+                blocks.extend(cfg.children(block));
+                if editor[block].succs.iter().any(|&succ| !cfg.dominates(pair[1], succ)) {
+                    preds[pair[0].index()].push(block);
+                }
+                next += 1;
+            }
+        }
+    }
+    preds
+}
+
+impl Liveness<'_> {
+    /// Follows each register from its uses back to where it is made.
+    fn solve(&mut self, preds: &[Vec<Block>]) {
+        let (editor, registers) = (self.editor, &self.registers);
+        // Each use, and whether it is at the very end of the block.
+        let mut uses: Vec<(Register, Block, bool)> = Vec::new();
+        for &block in &editor.cfg.order {
+            for &value in &self.motion.members[block.index()] {
+                if editor[value].op != Op::Phi {
+                    uses.extend(registers.read_by(value).into_iter().map(|r| (r, block, false)));
+                    continue;
+                }
+                for register in registers.made_by(value) {
+                    let word = registers.slots[register.index()].word;
+                    for (&arg, &pred) in editor[value].args.iter().zip(&editor[block].preds) {
+                        uses.extend(registers.words(arg)[word].map(|input| (input, pred, true)));
+                    }
+                }
+            }
+        }
+        uses.sort_unstable();
+        let mut entered = vec![None; editor.blocks.len()];
+        let mut work = Vec::new();
+        for (register, block, at_end) in uses {
+            let maker = registers.slots[register.index()].maker;
+            let home =
+                if is_preloaded(editor, maker) { None } else { Some(self.motion.home(maker)) };
+            work.push((block, at_end));
+            while let Some((block, at_end)) = work.pop() {
+                let live_out = &mut self.live_out[block.index()];
+                if at_end && live_out.last() != Some(&register) {
+                    live_out.push(register);
+                }
+                if Some(block) != home && entered[block.index()].replace(register) != Some(register)
+                {
+                    work.extend(preds[block.index()].iter().map(|&pred| (pred, true)));
+                }
+            }
+        }
+    }
+
+    /// Goes backward through a block, and tells the registers in use just after and before each op.
+    fn walk(&self, block: Block, mut visit: impl FnMut(Value, [u32; 2], &FxHashSet<Register>)) {
+        let registers = &self.registers;
+        let (mut live, mut counts) = (FxHashSet::default(), [0, 0]);
+        let set = |live: &mut FxHashSet<Register>, counts: &mut [u32; 2], register, on: bool| {
+            if if on { live.insert(register) } else { live.remove(&register) } {
+                for (count, size) in counts.iter_mut().zip(registers.slots[register.index()].size) {
+                    *count = if on { *count + size } else { *count - size };
+                }
+            }
+        };
+        self.live_out[block.index()].iter().for_each(|&r| set(&mut live, &mut counts, r, true));
+        for &value in self.motion.members[block.index()].iter().rev() {
+            if self.editor[value].op == Op::Phi {
+                break;
+            }
+            if registers.made_by(value).next().is_some() && !is_preloaded(self.editor, value) {
+                visit(value, counts, &live);
+                registers.made_by(value).for_each(|r| set(&mut live, &mut counts, r, false));
+            }
+            let read = registers.read_by(value);
+            read.iter().for_each(|&register| set(&mut live, &mut counts, register, true));
+            if !read.is_empty() || self.editor.is_pinned(value) {
+                visit(value, [counts[0] + self.temporaries(value), counts[1]], &live);
+            }
+        }
+    }
+
+    /// The vector registers that an instruction needs beside those of its operands.
+    fn temporaries(&self, value: Value) -> u32 {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        let is_vector = |word: &Option<Register>| {
+            word.is_some_and(|register| self.registers.slots[register.index()].size[0] > 0)
+        };
+        let copies =
+            |arg: Value| self.registers.words(arg).iter().filter(|w| !is_vector(w)).count() as u32;
+        let words = inst.ty.lane_bits().div_ceil(32);
+        match (inst.op, editor.effect(value)) {
+            (Op::FDiv | Op::FRem, _) => 3 * words,
+            (Op::Pure(_), _) if super::selection::is_expanded(editor, value) => 2 * words,
+            (op, _) if op.is_division() && editor.is_pinned(value) => 3 * words * words,
+            (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
+                (EffectKind::Store, _) => copies(inst.args[0]) + copies(inst.args[1]).min(1),
+                (EffectKind::Call | EffectKind::Invoke, None) => CALL_REGISTERS,
+                (EffectKind::Call, Some(_)) => inst
+                    .args
+                    .iter()
+                    .filter(|&&arg| editor[arg].ty.is_float())
+                    .map(|&arg| copies(arg))
+                    .sum(),
+                _ => 0,
+            },
+            (Op::Return, _) => inst.args.iter().map(|&arg| copies(arg)).sum(),
+            _ => 0,
+        }
+    }
+}
+
+/// Whether a value is in its register when the wave starts.
+fn is_preloaded(editor: &Editor, value: Value) -> bool {
+    let name = editor.effect(value).and_then(|effect| effect.intrinsic.as_deref());
+    matches!(editor[value].op, Op::Param(_))
+        || name.is_some_and(|name| name.starts_with("llvm.amdgcn.workitem.id"))
+}

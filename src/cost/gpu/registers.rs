@@ -1,0 +1,231 @@
+//! Takes values apart into 32-bit registers. An op that only regroups them makes none of its own.
+
+use smallvec::SmallVec;
+
+use super::divergence::{Divergence, Spread};
+use super::motion::Motion;
+use super::spec::Cpu;
+use crate::ir::{Editor, EffectKind, Function, Op, Scalar, Tables, Type, Value, index_type};
+
+/// A larger value lives in memory.
+const MAX_WORDS: u32 = 64;
+const MAX_NESTING: u32 = 4;
+
+index_type!(
+    /// A virtual register of 32 bits.
+    Register
+);
+
+/// The registers of a value, low word first. A constant word needs none.
+pub type Words = SmallVec<[Option<Register>; 4]>;
+
+/// How many registers hold a value. Lanes of 16 bits or fewer go in pairs.
+pub fn word_count(tables: &Tables, ty: Type) -> u32 {
+    fn count(tables: &Tables, ty: Type, depth: u32) -> u32 {
+        let words = match ty.scalar {
+            Scalar::Void => 0,
+            Scalar::Opaque(_) => 2,
+            _ if ty.is_aggregate() && depth < MAX_NESTING => {
+                let fields = 0..tables.field_count(ty).min(16) as usize;
+                fields.map(|field| count(tables, tables.field(ty, field), depth + 1)).sum()
+            }
+            _ if (2..=16).contains(&ty.lane_bits()) => ty.lane_count().div_ceil(2),
+            _ => ty.lane_bits().div_ceil(32) * ty.lane_count(),
+        };
+        words.min(MAX_WORDS)
+    }
+    count(tables, ty, 0)
+}
+
+/// How many registers hold one lane, if each lane has its own.
+fn lane_words(ty: Type) -> Option<usize> {
+    let words = ty.lane_bits().div_ceil(32);
+    let apart = ty.is_bool() || ty.lane_bits() > 16;
+    (apart && words * ty.lane_count() <= MAX_WORDS).then_some(words as usize)
+}
+
+pub fn is_float_modifier(function: &Function, value: Value) -> bool {
+    match function[value].op {
+        Op::Pure(id) => function.tables.pure_ops[id.index()].name == "llvm.fabs",
+        op => op == Op::FNeg,
+    }
+}
+
+pub struct Slot {
+    pub maker: Value,
+    /// Its place among the maker's words.
+    pub word: usize,
+    /// The vector and the scalar registers that it takes. A boolean is a mask with a bit for each lane.
+    pub size: [u32; 2],
+    pub is_needed: bool,
+}
+
+pub struct Registers<'a> {
+    editor: &'a Editor,
+    pub slots: Vec<Slot>,
+    words: Vec<Words>,
+}
+
+impl<'a> Registers<'a> {
+    pub fn new(editor: &'a Editor, divergence: &Divergence, motion: &Motion, cpu: &Cpu) -> Self {
+        let constant = |ty| smallvec::smallvec![None; word_count(&editor.tables, ty) as usize];
+        let words = editor.values.iter().map(|inst| constant(inst.ty)).collect();
+        let mut all = Self { editor, slots: Vec::new(), words };
+        let insts = editor.cfg.order.iter().flat_map(|block| &motion.members[block.index()]);
+        for &value in editor.params.iter().chain(insts.clone()) {
+            let size = match divergence.spread(editor, value) {
+                _ if editor[value].ty.is_bool() => [0, u32::from(cpu.wave_size.get()).div_ceil(32)],
+                Spread::Scalar => [0, 1],
+                _ => [1, 0],
+            };
+            let count = all.words[value.index()].len();
+            let leaves = |&user: &Value| motion.home(user) != motion.home(value);
+            // Between blocks a vector travels whole, in adjacent registers.
+            let is_tuple = matches!(editor[value].op, Op::InsertElement | Op::Shuffle(_))
+                && editor.users(value).iter().any(leaves);
+            let shared = all.regrouped(value).filter(|words| words.len() == count && !is_tuple);
+            all.words[value.index()] = shared.unwrap_or_else(|| {
+                let first = all.slots.len();
+                all.slots.extend((0..count).map(|word| Slot {
+                    maker: value,
+                    word,
+                    size,
+                    is_needed: false,
+                }));
+                (first..first + count).map(|index| Some(Register::new(index))).collect()
+            });
+        }
+        let has_effect = |&&value: &&Value| {
+            editor.is_pinned(value)
+                && !matches!(
+                    editor.effect_kind(value),
+                    Some(EffectKind::Assume | EffectKind::Marker)
+                )
+        };
+        let mut work: Vec<Register> =
+            insts.filter(has_effect).flat_map(|&value| all.operands(value)).collect();
+        while let Some(register) = work.pop() {
+            if !std::mem::replace(&mut all.slots[register.index()].is_needed, true) {
+                work.extend(all.sources(register));
+            }
+        }
+        all
+    }
+
+    pub fn words(&self, value: Value) -> &[Option<Register>] {
+        &self.words[value.index()]
+    }
+
+    fn operands(&self, value: Value) -> SmallVec<[Register; 8]> {
+        self.editor[value].args.iter().flat_map(|&arg| self.words(arg)).flatten().copied().collect()
+    }
+
+    /// The registers that an instruction makes, less its dead lanes.
+    pub fn made_by(&self, value: Value) -> impl Iterator<Item = Register> + '_ {
+        self.words(value).iter().flatten().copied().filter(move |register| {
+            let slot = &self.slots[register.index()];
+            slot.maker == value && slot.is_needed
+        })
+    }
+
+    /// The registers that an instruction other than a phi reads, perhaps with repeats.
+    pub fn read_by(&self, value: Value) -> SmallVec<[Register; 8]> {
+        if self.editor.is_pinned(value) {
+            let mut operands = self.operands(value);
+            operands.retain(|register| self.slots[register.index()].is_needed);
+            return operands;
+        }
+        self.made_by(value).flat_map(|register| self.sources(register)).collect()
+    }
+
+    /// What one register is computed from.
+    fn sources(&self, register: Register) -> SmallVec<[Register; 8]> {
+        let Slot { maker, word, .. } = self.slots[register.index()];
+        let inst = &self.editor[maker];
+        if let Some(words) = self.regrouped(maker).filter(|words| word < words.len()) {
+            return words[word].into_iter().collect();
+        }
+        let lanewise = match inst.op {
+            Op::Pure(id) => self.editor.tables.pure_ops[id.index()].lanewise,
+            op => op.is_lanewise(),
+        };
+        let by_word = matches!(inst.op, Op::Phi | Op::And | Op::Or | Op::Xor | Op::Select);
+        let count = self.words(maker).len();
+        let part = |&arg: &Value| {
+            let words = self.words(arg);
+            let alike =
+                words.len() == count && (by_word || lanewise && lane_words(inst.ty) == Some(1));
+            if alike { &words[word..=word] } else { words }
+        };
+        inst.args.iter().flat_map(part).flatten().copied().collect()
+    }
+
+    /// The words of a value that are its operands' own.
+    fn regrouped(&self, value: Value) -> Option<Words> {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        let source = *inst.args.first()?;
+        let (first, count) = (self.words(source), self.words(value).len());
+        let int_arg = |index: usize| usize::try_from(editor.int(inst.args[index])?).ok();
+        let lane = |index: usize| {
+            let size = lane_words(editor[source].ty)?;
+            let start = index.checked_mul(size)?;
+            Some(start..start.checked_add(size)?)
+        };
+        let is_pair = count == 2 && inst.ty.lane_bits() == 64;
+        Some(match inst.op {
+            _ if is_float_modifier(editor, value) => first.into(),
+            Op::Freeze => first.into(),
+            Op::Bitcast | Op::PtrToInt | Op::IntToPtr | Op::Trunc
+                if !inst.ty.is_bool()
+                    && !editor[source].ty.is_bool()
+                    && (first.len() == count || !inst.ty.is_vector()) =>
+            {
+                first.get(..count)?.into()
+            }
+            // Accesses hold a constant offset themselves.
+            Op::Gep(_) if inst.args[1..].iter().all(|&index| editor.int(index).is_some()) => {
+                first.into()
+            }
+            Op::LShr if is_pair && int_arg(1) == Some(32) => [first[1], None][..].into(),
+            Op::Shl if is_pair && int_arg(1) == Some(32) => [None, first[0]][..].into(),
+            Op::And if is_pair && int_arg(1) == Some(0xffff_ffff) => [first[0], None][..].into(),
+            Op::ExtractElement => first.get(lane(int_arg(1)?)?)?.into(),
+            Op::InsertElement => {
+                let mut words: Words = first.into();
+                words.get_mut(lane(int_arg(2)?)?)?.copy_from_slice(self.words(inst.args[1]));
+                words
+            }
+            Op::Shuffle(mask) => {
+                let both: Words = first.iter().chain(self.words(inst.args[1])).copied().collect();
+                let mut words = Words::new();
+                for index in &editor.tables.masks[mask.index()] {
+                    let range = lane(index.unwrap_or(0) as usize)?;
+                    words.extend(both.get(range)?.iter().map(|&word| index.and(word)));
+                }
+                words
+            }
+            Op::ExtractValue(path) => first
+                .get(self.field_start(editor[source].ty, path.indices())..)?
+                .get(..count)?
+                .into(),
+            Op::InsertValue(path) => {
+                let (mut words, field): (Words, _) = (first.into(), self.words(inst.args[1]));
+                let start = self.field_start(inst.ty, path.indices());
+                words.get_mut(start..start + field.len())?.copy_from_slice(field);
+                words
+            }
+            _ => return None,
+        })
+    }
+
+    fn field_start(&self, mut ty: Type, path: &[u16]) -> usize {
+        let (tables, mut start) = (&self.editor.tables, 0);
+        for &index in path {
+            let before = (0..usize::from(index).min(MAX_WORDS as usize))
+                .map(|field| word_count(tables, tables.field(ty, field)));
+            start += before.sum::<u32>() as usize;
+            ty = tables.field(ty, index.into());
+        }
+        start
+    }
+}

@@ -1,0 +1,336 @@
+//! Predicts instruction selection for AMD's GPUs.
+
+use super::GpuPricer;
+use super::divergence::Spread;
+use super::registers::{is_float_modifier, word_count};
+use crate::cost::model::Model;
+use crate::cost::pricer::Charge;
+use crate::ir::eval::signed;
+use crate::ir::{Editor, EffectKind, Flags, Op, Type, Value};
+
+/// The integers that fit in an operand's own field.
+const INLINE_INTS: std::ops::RangeInclusive<i128> = -16..=64;
+const INLINE_FLOATS: [f64; 5] = [0.0, 0.5, 1.0, 2.0, 4.0];
+/// Pure intrinsics that take a sequence of instructions, for scaling or for accuracy.
+const EXPANDED: [&str; 10] =
+    ["fdiv", "frem", "sqrt", "exp", "exp2", "exp10", "log", "log2", "log10", "pow"];
+
+pub(super) fn is_expanded(editor: &Editor, value: Value) -> bool {
+    let Op::Pure(id) = editor[value].op else { return false };
+    let name = &editor.tables.pure_ops[id.index()].name;
+    EXPANDED.contains(&name.trim_start_matches("llvm."))
+        && !editor[value].flags.contains(Flags::AFN)
+}
+
+/// The instructions for one lane of an op that works on `bits` bits, with its operands in registers.
+pub(super) fn plain(model: &Model, op: Op, bits: u32) -> f32 {
+    use Op::*;
+    let (ops, select) = (&model.ops, model.control.select);
+    let words = bits.div_ceil(32).max(1) as f32;
+    let wide = |narrow: f32, wide: f32| if bits > 32 { wide * words / 2.0 } else { narrow };
+    match op {
+        Add | Sub => ops.arithmetic * words,
+        Gep(_) => ops.arithmetic * 2.0,
+        Mul => ops.multiply * words * words,
+        UDiv | SDiv | URem | SRem => ops.divide * words * words,
+        Shl | LShr | AShr => wide(ops.shift, 1.25 * ops.shift),
+        Fshl | Fshr => wide(ops.shift, 4.0 * ops.shift),
+        And | Or | Xor | Bswap | BitReverse => ops.logic * words,
+        Select if bits == 1 => ops.logic,
+        Select => select * words,
+        UMin | UMax | SMin | SMax => wide(ops.arithmetic, ops.compare + 2.0 * select),
+        UAddSat | USubSat | SAddSat | SSubSat | Abs => {
+            wide(ops.arithmetic, 2.0 * (ops.arithmetic + select) + ops.compare)
+                + if op == Abs { ops.arithmetic } else { 0.0 }
+        }
+        UCmp | SCmp => 2.0 * (ops.compare + select),
+        Ctlz | Cttz => ops.count_bits * words,
+        Ctpop => ops.population_count * words,
+        WithOverflow(checked) => plain(model, checked.plain().0, bits) + ops.compare,
+        ICmp(_) | FCmp(_) => wide(ops.compare, 1.25 * ops.compare),
+        ZExt | SExt => ops.extend,
+        FAdd | FSub | FMul | Pure(_) => ops.float,
+        FDiv | FRem => ops.float_divide,
+        FpTrunc | FpExt => ops.convert,
+        FpToUi | FpToSi | UiToFp | SiToFp => wide(ops.convert, 6.0 * ops.convert),
+        ExtractElement | InsertElement => ops.lane,
+        Shuffle(_) => ops.shuffle,
+        Phi => model.control.phi_copy * words,
+        _ => 0.0,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Selector<'a> {
+    pub gpu: &'a GpuPricer<'a>,
+    pub model: &'a Model,
+    pub editor: &'a Editor,
+}
+
+impl Selector<'_> {
+    fn op(self, value: Value) -> Op {
+        self.editor[value].op
+    }
+
+    fn spread(self, value: Value) -> Spread {
+        self.gpu.divergence.spread(self.editor, value)
+    }
+
+    fn words(self, value: Value) -> f32 {
+        word_count(&self.editor.tables, self.editor[value].ty) as f32
+    }
+
+    fn int_arg(self, value: Value, index: usize) -> Option<u128> {
+        self.editor.int(*self.editor[value].args.get(index)?)
+    }
+
+    pub fn charge(self, value: Value) -> Charge {
+        let inst = &self.editor[value];
+        let mut charge = match inst.op {
+            Op::Param(_) => Charge::default(),
+            Op::Phi => self.phi(value),
+            _ if !self.editor.is_removable(value) => {
+                Charge { here: self.skeleton(value), ..Charge::default() }
+            }
+            _ if self.merges_into_user(value) => Charge::default(),
+            _ => self.computation(value),
+        };
+        let leaves = |&user: &Value| self.editor[user].block != inst.block;
+        if inst.ty.is_vector()
+            && inst.ty.lane_bits() >= 32
+            && !self.editor.is_pinned(value)
+            && inst.block.is_some()
+            && (inst.op == Op::Phi || self.editor.users(value).iter().any(leaves))
+        {
+            charge.once += self.gpu.spec.weights.tuple * self.words(value);
+        }
+        charge
+    }
+
+    /// The moves that put a constant in registers, unless it fits in an operand's field.
+    fn literal(self, operand: Value) -> f32 {
+        let inst = &self.editor[operand];
+        let is_inline = match inst.op {
+            Op::Int(value) => INLINE_INTS.contains(&signed(value.get(), inst.ty.lane_bits())),
+            Op::Float(bits) if inst.ty.lane_bits() == 32 => {
+                INLINE_FLOATS.contains(&f32::from_bits(bits as u32).abs().into())
+            }
+            Op::Float(bits) => INLINE_FLOATS.contains(&f64::from_bits(bits).abs()),
+            op => !matches!(op, Op::Constant(_)),
+        };
+        if is_inline { 0.0 } else { self.model.control.constant * self.words(operand) }
+    }
+
+    /// The moves that bring a constant or a scalar into vector registers.
+    fn in_vgprs(self, operand: Value) -> f32 {
+        let is_there = matches!(self.op(operand), Op::Poison | Op::Undef)
+            || self.spread(operand) != Spread::Scalar;
+        if is_there { 0.0 } else { self.words(operand) }
+    }
+
+    fn skeleton(self, value: Value) -> f32 {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        let (ops, control) = (&self.model.ops, &self.model.control);
+        let block = editor.position(value).block;
+        match (inst.op, editor.effect(value)) {
+            (Op::Branch | Op::Switch, _) if self.op(inst.args[0]).is_constant() => 0.0,
+            (Op::Branch | Op::Switch, _) => {
+                let (data, divergence) = (&editor[block], &self.gpu.divergence);
+                let tests = data.cases.len() as f32 * (ops.compare + control.branch);
+                if !divergence.parts_at(editor, block) {
+                    return tests.max(control.branch);
+                }
+                let meeting = divergence.joins.meeting(block);
+                let arms = data.succs.iter().filter(|&&succ| Some(succ) != meeting).count();
+                tests + arms as f32 * (control.branch + self.gpu.spec.weights.masking)
+            }
+            (Op::Jump, _) => control.jump,
+            (Op::Return, _) => 1.0 + inst.args.iter().map(|&arg| self.in_vgprs(arg)).sum::<f32>(),
+            (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
+                (EffectKind::Store, _) => ops.memory + self.in_vgprs(inst.args[0]) / 2.0,
+                (EffectKind::Call | EffectKind::Invoke, None) => ops.call + inst.args.len() as f32,
+                (EffectKind::Alloca | EffectKind::Pad, _) => 0.0,
+                (EffectKind::Call, Some(_)) if inst.args.len() == 1 => 0.0,
+                _ => ops.memory,
+            },
+            _ => 0.0,
+        }
+    }
+
+    fn phi(self, phi: Value) -> Charge {
+        let (inst, control) = (&self.editor[phi], &self.model.control);
+        let is_flag = inst.ty == Type::BOOL;
+        let copy = |&arg: &Value| match self.op(arg) {
+            Op::Poison | Op::Undef => 0.0,
+            // The structurizer would have made this very mask.
+            Op::Int(_) if is_flag => 0.0,
+            _ if arg == phi => 0.0,
+            // The bits of the lanes that take the edge are merged into the mask.
+            _ if is_flag && self.spread(phi) == Spread::Divergent => 2.0 * self.model.ops.logic,
+            op if op.is_constant() => 2.0 * control.phi_copy,
+            _ if self.editor.users(arg).len() > 1 || self.spread(arg) < self.spread(phi) => {
+                control.phi_copy
+            }
+            _ => control.phi_operand,
+        };
+        Charge {
+            here: inst.args.iter().map(copy).sum::<f32>() * self.words(phi),
+            ..Charge::default()
+        }
+    }
+
+    /// Whether the op and its only user are one instruction, such as `v_add3_u32` or `v_fma_f32`.
+    fn merges_into_user(self, value: Value) -> bool {
+        let &[user] = self.editor.users(value) else { return false };
+        let first = self.editor[user].args.iter().find(|&&arg| self.could_merge(arg, user));
+        // Of a chain of three, only two merge.
+        let takes_one_in = || {
+            self.editor[value].args.iter().any(|&arg| {
+                self.could_merge(arg, value)
+                    && !self.editor[arg].args.iter().any(|&inner| self.could_merge(inner, arg))
+            })
+        };
+        first == Some(&value) && !takes_one_in()
+    }
+
+    fn could_merge(self, value: Value, user: Value) -> bool {
+        use Op::*;
+        let (inner, outer) = (&self.editor[value], &self.editor[user]);
+        let pair = match (inner.op, outer.op) {
+            (FMul, FAdd | FSub) => (inner.flags & outer.flags).contains(Flags::CONTRACT),
+            (Add | Shl | Xor, Add) | (Shl | And | Or, Or) => true,
+            (Add, Shl) => outer.args[0] == value,
+            (LShr, And) => {
+                self.int_arg(user, 1).is_some_and(|mask| mask.wrapping_add(1).is_power_of_two())
+            }
+            (a, b) => a == b && a.is_min_max(),
+        };
+        pair && inner.ty.lane_bits() == 32
+            && inner.block == outer.block
+            && self.editor.users(value).len() == 1
+            && self.spread(value) != Spread::Scalar
+    }
+
+    /// Which of a 64-bit value's words are known to be zero, the low one first.
+    fn zero_words(self, value: Value) -> [bool; 2] {
+        let inst = &self.editor[value];
+        let of = |bits: u128| [bits as u32 == 0, bits >> 32 == 0];
+        match (inst.op, self.int_arg(value, 1)) {
+            (Op::Int(bits), _) => of(bits.get()),
+            (Op::And, Some(mask)) => of(mask),
+            (Op::ZExt, _) => [false, self.editor[inst.args[0]].ty.lane_bits() <= 32],
+            (Op::Shl, Some(amount)) => [amount >= 32, false],
+            (Op::LShr, Some(amount)) => [false, amount >= 32],
+            _ => [false; 2],
+        }
+    }
+
+    /// A 64-bit op that is cheaper than in general, because a word of it is known.
+    fn on_pair(self, value: Value) -> Option<f32> {
+        use Op::*;
+        let (inst, ops) = (&self.editor[value], &self.model.ops);
+        let zeros = |index: usize| self.zero_words(inst.args[index]);
+        let words =
+            |needed: &dyn Fn(usize) -> bool| (0..2).filter(|&word| needed(word)).count() as f32;
+        Some(match (inst.op, self.int_arg(value, 1)) {
+            (Shl | LShr, Some(32)) => 0.0,
+            (Shl | LShr, Some(33..)) => ops.shift,
+            (And, Some(mask)) => {
+                ops.logic * words(&|word| !matches!((mask >> (32 * word)) as u32, 0 | u32::MAX))
+            }
+            (And | Or | Xor, _) => ops.logic * words(&|word| !zeros(0)[word] && !zeros(1)[word]),
+            (Mul, _) if zeros(0)[1] && zeros(1)[1] => ops.multiply,
+            (Mul, _) if zeros(0)[1] || zeros(1)[1] => 2.0 * ops.multiply,
+            _ => return None,
+        })
+    }
+
+    fn computation(self, value: Value) -> Charge {
+        use Op::*;
+        let (editor, inst, ops) = (self.editor, &self.editor[value], &self.model.ops);
+        let source = editor[inst.args[0]].ty;
+        let bits = match inst.op {
+            Select | FpToUi | FpToSi => inst.ty.lane_bits(),
+            _ => source.lane_bits(),
+        };
+        let general = plain(self.model, inst.op, bits);
+        let is_last_constant = inst.args.last().is_some_and(|&arg| self.op(arg).is_constant());
+        let pair = (bits == 64 && inst.ty.is_int()).then(|| self.on_pair(value)).flatten();
+        let each = match (inst.op, self.int_arg(value, 1)) {
+            _ if is_float_modifier(editor, value) => 0.0,
+            _ if pair.is_some() => pair.unwrap_or(general),
+            (Pure(_), _) if is_expanded(editor, value) => ops.float_divide / 2.0,
+            (FDiv, _) if inst.flags.intersects(Flags::AFN | Flags::ARCP) => 2.0 * ops.float,
+            (UDiv | URem | Mul, Some(factor)) if factor.is_power_of_two() => ops.shift,
+            (op, Some(_)) if op.is_division() => {
+                general * ops.divide_by_constant / ops.divide.max(1.0)
+            }
+            (Fshl, _) if !is_last_constant => 3.0 * general,
+            (Gep(shape), _) => self.address(value, shape),
+            (ExtractElement | InsertElement, _) if !is_last_constant => {
+                return Charge { here: 2.0 * self.words(inst.args[0]), ..Charge::default() };
+            }
+            (Trunc, _) if inst.ty.is_bool() => ops.logic + ops.compare,
+            (ZExt | SExt, _) => self.extension(value),
+            (Select, _)
+                if inst.ty.is_bool()
+                    && !inst.args.iter().any(|&arg| self.op(arg).is_constant()) =>
+            {
+                3.0 * ops.logic
+            }
+            _ => general,
+        };
+        let is_packed = bits == 16
+            || (self.gpu.cpu.packed_floats
+                && bits == 32
+                && matches!(inst.op, FAdd | FMul | Pure(_)));
+        let count = inst.ty.lane_count().div_ceil(if is_packed { 2 } else { 1 });
+        let is_scalar = self.spread(value) == Spread::Scalar;
+        // A 32-bit instruction with two operands has room for one constant of any value.
+        let holds_literal = self.gpu.cpu.literals_everywhere
+            || is_scalar
+            || (inst.args.len() == 2 && !matches!(inst.op, Mul | ICmp(_) | FCmp(_)));
+        let is_split = matches!(inst.op, And | Or | Xor | Add | Sub | Gep(_));
+        let needs_moves = each > 0.0 && !(holds_literal && (bits <= 32 || is_split));
+        let literals = inst.args.iter().filter(|_| needs_moves).map(|&arg| self.literal(arg));
+        Charge {
+            here: each * count as f32 * if is_scalar { self.gpu.spec.weights.scalar } else { 1.0 },
+            once: literals.sum(),
+            selects: 0,
+        }
+    }
+
+    fn extension(self, value: Value) -> f32 {
+        let (inst, extend) = (&self.editor[value], self.model.ops.extend);
+        let source = &self.editor[inst.args[0]];
+        let is_clean = source.ty.lane_bits() >= 32
+            || source.has_hint(|hints| hints.extended)
+            || (!source.ty.is_bool()
+                && self.editor.effect_kind(inst.args[0]) == Some(EffectKind::Load));
+        let drops_high_word = |&user: &Value| match self.op(user) {
+            Op::Shl => self.int_arg(user, 1) >= Some(32),
+            op => inst.op == Op::ZExt && matches!(op, Op::Or | Op::Xor | Op::Mul),
+        };
+        let high = match inst.op {
+            _ if inst.ty.lane_bits() <= 32 => 0.0,
+            _ if self.editor.users(value).iter().all(drops_high_word) => 0.0,
+            // One register of zeros serves many.
+            Op::ZExt => extend / 2.0,
+            _ => extend,
+        };
+        high + if is_clean { 0.0 } else { extend }
+    }
+
+    fn address(self, gep: Value, shape: crate::ir::GepId) -> f32 {
+        let (inst, ops) = (&self.editor[gep], &self.model.ops);
+        let strides = self.editor.tables.geps[shape.index()].strides();
+        let variable =
+            inst.args[1..].iter().zip(strides).filter(|step| self.editor.int(*step.0).is_none());
+        let scaled = |(_, stride): (&Value, u64)| match stride {
+            1 => 0.0,
+            _ if stride.is_power_of_two() => ops.shift,
+            _ => ops.multiply,
+        };
+        variable.map(|step| scaled(step) + ops.arithmetic * self.words(gep)).sum()
+    }
+}

@@ -1,0 +1,92 @@
+//! The `gpu` section of a cost file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cost::model::weights;
+
+weights!(
+    /// What only a GPU pays for, in vector instructions.
+    Weights {
+        /// One vector register at the function's peak.
+        vgpr,
+        /// An instruction of the scalar unit.
+        scalar,
+        /// Switching lanes off for one arm of a divergent branch, and on again.
+        masking,
+        /// One lane of a vector that must stay in adjacent registers across blocks.
+        tuple,
+    }
+);
+
+/// The register files of one chip.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cpu {
+    /// How the names of other chips that are treated like this one begin.
+    also: Vec<String>,
+    max_waves: NonZeroU16,
+    /// The vector registers that the waves of one SIMD share.
+    vgpr_file: NonZeroU16,
+    /// A wave gets them in multiples of this.
+    vgpr_granule: NonZeroU16,
+    /// The scalar registers of a wave. More are spilled to lanes of vector registers.
+    pub sgprs: u16,
+    pub wave_size: NonZeroU16,
+    /// One instruction adds or multiplies two floats.
+    pub packed_floats: bool,
+    /// Instructions with three operands can hold any 32-bit constant.
+    pub literals_everywhere: bool,
+}
+
+impl Cpu {
+    /// How many waves fit on a SIMD, as far as vector registers decide it.
+    pub fn occupancy(&self, vgprs: u32) -> u32 {
+        let allocated = vgprs.max(1).next_multiple_of(self.vgpr_granule.get().into());
+        (u32::from(self.vgpr_file.get()) / allocated).clamp(1, self.max_waves.get().into())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gpu {
+    pub weights: Weights,
+    default_cpu: String,
+    cpus: BTreeMap<String, Cpu>,
+    /// Overrides each function's `target-cpu`.
+    #[serde(skip)]
+    pub chosen_cpu: Option<String>,
+    /// The module is for another machine, so every branch counts as divergent.
+    #[serde(skip)]
+    pub foreign: bool,
+}
+
+impl Gpu {
+    /// Why the section cannot be used, if it cannot.
+    pub fn fault(&self) -> Option<String> {
+        let name = &self.default_cpu;
+        (!self.cpus.contains_key(name)).then(|| format!("`{name}` is not among gpu.cpus"))
+    }
+
+    fn find(&self, name: &str) -> Option<(&String, &Cpu)> {
+        let likeness = |cpu: &Cpu| {
+            cpu.also.iter().filter(|start| name.starts_with(*start)).map(String::len).max()
+        };
+        let relatives = self.cpus.iter().filter(|entry| likeness(entry.1).is_some());
+        self.cpus.get_key_value(name).or_else(|| relatives.max_by_key(|entry| likeness(entry.1)))
+    }
+
+    /// Why `--mcpu` cannot have this value, if it cannot.
+    pub fn unknown_cpu(&self, name: &str) -> Option<String> {
+        let known = || self.cpus.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        self.find(name).is_none().then(|| format!("no GPU `{name}`; they have {}", known()))
+    }
+
+    /// The entry, with its name, for a function with this `target-cpu`.
+    pub fn cpu(&self, target_cpu: Option<&str>) -> (&String, &Cpu) {
+        let wanted = self.chosen_cpu.as_deref().or(target_cpu).and_then(|name| self.find(name));
+        wanted.or_else(|| self.find(&self.default_cpu)).expect("checked when the file was read")
+    }
+}

@@ -1,0 +1,79 @@
+//! What a cost model predicts of a module as it is.
+
+use serde::Serialize;
+
+use crate::cost::{Cost, Model, Pricer};
+use crate::ir::{Editor, Value};
+use crate::llvm::Module;
+
+#[derive(Serialize)]
+pub struct Prediction {
+    pub name: String,
+    #[serde(flatten)]
+    pub cost: Cost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<GpuPrediction>,
+}
+
+#[derive(Serialize)]
+pub struct GpuPrediction {
+    pub cpu: String,
+    pub sgprs: u32,
+    /// `None` if no vector register is needed.
+    pub peak: Option<PeakPlace>,
+    /// The values that may differ between lanes.
+    pub divergent: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct PeakPlace {
+    pub block: String,
+    /// Its name, or its kind if it has no result.
+    pub instruction: String,
+    pub live: Vec<LiveValue>,
+}
+
+#[derive(Serialize)]
+pub struct LiveValue {
+    pub name: String,
+    pub vgprs: u32,
+    pub divergent: bool,
+}
+
+/// One for each function with a body, in the module's order.
+pub fn predict(module: &Module, model: &Model) -> Vec<Prediction> {
+    let predict = |(function, binding): (_, crate::llvm::Binding)| {
+        let editor = Editor::new(function);
+        let pricer = Pricer::new(model, &editor);
+        let gpu = pricer.gpu.as_ref().map(|gpu| {
+            let (names, peak) = (binding.names(), gpu.peak(&editor));
+            let name = |value: Value| match (&names.values[value.index()], editor.effect(value)) {
+                (name, _) if !name.is_empty() => name.clone(),
+                (_, Some(effect)) => format!("{:?}", effect.kind).to_lowercase(),
+                _ => editor[value].op.name().into(),
+            };
+            let is_divergent = |value: Value| gpu.divergence.is_divergent(&editor, value);
+            let live = |&(value, vgprs): &(Value, u32)| LiveValue {
+                name: name(value),
+                vgprs,
+                divergent: is_divergent(value),
+            };
+            let values = editor.params.iter().copied().chain(editor.insts());
+            GpuPrediction {
+                cpu: gpu.spec.cpu(editor.traits.cpu.as_deref()).0.clone(),
+                sgprs: peak.sgprs,
+                peak: peak.at.map(|(value, block)| PeakPlace {
+                    block: names.blocks[block.index()].clone(),
+                    instruction: name(value),
+                    live: peak.live.iter().map(live).collect(),
+                }),
+                divergent: values
+                    .filter(|&value| is_divergent(value) && !names.values[value.index()].is_empty())
+                    .map(name)
+                    .collect(),
+            }
+        });
+        Prediction { name: editor.name.clone(), cost: pricer.total(&editor), gpu }
+    };
+    module.lift().into_iter().map(predict).collect()
+}

@@ -1,0 +1,104 @@
+//! Works on the high half of a 64-bit value alone, where the low half cannot matter.
+//!
+//! The half is read through a vector: the back end would fold a shift and a truncation back together.
+
+use crate::extract::Ledger;
+use crate::facts::Facts;
+use crate::ir::{Editor, Flags, Inst, Op, Position, Pred, Type, Value};
+use crate::rules::Builtin;
+
+const LOW: u128 = 0xffff_ffff;
+const HALF: Type = Type::int(32);
+const WHOLE: Type = Type::int(64);
+
+/// `known` has the facts of the values that were there when the ledger was opened.
+pub fn use_high_halves(ledger: &mut Ledger, known: &[Facts]) {
+    for value in ledger.editor.schedule() {
+        let editor = &ledger.editor;
+        let inst = &editor[value];
+        let (op, &[first, second]) = (inst.op, &inst.args[..]) else { continue };
+        if !editor.is_live(value) || editor[first].ty != WHOLE {
+            continue;
+        }
+        let has_low = |value: Value, bits: u128| {
+            let facts = known.get(value.index());
+            facts.is_some_and(|facts| facts.ones & LOW == bits && facts.zeros & LOW == !bits & LOW)
+        };
+        let at = editor.position(value);
+        match op {
+            Op::ICmp(pred) => {
+                let deciding = if pred.is_greater() == pred.holds_when_equal() { 0 } else { LOW };
+                let is_decided = has_low(second, deciding) && !Pred::is_equality(pred);
+                if is_decided || (has_low(first, 0) && has_low(second, 0)) {
+                    ledger.attempt(Builtin::HighHalf, |editor| {
+                        let mut halves = Halves { editor, at, origin: value };
+                        let args = [halves.high(first)?, halves.high(second)?];
+                        let compare = halves.add(op, Type::BOOL, &args)?;
+                        editor.replace(value, compare);
+                        Some(())
+                    });
+                }
+            }
+            Op::Add | Op::Sub => {
+                let is_swapped = op == Op::Add && has_low(first, 0);
+                let (whole, step) = if is_swapped { (second, first) } else { (first, second) };
+                // `whole` is read twice.
+                if has_low(step, 0) && known.get(whole.index()).is_some_and(|facts| facts.not_undef)
+                {
+                    ledger.attempt(Builtin::HighHalf, |editor| {
+                        let sum =
+                            Halves { editor, at, origin: value }.step_high(op, whole, step)?;
+                        editor.replace(value, sum);
+                        Some(())
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Halves<'e> {
+    editor: &'e mut Editor,
+    at: Position,
+    origin: Value,
+}
+
+impl Halves<'_> {
+    fn add(&mut self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
+        let origin = Some(self.editor.origin_of(self.origin));
+        self.editor.insert(Inst { origin, ..Inst::new(op, ty, Flags::NONE, args) }, self.at)
+    }
+
+    fn high_index(&mut self) -> Value {
+        let index = if self.editor.traits.big_endian { 0 } else { 1 };
+        self.editor.constant(Op::int(index), HALF)
+    }
+
+    fn high(&mut self, value: Value) -> Option<Value> {
+        let editor = &mut *self.editor;
+        if let Some(bits) = editor.int(value) {
+            return Some(editor.constant(Op::int(bits >> 32), HALF));
+        }
+        if let (Op::Shl, &[low, amount]) = (editor[value].op, &editor[value].args[..])
+            && editor.int(amount) == Some(32)
+        {
+            return match (editor[low].op, &editor[low].args[..]) {
+                (Op::ZExt | Op::SExt, &[narrow]) if editor[narrow].ty == HALF => Some(narrow),
+                _ => self.add(Op::Trunc, HALF, &[low]),
+            };
+        }
+        let args = [self.add(Op::Bitcast, HALF.with_lanes(2), &[value])?, self.high_index()];
+        self.add(Op::ExtractElement, HALF, &args)
+    }
+
+    /// A step whose low half is zero neither changes the low half nor carries out of it.
+    fn step_high(&mut self, op: Op, whole: Value, step: Value) -> Option<Value> {
+        let args = [self.high(whole)?, self.high(step)?];
+        let high = self.add(op, HALF, &args)?;
+        let pair = HALF.with_lanes(2);
+        let args = [self.add(Op::Bitcast, pair, &[whole])?, high, self.high_index()];
+        let halves = self.add(Op::InsertElement, pair, &args)?;
+        self.add(Op::Bitcast, WHOLE, &[halves])
+    }
+}
