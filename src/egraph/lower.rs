@@ -93,6 +93,14 @@ impl Lowering<'_> {
         }) else {
             return;
         };
+        if let Op::WithOverflow(_) = inst.op {
+            // The plain op may be computed elsewhere, where this can stand in for it.
+            super::procedural::add_fields(
+                &mut self.graph,
+                plain,
+                Reason::Builtin(Builtin::Aggregate),
+            );
+        }
         if inst.has_hint(|hints| hints.make_poison()) {
             let annotated = self.class(value);
             self.graph.refine(annotated, plain, Reason::Builtin(Builtin::DropAttributes));

@@ -4,7 +4,7 @@
 //! may it replace the class that it was made from.
 
 use egg::Id;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::knowledge::{Assumptions, Knowledge};
 use super::node::Ids;
@@ -20,18 +20,28 @@ pub struct Specializer<'a> {
     pub substitutes: bool,
     reason: Reason,
     done: FxHashMap<Id, Id>,
+    /// The classes with an operand of which something is assumed, so that a pattern above may match.
+    informed: FxHashSet<Id>,
 }
 
 impl<'a> Specializer<'a> {
     pub fn new(graph: &'a mut Graph, index: &'a RuleIndex, rule: Builtin) -> Self {
         let (assumed, done) = (Assumptions::default(), FxHashMap::default());
-        Self { graph, index, assumed, substitutes: false, reason: Reason::Builtin(rule), done }
+        Self {
+            graph,
+            index,
+            assumed,
+            substitutes: false,
+            reason: Reason::Builtin(rule),
+            done,
+            informed: FxHashSet::default(),
+        }
     }
 
     /// To be called whenever the assumptions change.
     pub fn forget_results(&mut self) {
         if !self.done.is_empty() {
-            self.done = FxHashMap::default();
+            (self.done, self.informed) = Default::default();
         }
     }
 
@@ -96,7 +106,11 @@ impl<'a> Specializer<'a> {
         }
         let args: Ids = node.args.iter().map(|&arg| self.specialize(arg, depth)).collect();
         let unchanged = args.iter().zip(&node.args).all(|(&new, &old)| new == self.graph.find(old));
-        if unchanged && !args.iter().any(|&arg| self.assumed.concern(arg)) {
+        let is_near = args.iter().any(|&arg| self.assumed.concern(arg));
+        if is_near || matches!(op, Op::ExtractValue(_)) && self.informed.contains(&args[0]) {
+            self.informed.insert(class);
+        }
+        if unchanged && !is_near && !args.iter().any(|arg| self.informed.contains(arg)) {
             return class;
         }
         let facts = self.knowledge().evaluate(op, node.flags, node.ty, &args);

@@ -188,8 +188,12 @@ impl Run<'_> {
         reshape::tidy(&mut function, self.input, disabled, &mut tally);
         changed |= !tally.0.is_empty();
         tally.absorb(from.rules.clone());
-        let next = changed.then(|| self.priced(function, tally));
-        self.with_branches(next.as_ref().unwrap_or(from)).or(next)
+        let mut next = changed.then(|| self.priced(function, tally));
+        for _ in 0..MAX_WHOLE_TRIALS {
+            let Some(branched) = self.with_branches(next.as_ref().unwrap_or(from)) else { break };
+            next = Some(branched);
+        }
+        next
     }
 
     fn with_branches(&mut self, from: &Version) -> Option<Version> {
@@ -198,13 +202,19 @@ impl Run<'_> {
             facts::analyze(function, &Cfg::new(function), self.settings.undef)[value.index()]
                 .is_well_defined()
         };
-        let allowed = self.settings.rules.set.disabled().allows(Builtin::SelectToBranch);
-        let trials: Vec<Function> = reshape::selects_to_branches(function, is_defined)
-            .take(if allowed { MAX_WHOLE_TRIALS } else { 0 })
+        let switches =
+            reshape::switches_to_branches(function).map(|trial| (Builtin::SwitchToBranch, trial));
+        let selects = reshape::selects_to_branches(function, is_defined)
+            .map(|trial| (Builtin::SelectToBranch, trial));
+        let disabled = self.settings.rules.set.disabled();
+        let trials: Vec<_> = switches
+            .chain(selects)
+            .filter(|trial| disabled.allows(trial.0))
+            .take(MAX_WHOLE_TRIALS)
             .collect();
-        trials.into_iter().find_map(|trial| {
+        trials.into_iter().find_map(|(rule, trial)| {
             let mut version = self.priced(trial, from.rules.clone());
-            version.rules.count(Builtin::SelectToBranch.name());
+            version.rules.count(rule.name());
             self.pays(from, &version).then_some(version)
         })
     }

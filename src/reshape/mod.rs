@@ -9,6 +9,7 @@ mod freezes;
 mod halves;
 mod lanes;
 mod phi_inputs;
+mod switches;
 mod webs;
 
 pub use branches::{merge_blocks, tidy};
@@ -19,4 +20,5 @@ pub use freezes::{push_freezes, share_freezes};
 pub use halves::use_high_halves;
 pub use lanes::{lane_webs, split_lanes};
 pub use phi_inputs::shelter_phi_inputs;
+pub use switches::switches_to_branches;
 pub use webs::rewrite_webs;

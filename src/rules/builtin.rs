@@ -25,6 +25,7 @@ macro_rules! builtins {
 builtins! {
     KnownValue "known-value" "algebra" "A value whose facts leave one possibility is that constant.",
     DropAttributes "drop-attributes" "algebra" "A call may lose the attributes that make poison.",
+    DropFlags "drop-flags" "algebra" "An op may be its twin without flags.",
     Address "address-offsets" "algebra" "Constant offsets of an address add up.",
     DemandedBits "demanded-bits" "bits" "What computes only bits that its user ignores is left out.",
     DecidedCompare "decided-compare" "compare" "A compare of values whose order is known is a constant.",
@@ -49,6 +50,7 @@ builtins! {
     Sink "sink" "placement" "An op moves down to its users, or is computed again at each.",
     FoldBranch "fold-branch" "control" "A branch or switch whose outcome is known is a jump.",
     Flatten "flatten" "control" "A diamond of cheap arms is selects.",
+    SwitchToBranch "switch-to-branch" "control" "A switch on what a few tests decide is branches on them.",
     SelectToBranch "select-to-branch" "control" "Selects on one condition are a branch.",
     SplitLanes "split-lanes" "gpu" "Vector phis and ops are one scalar for each lane that is read.",
     HighHalf "high-half" "gpu" "A 64-bit compare or sum that the low half cannot affect is a 32-bit one.",

@@ -84,6 +84,7 @@ fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
 pub(super) fn estimate(model: &Model, op: Op, ty: Type) -> f32 {
     match op {
         Op::Phi => model.control.phi_copy,
+        Op::ZExt | Op::Shl | Op::Or if !ty.is_vector() && ty.lane_bits() > REGISTER_BITS => 0.0,
         // These often fold into their user.
         Op::ZExt | Op::SExt | Op::Shl | Op::LShr | Op::Gep(_) => plain(model, op, ty).0 / 2.0,
         Op::Select if ty.is_bool() => model.ops.logic,
@@ -319,6 +320,15 @@ impl Selector<'_> {
             (op, Some(_)) if op.is_shift() && inst.ty.is_vector() => only(here),
             _ if inst.ty.is_vector() => general,
             (ZExt | SExt, _) => self.extension(value),
+            // The halves of a wide integer are registers of their own.
+            (Shl | LShr, Some(64)) if width > REGISTER_BITS => only(0.0),
+            (Or, _)
+                if width > REGISTER_BITS
+                    && [[Shl, ZExt], [ZExt, Shl]]
+                        .contains(&[self.op(first), self.op(inst.args[1])]) =>
+            {
+                only(0.0)
+            }
             (Gep(shape), _) if self.is_written_back(value, shape) => {
                 only(self.address(value, shape) / 2.0)
             }

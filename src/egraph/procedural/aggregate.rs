@@ -4,7 +4,7 @@ use egg::Id;
 
 use crate::egraph::{Graph, Node, Reason};
 use crate::ir::eval::{mask, signed};
-use crate::ir::{Flags, GepId, Op, Path, Type};
+use crate::ir::{Checked, Flags, GepId, Op, Path, Scalar, Type};
 
 /// A chain of inserts is followed this far.
 const MAX_CHAIN: usize = 64;
@@ -13,7 +13,8 @@ pub fn simplify(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
     match node.op()? {
         Op::ExtractValue(path) => field(graph, node.args[0], path.indices(), node.ty, reason),
         Op::InsertValue(path) => {
-            without_overwritten(graph, node, path, reason).or_else(|| original(graph, node, reason))
+            add_checked_ops(graph, node, path, reason);
+            original(graph, node, reason).or_else(|| without_overwritten(graph, node, path, reason))
         }
         Op::ExtractElement => lane(graph, node, reason),
         _ => {
@@ -27,6 +28,60 @@ pub fn simplify(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
             graph.forms_of(node.args[1], Op::ExtractElement).find_map(same)
         }
     }
+}
+
+/// Adds both fields of an overflow intrinsic, for the rules to equate with what they mean.
+pub fn add_fields(graph: &mut Graph, pair: Id, reason: Reason) {
+    for index in 0..2 {
+        let ty = graph.tables().field(graph.ty(pair), index.into());
+        graph.add_op(Op::ExtractValue(Path::single(index)), ty, &[pair], reason);
+    }
+}
+
+/// Where a result goes into a pair with a flag, adds the intrinsics that might give that pair.
+fn add_checked_ops(graph: &mut Graph, node: &Node, path: Path, reason: Reason) {
+    if !matches!(node.ty.scalar, Scalar::Checked(_)) || path != Path::single(0) {
+        return;
+    }
+    let result = graph.oldest(node.args[1]).clone();
+    let (kinds, operands) = match (result.op(), &result.args[..]) {
+        (Some(Op::Shl), &[x, by]) if graph.int(by) == Some(1) => {
+            ([Checked::UAdd, Checked::SAdd], [x, x])
+        }
+        (Some(Op::Add), &[x, y]) => ([Checked::UAdd, Checked::SAdd], [x, y]),
+        (Some(Op::Sub), &[x, y]) => ([Checked::USub, Checked::SSub], [x, y]),
+        (Some(Op::Mul), &[x, y]) => ([Checked::UMul, Checked::SMul], [x, y]),
+        _ => return,
+    };
+    for kind in kinds {
+        if let Some(pair) = graph.add_op(Op::WithOverflow(kind), node.ty, &operands, reason) {
+            add_fields(graph, pair, reason);
+        }
+    }
+}
+
+/// A select of small aggregates that are being built, as a select for each field.
+pub fn select_by_field(graph: &mut Graph, select: &Node, reason: Reason) -> Option<Id> {
+    const MAX_FIELDS: u64 = 4;
+    let fields = graph.tables().field_count(select.ty);
+    let is_built = |&arm: &Id| graph.literal(arm).is_some() || insertion(graph, arm).is_some();
+    if fields > MAX_FIELDS
+        || !select.args[1..].iter().any(is_built)
+        || !select.args.iter().all(|&arg| graph.facts(arg).not_undef)
+    {
+        return None;
+    }
+    let empty = graph.constant(Op::Poison, select.ty);
+    (0..fields as u16)
+        .try_fold(empty, |whole, index| {
+            let ty = graph.tables().field(select.ty, index.into());
+            let [yes, no] = [1, 2].map(|arm| {
+                field(graph, select.args[arm], &[index], ty, reason).filter(|_| !ty.is_opaque())
+            });
+            let chosen = graph.add_op(Op::Select, ty, &[select.args[0], yes?, no?], reason)?;
+            graph.add_op(Op::InsertValue(Path::single(index)), select.ty, &[whole, chosen], reason)
+        })
+        .filter(|_| fields > 0)
 }
 
 fn insertion(graph: &Graph, class: Id) -> Option<(Id, Id, Path)> {

@@ -12,9 +12,10 @@ use rustc_hash::FxHashSet;
 use super::knowledge::{Assumptions, Knowledge};
 use super::specialize::Specializer;
 use super::{Graph, Kind, Node, Reason, RuleIndex};
-use crate::ir::{Editor, Op};
+use crate::ir::{Editor, Flags, Op};
 use crate::rules::Builtin;
 
+pub use aggregate::add_fields;
 pub use phi::selects_as_phis;
 
 pub struct Procedures<'a> {
@@ -84,6 +85,11 @@ impl<'a> Procedures<'a> {
     }
 
     fn simplify(&mut self, graph: &mut Graph, class: Id, op: Op, node: &Node) {
+        if !node.flags.is_empty() {
+            self.offer(graph, class, Builtin::DropFlags, |graph, _| {
+                graph.egraph.lookup(Node { flags: Flags::NONE, ..node.clone() })
+            });
+        }
         match op {
             Op::ICmp(pred) => self.offer(graph, class, Builtin::DecidedCompare, |graph, _| {
                 let holds = Knowledge { graph, assumed: &Assumptions::default() }.decide(
@@ -125,6 +131,11 @@ impl<'a> Procedures<'a> {
         }
         if !graph.facts(condition).not_undef {
             return;
+        }
+        if node.ty.is_aggregate() {
+            self.offer(graph, class, Builtin::Aggregate, |graph, reason| {
+                aggregate::select_by_field(graph, node, reason)
+            });
         }
         self.offer(graph, class, Builtin::Specialize, |graph, reason| {
             let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);
