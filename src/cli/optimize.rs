@@ -63,6 +63,9 @@ pub struct Args {
     /// For testing rules: extract random legal choices in place of the cheapest
     #[arg(long, value_name = "SEED")]
     chaos: Option<u64>,
+    /// Print what changed in each module, as a diff of its text
+    #[arg(long, requires = "output")]
+    diff: bool,
     /// Print no summary and no progress
     #[arg(short, long)]
     quiet: bool,

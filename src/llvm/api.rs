@@ -338,6 +338,7 @@ c_api! {
     target_machine { LLVMDisposeTargetMachine(a: LLVMTargetMachineRef) }
     target_machine { LLVMGetDefaultTargetTriple() -> *mut c_char }
     target_machine { LLVMGetTargetFromTriple(a: *const c_char, b: *mut LLVMTargetRef, c: *mut *mut c_char) -> LLVMBool }
+    target_machine { LLVMSetTargetMachineAsmVerbosity(a: LLVMTargetMachineRef, b: LLVMBool) }
     target_machine { LLVMTargetMachineEmitToMemoryBuffer(a: LLVMTargetMachineRef, b: LLVMModuleRef, c: LLVMCodeGenFileType, d: *mut *mut c_char, e: *mut LLVMMemoryBufferRef) -> LLVMBool }
     transforms::pass_builder { LLVMCreatePassBuilderOptions() -> LLVMPassBuilderOptionsRef }
     transforms::pass_builder { LLVMDisposePassBuilderOptions(a: LLVMPassBuilderOptionsRef) }

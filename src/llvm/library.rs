@@ -35,7 +35,7 @@ pub struct LoadError {
 /// The loaded library. A process has one, since LLVM's options and targets are global.
 #[derive(Debug)]
 pub struct Llvm {
-    pub(super) library: Library,
+    library: Library,
     path: PathBuf,
     version: [u32; 3],
 }

@@ -101,12 +101,8 @@ impl Module {
         // SAFETY: the machine and the module are live, and the buffer is used only on success.
         let assembly = unsafe {
             LLVMSetTarget(self.raw, c_string(&triple).as_ptr());
-            // The comments name each function and loop. llvm-sys does not declare this call.
-            let set_verbose =
-                self.llvm.library.get::<unsafe extern "C" fn(LLVMTargetMachineRef, LLVMBool)>(
-                    "LLVMSetTargetMachineAsmVerbose",
-                );
-            set_verbose.map_err(|error| error.to_string())?(machine.raw, 1);
+            // The comments name each function and loop.
+            LLVMSetTargetMachineAsmVerbosity(machine.raw, 1);
             if LLVMTargetMachineEmitToMemoryBuffer(
                 machine.raw,
                 self.raw,
