@@ -173,6 +173,8 @@ c_api! {
     core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetAttributesAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
     core { LLVMGetBasicBlockTerminator(a: LLVMBasicBlockRef) -> LLVMValueRef }
+    core { LLVMGetBlockAddressBasicBlock(a: LLVMValueRef) -> LLVMBasicBlockRef }
+    core { LLVMGetBlockAddressFunction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetBufferSize(a: LLVMMemoryBufferRef) -> usize }
     core { LLVMGetBufferStart(a: LLVMMemoryBufferRef) -> *const c_char }
     core { LLVMGetCallSiteAttributeCount(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
@@ -240,6 +242,7 @@ c_api! {
     core { LLVMGetPersonalityFn(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetPointerAddressSpace(a: LLVMTypeRef) -> u32 }
     core { LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMGetPreviousBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
     core { LLVMGetReturnType(a: LLVMTypeRef) -> LLVMTypeRef }
     core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
     core { LLVMGetStringAttributeValue(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }

@@ -31,10 +31,8 @@ impl Module {
             let first = LLVMGetInitializer(variable);
             let content = if first.is_null() {
                 type_text(LLVMGlobalGetValueType(variable))
-            } else if LLVMIsAGlobalValue(first).is_null() {
-                take_text(LLVMPrintValueToString(first))
             } else {
-                describer.global_name(first)
+                describer.constant_text(first)
             };
             (
                 describer.global_name(variable),
@@ -97,6 +95,37 @@ impl<'m> Describer<'m> {
         }
     }
 
+    /// LLVM would print a block by a number that changes with the instructions before it.
+    unsafe fn constant_text(&self, raw: LLVMValueRef) -> String {
+        use LLVMValueKind::*;
+        // SAFETY: each getter is called on the kind of constant that it is for.
+        unsafe {
+            match LLVMGetValueKind(raw) {
+                LLVMBlockAddressValueKind => {
+                    let earlier = chain(LLVMGetBlockAddressBasicBlock(raw), |block| {
+                        LLVMGetPreviousBasicBlock(block)
+                    });
+                    format!(
+                        "block {} of {}",
+                        earlier.count(),
+                        self.global_name(LLVMGetBlockAddressFunction(raw))
+                    )
+                }
+                LLVMConstantArrayValueKind | LLVMConstantStructValueKind => {
+                    let parts = (0..LLVMGetNumOperands(raw) as u32)
+                        .map(|slot| self.constant_text(LLVMGetOperand(raw, slot)));
+                    format!(
+                        "{} {{{}}}",
+                        type_text(LLVMTypeOf(raw)),
+                        parts.collect::<Vec<_>>().join(", ")
+                    )
+                }
+                _ if LLVMIsAGlobalValue(raw).is_null() => take_text(LLVMPrintValueToString(raw)),
+                _ => self.global_name(raw),
+            }
+        }
+    }
+
     unsafe fn function(&mut self, function: Function, binding: &Binding) -> Described {
         let raw = binding.function;
         let attributes =
@@ -133,8 +162,7 @@ impl<'m> Describer<'m> {
         unsafe {
             description.text = match LLVMGetValueKind(raw) {
                 LLVMValueKind::LLVMMetadataAsValueValueKind => self.reader.digest(raw).to_string(),
-                _ if LLVMIsAGlobalValue(raw).is_null() => take_text(LLVMPrintValueToString(raw)),
-                _ => self.global_name(raw),
+                _ => self.constant_text(raw),
             };
             description.is_global = !LLVMIsAGlobalObject(raw).is_null();
             description.is_function = !LLVMIsAFunction(raw).is_null();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::meaning::integer::{self, Computed};
-use super::smt::{Answer, Query, Solver, SolverError, Term, Terms, ones, signed};
+use super::smt::{Answer, Precision, Query, Solver, SolverError, Term, Terms, ones, signed};
 use crate::ir::Op;
 use crate::rules::{self, Condition, Direction, Domain, Literal, Rule, TermKind, TypeRule};
 
@@ -259,11 +259,11 @@ impl<'a> Instance<'a> {
             shown.iter().flat_map(|side| [side.value.bits, side.value.poison, side.undefined]);
         let formulas = vec![claim.premise, t.not(claim.conclusion)];
         let has_hard_part = t.cone(&formulas, |_| false).into_iter().any(|term| t.is_hard(term));
-        let mut query = Query { formulas, blur_arithmetic: true, ..Query::default() };
+        let mut query = Query { formulas, precision: Precision::Blurred, ..Query::default() };
         if has_hard_part && solver.check(t, &query, limit.min(GLANCE))? == Answer::Impossible {
             return Ok(RuleVerdict::Proved);
         }
-        (query.blur_arithmetic, query.show) = (false, show.collect());
+        (query.precision, query.show) = (Precision::Exact, show.collect());
         Ok(match solver.check(t, &query, limit)? {
             Answer::Impossible => RuleVerdict::Proved,
             Answer::Unknown => {

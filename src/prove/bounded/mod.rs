@@ -11,7 +11,7 @@ mod run;
 use std::time::Duration;
 
 use super::meaning::{Lane, Meaning};
-use super::smt::{Answer, Query, Term, Terms};
+use super::smt::{Answer, Precision, Query, Term, Terms};
 use super::validate::Bound;
 use super::{Session, Stop, Verdict};
 use crate::ir::{Cfg, Described, Op};
@@ -85,7 +85,7 @@ fn compare(
         let mut query = Query {
             formulas,
             for_all: for_all.collect(),
-            blur_arithmetic: true,
+            precision: Precision::Blurred,
             ..Query::default()
         };
         if cone.iter().any(|&term| t.is_hard(term))
@@ -93,7 +93,7 @@ fn compare(
         {
             return Ok(None);
         }
-        (query.blur_arithmetic, query.show) = (false, show);
+        (query.precision, query.show) = (Precision::Exact, show);
         match session.check(&query, Duration::MAX)? {
             Answer::Impossible => Ok(None),
             Answer::Possible(values) => Ok(Some(values)),

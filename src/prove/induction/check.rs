@@ -7,6 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
+use super::compare::{differences, topmost_choice};
 use super::cut::Cut;
 use super::guess::fit;
 use super::invariants::Invariants;
@@ -16,12 +17,14 @@ use super::source::Source;
 use crate::ir::{Block, Value};
 use crate::prove::Stop;
 use crate::prove::meaning::{Lane, Lanes};
-use crate::prove::smt::{Node, Term, Terms};
+use crate::prove::smt::{Term, Terms};
 
 /// How many of the source's values are tried as stand-ins for one of the target's.
 const MAX_CANDIDATES: usize = 2;
-/// How many differences between two terms are tried one by one.
-const MAX_DIFFERENCES: usize = 16;
+/// One failed lemma often dooms the next, so after this many in a row they get little effort.
+const PATIENCE: u32 = 3;
+/// How many conditions a claim is split on.
+const MAX_SPLITS: u32 = 2;
 
 /// A point in one of the two functions.
 #[derive(Clone, Copy)]
@@ -68,6 +71,8 @@ pub struct Checker<'a> {
     source: &'a Source<'a>,
     prover: Prover<'a>,
     simulation: Simulation<'a>,
+    credulous: Simulation<'a>,
+    failures_in_a_row: u32,
     invariants: Invariants<'a>,
     /// Whether the source's terms may stand for the target's values. That forgets that a value is
     /// poison less often than before, which a proof may need.
@@ -94,6 +99,8 @@ impl<'a> Checker<'a> {
             t: walk.meaning.t,
             source,
             prover,
+            credulous: simulation.credulous(),
+            failures_in_a_row: 0,
             simulation,
             invariants: Invariants::new(source),
             adopts: true,
@@ -154,9 +161,13 @@ impl<'a> Checker<'a> {
     }
 
     pub fn refines(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<(), Stop> {
+        self.failures_in_a_row = 0;
         if theirs == ours
             || self.prover.prove(&self.refinement(site, theirs, ours), Effort::PEEK)?
         {
+            return Ok(());
+        }
+        if self.refines_by_cases(site, theirs, ours, MAX_SPLITS)? {
             return Ok(());
         }
         // Arithmetic above a difference can hide from the solver how small the difference is.
@@ -170,6 +181,56 @@ impl<'a> Checker<'a> {
         }
         claim.goal = t.substitute(claim.goal, &same);
         self.demand(site, claim, "in the target has the operands of the source's")
+    }
+
+    /// Where an op has moved through a select or a phi, each case is the same term on both sides.
+    fn refines_by_cases(
+        &mut self,
+        site: Site,
+        theirs: Lane,
+        ours: Lane,
+        splits: u32,
+    ) -> Result<bool, Stop> {
+        let t = self.t;
+        let Some(condition) = topmost_choice(t, theirs.bits, ours.bits).filter(|_| splits > 0)
+        else {
+            return Ok(false);
+        };
+        for (value, holds) in [(Term::TRUE, condition), (Term::FALSE, t.not(condition))] {
+            let site = Site { reach: t.all([site.reach, t.not(theirs.poison), holds]), ..site };
+            let case = FxHashMap::from_iter([(condition, value)]);
+            let [theirs, ours] =
+                [theirs, ours].map(|lane| lane.map(|part| t.substitute(part, &case)));
+            let effort = if theirs.bits == ours.bits { Effort::GLANCE } else { Effort::PEEK };
+            if !self.prover.prove(&self.refinement(site, theirs, ours), effort)?
+                && !self.refines_by_cases(site, theirs, ours, splits - 1)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Tries a lemma, as hard as it is likely to be true.
+    fn may_adopt(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {
+        let claim = self.refinement(site, theirs, ours);
+        if self.prover.prove(&claim, Effort::PEEK)? {
+            return Ok(true);
+        }
+        if self.failures_in_a_row >= PATIENCE
+            || self.credulous.differences(theirs.bits, ours.bits) > 0
+        {
+            return Ok(false);
+        }
+        let effort = if self.t.width(ours.bits) > 1 && theirs.bits != ours.bits {
+            Effort::FAIR
+        } else {
+            Effort::GLANCE
+        };
+        let is_proved = self.refines_by_cases(site, theirs, ours, MAX_SPLITS)?
+            || self.prover.prove(&claim, effort)?;
+        self.failures_in_a_row += 1;
+        Ok(is_proved)
     }
 
     fn refinement(&self, site: Site, theirs: Lane, ours: Lane) -> Claim {
@@ -204,7 +265,7 @@ impl<'a> Checker<'a> {
     }
 
     fn candidates(&mut self, time: Time, lane: Lane) -> Vec<Lane> {
-        let Self { t, source, simulation, alike, .. } = self;
+        let Self { t, source, simulation, credulous, alike, .. } = self;
         let alike = alike.get_or_insert_with(|| {
             let mut alike: FxHashMap<u64, Vec<(Time, Lane)>> = FxHashMap::default();
             for (value, lanes) in source.walk.defined() {
@@ -222,8 +283,14 @@ impl<'a> Checker<'a> {
         // A lane that the target computes already is the less likely to have been replaced.
         let is_kept =
             |other: Lane| other.bits != lane.bits && self.prover.shared.contains(&other.bits);
-        found.sort_by_key(|&(since, other)| {
-            (other.bits != lane.bits, is_kept(other), since >= time, since.abs_diff(time))
+        found.sort_by_cached_key(|&(since, other)| {
+            (
+                other.bits != lane.bits,
+                credulous.differences(other.bits, lane.bits) > 0,
+                is_kept(other),
+                since >= time,
+                since.abs_diff(time),
+            )
         });
         found.dedup_by_key(|candidate| candidate.1);
         found.into_iter().take(MAX_CANDIDATES).map(|candidate| candidate.1).collect()
@@ -256,35 +323,4 @@ impl<'a> Checker<'a> {
         }
         Ok(condition)
     }
-}
-
-/// The pairs of parts in which two terms differ below the top that they have in common.
-fn differences(t: &Terms, a: Term, b: Term, simulation: &mut Simulation) -> Vec<(Term, Term)> {
-    let (mut work, mut seen, mut found) = (vec![(a, b)], FxHashSet::default(), Vec::new());
-    while let Some((a, b)) = work.pop().filter(|_| found.len() < MAX_DIFFERENCES) {
-        if a == b || !seen.insert((a, b)) {
-            continue;
-        }
-        let (one, mut other) = (t.node(a), t.node(b));
-        let widths = |node: &Node| node.args.iter().map(|&arg| t.width(arg)).collect::<Vec<_>>();
-        let is_alike = one.kind == other.kind && widths(&one) == widths(&other);
-        if let (&[p, q], &[r, s]) = (&one.args[..], &other.args[..])
-            && is_alike
-            && t.width(p) == t.width(q)
-        {
-            let mut apart = |a, b| usize::from(a != b) + simulation.differences(a, b);
-            if apart(p, s) + apart(q, r) < apart(p, r) + apart(q, s) {
-                other.args.reverse();
-            }
-        }
-        let pairs: Vec<(Term, Term)> =
-            one.args.into_iter().zip(other.args).filter(|pair| pair.0 != pair.1).collect();
-        let mut are_near = || pairs.iter().all(|&(a, b)| simulation.differences(a, b) == 0);
-        if is_alike && (pairs.len() == 1 || are_near()) {
-            work.extend(pairs);
-        } else {
-            found.push((a, b));
-        }
-    }
-    found
 }

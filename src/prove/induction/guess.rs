@@ -164,10 +164,7 @@ impl Guesses {
         let (cut, function) = (source.cut, source.meaning.function());
         let block = function[freeze].block.unwrap_or(Block::ENTRY);
         let is_usable = |frozen: &&Frozen| {
-            let is_earlier =
-                function[frozen.operand.0].block.is_none_or(|home| cut.cfg.dominates(home, block));
-            is_earlier
-                && source.is_defined(frozen.operand.0)
+            source.is_defined(frozen.operand.0)
                 && frozen.within.is_none_or(|header| cut.loops.loop_contains(header, block))
         };
         let mut usable: Vec<&Frozen> = self.frozen.iter().filter(is_usable).collect();

@@ -8,6 +8,7 @@
 
 mod align;
 mod check;
+mod compare;
 mod cut;
 mod facts;
 mod guess;

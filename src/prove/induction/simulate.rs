@@ -6,7 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::source::Loops;
-use crate::prove::smt::{Node, Term, Terms, fold, ones};
+use crate::prove::smt::{Kind, Node, Term, Terms, fold, ones};
 
 const RUNS: usize = 8;
 /// Every loop is taken round this often, whatever its conditions say.
@@ -17,6 +17,8 @@ pub type Samples = [Row; TRIPS];
 
 pub struct Simulation<'a> {
     t: &'a Terms,
+    /// Unequal numbers compare as equal half of the time, which takes the paths that are rarely taken.
+    is_credulous: bool,
     /// The first and the next value of each variable that a loop carries.
     carried: FxHashMap<Term, (Term, Term)>,
     rows: FxHashMap<(Term, usize), Row>,
@@ -24,7 +26,12 @@ pub struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     pub fn new(t: &'a Terms) -> Self {
-        Self { t, carried: FxHashMap::default(), rows: FxHashMap::default() }
+        Self { t, is_credulous: false, carried: FxHashMap::default(), rows: FxHashMap::default() }
+    }
+
+    /// A simulation that tells more terms apart, and some that are the same too.
+    pub fn credulous(&self) -> Self {
+        Self { is_credulous: true, carried: self.carried.clone(), ..Self::new(self.t) }
     }
 
     pub fn add_loops(&mut self, loops: &Loops) {
@@ -66,7 +73,11 @@ impl<'a> Simulation<'a> {
             work.extend(needs.iter().filter(|need| !self.rows.contains_key(need)));
             if work.len() == waiting {
                 let args: SmallVec<[&Row; 4]> = needs.iter().map(|need| &self.rows[need]).collect();
-                let row = if carried.is_some() { *args[0] } else { evaluate(self.t, &node, &args) };
+                let row = if carried.is_some() {
+                    *args[0]
+                } else {
+                    evaluate(self.t, &node, &args, self.is_credulous)
+                };
                 drop(args);
                 self.rows.insert((term, trip), row);
             }
@@ -75,15 +86,18 @@ impl<'a> Simulation<'a> {
     }
 }
 
-fn evaluate(t: &Terms, node: &Node, args: &[&Row]) -> Row {
+fn evaluate(t: &Terms, node: &Node, args: &[&Row], is_credulous: bool) -> Row {
     let operand_width = node.args.last().map_or(node.width, |&last| t.width(last));
     std::array::from_fn(|run| {
         let mut values: SmallVec<[u128; 4]> = args.iter().map(|row| row[run]).collect();
-        fold(node.kind, node.width, operand_width, &values).unwrap_or_else(|| {
-            // The operands of a commutative float op are in no fixed order.
-            values.sort_unstable();
-            made_up(FxBuildHasher.hash_one((node.kind, run, &values)), run) & ones(node.width)
-        })
+        let is_open = is_credulous && node.kind == Kind::Eq && values[0] != values[1];
+        fold(node.kind, node.width, operand_width, &values).filter(|_| !is_open).unwrap_or_else(
+            || {
+                // The operands of a commutative float op are in no fixed order.
+                values.sort_unstable();
+                made_up(FxBuildHasher.hash_one((node.kind, run, &values)), run) & ones(node.width)
+            },
+        )
     })
 }
 

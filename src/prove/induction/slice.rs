@@ -10,12 +10,38 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
 use super::facts::{Fact, Facts, Known, conjuncts};
-use crate::prove::smt::{Answer, Kind, Node, Query, Term, Terms};
+use crate::prove::smt::{Answer, Kind, Node, Precision, Query, Term, Terms};
 use crate::prove::{Session, Stop};
 
-/// The slices to try, in turn: how far each reaches, and how many terms it may have.
-const SLICES: [(u32, usize); 6] =
-    [(0, 120), (1, 200), (2, 400), (4, 1000), (10, 3000), (1000, 20_000)];
+/// How far a slice reaches, and how many terms it may have.
+#[derive(Clone, Copy)]
+struct Extent {
+    radius: u32,
+    size: usize,
+    /// It looks inside nothing but connectives, which is enough for most claims about paths and poison.
+    only_logic: bool,
+}
+
+/// The slices to try, in turn.
+const SLICES: [Extent; 7] = {
+    const fn within(radius: u32, size: usize) -> Extent {
+        Extent { radius, size, only_logic: false }
+    }
+    let logic = Extent { only_logic: true, ..within(40, 1500) };
+    [
+        within(0, 120),
+        within(1, 200),
+        logic,
+        within(2, 400),
+        within(4, 1000),
+        within(10, 3000),
+        within(1000, 20_000),
+    ]
+};
+/// The time that bits get before whole numbers are tried, for sums this wide.
+const HEAD_START: Duration = Duration::from_millis(40);
+const WIDE_BITS: u32 = 32;
+const LAST_CONDITIONS: usize = 3;
 /// A fact is about the terms this far below its top, and about this many at most.
 const FACT_DEPTH: u32 = 4;
 const FACT_TERMS: usize = 32;
@@ -31,8 +57,8 @@ impl Effort {
     /// For a claim that may need no more than its own terms.
     pub const PEEK: Self = Self { slices: 1, limit: Duration::from_millis(100) };
     /// For a claim that may well be false, and that the proof can do without.
-    pub const GLANCE: Self = Self { slices: 3, limit: Duration::from_millis(500) };
-    pub const FAIR: Self = Self { slices: 4, limit: Duration::from_secs(1) };
+    pub const GLANCE: Self = Self { slices: 4, limit: Duration::from_millis(300) };
+    pub const FAIR: Self = Self { slices: 5, limit: Duration::from_secs(1) };
     pub const FULL: Self = Self { slices: SLICES.len(), limit: Duration::from_secs(4) };
 }
 
@@ -111,45 +137,96 @@ impl<'a> Prover<'a> {
             return Ok(true);
         }
         let mut known = Known::new(t, &self.facts, &self.trials, &claim.assumptions, claim.time);
-        let open = t.all(
-            conjuncts(t, claim.goal).into_iter().filter(|&part| known.value(part) != Some(true)),
-        );
-        if known.is_contradictory || open == Term::TRUE {
+        let mut open = conjuncts(t, claim.goal);
+        open.retain(|&part| known.value(part) != Some(true));
+        if known.is_contradictory || open.is_empty() {
             return Ok(true);
         }
         // Where the claim is that a path is impossible, its last conditions are what is in question.
-        let latest = known.literals.iter().copied().filter(|_| open == Term::FALSE);
-        let path: FxHashSet<Term> =
-            claim.assumptions.iter().flat_map(|&term| conjuncts(t, term)).collect();
-        let mut roots: Vec<Term> = latest.filter(|literal| path.contains(literal)).collect();
-        roots.sort_unstable_by_key(|&root| Reverse(root));
-        roots.truncate(3);
-        roots.push(t.not(open));
+        let mut roots: Vec<Term> = Vec::new();
+        if open.contains(&Term::FALSE) {
+            roots.extend(claim.assumptions.iter().flat_map(|&term| conjuncts(t, term)));
+            roots.sort_unstable_by_key(|&root| Reverse(root));
+            roots.truncate(LAST_CONDITIONS);
+        }
         let supply = self.supply(&mut known, claim.time);
+        let mut attempt = |goal: Term| {
+            self.widen(&[&roots[..], &[t.not(goal)]].concat(), &mut known, &supply, effort)
+        };
+        match attempt(t.all(open.iter().copied()))? {
+            Answer::Unknown if open.len() > 1 && effort.slices >= Effort::FAIR.slices => open
+                .into_iter()
+                .try_fold(true, |all, part| Ok(all && attempt(part)? == Answer::Impossible)),
+            answer => Ok(answer == Answer::Impossible),
+        }
+    }
+
+    /// Asks whether the roots can all be true, in ever larger slices.
+    fn widen(
+        &mut self,
+        roots: &[Term],
+        known: &mut Known,
+        supply: &Supply,
+        effort: Effort,
+    ) -> Result<Answer, Stop> {
         let mut last = (0, 0);
-        for (rank, &(radius, size)) in SLICES[..effort.slices].iter().enumerate() {
-            let (mut query, terms) = self.slice(&roots, &mut known, &supply, radius, size);
+        for (rank, &extent) in SLICES[..effort.slices].iter().enumerate() {
+            let (query, terms) = self.slice(roots, known, supply, extent);
             if std::mem::replace(&mut last, (terms.len(), query.opaque.len())) == last {
                 continue;
             }
-            let is_hard = |&term: &Term| !query.opaque.contains(&term) && t.is_hard(term);
-            let has_hard_part = terms.iter().any(is_hard);
-            let mut answer = self.session.check(&query, effort.limit)?;
-            if has_hard_part && matches!(answer, Answer::Possible(_)) && rank < Effort::FAIR.slices
-            {
-                query.blur_arithmetic = false;
-                if self.session.check(&query, effort.limit / 4)? == Answer::Impossible {
-                    answer = Answer::Impossible;
-                }
+            let answer = self.ask(query, &terms, effort.limit, rank < Effort::FAIR.slices)?;
+            if rank < Effort::GLANCE.slices && !extent.only_logic {
+                self.suspects = terms;
             }
-            match answer {
-                Answer::Impossible => return Ok(true),
-                Answer::Unknown => break,
-                Answer::Possible(_) if rank < Effort::GLANCE.slices => self.suspects = terms,
-                Answer::Possible(_) => {}
+            if !matches!(answer, Answer::Possible(_)) {
+                return Ok(answer);
             }
         }
-        Ok(false)
+        Ok(Answer::Possible(Vec::new()))
+    }
+
+    /// Tries the precisions that suit a slice, the most promising first.
+    fn ask(
+        &self,
+        mut query: Query,
+        terms: &[Term],
+        limit: Duration,
+        may_be_exact: bool,
+    ) -> Result<Answer, Stop> {
+        let t = self.session.t;
+        let inner: Vec<Term> =
+            terms.iter().copied().filter(|term| !query.opaque.contains(term)).collect();
+        let count = |kinds: &[Kind]| {
+            let is_wide = |term: Term| {
+                t.node(term).args.first().is_some_and(|&arg| t.width(arg) >= WIDE_BITS)
+            };
+            inner.iter().filter(|&&term| kinds.contains(&t.kind(term)) && is_wide(term)).count()
+        };
+        let has_sums = count(&[Kind::Add, Kind::Sub]) >= 2 && count(&[Kind::Ult, Kind::Slt]) >= 2;
+        let mut ask = |precision, limit| {
+            query.precision = precision;
+            self.session.check(&query, limit)
+        };
+        let mut answer =
+            ask(Precision::Blurred, if has_sums { limit.min(HEAD_START) } else { limit })?;
+        if answer == Answer::Unknown && has_sums {
+            answer = match ask(Precision::Linear, limit)? {
+                Answer::Impossible => Answer::Impossible,
+                // That may be for want of the bits; but a larger slice is the better bet.
+                linear => Some(ask(Precision::Blurred, limit / 2)?)
+                    .filter(|answer| *answer != Answer::Unknown)
+                    .unwrap_or(linear),
+            };
+        }
+        let is_worth_it = may_be_exact
+            && matches!(answer, Answer::Possible(_))
+            && inner.iter().any(|&term| t.is_hard(term));
+        Ok(if is_worth_it && ask(Precision::Exact, limit / 4)? == Answer::Impossible {
+            Answer::Impossible
+        } else {
+            answer
+        })
     }
 
     fn supply(&mut self, known: &mut Known, time: Time) -> Supply {
@@ -177,8 +254,7 @@ impl<'a> Prover<'a> {
         roots: &[Term],
         known: &mut Known,
         supply: &Supply,
-        radius: u32,
-        size: usize,
+        Extent { radius, size, only_logic }: Extent,
     ) -> (Query, Vec<Term>) {
         #[derive(PartialEq, Eq, PartialOrd, Ord)]
         enum Step {
@@ -187,10 +263,17 @@ impl<'a> Prover<'a> {
             Assume(usize),
         }
         let t = self.session.t;
-        let mut query =
-            Query { formulas: roots.to_vec(), blur_arithmetic: true, ..Query::default() };
+        let mut query = Query { formulas: roots.to_vec(), ..Query::default() };
         let (mut reached, mut opened, mut assumed) =
             (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
+        let may_open = |term| {
+            !only_logic
+                || t.width(term) == 1
+                    && matches!(
+                        t.kind(term),
+                        Kind::Not | Kind::And | Kind::Or | Kind::Xor | Kind::Ite
+                    )
+        };
         let mut steps: BinaryHeap<_> =
             roots.iter().map(|&root| Reverse((0, 0, Step::Open(root)))).collect();
         while let Some(Reverse((distance, hops, step))) = steps.pop() {
@@ -212,7 +295,7 @@ impl<'a> Prover<'a> {
                         push(supply.facts[index].2, Step::Assume(index));
                     }
                 }
-                Step::Open(term) if opened.insert(term) => {
+                Step::Open(term) if may_open(term) && opened.insert(term) => {
                     push(0, Step::Reach(term));
                     t.node(term).args.into_iter().for_each(|arg| push(0, Step::Reach(arg)));
                 }

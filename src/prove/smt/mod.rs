@@ -1,12 +1,13 @@
 //! Bit-vector terms, and the solver that decides them.
 
 mod fold;
+mod linear;
 mod print;
 mod simplify;
 mod solver;
 mod term;
 
 pub use fold::{fold, ones, signed};
-pub use print::{Query, fraction_bits};
+pub use print::{Precision, Query, fraction_bits};
 pub use solver::{Answer, Solver, SolverError};
 pub use term::{FloatOp, Kind, Node, Term, Terms};

@@ -4,8 +4,20 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::{FloatOp, Kind, Node, Term, Terms};
+use super::{FloatOp, Kind, Node, Term, Terms, linear};
 use crate::ir::FloatKind;
+
+/// Which ops count as unknown functions. What is impossible with some of those is impossible without.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// None.
+    #[default]
+    Exact,
+    /// Floats, products and quotients.
+    Blurred,
+    /// All that are not linear in whole numbers. It takes no quantifier, and shows no values.
+    Linear,
+}
 
 /// Asks for values of the variables that make a formula true.
 #[derive(Default)]
@@ -16,8 +28,7 @@ pub struct Query {
     pub for_all: Vec<Term>,
     /// Terms that count as variables, whatever they are made of.
     pub opaque: FxHashSet<Term>,
-    /// Floats, products and quotients count as unknown functions, which is weaker and much faster.
-    pub blur_arithmetic: bool,
+    pub precision: Precision,
     /// The terms whose values an answer gives.
     pub show: Vec<Term>,
 }
@@ -33,12 +44,20 @@ pub struct Script {
 }
 
 impl Query {
+    fn sort(&self, width: u32) -> String {
+        match self.precision {
+            _ if width == 1 => "Bool".into(),
+            Precision::Linear => "Int".into(),
+            _ => format!("(_ BitVec {width})"),
+        }
+    }
+
     pub(super) fn script(&self, terms: &Terms) -> Script {
         let mut printer =
             Printer { terms, query: self, declarations: BTreeSet::new(), only_bits: true };
         let mut formula = printer.expression(&self.formulas);
         if !self.for_all.is_empty() {
-            let bound = |&term: &Term| format!("(t{} {})", term.0, sort(terms.width(term)));
+            let bound = |&term: &Term| format!("(t{} {})", term.0, self.sort(terms.width(term)));
             let bound: String = self.for_all.iter().map(bound).collect();
             formula = format!("(forall ({bound}) {formula})");
         }
@@ -51,7 +70,7 @@ impl Query {
 }
 
 impl Terms {
-    /// Whether [`Query::blur_arithmetic`] applies to a term.
+    /// Whether [`Precision::Blurred`] applies to a term.
     pub fn is_hard(&self, term: Term) -> bool {
         use Kind::*;
         let Node { kind, args, .. } = self.node(term);
@@ -60,10 +79,6 @@ impl Terms {
             _ => matches!(kind, UDiv | SDiv | URem | SRem | Float(..)),
         }
     }
-}
-
-fn sort(width: u32) -> String {
-    if width == 1 { "Bool".into() } else { format!("(_ BitVec {width})") }
 }
 
 struct Printer<'a> {
@@ -76,14 +91,17 @@ struct Printer<'a> {
 impl Printer<'_> {
     /// One term, or the conjunction of several.
     fn expression(&mut self, roots: &[Term]) -> String {
-        let (mut text, mut depth) = (String::new(), 0);
+        let (mut text, mut ranges, mut depth) = (String::new(), String::new(), 0);
         for term in self.terms.cone(roots, |term| self.query.opaque.contains(&term)) {
             let node = self.terms.node(term);
+            if self.query.precision == Precision::Linear && node.width > 1 {
+                ranges += &linear::in_range(&format!("t{}", term.0), node.width);
+            }
             if self.query.opaque.contains(&term) || matches!(node.kind, Kind::Variable(_)) {
                 self.declarations.insert(format!(
                     "(declare-const t{} {})\n",
                     term.0,
-                    sort(node.width)
+                    self.query.sort(node.width)
                 ));
             } else {
                 text += &format!("(let ((t{} {}))\n", term.0, self.definition(term, &node));
@@ -91,8 +109,8 @@ impl Printer<'_> {
             }
         }
         text += &match roots {
-            [root] => format!("t{}", root.0),
-            _ => format!("(and true{})", names(roots)),
+            [root] if ranges.is_empty() => format!("t{}", root.0),
+            _ => format!("(and true{}{ranges})", names(roots)),
         };
         text + &")".repeat(depth)
     }
@@ -102,8 +120,8 @@ impl Printer<'_> {
         let truth = node.width == 1;
         match node.kind {
             Kind::Unknown(name) => self.application(&format!("u{name}"), node),
-            kind if self.query.blur_arithmetic && self.terms.is_hard(term) => {
-                self.application(&format!("h{}", self.terms.number_of(&format!("{kind:?}"))), node)
+            _ if self.query.precision == Precision::Blurred && self.terms.is_hard(term) => {
+                self.blurred(node)
             }
             Kind::Constant(value) if truth => (value == 1).to_string(),
             Kind::Not if truth => format!("(not{args})"),
@@ -112,6 +130,9 @@ impl Printer<'_> {
             Kind::Xor if truth => format!("(xor{args})"),
             Kind::Eq => format!("(={args})"),
             Kind::Ite => format!("(ite{args})"),
+            _ if self.query.precision == Precision::Linear => {
+                linear::definition(self.terms, node).unwrap_or_else(|| self.blurred(node))
+            }
             kind => {
                 self.only_bits &= !matches!(kind, Kind::Float(..));
                 let as_bits = |arg: Option<&Term>| match arg {
@@ -127,16 +148,20 @@ impl Printer<'_> {
         }
     }
 
+    fn blurred(&mut self, node: &Node) -> String {
+        self.application(&format!("h{}", self.terms.number_of(&format!("{:?}", node.kind))), node)
+    }
+
     fn application(&mut self, name: &str, node: &Node) -> String {
         let widths: Vec<u32> = node.args.iter().map(|&arg| self.terms.width(arg)).collect();
         let name = widths
             .iter()
             .fold(format!("{name}_{}", node.width), |name, width| format!("{name}_{width}"));
-        let sorts: Vec<String> = widths.into_iter().map(sort).collect();
+        let sorts: Vec<String> = widths.into_iter().map(|width| self.query.sort(width)).collect();
         self.declarations.insert(format!(
             "(declare-fun {name} ({}) {})\n",
             sorts.join(" "),
-            sort(node.width)
+            self.query.sort(node.width)
         ));
         self.only_bits &= node.args.is_empty();
         if node.args.is_empty() { name } else { format!("({name}{})", names(&node.args)) }

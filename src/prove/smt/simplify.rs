@@ -123,7 +123,7 @@ impl Terms {
 mod tests {
     use std::time::Duration;
 
-    use super::super::{Answer, Query, Solver};
+    use super::super::{Answer, Precision, Query, Solver};
     use super::Kind::*;
     use super::*;
 
@@ -139,6 +139,11 @@ mod tests {
     }
 
     impl Twins {
+        fn new(seed: u64) -> Self {
+            let t = Terms::new();
+            Self { variables: (1..=4).map(|width| t.fresh(width)).collect(), t, seed }
+        }
+
         fn draw(&mut self, below: usize) -> usize {
             self.seed =
                 self.seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
@@ -175,9 +180,7 @@ mod tests {
     fn the_solver_agrees_with_folding_and_simplifying() {
         let solver = Solver::find(None).unwrap();
         for seed in 0..60 {
-            let t = Terms::new();
-            let mut twins =
-                Twins { variables: (1..=4).map(|width| t.fresh(width)).collect(), t, seed };
+            let mut twins = Twins::new(seed);
             let pairs: Vec<[Term; 2]> =
                 (0..200).map(|index| twins.term(1 + index % 4, 4)).collect();
             let t = &twins.t;
@@ -190,6 +193,28 @@ mod tests {
                 Answer::Impossible,
                 "seed {seed}"
             );
+        }
+    }
+
+    #[test]
+    fn linear_arithmetic_agrees_with_folding() {
+        let solver = Solver::find(None).unwrap();
+        for seed in 0..60 {
+            let mut twins = Twins::new(seed);
+            let terms: Vec<Term> = (0..100).map(|index| twins.term(1 + index % 4, 3)[0]).collect();
+            let numbers = [0; 4].map(|_| twins.draw(16) as u128);
+            let t = &twins.t;
+            let inputs = twins
+                .variables
+                .iter()
+                .zip(numbers)
+                .map(|(&variable, number)| (variable, t.like(variable, number)))
+                .collect();
+            let is_folded = |&term: &Term| t.intern(Eq, 1, &[term, t.substitute(term, &inputs)]);
+            let formulas = twins.variables.iter().chain(&terms).map(is_folded).collect();
+            let query = Query { formulas, precision: Precision::Linear, ..Query::default() };
+            let answer = solver.check(t, &query, Duration::from_secs(60)).unwrap();
+            assert_eq!(answer, Answer::Possible(Vec::new()), "seed {seed}");
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Query, Term, Terms};
+use super::{Precision, Query, Term, Terms};
 
 /// Z3 does not look at its clock in every phase, so it is ended when it is this much late.
 const GRACE: Duration = Duration::from_secs(2);
@@ -73,7 +73,7 @@ impl Solver {
         let mut process = spare.map_or_else(|| Process::start(&self.program), Ok)?;
         let tactic = match () {
             // It starts several times faster than the others, which is what counts for small queries.
-            _ if query.for_all.is_empty() && query.blur_arithmetic => {
+            _ if query.for_all.is_empty() && query.precision != Precision::Exact => {
                 "(then simplify propagate-values solve-eqs simplify smt)"
             }
             _ if script.only_bits => "qfbv",
@@ -107,8 +107,7 @@ impl Solver {
             _ if reply.iter().any(gave_up) => return Ok(Answer::Unknown),
             _ => return Err(confused(&reply)),
         };
-        // A process that was interrupted may be in any state, so it is not used again.
-        if answer != Answer::Unknown && process.input.send("(pop)\n".into()).is_ok() {
+        if process.input.send("(pop)\n".into()).is_ok() {
             idle().push(process);
         }
         Ok(answer)

@@ -1,0 +1,69 @@
+//! Writes terms as linear arithmetic on whole numbers, each in the unsigned range of its width.
+//!
+//! Chains of wide additions and comparisons, such as the bounds of pointers, are out of reach bit by
+//! bit, and easy in this form.
+
+use super::{Kind, Node, Terms, ones, signed};
+
+fn power(bits: u32) -> String {
+    1u128
+        .checked_shl(bits)
+        .map_or_else(|| format!("(+ {} 1)", u128::MAX), |power| power.to_string())
+}
+
+pub fn in_range(name: &str, width: u32) -> String {
+    format!("(<= 0 {name} {})", ones(width))
+}
+
+/// For any term but a variable, an `ite`, an equation or a connective. `None` if it is not linear.
+pub fn definition(t: &Terms, node: &Node) -> Option<String> {
+    let Node { kind, width, ref args } = *node;
+    let operand = |index: usize| match args.get(index) {
+        Some(&arg) if t.width(arg) == 1 => format!("(ite t{} 1 0)", arg.0),
+        Some(arg) => format!("t{}", arg.0),
+        None => String::new(),
+    };
+    let (a, b, whole) = (operand(0), operand(1), power(width));
+    let below = args.last().map_or(width, |&last| t.width(last));
+    let with_sign =
+        |x: &str| format!("(ite (< {x} {}) {x} (- {x} {}))", power(below - 1), power(below));
+    let wrap_up = |x: String| format!("(let ((r {x})) (ite (< r 0) (+ r {whole}) r))");
+    let field = |low: u32, count: u32| format!("(mod (div {a} {}) {})", power(low), power(count));
+    let constant = args.get(1).and_then(|&arg| t.value(arg));
+    let times = |x: &str, factor: u128| match signed(factor, below) {
+        ..0 => format!("(* (- {}) {x})", signed(factor, below).unsigned_abs()),
+        _ => format!("(* {factor} {x})"),
+    };
+    let amount = constant.filter(|&amount| amount < width.into()).map(|amount| amount as u32);
+    let number = match kind {
+        Kind::Ult => return Some(format!("(< {a} {b})")),
+        Kind::Slt => return Some(format!("(< {} {})", with_sign(&a), with_sign(&b))),
+        Kind::Extract(low) if low + 1 == below => return Some(format!("(>= {a} {})", power(low))),
+        Kind::UMulOverflows => return Some(format!("(>= (* {} {a}) {})", constant?, power(below))),
+        Kind::SMulOverflows => {
+            let (product, half) = (times(&with_sign(&a), constant?), power(below - 1));
+            return Some(format!("(let ((r {product})) (or (< r (- {half})) (>= r {half})))"));
+        }
+        Kind::Constant(value) => value.to_string(),
+        Kind::Not => format!("(- {} {a})", ones(width)),
+        Kind::Add => wrap_up(format!("(- (+ {a} {b}) {whole})")),
+        Kind::Sub => wrap_up(format!("(- {a} {b})")),
+        Kind::Mul => format!("(mod {} {whole})", times(&a, constant?)),
+        Kind::UDiv => format!("(div {a} {})", constant.filter(|&divisor| divisor != 0)?),
+        Kind::URem => format!("(mod {a} {})", constant.filter(|&divisor| divisor != 0)?),
+        Kind::Shl => format!("(mod (* {} {a}) {whole})", power(amount?)),
+        Kind::LShr => format!("(div {a} {})", power(amount?)),
+        Kind::AShr => wrap_up(format!("(div {} {})", with_sign(&a), power(amount?))),
+        Kind::And => {
+            let mask = constant.filter(|&mask| mask != 0)?;
+            let (low, count) = (mask.trailing_zeros(), mask.count_ones());
+            (mask >> low == ones(count))
+                .then(|| format!("(* {} {})", power(low), field(low, count)))?
+        }
+        Kind::Extract(low) => field(low, width),
+        Kind::Concat => format!("(+ (* {} {a}) {b})", power(below)),
+        Kind::SignExtend => wrap_up(with_sign(&a)),
+        _ => return None,
+    };
+    Some(if width == 1 { format!("(= 1 {number})") } else { number })
+}
