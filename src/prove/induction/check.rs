@@ -250,11 +250,8 @@ impl<'a> Checker<'a> {
             if self.adopts && !self.source_lanes.contains(lane) && self.t.value(lane.bits).is_none()
             {
                 for candidate in self.candidates(site.time, *lane) {
-                    if self
-                        .prover
-                        .prove(&self.refinement(site, candidate, *lane), Effort::GLANCE)?
-                    {
-                        (*lane, self.has_adopted) = (candidate, true);
+                    if self.may_adopt(site, candidate, *lane)? {
+                        (*lane, self.has_adopted, self.failures_in_a_row) = (candidate, true, 0);
                         break;
                     }
                 }
