@@ -93,6 +93,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         llvm: common.llvm.clone(),
         chaos: args.chaos,
     })?;
+    warn_of_unproved_rules(&optimizer);
     let files = if plan.is_batch {
         run_batch(&plan.jobs, &optimizer, args.quiet)
     } else {
@@ -133,6 +134,16 @@ fn run_batch(jobs: &[Job], optimizer: &Optimizer, quiet: bool) -> Vec<FileReport
     let reports = jobs.par_iter().with_max_len(1).map(run).collect();
     progress.finish_and_clear();
     reports
+}
+
+fn warn_of_unproved_rules(optimizer: &Optimizer) {
+    let unproved = crate::prove::unproved(optimizer.rules());
+    for rules in unproved.chunk_by(|a, b| a.file == b.file) {
+        let (file, count) = (&rules[0].file, rules.len());
+        eprintln!(
+            "{file}: warning: {count} of its rules have not been proved; run `eggopt rules check` on it"
+        );
+    }
 }
 
 /// Returns whether there were any.
