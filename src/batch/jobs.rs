@@ -35,6 +35,8 @@ pub struct Job {
     pub output: Option<PathBuf>,
     /// `None` keeps the input's.
     pub format: Option<Format>,
+    /// Whether the report shows what changed.
+    pub diff: bool,
 }
 
 pub struct Plan {
@@ -99,6 +101,7 @@ pub fn plan(inputs: &[PathBuf], output: Option<&Path>, as_text: bool) -> Result<
             input,
             output: output.map(PathBuf::from),
             format: forced.or(output.and_then(format_named)),
+            diff: false,
         };
         return Ok(Plan { jobs: vec![job], is_batch });
     }
@@ -126,6 +129,7 @@ pub fn plan(inputs: &[PathBuf], output: Option<&Path>, as_text: bool) -> Result<
                 input: Some(file),
                 format: forced.or(format_named(&output)),
                 output: Some(output),
+                diff: false,
             });
         }
     }
@@ -140,7 +144,7 @@ impl Job {
     /// A job for a command that writes no module.
     pub fn reading(path: PathBuf) -> Self {
         let input = Some(path).filter(|path| path.as_os_str() != STANDARD_STREAM);
-        Self { input, output: None, format: None }
+        Self { input, output: None, format: None, diff: false }
     }
 
     pub fn read(&self) -> Result<Vec<u8>, JobError> {
@@ -172,7 +176,18 @@ impl Job {
             }
         }
         let output = self.output.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let mut diff = String::new();
+        if self.diff && optimized.functions.iter().any(|function| function.changed) {
+            let (before, after) =
+                (optimizer.bodies(&name, &input)?, optimizer.bodies(&name, &optimized.bytes)?);
+            let changes = similar::TextDiff::from_lines(&before, &after);
+            diff = changes
+                .unified_diff()
+                .header(&name, output.as_deref().unwrap_or("<stdout>"))
+                .to_string();
+        }
         Ok(FileReport {
+            diff,
             input: name,
             output,
             costs: Some(optimized.costs),

@@ -14,6 +14,8 @@ pub struct FileReport {
     pub costs: Option<String>,
     pub error: Option<String>,
     pub functions: Vec<FunctionReport>,
+    #[serde(skip)]
+    pub diff: String,
 }
 
 /// Sums over the run. Each pair is the prediction before and after.

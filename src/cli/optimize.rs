@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
 
 use super::solver::SolverArgs;
-use super::{Common, Outcome, Status, print_error};
+use super::{Common, Outcome, Status, print_data, print_error};
 use crate::batch::{self, FileReport, Job, Report, Totals};
 use crate::cost::Metric;
 use crate::llvm::Format;
@@ -94,6 +94,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         chaos: args.chaos,
     })?;
     warn_of_unproved_rules(&optimizer);
+    plan.jobs.iter_mut().for_each(|job| job.diff = args.diff);
     let files = if plan.is_batch {
         run_batch(&plan.jobs, &optimizer, args.quiet)
     } else {
@@ -105,6 +106,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         batch::write_atomically(path, json.as_bytes())
             .map_err(|cause| format!("{}: error: cannot write it: {cause}", path.display()))?;
     }
+    print_data(&report.files.iter().map(|file| file.diff.as_str()).collect::<String>())?;
     let refuted = print_refutations(&report);
     if !args.quiet {
         eprintln!("{}", summary(&report.totals));
@@ -115,7 +117,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
 fn run_batch(jobs: &[Job], optimizer: &Optimizer, quiet: bool) -> Vec<FileReport> {
     let progress = if quiet { ProgressBar::hidden() } else { ProgressBar::new(jobs.len() as u64) };
     if let Ok(style) =
-        ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {per_sec:2}, {eta} left")
+        ProgressStyle::with_template("{wide_bar} {pos}/{len} files, {per_sec}, {eta} left")
     {
         progress.set_style(style);
     }

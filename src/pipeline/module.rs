@@ -81,6 +81,18 @@ impl Optimizer {
         &self.rules.set
     }
 
+    /// The text of a module's definitions, as LLVM prints it.
+    pub(crate) fn bodies(&self, name: &str, input: &[u8]) -> Result<String, Error> {
+        let text = Module::read(self.llvm, name, input, None).map_err(failed)?.write(Format::Text);
+        let mut inside = false;
+        let is_body = |line: &&str| {
+            let kept = inside || line.starts_with("define ");
+            inside = kept && *line != "}\n";
+            kept
+        };
+        Ok(String::from_utf8_lossy(&text).split_inclusive('\n').filter(is_body).collect())
+    }
+
     /// Optimizes a module given as text or bitcode. `name` stands for it in messages.
     /// Functions are shared out on the current rayon pool; the result does not depend on its size.
     pub fn optimize(&self, name: &str, input: &[u8], format: Format) -> Result<Optimized, Error> {

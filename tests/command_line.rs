@@ -1,0 +1,224 @@
+//! Files, folders, pipes and bad input.
+
+mod common;
+
+use std::fs;
+use std::process::Command;
+
+use common::{ROOT, eggopt, feed, succeed, text};
+use tempfile::TempDir;
+
+const MODULE: &str =
+    "define i32 @f(i32 %x) {\n  %a = xor i32 %x, 5\n  %b = xor i32 %a, 5\n  ret i32 %b\n}\n";
+const OPTIMIZED: &str = "define i32 @f(i32 %x) {\n  ret i32 %x\n}\n";
+
+fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+    folder
+}
+
+fn bitcode(module: &str) -> Vec<u8> {
+    succeed(&mut Command::new("llvm-as-22"), module.as_bytes())
+}
+
+/// The command must end with status 2, say each of `parts`, and leave the output file alone.
+#[track_caller]
+fn assert_refused(files: &[(&str, &[u8])], args: &[&str], parts: &[&str]) {
+    let folder =
+        folder_with(&[files, &[("in.ll", MODULE.as_bytes()), ("out.ll", b"earlier")]].concat());
+    let output = feed(eggopt(&folder, args).args(["-o", "out.ll"]), b"");
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2), "{message}");
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+    assert_eq!(fs::read(folder.path().join("out.ll")).unwrap(), b"earlier");
+}
+
+#[test]
+fn a_pipe_keeps_its_format_unless_text_is_asked_for() {
+    assert!(text(&mut eggopt(ROOT, &["-"]), MODULE.as_bytes()).contains(OPTIMIZED));
+    assert!(text(&mut eggopt(ROOT, &["-", "-S"]), &bitcode(MODULE)).contains(OPTIMIZED));
+    let output = succeed(&mut eggopt(ROOT, &["-"]), &bitcode(MODULE));
+    assert!(text(&mut Command::new("llvm-dis-22"), &output).contains(OPTIMIZED));
+}
+
+#[test]
+fn a_folder_is_mirrored_and_a_bad_file_fails_alone() {
+    let folder = folder_with(&[
+        ("in/a b.ll", MODULE.as_bytes()),
+        ("in/deep/c.bc", &bitcode(MODULE)),
+        ("in/broken.ll", b"define"),
+        ("in/notes.txt", b"no module"),
+    ]);
+    let output = feed(&mut eggopt(&folder, &["in", "-o", "out", "--report", "report.json"]), b"");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("in/broken.ll:1:7: error:"));
+    let read = |name: &str| fs::read(folder.path().join(name));
+    assert!(String::from_utf8(read("out/a b.ll").unwrap()).unwrap().contains(OPTIMIZED));
+    assert!(read("out/deep/c.bc").unwrap().starts_with(b"BC"));
+    assert!(read("out/broken.ll").is_err() && read("out/notes.txt").is_err());
+    let report: serde_json::Value = serde_json::from_slice(&read("report.json").unwrap()).unwrap();
+    assert_eq!((&report["version"], &report["totals"]["failed_files"]), (&1.into(), &1.into()));
+    let function = &report["files"][0]["functions"][0];
+    assert_eq!(
+        (&function["before"]["ir_instructions"], &function["after"]["ir_instructions"]),
+        (&3.into(), &1.into())
+    );
+    assert!(
+        function["egraph"]["nodes"].as_u64() > Some(0) && function["seconds"].as_f64() > Some(0.0)
+    );
+}
+
+#[test]
+fn two_inputs_cannot_share_an_output() {
+    let folder = folder_with(&[("in/a.ll", MODULE.as_bytes()), ("in/a.bc", &bitcode(MODULE))]);
+    let output = feed(&mut eggopt(&folder, &["in", "-S", "-o", "out"]), b"");
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("would both be written to out/a.ll"));
+}
+
+#[test]
+fn the_diff_shows_before_and_after() {
+    let folder = folder_with(&[("in.ll", MODULE.as_bytes())]);
+    let diff = text(&mut eggopt(&folder, &["in.ll", "-o", "out.bc", "--diff"]), b"");
+    assert!(diff.contains("-  ret i32 %b\n+  ret i32 %x\n"), "{diff}");
+}
+
+#[test]
+fn text_is_read_as_editors_save_it() {
+    let windows = MODULE.replace('\n', "\r\n").replace("  ", "\t");
+    let utf16: Vec<u8> = "\u{feff}"
+        .encode_utf16()
+        .chain(windows.encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for input in [format!("\u{feff}{windows}").into_bytes(), utf16] {
+        assert!(text(&mut eggopt(ROOT, &["-"]), &input).contains(OPTIMIZED));
+    }
+}
+
+#[test]
+fn bad_modules_are_refused() {
+    let undefined = b"define i32 @f() {\n  ret i32 %x\n}";
+    assert_refused(
+        &[("bad.ll", undefined)],
+        &["bad.ll"],
+        &["bad.ll:2:11: error:", "undefined value"],
+    );
+    let circular = b"define i32 @g() {\n  %x = add i32 %x, 1\n  ret i32 %x\n}";
+    assert_refused(
+        &[("bad.ll", circular)],
+        &["bad.ll"],
+        &["bad.ll: error: invalid IR in @g", "%x = add"],
+    );
+    let whole = bitcode(MODULE);
+    for length in [4, 41, whole.len() / 2] {
+        assert_refused(
+            &[("cut.bc", &whole[..length])],
+            &["cut.bc"],
+            &["cut.bc: error:", &format!("byte {length}")],
+        );
+    }
+    assert_refused(&[], &["missing.ll"], &["missing.ll: error: cannot read"]);
+}
+
+#[test]
+fn bad_rules_are_refused() {
+    for (rules, message) in [
+        (
+            "; fine\n(rule r (addd ?x 0) => ?x)",
+            "r.rules:2:9: error: unknown op `addd`; did you mean `add`?",
+        ),
+        ("(rule r (add ?x 0) => ?y)", "r.rules:1:23: error: `?y` does not occur on the left side"),
+        ("(rule r (add ?x 0) => ?x", "r.rules:1:1: error: this `(` is never closed"),
+        ("(rule r (and.nuw ?x 0) => ?x)", "`and` has no flag `nuw`"),
+        ("(rule r (eq ?x 0) => (as i8 ?x))", "both i1 and i8"),
+        ("(rule r (not (freeze ?x)) => ?x)", "a rule with `freeze`"),
+        ("(version 2)", "version 1"),
+        (&"(".repeat(100_000), "nest more than 64"),
+    ] {
+        assert_refused(
+            &[("r.rules", rules.as_bytes())],
+            &["in.ll", "--rules", "r.rules"],
+            &[message],
+        );
+    }
+    assert_refused(&[], &["in.ll", "--disable", "selct"], &["did you mean `select`?"]);
+}
+
+#[test]
+fn bad_costs_are_refused() {
+    for (costs, message) in [
+        (
+            "{\"version\": 1,\n \"ops\": {\"multipy\": 2}}",
+            "c.json:2:10: error: ops.multipy: `multipy` is unknown; did you mean `multiply`?",
+        ),
+        ("{\"version\": 1, \"ops\": {\"shift\": -1}}", "ops.shift: -1 is not between"),
+        ("{\"version\": 1,\n}", "c.json:2:1: error: invalid JSON"),
+        ("{\"version\": 1, \"extends\": \"aarch46\"}", "did you mean `aarch64`?"),
+        ("{}", "\"version\": 1"),
+    ] {
+        assert_refused(
+            &[("c.json", costs.as_bytes())],
+            &["in.ll", "--costs", "c.json"],
+            &[message],
+        );
+    }
+}
+
+#[test]
+fn a_library_that_is_not_llvm_is_refused() {
+    assert_refused(
+        &[("lib.so", b"text")],
+        &["in.ll", "--llvm", "./lib.so"],
+        &["no usable libLLVM 22", "./lib.so", "Install"],
+    );
+}
+
+#[test]
+fn the_toolchains_own_llvm_serves() {
+    let sysroot = text(Command::new("rustc").args(["--print", "sysroot"]), b"");
+    let mut libraries =
+        fs::read_dir(format!("{}/lib", sysroot.trim())).unwrap().map(|entry| entry.unwrap().path());
+    let library = libraries
+        .find(|path| path.file_name().unwrap().to_string_lossy().starts_with("libLLVM."))
+        .unwrap();
+    assert!(
+        text(eggopt(ROOT, &["-"]).env("EGGOPT_LLVM", library), MODULE.as_bytes())
+            .contains(OPTIMIZED)
+    );
+}
+
+#[test]
+fn rules_can_be_added_and_switched_off() {
+    let module = b"define i32 @f(i32 %x) {\n  %a = call i32 @llvm.bswap.i32(i32 %x)\n  %b = call i32 @llvm.bswap.i32(i32 %a)\n  ret i32 %b\n}";
+    let folder = folder_with(&[(
+        "mine.rules",
+        "\u{feff}(rule\tswap-back\r\n\t(bswap (bswap ?x)) => ?x)\r\n".as_bytes(),
+    )]);
+    let added = feed(&mut eggopt(&folder, &["-", "--rules", "mine.rules"]), module);
+    assert!(String::from_utf8_lossy(&added.stdout).contains(OPTIMIZED));
+    assert!(
+        String::from_utf8_lossy(&added.stderr)
+            .contains("mine.rules:1: warning: the rule `swap-back`")
+    );
+    assert!(
+        !text(&mut eggopt(&folder, &["-", "--rules", "mine.rules", "--disable", "mine"]), module)
+            .contains(OPTIMIZED)
+    );
+}
+
+#[test]
+fn a_cost_file_changes_what_is_chosen() {
+    let module = b"define i32 @f(i32 %x) {\n  %r = mul i32 %x, 8\n  ret i32 %r\n}";
+    let folder = folder_with(&[("dear.json", br#"{"version": 1, "ops": {"shift": 50}}"#)]);
+    assert!(text(&mut eggopt(&folder, &["-"]), module).contains("shl i32 %x, 3"));
+    assert!(
+        text(&mut eggopt(&folder, &["-", "--costs", "dear.json"]), module)
+            .contains("mul i32 %x, 8")
+    );
+}

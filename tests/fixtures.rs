@@ -1,0 +1,115 @@
+//! The fixtures against their expected output, which `scripts/refresh-fixtures` writes.
+//!
+//! A comment above each function says what must happen, so that a refresh cannot hide a loss:
+//! `; uses: RULE...` or `; unchanged`.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use common::{ROOT, eggopt, succeed, text};
+use serde_json::Value;
+
+fn fixtures() -> Vec<String> {
+    let mut found = Vec::new();
+    for folder in ["examples", "rewrites", "survival"] {
+        for entry in fs::read_dir(format!("{ROOT}/fixtures/{folder}")).unwrap() {
+            found.push(format!("fixtures/{folder}/{}", entry.unwrap().file_name().display()));
+        }
+    }
+    assert!(found.len() >= 9);
+    found
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
+}
+
+/// The output, and the report of each function.
+fn optimize(fixture: &str, options: &[&str]) -> (String, Vec<Value>) {
+    let report = tempfile::NamedTempFile::new().unwrap();
+    let output = text(eggopt(ROOT, &[fixture, "--report"]).arg(report.path()).args(options), b"");
+    let report: Value = serde_json::from_slice(&fs::read(report.path()).unwrap()).unwrap();
+    (output, report["files"][0]["functions"].as_array().unwrap().clone())
+}
+
+#[test]
+fn each_gives_its_expected_output_on_any_number_of_threads() {
+    for fixture in fixtures() {
+        let expected = read(&fixture.replace("fixtures/", "fixtures/expected/"));
+        for jobs in ["1", "3"] {
+            let (output, _) = optimize(&fixture, &["-j", jobs]);
+            assert!(
+                output == expected,
+                "{fixture} differs; see scripts/refresh-fixtures:\n{output}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_function_does_what_its_comment_says() {
+    for fixture in fixtures() {
+        let source = read(&fixture);
+        let claims: Vec<&str> = source
+            .lines()
+            .filter(|line| line.starts_with("; uses: ") || *line == "; unchanged")
+            .collect();
+        let (_, functions) = optimize(&fixture, &[]);
+        assert_eq!(claims.len(), functions.len(), "{fixture}");
+        for (claim, function) in claims.into_iter().zip(functions) {
+            assert_eq!(function["changed"], claim != "; unchanged", "{fixture}: {function}");
+            for rule in claim.split(' ').skip(2) {
+                assert!(function["rules"][rule].is_u64(), "{fixture}: no {rule} in {function}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_change_is_proved() {
+    for fixture in fixtures() {
+        assert_eq!(optimize(&fixture, &["--verify"]).0, optimize(&fixture, &[]).0, "{fixture}");
+    }
+}
+
+#[test]
+fn every_output_compiles_under_each_cost_model_and_effort() {
+    for fixture in fixtures() {
+        for options in [
+            ["--costs", "aarch64", "--effort", "high"],
+            ["--costs", "generic", "--effort", "low"],
+            ["--costs", "amdgpu", "--restructure", "auto"],
+            ["--strict-undef", "--quiet", "--restructure", "always"],
+        ] {
+            succeed(Command::new("llc-22").arg("-O3"), optimize(&fixture, &options).0.as_bytes());
+        }
+    }
+}
+
+#[test]
+fn the_form_of_a_saturating_subtract_does_not_matter() {
+    let (output, _) = optimize("fixtures/rewrites/saturating.ll", &[]);
+    for form in ["intrinsic", "select", "maximum"] {
+        assert!(
+            output.contains(&format!("@as_{form}(i32 %x, i32 %y) {{\n  ret i32 %x\n}}")),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn names_locations_and_weights_go_to_what_replaces_an_instruction() {
+    let (output, _) = optimize("fixtures/survival/debug-info.ll", &[]);
+    let select = output
+        .lines()
+        .find(|line| line.contains("%second = select i1 %low, i32 %x, i32 0"))
+        .unwrap();
+    assert!(select.contains("!dbg") && select.contains("!prof"), "{output}");
+    assert!(
+        output.contains("#dbg_value(i32 %second") && output.contains("#dbg_value(i32 poison"),
+        "{output}"
+    );
+}

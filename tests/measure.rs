@@ -1,0 +1,83 @@
+//! Measured mode and `compare`, against `llc`.
+
+mod common;
+
+use std::fs;
+use std::process::Command;
+
+use common::{ROOT, eggopt, feed, succeed, text};
+use serde_json::Value;
+use tempfile::TempDir;
+
+fn compare(before: &str, after: &TempDir) -> Value {
+    serde_json::from_str(&text(eggopt(ROOT, &["compare", "--json", before]).arg(after.path()), b""))
+        .unwrap()
+}
+
+#[test]
+fn compare_counts_what_llc_emits() {
+    let out = TempDir::new().unwrap();
+    succeed(eggopt(ROOT, &["fixtures/examples", "-o"]).arg(out.path()), b"");
+    let comparison = compare("fixtures/examples", &out);
+    let assembly =
+        text(Command::new("llc-22").arg("-O3"), &fs::read(out.path().join("tour.ll")).unwrap());
+    let count = |start: &str| {
+        assembly
+            .lines()
+            .filter(|line| {
+                line.starts_with(start) && !line.starts_with("\t.") && !line.starts_with("\t/")
+            })
+            .count()
+    };
+    assert_eq!(comparison["after"]["instructions"], count("\t"));
+    assert_eq!(comparison["after"]["selects"], count("\tcs"));
+    assert!(comparison["better"].as_u64() >= Some(3) && comparison["worse"] == 0, "{comparison}");
+
+    let reversed = text(eggopt(ROOT, &["compare"]).arg(out.path()).arg("fixtures/examples"), b"");
+    assert!(
+        reversed
+            .lines()
+            .any(|line| line.starts_with("worse") && line.ends_with("tour:select_of_select")),
+        "{reversed}"
+    );
+    let listing = text(
+        eggopt(ROOT, &["compare", "--function", "frozen_offset", "fixtures/examples"])
+            .arg(out.path()),
+        b"",
+    );
+    assert!(listing.lines().any(|line| line.contains("sub") && line.ends_with('<')), "{listing}");
+}
+
+#[test]
+fn measuring_undoes_what_a_wrong_cost_model_does() {
+    let (scratch, plain, measured) =
+        (TempDir::new().unwrap(), TempDir::new().unwrap(), TempDir::new().unwrap());
+    let costs = scratch.path().join("free-division.json");
+    fs::write(&costs, r#"{"version": 1, "extends": "aarch64", "ops": {"divide_by_constant": 0}}"#)
+        .unwrap();
+    for (out, mode) in [(&plain, "--quiet"), (&measured, "--measure")] {
+        succeed(
+            eggopt(ROOT, &["fixtures/rewrites", mode, "--costs"])
+                .arg(&costs)
+                .arg("-o")
+                .arg(out.path()),
+            b"",
+        );
+    }
+    let (plain, measured) =
+        (compare("fixtures/rewrites", &plain), compare("fixtures/rewrites", &measured));
+    assert!(plain["worse"].as_u64() > Some(0), "{plain}");
+    assert_eq!(measured["worse"], 0, "{measured}");
+    assert!(measured["better"].as_u64() >= plain["better"].as_u64());
+}
+
+#[test]
+fn a_back_end_that_aborts_is_an_error_and_no_crash() {
+    let module = b"target triple = \"aarch64\"\ndefine i32 @f() {\n  %id = call i32 @llvm.amdgcn.workitem.id.x()\n  ret i32 %id\n}";
+    let output = feed(&mut eggopt(ROOT, &["-", "--measure"]), module);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(
+        String::from_utf8_lossy(&output.stderr)
+            .contains("<stdin>: error: the back end cannot compile it")
+    );
+}
