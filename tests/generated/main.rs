@@ -14,10 +14,12 @@ mod trial;
 
 use std::ops::Range;
 use std::path::Path;
+use std::process::Command;
 
 use eggopt::Restructure;
 use quickcheck::Arbitrary;
 
+use compare::Pair;
 use shrink::Source;
 use trial::{Setting, Totals, Trial};
 
@@ -79,6 +81,46 @@ fn generated_functions_keep_their_meaning() {
     totals.expect_no_failure();
     let is_searching = totals.run > totals.functions / 2 && totals.proved > totals.validated / 2;
     assert!(is_searching && totals.rules.len() > 300, "{}", totals.summary());
+}
+
+#[test]
+fn restructured_graphs_keep_their_meaning() {
+    let mut totals = Totals::default();
+    check_graphs(0..8, 2, &mut totals);
+    totals.expect_no_failure();
+    assert!(totals.run > totals.functions / 2, "{}", totals.summary());
+}
+
+/// Shows that the graphs are of the kind that a structurizer gets wrong, and that a run notices.
+#[test]
+fn llvms_own_structurizer_is_caught() {
+    let sources: Vec<String> = (0..2).flat_map(graphs).map(|source| source.0).collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, module(&sources)).unwrap();
+    let passes = "-passes=mergereturn,lower-switch,fix-irreducible,unify-loop-exits,structurizecfg";
+    let output = Command::new("opt-22").args([passes, "-S"]).arg(file.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let structured = functions(&String::from_utf8_lossy(&output.stdout));
+    let pairs: Vec<Pair> = sources.into_iter().zip(structured).map(|(a, b)| Pair::new(a, b)).collect();
+    let interpreted = pairs.iter().filter(|pair| pair.interpret().is_err()).count();
+    let run = compare::execute(&Vec::from_iter(&pairs)).len();
+    println!("of {}, {interpreted} fail in the interpreter and {run} on the host", pairs.len());
+    assert!(0 < run && run <= interpreted && interpreted < pairs.len() / 5);
+}
+
+#[test]
+fn functions_that_once_failed_pass_under_many_settings() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/regressions");
+    let modules = read_folder(&folder, "ll");
+    let sources: Vec<Source> = modules.iter().flat_map(|text| functions(text)).map(Source).collect();
+    let mut totals = Totals::default();
+    for number in 0..60 {
+        let restructure = if number % 5 == 4 { Restructure::Always } else { Restructure::Auto };
+        let setting = Setting { restructure, ..Setting::numbered(number) };
+        Trial::new(setting).run(&sources, if number < 6 { sources.len() } else { 0 }, &mut totals);
+    }
+    totals.expect_no_failure();
+    assert!(totals.run > 0, "{}", totals.summary());
 }
 
 #[test]

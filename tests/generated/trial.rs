@@ -26,7 +26,7 @@ impl Setting {
     /// Any six numbers in a row give each cost model, with and without chaos.
     pub fn numbered(number: u64) -> Self {
         Self {
-            costs: ["aarch64", "generic", "aarch64"][(number % 3) as usize],
+            costs: ["aarch64", "generic", "amdgpu"][(number % 3) as usize],
             chaos: (number % 2 == 1).then_some(number),
             effort: match number % 11 {
                 7 => Effort::Low,
