@@ -23,6 +23,10 @@ pub enum Check {
     Validator,
 }
 
+impl Check {
+    pub const ALL: [Self; 4] = [Self::Validity, Self::Interpreter, Self::Execution, Self::Validator];
+}
+
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub check: Check,

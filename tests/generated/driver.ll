@@ -19,7 +19,7 @@ define void @observe(i64 %value) {
 define i32 @main() {
 entry:
   ; A function that no longer ends must not hang the test.
-  call i32 @alarm(i32 300)
+  call i32 @alarm(i32 20)
   br label %next
 next:
   %count = call i64 @read(i32 0, ptr @record, i64 512)

@@ -179,11 +179,10 @@ impl Trial {
         let check = failure.check;
         let small = source.minimize(|smaller| self.failure(smaller, check).is_some());
         let (failure, after) = self.failure(&small, check).unwrap_or((failure, String::new()));
-        let account = format!(
-            "caught by: {check:?}\neggopt {}\n{}\n\n{after}",
-            self.setting.arguments(),
-            failure.detail
-        );
+        let notices = |other: &Check| *other == check || self.failure(&small, *other).is_some();
+        let checks: Vec<Check> = Check::ALL.into_iter().filter(notices).collect();
+        let (arguments, detail) = (self.setting.arguments(), failure.detail);
+        let account = format!("caught by: {checks:?}\neggopt {arguments}\n{detail}\n\n{after}");
         let comments: String = account.lines().map(|line| format!("; {line}\n")).collect();
         let text = format!("{comments}\n{}", crate::module([&small.0]));
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("failures");
