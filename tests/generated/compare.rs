@@ -24,7 +24,8 @@ pub enum Check {
 }
 
 impl Check {
-    pub const ALL: [Self; 4] = [Self::Validity, Self::Interpreter, Self::Execution, Self::Validator];
+    pub const ALL: [Self; 4] =
+        [Self::Validity, Self::Interpreter, Self::Execution, Self::Validator];
 }
 
 #[derive(Clone, Debug)]

@@ -101,7 +101,8 @@ fn llvms_own_structurizer_is_caught() {
     let output = Command::new("opt-22").args([passes, "-S"]).arg(file.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let structured = functions(&String::from_utf8_lossy(&output.stdout));
-    let pairs: Vec<Pair> = sources.into_iter().zip(structured).map(|(a, b)| Pair::new(a, b)).collect();
+    let pairs: Vec<Pair> =
+        sources.into_iter().zip(structured).map(|(a, b)| Pair::new(a, b)).collect();
     let interpreted = pairs.iter().filter(|pair| pair.interpret().is_err()).count();
     let run = compare::execute(&Vec::from_iter(&pairs)).len();
     println!("of {}, {interpreted} fail in the interpreter and {run} on the host", pairs.len());
@@ -112,7 +113,8 @@ fn llvms_own_structurizer_is_caught() {
 fn functions_that_once_failed_pass_under_many_settings() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/regressions");
     let modules = read_folder(&folder, "ll");
-    let sources: Vec<Source> = modules.iter().flat_map(|text| functions(text)).map(Source).collect();
+    let sources: Vec<Source> =
+        modules.iter().flat_map(|text| functions(text)).map(Source).collect();
     let mut totals = Totals::default();
     for number in 0..60 {
         let restructure = if number % 5 == 4 { Restructure::Always } else { Restructure::Auto };

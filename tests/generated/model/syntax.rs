@@ -91,6 +91,7 @@ impl Function {
                 blocks.entry(label).or_default().push(parser.inst());
             }
         }
+        blocks.entry(labels[0]).or_default().splice(..0, parser.expressions);
         Self { result, params, blocks, entry: labels[0], slots: parser.slots.len() }
     }
 
@@ -122,7 +123,9 @@ struct Parser<'a> {
     line: &'a str,
     /// The next one is the last.
     tokens: Vec<&'a str>,
-    slots: FxHashMap<&'a str, usize>,
+    slots: FxHashMap<String, usize>,
+    /// Constant expressions, as instructions for the start of the function.
+    expressions: Vec<Inst>,
 }
 
 impl<'a> Parser<'a> {
@@ -162,9 +165,9 @@ impl<'a> Parser<'a> {
         self.next().parse().unwrap_or_else(|_| self.fail())
     }
 
-    fn slot(&mut self, name: &'a str) -> usize {
+    fn slot(&mut self, name: &str) -> usize {
         let fresh = self.slots.len();
-        *self.slots.entry(name).or_insert(fresh)
+        *self.slots.entry(name.into()).or_insert(fresh)
     }
 
     fn local(&mut self) -> usize {
@@ -237,6 +240,14 @@ impl<'a> Parser<'a> {
             }
             "<" | "[" | "{" => Value::Parts(self.operands()),
             _ if token.starts_with('%') => Value::Local(self.slot(&token[1..])),
+            _ if token.starts_with(char::is_lowercase) => {
+                let mut inst = self.operation(token);
+                self.expect(")");
+                let slot = self.slot(&format!("expression {}", self.expressions.len()));
+                inst.slot = Some(slot);
+                self.expressions.push(inst);
+                Value::Local(slot)
+            }
             _ if ty == Type::Float => {
                 let double = match token.strip_prefix("0x") {
                     Some(digits) => u64::from_str_radix(digits, 16).ok().map(f64::from_bits),
@@ -267,8 +278,13 @@ impl<'a> Parser<'a> {
         let slot = self.peek().starts_with('%').then(|| self.local());
         self.eat("=");
         self.eat("tail");
-        let op = self.next().to_owned();
-        let (marks, ty) = (self.marks(), Type::Void);
+        let op = self.next();
+        Inst { slot, ..self.operation(op) }
+    }
+
+    fn operation(&mut self, op: &str) -> Inst {
+        let (slot, op, marks, ty) = (None, op.into(), self.marks(), Type::Void);
+        self.eat("(");
         let mut inst = Inst { slot, op, marks, ty, args: vec![], labels: vec![], indices: vec![] };
         if ["phi", "call", "load", "getelementptr"].contains(&inst.op.as_str()) {
             inst.ty = self.ty().unwrap_or_else(|| self.fail());
@@ -281,7 +297,7 @@ impl<'a> Parser<'a> {
             inst.args = self.operands();
             return inst;
         }
-        while !["", "align"].contains(&self.peek()) {
+        while !["", "align", ")"].contains(&self.peek()) {
             if inst.op == "phi" {
                 self.expect("[");
                 inst.args.push(self.value(inst.ty.clone()));
