@@ -71,14 +71,19 @@ pub(super) struct Session<'a> {
 impl Session<'_> {
     /// Gives the query `limit`, or the time that is left if that is less.
     pub fn check(self, query: &Query, limit: Duration) -> Result<Answer, Stop> {
-        match self.deadline.checked_duration_since(Instant::now()) {
-            Some(left) => Ok(self.solver.check(self.t, query, limit.min(left))?),
-            None => Err(Stop::out_of_time()),
-        }
+        Ok(self.solver.check(self.t, query, limit.min(self.time_left()?))?)
+    }
+
+    pub fn time_left(self) -> Result<Duration, Stop> {
+        self.deadline.checked_duration_since(Instant::now()).ok_or_else(Stop::out_of_time)
     }
 }
 
 impl Stop {
+    pub fn too_large() -> Self {
+        Self::Unknown("it is too large to search for a counterexample".into())
+    }
+
     pub fn out_of_time() -> Self {
         Self::Unknown("the solver ran out of time".into())
     }

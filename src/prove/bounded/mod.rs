@@ -19,6 +19,8 @@ use counterexample::Counterexample;
 use run::{Held, Observation, Run};
 
 const MAX_INSTRUCTIONS: usize = 400;
+/// Comparing two memories takes the square of their changes, at each call that may see them.
+const MAX_MEMORY_WORK: usize = 100_000;
 /// The numbers of back edges to allow, in turn. Small bounds give simple counterexamples quickly.
 const BOUNDS: [u32; 3] = [1, 3, 8];
 /// The time for a query whose failure costs only a slower one.
@@ -75,6 +77,18 @@ fn compare(
     bound: u32,
 ) -> Result<Option<Verdict>, Stop> {
     let t = session.t;
+    let pairs = source
+        .observations
+        .iter()
+        .flat_map(|seen| target.observations.iter().map(move |other| (seen, other)));
+    let alike = pairs.filter(|(seen, other)| seen.signature == other.signature);
+    if alike
+        .map(|(seen, other)| (1 + seen.memory.0.len() + other.memory.0.len()).pow(2))
+        .sum::<usize>()
+        > MAX_MEMORY_WORK
+    {
+        return Err(Stop::too_large());
+    }
     let finished = t.not(t.or(source.unfinished, target.unfinished));
     let wrong = t.and(finished, t.not(refines(t, source, target)));
     let unchecked = t.all([finished, target.unchecked, t.not(source.undefined)]);

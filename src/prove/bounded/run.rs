@@ -173,7 +173,7 @@ impl<'a> Run<'a> {
                 _ => self.compute(value),
             }
             if self.choices.len() > MAX_CHOICES || t.count() > MAX_TERMS {
-                return Err(Stop::Unknown("it is too large to search for a counterexample".into()));
+                return Err(Stop::too_large());
             }
         }
         Ok(self.meaning.exits(block, selector))

@@ -110,6 +110,17 @@ impl Top {
     }
 }
 
+/// A product fits if its factors together have fewer bits than it. That survives blurring.
+fn has_small_factors(t: &Terms, product: Term) -> Term {
+    let factors = t.node(product).args;
+    let width = t.width(factors[0]);
+    let has_at_most = |factor, bits: u32| t.less(false, factor, t.like(factor, 1 << bits));
+    let splits = (0..width).step_by(width.div_ceil(16) as usize);
+    t.any(splits.map(|bits| {
+        t.and(has_at_most(factors[0], bits), has_at_most(factors[1], width - 1 - bits))
+    }))
+}
+
 /// The facts that a slice may draw on: each as a formula, with the claim in it and its distance.
 struct Supply {
     facts: Vec<(Term, Term, u32)>,
@@ -136,6 +147,7 @@ impl<'a> Prover<'a> {
         if claim.goal == Term::TRUE || claim.assumptions.iter().any(is_stated) {
             return Ok(true);
         }
+        self.session.time_left()?;
         let mut known = Known::new(t, &self.facts, &self.trials, &claim.assumptions, claim.time);
         let mut open = conjuncts(t, claim.goal);
         open.retain(|&part| known.value(part) != Some(true));
@@ -315,7 +327,13 @@ impl<'a> Prover<'a> {
         let is_opaque = |term: Term| !opened.contains(&term) && !t.node(term).args.is_empty();
         let terms = t.cone(&query.formulas, is_opaque);
         for &term in &terms {
-            query.opaque.extend(is_opaque(term).then_some(term));
+            if is_opaque(term) {
+                query.opaque.insert(term);
+            } else if matches!(t.kind(term), Kind::UMulOverflows | Kind::SMulOverflows)
+                && t.is_hard(term)
+            {
+                query.formulas.push(t.not(t.and(term, has_small_factors(t, term))));
+            }
             if let Some(value) = (t.width(term) == 1).then(|| known.value(term)).flatten() {
                 query.formulas.push(if value { term } else { t.not(term) });
             }
