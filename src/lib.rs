@@ -18,7 +18,6 @@
 //! # Ok::<(), eggopt::Error>(())
 //! ```
 
-#![allow(dead_code, unused_imports)]
 #![deny(unsafe_code, missing_docs)]
 
 mod batch;

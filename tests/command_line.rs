@@ -202,10 +202,7 @@ fn rules_can_be_added_and_switched_off() {
     )]);
     let added = feed(&mut eggopt(&folder, &["-", "--rules", "mine.rules"]), module);
     assert!(String::from_utf8_lossy(&added.stdout).contains(OPTIMIZED));
-    assert!(
-        String::from_utf8_lossy(&added.stderr)
-            .contains("mine.rules:1: warning: the rule `swap-back`")
-    );
+    assert!(String::from_utf8_lossy(&added.stderr).contains("mine.rules: warning: 1 of its rules"));
     assert!(
         !text(&mut eggopt(&folder, &["-", "--rules", "mine.rules", "--disable", "mine"]), module)
             .contains(OPTIMIZED)

@@ -6,7 +6,7 @@ use super::analysis::Classes;
 use super::node::Ids;
 use super::{Graph, Kind, Node, Reason};
 use crate::facts::Facts;
-use crate::ir::{Block, Editor, Flags, Op, Value};
+use crate::ir::{Block, Editor, EffectKind, Flags, Op, Value};
 use crate::rules::Builtin;
 
 /// A phi with more operands is a leaf: every rule on it would make as many nodes.
@@ -68,13 +68,20 @@ impl Lowering<'_> {
             Op::Phi if editor.cfg.is_cycle_entry(block) || inst.args.len() > MAX_PHI_OPERANDS => {
                 None
             }
+            // The back end copies a computed goto's block into each predecessor, and stops if they grow.
+            Op::Phi
+                if editor.effect_kind(editor.terminator(block)) == Some(EffectKind::Other)
+                    && editor[block].succs.len() > 1 =>
+            {
+                None
+            }
             Op::Phi => Some(Kind::Phi(block)),
             op => Some(Kind::Op(op)),
         };
         let Some(kind) = kind else {
             // Conditions and freezes are looked into, and an integer may turn out to be a constant.
             let conditional = matches!(inst.op, Op::Branch | Op::Switch | Op::Freeze)
-                || editor.effect_kind(value) == Some(crate::ir::EffectKind::Assume);
+                || editor.effect_kind(value) == Some(EffectKind::Assume);
             if conditional {
                 self.class(inst.args[0]);
             }

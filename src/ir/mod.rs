@@ -14,7 +14,7 @@ pub use cfg::Cfg;
 pub use description::{Conduct, ConstantDescription, Described, Promises, ValueDescription};
 pub use editor::{Change, Editor, Position};
 pub use function::{Args, Block, BlockData, Function, Hints, Inst, Traits, Value};
-pub use op::{Checked, Flags, Op, Path, Pred, Wide};
+pub use op::{Checked, Flags, Op, Path, Pred};
 pub use tables::{
     Aggregate, Constant, ConstantId, Effect, EffectId, EffectKind, GepId, GepShape, GepStep,
     MaskId, PureId, PureOp, Tables,

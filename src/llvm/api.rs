@@ -18,8 +18,8 @@ pub use llvm_sys::transforms::pass_builder::LLVMPassBuilderOptionsRef;
 pub use llvm_sys::{
     LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMAttributeFunctionIndex, LLVMAttributeIndex,
     LLVMAttributeReturnIndex, LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags,
-    LLVMGEPNoWrapFlags, LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate,
-    LLVMTailCallKind, LLVMTypeKind, LLVMValueKind,
+    LLVMGEPNoWrapFlags, LLVMIntPredicate, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind,
+    LLVMTypeKind, LLVMValueKind,
 };
 
 static SYMBOLS: OnceLock<Symbols> = OnceLock::new();
@@ -256,7 +256,6 @@ c_api! {
     core { LLVMGetValueKind(a: LLVMValueRef) -> LLVMValueKind }
     core { LLVMGetValueName2(a: LLVMValueRef, b: *mut usize) -> *const c_char }
     core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
-    core { LLVMGetVersion(a: *mut u32, b: *mut u32, c: *mut u32) }
     core { LLVMGetVolatile(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetWeak(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGlobalGetValueType(a: LLVMValueRef) -> LLVMTypeRef }

@@ -131,8 +131,10 @@ impl Selector<'_> {
             return Charge { here: dirty, ..Charge::default() };
         }
         let sets_flags = |&other: &Value| {
-            let subtracts =
-                self.op(other) == Op::Sub && self.editor[other].args[..] == [left, right];
+            let is_earlier_compare = matches!(self.op(other), Op::ICmp(_)) && other < value;
+            let subtracts = (self.op(other) == Op::Sub || is_earlier_compare)
+                && self.arg(other, 0) == left
+                && self.editor.same(self.arg(other, 1), right);
             subtracts
                 && self.same_block(other, value)
                 && !self.calls.separate(self.editor, other, value)
