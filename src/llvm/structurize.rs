@@ -12,6 +12,9 @@ use crate::ir::{Block, Cfg, EffectKind, Function, Op};
 
 /// What `structurizecfg` relies on: one exit, no switch, and loops with one way in and one way out.
 const PREPARE: &CStr = c"unreachableblockelim,lower-switch";
+/// Where both edges of a branch lead to entries of a cycle, LLVM 22's `fix-irreducible` may redirect
+/// one and move the phi values of both. So no branch leads straight to an entry.
+const SPLIT_EDGES: &CStr = c"break-crit-edges";
 const UNIFY: &CStr = c"mergereturn,fix-irreducible,unify-loop-exits";
 const STRUCTURIZE: &CStr = c"structurizecfg";
 
@@ -54,7 +57,7 @@ impl Binding<'_> {
             self.run_passes(PREPARE)?;
             self.return_from_dead_ends(&builder);
             if Cfg::new(function).irreducible {
-                self.split_odd_edges(&builder);
+                self.run_passes(SPLIT_EDGES)?;
             }
             self.run_passes(UNIFY)?;
             let covers = self.cover_values(&builder);
@@ -133,33 +136,6 @@ impl Binding<'_> {
         }
     }
 
-    /// LLVM 22's `fix-irreducible` loses a phi's value on an edge from a block to itself, and makes
-    /// invalid IR of a branch with one target twice. So each such edge gets a block of its own.
-    unsafe fn split_odd_edges(&self, builder: &Builder) {
-        // SAFETY: the blocks are live, and each phi is brought in step with the edge that moves.
-        unsafe {
-            for block in self.all_blocks() {
-                let end = LLVMGetBasicBlockTerminator(block);
-                for slot in 0..LLVMGetNumSuccessors(end) {
-                    let target = LLVMGetSuccessor(end, slot);
-                    if target == block || (slot > 0 && target == LLVMGetSuccessor(end, 0)) {
-                        let context = self.module.context;
-                        let middle = LLVMAppendBasicBlockInContext(context, self.function, UNNAMED);
-                        LLVMMoveBasicBlockAfter(middle, block);
-                        LLVMPositionBuilderAtEnd(builder.raw, middle);
-                        LLVMBuildBr(builder.raw, target);
-                        LLVMSetSuccessor(end, slot, middle);
-                        for phi in
-                            instructions(target).filter(|&inst| is_phi(inst)).collect::<Vec<_>>()
-                        {
-                            move_entry(builder, phi, block, middle);
-                        }
-                    }
-                }
-            }
-        }
-    }
-
     /// LLVM 22's structurizer hoists free phi inputs, and can then put them on a wrong edge. So each
     /// value that is or may become a phi's input leaves its block through a call, which is not free.
     unsafe fn cover_values(&self, builder: &Builder) -> Vec<LLVMValueRef> {
@@ -167,6 +143,7 @@ impl Binding<'_> {
         // SAFETY: a cover has its value's type, and ends the block that all the value's readers follow.
         unsafe {
             let callee = LLVMGetPoison(LLVMPointerTypeInContext(self.module.context, 0));
+            let is_phi = |inst| LLVMGetInstructionOpcode(inst) == LLVMOpcode::LLVMPHI;
             for block in self.all_blocks().into_iter().skip(1) {
                 for mut value in
                     instructions(block).filter(|&inst| !is_phi(inst)).collect::<Vec<_>>()
@@ -202,40 +179,4 @@ impl Binding<'_> {
 unsafe fn uses(value: LLVMValueRef) -> impl Iterator<Item = LLVMUseRef> {
     // SAFETY: the caller's promise.
     unsafe { chain(LLVMGetFirstUse(value), |usage| LLVMGetNextUse(usage)) }
-}
-
-/// # Safety
-/// `inst` is a live instruction.
-unsafe fn is_phi(inst: LLVMValueRef) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe { LLVMGetInstructionOpcode(inst) == LLVMOpcode::LLVMPHI }
-}
-
-/// Makes one of the phi's entries for `old` an entry for `new`. The C API can do so only by copying.
-///
-/// # Safety
-/// All are live, and the phi is not used afterwards.
-unsafe fn move_entry(
-    builder: &Builder,
-    phi: LLVMValueRef,
-    old: LLVMBasicBlockRef,
-    new: LLVMBasicBlockRef,
-) {
-    // SAFETY: the copy has the phi's type and entries, and takes all its uses before it is erased.
-    unsafe {
-        LLVMPositionBuilderBefore(builder.raw, phi);
-        let copy = LLVMBuildPhi(builder.raw, LLVMTypeOf(phi), UNNAMED);
-        let mut new = Some(new);
-        for entry in 0..LLVMCountIncoming(phi) {
-            let from = LLVMGetIncomingBlock(phi, entry);
-            let mut from = new.take_if(|_| from == old).unwrap_or(from);
-            LLVMAddIncoming(copy, &mut LLVMGetOperand(phi, entry), &mut from, 1);
-        }
-        let mut length = 0;
-        let name = LLVMGetValueName2(phi, &mut length);
-        let name = std::slice::from_raw_parts(name, length).to_vec();
-        LLVMReplaceAllUsesWith(phi, copy);
-        LLVMInstructionEraseFromParent(phi);
-        LLVMSetValueName2(copy, name.as_ptr(), length);
-    }
 }
