@@ -133,12 +133,12 @@ impl<'m> Pricer<'m> {
             cost.selects += charge.selects;
             cost.ir_instructions += u32::from(editor.is_live(value));
         }
+        cost.weighted = cost.price as f64 / f64::from(MACHINE_UNIT);
         if let Some(gpu) = &self.gpu {
             let vgprs = gpu.peak(editor).vgprs;
             (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(gpu.cpu.occupancy(vgprs)));
             cost.price += Self::once(gpu.spec.weights.vgpr) * Price::from(vgprs);
         }
-        cost.weighted = cost.price as f64 / f64::from(MACHINE_UNIT);
         cost.instructions = (cost.instructions * 100.0).round() / 100.0;
         cost.price += Price::from(cost.ir_instructions);
         cost

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::options::Limits;
-use super::{FunctionReport, GraphSize, Restructure, gpu};
+use super::{FunctionReport, GraphSize, Restructure, gpu, levers};
 use crate::cost::{Cost, Model, Pricer};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
@@ -24,6 +24,7 @@ pub struct Settings<'a> {
     pub undef: UndefPolicy,
     pub style: Style,
     pub restructure: Restructure,
+    pub levers: levers::Plan,
     /// The back end runs LLVM's structurizer.
     pub is_structurized_later: bool,
 }
@@ -66,7 +67,8 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
     let start = run.priced(input.clone(), Tally::default());
     let mut best = None;
     if !input.traits.untouchable {
-        best = run.rounds(&start, Freezes::Stay);
+        best = gpu::before_rounds(&start, settings, &mut run.judge);
+        best = run.rounds(best.as_ref().unwrap_or(&start), Freezes::Stay).or(best);
         // Moving a freeze gains nothing until a later round, so it is tried on a copy.
         for freezes in [Freezes::Push, Freezes::PushFreely] {
             let from = best.as_ref().unwrap_or(&start);
@@ -75,16 +77,20 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
             }
         }
         best =
-            gpu::lower_pressure(best.as_ref().unwrap_or(&start), settings, &mut run.judge).or(best);
+            gpu::after_rounds(best.as_ref().unwrap_or(&start), settings, &mut run.judge).or(best);
     }
     let least_saving = f64::from(settings.model.thresholds.function) * start.cost.weighted;
+    let is_small = start.cost.ir_instructions as f32 <= settings.model.thresholds.small_function;
     let mut best = best.filter(|best| {
-        settings.style != Style::Best || start.cost.weighted - best.cost.weighted >= least_saving
+        settings.style != Style::Best
+            || is_small
+            || levers::saves_registers(settings.model, &start.cost, &best.cost)
+            || start.cost.weighted - best.cost.weighted >= least_saving
     });
     if let Some(best) = &mut best {
         reshape::merge_blocks(&mut best.function, input);
         if settings.is_structurized_later {
-            reshape::shelter_phi_inputs(&mut best.function, input);
+            best.function = reshape::shelter_phi_inputs(best.function.clone(), Some(input));
         }
     }
     let end = best.as_ref().unwrap_or(&start);
@@ -131,7 +137,9 @@ impl Run<'_> {
             focus = Some(next.function.changed_since(&from.function));
             current = Some(next);
         }
-        self.limits.count("rounds");
+        if current.is_some() {
+            self.limits.count("rounds");
+        }
         best
     }
 
@@ -152,7 +160,7 @@ impl Run<'_> {
         focus: Option<&[Value]>,
     ) -> Option<Version> {
         let Settings { rules, model, limits, undef, .. } = self.settings;
-        let disabled = rules.set.disabled();
+        let disabled = levers::disabled(self.settings, &from.cost);
         let mut ledger = Ledger::new(from.function.clone(), model, self.judge.clone(), disabled);
         let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, undef);
         let saturated = egraph::saturate(&ledger.editor, &known, rules, limits.fuel, focus);

@@ -1,9 +1,10 @@
-//! What only a GPU needs, after the rounds: fewer registers, and a CFG that suits the back end.
+//! What only a GPU needs, around the rounds: fewer registers, and a CFG that suits the back end.
 
 use super::function::{Settings, Version};
+use super::levers::Use;
 use super::{FunctionReport, Restructure};
-use crate::cost::gpu::Divergence;
-use crate::cost::{Model, Pricer};
+use crate::cost::Pricer;
+use crate::cost::gpu::{Gpu, GpuPricer};
 use crate::extract::{self, Judge, Ledger};
 use crate::facts::{self, Facts};
 use crate::ir::{Cfg, Editor, Function};
@@ -12,39 +13,67 @@ use crate::reshape::{self, Fork};
 use crate::rules::Builtin;
 
 /// Each trial prices the whole function. This many instructions are priced for one lever at most.
-const TRIAL_FUEL: usize = 400_000;
+const TRIAL_FUEL: usize = 200_000;
+/// Anchoring starts again from the new peak this often.
+const MAX_PEAKS: usize = 4;
 
-/// `from` with each lever that pays; `None` if none does.
-pub(super) fn lower_pressure(
+/// The levers whose results the rounds can improve; `None` if none is pulled.
+pub(super) fn before_rounds(
     from: &Version,
     settings: Settings,
     judge: &mut Judge,
 ) -> Option<Version> {
-    let foreign = settings.model.gpu.as_ref()?.foreign;
-    let mut levers = Levers { settings, judge, foreign, best: from.clone(), changed: false };
-    levers.high_halves();
+    let mut levers = Levers::new(from, settings, judge)?;
     levers.lanes();
+    levers.edit(Builtin::Narrow, reshape::narrow_wide_ops);
+    levers.edit(Builtin::HighHalf, reshape::use_high_halves);
+    levers.changed.then_some(levers.best)
+}
+
+/// The levers whose results the rounds would undo.
+pub(super) fn after_rounds(
+    from: &Version,
+    settings: Settings,
+    judge: &mut Judge,
+) -> Option<Version> {
+    let mut levers = Levers::new(from, settings, judge)?;
+    levers.regroup();
     if settings.restructure != Restructure::Never {
         levers.flow_edges();
     }
+    levers.anchors();
+    levers.order();
     levers.changed.then_some(levers.best)
 }
 
 struct Levers<'a> {
     settings: Settings<'a>,
+    gpu: &'a Gpu,
     judge: &'a mut Judge,
-    foreign: bool,
     best: Version,
     changed: bool,
 }
 
 impl<'a> Levers<'a> {
-    fn allows(&self, rule: Builtin) -> bool {
-        self.settings.rules.set.disabled().allows(rule)
+    fn new(from: &Version, settings: Settings<'a>, judge: &'a mut Judge) -> Option<Self> {
+        let gpu = settings.model.gpu.as_ref()?;
+        Some(Self { settings, gpu, judge, best: from.clone(), changed: false })
     }
 
-    fn trials(&self) -> usize {
-        (TRIAL_FUEL / self.best.function.values.len()).max(1)
+    fn use_of(&self, rule: Builtin) -> Use {
+        match self.settings.levers.use_of(rule) {
+            _ if !self.settings.rules.set.disabled().allows(rule) => Use::Never,
+            _ if self.judge.is_chaotic() => Use::Forced,
+            planned => planned,
+        }
+    }
+
+    /// The best function so far, ready for a lever, unless that is switched off.
+    fn open(&self, rule: Builtin) -> Option<(Editor, GpuPricer<'a>)> {
+        let editor =
+            (self.use_of(rule) != Use::Never).then(|| Editor::new(self.best.function.clone()))?;
+        let pricer = GpuPricer::new(self.gpu, &editor);
+        Some((editor, pricer))
     }
 
     fn facts(&self) -> Vec<Facts> {
@@ -57,49 +86,82 @@ impl<'a> Levers<'a> {
         Ledger::new(function, model, self.judge.clone(), rules.set.disabled())
     }
 
-    /// Keeps the function if it is cheaper.
+    /// Keeps the function if it is cheaper, or the lever is forced.
     fn offer(&mut self, rule: Builtin, function: Function) -> bool {
+        if function.has_same_body(&self.best.function) {
+            return false;
+        }
         let model = self.settings.model;
         let mut version = Version::priced(model, function, self.best.rules.clone());
         let change = version.cost.price - self.best.cost.price;
-        let pays = self.judge.accepts(change + Pricer::once(model.thresholds.rewrite));
-        if pays {
+        let is_kept = self.use_of(rule) == Use::Forced
+            || self.judge.accepts(change + Pricer::once(model.thresholds.rewrite));
+        if is_kept {
             version.rules.count(rule.name());
             (self.best, self.changed) = (version, true);
         }
-        pays
+        is_kept
     }
 
-    fn high_halves(&mut self) {
-        let mut ledger = self.ledger(self.best.function.clone());
-        reshape::use_high_halves(&mut ledger, &self.facts());
-        if !ledger.editor.journal().is_empty() {
-            self.offer(Builtin::HighHalf, ledger.editor.finish());
+    fn edit(&mut self, rule: Builtin, edit: fn(&mut Ledger, &[Facts])) {
+        let function = &self.best.function;
+        if function.values.iter().any(|inst| inst.ty.int_width() == Some(64)) {
+            let mut ledger = self.ledger(function.clone());
+            edit(&mut ledger, &self.facts());
+            self.offer(rule, ledger.editor.finish());
         }
     }
 
     fn lanes(&mut self) {
-        let webs = reshape::lane_webs(&self.best.function, &self.facts());
-        if webs.is_empty() || !self.allows(Builtin::SplitLanes) {
+        let has_vectors = self.best.function.values.iter().any(|inst| inst.ty.is_vector());
+        if !has_vectors || self.use_of(Builtin::SplitLanes) == Use::Never {
             return;
         }
-        let split = reshape::split_lanes(&self.best.function, webs.into_iter().flatten());
+        let Some(split) = reshape::split_lanes(&self.best.function, &self.facts()) else { return };
         let mut ledger = self.ledger(split);
         reshape::simplify_cycles(&mut ledger);
         extract::reuse(&mut ledger);
         self.offer(Builtin::SplitLanes, ledger.editor.finish());
     }
 
+    fn regroup(&mut self) {
+        if let Some((mut editor, pricer)) = self.open(Builtin::Regroup) {
+            reshape::regroup_uniform(&mut editor, &pricer.divergence);
+            self.offer(Builtin::Regroup, editor.finish());
+        }
+    }
+
+    fn anchors(&mut self) {
+        for _ in 0..MAX_PEAKS {
+            let Some((mut editor, pricer)) = self.open(Builtin::Anchor) else { return };
+            let Some((_, peak)) = pricer.peak(&editor).at else { return };
+            reshape::anchor_above(
+                &mut editor,
+                &pricer.divergence,
+                peak,
+                self.settings.levers.anchor_gain,
+            );
+            if !self.offer(Builtin::Anchor, editor.finish()) {
+                return;
+            }
+        }
+    }
+
+    fn order(&mut self) {
+        if let Some((editor, pricer)) = self.open(Builtin::Reorder) {
+            let is_eager = self.settings.levers.is_eager;
+            self.offer(Builtin::Reorder, reshape::reorder(&editor, &pricer.divergence, is_eager));
+        }
+    }
+
     /// Inner branches come first, so that what they hoist can go on up through the outer ones.
     fn flow_edges(&mut self) {
-        if !self.allows(Builtin::FlowEdge) {
+        let Some((editor, GpuPricer { divergence, .. })) = self.open(Builtin::FlowEdge) else {
             return;
-        }
-        let editor = Editor::new(self.best.function.clone());
-        let divergence = Divergence::new(&editor, self.foreign);
+        };
         let heads =
             editor.cfg.order.iter().rev().filter(|&&head| divergence.parts_at(&editor, head));
-        let (mut cfg, mut trials) = (editor.cfg.clone(), self.trials());
+        let (mut cfg, mut trials) = (editor.cfg.clone(), (TRIAL_FUEL / editor.values.len()).max(1));
         for (&head, side) in heads.flat_map(|head| [(head, 0), (head, 1)]) {
             let function = &self.best.function;
             let fork = Fork::at(function, &cfg, head, side).filter(|_| trials > 0);
@@ -119,7 +181,7 @@ impl<'a> Levers<'a> {
 /// Structurizes each wanted function that can be, and brings the reports up to date.
 pub(super) fn structurize(
     module: &Module,
-    model: &Model,
+    settings: Settings,
     reports: &mut [FunctionReport],
     is_wanted: impl Fn(&FunctionReport) -> bool,
 ) -> Result<(), String> {
@@ -131,11 +193,14 @@ pub(super) fn structurize(
         before.push(function);
     }
     module.verify()?;
-    for ((before, (after, _)), report) in before.iter().zip(module.lift()).zip(reports) {
+    for ((before, (after, binding)), report) in before.iter().zip(module.lift()).zip(reports) {
         if before.blocks != after.blocks || before.values != after.values {
             report.changed = true;
-            report.after = Version::priced(model, after, Default::default()).cost;
+            if settings.is_structurized_later {
+                binding.write_back(&after, &reshape::shelter_phi_inputs(after.clone(), None));
+            }
+            report.after = Version::priced(settings.model, after, Default::default()).cost;
         }
     }
-    Ok(())
+    module.verify()
 }

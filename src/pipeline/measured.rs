@@ -17,6 +17,9 @@ pub type Candidate = (Option<Function>, FunctionReport);
 
 /// The settings of each candidate after the first, the most promising first.
 fn variants(base: Settings) -> Vec<Settings> {
+    if base.model.gpu.is_some() {
+        return super::levers::variants(base);
+    }
     let noisy = |seed: u64, noise: f32| Settings {
         style: Style::Noisy { seed, noise },
         limits: base.limits.for_variants(),

@@ -2,6 +2,7 @@
 
 mod function;
 mod gpu;
+mod levers;
 mod measured;
 mod module;
 mod options;

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::function::{self, Settings};
+use super::levers::Plan;
 use super::measured::Measurer;
 use super::source::Source;
 use super::{FunctionReport, Options, Restructure, gpu, verify};
@@ -111,6 +112,7 @@ impl Optimizer {
                 UndefPolicy::Literal
             },
             style: self.options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
+            levers: Plan::DEFAULT,
             restructure: self.options.restructure,
             is_structurized_later: model.gpu.is_some() || Model::for_triple(&triple).gpu.is_some(),
         };
@@ -139,7 +141,7 @@ impl Optimizer {
         }
         let structurizes = self.options.restructure == Restructure::Always;
         if structurizes {
-            gpu::structurize(&module, model, &mut reports, |_| true).map_err(invalid)?;
+            gpu::structurize(&module, settings, &mut reports, |_| true).map_err(invalid)?;
         }
         let mut bytes = module.write(format);
         if let Some(validator) = &self.validator {
@@ -161,7 +163,7 @@ impl Optimizer {
                 bytes = source.with_bodies(&proved, format).map_err(failed)?;
                 if structurizes {
                     let module = read(&bytes)?;
-                    gpu::structurize(&module, model, &mut reports, |report| report.changed)
+                    gpu::structurize(&module, settings, &mut reports, |report| report.changed)
                         .map_err(invalid)?;
                     bytes = module.write(format);
                 }

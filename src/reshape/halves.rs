@@ -2,6 +2,7 @@
 //!
 //! The half is read through a vector: the back end would fold a shift and a truncation back together.
 
+use super::narrow::low_half;
 use crate::extract::Ledger;
 use crate::facts::Facts;
 use crate::ir::{Editor, Flags, Inst, Op, Position, Pred, Type, Value};
@@ -83,10 +84,7 @@ impl Halves<'_> {
         if let (Op::Shl, &[low, amount]) = (editor[value].op, &editor[value].args[..])
             && editor.int(amount) == Some(32)
         {
-            return match (editor[low].op, &editor[low].args[..]) {
-                (Op::ZExt | Op::SExt, &[narrow]) if editor[narrow].ty == HALF => Some(narrow),
-                _ => self.add(Op::Trunc, HALF, &[low]),
-            };
+            return low_half(editor, low, self.at);
         }
         let args = [self.add(Op::Bitcast, HALF.with_lanes(2), &[value])?, self.high_index()];
         self.add(Op::ExtractElement, HALF, &args)

@@ -41,43 +41,17 @@ fn can_split(function: &Function, known: &[Facts], value: Value) -> bool {
     }
 }
 
-/// The groups of vector instructions that feed each other, and so are split together or not at all.
-pub fn lane_webs(function: &Function, known: &[Facts]) -> Vec<Vec<Value>> {
+/// `None` if there is nothing to split.
+pub fn split_lanes(function: &Function, known: &[Facts]) -> Option<Function> {
     // Nothing can follow an invoke in its block, or come before a pad.
     let is_cramped = |value: Value| {
         matches!(function.effect_kind(value), Some(EffectKind::Invoke | EffectKind::Pad))
     };
-    if function.insts().any(is_cramped) {
-        return Vec::new();
-    }
-    let members: Vec<Value> = function.insts().filter(|&v| can_split(function, known, v)).collect();
-    let mut neighbours: FxHashMap<Value, Vec<Value>> =
-        members.iter().map(|&value| (value, Vec::new())).collect();
-    for &value in &members {
-        for &arg in &function[value].args {
-            if let Some(users) = neighbours.get_mut(&arg) {
-                users.push(value);
-                neighbours.entry(value).or_default().push(arg);
-            }
-        }
-    }
-    let web_of = |&first: &Value| {
-        let (mut web, mut work) = (Vec::new(), vec![first]);
-        while let Some(value) = work.pop() {
-            if let Some(next) = neighbours.remove(&value) {
-                web.push(value);
-                work.extend(next);
-            }
-        }
-        (!web.is_empty()).then_some(web)
-    };
-    members.iter().filter_map(web_of).collect()
-}
-
-/// `values` come from [`lane_webs`].
-pub fn split_lanes(function: &Function, values: impl IntoIterator<Item = Value>) -> Function {
     let mut is_chosen = vec![false; function.values.len()];
-    values.into_iter().for_each(|value| is_chosen[value.index()] = true);
+    function.insts().for_each(|value| is_chosen[value.index()] = can_split(function, known, value));
+    if !is_chosen.contains(&true) || function.insts().any(is_cramped) {
+        return None;
+    }
     let order = Cfg::new(function).order;
     let chosen = || order.iter().flat_map(|&b| &function[b].insts).filter(|v| is_chosen[v.index()]);
     let mut splitter = Splitter {
@@ -101,7 +75,7 @@ pub fn split_lanes(function: &Function, values: impl IntoIterator<Item = Value>)
             heirs.push((value, splitter.lanes[&vector][lane]));
         }
     }
-    splitter.finish(&order, &heirs)
+    Some(splitter.finish(&order, &heirs))
 }
 
 struct Splitter {

@@ -3,8 +3,8 @@
 //! LLVM 22 hoists an op that costs nothing, feeds a phi and has its operands above its block, and may
 //! then put it on a wrong edge. `llc` runs that pass on every GPU function.
 
-use crate::cost::gpu::is_float_modifier;
-use crate::ir::{Block, Cfg, Function, Op, Value};
+use crate::cost::gpu::{Motion, is_float_modifier};
+use crate::ir::{Block, Editor, Flags, FloatKind, Function, Inst, Op, Scalar, Type, Value};
 
 /// Whether an op only regroups or relabels registers.
 pub(super) fn is_free(function: &Function, value: Value) -> bool {
@@ -21,36 +21,102 @@ pub(super) fn is_free(function: &Function, value: Value) -> bool {
     }
 }
 
-/// The phi inputs that the structurizer may hoist out of a block.
-fn exposed(function: &Function, block: Block) -> Vec<Value> {
-    let &[join] = &function[block].succs[..] else { return Vec::new() };
-    let Some(slot) = function.pred_index(join, block).filter(|_| block != Block::ENTRY) else {
-        return Vec::new();
+/// Another type with the same lanes and bits.
+pub(super) fn twin_type(ty: Type) -> Option<Type> {
+    let scalar = match ty.scalar {
+        Scalar::Float(kind) => Scalar::Int(kind.bits() as u8),
+        Scalar::Int(16) => Scalar::Float(FloatKind::Half),
+        Scalar::Int(32) => Scalar::Float(FloatKind::Single),
+        Scalar::Int(64) => Scalar::Float(FloatKind::Double),
+        _ => return None,
     };
-    let is_here = |value: Value| function[value].block == Some(block);
-    let is_exposed = |&input: &Value| {
-        // LLVM's costs call some extensions and addresses free that ours do not.
-        let may_be_free =
-            is_free(function, input) || matches!(function[input].op, Op::ZExt | Op::Gep(_));
-        is_here(input) && may_be_free && !function[input].args.iter().any(|&arg| is_here(arg))
-    };
-    function.phis(join).map(|phi| function[phi].args[slot]).filter(is_exposed).collect()
+    Some(Type { scalar, ..ty })
 }
 
-/// Hoists each exposed input that was not exposed in the same place in `input`.
-pub fn shelter_phi_inputs(function: &mut Function, input: &Function) {
-    let cfg = Cfg::new(function);
-    for &block in cfg.order.iter().rev() {
-        let Some(above) = cfg.idom(block) else { continue };
-        if function.effect(function.terminator(above)).is_some() {
-            continue;
-        }
-        let old =
-            input.blocks.get(block.index()).map(|_| exposed(input, block)).unwrap_or_default();
-        while let Some(value) =
-            exposed(function, block).into_iter().find(|value| !old.contains(value))
-        {
-            function.move_to_end(value, above);
-        }
+/// The value again at the end of a block, through ops that leave no code. The back end does not see
+/// through the freeze among them, and cannot hoist the last, whose operand is in the same block.
+pub(super) fn disguise(editor: &mut Editor, value: Value, block: Block) -> Option<Value> {
+    let (ty, origin) = (editor[value].ty, Some(editor.origin_of(value)));
+    let steps = match twin_type(ty) {
+        Some(twin) => vec![(Op::Bitcast, twin), (Op::Freeze, twin), (Op::Bitcast, ty)],
+        None => vec![(Op::Freeze, ty)],
+    };
+    steps.into_iter().try_fold(value, |value, (op, ty)| {
+        editor.insert(
+            Inst { origin, ..Inst::new(op, ty, Flags::NONE, &[value]) },
+            editor.end_of(block),
+        )
+    })
+}
+
+/// The phis, each with its slot, whose input from `block` the structurizer may hoist if each value is
+/// in the block that `home` gives.
+fn exposed(editor: &Editor, block: Block, home: impl Fn(Value) -> Block) -> Vec<(Value, usize)> {
+    let &[join] = &editor[block].succs[..] else { return Vec::new() };
+    let Some(slot) = editor.pred_index(join, block).filter(|_| block != Block::ENTRY) else {
+        return Vec::new();
+    };
+    let is_here = |value: Value| editor.is_live(value) && home(value) == block;
+    let is_exposed = |&phi: &Value| {
+        let input = editor[phi].args[slot];
+        // LLVM's costs call some extensions and addresses free that ours do not.
+        let may_be_free =
+            is_free(editor, input) || matches!(editor[input].op, Op::ZExt | Op::Gep(_));
+        is_here(input) && may_be_free && !editor[input].args.iter().any(|&arg| is_here(arg))
+    };
+    editor.phis_now(join).filter(is_exposed).map(|phi| (phi, slot)).collect()
+}
+
+/// Whether a block is one arm of a triangle or a diamond and nothing else, where no edge is a wrong one.
+fn is_plain_arm(function: &Function, block: Block) -> bool {
+    let &[head] = &function[block].preds[..] else { return false };
+    let is_arm = |&succ: &Block| {
+        let data = &function[succ];
+        function[block].succs == [succ]
+            || (data.preds == [head] && data.succs == function[block].succs)
+    };
+    function[function.terminator(head)].op == Op::Branch && function[head].succs.iter().all(is_arm)
+}
+
+/// Leaves the structurizer no phi input to hoist but those that it had in `input`, if that is given.
+pub fn shelter_phi_inputs(function: Function, input: Option<&Function>) -> Function {
+    let input = input.map(|input| Editor::new(input.clone()));
+    let mut editor = Editor::new(function);
+    let blocks: Vec<Block> = editor.cfg.order.iter().rev().copied().collect();
+    let newly_exposed = |editor: &Editor, block: Block, motions: Option<&[Option<Motion>; 2]>| {
+        let within = |editor: &Editor, side: usize| {
+            let motion = motions.and_then(|motions| motions[side].as_ref());
+            exposed(editor, block, |value| match motion {
+                Some(motion) => motion.home(value),
+                None => editor.position(value).block,
+            })
+        };
+        let input = input.as_ref().filter(|input| block.index() < input.blocks.len());
+        let old = input.map(|input| (input, within(input, 1)));
+        let mut new = within(editor, 0);
+        new.retain(|&(phi, slot)| {
+            let is_same = |input: &Editor, &(other, at): &(Value, usize)| {
+                other == phi && input[other].args[at] == editor[phi].args[slot]
+            };
+            !old.as_ref().is_some_and(|(input, old)| old.iter().any(|entry| is_same(input, entry)))
+        });
+        new
+    };
+    let hoist = |editor: &mut Editor, block: Block| {
+        let &(phi, slot) = newly_exposed(editor, block, None).first()?;
+        editor.move_to(editor[phi].args[slot], editor.end_of(editor.cfg.idom(block)?))
+    };
+    for &block in &blocks {
+        while hoist(&mut editor, block).is_some() {}
     }
+    // The back end sinks ops before it structurizes, which may expose them again.
+    let motions = [Some(Motion::new(&editor)), input.as_ref().map(Motion::new)];
+    let risky = blocks.iter().filter(|&&block| !is_plain_arm(&editor, block));
+    let sunk: Vec<_> =
+        risky.flat_map(|&block| newly_exposed(&editor, block, Some(&motions))).collect();
+    for (phi, slot) in sunk {
+        let (value, block) = (editor[phi].args[slot], editor.use_position(phi, slot).block);
+        disguise(&mut editor, value, block).inspect(|&same| editor.set_operand(phi, slot, same));
+    }
+    editor.finish()
 }

@@ -3,6 +3,7 @@
 //! Only costs depend on this, never correctness. In doubt a value is divergent.
 
 use super::joins::Joins;
+use super::registers::word_count;
 use crate::ir::{Block, Editor, EffectKind, Op, Scalar, Value};
 
 /// Blocks that the search for joins may look at, for each block of the function.
@@ -199,6 +200,13 @@ impl Divergence {
             }
         }
         spread
+    }
+
+    /// How many vector registers hold a value. A boolean is a mask in scalar ones.
+    pub fn vgprs(&self, editor: &Editor, value: Value) -> u32 {
+        let ty = editor[value].ty;
+        let is_scalar = ty.is_bool() || self.spread(editor, value) == Spread::Scalar;
+        if is_scalar { 0 } else { word_count(&editor.tables, ty) }
     }
 
     pub fn is_divergent(&self, editor: &Editor, value: Value) -> bool {

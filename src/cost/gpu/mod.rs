@@ -11,7 +11,7 @@ mod spec;
 pub use divergence::{Divergence, Spread};
 pub use motion::Motion;
 pub use pressure::Peak;
-pub use registers::{is_float_modifier, word_count};
+pub use registers::is_float_modifier;
 pub use spec::{Cpu, Gpu};
 
 use super::model::Model;

@@ -23,8 +23,6 @@ pub struct Peak {
     pub at: Option<(Value, Block)>,
     /// The values in vector registers there, and how many each takes.
     pub live: Vec<(Value, u32)>,
-    /// How many instructions come within one register of it. Fewer are a step toward a lower peak.
-    pub breadth: u32,
 }
 
 struct Liveness<'a> {
@@ -41,17 +39,15 @@ pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
     let mut liveness = Liveness { editor, motion, registers, live_out };
     liveness.solve(&structurized_preds(editor, divergence));
 
-    let (mut peak, mut levels) = (Peak::default(), Vec::new());
+    let mut peak = Peak::default();
     for &block in &editor.cfg.order {
         liveness.walk(block, |value, [vgprs, sgprs], _| {
-            levels.push(vgprs);
             peak.sgprs = peak.sgprs.max(sgprs);
             if vgprs > peak.vgprs {
                 (peak.vgprs, peak.at) = (vgprs, Some((value, block)));
             }
         });
     }
-    peak.breadth = levels.iter().filter(|&&level| level + 1 >= peak.vgprs).count() as u32;
     if let Some((at, block)) = peak.at {
         let mut makers = Vec::new();
         liveness.walk(block, |value, [vgprs, _], live| {

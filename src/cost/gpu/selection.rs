@@ -104,6 +104,13 @@ impl Selector<'_> {
         {
             charge.once += self.gpu.spec.weights.tuple * self.words(value);
         }
+        if inst.block.is_some() {
+            let is_far = |user: &Value| leaves(user) && self.op(*user) != Op::Phi;
+            if self.editor.users(value).iter().any(is_far) {
+                let vgprs = self.gpu.divergence.vgprs(self.editor, value);
+                charge.once += self.model.control.across_blocks * vgprs as f32;
+            }
+        }
         charge
     }
 

@@ -18,6 +18,8 @@ weights!(
         masking,
         /// One lane of a vector that must stay in adjacent registers across blocks.
         tuple,
+        /// The share of its registers that a function must save to be changed for that alone.
+        least_share,
     }
 );
 

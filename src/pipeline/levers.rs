@@ -1,0 +1,98 @@
+//! Which of the GPU's levers a candidate pulls.
+
+use super::function::Settings;
+use super::options::Limits;
+use crate::cost::{Cost, Model};
+use crate::extract::Style;
+use crate::rules::{Builtin, Disabled};
+
+/// When a lever is pulled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Never,
+    /// Where the model says that it pays.
+    Priced,
+    /// Wherever it can be, for the back end to judge.
+    Forced,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    lanes: Use,
+    /// Regrouping, flow edges and anchors.
+    placement: Use,
+    /// The registers that anchoring must free at a join.
+    pub anchor_gain: u32,
+    order: Use,
+    pub is_eager: bool,
+    /// Whether diamonds become selects in a large function too.
+    flattens: bool,
+}
+
+impl Plan {
+    /// The back end schedules each block anew, and spends registers on a larger one. The model cannot
+    /// tell how many, so new orders and merged blocks are left to measured mode.
+    pub const DEFAULT: Self = Self {
+        lanes: Use::Priced,
+        placement: Use::Priced,
+        anchor_gain: 4,
+        order: Use::Never,
+        is_eager: true,
+        flattens: false,
+    };
+
+    pub fn use_of(self, rule: Builtin) -> Use {
+        match rule {
+            Builtin::SplitLanes => self.lanes,
+            Builtin::Regroup | Builtin::FlowEdge | Builtin::Anchor => self.placement,
+            Builtin::Reorder => self.order,
+            _ => Use::Priced,
+        }
+    }
+}
+
+/// The built-in rules that the rounds may not use on a function of this cost.
+pub fn disabled(settings: Settings, cost: &Cost) -> Disabled {
+    let Settings { rules, model, levers, .. } = settings;
+    let mut disabled = rules.set.disabled();
+    let is_small = cost.ir_instructions as f32 <= model.thresholds.small_function;
+    if model.gpu.is_some() && !levers.flattens && !is_small {
+        disabled.insert(Builtin::Flatten);
+    }
+    disabled
+}
+
+/// Whether the predicted pressure falls by enough to show in the back end's count.
+pub fn saves_registers(model: &Model, before: &Cost, after: &Cost) -> bool {
+    let (Some(gpu), Some(before), Some(after)) = (&model.gpu, before.vgprs, after.vgprs) else {
+        return false;
+    };
+    after < before && (before - after) as f32 >= gpu.weights.least_share * before as f32
+}
+
+/// Measured mode's candidates after the first, the most promising first. Those without rounds take
+/// little time, so there are twice as many as for a CPU.
+pub fn variants(base: Settings) -> Vec<Settings> {
+    use Use::*;
+    let table = [
+        // rounds, noise, lanes, placement, anchor gain, order, eager
+        (2, 0.0, Forced, Priced, 4, Forced, true),
+        (0, 0.0, Forced, Forced, 2, Never, true),
+        (2, 0.0, Never, Priced, 2, Forced, false),
+        (0, 0.0, Forced, Priced, 2, Forced, false),
+        (2, 0.5, Forced, Priced, 2, Never, true),
+        (0, 0.0, Never, Forced, 1, Forced, true),
+        (0, 0.0, Forced, Forced, 1, Forced, true),
+        (2, 1.0, Never, Priced, 4, Never, true),
+        (1, 2.0, Forced, Forced, 2, Forced, false),
+        (1, 1.5, Forced, Priced, 4, Forced, true),
+    ];
+    let variant =
+        |(seed, (rounds, noise, lanes, placement, anchor_gain, order, is_eager))| Settings {
+            style: Style::Noisy { seed, noise },
+            limits: Limits { rounds, ..base.limits.for_variants() },
+            levers: Plan { lanes, placement, anchor_gain, order, is_eager, flattens: true },
+            ..base
+        };
+    (1..).zip(table).take(2 * base.limits.variants).map(variant).collect()
+}

@@ -1,0 +1,61 @@
+//! Regroups integer ops so that uniform operands combine first, on the scalar unit.
+
+use crate::cost::gpu::{Divergence, Spread};
+use crate::ir::{Editor, Flags, Inst, Op, Value};
+
+/// A value with more users stays.
+const MAX_USERS: usize = 16;
+
+/// Where each user of `d + u` adds a uniform `v` to it, makes that user `d + (u + v)`. The first sum
+/// then needs no vector register. The same goes for the other associative ops.
+pub fn regroup_uniform(editor: &mut Editor, divergence: &Divergence) {
+    let mut work = editor.schedule();
+    work.reverse();
+    while let Some(inner) = work.pop() {
+        let Some((varying, uniform)) = mixed_operands(editor, divergence, inner) else { continue };
+        let users = editor.users(inner).to_vec();
+        let continues = |&user: &Value| {
+            let (_, other) = mixed_operands(editor, divergence, user)?;
+            // The back end folds constants by itself.
+            let are_constants = editor[uniform].op.is_constant() && editor[other].op.is_constant();
+            (editor[user].op == editor[inner].op && !are_constants).then_some((user, other))
+        };
+        let Some(users) = users.iter().map(continues).collect::<Option<Vec<_>>>() else { continue };
+        if users.len() > MAX_USERS {
+            continue;
+        }
+        for (user, other) in users {
+            work.extend(rebuild(editor, user, varying, [uniform, other]));
+        }
+    }
+}
+
+/// The operands of an associative op, if one is in a vector register and the other is not.
+fn mixed_operands(
+    editor: &Editor,
+    divergence: &Divergence,
+    value: Value,
+) -> Option<(Value, Value)> {
+    use Op::*;
+    let inst = &editor[value];
+    let associates = matches!(inst.op, Add | Mul | And | Or | Xor) || inst.op.is_min_max();
+    (associates && editor.is_live(value) && !inst.ty.is_bool()).then_some(())?;
+    let [first, second] = [inst.args[0], inst.args[1]];
+    match [first, second].map(|arg| divergence.spread(editor, arg) == Spread::Scalar) {
+        [false, true] => Some((first, second)),
+        [true, false] => Some((second, first)),
+        _ => None,
+    }
+}
+
+/// The flags go, since they held for the old grouping.
+fn rebuild(editor: &mut Editor, user: Value, varying: Value, uniform: [Value; 2]) -> Option<Value> {
+    let (Inst { op, ty, .. }, at) = (editor[user].clone(), editor.position(user));
+    let origin = Some(editor.origin_of(user));
+    let inst = |args: [Value; 2]| Inst { origin, ..Inst::new(op, ty, Flags::NONE, &args) };
+    let scalar = editor.insert(inst(uniform), at)?;
+    let whole = editor.insert(inst([varying, scalar]), at);
+    whole.inspect(|&whole| editor.replace(user, whole));
+    editor.remove_if_unused(scalar);
+    whole
+}
