@@ -229,7 +229,7 @@ fn occupancy_agrees_with_llc() {
 fn on_another_triple_everything_is_divergent() {
     let args = [&fixture("regroup-uniform"), "--mtriple", "x86_64", "--costs", "amdgpu"];
     let functions = predictions(&Workspace::new(), &args);
-    assert_eq!(functions[0]["gpu"]["divergent"].as_array().unwrap().len(), 7);
+    assert_eq!(functions[0]["gpu"]["divergent"].as_array().unwrap().len(), 10);
 }
 
 #[test]
