@@ -61,8 +61,10 @@ impl<'m> Pricer<'m> {
     pub fn new(model: &'m Model, editor: &Editor) -> Self {
         let frequency = &model.frequency;
         let frequencies = block_frequencies(editor, &editor.cfg, frequency.loop_trips);
-        let weights =
-            frequencies.into_iter().map(|runs| frequency.size + frequency.speed * runs).collect();
+        let weight = |(index, runs): (usize, f32)| {
+            frequency.size * copies(editor, Block::new(index)) + frequency.speed * runs
+        };
+        let weights = frequencies.into_iter().enumerate().map(weight).collect();
         let mut ephemeral = vec![false; editor.values.len()];
         for &value in
             editor.cfg.order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
@@ -143,4 +145,12 @@ impl<'m> Pricer<'m> {
         cost.price += Price::from(cost.ir_instructions);
         cost
     }
+}
+
+/// The back end copies a computed goto's block to the end of each of its targets.
+fn copies(editor: &Editor, block: Block) -> f32 {
+    let data = &editor[block];
+    let is_computed =
+        data.insts.last().is_some_and(|&last| editor.effect_kind(last) == Some(EffectKind::Other));
+    if is_computed && !data.phis_only { data.succs.len().max(1) as f32 } else { 1.0 }
 }

@@ -68,13 +68,6 @@ impl Lowering<'_> {
             Op::Phi if editor.cfg.is_cycle_entry(block) || inst.args.len() > MAX_PHI_OPERANDS => {
                 None
             }
-            // The back end copies a computed goto's block into each predecessor, and stops if they grow.
-            Op::Phi
-                if editor.effect_kind(editor.terminator(block)) == Some(EffectKind::Other)
-                    && editor[block].succs.len() > 1 =>
-            {
-                None
-            }
             Op::Phi => Some(Kind::Phi(block)),
             op => Some(Kind::Op(op)),
         };
