@@ -242,6 +242,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         let mut builder = Builder {
             origin: editor.origin_of(old),
             editor,
+            instances: &self.instances,
             built: SmallVec::new(),
             reasons: vec![candidate.reason],
         };

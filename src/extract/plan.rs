@@ -305,13 +305,19 @@ impl<'g> Planner<'g> {
         };
         let is_usable =
             |other: &Value| !self.banned.contains(other) && editor.is_available(*other, at);
+        // A value may later become anything that its own class allows. So it can stand only for a
+        // class that its own may replace, however alike the two look now.
+        let stays_right = |other: &Value| {
+            let own = builder.instances.class(*other);
+            own.is_some_and(|own| self.graph.reach(way.class).contains(&own))
+        };
         // What would be deleted only to be built again is kept, with its name and its place.
         if let Some(kept) = self
             .freed
             .iter()
             .map(|entry| entry.0)
             .filter(|_| !matches!(op, Op::Phi | Op::Freeze))
-            .find(|other| is_same(other) && is_usable(other))
+            .find(|other| is_same(other) && is_usable(other) && stays_right(other))
         {
             return Some(kept);
         }
@@ -330,8 +336,9 @@ impl<'g> Planner<'g> {
 }
 
 /// What building a way has made so far.
-pub struct Builder<'e> {
+pub struct Builder<'e, 'i> {
     pub editor: &'e mut Editor,
+    pub instances: &'i Instances,
     pub origin: Value,
     pub built: SmallVec<[(Id, Value); 8]>,
     pub reasons: Vec<Reason>,
