@@ -37,6 +37,16 @@ fn renamed(function: &str, name: &str) -> String {
     format!("{start}@{name}{}", &rest[rest.find('(').expect("parameters")..])
 }
 
+/// The text with each mention of a value replaced.
+fn substituted(text: &str, name: &str, replacement: &str) -> String {
+    let pieces = text.split_inclusive([' ', ',', '\n', '(', ')']);
+    let swap = |piece: &str| match piece.strip_prefix(name) {
+        Some(end @ (" " | "," | "\n" | ")")) => format!("{replacement}{end}"),
+        _ => piece.into(),
+    };
+    pieces.map(swap).collect()
+}
+
 /// The definitions in a module.
 fn functions(module: &str) -> Vec<String> {
     let bodies = module.split("\ndefine ").skip(1).filter_map(|rest| rest.split_once("\n}"));

@@ -3,7 +3,7 @@
 
 use quickcheck::{Arbitrary, Gen};
 
-use crate::generate;
+use crate::{generate, substituted};
 
 const FLAGS: &str = "nuw nsw exact disjoint nneg samesign inbounds nusw nnan ninf nsz noundef";
 
@@ -39,15 +39,6 @@ impl Source {
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split([' ', ',', '\n', '(', ')'])
-}
-
-fn substituted(text: &str, name: &str, replacement: &str) -> String {
-    let pieces = text.split_inclusive([' ', ',', '\n', ')']);
-    let swap = |piece: &str| match piece.strip_prefix(name) {
-        Some(end @ (" " | "," | "\n" | ")")) => format!("{replacement}{end}"),
-        _ => piece.into(),
-    };
-    pieces.map(swap).collect()
 }
 
 /// The functions that result from simplifying one line.

@@ -6,6 +6,7 @@ use super::builder::{Builder, Value};
 use super::structure::is_storable;
 use crate::dice::Dice;
 use crate::model::Type;
+use crate::substituted;
 
 /// Narrow types are common: their edges are met by chance, and the solver is quick on them.
 const WIDTHS: [u32; 16] = [2, 3, 4, 4, 5, 8, 8, 8, 8, 13, 16, 32, 32, 33, 64, 64];
@@ -107,6 +108,30 @@ impl Builder<'_> {
         }
     }
 
+    /// An expression, and a copy with fewer flags: they look alike, but only one may replace the other.
+    fn twins(&mut self) {
+        let (ty, start, known) = (self.any_type(), self.text.len(), self.scope.len());
+        let rate = std::mem::replace(&mut self.flag_rate, 60);
+        let first = self.expression(&ty, 1);
+        self.flag_rate = rate;
+        let (mut copy, mut second) = (self.text[start..].to_owned(), first.clone());
+        for old in self.scope[known..].to_vec() {
+            let new = self.fresh(&old.ty);
+            copy = substituted(&copy, &old.name, &new.name);
+            second = if old == first { new } else { second };
+        }
+        copy = copy.replacen("zext nneg", "sext", self.dice.below(2));
+        for flag in ["nuw ", "nsw ", "exact ", "disjoint ", "inbounds ", "samesign ", "nnan "] {
+            copy = copy.replacen(flag, "", self.dice.below(2));
+        }
+        self.text += &copy;
+        let condition = self.value(&Type::BOOL, 0);
+        self.define(&ty, format!("select {condition}, {first}, {second}"));
+        if self.dice.percent(50) {
+            self.observe(second);
+        }
+    }
+
     pub fn phi(incoming: &[(Value, String)]) -> String {
         let edges = incoming.iter().map(|(value, from)| format!("[ {}, %{from} ]", value.name));
         format!("phi {} {}", incoming[0].0.ty, edges.collect::<Vec<_>>().join(", "))
@@ -139,7 +164,8 @@ impl Body<'_, '_> {
                     let condition = self.at.value(&Type::BOOL, 1);
                     self.at.line(format!("call void @llvm.assume({condition})"));
                 }
-                1..9 => {
+                1..3 => self.at.twins(),
+                3..9 => {
                     let (ty, depth) = (self.at.any_type(), self.at.dice.below(2) as u32);
                     let value = self.at.expression(&ty, depth);
                     if self.at.dice.percent(25) {
