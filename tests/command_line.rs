@@ -116,7 +116,7 @@ fn bad_modules_are_refused() {
         &["bad.ll: error: invalid IR in @g", "%x = add"],
     );
     let whole = bitcode(MODULE);
-    for length in [4, 41, whole.len() / 2] {
+    for length in [0, 4, 41, whole.len() / 2] {
         assert_refused(
             &[("cut.bc", &whole[..length])],
             &["cut.bc"],

@@ -113,3 +113,27 @@ fn names_locations_and_weights_go_to_what_replaces_an_instruction() {
         "{output}"
     );
 }
+
+#[test]
+fn the_records_of_a_deleted_block_do_not_turn_up_in_a_new_one() {
+    let source = read("fixtures/survival/debug-info.ll");
+    let (_, metadata) = source.split_once("!llvm.dbg.cu").unwrap();
+    let mut module = String::from("define void @folded(i32 %x) !dbg !3 {\n  br label %b0\n");
+    for block in 0..40 {
+        let next = block + 1;
+        module += &format!(
+            "b{block}:\n  br i1 false, label %dead{block}, label %b{next}\ndead{block}:\n  \
+             #dbg_value(i32 %x, !6, !DIExpression(), !7)\n  br label %b{next}\n"
+        );
+    }
+    module += "b40:\n  ret void\n}\n";
+    for function in 0..40 {
+        module += &format!(
+            "define i8 @split{function}(i32 %a, i32 %b) {{\n  %o = call i8 @llvm.ucmp.i8.i32(i32 %a, i32 %b)\n  \
+             switch i8 %o, label %x [ i8 0, label %y  i8 1, label %z ]\nx:\n  ret i8 3\ny:\n  ret i8 9\nz:\n  ret i8 7\n}}\n"
+        );
+    }
+    let module = format!("{module}!llvm.dbg.cu{metadata}");
+    let output = text(&mut eggopt(ROOT, &["-", "--restructure", "always"]), module.as_bytes());
+    assert!(!output.contains("#dbg_value"), "{output}");
+}

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use crate::text;
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_WEIGHT: f64 = 1e6;
 /// The model that every other extends, and that serves the targets without one.
@@ -134,7 +134,7 @@ pub enum Immediates {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
-    version: u64,
+    version: f64,
     pub name: String,
     /// The first parts of the triples that it serves by default.
     architectures: Vec<String>,
@@ -273,7 +273,7 @@ impl Source<'_> {
         let Json::Object(mut own) = parsed else {
             return Err(self.error_at("", "expected a JSON object"));
         };
-        if own.get("version").and_then(Json::as_u64) != Some(FORMAT_VERSION) {
+        if own.get("version").and_then(Json::as_f64) != Some(FORMAT_VERSION.into()) {
             return Err(self.error_at(
                 "version",
                 &format!("this eggopt reads cost files with \"version\": {FORMAT_VERSION}"),

@@ -164,7 +164,7 @@ impl Assumptions {
         let mirrored = match relation {
             Relation::Int(_) if graph.int(a).or(graph.int(b)).is_some() => return,
             Relation::Int(pred) => Relation::Int(pred.swapped()),
-            Relation::Float(code) => Relation::Float(code & 9 | (code & 2) << 1 | (code & 4) >> 1),
+            Relation::Float(code) => Relation::Float(Op::swapped_fcmp(code)),
         };
         for (class, entry) in [(a, (relation, b)), (b, (mirrored, a))] {
             self.relations.entry(class).or_default().push(entry);

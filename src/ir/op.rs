@@ -364,6 +364,11 @@ impl Op {
         )
     }
 
+    /// The `fcmp` predicate that gives the same answer with the operands exchanged.
+    pub fn swapped_fcmp(code: u8) -> u8 {
+        code & 9 | (code & 2) << 1 | (code & 4) >> 1
+    }
+
     pub fn is_division(self) -> bool {
         matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
     }

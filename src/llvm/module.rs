@@ -46,6 +46,9 @@ impl Module {
         bytes: &[u8],
         triple: Option<&str>,
     ) -> Result<Self, ReadError> {
+        if bytes.is_empty() && name.ends_with(".bc") {
+            return Err(ReadError(bitcode_error(llvm, name, 0, "the file is empty")));
+        }
         let is_text = Format::of(bytes) == Format::Text;
         let decoded = if is_text { crate::text::without_bom(bytes) } else { bytes.into() };
         let mut module = Self::parse(llvm, name, &decoded)?;

@@ -447,14 +447,22 @@ impl Writer<'_> {
                     ));
                 }
             }
+            let is_deleted = |&block: &Block| self.after[block].insts.is_empty();
+            let deleted: Vec<_> = self
+                .before
+                .live_blocks()
+                .filter(is_deleted)
+                .map(|block| self.blocks[block.index()])
+                .collect();
+            // LLVM keeps an empty block's debug records by its address, for any later block there.
+            for &block in &deleted {
+                LLVMPositionBuilderAtEnd(self.factory.builder.raw, block);
+                LLVMBuildUnreachable(self.factory.builder.raw);
+            }
             for value in leftovers {
                 LLVMInstructionEraseFromParent(self.binding.values[value.index()]);
             }
-            for block in
-                self.before.live_blocks().filter(|&block| self.after[block].insts.is_empty())
-            {
-                LLVMDeleteBasicBlock(self.blocks[block.index()]);
-            }
+            deleted.into_iter().for_each(|block| LLVMDeleteBasicBlock(block));
             for (raw, name) in names.into_iter().filter(|entry| !entry.1.is_empty()) {
                 LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
             }

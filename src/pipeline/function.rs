@@ -182,6 +182,8 @@ impl Run<'_> {
         if breadth.pushes_freezes {
             reshape::share_freezes(&mut ledger);
         }
+        reshape::resolve_arms(&mut ledger);
+        reshape::factor_floats(&mut ledger);
         reshape::rewrite_webs(&mut ledger);
         reshape::simplify_cycles(&mut ledger);
         extract::reuse(&mut ledger);

@@ -1,4 +1,4 @@
-//! The phis of loops, which the e-graph sees as leaves.
+//! The phis of loops, and choices between float ops, which the e-graph sees as leaves.
 
 use crate::extract::Ledger;
 use crate::ir::{Args, Editor, Flags, Inst, Op, Value};
@@ -102,9 +102,26 @@ fn in_step(editor: &Editor, first: Value, second: Value) -> Option<Vec<(Value, V
     Some(pairs)
 }
 
-/// A phi of like ops that nothing else uses becomes the op of a phi.
-pub(super) fn factor(editor: &mut Editor, phi: Value) -> Option<()> {
-    let arms = editor[phi].args.clone();
+/// Moves float arithmetic out of selects and phis, where that computes nothing twice.
+pub fn factor_floats(ledger: &mut Ledger) {
+    for choice in ledger.editor.schedule() {
+        let (editor, inst) = (&ledger.editor, &ledger.editor[choice]);
+        let rule = match inst.op {
+            Op::Phi => Builtin::OutOfPhi,
+            Op::Select if !editor[inst.args[0]].ty.is_vector() => Builtin::OutOfSelect,
+            _ => continue,
+        };
+        let arm = &editor[inst.args[inst.args.len() - 1]];
+        if editor.is_live(choice) && arm.op.may_vary(arm.flags) {
+            ledger.attempt(rule, |editor| factor(editor, choice));
+        }
+    }
+}
+
+/// A phi or a select of like ops that nothing else uses becomes that op of a phi or a select.
+fn factor(editor: &mut Editor, choice: Value) -> Option<()> {
+    let (chooser, operands) = (editor[choice].op, editor[choice].args.clone());
+    let (condition, arms) = operands.split_at(usize::from(chooser == Op::Select));
     let model = editor[arms[0]].clone();
     let is_like = |&arm: &Value| {
         let inst = &editor[arm];
@@ -114,33 +131,34 @@ pub(super) fn factor(editor: &mut Editor, phi: Value) -> Option<()> {
             && editor.is_live(arm)
             && !editor.is_pinned(arm)
             && same_types
-            && editor.users(arm).iter().all(|&user| user == phi)
+            && editor.users(arm).iter().all(|&user| user == choice)
     };
     if matches!(model.op, Op::Phi | Op::Freeze | Op::ExtractElement | Op::InsertElement)
         || !arms.iter().all(is_like)
     {
         return None;
     }
-    let start = editor.position(phi);
-    let origin = Some(editor.origin_of(phi));
-    let mut args = model.args.clone();
+    let (start, origin) = (editor.position(choice), Some(editor.origin_of(choice)));
+    let (mut args, mut choices) = (model.args.clone(), 0);
     for (slot, arg) in args.iter_mut().enumerate() {
         let column: Args = arms.iter().map(|&arm| editor[arm].args[slot]).collect();
         if !column.iter().all(|&other| editor.same(other, *arg))
             || !editor.is_available(*arg, start)
         {
-            (!model.op.is_division() || slot == 0).then_some(())?;
-            *arg = editor.insert(
-                Inst { origin, ..Inst::new(Op::Phi, editor[*arg].ty, Flags::NONE, &column) },
-                start,
-            )?;
+            choices += 1;
+            // A divisor stays a constant, and a condition that may be undef is read once.
+            ((!model.op.is_division() || slot == 0) && (condition.is_empty() || choices == 1))
+                .then_some(())?;
+            let inst =
+                Inst::new(chooser, editor[*arg].ty, Flags::NONE, &[condition, &column].concat());
+            *arg = editor.insert(Inst { origin, ..inst }, start)?;
         }
     }
     let flags = arms.iter().fold(model.flags, |flags, &arm| flags & editor[arm].flags);
     let merged = editor.insert(
         Inst { origin, ..Inst::new(model.op, model.ty, flags, &args) },
-        editor.place_of(phi),
+        editor.place_of(choice),
     )?;
-    editor.replace(phi, merged);
+    editor.replace(choice, merged);
     Some(())
 }

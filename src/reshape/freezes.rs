@@ -38,15 +38,20 @@ fn push(editor: &mut Editor, facts: &[Facts], freeze: Value, freely: bool) -> Op
     editor[freeze].block?;
     let value = editor[freeze].args[0];
     let inst = editor[value].clone();
-    let known = |arg: Value| match (editor[arg].op, facts.get(arg.index())) {
-        (op, _) if op.is_constant() => Facts::of_constant(op, editor[arg].ty, &editor.tables),
+    let known = |arg: Value| {
+        let Inst { op, ty, .. } = editor[arg];
+        let known = if op.is_constant() {
+            Some(Facts::of_constant(op, ty, &editor.tables))
+        } else {
+            facts.get(arg.index()).copied()
+        };
         // Once frozen, what may be poison may have any bits.
-        (_, Some(known)) if known.is_well_defined() => *known,
-        (op, _) => Facts {
-            not_poison: op == Op::Freeze,
-            not_undef: op == Op::Freeze,
-            ..Facts::unknown(Facts::width_of(editor[arg].ty))
-        },
+        let is_frozen = op == Op::Freeze;
+        known.filter(Facts::is_well_defined).unwrap_or(Facts {
+            not_poison: is_frozen,
+            not_undef: is_frozen,
+            ..Facts::unknown(Facts::width_of(ty))
+        })
     };
     let operands: Vec<Facts> = inst.args.iter().map(|&arg| known(arg)).collect();
     let is_cycle = inst.op == Op::Phi && editor.cfg.is_cycle_entry(inst.block?);
@@ -58,13 +63,12 @@ fn push(editor: &mut Editor, facts: &[Facts], freeze: Value, freely: bool) -> Op
     {
         return None;
     }
-    if facts::may_create_poison(inst.op, Flags::NONE, Facts::width_of(inst.ty), &operands)
-        || !(freely || editor.users(value).len() == 1)
-    {
+    if makes_poison(editor, &inst, &operands) || !(freely || editor.users(value).len() == 1) {
         return None;
     }
-    let doubtful: Vec<usize> =
-        (0..operands.len()).filter(|&slot| !operands[slot].is_well_defined()).collect();
+    let doubtful: Vec<usize> = (0..operands.len())
+        .filter(|&slot| !operands[slot].is_well_defined() && is_read(editor, &inst, slot))
+        .collect();
     let is_single = doubtful
         .iter()
         .all(|&slot| inst.op != Op::Phi && inst.args[slot] == inst.args[doubtful[0]])
@@ -116,4 +120,23 @@ pub fn share_freezes(ledger: &mut Ledger) {
             }
         }
     }
+}
+
+/// Whether the op can be poison although its flags are gone and its operands are not.
+fn makes_poison(editor: &Editor, inst: &Inst, operands: &[Facts]) -> bool {
+    match inst.op {
+        Op::ExtractElement | Op::InsertElement => {
+            operands[operands.len() - 1].umax() >= editor[inst.args[0]].ty.lanes.into()
+        }
+        Op::Shuffle(mask) => editor.tables.masks[mask.index()].contains(&None),
+        Op::Pure(id) => !editor.tables.pure_ops[id.index()].lanewise,
+        op => facts::may_create_poison(op, Flags::NONE, Facts::width_of(inst.ty), operands),
+    }
+}
+
+/// A shuffle may take no lane from one of its operands.
+fn is_read(editor: &Editor, inst: &Inst, slot: usize) -> bool {
+    let Op::Shuffle(mask) = inst.op else { return true };
+    let lanes = editor[inst.args[0]].ty.lane_count();
+    editor.tables.masks[mask.index()].iter().flatten().any(|lane| (lane / lanes) as usize == slot)
 }

@@ -2,6 +2,7 @@
 //! phis for every user at once, and those that change the CFG.
 
 mod anchors;
+mod arms;
 mod branches;
 mod cycles;
 mod diamonds;
@@ -18,8 +19,9 @@ mod switches;
 mod webs;
 
 pub use anchors::anchor_above;
+pub use arms::resolve_arms;
 pub use branches::{merge_blocks, tidy};
-pub use cycles::simplify_cycles;
+pub use cycles::{factor_floats, simplify_cycles};
 pub use diamonds::{flatten, selects_to_branches};
 pub use flow::Fork;
 pub use freezes::{push_freezes, share_freezes};

@@ -58,6 +58,19 @@ impl Tree {
         })
     }
 
+    /// Only then does an undef test make the switch undefined, as it does a branch.
+    fn has_distinct_ends(&self) -> bool {
+        let (mut ends, mut work) = (Vec::new(), vec![self]);
+        while let Some(tree) = work.pop() {
+            match tree {
+                Self::Constant(end) if ends.contains(end) => return false,
+                Self::Constant(end) => ends.push(*end),
+                Self::Fork(_, arms) => work.extend(&**arms),
+            }
+        }
+        true
+    }
+
     fn map(self, apply: &dyn Fn(u128) -> Option<u128>) -> Option<Self> {
         Some(match self {
             Self::Constant(constant) => Self::Constant(apply(constant)?),
@@ -89,8 +102,9 @@ pub fn switches_to_branches(function: &Function) -> impl Iterator<Item = Functio
                     .into(),
                 )
             };
-            let Tree::Fork(test, arms) =
-                Tree::of(function, function[switch].args[0], MAX_DEPTH)?.map(&destination)?
+            let Tree::Fork(test, arms) = Tree::of(function, function[switch].args[0], MAX_DEPTH)
+                .filter(Tree::has_distinct_ends)?
+                .map(&destination)?
             else {
                 return None;
             };

@@ -32,6 +32,7 @@ builtins! {
     RangeLogic "range-logic" "compare" "Two tests of one value against constants are one range test.",
     Specialize "specialize-arms" "conditions" "Each arm of a select is simplified under its condition.",
     Context "specialize-block" "conditions" "Code is simplified under the branches and assumes above it.",
+    OneSide "read-on-one-side" "select" "A select that matters on one side of its condition is that arm.",
     IntoSelect "into-select" "select" "An op of a select is a select of ops.",
     OutOfSelect "out-of-select" "select" "A select of like ops is an op of selects.",
     SelectTree "select-tree" "select" "Selects on logic over a few tests are a tree on those tests.",

@@ -121,6 +121,9 @@ impl RuleSet {
             )));
         }
         let source = text::decode(bytes);
+        if source.trim().is_empty() {
+            return Err(RuleError(format!("{file}: error: this rule file is empty")));
+        }
         let earlier = self.rules.len();
         let mut fuel = MAX_FORMS;
         let added = reader::read(&source).and_then(|forms| {
