@@ -249,7 +249,8 @@ impl Factory<'_> {
 
 /// Sets flags on a new instruction, which must be of a kind that can have them.
 unsafe fn set_flags(inst: LLVMValueRef, flags: Flags) {
-    let setters: [(Flags, unsafe fn(LLVMValueRef, LLVMBool)); 6] = [
+    type Setter = unsafe fn(LLVMValueRef, LLVMBool);
+    let setters: [(Flags, Setter); 6] = [
         (Flags::NUW, LLVMSetNUW),
         (Flags::NSW, LLVMSetNSW),
         (Flags::EXACT, LLVMSetExact),

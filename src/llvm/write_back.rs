@@ -297,7 +297,7 @@ impl Writer<'_> {
                     };
                     if !same(0, 0) && same(1, 2) && same(2, 1) {
                         weights.reverse();
-                    } else if !same(0, 0) && !(same(1, 1) && same(2, 2)) {
+                    } else if !(same(0, 0) || (same(1, 1) && same(2, 2))) {
                         weights.clear();
                     }
                     self.set_weights(raw, weights);
