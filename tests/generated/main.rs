@@ -107,7 +107,8 @@ fn llvms_own_structurizer_is_caught() {
     let sources: Vec<String> = (0..2).flat_map(graphs).map(|source| source.0).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, module(&sources)).unwrap();
-    let passes = "-passes=mergereturn,lower-switch,fix-irreducible,unify-loop-exits,structurizecfg";
+    let passes = "-passes=mergereturn,lower-switch,break-crit-edges,fix-irreducible,\
+                  unify-loop-exits,structurizecfg";
     let output = Command::new("opt-22").args([passes, "-S"]).arg(file.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let structured = functions(&String::from_utf8_lossy(&output.stdout));

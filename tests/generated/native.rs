@@ -37,7 +37,8 @@ pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
         .unwrap();
     let folder = tempfile::tempdir().unwrap();
     let [program, input] = ["program.ll", "input"].map(|name| folder.path().join(name));
-    std::fs::write(&program, module).unwrap();
+    // With `nnan`, LLVM 22 selects x86's minimum and maximum even where the sign of zero matters.
+    std::fs::write(&program, module.replace(" nnan ", " ")).unwrap();
     std::fs::write(&input, records).unwrap();
     let output = Command::new("lli-22")
         .args(["-O0", "--jit-kind=mcjit", "--fast-isel=false"])

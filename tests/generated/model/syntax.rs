@@ -118,6 +118,14 @@ impl Operand {
     }
 }
 
+/// LLVM writes a float as the double of the same value, or with the same NaN payload.
+fn narrowed(bits: u64) -> u64 {
+    match f64::from_bits(bits) {
+        double if double.is_nan() => (bits >> 32 & 0xff80_0000) | (bits >> 29 & 0x7f_ffff),
+        double => (double as f32).to_bits().into(),
+    }
+}
+
 #[derive(Default)]
 struct Parser<'a> {
     line: &'a str,
@@ -180,6 +188,9 @@ impl<'a> Parser<'a> {
         Some(match token {
             "void" => Type::Void,
             "float" => Type::Float,
+            // eggopt makes these only to carry bits.
+            "half" => Type::Int(16),
+            "double" => Type::Int(64),
             "ptr" => Type::Ptr,
             "<" | "[" if self.tokens.iter().nth_back(1) == Some(&"x") => {
                 let count = self.number();
@@ -218,7 +229,7 @@ impl<'a> Parser<'a> {
                 self.expect(")");
             } else if !word.is_empty()
                 && word.bytes().all(|letter| letter.is_ascii_lowercase())
-                && !["void", "float", "ptr", "label"].contains(&word)
+                && !["void", "half", "float", "double", "ptr", "label"].contains(&word)
             {
                 marks.words.push(self.next().into());
             } else {
@@ -248,12 +259,13 @@ impl<'a> Parser<'a> {
                 self.expressions.push(inst);
                 Value::Local(slot)
             }
-            _ if ty == Type::Float => {
-                let double = match token.strip_prefix("0x") {
-                    Some(digits) => u64::from_str_radix(digits, 16).ok().map(f64::from_bits),
-                    None => token.parse().ok(),
+            _ if token.contains(['x', '.']) => {
+                let bits = match token.rsplit_once(['x', 'H']) {
+                    Some((_, digits)) => u64::from_str_radix(digits, 16).ok(),
+                    None => token.parse().ok().map(f64::to_bits),
                 };
-                Value::Scalar((double.unwrap_or_else(|| self.fail()) as f32).to_bits().into())
+                let bits = bits.unwrap_or_else(|| self.fail());
+                Value::Scalar(if ty == Type::Float { narrowed(bits) } else { bits }.into())
             }
             _ => {
                 let number: i128 = token.parse().unwrap_or_else(|_| self.fail());
