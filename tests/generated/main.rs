@@ -104,11 +104,12 @@ fn restructured_graphs_keep_their_meaning() {
 /// Shows that the graphs are of the kind that a structurizer gets wrong, and that a run notices.
 #[test]
 fn llvms_own_structurizer_is_caught() {
-    let sources: Vec<String> = (0..2).flat_map(graphs).map(|source| source.0).collect();
+    // A wrong loop might not end.
+    let is_acyclic = |text: &String| !text.contains("icmp sgt");
+    let sources: Vec<String> = (0..3).flat_map(graphs).map(|it| it.0).filter(is_acyclic).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, module(&sources)).unwrap();
-    let passes = "-passes=mergereturn,lower-switch,break-crit-edges,fix-irreducible,\
-                  unify-loop-exits,structurizecfg";
+    let passes = "-passes=mergereturn,lower-switch,structurizecfg";
     let output = Command::new("opt-22").args([passes, "-S"]).arg(file.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let structured = functions(&String::from_utf8_lossy(&output.stdout));
