@@ -127,8 +127,10 @@ impl<'m> Pricer<'m> {
     /// The editor must be as it was opened.
     pub fn total(&self, editor: &Editor) -> Cost {
         let mut cost = Cost::default();
+        let peak = self.gpu.as_ref().map(|gpu| gpu.peak(editor));
         for value in editor.params.iter().copied().chain(editor.insts()) {
-            let charge = self.charge(editor, value);
+            let mut charge = self.charge(editor, value);
+            charge.here *= peak.as_ref().map_or(1.0, |peak| peak.live_share(value));
             cost.price +=
                 self.in_block(charge.here, editor.position(value).block) + Self::once(charge.once);
             cost.instructions += f64::from(charge.here + charge.once);
@@ -136,8 +138,7 @@ impl<'m> Pricer<'m> {
             cost.ir_instructions += u32::from(editor.is_live(value));
         }
         cost.weighted = cost.price as f64 / f64::from(MACHINE_UNIT);
-        if let Some(gpu) = &self.gpu {
-            let vgprs = gpu.peak(editor).vgprs;
+        if let Some((gpu, vgprs)) = self.gpu.as_ref().zip(peak.map(|peak| peak.vgprs)) {
             (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(gpu.cpu.occupancy(vgprs)));
             cost.price += Self::once(gpu.spec.weights.vgpr) * Price::from(vgprs);
         }

@@ -25,20 +25,21 @@ pub struct Plan {
     pub anchor_gain: u32,
     order: Use,
     pub is_eager: bool,
-    /// Whether diamonds become selects in a large function too.
-    flattens: bool,
+    /// Whether ops sink and diamonds become selects in a large function too.
+    reshapes: bool,
 }
 
 impl Plan {
     /// The back end schedules each block anew, and spends registers on a larger one. The model cannot
-    /// tell how many, so new orders and merged blocks are left to measured mode.
+    /// tell how many, so new orders and merged blocks are left to measured mode. So is sinking,
+    /// which the back end mostly does by itself.
     pub const DEFAULT: Self = Self {
         lanes: Use::Priced,
         placement: Use::Priced,
         anchor_gain: 4,
         order: Use::Never,
         is_eager: true,
-        flattens: false,
+        reshapes: false,
     };
 
     pub fn use_of(self, rule: Builtin) -> Use {
@@ -56,8 +57,9 @@ pub fn disabled(settings: Settings, cost: &Cost) -> Disabled {
     let Settings { rules, model, levers, .. } = settings;
     let mut disabled = rules.set.disabled();
     let is_small = cost.ir_instructions as f32 <= model.thresholds.small_function;
-    if model.gpu.is_some() && !levers.flattens && !is_small {
+    if model.gpu.is_some() && !levers.reshapes && !is_small {
         disabled.insert(Builtin::Flatten);
+        disabled.insert(Builtin::Sink);
     }
     disabled
 }
@@ -91,7 +93,7 @@ pub fn variants(base: Settings) -> Vec<Settings> {
         |(seed, (rounds, noise, lanes, placement, anchor_gain, order, is_eager))| Settings {
             style: Style::Noisy { seed, noise },
             limits: Limits { rounds, ..base.limits.for_variants() },
-            levers: Plan { lanes, placement, anchor_gain, order, is_eager, flattens: true },
+            levers: Plan { lanes, placement, anchor_gain, order, is_eager, reshapes: true },
             ..base
         };
     (1..).zip(table).take(2 * base.limits.variants).map(variant).collect()

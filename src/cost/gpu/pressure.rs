@@ -1,6 +1,6 @@
 //! The most registers that are live at once, on the CFG as the back end will structurize it.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::divergence::Divergence;
 use super::motion::Motion;
@@ -23,6 +23,14 @@ pub struct Peak {
     pub at: Option<(Value, Block)>,
     /// The values in vector registers there, and how many each takes.
     pub live: Vec<(Value, u32)>,
+    live_shares: FxHashMap<Value, f32>,
+}
+
+impl Peak {
+    /// The share of a vector op's lanes that something reads. The back end drops the others.
+    pub fn live_share(&self, value: Value) -> f32 {
+        self.live_shares.get(&value).copied().unwrap_or(1.0)
+    }
 }
 
 struct Liveness<'a> {
@@ -40,6 +48,12 @@ pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
     liveness.solve(&structurized_preds(editor, divergence));
 
     let mut peak = Peak::default();
+    for slots in liveness.registers.slots.chunk_by(|a, b| a.maker == b.maker) {
+        let (maker, needed) = (slots[0].maker, slots.iter().filter(|slot| slot.is_needed).count());
+        if editor[maker].ty.is_vector() && !editor.is_pinned(maker) {
+            peak.live_shares.insert(maker, needed as f32 / slots.len() as f32);
+        }
+    }
     for &block in &editor.cfg.order {
         liveness.walk(block, |value, [vgprs, sgprs], _| {
             peak.sgprs = peak.sgprs.max(sgprs);
