@@ -22,15 +22,22 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// A built-in cost model or a cost file [default: by the triple]
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+// The options that say which machine is priced.
+#[derive(clap::Args)]
+pub struct MachineArgs {
+    /// A built-in cost model (aarch64, amdgpu, generic) or a cost file [default: by the triple]
     #[arg(long, value_name = "NAME|FILE")]
-    costs: Option<PathBuf>,
+    pub costs: Option<PathBuf>,
     /// Replace each module's target triple
     #[arg(long, value_name = "TRIPLE")]
-    mtriple: Option<String>,
+    pub mtriple: Option<String>,
     /// The CPU whose limits count [default: each function's target-cpu]
     #[arg(long, value_name = "CPU")]
-    mcpu: Option<String>,
+    pub mcpu: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -48,11 +55,14 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             false => paths.push(input.clone()),
         }
     }
-    let (llvm, chosen) = (common.llvm()?, args.costs.as_deref().map(Model::load).transpose()?);
+    let (llvm, chosen) =
+        (common.llvm()?, args.machine.costs.as_deref().map(Model::load).transpose()?);
     let examine = |path: PathBuf| -> Result<File, Box<dyn std::error::Error + Send + Sync>> {
         let job = Job::reading(path);
-        let module = Module::read(llvm, &job.name(), &job.read()?, args.mtriple.as_deref())?;
-        let model = Model::for_module(chosen.as_ref(), &module.triple(), args.mcpu.as_deref())?;
+        let module =
+            Module::read(llvm, &job.name(), &job.read()?, args.machine.mtriple.as_deref())?;
+        let model =
+            Model::for_module(chosen.as_ref(), &module.triple(), args.machine.mcpu.as_deref())?;
         Ok(File { input: job.name(), functions: predict(&module, &model), costs: model.name })
     };
     let files: Vec<_> = paths.into_par_iter().map(examine).collect();

@@ -7,6 +7,7 @@ use std::time::Instant;
 use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
 
+use super::cost::MachineArgs;
 use super::solver::SolverArgs;
 use super::{Common, Outcome, Status, print_data, print_error};
 use crate::batch::{self, FileReport, Job, Report, Totals};
@@ -45,15 +46,8 @@ pub struct Args {
     /// Switch off rules or families of rules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     disable: Vec<String>,
-    /// A built-in cost model (aarch64, amdgpu, generic) or a cost file [default: by the triple]
-    #[arg(long, value_name = "NAME|FILE")]
-    costs: Option<PathBuf>,
-    /// Replace each module's target triple
-    #[arg(long, value_name = "TRIPLE")]
-    mtriple: Option<String>,
-    /// The CPU whose limits count [default: each function's target-cpu]
-    #[arg(long, value_name = "CPU")]
-    mcpu: Option<String>,
+    #[command(flatten)]
+    machine: MachineArgs,
     /// When to restructure the CFG after extraction
     #[arg(long, value_enum, default_value_t)]
     restructure: Restructure,
@@ -84,9 +78,9 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         measure: args.measure.then(std::env::current_exe).transpose()?,
         rules: args.rules,
         disable: args.disable,
-        costs: args.costs,
-        triple: args.mtriple,
-        cpu: args.mcpu,
+        costs: args.machine.costs,
+        triple: args.machine.mtriple,
+        cpu: args.machine.mcpu,
         restructure: args.restructure,
         strict_undef: args.strict_undef,
         verify: args.verify.then(|| Verify { timeout: args.solver.timeout(), z3: args.solver.z3 }),
