@@ -136,7 +136,7 @@ fn bad_rules_are_refused() {
         ("(rule r (add ?x 0) => ?y)", "r.rules:1:23: error: `?y` does not occur on the left side"),
         ("(rule r (add ?x 0) => ?x", "r.rules:1:1: error: this `(` is never closed"),
         ("(rule r (and.nuw ?x 0) => ?x)", "`and` has no flag `nuw`"),
-        ("(rule r (eq ?x 0) => (as i8 ?x))", "both i1 and i8"),
+        ("(rule r (eq ?x 0) => (as i8 ?x))", "both i8 and i1"),
         ("(rule r (not (freeze ?x)) => ?x)", "a rule with `freeze`"),
         ("(version 2)", "version 1"),
         (&"(".repeat(100_000), "nest more than 64"),

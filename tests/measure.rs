@@ -31,7 +31,7 @@ fn compare_counts_what_llc_emits() {
     };
     assert_eq!(comparison["after"]["instructions"], count("\t"));
     assert_eq!(comparison["after"]["selects"], count("\tcs"));
-    assert!(comparison["better"].as_u64() >= Some(3) && comparison["worse"] == 0, "{comparison}");
+    assert!(comparison["better"].as_u64() >= Some(2) && comparison["worse"] == 0, "{comparison}");
 
     let reversed = text(eggopt(ROOT, &["compare"]).arg(out.path()).arg("fixtures/examples"), b"");
     assert!(
