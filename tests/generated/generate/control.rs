@@ -115,7 +115,8 @@ impl Builder<'_> {
         let first = self.expression(&ty, 1);
         self.flag_rate = rate;
         let (mut copy, mut second) = (self.text[start..].to_owned(), first.clone());
-        for old in self.scope[known..].to_vec() {
+        let defined = self.scope[known..].to_vec();
+        for old in defined {
             let new = self.fresh(&old.ty);
             copy = substituted(&copy, &old.name, &new.name);
             second = if old == first { new } else { second };
@@ -188,7 +189,8 @@ impl Body<'_, '_> {
     }
 
     fn observe_unused(&mut self, since: usize, except: Option<&Value>) {
-        for value in self.at.scope[since..].to_vec() {
+        let defined = self.at.scope[since..].to_vec();
+        for value in defined {
             if Some(&value) != except && self.at.is_unused(&value) {
                 self.at.observe(value);
             }
