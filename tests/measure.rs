@@ -41,11 +41,11 @@ fn compare_counts_what_llc_emits() {
         "{reversed}"
     );
     let listing = text(
-        eggopt(ROOT, &["compare", "--function", "frozen_offset", "fixtures/examples"])
+        eggopt(ROOT, &["compare", "--function", "saturating_step_back", "fixtures/examples"])
             .arg(out.path()),
         b"",
     );
-    assert!(listing.lines().any(|line| line.contains("sub") && line.ends_with('<')), "{listing}");
+    assert!(listing.lines().any(|line| line.contains("subs") && line.ends_with('<')), "{listing}");
 }
 
 #[test]
