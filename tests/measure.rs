@@ -45,7 +45,7 @@ fn compare_counts_what_llc_emits() {
             .arg(out.path()),
         b"",
     );
-    assert!(listing.lines().any(|line| line.contains("subs") && line.ends_with('<')), "{listing}");
+    assert!(listing.lines().any(|line| line.contains("cset") && line.ends_with('<')), "{listing}");
 }
 
 #[test]
