@@ -24,12 +24,14 @@ mod batch;
 mod cli;
 mod cost;
 mod egraph;
+mod explore;
 mod extract;
 mod facts;
 mod ir;
 #[allow(unsafe_code)]
 mod llvm;
 mod measure;
+mod page;
 mod pipeline;
 mod prove;
 mod reshape;

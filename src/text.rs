@@ -72,3 +72,17 @@ pub fn escaped(name: &[u8]) -> String {
     }
     text
 }
+
+/// Rows of cells in aligned columns. The first `words` columns are flush left, the rest flush right.
+pub fn columns(rows: &[Vec<String>], words: usize) -> String {
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cell = |(column, (cell, &width)): (usize, (&String, &usize))| {
+            if column < words { format!("{cell:width$}  ") } else { format!("{cell:>width$}  ") }
+        };
+        let line: String = row.iter().zip(&widths).enumerate().map(cell).collect();
+        format!("{}\n", line.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -2,10 +2,12 @@
 
 mod compare;
 mod cost;
+mod explain;
 mod optimize;
 mod rules;
 mod solver;
 mod verify;
+mod workbench;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -73,6 +75,8 @@ enum Command {
     Compile(compare::Target),
     /// Show what the cost model predicts for each function
     Cost(cost::Args),
+    /// Show what becomes of one function, by which rules, and what was turned down
+    Explain(explain::Args),
     /// List and prove rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
@@ -96,6 +100,7 @@ fn run(Cli { command, optimize, common }: Cli) -> Outcome {
         Some(Command::Compare(args)) => compare::run(args, &common),
         Some(Command::Compile(target)) => compare::compile(target, &common),
         Some(Command::Cost(args)) => cost::run(args, &common),
+        Some(Command::Explain(args)) => explain::run(args, &common),
         Some(Command::Rules(command)) => rules::run(command),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })

@@ -4,6 +4,7 @@ use egg::{EGraph, Id};
 use smallvec::SmallVec;
 
 use super::analysis::{ClassData, Classes};
+use super::log::Log;
 use super::node::Ids;
 use super::{Kind, Node, Reason};
 use crate::facts::Facts;
@@ -15,6 +16,7 @@ const MAX_REACH: usize = 12;
 
 pub struct Graph {
     pub(super) egraph: EGraph<Node, Classes>,
+    pub(super) log: Option<Box<Log>>,
 }
 
 impl Graph {

@@ -30,7 +30,7 @@ pub fn lower(editor: &Editor, facts: &[Facts]) -> (Graph, Vec<Option<Id>>) {
     };
     let mut lowering = Lowering {
         editor,
-        graph: Graph { egraph: EGraph::new(classes) },
+        graph: Graph { egraph: EGraph::new(classes), log: None },
         classes: vec![None; facts.len()],
     };
     for value in editor.schedule() {

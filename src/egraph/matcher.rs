@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::index::{OpSet, Rewrite};
 use super::knowledge::Knowledge;
-use super::{Graph, Kind, Node, Reason, RuleIndex};
+use super::{Graph, Kind, Node, Premise, Reason, RuleIndex};
 use crate::facts::{self, Facts};
 use crate::ir::{Flags, Op, Pred, Scalar, Type, eval};
 use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
@@ -31,6 +31,8 @@ pub struct Match<'r> {
     lanes: u16,
     /// No edge was crossed, no flag ignored and no constant taken from facts.
     exact: bool,
+    /// What was matched. Empty unless the graph has a log.
+    pub premises: Vec<Premise>,
 }
 
 /// Adds each way in which a rule that passes `filter` matches the node.
@@ -60,10 +62,12 @@ pub fn find<'r>(
             smallvec::smallvec![None; rule.vars.len()],
             smallvec::smallvec![None; rule.types.len()],
         );
-        let state = Match { rewrite, rule, vars, types, lanes: node.ty.lanes, exact: true };
+        let (lanes, premises, outset) = (node.ty.lanes, Vec::new(), known.graph.outset());
+        let state = Match { rewrite, rule, vars, types, lanes, exact: true, premises };
         let mut search =
             Search { known, state, goals: SmallVec::new(), first: found.len(), found, steps: 0 };
         search.with_type(rewrite.search.ty, node.ty, |search| search.node(&rewrite.search, node));
+        known.graph.log_work(outset, search.state.reason(), search.found.len() - search.first);
     }
 }
 
@@ -107,6 +111,18 @@ impl<'r> Search<'_, 'r> {
             self.state.types[var.index()] = Some(scalar);
             then(self);
             self.state.types[var.index()] = earlier;
+        }
+    }
+
+    /// Runs `then` with one more premise, if there is a log.
+    fn relying_on(&mut self, premise: impl FnOnce() -> Premise, then: impl FnOnce(&mut Self)) {
+        let is_logged = self.known.graph.log.is_some();
+        if is_logged {
+            self.state.premises.push(premise());
+        }
+        then(self);
+        if is_logged {
+            self.state.premises.pop();
         }
     }
 
@@ -167,10 +183,15 @@ impl<'r> Search<'_, 'r> {
                         _ => return,
                     },
                     (Some(Bound::Class(earlier)), Bound::Class(class), _) => {
-                        match graph.common(earlier, class) {
-                            Some(common) => (Bound::Class(common), false),
-                            None => return,
-                        }
+                        let Some(common) = graph.common(earlier, class) else { return };
+                        let longer = if common == class { earlier } else { class };
+                        self.state.vars[var.index()] = Some(Bound::Class(common));
+                        self.relying_on(
+                            || Premise::Path(longer, common),
+                            |search| search.proceed(false),
+                        );
+                        self.state.vars[var.index()] = Some(Bound::Class(earlier));
+                        return;
                     }
                     _ => return,
                 };
@@ -195,7 +216,10 @@ impl<'r> Search<'_, 'r> {
             {
                 let was_exact = self.state.exact;
                 for reached in graph.reach(class) {
-                    graph.nodes(reached).for_each(|node| self.node(pattern, node));
+                    self.relying_on(
+                        || Premise::Path(class, reached),
+                        |search| graph.nodes(reached).for_each(|node| search.node(pattern, node)),
+                    );
                     self.state.exact = false;
                 }
                 self.state.exact = was_exact;
@@ -243,7 +267,10 @@ impl<'r> Search<'_, 'r> {
             self.goals.extend(
                 args.iter().zip(&operands).rev().map(|(arg, &(bound, ty))| (arg, bound, ty)),
             );
-            self.proceed(node.flags == flags);
+            self.relying_on(
+                || Premise::Node(node.clone()),
+                |search| search.proceed(node.flags == flags),
+            );
             self.goals.truncate(pending);
             operands.reverse();
         }

@@ -25,7 +25,7 @@ pub enum Kind {
 }
 
 /// Why a node or an edge exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     Input,
     /// An index into the rule set.

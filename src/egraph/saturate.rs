@@ -53,8 +53,10 @@ pub fn saturate(
     index: &RuleIndex,
     fuel: Fuel,
     focus: Option<&[Value]>,
+    keeps_log: bool,
 ) -> Saturated {
     let (mut graph, classes) = lower::lower(editor, facts);
+    graph.log = keeps_log.then(Box::default);
     if let Some(focus) = focus {
         graph.egraph.analysis.touched =
             focus.iter().filter_map(|value| classes[value.index()]).collect();
@@ -69,10 +71,13 @@ pub fn saturate(
             && focus.is_none_or(|focus| !focus.is_empty())
         {
             graph.egraph.rebuild();
+            let outset = graph.outset();
             offers =
                 contexts::offers(editor, &classes, &mut graph, index, fuel.depth, 2 * max_size);
+            graph.log_work(outset, Reason::Builtin(Builtin::Context), offers.len());
         }
         graph.egraph.rebuild();
+        graph.log_growth();
         let dirty = dirty_classes(&mut graph);
         if dirty.is_empty() && iterations > 0 {
             break;
@@ -142,11 +147,15 @@ fn apply(graph: &mut Graph, matches: &[(Id, Match)], max_size: usize) {
         if graph.size() >= max_size {
             return;
         }
-        match found.build(graph) {
-            Some(result) if found.merges(graph) => graph.merge(*class, result, found.reason()),
-            Some(result) => graph.refine(*class, result, found.reason()),
-            None => {}
+        let outset = graph.outset();
+        let Some(result) = found.build(graph) else { continue };
+        if found.merges(graph) {
+            graph.merge(*class, result, found.reason());
+        } else {
+            graph.refine(*class, result, found.reason());
         }
+        graph.log_step(outset, found.reason(), [*class, result], &found.premises, false);
+        graph.log_work(outset, found.reason(), 0);
     }
 }
 

@@ -127,7 +127,11 @@ impl<'a> Specializer<'a> {
             &mut matches,
         );
         let simplest = matches.iter().min_by_key(|found| found.rewrite.result.subterms().len());
-        if let Some(simpler) = simplest.and_then(|found| found.build(self.graph)) {
+        let outset = self.graph.outset();
+        if let Some(found) = simplest
+            && let Some(simpler) = found.build(self.graph)
+        {
+            self.graph.log_step(outset, found.reason(), [class, simpler], &found.premises, true);
             return simpler;
         }
         let rebuilt = if unchanged { class } else { self.graph.add(node).unwrap_or(class) };

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Ledger;
 use super::ledger::Mark;
 use super::plan::{Builder, Instances, Planner, Source, Way, reasons_between};
+use super::{Cause, Fate, Ledger};
 use crate::cost::{Price, Pricer};
-use crate::egraph::{Graph, Id, Offer, Reason, Saturated};
-use crate::ir::{Change, Op, Position, Value};
+use crate::egraph::{Graph, Id, Offer, Premise, Reason, Saturated};
+use crate::ir::{Change, Editor, Op, Position, Value};
 use crate::rules::RuleSet;
 
 /// A shared value is worth getting rid of if it has at most this many users left.
@@ -42,6 +42,14 @@ struct Candidate<'g> {
     reason: Reason,
 }
 
+impl<'g> Candidate<'g> {
+    fn premises(self, planner: &Planner<'g>, editor: &Editor, at: Position) -> Vec<Premise> {
+        let mut premises = vec![Premise::Offer(self.reason, self.asked)];
+        planner.premises(editor, (self.asked, self.way), at, &mut premises);
+        premises
+    }
+}
+
 /// The ways to rewrite one target, most promising first.
 struct Options<'g> {
     target: Target,
@@ -65,8 +73,15 @@ pub fn extract(ledger: &mut Ledger, saturated: &Saturated, rules: &RuleSet, brea
             .or_default()
             .push(offer);
     }
-    let mut extractor =
-        Extractor { ledger, graph, instances, offers, breadth, reasons: Vec::new() };
+    let mut extractor = Extractor {
+        ledger,
+        graph,
+        instances,
+        offers,
+        breadth,
+        reasons: Vec::new(),
+        premises: Vec::new(),
+    };
     for pass in 0..breadth.passes {
         let before = extractor.ledger.editor.journal().len();
         let values = extractor
@@ -103,23 +118,36 @@ struct Extractor<'a, 'm, 'g> {
     breadth: Breadth,
     /// Of the rewrites in place now.
     reasons: Vec<Reason>,
+    /// The same in full, if trials are recorded.
+    premises: Vec<Premise>,
 }
 
 #[derive(Clone, Copy)]
 struct Checkpoint {
     mark: Mark,
     reasons: usize,
+    premises: usize,
 }
 
 impl<'g> Extractor<'_, '_, 'g> {
     fn checkpoint(&mut self) -> Checkpoint {
-        Checkpoint { mark: self.ledger.mark(), reasons: self.reasons.len() }
+        Checkpoint {
+            mark: self.ledger.mark(),
+            reasons: self.reasons.len(),
+            premises: self.premises.len(),
+        }
     }
 
     fn undo(&mut self, checkpoint: Checkpoint) {
         self.ledger.undo(checkpoint.mark);
         self.instances.truncate(self.ledger.editor.values.len());
         self.reasons.truncate(checkpoint.reasons);
+        self.premises.truncate(checkpoint.premises);
+    }
+
+    fn log_trial(&mut self, start: Checkpoint, target: Target, fate: Fate) {
+        let cause = || Cause::Form(target.value, self.premises[start.premises..].to_vec());
+        self.ledger.log_trial(start.mark, fate, cause);
     }
 
     fn improve(&mut self, target: Target) {
@@ -129,9 +157,12 @@ impl<'g> Extractor<'_, '_, 'g> {
             && self.ledger.editor[target.value].op == Op::Freeze
             && target.operand.is_none();
         let Some(best) = self.cheapest(&options, true) else { return };
-        if self.rewrite(&options, best, true).is_none()
-            || !(self.ledger.pays(start.mark) || is_forced)
-        {
+        if self.rewrite(&options, best, true).is_none() {
+            return self.undo(start);
+        }
+        let is_kept = self.ledger.pays(start.mark) || is_forced;
+        self.log_trial(start, target, if is_kept { Fate::Kept } else { Fate::NoGain });
+        if !is_kept {
             self.undo(start);
         }
     }
@@ -179,6 +210,12 @@ impl<'g> Extractor<'_, '_, 'g> {
             candidates.sort_by_cached_key(|_| self.ledger.judge.perceive(0));
         } else {
             let limit = planner.saving() + self.ledger.pricer.in_block(SLACK, at.block);
+            if self.ledger.trials.is_some() && banned.is_none() {
+                for dear in candidates.iter().filter(|candidate| candidate.way.estimate > limit) {
+                    let cause = Cause::Form(old, dear.premises(&planner, &self.ledger.editor, at));
+                    self.ledger.log_unpriced(cause, dear.way.estimate - planner.saving());
+                }
+            }
             candidates.retain(|candidate| {
                 candidate.way.estimate <= limit
                     && !self.is_as_it_stands(&planner, candidate.way, old, at)
@@ -220,6 +257,9 @@ impl<'g> Extractor<'_, '_, 'g> {
         for &candidate in &options.candidates {
             if self.rewrite(options, candidate, follows_up).is_some() {
                 let change = self.ledger.change_since(start.mark);
+                if follows_up {
+                    self.log_trial(start, options.target, Fate::Compared);
+                }
                 let change = self.ledger.judge.perceive(change);
                 best = best.filter(|best| best.0 <= change).or(Some((change, candidate)));
             }
@@ -236,6 +276,13 @@ impl<'g> Extractor<'_, '_, 'g> {
     ) -> Option<()> {
         let start = self.checkpoint();
         let Target { value, operand } = options.target;
+        if self.ledger.trials.is_some() {
+            self.premises.extend(candidate.premises(
+                &options.planner,
+                &self.ledger.editor,
+                options.at,
+            ));
+        }
         let editor = &mut self.ledger.editor;
         let old = operand.map_or(value, |slot| editor[value].args[slot]);
         let was_freeze = editor[old].op == Op::Freeze;

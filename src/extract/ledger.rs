@@ -1,6 +1,6 @@
 //! An editor that knows what each edit saves.
 
-use super::{Judge, Tally};
+use super::{Cause, Fate, Judge, Tally, Trial};
 use crate::cost::{Model, Price, Pricer};
 use crate::ir::{Change, Editor, Function, Value};
 use crate::rules::{Builtin, Disabled};
@@ -21,6 +21,8 @@ pub struct Ledger<'m> {
     pub pricer: Pricer<'m>,
     /// The rules behind the edits that were kept.
     pub tally: Tally,
+    /// Every edit that was tried, if that is asked for.
+    pub trials: Option<Vec<Trial>>,
     prices: Vec<Price>,
     total: Price,
     /// How much of the editor's journal the prices reflect.
@@ -46,6 +48,7 @@ impl<'m> Ledger<'m> {
             editor,
             pricer,
             tally: Tally::default(),
+            trials: None,
             prices,
             total,
             settled: 0,
@@ -105,8 +108,13 @@ impl<'m> Ledger<'m> {
     /// Runs `edit`, and keeps what it did if it finishes and pays.
     pub fn attempt(&mut self, rule: Builtin, edit: impl FnOnce(&mut Editor) -> Option<()>) -> bool {
         let mark = self.mark();
-        let kept =
-            self.disabled.allows(rule) && edit(&mut self.editor).is_some() && self.pays(mark);
+        let is_made = self.disabled.allows(rule) && edit(&mut self.editor).is_some();
+        let kept = is_made && self.pays(mark);
+        if is_made {
+            self.log_trial(mark, if kept { Fate::Kept } else { Fate::NoGain }, || {
+                Cause::Builtin(rule)
+            });
+        }
         if kept {
             self.tally.count(rule.name())
         } else {

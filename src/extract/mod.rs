@@ -10,6 +10,7 @@ mod place;
 mod plan;
 mod reuse;
 mod tally;
+mod trial;
 
 pub use choose::{Breadth, extract};
 pub use judge::{Judge, Style};
@@ -17,3 +18,4 @@ pub use ledger::Ledger;
 pub use place::{hoist, sink};
 pub use reuse::reuse;
 pub use tally::Tally;
+pub use trial::{Cause, Fate, Trial};

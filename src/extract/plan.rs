@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Ledger;
 use crate::cost::Price;
-use crate::egraph::{Graph, Id, Kind, Node, Reason};
+use crate::egraph::{Graph, Id, Kind, Node, Premise, Reason};
 use crate::ir::{Args, Editor, Inst, Op, Position, Value};
 
 /// New expressions are at most this deep.
@@ -261,6 +261,32 @@ impl<'g> Planner<'g> {
         *self
             .best
             .get(&(self.graph.find(node.args[slot]), operand_place(editor, node, slot, at)))?
+    }
+
+    /// Adds the edges and nodes that a way for `wanted` is made of, from its root down.
+    pub fn premises(
+        &self,
+        editor: &Editor,
+        (wanted, way): (Id, Way<'g>),
+        at: Position,
+        premises: &mut Vec<Premise>,
+    ) {
+        premises.push(Premise::Path(wanted, way.class));
+        let Source::Computed(node) = way.source else { return };
+        if premises.iter().any(|known| matches!(known, Premise::Node(known) if known == node)) {
+            return;
+        }
+        premises.push(Premise::Node(node.clone()));
+        for (slot, &arg) in node.args.iter().enumerate() {
+            if let Some(inner) = self.operand(editor, node, slot, at) {
+                self.premises(
+                    editor,
+                    (arg, inner),
+                    operand_place(editor, node, slot, at),
+                    premises,
+                );
+            }
+        }
     }
 
     /// Adds the instructions of a way that [`Self::ways`] gave.

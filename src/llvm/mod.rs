@@ -21,3 +21,4 @@ mod write_back;
 pub use library::{Llvm, LoadError};
 pub use lift::Binding;
 pub use module::{Format, Module, ReadError};
+pub use names::Names;

@@ -14,6 +14,12 @@ pub struct Names {
 }
 
 impl Binding<'_> {
+    /// The function as LLVM prints it.
+    pub fn text(&self) -> String {
+        // SAFETY: the function is live, and LLVM hands over the string.
+        unsafe { take_text(LLVMPrintValueToString(self.function)) }.trim().to_owned() + "\n"
+    }
+
     pub fn names(&self) -> Names {
         let mut numbers = 0..;
         // SAFETY: the function is live, and is only read.

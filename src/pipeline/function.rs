@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use super::options::Limits;
-use super::{FunctionReport, GraphSize, Restructure, gpu, levers};
+use super::trace::{Action, Recorder};
+use super::{FunctionReport, GraphSize, Options, Restructure, gpu, levers};
 use crate::cost::{Cost, Model, Pricer};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
@@ -27,6 +28,23 @@ pub struct Settings<'a> {
     pub levers: levers::Plan,
     /// The back end runs LLVM's structurizer.
     pub is_structurized_later: bool,
+    pub recorder: Option<&'a Recorder>,
+}
+
+impl<'a> Settings<'a> {
+    pub fn new(options: &Options, rules: &'a RuleIndex, model: &'a Model, triple: &str) -> Self {
+        Self {
+            rules,
+            model,
+            limits: options.effort.limits(),
+            undef: if options.strict_undef { UndefPolicy::Strict } else { UndefPolicy::Literal },
+            style: options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
+            levers: levers::Plan::DEFAULT,
+            restructure: options.restructure,
+            is_structurized_later: model.gpu.is_some() || Model::for_triple(triple).gpu.is_some(),
+            recorder: None,
+        }
+    }
 }
 
 /// What becomes of freezes whose operands may be poison.
@@ -40,7 +58,7 @@ enum Freezes {
 
 /// A function on its way, and how it got there.
 #[derive(Clone)]
-pub(super) struct Version {
+pub struct Version {
     pub function: Function,
     pub cost: Cost,
     pub rules: Tally,
@@ -82,10 +100,12 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
     let least_saving = f64::from(settings.model.thresholds.function) * start.cost.weighted;
     let is_small = start.cost.ir_instructions as f32 <= settings.model.thresholds.small_function;
     let mut best = best.filter(|best| {
-        settings.style != Style::Best
+        let is_worth_it = settings.style != Style::Best
             || is_small
             || levers::saves_registers(settings.model, &start.cost, &best.cost)
-            || start.cost.weighted - best.cost.weighted >= least_saving
+            || start.cost.weighted - best.cost.weighted >= least_saving;
+        settings.recorder.inspect(|recorder| recorder.conclude(best, !is_worth_it));
+        is_worth_it
     });
     if let Some(best) = &mut best {
         reshape::merge_blocks(&mut best.function, input);
@@ -159,11 +179,13 @@ impl Run<'_> {
         freezes: Freezes,
         focus: Option<&[Value]>,
     ) -> Option<Version> {
-        let Settings { rules, model, limits, undef, .. } = self.settings;
+        let Settings { rules, model, limits, undef, recorder, .. } = self.settings;
         let disabled = levers::disabled(self.settings, &from.cost);
         let mut ledger = Ledger::new(from.function.clone(), model, self.judge.clone(), disabled);
+        ledger.trials = recorder.map(|_| Vec::new());
         let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, undef);
-        let saturated = egraph::saturate(&ledger.editor, &known, rules, limits.fuel, focus);
+        let saturated =
+            egraph::saturate(&ledger.editor, &known, rules, limits.fuel, focus, recorder.is_some());
         let size = GraphSize {
             nodes: saturated.graph.size(),
             classes: saturated.graph.class_count(),
@@ -173,7 +195,7 @@ impl Run<'_> {
         saturated.limit.into_iter().for_each(|limit| self.limits.count(limit));
         let breadth = Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..limits.breadth };
         extract::extract(&mut ledger, &saturated, &rules.set, breadth);
-        drop(saturated);
+        let recording = recorder.zip(Some(saturated));
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
         if freezes != Freezes::Stay {
@@ -191,7 +213,7 @@ impl Run<'_> {
         extract::sink(&mut ledger);
         reshape::flatten(&mut ledger);
 
-        let Ledger { editor, mut tally, judge, .. } = ledger;
+        let Ledger { editor, mut tally, judge, trials, .. } = ledger;
         self.judge = judge;
         let mut changed = !editor.journal().is_empty();
         let mut function = editor.finish();
@@ -199,6 +221,10 @@ impl Run<'_> {
         changed |= !tally.0.is_empty();
         tally.absorb(from.rules.clone());
         let mut next = changed.then(|| self.priced(function, tally));
+        if let Some((recorder, saturated)) = recording {
+            let round = Action::Round(Box::new(saturated), trials.unwrap_or_default());
+            recorder.stage(round, from, next.as_ref());
+        }
         for _ in 0..MAX_WHOLE_TRIALS {
             let Some(branched) = self.with_branches(next.as_ref().unwrap_or(from)) else { break };
             next = Some(branched);
@@ -225,6 +251,9 @@ impl Run<'_> {
         trials.into_iter().find_map(|(rule, trial)| {
             let mut version = self.priced(trial, from.rules.clone());
             version.rules.count(rule.name());
+            if let Some(recorder) = self.settings.recorder {
+                recorder.stage(Action::Whole(rule), from, Some(&version));
+            }
             self.pays(from, &version).then_some(version)
         })
     }

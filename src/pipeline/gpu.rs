@@ -2,6 +2,7 @@
 
 use super::function::{Settings, Version};
 use super::levers::Use;
+use super::trace::Action;
 use super::{FunctionReport, Restructure};
 use crate::cost::Pricer;
 use crate::cost::gpu::{Gpu, GpuPricer};
@@ -96,8 +97,11 @@ impl<'a> Levers<'a> {
         let change = version.cost.price - self.best.cost.price;
         let is_kept = self.use_of(rule) == Use::Forced
             || self.judge.accepts(change + Pricer::once(model.thresholds.rewrite));
+        version.rules.count(rule.name());
+        if let Some(recorder) = self.settings.recorder {
+            recorder.stage(Action::Whole(rule), &self.best, Some(&version));
+        }
         if is_kept {
-            version.rules.count(rule.name());
             (self.best, self.changed) = (version, true);
         }
         is_kept

@@ -3,14 +3,11 @@
 use rayon::prelude::*;
 
 use super::function::{self, Settings};
-use super::levers::Plan;
 use super::measured::Measurer;
 use super::source::Source;
 use super::{FunctionReport, Options, Restructure, gpu, verify};
 use crate::cost::{CostError, Model};
 use crate::egraph::RuleIndex;
-use crate::extract::Style;
-use crate::facts::UndefPolicy;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, LoadError, Module, ReadError};
 use crate::measure::{BackEnd, BackEndError};
@@ -68,9 +65,7 @@ pub struct Optimizer {
 impl Optimizer {
     /// Loads libLLVM, the rules and the costs.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let mut rules = RuleSet::embedded();
-        options.rules.iter().try_for_each(|path| rules.add_path(path)).map_err(failed)?;
-        options.disable.iter().try_for_each(|name| rules.disable(name)).map_err(failed)?;
+        let rules = RuleSet::configured(&options.rules, &options.disable).map_err(failed)?;
         let model = options.costs.as_deref().map(Model::load).transpose().map_err(failed)?;
         let llvm = Llvm::load(options.llvm.as_deref()).map_err(failed)?;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
@@ -102,20 +97,7 @@ impl Optimizer {
         let module = source.read().map_err(failed)?;
         let (triple, cpu) = (module.triple(), self.options.cpu.as_deref());
         let model = &Model::for_module(self.model.as_ref(), &triple, cpu).map_err(failed)?;
-        let settings = Settings {
-            rules: &self.rules,
-            model,
-            limits: self.options.effort.limits(),
-            undef: if self.options.strict_undef {
-                UndefPolicy::Strict
-            } else {
-                UndefPolicy::Literal
-            },
-            style: self.options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
-            levers: Plan::DEFAULT,
-            restructure: self.options.restructure,
-            is_structurized_later: model.gpu.is_some() || Model::for_triple(&triple).gpu.is_some(),
-        };
+        let settings = Settings::new(&self.options, &self.rules, model, &triple);
         let (functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         let mut candidates: Vec<_> = functions
             .par_iter()

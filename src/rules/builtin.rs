@@ -3,7 +3,7 @@
 /// Declares each with its name, its family and what it does.
 macro_rules! builtins {
     ($($variant:ident $name:literal $family:literal $summary:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Builtin {
             $(#[doc = $summary] $variant,)*
         }

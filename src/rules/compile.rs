@@ -48,7 +48,7 @@ const INTEGER_OPS: [&str; 36] = [
     "freeze",
 ];
 
-const COMPARISONS: [(&str, Pred); 10] = [
+pub(super) const COMPARISONS: [(&str, Pred); 10] = [
     ("eq", Pred::Eq),
     ("ne", Pred::Ne),
     ("ult", Pred::Ult),
@@ -62,7 +62,7 @@ const COMPARISONS: [(&str, Pred); 10] = [
 ];
 
 /// The two fields of each overflow intrinsic.
-const CHECKED: [([&str; 2], Checked); 6] = [
+pub(super) const CHECKED: [([&str; 2], Checked); 6] = [
     (["uadd.value", "uadd.overflow"], Checked::UAdd),
     (["sadd.value", "sadd.overflow"], Checked::SAdd),
     (["usub.value", "usub.overflow"], Checked::USub),
@@ -73,7 +73,7 @@ const CHECKED: [([&str; 2], Checked); 6] = [
 
 const SHORTHANDS: [&str; 4] = ["not", "neg", "as", "width"];
 
-const FLAGS: [(&str, Flags); 7] = [
+pub(super) const FLAGS: [(&str, Flags); 7] = [
     ("nuw", Flags::NUW),
     ("nsw", Flags::NSW),
     ("exact", Flags::EXACT),

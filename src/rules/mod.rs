@@ -5,6 +5,7 @@ mod compile;
 mod reader;
 mod rule;
 mod set;
+pub mod spelling;
 mod typing;
 
 pub use builtin::{Builtin, Disabled};

@@ -43,6 +43,14 @@ impl RuleSet {
         set
     }
 
+    /// The embedded rules and those of `paths`, less the rules and families that are `disabled`.
+    pub fn configured(paths: &[PathBuf], disabled: &[String]) -> Result<Self, RuleError> {
+        let mut set = Self::embedded();
+        paths.iter().try_for_each(|path| set.add_path(path))?;
+        disabled.iter().try_for_each(|name| set.disable(name))?;
+        Ok(set)
+    }
+
     pub fn rules(&self) -> &[Rule] {
         &self.rules
     }

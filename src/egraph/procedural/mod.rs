@@ -41,6 +41,7 @@ impl<'a> Procedures<'a> {
     }
 
     pub fn apply(&mut self, graph: &mut Graph, class: Id, may_grow: bool) {
+        graph.log_subject(None);
         if let Some(value) = graph.int(class) {
             return self.offer(graph, class, Builtin::KnownValue, |graph, _| {
                 Some(graph.constant(Op::int(value), graph.ty(class)))
@@ -48,6 +49,7 @@ impl<'a> Procedures<'a> {
         }
         let nodes: smallvec::SmallVec<[Node; 2]> = graph.nodes(class).cloned().collect();
         for node in &nodes {
+            graph.log_subject(Some(node));
             match node.kind {
                 Kind::Op(op) if !op.is_constant() => self.simplify(graph, class, op, node),
                 Kind::Phi(block) => self.simplify_phi(graph, class, block, node),
@@ -69,10 +71,15 @@ impl<'a> Procedures<'a> {
         build: impl FnOnce(&mut Graph, Reason) -> R,
     ) {
         if self.index.allows(rule) {
-            let reason = Reason::Builtin(rule);
-            build(graph, reason)
-                .into_iter()
-                .for_each(|replacement| graph.refine(class, replacement, reason));
+            let (reason, outset, mut matches) = (Reason::Builtin(rule), graph.outset(), 0);
+            for replacement in build(graph, reason) {
+                graph.refine(class, replacement, reason);
+                if outset.is_some() && graph.find(class) != graph.find(replacement) {
+                    graph.log_step(outset, reason, [class, replacement], &[], false);
+                    matches += 1;
+                }
+            }
+            graph.log_work(outset, reason, matches);
         }
     }
 

@@ -1,0 +1,96 @@
+//! An explanation for other tools: egraph-serialize's JSON, and Graphviz.
+
+use serde_json::{Map, Value, json};
+
+use super::Explanation;
+use super::view::Class;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The e-graph of one round, counted from 0. All else is under the key `eggopt`.
+pub fn json(explanation: &Explanation, round: usize) -> Value {
+    let Explanation { file, costs, report, ir: [before, after], machine, story, .. } = explanation;
+    let view = &story.rounds[round].view;
+    let (mut nodes, mut class_data) = (Map::new(), Map::new());
+    for (id, class) in &view.classes {
+        let facts = class.facts.join(", ");
+        class_data.insert(
+            id.to_string(),
+            json!({ "type": class.ty, "name": class.name, "facts": facts }),
+        );
+        for (index, entry) in class.entries.iter().enumerate() {
+            let children: Vec<String> =
+                entry.children.iter().map(|child| format!("{child}.0")).collect();
+            let node = json!({
+                "op": if entry.is_edge { "refine" } else { &entry.op },
+                "children": children,
+                "eclass": id.to_string(),
+                "cost": entry.cost,
+                "rule": entry.rule,
+                "chosen": entry.is_chosen,
+            });
+            nodes.insert(format!("{id}.{index}"), node);
+        }
+    }
+    json!({
+        "nodes": nodes,
+        "root_eclasses": view.roots.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "class_data": class_data,
+        "eggopt": {
+            "version": FORMAT_VERSION,
+            "file": file,
+            "function": report.name,
+            "costs": costs,
+            "round": round + 1,
+            "changed": report.changed,
+            "before": { "ir": before, "predicted": report.before, "machine": machine.map(|counts| counts[0]) },
+            "after": { "ir": after, "predicted": report.after, "machine": machine.map(|counts| counts[1]) },
+            "changes": story.changes,
+            "rejected": story.rejected,
+            "growth": story.rounds.iter().map(|round| &round.growth).collect::<Vec<_>>(),
+            "limits": report.limits,
+        },
+    })
+}
+
+/// A label in which nothing is an escape or an entity.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;"))
+}
+
+/// The e-graph of one round, counted from 0: a cluster for each class that is no constant.
+pub fn dot(explanation: &Explanation, round: usize) -> String {
+    let classes = &explanation.story.rounds[round].view.classes;
+    let mut text = format!(
+        "digraph egraph {{\n  label={};\n  compound=true;\n  node [shape=box, style=filled, fillcolor=white];\n",
+        quoted(&format!("@{}, round {}", explanation.report.name, round + 1))
+    );
+    let mut arrows = String::new();
+    for (id, Class { name, ty, entries, .. }) in classes.iter().filter(|class| !class.1.is_constant)
+    {
+        text += &format!(
+            "  subgraph cluster_{id} {{\n    style=rounded;\n    label={};\n",
+            quoted(&format!("{name}: {ty}"))
+        );
+        for (index, entry) in entries.iter().enumerate() {
+            let fill = if entry.is_chosen { ", fillcolor=palegreen" } else { "" };
+            let (shape, line) = if entry.is_edge {
+                (", shape=cds", ", style=dashed, color=darkorange")
+            } else {
+                ("", "")
+            };
+            let (label, rule) = (quoted(&entry.label), quoted(&entry.rule));
+            text += &format!("    n{id}_{index} [label={label}, tooltip={rule}{shape}{fill}];\n");
+            for child in entry.children.iter().filter(|child| !classes[child].is_constant) {
+                let head = if child == id {
+                    "arrowhead=normal".into()
+                } else {
+                    format!("lhead=cluster_{child}")
+                };
+                arrows += &format!("  n{id}_{index} -> n{child}_0 [{head}{line}];\n");
+            }
+        }
+        text += "  }\n";
+    }
+    text + &arrows + "}\n"
+}

@@ -1,0 +1,170 @@
+//! An explanation as one page that needs nothing else.
+
+use super::Explanation;
+use super::drawing::draw;
+use super::story::{Rewrite, Story};
+use crate::egraph::Id;
+use crate::page::{Page, Series, Text, line_diff, paragraph, plot, table};
+
+/// A graph with up to this many classes is drawn whole.
+const WHOLE_CLASSES: usize = 48;
+/// The part around one rewrite has up to this many.
+const PART_CLASSES: usize = 16;
+/// This many rewrites of each list get a drawing.
+const MAX_DRAWINGS: usize = 100;
+/// The first changes are shown open.
+const OPEN_CHANGES: usize = 3;
+const BUSIEST_RULES: usize = 10;
+
+const LEGEND: &str = "<p class=\"legend\">Each box is a class of equal forms, with its operands to its right. \
+    <span class=\"chosen\">chosen</span> is in the function after the round. \
+    <span class=\"one-way\">may become</span> is a one-way edge.</p>\n";
+
+/// Lists at most `top` rejected alternatives.
+pub fn html(explanation: &Explanation, top: usize) -> String {
+    let Explanation { file, costs, report, ir: [before, after], story, .. } = explanation;
+    let mut page =
+        Page::new(&format!("@{}", report.name), &format!("{file}, with the {costs} costs"));
+    let why = explanation.why_unchanged().map(paragraph).unwrap_or_default();
+    page.section("Costs", &(table(&explanation.figures()) + &why));
+    if let Some(pressure) = &explanation.pressure {
+        let series = |(name, points): (&str, &Vec<(u32, String)>)| Series {
+            name: name.into(),
+            points: points
+                .iter()
+                .map(|(count, place)| (f64::from(*count), format!("{count} after {place}")))
+                .collect(),
+        };
+        let series: Vec<Series> =
+            ["before", "after"].into_iter().zip(pressure).map(series).collect();
+        let note = "This counts values as the IR has them. The predicted VGPRs also allow for dead lanes, temporaries and the order in which arms run.";
+        let plot = plot("instruction", "32-bit registers held by divergent values", &series);
+        page.section("Pressure", &(plot + &paragraph(note)));
+    }
+    page.section("Diff", &line_diff(before, after));
+    if !story.changes.is_empty() {
+        page.section("Changes", &(LEGEND.to_owned() + &cards(story, &story.changes, OPEN_CHANGES)));
+    }
+    let shown = &story.rejected[..top.min(story.rejected.len())];
+    let count = format!(
+        "The {} cheapest of {} alternatives that were turned down.",
+        shown.len(),
+        story.rejected.len()
+    );
+    let limits: String = explanation.limits().iter().map(|limit| paragraph(limit)).collect();
+    page.section("Why not", &(limits + &paragraph(&count) + &cards(story, shown, 0)));
+    if !story.rounds.is_empty() {
+        page.section("E-graph", &graphs(story));
+        page.section("Growth", &growth(explanation));
+    }
+    page.finish(include_str!("page.css"), include_str!("page.js"))
+}
+
+/// `round` counts from 1.
+fn drawing(story: &Story, round: usize, part: &[Id]) -> String {
+    let notes = |class: Id| {
+        let is_about = |rewrite: &&Rewrite| {
+            rewrite.round == Some(round) && rewrite.classes.first() == Some(&class)
+        };
+        let rewrites = story.changes.iter().chain(&story.rejected).filter(is_about);
+        let lines: String = rewrites
+            .map(|rewrite| format!("\n  {}  ({})", rewrite.title(), rewrite.effect()))
+            .collect();
+        if lines.is_empty() { lines } else { format!("\n\nPriced in place:{lines}") }
+    };
+    if part.is_empty() { String::new() } else { draw(&story.rounds[round - 1].view, part, &notes) }
+}
+
+fn cards(story: &Story, rewrites: &[Rewrite], open: usize) -> String {
+    let card = |(index, rewrite): (usize, &Rewrite)| {
+        let edit = |edit: &String| {
+            let class = match edit.chars().next() {
+                Some('-') => " removed",
+                Some('+') => " added",
+                _ => "",
+            };
+            format!("<div class=\"line{class}\">{}</div>", Text(edit))
+        };
+        let mut body: String = rewrite.edits.iter().map(edit).collect();
+        if !body.is_empty() {
+            body = format!("<div class=\"diff\">{body}</div>");
+        }
+        body += "<ol>";
+        for link in &rewrite.chain {
+            let terms = link.terms.as_ref().map(|[from, to]| {
+                format!(" <code>{}</code> &#8658; <code>{}</code>", Text(from), Text(to))
+            });
+            body += &format!("<li><b>{}</b>{}</li>", Text(&link.rule), terms.unwrap_or_default());
+        }
+        body += "</ol>";
+        if let Some(round) = rewrite.round.filter(|_| index < MAX_DRAWINGS) {
+            body += &drawing(
+                story,
+                round,
+                &story.rounds[round - 1].view.around(&rewrite.classes, 1, PART_CLASSES),
+            );
+        }
+        format!(
+            "<details class=\"rewrite\"{}><summary><code>{}</code> <span class=\"note\">{}</span></summary>\n{body}</details>\n",
+            if index < open { " open" } else { "" },
+            Text(&rewrite.title()),
+            Text(&rewrite.effect())
+        )
+    };
+    rewrites.iter().enumerate().map(card).collect()
+}
+
+fn graphs(story: &Story) -> String {
+    let mut html = LEGEND.to_owned();
+    for (number, round) in (1..).zip(&story.rounds) {
+        let view = &round.view;
+        let all: Vec<Id> = view
+            .classes
+            .iter()
+            .filter(|class| !class.1.is_constant)
+            .map(|class| *class.0)
+            .collect();
+        let of_round = |rewrites: &[Rewrite]| -> Vec<Id> {
+            let here = rewrites.iter().filter(|rewrite| rewrite.round == Some(number));
+            here.flat_map(|rewrite| rewrite.classes.iter().take(4).copied()).collect()
+        };
+        let (changed, rejected) = (of_round(&story.changes), of_round(&story.rejected));
+        let (part, what) = match () {
+            _ if all.len() <= WHOLE_CLASSES => {
+                (view.around(&[&view.roots[..], &all].concat(), 0, WHOLE_CLASSES), "all")
+            }
+            _ if changed.is_empty() => (
+                view.around(&rejected, 1, PART_CLASSES),
+                "around the cheapest rejected alternatives,",
+            ),
+            _ => (view.around(&changed, 1, WHOLE_CLASSES), "around the changes,"),
+        };
+        html += &format!(
+            "<details class=\"rewrite\"{}><summary>Round {number}: {what} {} of {} classes</summary>{}</details>\n",
+            if number == 1 { " open" } else { "" },
+            part.len(),
+            all.len(),
+            drawing(story, number, &part)
+        );
+    }
+    html
+}
+
+fn growth(explanation: &Explanation) -> String {
+    let series = (1..).zip(&explanation.story.rounds).map(|(number, round)| Series {
+        name: format!("round {number}"),
+        points: round
+            .growth
+            .iter()
+            .map(|at| (at.nodes as f64, format!("{} nodes in {} classes", at.nodes, at.classes)))
+            .collect(),
+    });
+    let mut rows = vec![["busiest rules", "matches", "nodes added"].map(String::from).to_vec()];
+    let busiest = explanation.work.iter().take(BUSIEST_RULES);
+    rows.extend(
+        busiest.map(|(rule, work)| {
+            vec![rule.clone(), work.matches.to_string(), work.nodes.to_string()]
+        }),
+    );
+    plot("iteration", "Nodes and edges", &series.collect::<Vec<_>>()) + &table(&rows)
+}

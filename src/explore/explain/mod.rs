@@ -1,0 +1,147 @@
+//! What became of one function and why, from a trace of its run.
+
+mod drawing;
+mod formats;
+mod html;
+mod notation;
+mod pressure;
+mod story;
+mod text;
+mod view;
+
+use std::collections::BTreeMap;
+
+pub use formats::{dot, json};
+pub use html::html;
+pub use text::text;
+
+use self::notation::Notation;
+use self::story::Story;
+use super::provenance::rule_name;
+use super::{Error, Unit, Workbench};
+use crate::cost::Metric;
+use crate::egraph::Work;
+use crate::ir::Function;
+use crate::measure::Counts;
+use crate::pipeline::{self, Action, FunctionReport, Trace};
+use crate::rules::RuleSet;
+
+pub struct Explanation {
+    file: String,
+    costs: String,
+    report: FunctionReport,
+    /// Before and after, as LLVM prints it.
+    ir: [String; 2],
+    /// `None` if the back end cannot compile the module.
+    machine: Option<[Counts; 2]>,
+    story: Story,
+    /// The rules that added most to the e-graphs come first.
+    work: Vec<(String, Work)>,
+    /// On a GPU, before and after: the registers at each instruction.
+    pressure: Option<[Vec<(u32, String)>; 2]>,
+}
+
+/// What each rule did in all the rounds of a run.
+pub(super) fn work_by_rule(trace: &Trace, rules: &RuleSet) -> BTreeMap<String, Work> {
+    let mut total = BTreeMap::<String, Work>::new();
+    for stage in &trace.stages {
+        let Action::Round(saturated, _) = &stage.action else { continue };
+        for (reason, work) in saturated.graph.log().into_iter().flat_map(|log| log.work()) {
+            *total.entry(rule_name(rules, reason).into()).or_default() += work;
+        }
+    }
+    total
+}
+
+pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanation, Error> {
+    let input = &unit.functions[index];
+    let (body, report, trace) = pipeline::trace(input, bench.settings(unit, &bench.rules));
+    let bodies = unit.only(index, body.as_ref());
+    let examine = |bytes: &[u8]| {
+        let module = bench.source(&unit.name, bytes).read()?;
+        let (function, binding): (Function, _) = module.lift().swap_remove(index);
+        let names = binding.names();
+        let pressure =
+            pressure::along(Notation { names: &names, function: &function }, &unit.model);
+        Ok::<_, Error>((binding.text(), names, pressure))
+    };
+    let (before, names, pressure_before) = examine(&unit.bytes)?;
+    let (after, _, pressure_after) = examine(&bench.write(unit, &bodies)?)?;
+    let counts = |bodies| Some(bench.compile(unit, bodies).ok()?.0.get(&input.name)?.counts);
+    let machine = counts(&[])
+        .and_then(|old| Some([old, if body.is_some() { counts(&bodies)? } else { old }]));
+    let mut work: Vec<_> = work_by_rule(&trace, &bench.rules.set).into_iter().collect();
+    work.retain(|entry| entry.1.matches > 0);
+    work.sort_by_key(|entry| std::cmp::Reverse((entry.1.nodes, entry.1.matches)));
+    Ok(Explanation {
+        file: unit.name.clone(),
+        costs: unit.model.name.clone(),
+        story: Story::new(&trace, &names, &bench.rules.set, &unit.model),
+        report,
+        ir: [before, after],
+        machine,
+        work,
+        pressure: pressure_before.zip(pressure_after).map(<[_; 2]>::from),
+    })
+}
+
+impl Explanation {
+    pub fn rounds(&self) -> usize {
+        self.story.rounds.len()
+    }
+
+    /// A table of the costs before and after, with its head.
+    fn figures(&self) -> Vec<Vec<String>> {
+        let costs = [&self.report.before, &self.report.after];
+        let mut figures = vec![
+            ("predicted cost".to_owned(), costs.map(|cost| format!("{:.2}", cost.weighted))),
+            ("IR instructions".into(), costs.map(|cost| cost.ir_instructions.to_string())),
+        ];
+        if let [Some(before), Some(after)] = costs.map(|cost| cost.vgprs) {
+            figures
+                .push(("predicted VGPRs".into(), [before, after].map(|count| count.to_string())));
+        }
+        for (name, metric) in Metric::NAMED.into_iter().filter(|entry| entry.1 != Metric::Weighted)
+        {
+            let counts = self.machine.map(|counts| counts.map(|counts| counts.get(metric)));
+            if let Some(counts) = counts.filter(|counts| *counts != [0, 0]) {
+                figures
+                    .push((format!("machine code: {name}"), counts.map(|count| count.to_string())));
+            }
+        }
+        let head = (String::new(), ["before", "after"].map(String::from));
+        [head]
+            .into_iter()
+            .chain(figures)
+            .map(|(name, [before, after])| vec![name, before, after])
+            .collect()
+    }
+
+    /// Why the function is as it was, if it is.
+    fn why_unchanged(&self) -> Option<&'static str> {
+        match () {
+            _ if self.report.changed => None,
+            _ if self.report.rounds == 0 => Some(
+                "It is left alone: it is optnone, naked, or a coroutine that is not yet split.",
+            ),
+            _ if self.story.is_dropped => Some(
+                "It stays as it was: together, the changes save less than the cost file's `thresholds.function`.",
+            ),
+            _ => Some("It stays as it was: no rewrite made it cheaper."),
+        }
+    }
+
+    fn limits(&self) -> Vec<String> {
+        let advice = |(limit, count): (&String, &u32)| {
+            let what = match limit.as_str() {
+                "rounds" => "The last round still changed the function".into(),
+                _ => {
+                    format!("Saturation ran out of {limit} in {count} of {} rounds", self.rounds())
+                }
+            };
+            format!("{what}; a higher --effort allows more.")
+        };
+        let limits: Vec<String> = self.report.limits.iter().map(advice).collect();
+        if limits.is_empty() { vec!["No limit was hit.".into()] } else { limits }
+    }
+}

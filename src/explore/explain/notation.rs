@@ -1,0 +1,263 @@
+//! Writes values, edits and e-graph terms for people, with ops as rules spell them.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use crate::egraph::{Id, Kind, Node, Premise, Step};
+use crate::explore::provenance::Provenance;
+use crate::extract::Trial;
+use crate::ir::{
+    Block, Change, Constant, Flags, FloatKind, Function, Inst, Op, Scalar, Type, Value,
+};
+use crate::llvm::Names;
+use crate::rules::spelling;
+
+/// Deeper terms end in the names of their classes.
+const MAX_DEPTH: u32 = 5;
+/// And so do those that would have more ops.
+const MAX_OPS: u32 = 24;
+
+pub fn type_name(ty: Type) -> String {
+    let lane = match ty.scalar {
+        Scalar::Void => "void".into(),
+        Scalar::Int(bits) => format!("i{bits}"),
+        Scalar::Float(FloatKind::Single) => "float".into(),
+        Scalar::Float(kind) => format!("{kind:?}").to_lowercase(),
+        Scalar::Ptr { .. } => "ptr".into(),
+        Scalar::Checked(bits) => format!("{{i{bits}, i1}}"),
+        Scalar::Aggregate(_) => "aggregate".into(),
+        Scalar::Opaque(_) => "opaque".into(),
+    };
+    if ty.is_vector() { format!("<{} x {lane}>", ty.lanes) } else { lane }
+}
+
+/// The names of the input, for one version of its function.
+#[derive(Clone, Copy)]
+pub struct Notation<'a> {
+    pub names: &'a Names,
+    pub function: &'a Function,
+}
+
+impl Notation<'_> {
+    pub fn block(&self, block: Block) -> String {
+        self.names
+            .blocks
+            .get(block.index())
+            .cloned()
+            .unwrap_or_else(|| format!("%block.{}", block.0))
+    }
+
+    pub fn value(&self, value: Value) -> String {
+        self.operand(value, &self.function[value])
+    }
+
+    /// The name of a value that may be younger than this version of the function.
+    pub fn value_in(&self, trial: &Trial, value: Value) -> String {
+        let inst = trial.insts.get(&value).or(self.function.values.get(value.index()));
+        inst.map_or_else(|| self.fresh(value), |inst| self.operand(value, inst))
+    }
+
+    fn fresh(&self, value: Value) -> String {
+        format!("%new.{}", value.index().saturating_sub(self.names.values.len()))
+    }
+
+    fn operand(&self, value: Value, inst: &Inst) -> String {
+        match self.names.values.get(value.index()) {
+            _ if inst.op.is_constant() => self.op(inst.op, inst.flags, inst.ty),
+            Some(name) if !name.is_empty() => name.clone(),
+            _ if inst.ty == Type::VOID => self.op(inst.op, inst.flags, inst.ty),
+            _ => self.fresh(value),
+        }
+    }
+
+    pub fn op(&self, op: Op, flags: Flags, ty: Type) -> String {
+        let tables = &self.function.tables;
+        match (op, ty.scalar) {
+            (Op::Int(bits), _) => spelling::number_word(bits.get(), ty.lane_bits().max(1)),
+            (Op::Float(bits), Scalar::Float(FloatKind::Single)) => {
+                format!("{:?}", f32::from_bits(bits as u32))
+            }
+            (Op::Float(bits), Scalar::Float(FloatKind::Double)) => {
+                format!("{:?}", f64::from_bits(bits))
+            }
+            (Op::Float(bits), _) => format!("{bits:#x}"),
+            (Op::Null | Op::Poison | Op::Undef, _) => format!("{op:?}").to_lowercase(),
+            (Op::Constant(id), _) => match &tables.constants[id.index()] {
+                Constant::Global(name) => format!("@{name}"),
+                _ => "constant".into(),
+            },
+            (Op::ExtractValue(path) | Op::InsertValue(path), _) => path
+                .indices()
+                .iter()
+                .fold(op.name().into(), |word, index| format!("{word}.{index}")),
+            (Op::Gep(_), _) => "gep".into(),
+            (Op::Pure(id), _) => tables.pure_ops[id.index()].name.clone(),
+            (Op::Effect(id), _) => {
+                let effect = &tables.effects[id.index()];
+                effect
+                    .intrinsic
+                    .clone()
+                    .unwrap_or_else(|| format!("{:?}", effect.kind).to_lowercase())
+            }
+            _ => spelling::flagged_word(op, flags),
+        }
+    }
+
+    /// What a trial removes, then what it adds and moves, then what stands for what.
+    pub fn edits(&self, trial: &Trial) -> Vec<String> {
+        let name = |value: Value| self.value_in(trial, value);
+        let line = |sign: char, value: Value| {
+            let inst = &trial.insts[&value];
+            let args: Vec<String> = inst.args.iter().map(|&arg| name(arg)).collect();
+            format!(
+                "{sign} {} = {} {}",
+                name(value),
+                self.op(inst.op, inst.flags, inst.ty),
+                args.join(", ")
+            )
+        };
+        let is_new = |value| {
+            trial.edits.iter().any(|edit| matches!(*edit, Change::Added(new) if new == value))
+        };
+        let is_live = |value: Value| trial.insts[&value].block.is_some();
+        let (mut removed, mut lines, mut replaced) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for edit in &trial.edits {
+            match *edit {
+                Change::Removed { value, .. } if !is_new(value) => removed.push(line('-', value)),
+                Change::Added(value) if is_live(value) => lines.push(line('+', value)),
+                Change::Moved { value, .. } => {
+                    let block = trial.insts[&value].block;
+                    lines.extend(
+                        block.map(|block| {
+                            format!("  {} moves to {}", name(value), self.block(block))
+                        }),
+                    );
+                }
+                Change::Operand { user, index, old } if is_live(user) && !is_new(old) => {
+                    let place = if is_live(old) || trial.insts[&old].args.is_empty() {
+                        format!(" in {}", name(user))
+                    } else {
+                        String::new()
+                    };
+                    replaced.insert(format!(
+                        "  {} stands for {}{place}",
+                        name(trial.insts[&user].args[index]),
+                        name(old)
+                    ));
+                }
+                _ => {}
+            }
+        }
+        removed.into_iter().rev().chain(lines).chain(replaced).collect()
+    }
+}
+
+/// Writes the terms of one e-graph.
+pub struct Terms<'a> {
+    pub notation: Notation<'a>,
+    pub provenance: &'a Provenance<'a>,
+    /// The values that were lowered into each class.
+    pub values: FxHashMap<Id, Vec<Value>>,
+}
+
+/// What a term has for a class: another class, and the node of that to spell out.
+type Choice<'c> = &'c dyn Fn(Id) -> (Id, Option<Node>);
+
+impl<'a> Terms<'a> {
+    pub fn new(notation: Notation<'a>, provenance: &'a Provenance<'a>) -> Self {
+        let mut values = FxHashMap::<_, Vec<_>>::default();
+        for (index, class) in provenance.saturated.classes.iter().enumerate() {
+            if let Some(class) = class {
+                values.entry(provenance.graph.find(*class)).or_default().push(Value::new(index));
+            }
+        }
+        Self { notation, provenance, values }
+    }
+
+    /// Its constant, its first value, or else its number.
+    pub fn class(&self, class: Id) -> String {
+        let graph = self.provenance.graph;
+        match (graph.literal(class), self.values.get(&graph.find(class))) {
+            (Some(op), _) => self.notation.op(op, Flags::NONE, graph.ty(class)),
+            (_, Some(values)) => self.notation.value(values[0]),
+            _ => format!("e{}", graph.find(class)),
+        }
+    }
+
+    pub fn head(&self, node: &Node) -> String {
+        match node.kind {
+            Kind::Op(op) => self.notation.op(op, node.flags, node.ty),
+            Kind::Leaf(value) => self.notation.value(value),
+            Kind::Phi(_) | Kind::Refine => "phi".into(),
+        }
+    }
+
+    fn node(&self, node: &Node, choice: Choice, depth: u32, fuel: &mut u32) -> String {
+        *fuel = fuel.saturating_sub(1);
+        let args: String = node
+            .args
+            .iter()
+            .map(|&arg| format!(" {}", self.term(arg, choice, depth + 1, fuel)))
+            .collect();
+        if args.is_empty() { self.head(node) } else { format!("({}{args})", self.head(node)) }
+    }
+
+    fn term(&self, class: Id, choice: Choice, depth: u32, fuel: &mut u32) -> String {
+        let Provenance { graph, history, .. } = self.provenance;
+        let (class, node) = choice(graph.find(class));
+        let is_nameless = !self.values.contains_key(&class) && graph.literal(class).is_none();
+        let oldest = || graph.nodes(class).filter_map(|node| self.provenance.id_of(node)).min();
+        let node = node.or_else(|| Some(history[is_nameless.then(oldest)??].clone()));
+        match node.filter(|_| depth < MAX_DEPTH && *fuel > 0) {
+            Some(node) => self.node(&node, choice, depth, fuel),
+            None => self.class(class),
+        }
+    }
+
+    /// The term that premises spell out: a match, or a form that extraction built.
+    pub fn of_premises(&self, premises: &[Premise]) -> Option<String> {
+        let graph = self.provenance.graph;
+        let taken = std::cell::RefCell::new(vec![false; premises.len()]);
+        let choice = |class: Id| {
+            let mut taken = taken.borrow_mut();
+            let found = premises.iter().enumerate().find_map(|(index, premise)| match *premise {
+                Premise::Path(from, to) if graph.find(from) == class && !taken[index] => {
+                    Some((index, graph.find(to)))
+                }
+                _ => None,
+            });
+            let Some((index, to)) = found else { return (class, None) };
+            taken[index] = true;
+            match premises.get(index + 1) {
+                Some(Premise::Node(node)) => (to, Some(node.clone())),
+                _ => (to, None),
+            }
+        };
+        Some(match *premises.first()? {
+            Premise::Node(ref root) => self.node(root, &choice, 0, &mut { MAX_OPS }),
+            Premise::Offer(_, class) | Premise::Path(class, _) => {
+                self.term(class, &choice, 0, &mut { MAX_OPS })
+            }
+        })
+    }
+
+    /// What a step found, and what it made of that.
+    pub fn of_step(&self, step: &Step) -> [String; 2] {
+        let Provenance { history, .. } = self.provenance;
+        let plain = |class| (class, None);
+        let from = self
+            .of_premises(&step.premises)
+            .unwrap_or_else(|| self.term(step.class, &plain, 0, &mut { MAX_OPS }));
+        let taken = std::cell::RefCell::new(BTreeSet::new());
+        let made = |class: Id| {
+            let is_here = |&id: &usize| {
+                history[id].kind != Kind::Refine && self.provenance.class_of(id) == class
+            };
+            let id =
+                step.made.clone().rev().filter(is_here).find(|&id| taken.borrow_mut().insert(id));
+            (class, id.map(|id| history[id].clone()))
+        };
+        [from, self.term(step.result, &made, 0, &mut { MAX_OPS })]
+    }
+}

@@ -1,0 +1,66 @@
+//! An explanation for the terminal.
+
+use similar::TextDiff;
+
+use super::Explanation;
+use super::story::Rewrite;
+use crate::text::columns;
+
+/// A function with up to this many lines is shown whole.
+const WHOLE_LINES: usize = 60;
+
+/// Lists at most `top` rejected alternatives.
+pub fn text(explanation: &Explanation, top: usize) -> String {
+    let Explanation { file, costs, report, ir: [before, after], story, .. } = explanation;
+    let mut text = format!("@{} in {file} ({costs} costs)\n\n", report.name);
+    text += &columns(&explanation.figures(), 1);
+    let is_short = before.lines().count() <= WHOLE_LINES;
+    if let Some(why) = explanation.why_unchanged() {
+        text +=
+            &format!("\n{}{why}\n", if is_short { format!("{before}\n") } else { String::new() });
+    } else {
+        let diff = TextDiff::from_lines(before, after);
+        text += &format!(
+            "\n{}",
+            diff.unified_diff().context_radius(if is_short { WHOLE_LINES } else { 3 })
+        );
+    }
+    if !story.changes.is_empty() {
+        text += "\nChanges\n";
+        text.extend(story.changes.iter().map(in_full));
+    }
+    if !story.rejected.is_empty() && top > 0 {
+        let count = story.rejected.len();
+        text += &format!("\nRejected alternatives: the {} cheapest of {count}\n", top.min(count));
+        for rewrite in story.rejected.iter().take(top) {
+            let mut rules: Vec<&str> =
+                rewrite.chain.iter().map(|link| link.rule.as_str()).collect();
+            rules.dedup();
+            text += &format!(
+                "  {}\n      {}; by {}\n",
+                rewrite.title(),
+                rewrite.effect(),
+                rules.join(", ")
+            );
+        }
+    }
+    text += "\nSaturation\n";
+    for (number, round) in (1..).zip(&story.rounds) {
+        let sizes: Vec<String> =
+            round.growth.iter().map(|growth| growth.nodes.to_string()).collect();
+        text += &format!("  round {number}: {} nodes\n", sizes.join(" -> "));
+    }
+    text.extend(explanation.limits().iter().map(|limit| format!("  {limit}\n")));
+    text
+}
+
+fn in_full(rewrite: &Rewrite) -> String {
+    let mut text = format!("  {}  ({})\n", rewrite.title(), rewrite.effect());
+    text.extend(rewrite.edits.iter().map(|edit| format!("      {edit}\n")));
+    for link in rewrite.chain.iter().filter(|_| rewrite.form.is_some()) {
+        let terms =
+            link.terms.as_ref().map_or(String::new(), |[from, to]| format!(": {from} => {to}"));
+        text += &format!("      by {}{terms}\n", link.rule);
+    }
+    text
+}

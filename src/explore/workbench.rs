@@ -1,0 +1,112 @@
+//! Modules as plain data, to be optimized under any rules and compiled any number of times.
+
+use std::path::PathBuf;
+
+use crate::cost::{CostError, Model};
+use crate::egraph::RuleIndex;
+use crate::ir::Function;
+use crate::llvm::{Format, Llvm, LoadError, ReadError};
+use crate::measure::{BackEnd, BackEndError, Listing};
+use crate::pipeline::{Options, Settings, Source};
+use crate::prove::SolverError;
+use crate::rules::{RuleError, RuleSet};
+use crate::text::suggestion;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    BackEnd(#[from] BackEndError),
+    #[error(transparent)]
+    Llvm(#[from] LoadError),
+    #[error(transparent)]
+    Rules(#[from] RuleError),
+    #[error(transparent)]
+    Costs(#[from] CostError),
+    #[error(transparent)]
+    Solver(#[from] SolverError),
+    #[error(transparent)]
+    Input(#[from] ReadError),
+    #[error("{file}: error: {cause}")]
+    Unfit { file: String, cause: String },
+}
+
+pub struct Workbench {
+    pub llvm: &'static Llvm,
+    pub options: Options,
+    /// The embedded rules, with those that the options add and without those that they switch off.
+    pub rules: RuleIndex,
+    model: Option<Model>,
+    back_end: BackEnd,
+}
+
+/// One module.
+pub struct Unit {
+    pub name: String,
+    pub bytes: Vec<u8>,
+    pub triple: String,
+    pub model: Model,
+    pub functions: Vec<Function>,
+}
+
+impl Unit {
+    pub fn unfit(&self, cause: impl Into<String>) -> Error {
+        Error::Unfit { file: self.name.clone(), cause: cause.into() }
+    }
+
+    /// The index of the function with this name, which may have its `@`.
+    pub fn find(&self, name: &str) -> Result<usize, Error> {
+        let names = || self.functions.iter().map(|function| function.name.as_str());
+        let bare = name.strip_prefix('@').unwrap_or(name);
+        let escaped = crate::text::escaped(bare.as_bytes());
+        let found = [name, bare, &escaped].map(|name| names().position(|known| known == name));
+        found.into_iter().flatten().next().ok_or_else(|| {
+            let hint = match names().find(|known| known.contains(bare)) {
+                Some(longer) => format!("; did you mean `{longer}`?"),
+                None => suggestion(bare, names()),
+            };
+            self.unfit(format!("it defines no function @{bare}{hint}"))
+        })
+    }
+
+    /// Bodies for [`Workbench::compile`] in which one function differs.
+    pub fn only<'a>(&self, index: usize, body: Option<&'a Function>) -> Vec<Option<&'a Function>> {
+        (0..self.functions.len()).map(|other| body.filter(|_| other == index)).collect()
+    }
+}
+
+impl Workbench {
+    /// `program` is the `eggopt` executable, to compile in.
+    pub fn new(options: Options, program: PathBuf) -> Result<Self, Error> {
+        let rules = RuleIndex::new(RuleSet::configured(&options.rules, &options.disable)?);
+        let model = options.costs.as_deref().map(Model::load).transpose()?;
+        let llvm = Llvm::load(options.llvm.as_deref())?;
+        let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
+        let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu };
+        Ok(Self { llvm, options, rules, model, back_end })
+    }
+
+    pub fn source<'a>(&'a self, name: &'a str, bytes: &'a [u8]) -> Source<'a> {
+        Source { llvm: self.llvm, name, bytes, triple: self.options.triple.as_deref() }
+    }
+
+    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<Unit, Error> {
+        let module = self.source(&name, &bytes).read()?;
+        let triple = module.triple();
+        let model = Model::for_module(self.model.as_ref(), &triple, self.options.cpu.as_deref())?;
+        let functions = module.lift().into_iter().map(|lifted| lifted.0).collect();
+        Ok(Unit { name, bytes, triple, model, functions })
+    }
+
+    pub fn settings<'a>(&self, unit: &'a Unit, rules: &'a RuleIndex) -> Settings<'a> {
+        Settings::new(&self.options, rules, &unit.model, &unit.triple)
+    }
+
+    /// The module as bitcode, with these bodies in place of the first few of its own.
+    pub fn write(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Vec<u8>, Error> {
+        Ok(self.source(&unit.name, &unit.bytes).with_bodies(bodies, Format::Bitcode)?)
+    }
+
+    pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Error> {
+        Ok(self.back_end.compile(&unit.name, &self.write(unit, bodies)?, &unit.model.machine)?)
+    }
+}
