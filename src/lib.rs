@@ -28,6 +28,7 @@ mod explore;
 mod extract;
 mod facts;
 mod ir;
+mod launcher;
 #[allow(unsafe_code)]
 mod llvm;
 mod measure;

@@ -86,3 +86,9 @@ pub fn columns(rows: &[Vec<String>], words: usize) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -219,3 +219,65 @@ fn a_cost_file_changes_what_is_chosen() {
             .contains("mul i32 %x, 8")
     );
 }
+
+/// The bitcode is `llvm-as-14`'s of the text.
+#[test]
+fn ir_from_llvm_14_loads() {
+    for name in ["fixtures/older/typed-pointers.ll", "fixtures/older/typed-pointers.bc"] {
+        let module = text(&mut eggopt(ROOT, &[name, "-S"]), b"");
+        assert!(
+            module.contains("load i32, ptr %field") && module.contains("ret i32 %x"),
+            "{module}"
+        );
+        assert!(module.contains("call void @llvm.memset.p0.i64(ptr"), "{module}");
+    }
+}
+
+#[test]
+fn a_pattern_limits_the_work_to_some_functions() {
+    let module = ["@hot_a", "@hot_b", "@cold"].map(|name| MODULE.replace("@f", name)).concat();
+    let run = |pattern| feed(&mut eggopt(ROOT, &["-", "--function", pattern]), module.as_bytes());
+    let output = String::from_utf8(run("^hot_").stdout).unwrap();
+    assert_eq!(output.matches("ret i32 %x").count(), 2);
+    assert!(output.contains(&MODULE.replace("@f", "@cold")), "{output}");
+    assert!(
+        String::from_utf8_lossy(&run("warm").stderr).contains("no function's name matches `warm`")
+    );
+    assert_refused(&[], &["in.ll", "--function", "("], &["--function", "group"]);
+}
+
+#[test]
+fn a_command_may_follow_only_the_options_of_every_command() {
+    let listed = text(&mut eggopt(ROOT, &["rules", "list"]), b"");
+    assert_eq!(text(&mut eggopt(ROOT, &["-j1", "--llvm", "x", "rules", "list"]), b""), listed);
+    assert_refused(
+        &[],
+        &["-q", "verify", "in.ll"],
+        &["`verify` is a command, and must come first"],
+    );
+}
+
+#[test]
+fn the_version_names_the_library() {
+    let version = text(&mut eggopt(ROOT, &["--version"]), b"");
+    assert!(version.starts_with(concat!("eggopt ", env!("CARGO_PKG_VERSION"), "\nlibLLVM 22.")));
+    let library = version.split(['(', ')']).nth(1).unwrap();
+    assert!(library.starts_with('/') && fs::exists(library).unwrap(), "{version}");
+    let without = text(&mut eggopt(ROOT, &["--llvm", "./none.so", "--version"]), b"");
+    assert!(without.contains("no usable libLLVM"), "{without}");
+}
+
+#[test]
+fn bash_completes_options_and_commands() {
+    let script = text(&mut eggopt(ROOT, &["completions", "bash"]), b"");
+    let complete = |word: &str| {
+        let ask = format!(
+            "COMP_WORDS=(eggopt {word}); COMP_CWORD=1; _eggopt eggopt {word} eggopt; echo ${{COMPREPLY[*]}}"
+        );
+        text(&mut Command::new("bash"), format!("{script}\n{ask}").as_bytes())
+    };
+    assert_eq!(
+        ["--resu", "merge", "internal"].map(complete),
+        ["--resume\n", "merge-reports\n", "\n"]
+    );
+}

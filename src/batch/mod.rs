@@ -1,9 +1,28 @@
 //! Runs the optimizer on many files.
 
+mod error;
 mod jobs;
+mod limits;
+mod merge;
 mod output;
+mod plan;
+mod protocol;
 mod report;
+mod report_file;
+mod runner;
+mod state;
+mod task;
+mod worker;
 
-pub use jobs::{Job, modules_in, plan};
-pub use output::write_atomically;
-pub use report::{FileReport, Report, Totals};
+pub use error::JobError;
+pub use jobs::Job;
+pub use limits::Limits;
+pub use merge::merge;
+pub use output::{stop_writing, write_atomically};
+pub use plan::{Batch, Plan, Shard, modules_in};
+pub use protocol::serve;
+pub use report::{FileReport, Totals};
+pub use report_file::{ReportFile, Spool};
+pub use runner::{Finished, Runner};
+pub use task::rule_warnings;
+pub use worker::{Crew, WORKER_COMMAND, Worker};

@@ -1,25 +1,26 @@
-//! The report of a whole run.
+//! What a report says of each file, and of the whole run.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::error::Cause;
 use crate::measure::Counts;
 use crate::pipeline::{FunctionReport, Validation};
 
-const FORMAT_VERSION: u32 = 1;
-
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FileReport {
     pub input: String,
     pub output: Option<String>,
     pub costs: Option<String>,
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     pub functions: Vec<FunctionReport>,
     #[serde(skip)]
     pub diff: String,
 }
 
 /// Sums over the run. Each pair is the prediction before and after.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub files: usize,
     pub failed_files: usize,
@@ -29,6 +30,7 @@ pub struct Totals {
     pub limited: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validations: Option<Validations>,
+    #[serde(serialize_with = "to_two_places")]
     pub instructions: [f64; 2],
     pub selects: [f64; 2],
     /// Both zero unless the costs are a GPU's.
@@ -38,64 +40,52 @@ pub struct Totals {
     pub seconds: f64,
 }
 
+fn to_two_places<S: serde::Serializer>(pair: &[f64; 2], serializer: S) -> Result<S::Ok, S::Error> {
+    pair.map(|total| (total * 100.0).round() / 100.0).serialize(serializer)
+}
+
 /// The verdicts on new bodies.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Validations {
     pub proved: usize,
     pub refuted: usize,
     pub unknown: usize,
 }
 
-impl Validations {
-    /// `None` if no function was validated.
-    fn count<'a>(functions: impl Iterator<Item = &'a FunctionReport>) -> Option<Self> {
-        let mut counts: Option<Self> = None;
-        for validation in functions.filter_map(|function| function.validation.as_ref()) {
-            let counts = counts.get_or_insert_default();
+impl Totals {
+    pub fn add(&mut self, file: &FileReport) {
+        self.files += 1;
+        self.failed_files += usize::from(file.error.is_some());
+        file.functions.iter().for_each(|function| self.add_function(function));
+    }
+
+    /// No file failed, and no new body was refuted.
+    pub fn is_success(&self) -> bool {
+        self.failed_files == 0 && self.validations.as_ref().is_none_or(|counts| counts.refuted == 0)
+    }
+
+    fn add_function(&mut self, function: &FunctionReport) {
+        /// Sums of multiples of this are exact, and so do not depend on the order in which files end.
+        const GRAIN: f64 = 1.0 / (1 << 20) as f64;
+        self.functions += 1;
+        self.changed += usize::from(function.changed);
+        self.limited += usize::from(!function.limits.is_empty());
+        for (side, cost) in [&function.before, &function.after].into_iter().enumerate() {
+            self.instructions[side] += (cost.instructions / GRAIN).round() * GRAIN;
+            self.selects[side] += f64::from(cost.selects);
+            self.vgprs[side] += f64::from(cost.vgprs.unwrap_or(0));
+        }
+        if let Some(measured) = function.measured {
+            self.measured[0] += measured.before;
+            self.measured[1] += measured.after;
+        }
+        if let Some(validation) = &function.validation {
+            let counts = self.validations.get_or_insert_default();
             match validation {
                 Validation::Proved => counts.proved += 1,
                 Validation::Refuted(_) => counts.refuted += 1,
                 Validation::Unknown(_) => counts.unknown += 1,
             }
         }
-        counts
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Report {
-    version: u32,
-    pub totals: Totals,
-    pub files: Vec<FileReport>,
-}
-
-impl Report {
-    pub fn new(files: Vec<FileReport>, seconds: f64) -> Self {
-        let functions = || files.iter().flat_map(|file| &file.functions);
-        let sum = |part: fn(&crate::cost::Cost) -> f64| {
-            let total = functions().fold([0.0; 2], |[before, after], function| {
-                [before + part(&function.before), after + part(&function.after)]
-            });
-            total.map(|total: f64| (total * 100.0).round() / 100.0)
-        };
-        let mut measured = [Counts::default(); 2];
-        for function in functions().filter_map(|function| function.measured) {
-            measured[0] += function.before;
-            measured[1] += function.after;
-        }
-        let totals = Totals {
-            measured,
-            files: files.len(),
-            failed_files: files.iter().filter(|file| file.error.is_some()).count(),
-            functions: functions().count(),
-            changed: functions().filter(|function| function.changed).count(),
-            limited: functions().filter(|function| !function.limits.is_empty()).count(),
-            validations: Validations::count(functions()),
-            instructions: sum(|cost| cost.instructions),
-            selects: sum(|cost| cost.selects.into()),
-            vgprs: sum(|cost| cost.vgprs.unwrap_or(0).into()),
-            seconds,
-        };
-        Self { version: FORMAT_VERSION, totals, files }
     }
 }

@@ -1,11 +1,18 @@
 //! The command line: arguments, progress and printing.
 
+mod about;
+mod cc;
 mod compare;
 mod cost;
 mod explain;
+mod interrupt;
+mod merge;
 mod optimize;
+mod progress;
 mod rules;
+mod settings;
 mod solver;
+mod summary;
 mod verify;
 mod workbench;
 
@@ -31,23 +38,27 @@ enum Status {
 }
 
 /// An error ends the command with [`Status::BadInput`].
-type Outcome = Result<Status, Box<dyn std::error::Error + Send + Sync>>;
+type Outcome = Result<Status, Failure>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// An equality-saturation optimizer for LLVM IR
 #[derive(Parser)]
 #[command(
     name = "eggopt",
-    version,
+    after_help = about::EXAMPLES,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true
 )]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    #[command(flatten)]
-    optimize: optimize::Args,
+    /// Print the versions of eggopt and of the libLLVM that it loads
+    #[arg(short = 'V', long)]
+    version: bool,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    optimize: optimize::Args,
 }
 
 /// The options of every command.
@@ -69,34 +80,48 @@ impl Common {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a compiler with eggopt between its optimizer and its back end
+    Cc(cc::Args),
     /// Compare two versions of some modules by their machine code
     Compare(compare::Args),
     #[command(name = crate::measure::COMPILE_COMMAND, hide = true)]
     Compile(compare::Target),
+    /// Print a script that completes eggopt's arguments in a shell
+    Completions(about::CompletionArgs),
     /// Show what the cost model predicts for each function
     Cost(cost::Args),
     /// Show what becomes of one function, by which rules, and what was turned down
     Explain(explain::Args),
+    /// Join the reports of several shards or runs into one
+    MergeReports(merge::Args),
     /// List and prove rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
     /// Prove with Z3 that one function or module may replace another
     Verify(verify::Args),
+    #[command(name = crate::batch::WORKER_COMMAND, hide = true)]
+    Worker,
 }
 
 /// Runs the `eggopt` command on this process's arguments.
 pub fn run_command_line() -> ExitCode {
-    let status = run(Cli::parse()).unwrap_or_else(|error| {
-        print_error(&error);
-        Status::BadInput
-    });
+    let status = run(Cli::parse_from(about::command_first(std::env::args_os().collect())))
+        .unwrap_or_else(|error| {
+            print_error(&error);
+            Status::BadInput
+        });
     ExitCode::from(status as u8)
 }
 
-fn run(Cli { command, optimize, common }: Cli) -> Outcome {
+fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, usize::from));
     threads.stack_size(STACK_BYTES).build()?.install(|| match command {
+        None if version => about::version(&common),
         None => optimize::run(optimize, &common),
+        Some(Command::Cc(args)) => cc::run(args, &common),
+        Some(Command::Completions(args)) => about::completions(args),
+        Some(Command::MergeReports(args)) => merge::run(args),
+        Some(Command::Worker) => Ok(crate::batch::serve(STACK_BYTES).map(|()| Status::Done)?),
         Some(Command::Compare(args)) => compare::run(args, &common),
         Some(Command::Compile(target)) => compare::compile(target, &common),
         Some(Command::Cost(args)) => cost::run(args, &common),

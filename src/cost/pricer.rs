@@ -17,7 +17,7 @@ pub type Price = i64;
 const MACHINE_UNIT: f32 = 10_000.0;
 
 /// The predicted cost of a function.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Cost {
     /// What the optimizer minimizes: machine cost, weighted by how often each block runs.

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use libloading::Library;
 pub use llvm_sys::analysis::LLVMVerifierFailureAction;
 pub use llvm_sys::error::LLVMErrorRef;
+pub use llvm_sys::error_handling::LLVMFatalErrorHandler;
 pub use llvm_sys::prelude::*;
 pub use llvm_sys::target::LLVMTargetDataRef;
 pub use llvm_sys::target_machine::{
@@ -327,6 +328,7 @@ c_api! {
     debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }
     error { LLVMDisposeErrorMessage(a: *mut c_char) }
     error { LLVMGetErrorMessage(a: LLVMErrorRef) -> *mut c_char }
+    error_handling { LLVMInstallFatalErrorHandler(a: LLVMFatalErrorHandler) }
     ir_reader { LLVMParseIRInContext2(a: LLVMContextRef, b: LLVMMemoryBufferRef, c: *mut LLVMModuleRef, d: *mut *mut c_char) -> LLVMBool }
     support { LLVMParseCommandLineOptions(a: i32, b: *const *const c_char, c: *const c_char) }
     target { LLVMABISizeOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }

@@ -1,6 +1,7 @@
 //! Finds and loads libLLVM.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsStr, OsString, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, OnceLock};
@@ -99,6 +100,23 @@ impl Llvm {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The file that the dynamic loader chose, which `path` may only name.
+    pub fn file(&self) -> PathBuf {
+        // SAFETY: the symbol is not called; `dladdr` fills `info` with a string that the loader keeps.
+        let found = unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            let symbol = self.library.get::<*const c_void>("LLVMGetVersion").ok();
+            symbol
+                .filter(|symbol| {
+                    libc::dladdr(**symbol, &mut info) != 0 && !info.dli_fname.is_null()
+                })
+                .map(|_| {
+                    PathBuf::from(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()))
+                })
+        };
+        found.and_then(|file| file.canonicalize().ok()).unwrap_or(self.path.clone())
     }
 
     pub fn version(&self) -> String {

@@ -6,6 +6,7 @@
 mod api;
 mod build;
 mod classify;
+mod crash;
 mod describe;
 mod hints;
 mod interner;
@@ -18,6 +19,7 @@ mod promises;
 mod structurize;
 mod write_back;
 
+pub use crash::CRASHED;
 pub use library::{Llvm, LoadError};
 pub use lift::Binding;
 pub use module::{Format, Module, ReadError};

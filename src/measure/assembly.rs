@@ -13,7 +13,7 @@ const LOOP_WEIGHT: u64 = 4;
 const MAX_DEPTH: u32 = 3;
 
 /// What the machine code of a function holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
     /// Machine instructions.

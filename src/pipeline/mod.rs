@@ -1,5 +1,6 @@
 //! Optimizes one function, and one module.
 
+mod fingerprint;
 mod function;
 mod gpu;
 mod levers;

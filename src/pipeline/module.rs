@@ -33,6 +33,8 @@ pub(super) enum Cause {
     Solver(#[from] SolverError),
     #[error(transparent)]
     Input(#[from] ReadError),
+    #[error("the pattern for functions is no regular expression: {0}")]
+    Pattern(#[from] regex_lite::Error),
     #[error("{file}: error: eggopt made invalid IR, which is a bug in it or in a rule, {fault}")]
     Invalid { file: String, fault: String },
 }
@@ -59,6 +61,7 @@ pub struct Optimizer {
     rules: RuleIndex,
     model: Option<Model>,
     validator: Option<Validator>,
+    wanted: Option<regex_lite::Regex>,
     options: Options,
 }
 
@@ -70,7 +73,18 @@ impl Optimizer {
         let llvm = Llvm::load(options.llvm.as_deref()).map_err(failed)?;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
         let validator = validator.transpose().map_err(failed)?;
-        Ok(Self { llvm, rules: RuleIndex::new(rules), model, validator, options })
+        let wanted = options.function.as_deref().map(str::parse).transpose();
+        let wanted = wanted.map_err(|error| failed(Cause::Pattern(error)))?;
+        Ok(Self { llvm, rules: RuleIndex::new(rules), model, validator, wanted, options })
+    }
+
+    /// Stands for all that decides an output, other than its input.
+    pub(crate) fn fingerprint(&self) -> String {
+        super::fingerprint::of(&self.options, self.rules(), self.model.as_ref(), self.llvm)
+    }
+
+    fn wants(&self, function: &str) -> bool {
+        self.wanted.as_ref().is_none_or(|pattern| pattern.is_match(function))
     }
 
     pub(crate) fn rules(&self) -> &RuleSet {
@@ -98,7 +112,10 @@ impl Optimizer {
         let (triple, cpu) = (module.triple(), self.options.cpu.as_deref());
         let model = &Model::for_module(self.model.as_ref(), &triple, cpu).map_err(failed)?;
         let settings = Settings::new(&self.options, &self.rules, model, &triple);
-        let (functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
+        let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
+        for function in &mut functions {
+            function.traits.untouchable |= !self.wants(&function.name);
+        }
         let mut candidates: Vec<_> = functions
             .par_iter()
             .with_max_len(1)
@@ -123,7 +140,8 @@ impl Optimizer {
         }
         let structurizes = self.options.restructure == Restructure::Always;
         if structurizes {
-            gpu::structurize(&module, settings, &mut reports, |_| true).map_err(invalid)?;
+            gpu::structurize(&module, settings, &mut reports, |report| self.wants(&report.name))
+                .map_err(invalid)?;
         }
         let mut bytes = module.write(format);
         if let Some(validator) = &self.validator {

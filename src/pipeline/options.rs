@@ -6,7 +6,17 @@ use crate::egraph::Fuel;
 use crate::extract::Breadth;
 
 /// How much work is spent on each function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Effort {
     /// One short round.
@@ -19,7 +29,17 @@ pub enum Effort {
 }
 
 /// When the CFG is restructured after extraction.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Restructure {
     /// Where a GPU cost model says that it saves registers.
@@ -32,11 +52,13 @@ pub enum Restructure {
 }
 
 /// The settings of an [`Optimizer`](crate::Optimizer). Start from the default and set fields.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Options {
     /// How much work is spent on each function.
     pub effort: Effort,
+    /// A regular expression. Functions in whose names it does not match are left alone.
+    pub function: Option<String>,
     /// Rule files, or folders of them, to use beside the embedded rules.
     pub rules: Vec<PathBuf>,
     /// Rules and families of rules to switch off.

@@ -8,7 +8,9 @@ use crate::cost::Cost;
 use crate::measure::Counts;
 
 /// The largest e-graph of a function's rounds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize,
+)]
 #[non_exhaustive]
 pub struct GraphSize {
     /// Nodes and one-way edges.
@@ -20,7 +22,7 @@ pub struct GraphSize {
 }
 
 /// What the back end made of a function in measured mode.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Measurement {
     /// Of the input.
@@ -32,7 +34,7 @@ pub struct Measurement {
 }
 
 /// What happened to one function.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct FunctionReport {
     /// Its name, with bytes outside printable ASCII escaped as in LLVM's assembly.

@@ -11,7 +11,7 @@ use crate::llvm::Module;
 use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError, Validator, Verdict};
 
 /// How changed functions are validated. Start from the default and set fields.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Verify {
     /// The Z3 to run. By default `$EGGOPT_Z3`, then `z3` on the path.
@@ -37,7 +37,7 @@ impl Verify {
 }
 
 /// What the validator made of a new body. Only one that is proved is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(tag = "verdict", content = "detail", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Validation {

@@ -1,0 +1,84 @@
+//! What `--resume` goes by: a record of each output, in a hidden folder beside the outputs.
+//!
+//! A record holds nothing of the run that made it, so shards need no lock, and every way of making
+//! an output folder gives the same bytes. It is trusted only as far as its digests match the files,
+//! so one that is cut short or out of date costs work, never a wrong result.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use super::error::{JobError, cannot};
+use super::task::{Account, Task};
+use crate::text::digest;
+
+const FOLDER: &str = ".eggopt";
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    /// The digests of the settings, of the input and of the output.
+    settings: String,
+    input: String,
+    output: String,
+    account: Account,
+}
+
+pub(super) struct State<'a> {
+    folder: PathBuf,
+    fingerprint: &'a str,
+}
+
+/// The place of one job's record, and what that must match.
+pub(super) struct Entry {
+    path: PathBuf,
+    settings: String,
+    input: String,
+}
+
+impl<'a> State<'a> {
+    /// Fails if nothing can be written there.
+    pub fn open(outputs: &Path, fingerprint: &'a str) -> Result<Self, JobError> {
+        let folder = outputs.join(FOLDER);
+        let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+        probe.map_err(cannot("write", outputs))?;
+        Ok(Self { folder, fingerprint })
+    }
+
+    pub fn entry(&self, output_name: &Path, task: &Task, input: &[u8]) -> Entry {
+        let name = digest(output_name.as_os_str().as_encoded_bytes());
+        Entry {
+            path: self.folder.join(&name[..32]),
+            settings: digest(format!("{:?}", (self.fingerprint, &task.name, task.as_text))),
+            input: digest(input),
+        }
+    }
+}
+
+impl Entry {
+    /// The account of the earlier work, if the job would only write what is there.
+    pub fn recall(&self, job: &Job) -> Option<Account> {
+        let record: Record = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
+        let (input, output) = job.input.as_ref().zip(job.output.as_ref())?;
+        let is_in_place = || fs::canonicalize(input).ok() == fs::canonicalize(output).ok();
+        let holds = record.version == FORMAT_VERSION
+            && record.settings == self.settings
+            && (record.account.hunks.is_some() || !job.diff)
+            && (record.input == self.input || is_in_place())
+            && output.is_file()
+            && record.output == digest(fs::read(output).ok()?);
+        holds.then_some(record.account)
+    }
+
+    /// Comes before the output is written, which may replace the input.
+    pub fn record(self, mut account: Account, output: &[u8]) -> io::Result<()> {
+        account.functions.iter_mut().for_each(|function| function.seconds = 0.0);
+        let Self { path, settings, input } = self;
+        let record =
+            Record { version: FORMAT_VERSION, settings, input, output: digest(output), account };
+        fs::write(path, serde_json::to_vec(&record)?)
+    }
+}

@@ -1,0 +1,60 @@
+//! The part of a job that needs LLVM: from bytes to bytes, with no file in sight.
+
+use serde::{Deserialize, Serialize};
+
+use super::JobError;
+use crate::llvm::Format;
+use crate::pipeline::{Error, FunctionReport, Optimizer};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Task {
+    /// LLVM writes it into the output, as the module's identifier.
+    pub name: String,
+    pub as_text: bool,
+    pub diff: bool,
+}
+
+/// What became of a module.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Account {
+    pub costs: String,
+    pub functions: Vec<FunctionReport>,
+    /// The diff without its header, if one was asked for.
+    pub hunks: Option<String>,
+}
+
+impl Task {
+    pub fn perform(
+        &self,
+        optimizer: &Optimizer,
+        input: &[u8],
+    ) -> Result<(Account, Vec<u8>), JobError> {
+        let name = &self.name;
+        let rejected = |error: Error| match error.to_string() {
+            message if message.contains(": error: ") => JobError::Rejected(message),
+            message => JobError::Rejected(format!("{name}: error: {message}")),
+        };
+        let format = if self.as_text { Format::Text } else { Format::Bitcode };
+        let optimized = optimizer.optimize(name, input, format).map_err(rejected)?;
+        let mut hunks = self.diff.then(String::new);
+        if self.diff && optimized.functions.iter().any(|function| function.changed) {
+            let bodies = |module| optimizer.bodies(name, module).map_err(rejected);
+            let (before, after) = (bodies(input)?, bodies(&optimized.bytes)?);
+            hunks = Some(similar::TextDiff::from_lines(&before, &after).unified_diff().to_string());
+        }
+        let account = Account { costs: optimized.costs, functions: optimized.functions, hunks };
+        Ok((account, optimized.bytes))
+    }
+}
+
+/// A line for each of the user's rule files that has not been proved.
+pub fn rule_warnings(optimizer: &Optimizer) -> String {
+    let unproved = crate::prove::unproved(optimizer.rules());
+    let warning = |rules: &[&crate::rules::Rule]| {
+        let (file, count) = (&rules[0].file, rules.len());
+        format!(
+            "{file}: warning: {count} of its rules have not been proved; run `eggopt rules check` on it\n"
+        )
+    };
+    unproved.chunk_by(|a, b| a.file == b.file).map(warning).collect()
+}

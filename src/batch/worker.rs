@@ -1,0 +1,279 @@
+//! Child processes that optimize one module after another, so that a crash or a limit ends only one.
+
+use std::io::{self, BufReader, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use tempfile::TempDir;
+
+use super::error::{Cause, JobError, cannot};
+use super::limits::Breach;
+use super::protocol::{Greeting, Reply, Request, receive, send};
+use super::task::Account;
+use super::{FileReport, Job, Limits};
+use crate::pipeline::Options;
+
+/// The subcommand of `eggopt` that is a worker.
+pub const WORKER_COMMAND: &str = "internal-worker";
+/// A worker that dies before its first file is no file's fault, so another is tried.
+const STARTS: usize = 3;
+const MAX_REMARK_BYTES: usize = 4096;
+
+/// What a run's workers have in common.
+pub struct Crew {
+    program: PathBuf,
+    options: Options,
+    pub(super) limits: Limits,
+    /// Gets warnings on the rules once, and whatever LLVM prints.
+    warn: fn(&str),
+    fingerprint: OnceLock<String>,
+    _copies: Vec<TempDir>,
+}
+
+impl Crew {
+    pub fn new(mut options: Options, limits: Limits, warn: fn(&str)) -> Result<Self, JobError> {
+        if !limits.can_be_enforced() {
+            return Err(JobError::Setup("--memory needs Linux's /proc".into()));
+        }
+        let program = std::env::current_exe().map_err(cannot_start)?;
+        let mut copies = Vec::new();
+        for path in options.rules.iter_mut().chain(&mut options.costs) {
+            copies.extend(copy_if_stream(path)?);
+        }
+        Ok(Self { program, options, limits, warn, fingerprint: OnceLock::new(), _copies: copies })
+    }
+}
+
+/// Every worker reads the rules and the costs, and a pipe can be read only once.
+fn copy_if_stream(path: &mut PathBuf) -> Result<Option<TempDir>, JobError> {
+    /// More than a file of either kind may have.
+    const MAX_BYTES: u64 = 64 << 20;
+    let is_descriptor = path.starts_with("/dev/fd") || path.starts_with("/dev/stdin");
+    if !is_descriptor && path.metadata().ok().is_none_or(|it| it.is_file() || it.is_dir()) {
+        return Ok(None);
+    }
+    let copy = || {
+        let folder = TempDir::with_prefix("eggopt-")?;
+        let copy = folder.path().join(path.file_name().unwrap_or_default());
+        let mut stream = std::fs::File::open(&path)?.take(MAX_BYTES);
+        io::copy(&mut stream, &mut std::fs::File::create(&copy)?)?;
+        Ok((folder, copy))
+    };
+    let (folder, copy) = copy().map_err(cannot("read", path))?;
+    *path = copy;
+    Ok(Some(folder))
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> JobError {
+    JobError::Setup(format!("cannot start a worker: {cause}"))
+}
+
+/// One place in the crew. Its process is replaced whenever it dies.
+pub struct Worker<'a> {
+    crew: &'a Crew,
+    process: Option<Process>,
+}
+
+impl<'a> Worker<'a> {
+    /// Does not wait for the process to load LLVM.
+    pub fn start(crew: &'a Crew) -> Result<Self, JobError> {
+        Ok(Self { crew, process: Some(Process::start(crew).map_err(cannot_start)?) })
+    }
+
+    /// Stands for all that decides an output, other than its input.
+    pub fn fingerprint(&mut self) -> Result<&'a str, JobError> {
+        self.process = Some(self.take_ready()?);
+        Ok(self.crew.fingerprint.get().map_or("", String::as_str))
+    }
+
+    pub fn run(&mut self, job: &Job, threads: usize) -> Result<FileReport, JobError> {
+        let input = job.read()?;
+        let (account, bytes) = self.ask(&Request { task: job.task(&input), threads }, &input)?;
+        job.write(&bytes)?;
+        Ok(job.report(account))
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        request: &Request,
+        input: &[u8],
+    ) -> Result<(Account, Vec<u8>), JobError> {
+        let mut process = self.take_ready()?;
+        let (cause, message) = match process.exchange(request, input, self.crew.limits) {
+            Ok(Ok((reply, output))) => {
+                (self.crew.warn)(&process.take_remarks());
+                process.is_used = true;
+                self.process = Some(process);
+                return reply.map(|account| (account, output)).map_err(JobError::Rejected);
+            }
+            // The memory may be what earlier files left behind.
+            Err((Cause::Memory, _)) if process.is_used => {
+                drop(process);
+                return self.ask(request, input);
+            }
+            Err(breach) => breach,
+            Ok(Err(_)) => process.cause_of_death(),
+        };
+        Err(JobError::Fault { file: request.task.name.clone(), cause, message })
+    }
+
+    fn take_ready(&mut self) -> Result<Process, JobError> {
+        let mut last_words = String::new();
+        for _ in 0..STARTS {
+            let idle =
+                self.process.take().filter(|process| !(process.is_ready && process.has_ended()));
+            let mut process =
+                idle.map_or_else(|| Process::start(self.crew), Ok).map_err(cannot_start)?;
+            if process.is_ready {
+                return Ok(process);
+            }
+            let Ok((greeting, _)) = receive::<Greeting>(&mut process.output) else {
+                last_words = process.cause_of_death().1;
+                continue;
+            };
+            let ready = greeting.map_err(JobError::Setup)?;
+            let first = self.crew.fingerprint.get_or_init(|| {
+                (self.crew.warn)(&ready.warnings);
+                ready.fingerprint.clone()
+            });
+            if *first != ready.fingerprint {
+                let message = "the rules, the costs, eggopt or LLVM changed during the run";
+                return Err(JobError::Setup(message.into()));
+            }
+            process.is_ready = true;
+            return Ok(process);
+        }
+        Err(cannot_start(last_words))
+    }
+}
+
+struct Process {
+    child: Child,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    /// The start of what it has printed since it was last asked.
+    remarks: Arc<Mutex<Vec<u8>>>,
+    listener: Option<JoinHandle<()>>,
+    is_ready: bool,
+    is_used: bool,
+}
+
+impl Process {
+    fn start(crew: &Crew) -> io::Result<Self> {
+        // It leads a group, so that its own children can be ended with it.
+        let mut child = Command::new(&crew.program)
+            .args([WORKER_COMMAND, "--jobs=1"])
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((input, output), mut errors) = pipes.expect("all three were piped");
+        let mut process = Self {
+            child,
+            input,
+            output: BufReader::new(output),
+            remarks: Arc::default(),
+            listener: None,
+            is_ready: false,
+            is_used: false,
+        };
+        let remarks = Arc::clone(&process.remarks);
+        process.listener = Some(thread::Builder::new().spawn(move || {
+            let mut chunk = [0; MAX_REMARK_BYTES];
+            while let Ok(length @ 1..) = errors.read(&mut chunk) {
+                let mut remarks = remarks.lock().unwrap_or_else(PoisonError::into_inner);
+                remarks.extend(&chunk[..length]);
+                remarks.truncate(MAX_REMARK_BYTES);
+            }
+        })?);
+        match send(&mut process.input, &crew.options, &[]) {
+            // A death shows when the greeting is awaited.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(process),
+        }
+    }
+
+    fn exchange(
+        &mut self,
+        request: &Request,
+        module: &[u8],
+        limits: Limits,
+    ) -> Result<io::Result<(Reply, Vec<u8>)>, Breach> {
+        let Self { child, input, output, .. } = self;
+        let mut talk = || send(&mut *input, request, module).and_then(|()| receive(&mut *output));
+        if !limits.are_set() {
+            return Ok(talk());
+        }
+        let (running, done) = channel();
+        thread::scope(|scope| {
+            let watchdog = scope.spawn(|| limits.watch(child.id(), done).inspect(|_| kill(child)));
+            let reply = talk();
+            drop(running);
+            watchdog.join().ok().flatten().map_or(Ok(reply), Err)
+        })
+    }
+
+    /// Leaves it unreaped, so that its number still names its group and no other.
+    fn has_ended(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), options), Ok(None))
+    }
+
+    fn take_remarks(&self) -> String {
+        let mut remarks = self.remarks.lock().unwrap_or_else(PoisonError::into_inner);
+        String::from_utf8_lossy(&std::mem::take(&mut *remarks)).into_owned()
+    }
+
+    /// Ends it and its children, if that is still to do.
+    fn end(&mut self) -> io::Result<std::process::ExitStatus> {
+        if let Some(listener) = self.listener.take() {
+            kill(&self.child);
+            let _ = listener.join();
+        }
+        self.child.wait()
+    }
+
+    fn cause_of_death(mut self) -> Breach {
+        let signal = self.end().ok().and_then(|status| status.signal());
+        let name = signal.map(|signal| {
+            signal_hook::low_level::signal_name(signal)
+                .map_or(format!("signal {signal}"), Into::into)
+        });
+        match (signal, name) {
+            (Some(libc::SIGKILL), _) => (
+                Cause::Killed,
+                "its worker was killed (SIGKILL), perhaps because the machine ran out of memory"
+                    .into(),
+            ),
+            (Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP | libc::SIGXCPU), Some(name)) => {
+                (Cause::Killed, format!("its worker was killed ({name})"))
+            }
+            (_, name) => {
+                let remarks = self.take_remarks();
+                let lines =
+                    remarks.lines().filter(|line| !line.is_empty() && !line.starts_with("note:"));
+                let lines: String = lines.take(4).map(|line| format!("\n  {line}")).collect();
+                let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+                (Cause::Crash, format!("{}{name}{lines}", crate::llvm::CRASHED))
+            }
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+/// Fails only if the whole group has ended already.
+fn kill(leader: &Child) {
+    let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
+}

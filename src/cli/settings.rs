@@ -1,0 +1,105 @@
+//! The options that optimizing files and optimizing inside a build have in common.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Common;
+use super::cost::MachineArgs;
+use super::solver::seconds;
+use crate::batch::Limits;
+use crate::pipeline::{Effort, Options, Restructure, Verify};
+use crate::prove::DEFAULT_TIMEOUT;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Optimizing")]
+pub struct Settings {
+    /// How much work to spend on each function
+    #[arg(long, value_enum, default_value_t)]
+    effort: Effort,
+    /// Optimize only the functions in whose names this matches
+    #[arg(long, value_name = "REGEX")]
+    pub function: Option<regex_lite::Regex>,
+    /// Compile several candidates with the real back end, and keep the best of each function
+    #[arg(long)]
+    measure: bool,
+    /// Validate each changed function with Z3, and keep the original unless it is proved
+    #[arg(long)]
+    verify: bool,
+    /// The Z3 to run [default: $EGGOPT_Z3, then `z3` on the path]
+    #[arg(long, value_name = "PATH")]
+    z3: Option<PathBuf>,
+    /// Add a rule file, or a folder of them
+    #[arg(long, value_name = "PATH")]
+    rules: Vec<PathBuf>,
+    /// Switch off rules or families of rules
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    disable: Vec<String>,
+    #[command(flatten)]
+    machine: MachineArgs,
+    /// When to restructure the CFG after extraction
+    #[arg(long, value_enum, default_value_t)]
+    restructure: Restructure,
+    /// Treat every value without `noundef` as one that may be undef
+    #[arg(long)]
+    strict_undef: bool,
+    /// For testing rules: extract random legal choices in place of the cheapest
+    #[arg(long, value_name = "SEED")]
+    chaos: Option<u64>,
+    /// Fail a file that takes longer. With --verify, the solver's time for each function instead
+    /// (30 by default)
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Limits")]
+    timeout: Option<Duration>,
+    /// Fail a file that takes longer, with or without --verify
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Limits")]
+    file_timeout: Option<Duration>,
+    /// Fail a file that needs more memory, such as 500M or 4G; a bare number is in MiB
+    #[arg(long, value_name = "SIZE", value_parser = bytes, help_heading = "Limits")]
+    memory: Option<u64>,
+}
+
+impl Settings {
+    pub fn options(&self, common: &Common) -> std::io::Result<Options> {
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Ok(Options {
+            effort: self.effort,
+            function: self.function.as_ref().map(|regex| regex.as_str().into()),
+            measure: self.measure.then(std::env::current_exe).transpose()?,
+            rules: self.rules.clone(),
+            disable: self.disable.clone(),
+            costs: self.machine.costs.clone(),
+            triple: self.machine.mtriple.clone(),
+            cpu: self.machine.mcpu.clone(),
+            restructure: self.restructure,
+            strict_undef: self.strict_undef,
+            verify: self.verify.then(|| Verify { timeout, z3: self.z3.clone() }),
+            llvm: common.llvm.clone(),
+            chaos: self.chaos,
+        })
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits {
+            time: self.file_timeout.or(self.timeout.filter(|_| !self.verify)),
+            memory: self.memory,
+        }
+    }
+
+    /// A worker enforces the limits, and takes the solver and the back end with it when it ends.
+    pub fn need_worker(&self) -> bool {
+        self.verify || self.measure || self.limits().are_set()
+    }
+}
+
+fn bytes(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.to_ascii_lowercase().as_str() {
+        "k" | "kb" | "kib" => Some(10),
+        "" | "m" | "mb" | "mib" => Some(20),
+        "g" | "gb" | "gib" => Some(30),
+        "t" | "tb" | "tib" => Some(40),
+        _ => None,
+    };
+    let number = number.trim().parse::<f64>().ok();
+    let bytes = number.zip(shift).map(|(number, shift)| (number * (1u64 << shift) as f64) as u64);
+    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("expected at least 1M, such as 500M or 4G")
+}

@@ -1,0 +1,63 @@
+//! What a run says of its results.
+
+use crate::batch::{FileReport, Totals};
+use crate::cost::Metric;
+use crate::pipeline::Validation;
+
+/// A line for each function whose new body the solver refuted.
+pub fn refutations(file: &FileReport) -> String {
+    let mut text = String::new();
+    for function in &file.functions {
+        if let Some(Validation::Refuted(counterexample)) = &function.validation {
+            let (file, name) = (&file.input, &function.name);
+            text += &format!(
+                "{file}: error: @{name} is kept as it was, since eggopt or a rule is wrong: {counterexample}\n"
+            );
+        }
+    }
+    text
+}
+
+/// `recalled` files were done by an earlier run.
+pub fn summary(totals: &Totals, recalled: usize) -> String {
+    let counted =
+        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let Totals { changed, seconds, .. } = totals;
+    let mut text = format!(
+        "eggopt: changed {changed} of {} in {}, in {seconds:.2} s",
+        counted(totals.functions, "function"),
+        counted(totals.files, "file")
+    );
+    if recalled > 0 {
+        text += &format!("; {} done already", counted(recalled, "file"));
+    }
+    if totals.failed_files > 0 {
+        text += &format!("; {} failed", counted(totals.failed_files, "file"));
+    }
+    if let Some(counts) = &totals.validations {
+        text += &format!(
+            "\n  validated: {} proved, {} refuted, {} unknown",
+            counts.proved, counts.refuted, counts.unknown
+        );
+    }
+    let predicted = [
+        ("predicted cost", totals.instructions),
+        ("predicted selects", totals.selects),
+        ("predicted VGPRs", totals.vgprs),
+    ];
+    let measured = |metric| totals.measured.map(|counts| counts.get(metric) as f64);
+    let measured = [
+        ("machine instructions", measured(Metric::Instructions)),
+        ("machine selects", measured(Metric::Selects)),
+        ("VGPRs", measured(Metric::Vgprs)),
+    ];
+    for (name, [before, after]) in predicted.into_iter().chain(measured) {
+        if before > 0.0 {
+            text += &format!(
+                "\n  {name}: {before:.0} -> {after:.0} ({:+.2}%)",
+                100.0 * (after / before - 1.0)
+            );
+        }
+    }
+    text
+}

@@ -1,0 +1,9 @@
+//! Runs on many files: faults, resuming, shards, reports and Ray.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod corpus;
+mod faults;
+mod ray;
+mod reports;
+mod resume;

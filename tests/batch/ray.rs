@@ -1,0 +1,77 @@
+//! `scripts/run-on-ray`, on a real cluster of two nodes.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::common::{ROOT, feed};
+use crate::corpus::{Corpus, STALLING, assert_says, kill, messages, parent};
+
+struct Cluster {
+    process: Child,
+    address: String,
+    home: TempDir,
+}
+
+/// Keeps Ray on loopback, and its files in `home`.
+fn python(home: &TempDir, script: &str) -> Command {
+    let mut command = Command::new(format!("{ROOT}/target/tools/ray/bin/python"));
+    command.arg(format!("{ROOT}/{script}")).env("HOME", home.path()).env("RAY_TMPDIR", home.path());
+    command.env("RAY_USAGE_STATS_ENABLED", "0").env("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0");
+    command.env_remove("RAY_ADDRESS");
+    command
+}
+
+impl Cluster {
+    fn start() -> Self {
+        // The paths of sockets must be short.
+        let home = TempDir::new_in("/tmp").unwrap();
+        let mut command = python(&home, "tests/batch/ray_cluster.py");
+        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut process = process.expect("scripts/test installs Ray");
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let address =
+            lines.find(|line| line.starts_with("127.0.0.1:")).expect("an address on loopback");
+        Self { process, address, home }
+    }
+
+    fn driver(&self, corpus: &Corpus, args: &str) -> Command {
+        let mut command = python(&self.home, "scripts/run-on-ray");
+        command.args(["--address", &self.address, "--eggopt", env!("CARGO_BIN_EXE_eggopt")]);
+        command.args(args.split_whitespace()).current_dir(corpus.path(""));
+        command
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // This closes its input first.
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+fn a_cluster_that_loses_a_worker_gives_what_a_local_run_gives() {
+    let (corpus, cluster) = (Corpus::new(), Cluster::start());
+    corpus.write("in/invalid.ll", "define");
+    corpus.run(&format!("in -o local --report local.json {STALLING}"), 1);
+
+    let args = format!("in -o out --report ray.json --shards 3 -- {STALLING}");
+    let stalled = corpus.stall(&mut cluster.driver(&corpus, &args));
+    assert!(corpus.path("out/0.ll").exists(), "the shard is under way");
+    let ray_worker = parent(parent(stalled.worker));
+    kill(ray_worker, Signal::KILL);
+    let said = messages(stalled.finish(), 1);
+    assert_says(&said, "shard 1/3 is tried again");
+    assert_eq!(said.matches("tried again").count(), 1, "{said}");
+    let nodes = said.lines().filter_map(|line| line.split_once("on node ")?.1.split_once(';'));
+    assert_eq!(nodes.map(|split| split.0).collect::<BTreeSet<_>>().len(), 2, "{said}");
+    assert_eq!(corpus.tree("out"), corpus.tree("local"));
+    assert_eq!(corpus.report("ray.json"), corpus.report("local.json"));
+
+    let refused = feed(&mut cluster.driver(&corpus, "in -o out -- --effort most"), b"");
+    assert_says(&messages(refused, 2), "invalid value 'most'");
+}
