@@ -105,7 +105,8 @@ fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results)
         worker.fingerprint()?;
         worker.run(&job, rayon::current_num_threads())
     } else {
-        let optimizer = Optimizer::new(options)?;
+        // The process is about to end, and freeing the rules would show on a small file.
+        let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
         say(&batch::rule_warnings(&optimizer));
         common.llvm()?.blame_crashes_on(&job.name(), Status::Failed as u8);
         job.run(&optimizer)

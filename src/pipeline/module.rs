@@ -68,14 +68,25 @@ pub struct Optimizer {
 impl Optimizer {
     /// Loads libLLVM, the rules and the costs.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let rules = RuleSet::configured(&options.rules, &options.disable).map_err(failed)?;
+        // On a small file these two are most of the time, and neither needs the other.
+        let (llvm, rules) = rayon::join(
+            || Llvm::load(options.llvm.as_deref()),
+            || {
+                let rules =
+                    RuleSet::configured(&options.rules, &options.disable).map(RuleIndex::new);
+                // The first rebuild of any e-graph spends milliseconds on calibrating a clock.
+                egg::EGraph::<egg::SymbolLang, ()>::default().rebuild();
+                rules
+            },
+        );
+        let rules = rules.map_err(failed)?;
         let model = options.costs.as_deref().map(Model::load).transpose().map_err(failed)?;
-        let llvm = Llvm::load(options.llvm.as_deref()).map_err(failed)?;
+        let llvm = llvm.map_err(failed)?;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
         let validator = validator.transpose().map_err(failed)?;
         let wanted = options.function.as_deref().map(str::parse).transpose();
         let wanted = wanted.map_err(|error| failed(Cause::Pattern(error)))?;
-        Ok(Self { llvm, rules: RuleIndex::new(rules), model, validator, wanted, options })
+        Ok(Self { llvm, rules, model, validator, wanted, options })
     }
 
     /// Stands for all that decides an output, other than its input.

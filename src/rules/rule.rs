@@ -83,16 +83,25 @@ impl Term {
 
     /// This term and all within it, outermost first.
     pub fn subterms(&self) -> Vec<&Term> {
-        std::iter::once(self).chain(self.args().iter().flat_map(Term::subterms)).collect()
+        let mut subterms = Vec::with_capacity(16);
+        self.visit(&mut |term| subterms.push(term));
+        subterms
+    }
+
+    fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Term)) {
+        visit(self);
+        self.args().iter().for_each(|arg| arg.visit(visit));
     }
 
     /// Each variable, as often as it occurs.
     pub fn vars(&self) -> Vec<Var> {
-        let var = |term: &Term| match term.kind {
-            TermKind::Var(var) => Some(var),
-            _ => None,
-        };
-        self.subterms().into_iter().filter_map(var).collect()
+        let mut vars = Vec::new();
+        self.visit(&mut |term| {
+            if let TermKind::Var(var) = term.kind {
+                vars.push(var);
+            }
+        });
+        vars
     }
 }
 

@@ -220,6 +220,9 @@ fn words(form: &Form) -> Result<Vec<&str>, Mistake> {
 fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Mistake> {
     const LONGEST_WORD: usize = 1000;
     let shape = match &form.shape {
+        Shape::Atom(word) if word.len() <= LONGEST_WORD && !word.contains('$') => {
+            form.shape.clone()
+        }
         Shape::Atom(word) => {
             Shape::Atom(pairs.iter().try_fold(word.clone(), |word, (name, value)| {
                 if word.len().max(value.len()) > LONGEST_WORD {
