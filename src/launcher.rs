@@ -42,9 +42,11 @@ pub fn plan(command: &[OsString], scratch: &Path) -> io::Result<Launch> {
     let is_option = |word: &OsString| matches!(word.as_bytes(), [b'-' | b'@', ..]);
     let (program, options) = command
         .split_at(command.iter().skip(1).position(is_option).map_or(command.len(), |at| at + 1));
-    let mut probe = Step(program.into()).command();
-    let listing =
-        probe.arg("-###").args(options).env("TMPDIR", scratch).stdin(Stdio::null()).output()?;
+    let ask_driver = |flag| {
+        let mut driver = Step(program.into()).command();
+        driver.arg(flag).args(options).env("TMPDIR", scratch).stdin(Stdio::null()).output()
+    };
+    let listing = ask_driver("-###")?;
     if !listing.status.success() {
         return Ok(Launch::AsItIs(None));
     }
@@ -59,6 +61,10 @@ pub fn plan(command: &[OsString], scratch: &Path) -> io::Result<Launch> {
         return Ok(Launch::AsItIs(
             is_left_to_linker.then_some("with -flto the linker optimizes last"),
         ));
+    }
+    // The driver writes a compilation database itself, but not while it only lists.
+    if options.iter().any(|word| word.as_bytes().starts_with(b"-MJ")) {
+        ask_driver("-fdriver-only")?;
     }
     let is_verbose = steps.iter().any(|step| step.has("-v"));
     let is_remark =

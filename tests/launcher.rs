@@ -157,6 +157,13 @@ fn the_back_end_gets_eggopts_result_as_it_is() {
 }
 
 #[test]
+fn a_compilation_database_is_written() {
+    let project = Project::new();
+    succeed(&mut project.marking("-O2 -c answer.c -MJ entry.json"), b"");
+    assert!(String::from_utf8_lossy(&project.read("entry.json")).contains(r#""file": "answer.c""#));
+}
+
+#[test]
 fn failures_are_passed_on_and_leave_no_object() {
     let project = Project::new();
     project.write("bad.c", "int f(void) { return missing; }");
