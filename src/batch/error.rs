@@ -31,6 +31,8 @@ pub enum JobError {
     OutputIsFile(PathBuf),
     #[error("standard input has no name to give its output in a folder")]
     NamelessInput,
+    #[error("--shard shares out files, so the output must be a folder")]
+    ShardOfOne,
     /// The optimizer's own message on a module.
     #[error("{0}")]
     Rejected(String),

@@ -79,6 +79,9 @@ impl Plan {
             return Ok(Self::Single(Job { output, format, ..Job::reading(only.clone()) }));
         }
         let folder = output.ok_or(JobError::NoOutputFolder)?;
+        if shard.is_some() && !names_folder && format_named(folder).is_some() {
+            return Err(JobError::ShardOfOne);
+        }
         if folder.is_file() {
             return Err(JobError::OutputIsFile(folder.into()));
         }

@@ -157,6 +157,7 @@ fn what_no_file_could_survive_is_refused_before_any_work() {
         ("in/0.ll -o out --report in/0.ll", "the report needs a file of its own"),
         ("in -o file/out", "file/out: error: cannot write it"),
         ("in -o out --rules missing.rules", "missing.rules: error: cannot read the rules"),
+        ("in/0.ll -o out.ll --shard 1/2", "the output must be a folder"),
         ("in -o out --shard 0/2", "K from 1 to N"),
         ("in -o out --shard 3/2", "K from 1 to N"),
     ] {
