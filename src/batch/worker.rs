@@ -8,7 +8,10 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, getrlimit, kill_process_group, setrlimit,
+    waitid,
+};
 use tempfile::TempDir;
 
 use super::error::{Cause, JobError, cannot};
@@ -41,6 +44,9 @@ impl Crew {
             return Err(JobError::Setup("--memory needs Linux's /proc".into()));
         }
         let program = std::env::current_exe().map_err(cannot_start)?;
+        // Each worker takes three descriptors, and the usual allowance is too small for many cores.
+        let allowed = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: allowed.maximum, ..allowed });
         let mut copies = Vec::new();
         for path in options.rules.iter_mut().chain(&mut options.costs) {
             copies.extend(copy_if_stream(path)?);

@@ -135,6 +135,15 @@ fn a_worker_gives_what_this_process_gives() {
 }
 
 #[test]
+fn many_workers_do_not_run_out_of_descriptors() {
+    let corpus = Corpus::new();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", "ulimit -Sn 16; exec \"$0\" in -o out -j8", env!("CARGO_BIN_EXE_eggopt")]);
+    succeed(shell.current_dir(corpus.path("")), b"");
+    assert_eq!(corpus.outputs("out").len(), FILES);
+}
+
+#[test]
 fn every_worker_gets_rules_that_come_through_a_pipe() {
     let corpus = Corpus::new();
     let rules = b"(rule swap-back (bswap (bswap ?x)) => ?x)";
