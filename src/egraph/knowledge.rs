@@ -12,6 +12,8 @@ use crate::ir::{Checked, Flags, Op, Pred, Type};
 const ASSUME_DEPTH: u32 = 5;
 /// How many classes one condition may inform.
 const ASSUME_FUEL: u32 = 48;
+/// How many nodes of one class are looked at. A class may have thousands, most of them alike.
+const NODES_PER_CLASS: usize = 16;
 const ORDER_DEPTH: u32 = 2;
 /// Only the latest relations of a class are looked at.
 const RECENT_RELATIONS: usize = 8;
@@ -101,6 +103,7 @@ impl Assumptions {
         // The other edges wait, so that the fuel goes to the forms that the program has.
         graph
             .nodes(class)
+            .take(NODES_PER_CLASS)
             .for_each(|node| self.inform_operands(graph, node, &result, depth - 1, fuel));
         graph.edges(class).for_each(|(equal, _)| self.descend(graph, equal, result, depth, fuel));
     }
@@ -277,7 +280,7 @@ impl<'a> Knowledge<'a> {
             }
         }
         let (min, max) = if signed { (Op::SMin, Op::SMax) } else { (Op::UMin, Op::UMax) };
-        for node in self.graph.forms(a) {
+        for node in self.graph.forms(a).take(NODES_PER_CLASS) {
             for (above, strict) in self.bounds(node, signed, true) {
                 consider(self.order(signed, above, b, depth - 1), strict);
             }
@@ -301,7 +304,7 @@ impl<'a> Knowledge<'a> {
                 consider(Some(false), false);
             }
         }
-        for node in self.graph.forms(b) {
+        for node in self.graph.forms(b).take(NODES_PER_CLASS) {
             for (below, strict) in self.bounds(node, signed, false) {
                 consider(self.order(signed, a, below, depth - 1), strict);
             }

@@ -1,10 +1,10 @@
 //! Decides whether one function may replace another.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::meaning::Meaning;
-use super::smt::{Answer, Query, Solver, SolverError, Terms};
+use super::smt::{Answer, Query, Solver, SolverError, Stopwatch, Terms};
 use super::{bounded, induction};
 use crate::ir::{Described, Promises};
 
@@ -65,7 +65,8 @@ pub(super) struct Session<'a> {
     pub t: &'a Terms,
     pub strict_undef: bool,
     solver: &'a Solver,
-    deadline: Instant,
+    watch: Stopwatch,
+    limit: Duration,
 }
 
 impl Session<'_> {
@@ -75,7 +76,7 @@ impl Session<'_> {
     }
 
     pub fn time_left(self) -> Result<Duration, Stop> {
-        self.deadline.checked_duration_since(Instant::now()).ok_or_else(Stop::out_of_time)
+        self.limit.checked_sub(self.watch.elapsed()).ok_or_else(Stop::out_of_time)
     }
 }
 
@@ -92,13 +93,18 @@ impl Stop {
 impl Validator {
     /// Whether everything that `target` can do, `source` can do too.
     pub fn validate(&self, source: &Described, target: &Described) -> Result<Verdict, SolverError> {
-        let start = Instant::now();
+        let watch = Stopwatch::start();
         let attempt =
             |share: f64, method: fn(Session, &Described, &Described) -> Result<Verdict, Stop>| {
                 let t = &Terms::new();
-                let deadline = start + self.timeout.mul_f64(share);
-                let session =
-                    Session { t, strict_undef: self.strict_undef, solver: &self.solver, deadline };
+                let limit = self.timeout.mul_f64(share);
+                let session = Session {
+                    t,
+                    strict_undef: self.strict_undef,
+                    solver: &self.solver,
+                    watch,
+                    limit,
+                };
                 let outcome = check_comparable(t, source, target)
                     .and_then(|()| method(session, source, target));
                 match outcome {

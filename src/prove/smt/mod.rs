@@ -1,5 +1,6 @@
 //! Bit-vector terms, and the solver that decides them.
 
+mod clock;
 mod fold;
 mod linear;
 mod print;
@@ -7,6 +8,7 @@ mod simplify;
 mod solver;
 mod term;
 
+pub use clock::Stopwatch;
 pub use fold::{fold, ones, signed};
 pub use print::{Precision, Query, fraction_bits};
 pub use solver::{Answer, Solver, SolverError};

@@ -3,13 +3,14 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::clock::{Stopwatch, Waits};
 use super::{Precision, Query, Term, Terms};
 
-/// Z3 does not look at its clock in every phase, so it is ended when it is this much late.
+/// The further time for the values of an answer.
 const GRACE: Duration = Duration::from_secs(2);
 const START_LIMIT: Duration = Duration::from_secs(30);
 const MEMORY_MEGABYTES: u32 = 2048;
@@ -46,13 +47,8 @@ impl Solver {
         let named = std::env::var_os("EGGOPT_Z3").filter(|name| !name.is_empty());
         let program = program.map(PathBuf::from).or(named.map(PathBuf::from));
         let program = program.unwrap_or_else(|| "z3".into());
-        let mut process = Process::start(&program)?;
-        match process.ask("(get-info :name)\n".into(), START_LIMIT) {
-            Some(reply) if reply.concat().contains("Z3") => {
-                Ok(Self { program, idle: Mutex::new(vec![process]) })
-            }
-            _ => Err(SolverError::Missing(program, "it does not answer as Z3 does".into())),
-        }
+        let idle = Mutex::new(vec![Process::greeted(&program)?]);
+        Ok(Self { program, idle })
     }
 
     pub(in crate::prove) fn check(
@@ -70,7 +66,7 @@ impl Solver {
         let script = query.script(terms);
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
-        let mut process = spare.map_or_else(|| Process::start(&self.program), Ok)?;
+        let mut process = spare.map_or_else(|| Process::greeted(&self.program), Ok)?;
         let tactic = match () {
             // It starts several times faster than the others, which is what counts for small queries.
             _ if query.for_all.is_empty() && query.precision != Precision::Exact => {
@@ -79,12 +75,9 @@ impl Solver {
             _ if script.only_bits => "qfbv",
             _ => "default",
         };
-        let commands = format!(
-            "(set-option :timeout {})\n(push)\n{}(check-sat-using {tactic})\n",
-            limit.as_millis().clamp(1, i32::MAX as u128),
-            script.problem
-        );
-        let Some(reply) = process.ask(commands, limit + GRACE) else { return Ok(Answer::Unknown) };
+        // Z3's own time-out goes by the wall, and is not heeded in every phase. So a late one is ended.
+        let commands = format!("(push)\n{}(check-sat-using {tactic})\n", script.problem);
+        let Some(reply) = process.ask(commands, limit) else { return Ok(Answer::Unknown) };
         let confused =
             |reply: &[String]| SolverError::Confused(self.program.clone(), reply.join(" "));
         let gave_up = |line: &String| {
@@ -95,8 +88,8 @@ impl Solver {
             "unknown" => Answer::Unknown,
             "sat" if query.show.is_empty() => Answer::Possible(Vec::new()),
             "sat" => {
-                let commands = format!("(set-option :timeout 0)\n{}", script.evaluations);
-                let Some(lines) = process.ask(commands, limit + GRACE) else {
+                let Some(lines) = process.ask(script.evaluations, limit.saturating_add(GRACE))
+                else {
                     return Ok(Answer::Unknown);
                 };
                 let values: Option<Vec<u128>> = lines.iter().map(|line| number(line)).collect();
@@ -131,6 +124,15 @@ struct Process {
 }
 
 impl Process {
+    /// One that is ready, so that its start takes nothing from the time for a query.
+    fn greeted(program: &Path) -> Result<Self, SolverError> {
+        let mut process = Self::start(program)?;
+        match process.ask("(get-info :name)\n(push)\n(pop)\n".into(), START_LIMIT) {
+            Some(reply) if reply.concat().contains("Z3") => Ok(process),
+            _ => Err(SolverError::Missing(program.into(), "it does not answer as Z3 does".into())),
+        }
+    }
+
     fn start(program: &Path) -> Result<Self, SolverError> {
         let mut child = Command::new(program)
             .args(["-in", "-smt2", &format!("-memory:{MEMORY_MEGABYTES}")])
@@ -156,15 +158,18 @@ impl Process {
 
     /// The lines of the reply; `None` if the process has died, or is late.
     fn ask(&mut self, commands: String, limit: Duration) -> Option<Vec<String>> {
-        let start = Instant::now();
+        let (watch, mut waits) = (Stopwatch::start(), Waits::from_now(self.child.id()));
         self.input.send(format!("{commands}(echo \"{END_OF_REPLY}\")\n")).ok()?;
         let mut reply = Vec::new();
         loop {
-            let line = self.output.recv_timeout(limit.checked_sub(start.elapsed())?).ok()?;
-            if line == END_OF_REPLY {
-                return Some(reply);
+            let line = self.output.recv_timeout(limit.checked_sub(watch.elapsed())?);
+            waits.count();
+            match line {
+                Ok(line) if line == END_OF_REPLY => return Some(reply),
+                Ok(line) => reply.push(line),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return None,
             }
-            reply.push(line);
         }
     }
 }

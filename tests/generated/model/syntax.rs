@@ -69,7 +69,8 @@ impl Function {
     /// `text` runs from `define` to the closing brace.
     pub fn parse(text: &str) -> Self {
         let mut parser = Parser::default();
-        let joined = text.replace("[\n", "[").replace("\n    ", " ").replace("\n  ]", " ]");
+        let joined =
+            without_strings(text).replace("[\n", "[").replace("\n    ", " ").replace("\n  ]", " ]");
         let mut lines = joined.lines().filter_map(|line| line.split(';').next());
         parser.start(lines.next().expect("a header"));
         parser.marks();
@@ -116,6 +117,23 @@ impl Operand {
             Value::Parts(parts) => parts.iter().flat_map(|it| it.lanes(locals, undef)).collect(),
         }
     }
+}
+
+/// LLVM writes an array of bytes as `c"..."`, which may hold any letter. Each becomes `bytes:` and hex.
+fn without_strings(text: &str) -> String {
+    let Some((before, rest)) = text.split_once(" c\"") else { return text.into() };
+    let (mut string, after) = rest.split_once('"').expect("the end of a string");
+    let mut hex = String::new();
+    while let Some(&first) = string.as_bytes().first() {
+        let (digits, length) = match first {
+            b'\\' if string.starts_with(r"\\") => (format!("{first:02x}"), 2),
+            b'\\' => (string[1..3].into(), 3),
+            _ => (format!("{first:02x}"), 1),
+        };
+        hex += &digits;
+        string = &string[length..];
+    }
+    format!("{before} bytes:{hex}{}", without_strings(after))
 }
 
 /// LLVM writes a float as the double of the same value, or with the same NaN payload.
@@ -250,6 +268,11 @@ impl<'a> Parser<'a> {
                 self.operands().remove(0).value
             }
             "<" | "[" | "{" => Value::Parts(self.operands()),
+            _ if token.starts_with("bytes:") => {
+                let byte = |at: usize| u128::from_str_radix(&token[at..at + 2], 16).expect("hex");
+                let part = |at| Operand { ty: Type::Int(8), value: Value::Scalar(byte(at)) };
+                Value::Parts(("bytes:".len()..token.len()).step_by(2).map(part).collect())
+            }
             _ if token.starts_with('%') => Value::Local(self.slot(&token[1..])),
             _ if token.starts_with(char::is_lowercase) => {
                 let mut inst = self.operation(token);
