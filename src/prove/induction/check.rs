@@ -237,6 +237,12 @@ impl<'a> Checker<'a> {
         site.claim(self.t.not(theirs.poison), theirs.admits(self.t, ours))
     }
 
+    /// Whether a freeze of the target may be passed over, which counts as adopting.
+    pub fn thaw(&mut self) -> bool {
+        self.has_adopted |= self.adopts;
+        self.adopts
+    }
+
     /// Notes that the target computes a lane.
     pub fn share(&mut self, lane: Lane) {
         self.prover

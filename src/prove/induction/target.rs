@@ -118,6 +118,10 @@ impl<'a, 'c> Target<'a, 'c> {
             match function[value].op {
                 Op::Phi if marker.is_some() => continue,
                 Op::Phi => self.walk.set_phi(value, self.walk.incoming(value)),
+                // Any value that a freeze picks refines its operand.
+                Op::Freeze if self.only_disguises(value) => {
+                    self.walk.set(value, self.walk.get(function[value].args[0]))
+                }
                 Op::Freeze => {
                     let (choices, is_draft) = (&self.unknowns.lanes[&value], self.proof.is_none());
                     self.walk.set_freeze(value, |place, lane| {
@@ -153,6 +157,13 @@ impl<'a, 'c> Target<'a, 'c> {
         };
         self.walk.leave(block, selector);
         Ok(())
+    }
+
+    /// Whether a freeze is of a bit cast, and is one for which the operand is to stand.
+    fn only_disguises(&mut self, freeze: Value) -> bool {
+        let function = self.walk.meaning.function();
+        let is_cast = function[function[freeze].args[0]].op == Op::Bitcast;
+        is_cast && self.checker().is_some_and(Checker::thaw)
     }
 
     /// The source's block and event for one of the target's.

@@ -1,5 +1,7 @@
 //! What floating-point ops compute. Comparisons and signs are spelled out on the bits.
 
+use std::num::FpCategory::{Normal, Zero};
+
 use super::{Evaluation, Lane};
 use crate::ir::{Flags, FloatKind, Op, Scalar, Type};
 use crate::prove::smt::{FloatOp, Kind, Term, Terms, fraction_bits, ones};
@@ -76,6 +78,29 @@ impl<'a> Float<'a> {
     }
 }
 
+/// The result of arithmetic, where no NaN, denormal or error bound leaves it open.
+fn on_constants(name: &str, op: Op, ty: Type, a: u128, b: u128) -> Option<u128> {
+    let is_single = ty.scalar == Scalar::Float(FloatKind::Single);
+    (is_single || ty.scalar == Scalar::Float(FloatKind::Double)).then_some(())?;
+    let read = |bits: u128| match is_single {
+        true => (f32::from_bits(bits as u32).into(), f32::from_bits(bits as u32).classify()),
+        false => (f64::from_bits(bits as u64), f64::from_bits(bits as u64).classify()),
+    };
+    let plain = |bits| Some(read(bits)).filter(|it| matches!(it.1, Normal | Zero)).map(|it| it.0);
+    let (a, b): (f64, f64) = (plain(a)?, plain(b)?);
+    // A double has so many more digits that rounding twice gives the same single.
+    let result = match op {
+        Op::FAdd => a + b,
+        Op::FSub => a - b,
+        Op::FMul => a * b,
+        Op::FDiv => a / b,
+        _ if name.starts_with("fdiv ") && a == 0.0 => a / b,
+        _ => return None,
+    };
+    let bits = if is_single { (result as f32).to_bits().into() } else { result.to_bits().into() };
+    plain(bits).map(|_| bits)
+}
+
 impl Evaluation<'_> {
     /// One lane of an op that takes or makes floats, or of a lane-wise intrinsic on them.
     pub(super) fn float(
@@ -95,6 +120,7 @@ impl Evaluation<'_> {
         let signed = matches!(op, Op::FpToSi | Op::SiToFp);
         let result = match (op, name, &floats[..]) {
             (Op::FNeg, _, [a]) => a.with_sign(t.not(t.sign(a.bits))),
+            (Op::Fence, _, [a]) => a.bits,
             (_, "llvm.fabs", [a]) => a.with_sign(Term::FALSE),
             (_, "llvm.copysign", [a, b]) => a.with_sign(t.sign(b.bits)),
             (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
@@ -125,6 +151,12 @@ impl Evaluation<'_> {
         let t = self.meaning.t;
         if matches!(op, Op::FAdd | Op::FMul) {
             bits.sort_unstable();
+        }
+        if let &[a, b] = &bits[..]
+            && let Some((a, b)) = t.value(a).zip(t.value(b)).filter(|_| !flags.intersects(LOOSE))
+            && let Some(result) = on_constants(name, op, to, a, b)
+        {
+            return t.constant(result, to.lane_bits());
         }
         let exact = match (op, from.scalar) {
             (Op::UiToFp | Op::SiToFp, _) => Some(FloatOp::FromInt { signed: op == Op::SiToFp }),
