@@ -44,6 +44,6 @@ pub use cost::Cost;
 pub use llvm::Format;
 pub use measure::Counts;
 pub use pipeline::{
-    Effort, Error, FunctionReport, GraphSize, Measurement, Optimized, Optimizer, Options,
+    Effort, Error, FunctionReport, GraphSize, Measurement, Optimized, Optimizer, Options, Phases,
     Restructure, Validation, Verify,
 };

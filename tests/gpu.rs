@@ -8,8 +8,15 @@ use serde_json::Value;
 use solver::Workspace;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const PRICED_LEVERS: [&str; 6] =
-    ["split-lanes", "narrow-wide", "high-half", "regroup-uniform", "anchor", "flow-edge"];
+const PRICED_LEVERS: [&str; 7] = [
+    "split-lanes",
+    "narrow-wide",
+    "high-half",
+    "regroup-uniform",
+    "anchor",
+    "recompute",
+    "flow-edge",
+];
 
 fn fixture(name: &str) -> String {
     format!("{ROOT}/fixtures/amdgpu/{name}.ll")
@@ -117,6 +124,17 @@ fn the_levers_keep_results_on_the_host() {
         assert!(optimize(&workspace, "all.ll", options).iter().any(|f| f["changed"] == true));
         assert_eq!(run_on_host(&workspace, &read(&workspace, "out.ll")), expected, "{options:?}");
     }
+}
+
+#[test]
+fn floats_are_regrouped_only_as_both_ops_allow() {
+    let workspace = Workspace::new();
+    // Chaos pulls the lever wherever it may be pulled.
+    let functions = optimize(&workspace, &fixture("regroup-floats"), &["--chaos", "1"]);
+    assert!(uses(&functions[0], "regroup-uniform") && !uses(&functions[1], "regroup-uniform"));
+    let output = read(&workspace, "out.ll");
+    let (entry, _) = output.split_once("scale:").unwrap();
+    assert!(entry.contains("= fmul reassoc nsz float %a, %b"), "{output}");
 }
 
 #[test]

@@ -75,7 +75,9 @@ impl Entry {
 
     /// Comes before the output is written, which may replace the input.
     pub fn record(self, mut account: Account, output: &[u8]) -> io::Result<()> {
-        account.functions.iter_mut().for_each(|function| function.seconds = 0.0);
+        for function in &mut account.functions {
+            (function.seconds, function.phases) = Default::default();
+        }
         let Self { path, settings, input } = self;
         let record =
             Record { version: FORMAT_VERSION, settings, input, output: digest(output), account };

@@ -42,6 +42,9 @@ pub struct Settings {
     /// Treat every value without `noundef` as one that may be undef
     #[arg(long)]
     strict_undef: bool,
+    /// For comparison: apply one rule at a time, and keep only what pays at once
+    #[arg(long)]
+    greedy: bool,
     /// For testing rules: extract random legal choices in place of the cheapest
     #[arg(long, value_name = "SEED")]
     chaos: Option<u64>,
@@ -73,6 +76,7 @@ impl Settings {
             strict_undef: self.strict_undef,
             verify: self.verify.then(|| Verify { timeout, z3: self.z3.clone() }),
             llvm: common.llvm.clone(),
+            greedy: self.greedy,
             chaos: self.chaos,
         })
     }

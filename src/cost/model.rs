@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value as Json;
 
+use super::{Price, Pricer};
 use crate::text;
 
 const FORMAT_VERSION: u32 = 1;
@@ -105,6 +106,17 @@ weights!(
     }
 );
 
+impl Thresholds {
+    pub fn is_small(&self, ir_instructions: u32) -> bool {
+        ir_instructions as f32 <= self.small_function
+    }
+
+    /// What a rewrite must save. One that only tidies the IR need save nothing.
+    pub fn least_saving(&self, is_tidying: bool) -> Price {
+        if is_tidying { 0 } else { Pricer::once(self.rewrite) }
+    }
+}
+
 /// What the instruction selector merges into one instruction.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -147,6 +159,9 @@ pub struct Model {
     pub machine: super::Machine,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<super::gpu::Gpu>,
+    /// Each op costs its own weight, whatever is around it. The exact extractor needs that.
+    #[serde(skip)]
+    pub is_additive: bool,
 }
 
 pub(super) fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {

@@ -95,7 +95,8 @@ impl<'m> Pricer<'m> {
     }
 
     pub fn once(instructions: f32) -> Price {
-        (instructions * MACHINE_UNIT).round() as Price
+        // No price is negative, and `round` would be a call into the C library.
+        (instructions * MACHINE_UNIT + 0.5) as Price
     }
 
     fn charge(&self, editor: &Editor, value: Value) -> Charge {
@@ -112,6 +113,9 @@ impl<'m> Pricer<'m> {
 
     /// It depends on the instruction, and on others at most two uses away.
     pub fn price(&self, editor: &Editor, value: Value) -> Price {
+        if self.model.is_additive && editor.is_live(value) && !self.is_ephemeral(value) {
+            return self.estimate(editor[value].op, editor[value].ty, editor.position(value).block);
+        }
         let charge = self.charge(editor, value);
         self.in_block(charge.here, editor.position(value).block)
             + Self::once(charge.once)

@@ -1,4 +1,7 @@
 //! What egg keeps up to date for each class.
+//!
+//! egg finds a class by hashing its id, and the rules ask about classes far more often than they
+//! change them. So the data lives in a vector here, and egg holds only the index.
 
 use std::sync::Arc;
 
@@ -6,7 +9,7 @@ use egg::{Analysis, DidMerge, EGraph, Id};
 use smallvec::SmallVec;
 
 use super::index::OpSet;
-use super::{Kind, Node};
+use super::{Kind, Node, Reason};
 use crate::facts::{self, Facts};
 use crate::ir::{Block, Cfg, Op, Tables, Type};
 
@@ -23,70 +26,130 @@ pub struct ClassData {
     pub home: Block,
     /// The ops in the class, and in those that may replace it.
     pub ops: OpSet,
+    /// A hash of each leaf below it, one bit each. Classes that share no bit share no leaf.
+    pub leaves: u64,
     /// The first node that it had.
     pub oldest: Id,
+    /// It has more nodes than that one.
+    pub is_merged: bool,
+    /// The classes that may directly replace it, the oldest edge first.
+    pub edges: SmallVec<[(Id, Reason); 1]>,
     narrowings: u8,
+}
+
+/// Where the data of a class is.
+#[derive(Debug)]
+pub enum Slot {
+    /// At the index of the class's id. A class that outlives a merge keeps both.
+    At(usize),
+    /// It was made anew from one node, and waits in `Classes::remade` to be merged in.
+    Remade,
 }
 
 pub struct Classes {
     pub tables: Arc<Tables>,
     pub cfg: Cfg,
     /// The facts and the home of each value that may be a leaf.
-    pub leaves: Vec<(Facts, Block)>,
+    leaves: Vec<(Facts, Block)>,
     /// The classes that have changed since the last search.
     pub touched: Vec<Id>,
+    pub data: Vec<ClassData>,
+    remade: Option<ClassData>,
 }
 
-impl Analysis<Node> for Classes {
-    type Data = ClassData;
+impl Classes {
+    pub fn new(tables: Arc<Tables>, cfg: Cfg, leaves: Vec<(Facts, Block)>) -> Self {
+        let data = Vec::with_capacity(2 * leaves.len());
+        Self { tables, cfg, leaves, touched: Vec::new(), data, remade: None }
+    }
 
-    fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> ClassData {
+    fn data_of(egraph: &EGraph<Node, Self>, node: &Node, id: Id) -> ClassData {
         let this = &egraph.analysis;
-        let args: SmallVec<[&ClassData; 4]> =
-            node.args.iter().map(|&arg| &egraph[arg].data).collect();
-        let computed = |op| {
-            let operands: SmallVec<[Facts; 3]> = args.iter().map(|arg| arg.facts).collect();
-            facts::transfer(op, node.flags, node.ty, &operands)
+        let arg = |&class: &Id| &this.data[usize::from(egraph.find(class))];
+        let args = || node.args.iter().map(arg);
+        let computed = |op| match &node.args[..] {
+            [a] => facts::transfer(op, node.flags, node.ty, &[arg(a).facts]),
+            [a, b] => facts::transfer(op, node.flags, node.ty, &[arg(a).facts, arg(b).facts]),
+            _ => {
+                let operands: SmallVec<[Facts; 3]> = args().map(|arg| arg.facts).collect();
+                facts::transfer(op, node.flags, node.ty, &operands)
+            }
         };
         let lowest_home = || {
-            args.iter()
+            args()
                 .map(|arg| arg.home)
                 .max_by_key(|&home| this.cfg.rank(home))
                 .unwrap_or(Block::ENTRY)
         };
+        let mut ops = OpSet::of(node.kind);
+        if args().any(|arg| arg.ty.is_int() && arg.facts.constant().is_some()) {
+            ops = ops.on_constant();
+        }
+        let mut leaves = args().fold(0, |leaves, arg| leaves | arg.leaves);
         let (facts, home) = match node.kind {
             Kind::Op(op) if op.is_constant() => {
                 (Facts::of_constant(op, node.ty, &this.tables), Block::ENTRY)
             }
             Kind::Op(op) => (computed(op), lowest_home()),
-            Kind::Phi(block) => (computed(Op::Phi), block),
-            Kind::Leaf(value) => this.leaves[value.index()],
+            Kind::Phi(block) => {
+                // Specializing does not look into a phi.
+                leaves = 1 << (usize::from(id) % 64);
+                (computed(Op::Phi), block)
+            }
+            Kind::Leaf(value) => {
+                leaves = 1 << (usize::from(id) % 64);
+                this.leaves[value.index()]
+            }
             Kind::Refine => {
                 // Unless it is poison, a value equals what may replace it; one that is undef need not.
-                let (replaced, replacement) = (args[0], args[1]);
+                let (replaced, replacement) = (arg(&node.args[0]), arg(&node.args[1]));
                 let known = replaced.facts;
+                (ops, leaves) = (replacement.ops, 0);
                 let facts = if known.not_undef { known.narrowed(replacement.facts) } else { known };
-                return ClassData {
-                    facts,
-                    ops: replaced.ops | replacement.ops,
-                    narrowings: 0,
-                    ..replaced.clone()
-                };
+                (facts, replaced.home)
             }
         };
-        let literal = node.op().filter(|op| op.is_constant());
         ClassData {
             facts,
             ty: node.ty,
-            literal,
+            literal: node.op().filter(|op| op.is_constant()),
             home,
-            ops: OpSet::of(node.kind),
+            ops,
+            leaves,
             oldest: id,
+            is_merged: false,
+            edges: SmallVec::new(),
             narrowings: 0,
         }
     }
+}
 
-    fn merge(&mut self, ours: &mut ClassData, theirs: ClassData) -> DidMerge {
+impl Analysis<Node> for Classes {
+    type Data = Slot;
+
+    fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Slot {
+        let mut data = Self::data_of(egraph, node, id);
+        if node.kind == Kind::Refine {
+            data.edges.push((node.args[1], node.reason));
+            data.oldest = egraph.analysis.data[usize::from(node.args[0])].oldest;
+        }
+        egraph.analysis.data.push(data);
+        Slot::At(id.into())
+    }
+
+    fn remake(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Slot {
+        let (data, old) = (Self::data_of(egraph, node, id), &egraph.analysis.data[usize::from(id)]);
+        let (oldest, leaves) = (old.oldest, old.leaves);
+        egraph.analysis.remade = Some(ClassData { oldest, leaves, ..data });
+        Slot::Remade
+    }
+
+    fn merge(&mut self, ours: &mut Slot, theirs: Slot) -> DidMerge {
+        let Slot::At(index) = *ours else { unreachable!("a class in the graph has its place") };
+        let [ours, theirs] = match theirs {
+            Slot::At(other) => self.data.get_disjoint_mut([index, other]).expect("two classes"),
+            Slot::Remade => [&mut self.data[index], self.remade.as_mut().expect("it was remade")],
+        };
         let before = (ours.facts, ours.ops, ours.literal);
         ours.narrowings = ours.narrowings.max(theirs.narrowings);
         if ours.narrowings < MAX_NARROWINGS {
@@ -96,8 +159,11 @@ impl Analysis<Node> for Classes {
         ours.facts.not_poison |= theirs.facts.not_poison;
         ours.facts.not_undef &= theirs.facts.not_undef;
         ours.ops = ours.ops | theirs.ops;
+        ours.leaves |= theirs.leaves;
         ours.literal = ours.literal.or(theirs.literal);
+        ours.is_merged |= theirs.is_merged || ours.oldest != theirs.oldest;
         ours.oldest = ours.oldest.min(theirs.oldest);
+        ours.edges.append(&mut theirs.edges);
         // Where both nodes are in scope they are equal, so the lower home is always right.
         if self.cfg.rank(theirs.home) > self.cfg.rank(ours.home) {
             ours.home = theirs.home;

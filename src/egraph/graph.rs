@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::analysis::{ClassData, Classes};
 use super::log::Log;
-use super::node::Ids;
+use super::node::Age;
 use super::{Kind, Node, Reason};
 use crate::facts::Facts;
 use crate::ir::eval::{self, Outcome};
@@ -16,6 +16,10 @@ const MAX_REACH: usize = 12;
 
 pub struct Graph {
     pub(super) egraph: EGraph<Node, Classes>,
+    /// A node with this many takes part only in rewrites that simplify.
+    pub(super) max_detours: u8,
+    /// The age of the nodes that are added.
+    pub(super) now: Age,
     pub(super) log: Option<Box<Log>>,
 }
 
@@ -25,7 +29,7 @@ impl Graph {
     }
 
     pub(super) fn data(&self, class: Id) -> &ClassData {
-        &self.egraph[class].data
+        &self.egraph.analysis.data[usize::from(self.find(class))]
     }
 
     pub(super) fn facts(&self, class: Id) -> &Facts {
@@ -65,7 +69,12 @@ impl Graph {
 
     /// The class's own nodes.
     pub fn nodes(&self, class: Id) -> impl Iterator<Item = &Node> {
-        self.egraph[class].nodes.iter().filter(|node| node.kind != Kind::Refine)
+        let data = self.data(class);
+        let nodes = match data.is_merged {
+            true => &self.egraph[class].nodes[..],
+            false => std::slice::from_ref(self.egraph.id_to_node(data.oldest)),
+        };
+        nodes.iter().filter(|node| node.kind != Kind::Refine)
     }
 
     /// The first node that the class had, whose operands are all older than it.
@@ -75,15 +84,14 @@ impl Graph {
 
     /// The classes that may directly replace this one.
     pub fn edges(&self, class: Id) -> impl Iterator<Item = (Id, Reason)> {
-        let edges = self.egraph[class].nodes.iter().filter(|node| node.kind == Kind::Refine);
-        edges.map(|edge| (self.find(edge.args[1]), edge.reason))
+        self.data(class).edges.iter().map(|&(to, reason)| (self.find(to), reason))
     }
 
     /// The class, then those that may replace it.
     pub fn reach(&self, class: Id) -> SmallVec<[Id; MAX_REACH]> {
-        let mut reached: SmallVec<[Id; MAX_REACH]> = smallvec::smallvec![self.find(class)];
-        let mut next = 0;
-        while let Some(&from) = reached.get(next) {
+        let (mut reached, mut next) = (SmallVec::new(), 0);
+        reached.push(self.find(class));
+        while let Some(&from) = reached.get(next).filter(|_| reached.len() < MAX_REACH) {
             for (to, _) in self.edges(from) {
                 if reached.len() < MAX_REACH && !reached.contains(&to) {
                     reached.push(to);
@@ -111,6 +119,9 @@ impl Graph {
         if a == b {
             return Some(a);
         }
+        if self.data(a).edges.is_empty() && self.data(b).edges.is_empty() {
+            return None;
+        }
         let (from_a, from_b) = (self.reach(a), self.reach(b));
         from_a.into_iter().find(|class| from_b.contains(class))
     }
@@ -126,20 +137,20 @@ impl Graph {
     /// The class of a node. `None` if it could trap, or has no type in this IR.
     pub(super) fn add(&mut self, mut node: Node) -> Option<Id> {
         node.args.iter_mut().for_each(|arg| *arg = self.find(*arg));
+        node.age = self.now;
         let Kind::Op(op) = node.kind else { return Some(self.egraph.add(node)) };
-        let literals: SmallVec<[Option<Op>; 3]> =
-            node.args.iter().map(|&arg| self.literal(arg)).collect();
-        if op.is_division() && !op.divides_safely(literals[1]?.as_int()?, node.ty.lane_bits()) {
+        let literal = |slot: usize| self.literal(node.args[slot]);
+        if op.is_division() && !op.divides_safely(literal(1)?.as_int()?, node.ty.lane_bits()) {
             return None;
         }
         if matches!(node.ty.scalar, Scalar::Checked(_)) && node.ty.is_vector() {
             return None;
         }
-        if let Some(constant) = self.fold(op, &node, &literals) {
+        if let Some(constant) = self.fold(op, &node) {
             return Some(self.constant(constant, node.ty));
         }
         if op.is_commutative()
-            && (literals[0].is_some(), node.args[0]) > (literals[1].is_some(), node.args[1])
+            && (literal(0).is_some(), node.args[0]) > (literal(1).is_some(), node.args[1])
         {
             node.args.swap(0, 1);
         }
@@ -149,12 +160,13 @@ impl Graph {
         Some(self.egraph.add(node))
     }
 
-    fn fold(&self, op: Op, node: &Node, literals: &[Option<Op>]) -> Option<Op> {
-        if op.propagates_poison() && literals.contains(&Some(Op::Poison)) {
+    fn fold(&self, op: Op, node: &Node) -> Option<Op> {
+        let literals = || node.args.iter().map(|&arg| self.literal(arg));
+        if op.propagates_poison() && literals().any(|literal| matches!(literal, Some(Op::Poison))) {
             return Some(Op::Poison);
         }
-        let values = literals
-            .iter()
+        self.literal(*node.args.first()?)?;
+        let values = literals()
             .map(|literal| literal.and_then(Op::as_int))
             .collect::<Option<SmallVec<[u128; 3]>>>()?;
         let width = self.ty(*node.args.first()?).lane_bits();
@@ -194,14 +206,8 @@ impl Graph {
         let (class, replacement) = (self.find(class), self.find(replacement));
         debug_assert_eq!(self.ty(class), self.ty(replacement), "{reason:?}");
         if class != replacement && self.literal(class).is_none() {
-            let args = Ids::from_slice(&[class, replacement]);
-            let edge = self.egraph.add(Node {
-                kind: Kind::Refine,
-                ty: self.ty(class),
-                flags: Flags::NONE,
-                args,
-                reason,
-            });
+            let edge = Node::of_kind(Kind::Refine, self.ty(class), &[class, replacement], reason);
+            let edge = self.egraph.add(edge);
             if edge != class {
                 self.egraph.union(class, edge);
             }

@@ -1,6 +1,7 @@
 //! Rules, arranged so that a node meets only those that can match it.
 
 use std::ops::BitOr;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -10,11 +11,13 @@ use crate::rules::{Builtin, Condition, Direction, Literal, Rule, RuleSet, Term, 
 
 /// A set of kinds of op. It may hold more than was put in, never less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct OpSet(u64);
+pub struct OpSet(u128);
 
 impl OpSet {
     pub const PHI: Self = Self(1);
     const INT: Self = Self(2);
+    const ZERO: Self = Self(1 << 62);
+    const NOT_ZERO: Self = Self(1 << 63);
 
     pub fn of(kind: Kind) -> Self {
         use Op::*;
@@ -63,8 +66,16 @@ impl OpSet {
         Self(1 << bit)
     }
 
-    pub fn with_int(self, is_int: bool) -> Self {
-        if is_int { self | Self::INT } else { self }
+    /// The same ops, each also marked as one that has a constant operand.
+    pub fn on_constant(self) -> Self {
+        Self(self.0 | self.0 << 64)
+    }
+
+    /// With what a class has if it is this integer.
+    pub fn with_int(self, int: Option<u128>) -> Self {
+        int.map_or(self, |int| {
+            self | Self::INT | if int == 0 { Self::ZERO } else { Self::NOT_ZERO }
+        })
     }
 
     pub fn includes(self, other: Self) -> bool {
@@ -73,9 +84,15 @@ impl OpSet {
 
     /// What a class must have to match the pattern.
     pub fn needed_by(pattern: &Term, rule: &Rule) -> Self {
+        let is_constant = |arg: &Term| Self::needed_by(arg, rule).includes(Self::INT);
         match pattern.kind {
+            TermKind::Apply { op, .. } if pattern.args().iter().any(is_constant) => {
+                Self::of(Kind::Op(op)).on_constant()
+            }
             TermKind::Apply { op, .. } => Self::of(Kind::Op(op)),
-            TermKind::Var(var) => Self::default().with_int(rule.vars[var.index()].constant),
+            TermKind::Var(var) if rule.vars[var.index()].constant => Self::INT,
+            TermKind::Var(_) => Self::default(),
+            TermKind::Literal(Literal::Int(int)) => Self::default().with_int(Some(int as u128)),
             TermKind::Literal(Literal::Poison) => Self::of(Kind::Op(Op::Poison)),
             TermKind::Literal(_) => Self::INT,
         }
@@ -104,34 +121,62 @@ pub struct Rewrite {
     pub repeated: Vec<Var>,
     /// The result has more ops than what was found.
     pub grows: bool,
+    /// It neither simplifies nor only moves a constant, so it pays only if a later rewrite does.
+    pub is_detour: bool,
+    /// How many terms the result has.
+    pub result_terms: usize,
     /// It may match under a condition where it does not otherwise, and it simplifies.
     pub contextual: bool,
 }
 
+/// Which rewrites a search is for. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Contextual,
+    Simplifying,
+    All,
+}
+
 pub struct RuleIndex {
     pub set: RuleSet,
-    by_root: FxHashMap<Op, Vec<Rewrite>>,
+    by_root: FxHashMap<Op, Bucket>,
+}
+
+/// The rules that can match one op.
+#[derive(Default)]
+struct Bucket {
+    /// Each one's index, and whether it is read from right to left.
+    rules: Vec<(u32, bool)>,
+    /// By scope. They are made when a node first needs them, since a small job meets few ops.
+    rewrites: OnceLock<Vec<Rewrite>>,
 }
 
 impl RuleIndex {
     pub fn new(set: RuleSet) -> Self {
-        let mut by_root: FxHashMap<Op, Vec<Rewrite>> = FxHashMap::default();
+        let mut by_root: FxHashMap<Op, Bucket> = FxHashMap::default();
         for (index, rule) in (0..).zip(set.rules()) {
-            let backward =
-                (rule.direction == Direction::BothWays).then_some((&rule.right, &rule.left));
-            for (search, result) in [(&rule.left, &rule.right)].into_iter().chain(backward) {
-                let rewrite = Rewrite::new(index, rule, search, result);
-                by_root
-                    .entry(bucket(rewrite.search.op().expect("a searched side is an op")))
-                    .or_default()
-                    .push(rewrite);
+            let backward = (rule.direction == Direction::BothWays).then_some((&rule.right, true));
+            for (search, is_backward) in [(&rule.left, false)].into_iter().chain(backward) {
+                let root = bucket(search.op().expect("a searched side is an op"));
+                by_root.entry(root).or_default().rules.push((index, is_backward));
             }
         }
         Self { set, by_root }
     }
 
-    pub(super) fn rooted_at(&self, op: Op) -> &[Rewrite] {
-        self.by_root.get(&bucket(op)).map_or(&[], Vec::as_slice)
+    pub(super) fn rooted_at(&self, op: Op, scope: Scope) -> &[Rewrite] {
+        let Some(bucket) = self.by_root.get(&bucket(op)) else { return &[] };
+        let all = bucket.rewrites.get_or_init(|| {
+            let rewrite = |&(index, is_backward): &(u32, bool)| {
+                let rule @ Rule { left, right, .. } = &self.set.rules()[index as usize];
+                let (search, result) = if is_backward { (right, left) } else { (left, right) };
+                Rewrite::new(index, rule, search, result)
+            };
+            let mut all: Vec<Rewrite> = bucket.rules.iter().map(rewrite).collect();
+            all.sort_by_key(Rewrite::scope);
+            all
+        });
+        &all[..all.partition_point(|rewrite| rewrite.scope() <= scope)]
     }
 
     pub(super) fn rule(&self, rewrite: &Rewrite) -> &Rule {
@@ -165,7 +210,28 @@ fn normalized(term: &Term) -> Term {
     Term { kind: TermKind::Apply { op, flags, args }, ty: term.ty }
 }
 
+/// How many of a term's ops are left once constants are folded. `None` if it is a constant.
+fn size(term: &Term, rule: &Rule) -> Option<usize> {
+    match term.kind {
+        TermKind::Var(var) => (!rule.vars[var.index()].constant).then_some(0),
+        _ => term
+            .args()
+            .iter()
+            .filter_map(|arg| size(arg, rule))
+            .reduce(|a, b| a + b)
+            .map(|below| below + 1),
+    }
+}
+
 impl Rewrite {
+    fn scope(&self) -> Scope {
+        match (self.contextual, self.is_detour) {
+            (true, _) => Scope::Contextual,
+            (_, false) => Scope::Simplifying,
+            _ => Scope::All,
+        }
+    }
+
     fn new(index: u32, rule: &Rule, search: &Term, result: &Term) -> Self {
         let search = normalized(search);
         let variables = |term: &Term| {
@@ -175,26 +241,30 @@ impl Rewrite {
                 .collect::<Vec<_>>()
         };
         let (read_before, read_after) = (variables(&search), variables(result));
-        let size = |term: &Term| {
-            term.subterms()
-                .iter()
-                .filter(|term| term.op().is_some() && !variables(term).is_empty())
-                .count()
-        };
+        let [size_before, size_after] = [&search, result].map(|term| size(term, rule).unwrap_or(0));
         let mut needs = [OpSet::default(); 3];
         needs
             .iter_mut()
             .zip(search.args())
             .for_each(|(need, arg)| *need = OpSet::needed_by(arg, rule));
+        // "At most" also matches "less" against the next constant.
+        if matches!(search.op(), Some(Op::ICmp(Pred::Ule | Pred::Sle))) {
+            needs.iter_mut().for_each(|need| need.0 &= !(OpSet::ZERO | OpSet::NOT_ZERO).0);
+        }
         let has_flags = search
             .subterms()
             .iter()
             .any(|term| matches!(term.kind, TermKind::Apply { flags, .. } if !flags.is_empty()));
         let asks_facts = rule.conditions.iter().any(
-            |condition| matches!(condition, Condition::Holds(term) if !variables(term).is_empty()),
+            |condition| matches!(condition, Condition::Holds(term) if size(term, rule).is_some()),
         );
-        let simplifies = size(result) < size(&search)
-            || (size(result) == 1 && asks_facts && rule.direction == Direction::Refines);
+        let simplifies = size_after < size_before
+            || (size_after == 1 && asks_facts && rule.direction == Direction::Refines);
+        // There are only as many places for a constant as a sum has terms.
+        let all_terms = || search.subterms().into_iter().chain(result.subterms());
+        let moves_constant = size_after == size_before
+            && rule.vars.iter().any(|var| var.constant)
+            && all_terms().all(|term| term.op().is_none_or(|op| Some(op) == search.op()));
         Self {
             rule: index,
             needs,
@@ -205,8 +275,10 @@ impl Rewrite {
                 .copied()
                 .filter(|var| read_after.iter().filter(|other| *other == var).count() > 1)
                 .collect(),
-            grows: size(result) > size(&search),
-            contextual: simplifies && (has_flags || asks_facts || size(result) == 0),
+            grows: size_after > size_before,
+            is_detour: !(simplifies || moves_constant),
+            result_terms: result.subterms().len(),
+            contextual: simplifies && (has_flags || asks_facts || size_after == 0),
             result: result.clone(),
             search,
         }

@@ -35,8 +35,21 @@ enum Undo {
 #[derive(Default)]
 pub struct Assumptions {
     facts: FxHashMap<Id, Facts>,
-    relations: FxHashMap<Id, Vec<(Relation, Id)>>,
-    trail: Vec<Undo>,
+    relations: FxHashMap<Id, SmallVec<[(Relation, Id); 2]>>,
+    /// Each step, with the summary before it.
+    trail: Vec<(Undo, Summary)>,
+    summary: Summary,
+}
+
+/// What the assumptions may speak of, as bits of hashes, so that most questions need no look-up.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    classes: u64,
+    leaves: u64,
+}
+
+fn bit(class: Id) -> u64 {
+    1 << (usize::from(class) % 64)
 }
 
 impl Assumptions {
@@ -45,19 +58,36 @@ impl Assumptions {
     }
 
     pub fn retract_to(&mut self, depth: usize) {
-        for undo in self.trail.drain(depth..).rev() {
+        for (undo, summary) in self.trail.drain(depth..).rev() {
+            self.summary = summary;
             match undo {
                 Undo::Facts(class, Some(facts)) => drop(self.facts.insert(class, facts)),
                 Undo::Facts(class, None) => drop(self.facts.remove(&class)),
-                Undo::Relation(class) => drop(self.relations.get_mut(&class).and_then(Vec::pop)),
+                Undo::Relation(class) => _ = self.relations.get_mut(&class).and_then(SmallVec::pop),
             }
         }
     }
 
+    fn record(&mut self, graph: &Graph, class: Id, undo: Undo) {
+        self.trail.push((undo, self.summary));
+        self.summary.classes |= bit(class);
+        self.summary.leaves |= graph.data(class).leaves;
+    }
+
+    fn may_concern(&self, class: Id) -> bool {
+        self.summary.classes & bit(class) != 0
+    }
+
+    /// False if nothing is assumed of anything that the class is computed from.
+    pub fn may_reach(&self, graph: &Graph, class: Id) -> bool {
+        self.summary.leaves & graph.data(class).leaves != 0
+    }
+
     /// Whether anything is known of the class that the graph does not know.
     pub fn concern(&self, class: Id) -> bool {
-        self.facts.contains_key(&class)
-            || self.relations.get(&class).is_some_and(|all| !all.is_empty())
+        self.may_concern(class)
+            && (self.facts.contains_key(&class)
+                || self.relations.get(&class).is_some_and(|all| !all.is_empty()))
     }
 
     /// A class that is known to equal this integer, and is older.
@@ -75,12 +105,13 @@ impl Assumptions {
 
     /// Notes that the class is poison or has these facts. Returns whether that is news.
     pub fn note(&mut self, graph: &Graph, class: Id, facts: Facts) -> bool {
-        let known = Knowledge { graph, assumed: self }.facts(class);
+        let known = *Knowledge { graph, assumed: self }.facts(class);
         let narrowed = known.narrowed(facts);
         let is_news = known.not_undef && !narrowed.same_values(&known);
         if is_news {
             let class = graph.find(class);
-            self.trail.push(Undo::Facts(class, self.facts.insert(class, narrowed)));
+            let undo = Undo::Facts(class, self.facts.insert(class, narrowed));
+            self.record(graph, class, undo);
         }
         is_news
     }
@@ -99,7 +130,7 @@ impl Assumptions {
             return;
         }
         *fuel -= 1;
-        let result = Knowledge { graph, assumed: self }.facts(class);
+        let result = *Knowledge { graph, assumed: self }.facts(class);
         // The other edges wait, so that the fuel goes to the forms that the program has.
         graph
             .nodes(class)
@@ -118,7 +149,7 @@ impl Assumptions {
     ) {
         let Kind::Op(op) = node.kind else { return };
         let args: SmallVec<[Facts; 3]> =
-            node.args.iter().map(|&arg| Knowledge { graph, assumed: self }.facts(arg)).collect();
+            node.args.iter().map(|&arg| *Knowledge { graph, assumed: self }.facts(arg)).collect();
         if !args.iter().all(|arg| arg.not_undef) {
             return;
         }
@@ -153,7 +184,8 @@ impl Assumptions {
             _ => {}
         }
         if op.is_lanewise() && op != Op::Select {
-            for (index, &arg) in node.args.iter().enumerate() {
+            let is_open = |entry: &(usize, &Id)| args[entry.0].constant().is_none();
+            for (index, &arg) in node.args.iter().enumerate().filter(is_open) {
                 if let Some(narrowed) = facts::narrow_operand(op, node.flags, result, &args, index)
                 {
                     self.descend(graph, arg, narrowed, depth, fuel);
@@ -171,7 +203,7 @@ impl Assumptions {
         };
         for (class, entry) in [(a, (relation, b)), (b, (mirrored, a))] {
             self.relations.entry(class).or_default().push(entry);
-            self.trail.push(Undo::Relation(class));
+            self.record(graph, class, Undo::Relation(class));
         }
     }
 }
@@ -184,17 +216,17 @@ pub struct Knowledge<'a> {
 }
 
 impl<'a> Knowledge<'a> {
-    pub fn facts(self, class: Id) -> Facts {
-        let assumed = (!self.assumed.facts.is_empty())
-            .then(|| self.assumed.facts.get(&self.graph.find(class)))
-            .flatten();
-        *assumed.unwrap_or_else(|| self.graph.facts(class))
+    pub fn facts(self, class: Id) -> &'a Facts {
+        let class = self.graph.find(class);
+        let assumed = self.assumed.may_concern(class).then(|| self.assumed.facts.get(&class));
+        assumed.flatten().unwrap_or_else(|| self.graph.facts(class))
     }
 
     fn relations(self, class: Id) -> impl Iterator<Item = (Relation, Id)> + 'a {
         self.assumed
-            .relations
-            .get(&class)
+            .may_concern(class)
+            .then(|| self.assumed.relations.get(&class))
+            .flatten()
             .into_iter()
             .flat_map(|all| all.iter().rev().take(RECENT_RELATIONS).copied())
     }
@@ -216,7 +248,7 @@ impl<'a> Knowledge<'a> {
     pub fn decide(self, pred: Pred, a: Id, b: Id) -> Option<bool> {
         let (a, b) = (self.graph.find(a), self.graph.find(b));
         let (of_a, of_b) = (self.facts(a), self.facts(b));
-        let by_facts = facts::compare(pred, &of_a, &of_b);
+        let by_facts = facts::compare(pred, of_a, of_b);
         if by_facts.is_some()
             || !of_a.not_undef
             || !of_b.not_undef
@@ -264,7 +296,7 @@ impl<'a> Knowledge<'a> {
             return None;
         }
         let holds =
-            |pred| self.is_assumed(pred, a, b) || facts::compare(pred, &of_a, &of_b) == Some(true);
+            |pred| self.is_assumed(pred, a, b) || facts::compare(pred, of_a, of_b) == Some(true);
         if a == b || holds(less) {
             return Some(a != b);
         }
@@ -349,7 +381,7 @@ impl<'a> Knowledge<'a> {
                     let wraps = if node.flags.contains(flag) {
                         Some(false)
                     } else {
-                        facts::overflows(kind, &of_base, &of_step)
+                        facts::overflows(kind, of_base, of_step)
                     };
                     let rises = match wraps {
                         _ if saturates && !signed => None,
@@ -371,7 +403,7 @@ impl<'a> Knowledge<'a> {
     /// The flags that the node has, or could have without making more poison.
     pub fn promises(self, node: &Node) -> Flags {
         let Some(op) = node.op() else { return node.flags };
-        let args: SmallVec<[Facts; 3]> = node.args.iter().map(|&arg| self.facts(arg)).collect();
+        let args: SmallVec<[Facts; 3]> = node.args.iter().map(|&arg| *self.facts(arg)).collect();
         let mut flags = node.flags | facts::kept_promises(op, Facts::width_of(node.ty), &args);
         if op == Op::Sub
             && !flags.contains(Flags::NUW)
@@ -427,7 +459,7 @@ impl<'a> Knowledge<'a> {
             Op::FCmp(code) => self.decide_float(code, args[0], args[1]),
             _ => None,
         };
-        let operands: SmallVec<[Facts; 3]> = args.iter().map(|&arg| self.facts(arg)).collect();
+        let operands: SmallVec<[Facts; 3]> = args.iter().map(|&arg| *self.facts(arg)).collect();
         decided.map_or_else(
             || facts::transfer(op, flags, ty, &operands),
             |holds| Facts::exactly(holds.into(), 1),

@@ -91,7 +91,7 @@ impl Graph {
 
     /// Each class, with what is known of it.
     pub fn all_classes(&self) -> impl Iterator<Item = (Id, &Facts)> {
-        self.egraph.classes().map(|class| (class.id, &class.data.facts))
+        self.egraph.classes().map(|class| (class.id, self.facts(class.id)))
     }
 
     /// Every node and edge in the order of its id, on the classes as they are now.

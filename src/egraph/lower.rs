@@ -3,10 +3,10 @@
 use egg::{EGraph, Id};
 
 use super::analysis::Classes;
-use super::node::Ids;
+use super::node::{Age, Ids};
 use super::{Graph, Kind, Node, Reason};
 use crate::facts::Facts;
-use crate::ir::{Block, Editor, EffectKind, Flags, Op, Value};
+use crate::ir::{Block, Editor, EffectKind, Op, Value};
 use crate::rules::Builtin;
 
 /// A phi with more operands is a leaf: every rule on it would make as many nodes.
@@ -22,15 +22,15 @@ pub fn lower(editor: &Editor, facts: &[Facts]) -> (Graph, Vec<Option<Id>>) {
     };
     let leaves =
         facts.iter().enumerate().map(|(index, &facts)| (facts, home(Value::new(index)))).collect();
-    let classes = Classes {
-        tables: editor.tables.clone(),
-        cfg: editor.cfg.clone(),
-        leaves,
-        touched: Vec::new(),
-    };
+    let classes = Classes::new(editor.tables.clone(), editor.cfg.clone(), leaves);
     let mut lowering = Lowering {
         editor,
-        graph: Graph { egraph: EGraph::new(classes), log: None },
+        graph: Graph {
+            egraph: EGraph::new(classes),
+            log: None,
+            max_detours: 0,
+            now: Age::default(),
+        },
         classes: vec![None; facts.len()],
     };
     for value in editor.schedule() {
@@ -50,13 +50,7 @@ impl Lowering<'_> {
         let inst = &self.editor[value];
         *self.classes[value.index()].get_or_insert_with(|| {
             let kind = if inst.op.is_constant() { Kind::Op(inst.op) } else { Kind::Leaf(value) };
-            self.graph.egraph.add(Node {
-                kind,
-                ty: inst.ty,
-                flags: Flags::NONE,
-                args: Ids::new(),
-                reason: Reason::Input,
-            })
+            self.graph.egraph.add(Node::of_kind(kind, inst.ty, &[], Reason::Input))
         })
     }
 
@@ -83,14 +77,11 @@ impl Lowering<'_> {
             }
             return;
         };
-        let args = inst.args.iter().map(|&arg| self.class(arg)).collect();
-        let Some(plain) = self.graph.add(Node {
-            kind,
-            ty: inst.ty,
-            flags: inst.flags,
-            args,
-            reason: Reason::Input,
-        }) else {
+        let args: Ids = inst.args.iter().map(|&arg| self.class(arg)).collect();
+        let Some(plain) = self
+            .graph
+            .add(Node { flags: inst.flags, ..Node::of_kind(kind, inst.ty, &args, Reason::Input) })
+        else {
             return;
         };
         if let Op::WithOverflow(_) = inst.op {

@@ -3,7 +3,7 @@
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::index::{OpSet, Rewrite};
+use super::index::{OpSet, Rewrite, Scope};
 use super::knowledge::Knowledge;
 use super::{Graph, Kind, Node, Premise, Reason, RuleIndex};
 use crate::facts::{self, Facts};
@@ -31,41 +31,42 @@ pub struct Match<'r> {
     lanes: u16,
     /// No edge was crossed, no flag ignored and no constant taken from facts.
     exact: bool,
+    /// The most of any node that was matched.
+    detours: u8,
     /// What was matched. Empty unless the graph has a log.
     pub premises: Vec<Premise>,
 }
 
-/// Adds each way in which a rule that passes `filter` matches the node.
+/// Adds each way in which a rule in scope matches the node.
 pub fn find<'r>(
     index: &'r RuleIndex,
     known: Knowledge,
     node: &Node,
-    filter: impl Fn(&Rewrite) -> bool,
+    scope: Scope,
     found: &mut Vec<Match<'r>>,
 ) {
-    let Some(op) = node.op() else { return };
-    let rewrites = index.rooted_at(op);
-    if rewrites.is_empty() {
-        return;
-    }
+    let Some(op) = node.op().filter(|_| !node.args.is_empty()) else { return };
     let mut has = [OpSet::default(); 3];
     has.iter_mut().zip(&node.args).for_each(|(has, &arg)| *has = ops_of(known, arg));
+    let commutes = op.is_commutative();
+    let may_match = |rewrite: &&Rewrite| {
+        let [first, second, third] = rewrite.needs;
+        (has[0].includes(first) && has[1].includes(second) && has[2].includes(third))
+            || (commutes && has[0].includes(second) && has[1].includes(first))
+    };
+    let mut rewrites = index.rooted_at(op, scope).iter().filter(may_match).peekable();
+    let Some(&rewrite) = rewrites.peek() else { return };
+    let (vars, types, premises) = Default::default();
+    let (rule, lanes) = (index.rule(rewrite), node.ty.lanes);
+    let state = Match { rewrite, rule, vars, types, lanes, exact: true, detours: 0, premises };
+    let mut search = Search { known, state, goals: SmallVec::new(), first: 0, found, steps: 0 };
     for rewrite in rewrites {
-        let needs = &rewrite.needs;
-        let straight = (0..3).all(|slot| has[slot].includes(needs[slot]));
-        let crossed = op.is_commutative() && has[0].includes(needs[1]) && has[1].includes(needs[0]);
-        if !(straight || crossed) || !filter(rewrite) {
-            continue;
-        }
-        let rule = index.rule(rewrite);
-        let (vars, types) = (
-            smallvec::smallvec![None; rule.vars.len()],
-            smallvec::smallvec![None; rule.types.len()],
-        );
-        let (lanes, premises, outset) = (node.ty.lanes, Vec::new(), known.graph.outset());
-        let state = Match { rewrite, rule, vars, types, lanes, exact: true, premises };
-        let mut search =
-            Search { known, state, goals: SmallVec::new(), first: found.len(), found, steps: 0 };
+        let (rule, outset) = (index.rule(rewrite), known.graph.outset());
+        // A search leaves every variable unbound again.
+        (search.state.rewrite, search.state.rule) = (rewrite, rule);
+        search.state.vars.resize(rule.vars.len(), None);
+        search.state.types.resize(rule.types.len(), None);
+        (search.first, search.steps) = (search.found.len(), 0);
         search.with_type(rewrite.search.ty, node.ty, |search| search.node(&rewrite.search, node));
         known.graph.log_work(outset, search.state.reason(), search.found.len() - search.first);
     }
@@ -73,8 +74,7 @@ pub fn find<'r>(
 
 fn ops_of(known: Knowledge, class: Id) -> OpSet {
     let data = known.graph.data(class);
-    let facts = if known.assumed.depth() == 0 { data.facts } else { known.facts(class) };
-    data.ops.with_int(data.ty.is_int() && facts.constant().is_some())
+    data.ops.with_int(known.facts(class).constant().filter(|_| data.ty.is_int()))
 }
 
 struct Search<'a, 'r> {
@@ -237,13 +237,17 @@ impl<'r> Search<'_, 'r> {
                 | (Op::ICmp(Pred::Sle), Some(Op::ICmp(Pred::Slt)))
         );
         if !(node.is(op) || widens)
+            || (self.state.rewrite.is_detour && node.age.detours >= graph.max_detours)
             || !(node.flags.contains(flags)
                 || (!widens && self.known.promises(node).contains(flags)))
         {
             return;
         }
-        let mut operands: SmallVec<[(Bound, Type); 3]> =
-            node.args.iter().map(|&arg| (Bound::Class(graph.find(arg)), graph.ty(arg))).collect();
+        let operand = |slot: usize| {
+            let arg = node.args[slot.min(node.args.len() - 1)];
+            (Bound::Class(graph.find(arg)), graph.ty(arg))
+        };
+        let mut operands = [operand(0), operand(1), operand(2)];
         if widens {
             // `x < C` is `x <= C - 1`, and `C < x` is `C + 1 <= x`, unless the constant wraps.
             let Some((side, bound)) =
@@ -262,18 +266,20 @@ impl<'r> Search<'_, 'r> {
             }
             operands[side].0 = Bound::Int(Op::int(moved));
         }
-        let pending = self.goals.len();
+        let (pending, detours) = (self.goals.len(), self.state.detours);
+        self.state.detours = detours.max(node.age.detours);
         for _ in 0..if op.is_commutative() && operands[0] != operands[1] { 2 } else { 1 } {
-            self.goals.extend(
-                args.iter().zip(&operands).rev().map(|(arg, &(bound, ty))| (arg, bound, ty)),
-            );
+            for (arg, &(bound, ty)) in args.iter().zip(&operands).rev() {
+                self.goals.push((arg, bound, ty));
+            }
             self.relying_on(
                 || Premise::Node(node.clone()),
                 |search| search.proceed(node.flags == flags),
             );
             self.goals.truncate(pending);
-            operands.reverse();
+            operands.swap(0, 1);
         }
+        self.state.detours = detours;
     }
 }
 
@@ -333,7 +339,7 @@ impl Match<'_> {
             }
             TermKind::Var(var) => {
                 return Some(match self.vars[var.index()]? {
-                    Bound::Class(class) => known.facts(class),
+                    Bound::Class(class) => *known.facts(class),
                     Bound::Int(op) => Facts::exactly(op.as_int()?, width),
                 });
             }
@@ -383,6 +389,7 @@ impl Match<'_> {
 
     /// The class of the rule's result. `None` if it cannot be built at these types and constants.
     pub fn build(&self, graph: &mut Graph) -> Option<Id> {
+        graph.now.detours = self.detours + u8::from(self.rewrite.is_detour);
         let bound = self.build_term(&self.rewrite.result, graph)?;
         self.class_for(bound, &self.rewrite.result, graph)
     }

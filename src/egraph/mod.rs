@@ -11,6 +11,7 @@ mod knowledge;
 mod log;
 mod lower;
 mod matcher;
+mod news;
 mod node;
 mod procedural;
 mod saturate;

@@ -41,11 +41,27 @@ pub struct Node {
     pub args: Ids,
     /// No part of the node's identity, so the first reason to make it is the one that stays.
     pub reason: Reason,
+    /// No part of it either. The graph sets it.
+    pub age: Age,
+}
+
+/// When a node was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Age {
+    /// The input's nodes have zero.
+    pub iteration: u8,
+    /// How many rewrites that do not simplify lie between the input and the node.
+    pub detours: u8,
 }
 
 impl Node {
     pub fn new(op: Op, ty: Type, flags: Flags, args: &[Id], reason: Reason) -> Self {
-        Self { kind: Kind::Op(op), ty, flags, args: Ids::from_slice(args), reason }
+        Self { flags, ..Self::of_kind(Kind::Op(op), ty, args, reason) }
+    }
+
+    pub fn of_kind(kind: Kind, ty: Type, args: &[Id], reason: Reason) -> Self {
+        let args = Ids::from_slice(args);
+        Self { kind, ty, flags: Flags::NONE, args, reason, age: Age::default() }
     }
 
     pub fn op(&self) -> Option<Op> {
@@ -71,7 +87,8 @@ impl Node {
 
 impl PartialEq for Node {
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+        self.args[..] == other.args[..]
+            && (self.kind, self.ty, self.flags) == (other.kind, other.ty, other.flags)
     }
 }
 
@@ -91,7 +108,12 @@ impl Ord for Node {
 
 impl Hash for Node {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        // Operands all but decide the type, and nodes that differ only in flags are few.
+        self.kind.hash(state);
+        match &self.args[..] {
+            [] => self.ty.hash(state),
+            args => args.iter().for_each(|arg| arg.hash(state)),
+        }
     }
 }
 

@@ -3,8 +3,10 @@
 use egg::Id;
 use rayon::prelude::*;
 
+use super::index::Scope;
 use super::knowledge::{Assumptions, Knowledge};
 use super::matcher::{self, Match};
+use super::news::News;
 use super::procedural::{self, Procedures};
 use super::{Graph, Node, Reason, RuleIndex, contexts, lower};
 use crate::facts::Facts;
@@ -13,8 +15,6 @@ use crate::rules::Builtin;
 
 /// Classes that one task searches. Most functions fit in one.
 const SEARCH_CHUNK: usize = 4096;
-/// A change can complete a pattern this many nodes above it.
-const PATTERN_HEIGHT: usize = 2;
 
 /// The limits of one saturation. None is a clock, so results do not depend on the machine.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +23,8 @@ pub struct Fuel {
     /// The graph may grow to `base_nodes + growth * (its size at the start)`.
     pub base_nodes: usize,
     pub growth: usize,
+    /// How many rewrites that do not simplify may follow each other.
+    pub detours: u8,
     /// How many ops deep specializing rebuilds.
     pub depth: u32,
 }
@@ -57,6 +59,7 @@ pub fn saturate(
 ) -> Saturated {
     let (mut graph, classes) = lower::lower(editor, facts);
     graph.log = keeps_log.then(Box::default);
+    graph.max_detours = fuel.detours;
     if let Some(focus) = focus {
         graph.egraph.analysis.touched =
             focus.iter().filter_map(|value| classes[value.index()]).collect();
@@ -71,6 +74,7 @@ pub fn saturate(
             && focus.is_none_or(|focus| !focus.is_empty())
         {
             graph.egraph.rebuild();
+            graph.now.detours = 0;
             let outset = graph.outset();
             offers =
                 contexts::offers(editor, &classes, &mut graph, index, fuel.depth, 2 * max_size);
@@ -78,8 +82,8 @@ pub fn saturate(
         }
         graph.egraph.rebuild();
         graph.log_growth();
-        let dirty = dirty_classes(&mut graph);
-        if dirty.is_empty() && iterations > 0 {
+        let news = News::take(&mut graph);
+        if news.classes.is_empty() && iterations > 0 {
             break;
         }
         if iterations == fuel.iterations || graph.size() >= 2 * max_size {
@@ -87,54 +91,37 @@ pub fn saturate(
             break;
         }
         iterations += 1;
-        let mut matches = search(&graph, index, &dirty);
+        graph.now.iteration += 1;
+        let matches = search(&graph, index, &news);
         // What simplifies goes first and may use more fuel, so that it is never crowded out.
-        matches.sort_by_key(|(_, found)| found.rewrite.grows);
-        let split = matches.partition_point(|(_, found)| !found.rewrite.grows);
-        apply(&mut graph, &matches[..split], 2 * max_size);
-        for &class in &dirty {
+        apply(&mut graph, &matches, false, 2 * max_size);
+        for &class in &news.classes {
             let may_grow = graph.size() < max_size;
-            procedures.apply(&mut graph, class, may_grow);
+            procedures.apply(&mut graph, class, &news, may_grow);
         }
-        apply(&mut graph, &matches[split..], max_size);
+        apply(&mut graph, &matches, true, max_size);
     }
     offers.extend(procedural::selects_as_phis(editor, &classes, &mut graph, index));
     offers.extend(freeze_offers(editor, &classes, &mut graph, index));
     Saturated { graph, classes, offers, iterations, limit }
 }
 
-/// The classes at which a rule may match that did not before, oldest first.
-fn dirty_classes(graph: &mut Graph) -> Vec<Id> {
-    let mut frontier = std::mem::take(&mut graph.egraph.analysis.touched);
-    let mut seen = vec![false; graph.size()];
-    let mut dirty = Vec::new();
-    for height in 0..=PATTERN_HEIGHT {
-        let start = dirty.len();
-        let found = frontier.drain(..).map(|class| graph.find(class));
-        dirty
-            .extend(found.filter(|&class| !std::mem::replace(&mut seen[usize::from(class)], true)));
-        if height < PATTERN_HEIGHT {
-            frontier.extend(dirty[start..].iter().flat_map(|&class| graph.egraph[class].parents()));
-        }
-    }
-    dirty.retain(|&class| graph.literal(class).is_none());
-    dirty.sort_unstable();
-    dirty
-}
-
-fn search<'r>(graph: &Graph, index: &'r RuleIndex, dirty: &[Id]) -> Vec<(Id, Match<'r>)> {
+fn search<'r>(graph: &Graph, index: &'r RuleIndex, news: &News) -> Vec<(Id, Match<'r>)> {
     let search_chunk = |classes: &[Id]| {
         let known = Knowledge { graph, assumed: &Assumptions::default() };
         let (mut all, mut found) = (Vec::new(), Vec::new());
         // Nothing is better than the constant that a class is known to be.
         for &class in classes.iter().filter(|&&class| graph.int(class).is_none()) {
-            graph
-                .nodes(class)
-                .for_each(|node| matcher::find(index, known, node, |_| true, &mut found));
+            for node in graph.nodes(class).filter(|node| news.concern(graph, node)) {
+                let may_detour = node.age.detours < graph.max_detours;
+                let scope = if may_detour { Scope::All } else { Scope::Simplifying };
+                matcher::find(index, known, node, scope, &mut found);
+            }
             all.extend(found.drain(..).map(|found| (class, found)));
         }
         all
     };
+    let dirty = &news.classes;
     if dirty.len() <= SEARCH_CHUNK {
         search_chunk(dirty)
     } else {
@@ -142,8 +129,8 @@ fn search<'r>(graph: &Graph, index: &'r RuleIndex, dirty: &[Id]) -> Vec<(Id, Mat
     }
 }
 
-fn apply(graph: &mut Graph, matches: &[(Id, Match)], max_size: usize) {
-    for (class, found) in matches {
+fn apply(graph: &mut Graph, matches: &[(Id, Match)], grows: bool, max_size: usize) {
+    for (class, found) in matches.iter().filter(|entry| entry.1.rewrite.grows == grows) {
         if graph.size() >= max_size {
             return;
         }
@@ -175,7 +162,7 @@ fn freeze_offers(
             index,
             Knowledge { graph, assumed: &Assumptions::default() },
             &node,
-            |_| true,
+            Scope::All,
             &mut matches,
         );
         offers.extend(matches.iter().filter_map(|found| {

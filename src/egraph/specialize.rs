@@ -6,6 +6,7 @@
 use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::index::Scope;
 use super::knowledge::{Assumptions, Knowledge};
 use super::node::Ids;
 use super::{Graph, Node, Reason, RuleIndex, matcher};
@@ -41,16 +42,37 @@ impl<'a> Specializer<'a> {
     /// To be called whenever the assumptions change.
     pub fn forget_results(&mut self) {
         if !self.done.is_empty() {
-            (self.done, self.informed) = Default::default();
+            // Clearing takes as long as the table was ever large.
+            if self.done.capacity() > 256 {
+                (self.done, self.informed) = Default::default();
+            }
+            self.done.clear();
+            self.informed.clear();
         }
     }
 
     /// The class, if `condition` has this value.
     pub fn given(&mut self, condition: Id, holds: bool, class: Id, depth: u32) -> Id {
+        match self.may_inform(condition, class) {
+            true => self.assuming(condition, holds, |this| this.specialize(class, depth)),
+            false => self.graph.find(class),
+        }
+    }
+
+    pub fn may_inform(&self, condition: Id, class: Id) -> bool {
+        self.graph.data(condition).leaves & self.graph.data(class).leaves != 0
+    }
+
+    pub fn assuming<R>(
+        &mut self,
+        condition: Id,
+        holds: bool,
+        then: impl FnOnce(&mut Self) -> R,
+    ) -> R {
         let before = self.assumed.depth();
         self.assumed.assume_bool(self.graph, condition, holds);
         self.forget_results();
-        let result = self.specialize(class, depth);
+        let result = then(self);
         self.assumed.retract_to(before);
         self.forget_results();
         result
@@ -58,6 +80,9 @@ impl<'a> Specializer<'a> {
 
     pub fn specialize(&mut self, class: Id, depth: u32) -> Id {
         let class = self.graph.find(class);
+        if !self.assumed.may_reach(self.graph, class) {
+            return class;
+        }
         if let Some(&result) = self.done.get(&class) {
             return result;
         }
@@ -81,7 +106,7 @@ impl<'a> Specializer<'a> {
             return class;
         };
         let result = self.rebuild(class, op, &node, depth - 1);
-        let known = self.knowledge().facts(result);
+        let known = *self.knowledge().facts(result);
         self.assumed.note(self.graph, class, known);
         self.done.insert(class, result);
         result
@@ -119,14 +144,8 @@ impl<'a> Specializer<'a> {
         }
         let node = node.with_args(args, self.reason);
         let mut matches = Vec::new();
-        matcher::find(
-            self.index,
-            self.knowledge(),
-            &node,
-            |rewrite| rewrite.contextual,
-            &mut matches,
-        );
-        let simplest = matches.iter().min_by_key(|found| found.rewrite.result.subterms().len());
+        matcher::find(self.index, self.knowledge(), &node, Scope::Contextual, &mut matches);
+        let simplest = matches.iter().min_by_key(|found| found.rewrite.result_terms);
         let outset = self.graph.outset();
         if let Some(found) = simplest
             && let Some(simpler) = found.build(self.graph)

@@ -93,9 +93,9 @@ impl<'a> Provenance<'a> {
                 return path;
             }
             for (next, reason) in self.graph.edges(class) {
-                let (ty, flags, args) =
-                    (self.graph.ty(class), Default::default(), [class, next][..].into());
-                let id = self.id_of(&Node { kind: Kind::Refine, ty, flags, args, reason });
+                let edge =
+                    Node::of_kind(Kind::Refine, self.graph.ty(class), &[class, next], reason);
+                let id = self.id_of(&edge);
                 if let Some(id) = id.filter(|&id| id < bound && seen.insert(next)) {
                     queue.push_back((next, [&path[..], &[id]].concat()));
                 }

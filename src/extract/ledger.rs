@@ -43,7 +43,7 @@ impl<'m> Ledger<'m> {
             .map(|index| pricer.price(&editor, Value::new(index)))
             .collect();
         let total = prices.iter().sum();
-        let is_small = editor.insts().count() as f32 <= model.thresholds.small_function;
+        let is_small = model.thresholds.is_small(editor.insts().count() as u32);
         Self {
             editor,
             pricer,
@@ -101,8 +101,7 @@ impl<'m> Ledger<'m> {
         // Any change disturbs the register allocator, which only a small function is safe from.
         let is_harmless = self.is_small || !self.edits_since(mark).iter().any(is_placed);
         let is_tidier = is_harmless && self.editor.growth_since(mark.edits) < 0;
-        let threshold = if is_tidier { 0 } else { Pricer::once(thresholds.rewrite) };
-        self.judge.accepts(change + threshold)
+        self.judge.accepts(change + thresholds.least_saving(is_tidier))
     }
 
     /// Runs `edit`, and keeps what it did if it finishes and pays.

@@ -4,6 +4,8 @@
 //! sharing and its folds, and is undone unless it pays; so running out of fuel is never a loss.
 
 mod choose;
+#[cfg(test)]
+pub mod exact;
 mod judge;
 mod ledger;
 mod place;

@@ -349,7 +349,7 @@ impl<'g> Planner<'g> {
         }
         let place = match node.kind {
             Kind::Phi(block) => Position { block, order: 0 },
-            _ => outside_loops(builder.editor, &args, at),
+            _ => builder.editor.outside_loops(&args, at),
         };
         let value = builder.editor.insert(
             Inst { origin: Some(builder.origin), ..Inst::new(op, node.ty, node.flags, &args) },
@@ -372,23 +372,6 @@ pub struct Builder<'e, 'i> {
 
 fn operand_place(editor: &Editor, node: &Node, slot: usize, at: Position) -> Position {
     if let Kind::Phi(block) = node.kind { editor.end_of(editor[block].preds[slot]) } else { at }
-}
-
-/// The place above each loop around `at` in which the operands do not change.
-fn outside_loops(editor: &Editor, args: &[Value], mut at: Position) -> Position {
-    while let Some(above) = editor.cfg.loop_of(at.block).and_then(|header| editor.cfg.idom(header))
-    {
-        let place = editor.end_of(above);
-        let is_colder = editor.cfg.loop_depth(above) < editor.cfg.loop_depth(at.block);
-        if !is_colder
-            || editor[above].phis_only
-            || !args.iter().all(|&arg| editor.is_available(arg, place))
-        {
-            break;
-        }
-        at = place;
-    }
-    at
 }
 
 /// The reasons of the edges that lead from one class to another.

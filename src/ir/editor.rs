@@ -79,6 +79,14 @@ impl Editor {
         self.function
     }
 
+    /// The function as it is now, unless it has not been edited. The edits are then undone.
+    pub fn take_edits(&mut self) -> Option<Function> {
+        let mut function = (!self.journal.is_empty()).then(|| self.function.clone())?;
+        self.cfg.order.iter().for_each(|&block| function[block].insts = self.members(block));
+        self.undo_to(0);
+        Some(function)
+    }
+
     /// The block's instructions now, in order.
     pub fn members(&self, block: Block) -> Vec<Value> {
         let all = self.function[block].insts.iter().chain(&self.arrivals[block.index()]);
@@ -164,6 +172,23 @@ impl Editor {
     pub fn place_of(&self, value: Value) -> Position {
         let position = self.position(value);
         if self[value].op == Op::Phi { self.before_uses(value, position.block) } else { position }
+    }
+
+    /// The place above each loop around `at` in which the operands do not change.
+    pub fn outside_loops(&self, args: &[Value], mut at: Position) -> Position {
+        while let Some(above) = self.cfg.loop_of(at.block).and_then(|header| self.cfg.idom(header))
+        {
+            let place = self.end_of(above);
+            let is_colder = self.cfg.loop_depth(above) < self.cfg.loop_depth(at.block);
+            if !is_colder
+                || self[above].phis_only
+                || !args.iter().all(|&arg| self.is_available(arg, place))
+            {
+                break;
+            }
+            at = place;
+        }
+        at
     }
 
     pub fn dominates(&self, above: Position, below: Position) -> bool {
@@ -308,7 +333,12 @@ impl Editor {
     fn link(&mut self, value: Value, user: Value, linked: bool) {
         let users = &mut self.users[value.index()];
         if !linked {
-            if let Some(index) = users.iter().rposition(|&other| other == user) {
+            // A value may have thousands of users, and a whole chunk is compared at once.
+            let has_user =
+                |chunk: &[Value]| chunk.iter().fold(false, |has, &other| has | (other == user));
+            let skipped = users.rchunks_exact(64).take_while(|chunk| !has_user(chunk)).count();
+            let end = users.len() - 64 * skipped;
+            if let Some(index) = users[..end].iter().rposition(|&other| other == user) {
                 users.swap_remove(index);
             }
         } else if !self.function[value].op.is_constant() {

@@ -192,6 +192,8 @@ pub enum Op {
     SExt,
 
     FNeg,
+    /// `llvm.arithmetic.fence`: its operand, which no pass looks through.
+    Fence,
     FAdd,
     FSub,
     FMul,
@@ -235,7 +237,7 @@ pub enum Op {
 }
 
 /// Each op that its name alone identifies, by that name in rules and cost files.
-const NAMED: [(&str, Op); 62] = [
+const NAMED: [(&str, Op); 63] = [
     ("add", Op::Add),
     ("sub", Op::Sub),
     ("mul", Op::Mul),
@@ -277,6 +279,7 @@ const NAMED: [(&str, Op); 62] = [
     ("zext", Op::ZExt),
     ("sext", Op::SExt),
     ("fneg", Op::FNeg),
+    ("arithmetic.fence", Op::Fence),
     ("fadd", Op::FAdd),
     ("fsub", Op::FSub),
     ("fmul", Op::FMul),
@@ -341,7 +344,7 @@ impl Op {
 
     /// Whether LLVM spells it as a call to `llvm.` and its name.
     pub fn is_intrinsic(self) -> bool {
-        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self)
+        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self) || self == Self::Fence
     }
 
     pub fn is_commutative(self) -> bool {

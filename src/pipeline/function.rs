@@ -1,10 +1,12 @@
 //! The rounds that one function goes through.
 
+use std::cell::LazyCell;
+use std::iter::repeat;
 use std::time::Instant;
 
 use super::options::Limits;
 use super::trace::{Action, Recorder};
-use super::{FunctionReport, GraphSize, Options, Restructure, gpu, levers};
+use super::{FunctionReport, GraphSize, Options, Phases, Restructure, gpu, levers};
 use crate::cost::{Cost, Model, Pricer};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
@@ -33,10 +35,11 @@ pub struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     pub fn new(options: &Options, rules: &'a RuleIndex, model: &'a Model, triple: &str) -> Self {
+        let limits = options.effort.limits();
         Self {
             rules,
             model,
-            limits: options.effort.limits(),
+            limits: if options.greedy { limits.greedy() } else { limits },
             undef: if options.strict_undef { UndefPolicy::Strict } else { UndefPolicy::Literal },
             style: options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
             levers: levers::Plan::DEFAULT,
@@ -81,11 +84,15 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
         judge: Judge::new(settings.style),
         report: FunctionReport::default(),
         limits: Tally::default(),
+        lap_start: started,
     };
     let start = run.priced(input.clone(), Tally::default());
+    run.report.before = start.cost.clone();
     let mut best = None;
     if !input.traits.untouchable {
+        run.lap(|phases| &mut phases.price);
         best = gpu::before_rounds(&start, settings, &mut run.judge);
+        run.lap(|phases| &mut phases.reshape);
         best = run.rounds(best.as_ref().unwrap_or(&start), Freezes::Stay).or(best);
         // Moving a freeze gains nothing until a later round, so it is tried on a copy.
         for freezes in [Freezes::Push, Freezes::PushFreely] {
@@ -98,7 +105,7 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
             gpu::after_rounds(best.as_ref().unwrap_or(&start), settings, &mut run.judge).or(best);
     }
     let least_saving = f64::from(settings.model.thresholds.function) * start.cost.weighted;
-    let is_small = start.cost.ir_instructions as f32 <= settings.model.thresholds.small_function;
+    let is_small = settings.model.thresholds.is_small(start.cost.ir_instructions);
     let mut best = best.filter(|best| {
         let is_worth_it = settings.style != Style::Best
             || is_small
@@ -113,11 +120,11 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
             best.function = reshape::shelter_phi_inputs(best.function.clone(), Some(input));
         }
     }
+    run.lap(|phases| &mut phases.reshape);
     let end = best.as_ref().unwrap_or(&start);
     let report = FunctionReport {
         name: input.name.clone(),
         changed: best.is_some(),
-        before: start.cost.clone(),
         after: end.cost.clone(),
         rules: end.rules.0.clone(),
         limits: run.limits.0,
@@ -133,9 +140,16 @@ struct Run<'a> {
     judge: Judge,
     report: FunctionReport,
     limits: Tally,
+    lap_start: Instant,
 }
 
 impl Run<'_> {
+    /// Charges a phase with the time since the last call.
+    fn lap(&mut self, phase: fn(&mut Phases) -> &mut f64) {
+        let start = std::mem::replace(&mut self.lap_start, Instant::now());
+        *phase(&mut self.report.phases) += (self.lap_start - start).as_secs_f64();
+    }
+
     fn priced(&self, function: Function, rules: Tally) -> Version {
         Version::priced(self.settings.model, function, rules)
     }
@@ -166,10 +180,9 @@ impl Run<'_> {
     /// Whether a change to the whole function is worth keeping.
     fn pays(&mut self, from: &Version, to: &Version) -> bool {
         let thresholds = &self.settings.model.thresholds;
-        let is_small = from.cost.ir_instructions as f32 <= thresholds.small_function;
-        let is_tidier = is_small && to.cost.ir_instructions < from.cost.ir_instructions;
-        let threshold = if is_tidier { 0 } else { Pricer::once(thresholds.rewrite) };
-        self.judge.accepts(to.cost.price - from.cost.price + threshold)
+        let (before, after) = (from.cost.ir_instructions, to.cost.ir_instructions);
+        let least = thresholds.least_saving(thresholds.is_small(before) && after < before);
+        self.judge.accepts(to.cost.price - from.cost.price + least)
     }
 
     /// `None` if nothing changes.
@@ -183,9 +196,12 @@ impl Run<'_> {
         let disabled = levers::disabled(self.settings, &from.cost);
         let mut ledger = Ledger::new(from.function.clone(), model, self.judge.clone(), disabled);
         ledger.trials = recorder.map(|_| Vec::new());
+        self.lap(|phases| &mut phases.price);
         let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, undef);
+        let fuel = limits.fuel(self.report.before.ir_instructions);
         let saturated =
-            egraph::saturate(&ledger.editor, &known, rules, limits.fuel, focus, recorder.is_some());
+            egraph::saturate(&ledger.editor, &known, rules, fuel, focus, recorder.is_some());
+        self.lap(|phases| &mut phases.saturate);
         let size = GraphSize {
             nodes: saturated.graph.size(),
             classes: saturated.graph.class_count(),
@@ -196,6 +212,7 @@ impl Run<'_> {
         let breadth = Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..limits.breadth };
         extract::extract(&mut ledger, &saturated, &rules.set, breadth);
         let recording = recorder.zip(Some(saturated));
+        self.lap(|phases| &mut phases.extract);
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
         if freezes != Freezes::Stay {
@@ -220,6 +237,7 @@ impl Run<'_> {
         reshape::tidy(&mut function, self.input, disabled, &mut tally);
         changed |= !tally.0.is_empty();
         tally.absorb(from.rules.clone());
+        self.lap(|phases| &mut phases.reshape);
         let mut next = changed.then(|| self.priced(function, tally));
         if let Some((recorder, saturated)) = recording {
             let round = Action::Round(Box::new(saturated), trials.unwrap_or_default());
@@ -234,21 +252,16 @@ impl Run<'_> {
 
     fn with_branches(&mut self, from: &Version) -> Option<Version> {
         let function = &from.function;
-        let is_defined = |value: Value| {
-            facts::analyze(function, &Cfg::new(function), self.settings.undef)[value.index()]
-                .is_well_defined()
-        };
-        let switches =
-            reshape::switches_to_branches(function).map(|trial| (Builtin::SwitchToBranch, trial));
-        let selects = reshape::selects_to_branches(function, is_defined)
-            .map(|trial| (Builtin::SelectToBranch, trial));
+        let undef = self.settings.undef;
+        let known = LazyCell::new(|| facts::analyze(function, &Cfg::new(function), undef));
+        let is_defined = |value: Value| known[value.index()].is_well_defined();
         let disabled = self.settings.rules.set.disabled();
-        let trials: Vec<_> = switches
-            .chain(selects)
-            .filter(|trial| disabled.allows(trial.0))
-            .take(MAX_WHOLE_TRIALS)
-            .collect();
-        trials.into_iter().find_map(|(rule, trial)| {
+        let allowed = |rule| disabled.allows(rule).then_some(rule).into_iter();
+        let switches = allowed(Builtin::SwitchToBranch)
+            .flat_map(|rule| repeat(rule).zip(reshape::switches_to_branches(function)));
+        let selects = allowed(Builtin::SelectToBranch)
+            .flat_map(|rule| repeat(rule).zip(reshape::selects_to_branches(function, is_defined)));
+        switches.chain(selects).take(MAX_WHOLE_TRIALS).find_map(|(rule, trial)| {
             let mut version = self.priced(trial, from.rules.clone());
             version.rules.count(rule.name());
             if let Some(recorder) = self.settings.recorder {

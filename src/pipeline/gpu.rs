@@ -1,21 +1,21 @@
 //! What only a GPU needs, around the rounds: fewer registers, and a CFG that suits the back end.
 
 use super::function::{Settings, Version};
-use super::levers::Use;
+use super::levers::{self, Use};
 use super::trace::Action;
 use super::{FunctionReport, Restructure};
 use crate::cost::Pricer;
-use crate::cost::gpu::{Gpu, GpuPricer};
+use crate::cost::gpu::{Gpu, GpuPricer, Peak};
 use crate::extract::{self, Judge, Ledger};
 use crate::facts::{self, Facts};
-use crate::ir::{Cfg, Editor, Function};
+use crate::ir::{Block, Cfg, Editor, Function};
 use crate::llvm::Module;
 use crate::reshape::{self, Fork};
 use crate::rules::Builtin;
 
 /// Each trial prices the whole function. This many instructions are priced for one lever at most.
 const TRIAL_FUEL: usize = 200_000;
-/// Anchoring starts again from the new peak this often.
+/// A lever that aims at the peak starts again from the new peak this often.
 const MAX_PEAKS: usize = 4;
 
 /// The levers whose results the rounds can improve; `None` if none is pulled.
@@ -26,8 +26,7 @@ pub(super) fn before_rounds(
 ) -> Option<Version> {
     let mut levers = Levers::new(from, settings, judge)?;
     levers.lanes();
-    levers.edit(Builtin::Narrow, reshape::narrow_wide_ops);
-    levers.edit(Builtin::HighHalf, reshape::use_high_halves);
+    levers.wide_ops();
     levers.changed.then_some(levers.best)
 }
 
@@ -43,6 +42,7 @@ pub(super) fn after_rounds(
         levers.flow_edges();
     }
     levers.anchors();
+    levers.recompute();
     levers.order();
     levers.changed.then_some(levers.best)
 }
@@ -53,12 +53,26 @@ struct Levers<'a> {
     judge: &'a mut Judge,
     best: Version,
     changed: bool,
+    /// Of `best`, for the next lever.
+    analysis: Option<Analysis<'a>>,
+}
+
+struct Analysis<'a> {
+    editor: Editor,
+    pricer: GpuPricer<'a>,
+    peak: Option<Peak>,
+}
+
+impl Analysis<'_> {
+    fn peak(&mut self) -> Peak {
+        self.peak.get_or_insert_with(|| self.pricer.peak(&self.editor)).clone()
+    }
 }
 
 impl<'a> Levers<'a> {
     fn new(from: &Version, settings: Settings<'a>, judge: &'a mut Judge) -> Option<Self> {
         let gpu = settings.model.gpu.as_ref()?;
-        Some(Self { settings, gpu, judge, best: from.clone(), changed: false })
+        Some(Self { settings, gpu, judge, best: from.clone(), changed: false, analysis: None })
     }
 
     fn use_of(&self, rule: Builtin) -> Use {
@@ -70,11 +84,26 @@ impl<'a> Levers<'a> {
     }
 
     /// The best function so far, ready for a lever, unless that is switched off.
-    fn open(&self, rule: Builtin) -> Option<(Editor, GpuPricer<'a>)> {
-        let editor =
-            (self.use_of(rule) != Use::Never).then(|| Editor::new(self.best.function.clone()))?;
-        let pricer = GpuPricer::new(self.gpu, &editor);
-        Some((editor, pricer))
+    fn open(&mut self, rule: Builtin) -> Option<&mut Analysis<'a>> {
+        (self.use_of(rule) != Use::Never).then(|| {
+            self.analysis.get_or_insert_with(|| {
+                let editor = Editor::new(self.best.function.clone());
+                Analysis { pricer: GpuPricer::new(self.gpu, &editor), editor, peak: None }
+            })
+        })
+    }
+
+    /// Offers what `edit` makes of the best function, up to `times` times in a row.
+    fn pull(&mut self, rule: Builtin, times: usize, edit: impl Fn(&mut Analysis)) {
+        for _ in 0..times {
+            let edited = self.open(rule).and_then(|analysis| {
+                edit(analysis);
+                analysis.editor.take_edits()
+            });
+            if !edited.is_some_and(|function| self.offer(rule, function)) {
+                return;
+            }
+        }
     }
 
     fn facts(&self) -> Vec<Facts> {
@@ -83,8 +112,8 @@ impl<'a> Levers<'a> {
     }
 
     fn ledger(&self, function: Function) -> Ledger<'a> {
-        let Settings { model, rules, .. } = self.settings;
-        Ledger::new(function, model, self.judge.clone(), rules.set.disabled())
+        let disabled = levers::disabled(self.settings, &self.best.cost);
+        Ledger::new(function, self.settings.model, self.judge.clone(), disabled)
     }
 
     /// Keeps the function if it is cheaper, or the lever is forced.
@@ -102,17 +131,29 @@ impl<'a> Levers<'a> {
             recorder.stage(Action::Whole(rule), &self.best, Some(&version));
         }
         if is_kept {
-            (self.best, self.changed) = (version, true);
+            (self.best, self.changed, self.analysis) = (version, true, None);
         }
         is_kept
     }
 
-    fn edit(&mut self, rule: Builtin, edit: fn(&mut Ledger, &[Facts])) {
-        let function = &self.best.function;
-        if function.values.iter().any(|inst| inst.ty.int_width() == Some(64)) {
-            let mut ledger = self.ledger(function.clone());
-            edit(&mut ledger, &self.facts());
-            self.offer(rule, ledger.editor.finish());
+    fn wide_ops(&mut self) {
+        if self.best.function.values.iter().all(|inst| inst.ty.int_width() != Some(64)) {
+            return;
+        }
+        let narrow: fn(&mut Ledger, &[Facts]) = reshape::narrow_wide_ops;
+        let mut unedited = None;
+        for (rule, edit) in
+            [(Builtin::Narrow, narrow), (Builtin::HighHalf, reshape::use_high_halves)]
+        {
+            let (mut ledger, facts) = unedited
+                .take()
+                .unwrap_or_else(|| (self.ledger(self.best.function.clone()), self.facts()));
+            edit(&mut ledger, &facts);
+            if ledger.editor.journal().is_empty() {
+                unedited = Some((ledger, facts));
+            } else {
+                self.offer(rule, ledger.editor.finish());
+            }
         }
     }
 
@@ -129,44 +170,42 @@ impl<'a> Levers<'a> {
     }
 
     fn regroup(&mut self) {
-        if let Some((mut editor, pricer)) = self.open(Builtin::Regroup) {
-            reshape::regroup_uniform(&mut editor, &pricer.divergence);
-            self.offer(Builtin::Regroup, editor.finish());
-        }
+        self.pull(Builtin::Regroup, 1, |it| {
+            reshape::regroup_uniform(&mut it.editor, &it.pricer.divergence)
+        });
     }
 
     fn anchors(&mut self) {
-        for _ in 0..MAX_PEAKS {
-            let Some((mut editor, pricer)) = self.open(Builtin::Anchor) else { return };
-            let Some((_, peak)) = pricer.peak(&editor).at else { return };
-            reshape::anchor_above(
-                &mut editor,
-                &pricer.divergence,
-                peak,
-                self.settings.levers.anchor_gain,
-            );
-            if !self.offer(Builtin::Anchor, editor.finish()) {
-                return;
+        let gain = self.settings.levers.anchor_gain;
+        self.pull(Builtin::Anchor, MAX_PEAKS, |it| {
+            if let Some((_, peak)) = it.peak().at {
+                reshape::anchor_above(&mut it.editor, &it.pricer.divergence, peak, gain);
             }
-        }
+        });
+    }
+
+    fn recompute(&mut self) {
+        self.pull(Builtin::Recompute, MAX_PEAKS, |it| {
+            let peak = it.peak();
+            reshape::recompute_after(&mut it.editor, &it.pricer.divergence, &peak);
+        });
     }
 
     fn order(&mut self) {
-        if let Some((editor, pricer)) = self.open(Builtin::Reorder) {
-            let is_eager = self.settings.levers.is_eager;
-            self.offer(Builtin::Reorder, reshape::reorder(&editor, &pricer.divergence, is_eager));
+        let is_eager = self.settings.levers.is_eager;
+        if let Some(Analysis { editor, pricer, .. }) = self.open(Builtin::Reorder) {
+            let ordered = reshape::reorder(editor, &pricer.divergence, is_eager);
+            self.offer(Builtin::Reorder, ordered);
         }
     }
 
     /// Inner branches come first, so that what they hoist can go on up through the outer ones.
     fn flow_edges(&mut self) {
-        let Some((editor, GpuPricer { divergence, .. })) = self.open(Builtin::FlowEdge) else {
-            return;
-        };
-        let heads =
-            editor.cfg.order.iter().rev().filter(|&&head| divergence.parts_at(&editor, head));
+        let Some(Analysis { editor, pricer, .. }) = self.open(Builtin::FlowEdge) else { return };
+        let parts = |&head: &Block| pricer.divergence.parts_at(editor, head);
+        let heads: Vec<Block> = editor.cfg.order.iter().rev().copied().filter(parts).collect();
         let (mut cfg, mut trials) = (editor.cfg.clone(), (TRIAL_FUEL / editor.values.len()).max(1));
-        for (&head, side) in heads.flat_map(|head| [(head, 0), (head, 1)]) {
+        for (head, side) in heads.into_iter().flat_map(|head| [(head, 0), (head, 1)]) {
             let function = &self.best.function;
             let fork = Fork::at(function, &cfg, head, side).filter(|_| trials > 0);
             let Some(trial) = fork.and_then(|fork| fork.restructure(function, &cfg)) else {

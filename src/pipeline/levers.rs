@@ -1,7 +1,6 @@
 //! Which of the GPU's levers a candidate pulls.
 
 use super::function::Settings;
-use super::options::Limits;
 use crate::cost::{Cost, Model};
 use crate::extract::Style;
 use crate::rules::{Builtin, Disabled};
@@ -25,14 +24,14 @@ pub struct Plan {
     pub anchor_gain: u32,
     order: Use,
     pub is_eager: bool,
-    /// Whether ops sink and diamonds become selects in a large function too.
+    /// Whether ops sink, twin phis merge and diamonds become selects in a large function too.
     reshapes: bool,
 }
 
 impl Plan {
     /// The back end schedules each block anew, and spends registers on a larger one. The model cannot
     /// tell how many, so new orders and merged blocks are left to measured mode. So is sinking,
-    /// which the back end mostly does by itself.
+    /// which the back end mostly does by itself, and merging counters, which upsets its loop passes.
     pub const DEFAULT: Self = Self {
         lanes: Use::Priced,
         placement: Use::Priced,
@@ -45,7 +44,9 @@ impl Plan {
     pub fn use_of(self, rule: Builtin) -> Use {
         match rule {
             Builtin::SplitLanes => self.lanes,
-            Builtin::Regroup | Builtin::FlowEdge | Builtin::Anchor => self.placement,
+            Builtin::Regroup | Builtin::FlowEdge | Builtin::Anchor | Builtin::Recompute => {
+                self.placement
+            }
             Builtin::Reorder => self.order,
             _ => Use::Priced,
         }
@@ -56,10 +57,11 @@ impl Plan {
 pub fn disabled(settings: Settings, cost: &Cost) -> Disabled {
     let Settings { rules, model, levers, .. } = settings;
     let mut disabled = rules.set.disabled();
-    let is_small = cost.ir_instructions as f32 <= model.thresholds.small_function;
+    let is_small = model.thresholds.is_small(cost.ir_instructions);
     if model.gpu.is_some() && !levers.reshapes && !is_small {
         disabled.insert(Builtin::Flatten);
         disabled.insert(Builtin::Sink);
+        disabled.insert(Builtin::TwinPhi);
     }
     disabled
 }
@@ -92,7 +94,7 @@ pub fn variants(base: Settings) -> Vec<Settings> {
     let variant =
         |(seed, (rounds, noise, lanes, placement, anchor_gain, order, is_eager))| Settings {
             style: Style::Noisy { seed, noise },
-            limits: Limits { rounds, ..base.limits.for_variants() },
+            limits: base.limits.for_variants(rounds),
             levers: Plan { lanes, placement, anchor_gain, order, is_eager, reshapes: true },
             ..base
         };

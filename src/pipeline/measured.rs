@@ -22,7 +22,7 @@ fn variants(base: Settings) -> Vec<Settings> {
     }
     let noisy = |seed: u64, noise: f32| Settings {
         style: Style::Noisy { seed, noise },
-        limits: base.limits.for_variants(),
+        limits: base.limits.for_variants(2),
         ..base
     };
     let all = [noisy(1, 1.0), noisy(2, 2.0), noisy(3, 0.5), noisy(4, 1.5), noisy(5, 1.0)];

@@ -79,38 +79,56 @@ pub struct Options {
     pub measure: Option<PathBuf>,
     /// The libLLVM to load. Only the first that a process loads counts.
     pub llvm: Option<PathBuf>,
+    /// For comparison: applies one rule at a time, and keeps its result only if that pays at once.
+    pub greedy: bool,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.
     pub chaos: Option<u64>,
 }
 
+/// A function of up to this many instructions can afford a longer search.
+const FEW_INSTRUCTIONS: u32 = 40;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub rounds: u32,
-    pub fuel: Fuel,
+    /// For a function of few instructions, and for any other.
+    fuels: [Fuel; 2],
     pub breadth: Breadth,
     /// How many candidates measured mode makes beside the first.
     pub variants: usize,
 }
 
 impl Limits {
-    /// The other candidates differ in what they choose, so they need no larger e-graphs.
-    pub fn for_variants(self) -> Self {
-        Self { rounds: self.rounds.min(2), fuel: Effort::Medium.limits().fuel, ..self }
+    pub fn fuel(self, ir_instructions: u32) -> Fuel {
+        self.fuels[usize::from(ir_instructions > FEW_INSTRUCTIONS)]
+    }
+
+    /// No rule sees another's result before extraction has kept it.
+    pub fn greedy(self) -> Self {
+        let fuels = self.fuels.map(|fuel| Fuel { iterations: 1, ..fuel });
+        Self { rounds: 4 * self.rounds, fuels, ..self }
+    }
+
+    /// The other candidates differ in what they choose, so they need no longer search.
+    pub fn for_variants(self, rounds: u32) -> Self {
+        Self { rounds: self.rounds.min(rounds), variants: self.variants, ..Effort::Medium.limits() }
     }
 }
 
 impl Effort {
     pub(crate) fn limits(self) -> Limits {
-        let (rounds, iterations, base_nodes, growth, depth, passes, ways, variants) = match self {
-            Self::Low => (1, 2, 300, 2, 2, 1, 2, 0),
-            Self::Medium => (3, 4, 1000, 3, 3, 2, 4, 2),
-            Self::High => (6, 7, 5000, 8, 4, 3, 10, 5),
+        let fuel = |iterations, detours, base_nodes, growth, depth| Fuel {
+            iterations,
+            detours,
+            base_nodes,
+            growth,
+            depth,
         };
-        Limits {
-            rounds,
-            fuel: Fuel { iterations, base_nodes, growth, depth },
-            breadth: Breadth { passes, ways, pushes_freezes: false },
-            variants,
-        }
+        let (rounds, fuels, passes, ways, variants) = match self {
+            Self::Low => (1, [fuel(2, 2, 300, 2, 2), fuel(2, 1, 300, 2, 2)], 1, 2, 0),
+            Self::Medium => (3, [fuel(4, 3, 1000, 3, 3), fuel(4, 1, 1000, 3, 3)], 1, 4, 2),
+            Self::High => (6, [fuel(7, 6, 5000, 8, 4), fuel(5, 2, 1500, 4, 4)], 2, 10, 5),
+        };
+        Limits { rounds, fuels, breadth: Breadth { passes, ways, pushes_freezes: false }, variants }
     }
 }

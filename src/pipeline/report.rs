@@ -21,6 +21,20 @@ pub struct GraphSize {
     pub iterations: u32,
 }
 
+/// Seconds in each phase of a function's run.
+#[derive(Clone, Copy, Debug, Default, Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Phases {
+    /// Pricing whole functions.
+    pub price: f64,
+    /// Facts, lowering and the rules.
+    pub saturate: f64,
+    /// Choosing among the forms in the e-graph.
+    pub extract: f64,
+    /// Placement, and the rules that work on the program itself.
+    pub reshape: f64,
+}
+
 /// What the back end made of a function in measured mode.
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 #[non_exhaustive]
@@ -61,6 +75,9 @@ pub struct FunctionReport {
     pub measured: Option<Measurement>,
     /// Time spent on it, outside LLVM.
     pub seconds: f64,
+    /// Where that time went.
+    #[serde(default)]
+    pub phases: Phases,
 }
 
 impl FunctionReport {

@@ -14,7 +14,7 @@ pub(super) fn is_free(function: &Function, value: Value) -> bool {
         |slot: usize| inst.args[slot..].iter().all(|&arg| function[arg].op.is_constant());
     match inst.op {
         ExtractValue(_) | InsertValue(_) | Shuffle(_) | Bitcast | Trunc | PtrToInt | IntToPtr
-        | Freeze => true,
+        | Freeze | Fence => true,
         ExtractElement | Gep(_) => constant_from(1),
         InsertElement => constant_from(2),
         _ => is_float_modifier(function, value),

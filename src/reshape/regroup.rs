@@ -1,10 +1,12 @@
-//! Regroups integer ops so that uniform operands combine first, on the scalar unit.
+//! Regroups ops so that uniform operands combine first: on the scalar unit, or above a loop.
 
 use crate::cost::gpu::{Divergence, Spread};
 use crate::ir::{Editor, Flags, Inst, Op, Value};
 
 /// A value with more users stays.
 const MAX_USERS: usize = 16;
+/// What both float ops must allow. A regrouped sum can have a zero of the other sign.
+const REGROUPS: Flags = Flags::REASSOC.union(Flags::NSZ);
 
 /// Where each user of `d + u` adds a uniform `v` to it, makes that user `d + (u + v)`. The first sum
 /// then needs no vector register. The same goes for the other associative ops.
@@ -24,13 +26,14 @@ pub fn regroup_uniform(editor: &mut Editor, divergence: &Divergence) {
         if users.len() > MAX_USERS {
             continue;
         }
+        let inner_flags = editor[inner].flags;
         for (user, other) in users {
-            work.extend(rebuild(editor, user, varying, [uniform, other]));
+            work.extend(rebuild(editor, user, varying, [uniform, other], inner_flags));
         }
     }
 }
 
-/// The operands of an associative op, if one is in a vector register and the other is not.
+/// The operands of an associative op, if one is uniform and the other is not.
 fn mixed_operands(
     editor: &Editor,
     divergence: &Divergence,
@@ -38,22 +41,33 @@ fn mixed_operands(
 ) -> Option<(Value, Value)> {
     use Op::*;
     let inst = &editor[value];
-    let associates = matches!(inst.op, Add | Mul | And | Or | Xor) || inst.op.is_min_max();
+    let associates = matches!(inst.op, Add | Mul | And | Or | Xor)
+        || inst.op.is_min_max()
+        || matches!(inst.op, FAdd | FMul) && inst.flags.contains(REGROUPS);
     (associates && editor.is_live(value) && !inst.ty.is_bool()).then_some(())?;
     let [first, second] = [inst.args[0], inst.args[1]];
-    match [first, second].map(|arg| divergence.spread(editor, arg) == Spread::Scalar) {
+    // Uniform floats are made by the vector unit.
+    let most = if inst.ty.is_float() { Spread::Broadcast } else { Spread::Scalar };
+    match [first, second].map(|arg| divergence.spread(editor, arg) <= most) {
         [false, true] => Some((first, second)),
         [true, false] => Some((second, first)),
         _ => None,
     }
 }
 
-/// The flags go, since they held for the old grouping.
-fn rebuild(editor: &mut Editor, user: Value, varying: Value, uniform: [Value; 2]) -> Option<Value> {
-    let (Inst { op, ty, .. }, at) = (editor[user].clone(), editor.position(user));
+/// The flags that make poison go, since they held for the old grouping.
+fn rebuild(
+    editor: &mut Editor,
+    user: Value,
+    varying: Value,
+    uniform: [Value; 2],
+    inner: Flags,
+) -> Option<Value> {
+    let (Inst { op, ty, flags, .. }, at) = (editor[user].clone(), editor.position(user));
+    let flags = flags & inner & (Flags::FAST_MATH - Flags::NNAN - Flags::NINF);
     let origin = Some(editor.origin_of(user));
-    let inst = |args: [Value; 2]| Inst { origin, ..Inst::new(op, ty, Flags::NONE, &args) };
-    let scalar = editor.insert(inst(uniform), at)?;
+    let inst = |args: [Value; 2]| Inst { origin, ..Inst::new(op, ty, flags, &args) };
+    let scalar = editor.insert(inst(uniform), editor.outside_loops(&uniform, at))?;
     let whole = editor.insert(inst([varying, scalar]), at);
     whole.inspect(|&whole| editor.replace(user, whole));
     editor.remove_if_unused(scalar);

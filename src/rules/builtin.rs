@@ -56,8 +56,9 @@ builtins! {
     SplitLanes "split-lanes" "gpu" "Vector phis and ops are one scalar for each lane that is read.",
     HighHalf "high-half" "gpu" "A 64-bit compare or sum that the low half cannot affect is a 32-bit one.",
     Narrow "narrow-wide" "gpu" "64-bit ops whose values fit in 32 bits are 32-bit ops.",
-    Regroup "regroup-uniform" "gpu" "The uniform operands of an associative integer op combine first.",
+    Regroup "regroup-uniform" "gpu" "The uniform operands of an associative op combine first.",
     Anchor "anchor" "gpu" "Ops that end more live ranges than they start are kept above a join.",
+    Recompute "recompute" "gpu" "A cheap value that would live across the peak is computed again after it.",
     Reorder "reorder" "gpu" "The ops of a block are put in an order that keeps few values live.",
     FlowEdge "flow-edge" "gpu" "An arm's free phi inputs are hoisted onto the edge to a flow block.",
 }

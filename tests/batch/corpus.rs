@@ -117,6 +117,7 @@ impl Corpus {
             file["output"] = output.map(|split| split.1).into();
             for function in file["functions"].as_array_mut().unwrap() {
                 function["seconds"].take();
+                function["phases"].take();
             }
         }
         report

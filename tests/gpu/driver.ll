@@ -1,5 +1,5 @@
 ; Calls the functions of the lever fixtures on pseudo-random inputs, and prints what they give.
-@format = constant [36 x i8] c"%x %llx %llx %x %x %x %llx %llx %x\0A\00"
+@format = constant [39 x i8] c"%x %llx %llx %x %x %x %llx %llx %x %x\0A\00"
 
 declare i32 @printf(ptr, ...)
 declare float @blend(<8 x float>, float, i32)
@@ -8,6 +8,7 @@ declare i64 @previous_page(i64, i32)
 declare i32 @in_first_pages(i64, i32, i32)
 declare i32 @whiten(i32, i32, i32, i32)
 declare i32 @sum_rows(ptr, ptr, i32)
+declare i32 @edges(ptr, i32, i32)
 declare void @shade(ptr, ptr, i32)
 
 define i32 @main() {
@@ -46,7 +47,8 @@ trial:
   call void @shade(ptr %memory, ptr %log, i32 %choice)
   %shaded = load i64, ptr %memory
   %logged = load i32, ptr %log
-  call i32 (ptr, ...) @printf(ptr @format, i32 %bits, i64 %area, i64 %page, i32 %inside, i32 %white, i32 %sum, i64 %shaded, i64 %near, i32 %logged)
+  %edge = call i32 @edges(ptr %memory, i32 %a, i32 %choice)
+  call i32 (ptr, ...) @printf(ptr @format, i32 %bits, i64 %area, i64 %page, i32 %inside, i32 %white, i32 %sum, i64 %shaded, i64 %near, i32 %logged, i32 %edge)
 
   %count.next = add i32 %count, 1
   %more = icmp ult i32 %count.next, 200

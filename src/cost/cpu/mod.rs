@@ -301,7 +301,7 @@ impl Selector<'_> {
         let (source, width) = (self.editor[first].ty, inst.ty.lane_bits());
         let immediates = self.model.immediates;
         match (inst.op, self.int_arg(value, 1)) {
-            (ExtractValue(_) | InsertValue(_) | Freeze, _) => only(0.0),
+            (ExtractValue(_) | InsertValue(_) | Freeze | Fence, _) => only(0.0),
             (Bitcast, _)
                 if source.is_int() && !source.is_vector()
                     || inst.ty.is_int() && !inst.ty.is_vector() =>

@@ -1,8 +1,9 @@
 //! Where the lanes that part at a branch meet again.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::ir::{Block, Cfg, Function};
 
@@ -10,6 +11,10 @@ pub struct Joins {
     post_dominator: Vec<Option<Block>>,
     /// By header, the blocks that edges out of the loop lead to.
     exits: FxHashMap<Block, Vec<Block>>,
+    /// For each block, the last branch whose paths came to it.
+    seen_from: Vec<Option<Block>>,
+    /// The same for labelling, with the label.
+    labels: Vec<Option<(Block, Block)>>,
 }
 
 /// What follows from one divergent branch.
@@ -32,7 +37,9 @@ impl Joins {
                 left.for_each(|header| exits.entry(header).or_default().push(succ));
             }
         }
-        Self { post_dominator: post_dominators(function, cfg), exits }
+        let (seen_from, labels) =
+            (vec![None; function.blocks.len()], vec![None; function.blocks.len()]);
+        Self { post_dominator: post_dominators(function, cfg), exits, seen_from, labels }
     }
 
     /// The first block that every path from `block` to an exit passes.
@@ -41,22 +48,23 @@ impl Joins {
     }
 
     /// Labels each path by the edge that it starts with; where two labels meet, a new one starts.
-    pub fn part_at(&self, function: &Function, cfg: &Cfg, branch: Block) -> Parting {
+    /// It may be asked once for each branch.
+    pub fn part_at(&mut self, function: &Function, cfg: &Cfg, branch: Block) -> Parting {
         let mut parting = Parting::default();
         let meeting = self.meeting(branch);
         let successors = |from: Block| function[from].succs.iter().map(move |&to| (from, to));
         let is_back = |from: Block, to: Block| cfg.rank(to) <= cfg.rank(from);
 
         let mut edges: Vec<(Block, Block)> = successors(branch).collect();
-        let mut seen = FxHashSet::default();
         while let Some((from, to)) = edges.pop() {
             let repeats = is_back(from, to);
             if Some(to) == meeting
                 || (repeats && !cfg.loop_contains(to, branch))
-                || !seen.insert(to)
+                || self.seen_from[to.index()].replace(branch) == Some(branch)
             {
                 continue;
             }
+            parting.work += 1;
             if repeats {
                 parting.loops.push(to);
                 let exits = self.exits.get(&to).into_iter().flatten();
@@ -66,10 +74,8 @@ impl Joins {
                 edges.extend(successors(to));
             }
         }
-        parting.work = seen.len();
 
-        let mut labels: FxHashMap<Block, Block> = FxHashMap::default();
-        let mut waiting: BTreeMap<usize, Block> = BTreeMap::new();
+        let mut waiting = BinaryHeap::new();
         let mut arrivals: Vec<(Block, Block, Block)> =
             successors(branch).map(|(from, to)| (from, to, to)).collect();
         arrivals.extend(parting.joins.iter().map(|&exit| (Block::ENTRY, exit, exit)));
@@ -78,17 +84,21 @@ impl Joins {
                 if is_back(from, to) && !cfg.loop_contains(to, branch) {
                     continue;
                 }
-                let known = labels.entry(to).or_insert(label);
-                if *known != label {
-                    *known = to;
-                    parting.joins.push(to);
-                }
+                let known = self.labels[to.index()].filter(|entry| entry.0 == branch);
+                let meet = known.is_some_and(|entry| entry.1 != label);
+                self.labels[to.index()] = Some((branch, if meet { to } else { label }));
+                parting.joins.extend(meet.then_some(to));
                 if !is_back(from, to) && Some(to) != meeting {
-                    waiting.insert(cfg.rank(to), to);
+                    waiting.push(Reverse(cfg.rank(to)));
                 }
             }
-            let Some((_, block)) = waiting.pop_first() else { return parting };
-            arrivals.extend(successors(block).map(|(from, to)| (from, to, labels[&block])));
+            let Some(Reverse(rank)) = waiting.pop() else { return parting };
+            while waiting.peek() == Some(&Reverse(rank)) {
+                waiting.pop();
+            }
+            let block = cfg.order[rank];
+            let label = self.labels[block.index()].map_or(block, |entry| entry.1);
+            arrivals.extend(successors(block).map(|(from, to)| (from, to, label)));
         }
     }
 }

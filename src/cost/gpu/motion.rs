@@ -58,6 +58,11 @@ impl Motion {
         Self { homes, members }
     }
 
+    /// Whether the value was there when this was made.
+    pub fn knows(&self, value: Value) -> bool {
+        value.index() < self.homes.len()
+    }
+
     pub fn home(&self, value: Value) -> Block {
         self.homes[value.index()]
     }

@@ -1,6 +1,6 @@
 //! The most registers that are live at once, on the CFG as the back end will structurize it.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::divergence::Divergence;
 use super::motion::Motion;
@@ -40,6 +40,34 @@ struct Liveness<'a> {
     live_out: Vec<Vec<Register>>,
 }
 
+/// A set of registers that is quick to change and to empty.
+struct Live {
+    members: Vec<Register>,
+    /// Where each register is in `members`, if it is.
+    places: Vec<usize>,
+    /// The vector and the scalar registers that they take.
+    counts: [u32; 2],
+}
+
+impl Live {
+    fn set(&mut self, registers: &Registers, register: Register, is_live: bool) {
+        let place = self.places[register.index()];
+        if is_live == (self.members.get(place) == Some(&register)) {
+            return;
+        }
+        if is_live {
+            self.places[register.index()] = self.members.len();
+            self.members.push(register);
+        } else {
+            self.members.swap_remove(place);
+            self.members.get(place).inspect(|moved| self.places[moved.index()] = place);
+        }
+        for (count, size) in self.counts.iter_mut().zip(registers.slots[register.index()].size) {
+            *count = if is_live { *count + size } else { *count - size };
+        }
+    }
+}
+
 pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
     let motion = Motion::new(editor);
     let registers = Registers::new(editor, divergence, &motion, cpu);
@@ -47,7 +75,9 @@ pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
     let mut liveness = Liveness { editor, motion, registers, live_out };
     liveness.solve(&structurized_preds(editor, divergence));
 
-    let mut peak = Peak::default();
+    let places = vec![0; liveness.registers.slots.len()];
+    let (mut peak, mut live) =
+        (Peak::default(), Live { members: Vec::new(), places, counts: [0, 0] });
     for slots in liveness.registers.slots.chunk_by(|a, b| a.maker == b.maker) {
         let (maker, needed) = (slots[0].maker, slots.iter().filter(|slot| slot.is_needed).count());
         if editor[maker].ty.is_vector() && !editor.is_pinned(maker) {
@@ -55,7 +85,7 @@ pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
         }
     }
     for &block in &editor.cfg.order {
-        liveness.walk(block, |value, [vgprs, sgprs], _| {
+        liveness.walk(block, &mut live, |value, [vgprs, sgprs], _| {
             peak.sgprs = peak.sgprs.max(sgprs);
             if vgprs > peak.vgprs {
                 (peak.vgprs, peak.at) = (vgprs, Some((value, block)));
@@ -64,7 +94,7 @@ pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
     }
     if let Some((at, block)) = peak.at {
         let mut makers = Vec::new();
-        liveness.walk(block, |value, [vgprs, _], live| {
+        liveness.walk(block, &mut live, |value, [vgprs, _], live| {
             if value == at && vgprs == peak.vgprs {
                 let slots = live.iter().map(|register| &liveness.registers.slots[register.index()]);
                 makers = slots.filter(|slot| slot.size[0] > 0).map(|slot| slot.maker).collect();
@@ -147,29 +177,31 @@ impl Liveness<'_> {
     }
 
     /// Goes backward through a block, and tells the registers in use just after and before each op.
-    fn walk(&self, block: Block, mut visit: impl FnMut(Value, [u32; 2], &FxHashSet<Register>)) {
+    fn walk(
+        &self,
+        block: Block,
+        live: &mut Live,
+        mut visit: impl FnMut(Value, [u32; 2], &[Register]),
+    ) {
         let registers = &self.registers;
-        let (mut live, mut counts) = (FxHashSet::default(), [0, 0]);
-        let set = |live: &mut FxHashSet<Register>, counts: &mut [u32; 2], register, on: bool| {
-            if if on { live.insert(register) } else { live.remove(&register) } {
-                for (count, size) in counts.iter_mut().zip(registers.slots[register.index()].size) {
-                    *count = if on { *count + size } else { *count - size };
-                }
-            }
-        };
-        self.live_out[block.index()].iter().for_each(|&r| set(&mut live, &mut counts, r, true));
+        live.members.clear();
+        live.counts = [0, 0];
+        self.live_out[block.index()]
+            .iter()
+            .for_each(|&register| live.set(registers, register, true));
         for &value in self.motion.members[block.index()].iter().rev() {
             if self.editor[value].op == Op::Phi {
                 break;
             }
             if registers.made_by(value).next().is_some() && !is_preloaded(self.editor, value) {
-                visit(value, counts, &live);
-                registers.made_by(value).for_each(|r| set(&mut live, &mut counts, r, false));
+                visit(value, live.counts, &live.members);
+                registers.made_by(value).for_each(|register| live.set(registers, register, false));
             }
             let read = registers.read_by(value);
-            read.iter().for_each(|&register| set(&mut live, &mut counts, register, true));
+            read.iter().for_each(|&register| live.set(registers, register, true));
             if !read.is_empty() || self.editor.is_pinned(value) {
-                visit(value, [counts[0] + self.temporaries(value), counts[1]], &live);
+                let [vgprs, sgprs] = live.counts;
+                visit(value, [vgprs + self.temporaries(value), sgprs], &live.members);
             }
         }
     }

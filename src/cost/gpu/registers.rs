@@ -102,11 +102,11 @@ impl<'a> Registers<'a> {
                     Some(EffectKind::Assume | EffectKind::Marker)
                 )
         };
-        let mut work: Vec<Register> =
+        let mut work: SmallVec<[Register; 8]> =
             insts.filter(has_effect).flat_map(|&value| all.operands(value)).collect();
         while let Some(register) = work.pop() {
             if !std::mem::replace(&mut all.slots[register.index()].is_needed, true) {
-                work.extend(all.sources(register));
+                all.add_sources(register, &mut work);
             }
         }
         all
@@ -135,15 +135,17 @@ impl<'a> Registers<'a> {
             operands.retain(|register| self.slots[register.index()].is_needed);
             return operands;
         }
-        self.made_by(value).flat_map(|register| self.sources(register)).collect()
+        let mut read = SmallVec::new();
+        self.made_by(value).for_each(|register| self.add_sources(register, &mut read));
+        read
     }
 
     /// What one register is computed from.
-    fn sources(&self, register: Register) -> SmallVec<[Register; 8]> {
+    fn add_sources(&self, register: Register, sources: &mut SmallVec<[Register; 8]>) {
         let Slot { maker, word, .. } = self.slots[register.index()];
         let inst = &self.editor[maker];
         if let Some(words) = self.regrouped(maker).filter(|words| word < words.len()) {
-            return words[word].into_iter().collect();
+            return sources.extend(words[word]);
         }
         let lanewise = match inst.op {
             Op::Pure(id) => self.editor.tables.pure_ops[id.index()].lanewise,
@@ -157,7 +159,7 @@ impl<'a> Registers<'a> {
                 words.len() == count && (by_word || lanewise && lane_words(inst.ty) == Some(1));
             if alike { &words[word..=word] } else { words }
         };
-        inst.args.iter().flat_map(part).flatten().copied().collect()
+        inst.args.iter().flat_map(part).flatten().for_each(|&source| sources.push(source));
     }
 
     /// The words of a value that are its operands' own.
@@ -174,7 +176,7 @@ impl<'a> Registers<'a> {
         let is_pair = count == 2 && inst.ty.lane_bits() == 64;
         Some(match inst.op {
             _ if is_float_modifier(editor, value) => first.into(),
-            Op::Freeze => first.into(),
+            Op::Freeze | Op::Fence => first.into(),
             Op::Bitcast | Op::PtrToInt | Op::IntToPtr | Op::Trunc
                 if !inst.ty.is_bool()
                     && !editor[source].ty.is_bool()

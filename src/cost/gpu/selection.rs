@@ -92,7 +92,9 @@ impl Selector<'_> {
             _ if !self.editor.is_removable(value) => {
                 Charge { here: self.skeleton(value), ..Charge::default() }
             }
-            _ if self.merges_into_user(value) => Charge::default(),
+            _ if self.merges_into_user(value) => {
+                Charge { once: self.merged_literals(value), ..Charge::default() }
+            }
             _ => self.computation(value),
         };
         let leaves = |&user: &Value| self.editor[user].block != inst.block;
@@ -189,6 +191,9 @@ impl Selector<'_> {
     /// Whether the op and its only user are one instruction, such as `v_add3_u32` or `v_fma_f32`.
     fn merges_into_user(self, value: Value) -> bool {
         let &[user] = self.editor.users(value) else { return false };
+        if self.editor[user].args.len() > 2 || self.editor[value].args.len() > 2 {
+            return false;
+        }
         let first = self.editor[user].args.iter().find(|&&arg| self.could_merge(arg, user));
         // Of a chain of three, only two merge.
         let takes_one_in = || {
@@ -216,6 +221,43 @@ impl Selector<'_> {
             && inner.block == outer.block
             && self.editor.users(value).len() == 1
             && self.spread(value) != Spread::Scalar
+            && self.scalar_operands(value) + self.scalar_operands(user) < 2
+            && !self.is_bit_select(value)
+    }
+
+    /// Whether it is the first add of `(d + u) + v`, which the back end makes the scalar `u + v`.
+    fn joins_scalars(self, value: Value) -> bool {
+        let &[user] = self.editor.users(value) else { return false };
+        self.scalar_operands(value) == 1
+            && self.scalar_operands(user) == 1
+            && self.editor[value].block == self.editor[user].block
+    }
+
+    /// Of an add; zero for any other op.
+    fn scalar_operands(self, value: Value) -> usize {
+        let is_scalar = |&&arg: &&Value| self.spread(arg) == Spread::Scalar;
+        let inst = &self.editor[value];
+        if inst.op == Op::Add { inst.args.iter().filter(is_scalar).count() } else { 0 }
+    }
+
+    /// Whether it is `((a ^ b) & mask) ^ b`, which is one `v_bfi_b32`.
+    fn is_bit_select(self, value: Value) -> bool {
+        let sides = |value: Value, op: Op| {
+            let args = &self.editor[value].args;
+            (self.op(value) == op)
+                .then(|| [(args[0], args[1]), (args[1], args[0])])
+                .into_iter()
+                .flatten()
+        };
+        sides(value, Op::Xor).any(|(masked, b)| {
+            sides(masked, Op::And).any(|(both, _)| sides(both, Op::Xor).any(|side| side.0 == b))
+        })
+    }
+
+    /// The move of a constant that a two-operand instruction would have held itself.
+    fn merged_literals(self, value: Value) -> f32 {
+        let literals = self.editor[value].args.iter().map(|&arg| self.literal(arg));
+        if self.gpu.cpu.literals_everywhere { 0.0 } else { literals.sum() }
     }
 
     /// Which of a 64-bit value's words are known to be zero, the low one first.
@@ -292,11 +334,13 @@ impl Selector<'_> {
                 && bits == 32
                 && matches!(inst.op, FAdd | FMul | Pure(_)));
         let count = inst.ty.lane_count().div_ceil(if is_packed { 2 } else { 1 });
-        let is_scalar = self.spread(value) == Spread::Scalar;
+        let is_scalar = self.spread(value) == Spread::Scalar || self.joins_scalars(value);
         // A 32-bit instruction with two operands has room for one constant of any value.
         let holds_literal = self.gpu.cpu.literals_everywhere
             || is_scalar
-            || (inst.args.len() == 2 && !matches!(inst.op, Mul | ICmp(_) | FCmp(_)));
+            || (inst.args.len() == 2
+                && !matches!(inst.op, Mul | ICmp(_) | FCmp(_))
+                && !(is_last_constant && self.merges_into_user(inst.args[0])));
         let is_split = matches!(inst.op, And | Or | Xor | Add | Sub | Gep(_));
         let needs_moves = each > 0.0 && !(holds_literal && (bits <= 32 || is_split));
         let literals = inst.args.iter().filter(|_| needs_moves).map(|&arg| self.literal(arg));

@@ -38,13 +38,7 @@ impl Chooser {
             Self::Condition(condition) => {
                 graph.add_op(Op::Select, ty, &[condition, arms[0], arms[1]], reason)
             }
-            Self::Join(block) => graph.add(Node {
-                kind: Kind::Phi(block),
-                ty,
-                flags: Flags::NONE,
-                args: arms.into(),
-                reason,
-            }),
+            Self::Join(block) => graph.add(Node::of_kind(Kind::Phi(block), ty, arms, reason)),
         }
     }
 

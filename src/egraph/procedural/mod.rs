@@ -10,6 +10,7 @@ use egg::Id;
 use rustc_hash::FxHashSet;
 
 use super::knowledge::{Assumptions, Knowledge};
+use super::news::News;
 use super::specialize::Specializer;
 use super::{Graph, Kind, Node, Reason, RuleIndex};
 use crate::ir::{Editor, Flags, Op};
@@ -40,22 +41,25 @@ impl<'a> Procedures<'a> {
         Self { editor, classes, index, depth, input_size, tried: FxHashSet::default() }
     }
 
-    pub fn apply(&mut self, graph: &mut Graph, class: Id, may_grow: bool) {
+    pub fn apply(&mut self, graph: &mut Graph, class: Id, news: &News, may_grow: bool) {
         graph.log_subject(None);
         if let Some(value) = graph.int(class) {
             return self.offer(graph, class, Builtin::KnownValue, |graph, _| {
                 Some(graph.constant(Op::int(value), graph.ty(class)))
             });
         }
-        let nodes: smallvec::SmallVec<[Node; 2]> = graph.nodes(class).cloned().collect();
+        let nodes: smallvec::SmallVec<[Node; 2]> =
+            graph.nodes(class).filter(|node| news.concern(graph, node)).cloned().collect();
         for node in &nodes {
             graph.log_subject(Some(node));
+            graph.now.detours = node.age.detours;
             match node.kind {
                 Kind::Op(op) if !op.is_constant() => self.simplify(graph, class, op, node),
                 Kind::Phi(block) => self.simplify_phi(graph, class, block, node),
                 _ => continue,
             }
-            if may_grow {
+            if may_grow && node.age.detours < graph.max_detours {
+                graph.now.detours = node.age.detours + 1;
                 self.move_into_choice(graph, class, node);
                 self.move_out_of_choice(graph, class, node);
             }
@@ -146,27 +150,38 @@ impl<'a> Procedures<'a> {
         }
         self.offer(graph, class, Builtin::Specialize, |graph, reason| {
             let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);
-            let mut results = Vec::new();
-            let arms = [(true, yes), (false, no)]
-                .map(|(holds, arm)| specializer.given(condition, holds, arm, self.depth));
-            for [first, second] in [arms, [arms[0], no], [yes, arms[1]]] {
-                results.extend(
-                    specializer
-                        .graph
-                        .add(node.with_args([condition, first, second][..].into(), reason)),
-                );
-            }
-            // If an arm is right where the other is chosen, and is no more poisonous there, it is enough.
-            specializer.substitutes = true;
-            for (holds, chosen, other) in [(true, yes, no), (false, no, yes)] {
+            let (mut results, mut arms) = (Vec::new(), [yes, no]);
+            for (side, chosen, other) in [(0, yes, no), (1, no, yes)] {
                 let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
-                if known.facts(other).not_undef
+                let informs = |arm| specializer.may_inform(condition, arm);
+                // If an arm is right where the other is chosen, and is no more poisonous there, it is enough.
+                let may_suffice = (informs(other)
+                    || informs(chosen) && known.graph.int(other).is_some())
+                    && known.facts(other).not_undef
                     && (known.poison_implies(other, condition)
-                        || known.poison_implies(other, chosen))
+                        || known.poison_implies(other, chosen));
+                if !informs(chosen) && !may_suffice {
+                    continue;
+                }
+                specializer.assuming(condition, side == 0, |specializer| {
+                    arms[side] = specializer.specialize(chosen, self.depth);
+                    if may_suffice {
+                        specializer.forget_results();
+                        specializer.substitutes = true;
+                        let [chosen, instead] =
+                            [chosen, other].map(|arm| specializer.specialize(arm, self.depth));
+                        specializer.substitutes = false;
+                        results.extend(specializer.graph.common(chosen, instead).map(|_| other));
+                    }
+                });
+            }
+            for [first, second] in [arms, [arms[0], no], [yes, arms[1]]] {
+                if [first, second].map(|arm| graph.find(arm))
+                    != [yes, no].map(|arm| graph.find(arm))
                 {
-                    let [chosen, instead] = [chosen, other]
-                        .map(|arm| specializer.given(condition, holds, arm, self.depth));
-                    results.extend(specializer.graph.common(chosen, instead).map(|_| other));
+                    results.extend(
+                        graph.add(node.with_args([condition, first, second][..].into(), reason)),
+                    );
                 }
             }
             results

@@ -6,7 +6,7 @@ use super::Procedures;
 use super::choice::sole_value;
 use crate::egraph::node::Ids;
 use crate::egraph::{Graph, Kind, Node, Offer, Reason, RuleIndex};
-use crate::ir::{Block, Editor, Flags, Op, Value};
+use crate::ir::{Block, Editor, Op, Value};
 use crate::rules::Builtin;
 
 /// How many joins above a select are asked whether their edges decide it.
@@ -85,13 +85,7 @@ pub fn selects_as_phis(
             incoming.or(graph.cfg().strictly_dominates(graph.data(arm).home, join).then_some(arm))
         };
         let args = sides.into_iter().enumerate().map(on_edge).collect::<Option<Ids>>()?;
-        let class = graph.add(Node {
-            kind: Kind::Phi(join),
-            ty: inst.ty,
-            flags: Flags::NONE,
-            args,
-            reason,
-        })?;
+        let class = graph.add(Node::of_kind(Kind::Phi(join), inst.ty, &args, reason))?;
         Some(Offer { value, operand: None, class, reason })
     };
     let is_select = |&value: &Value| {

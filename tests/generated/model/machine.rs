@@ -209,6 +209,7 @@ impl Machine<'_, '_> {
             "freeze" => (args[0].iter().zip(ty.scalars()))
                 .map(|(lane, ty)| lane.or_else(|| self.choices.freeze(ty.width())))
                 .collect(),
+            "arithmetic.fence" => args[0].clone(),
             "select" => {
                 let pick = |at| args[2 - lane(&args[0], at)? as usize][at];
                 self.with_float_flags(inst, (0..args[1].len()).map(pick).collect())

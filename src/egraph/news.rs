@@ -1,0 +1,48 @@
+//! Where the last iteration has changed the graph, and so where a rule may match that did not before.
+
+use egg::Id;
+
+use super::{Graph, Node};
+
+/// A change can complete a pattern this many nodes above it.
+const PATTERN_HEIGHT: u8 = 2;
+
+pub struct News {
+    /// The classes with a node that may match, oldest first.
+    pub classes: Vec<Id>,
+    /// For each class, how far below it the nearest change is.
+    distances: Vec<u8>,
+    iteration: u8,
+}
+
+impl News {
+    /// Takes the graph's list of changed classes. The graph must have been rebuilt.
+    pub fn take(graph: &mut Graph) -> Self {
+        let mut frontier = std::mem::take(&mut graph.egraph.analysis.touched);
+        let (mut classes, mut distances) = (Vec::new(), vec![u8::MAX; graph.size()]);
+        for distance in 0..=PATTERN_HEIGHT {
+            let start = classes.len();
+            for class in frontier.drain(..).map(|class| graph.find(class)) {
+                if distances[usize::from(class)] == u8::MAX {
+                    distances[usize::from(class)] = distance;
+                    classes.push(class);
+                }
+            }
+            if distance < PATTERN_HEIGHT {
+                frontier.extend(classes[start..].iter().flat_map(|&it| graph.egraph[it].parents()));
+            }
+        }
+        classes.retain(|&class| graph.literal(class).is_none());
+        classes.sort_unstable();
+        Self { classes, distances, iteration: graph.now.iteration }
+    }
+
+    /// Whether a node of one of the classes is new, or has an operand near a change.
+    pub fn concern(&self, graph: &Graph, node: &Node) -> bool {
+        let is_near = |&arg: &Id| {
+            let distance = self.distances.get(usize::from(graph.find(arg)));
+            distance.is_none_or(|&distance| distance < PATTERN_HEIGHT)
+        };
+        node.age.iteration >= self.iteration || node.args.iter().any(is_near)
+    }
+}

@@ -1,0 +1,102 @@
+//! Measures extraction and placement against the exact solution, on the same e-graph.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Effort;
+use crate::cost::{Model, Price};
+use crate::egraph::{self, RuleIndex};
+use crate::extract::{self, Judge, Ledger, Style, exact};
+use crate::facts::{self, UndefPolicy};
+use crate::ir::Function;
+use crate::llvm::{Llvm, Module};
+use crate::rules::{Disabled, RuleSet};
+
+const MAX_INSTRUCTIONS: usize = 100;
+const SOLVER_TIME: Duration = Duration::from_secs(5);
+
+/// Sums over the functions that were solved.
+#[derive(Debug, Default)]
+struct Totals {
+    small: usize,
+    solved: usize,
+    optimal: usize,
+    input: Price,
+    exact: Price,
+    /// Where eggopt is cheaper, by a move that the program cannot state, it counts as equal.
+    found: Price,
+}
+
+impl Totals {
+    fn add(&mut self, function: Function, model: &Model, rules: &RuleIndex) {
+        let (name, instructions) = (function.name.clone(), function.insts().count() as u32);
+        let limits = Effort::Medium.limits();
+        let mut ledger = Ledger::new(function, model, Judge::new(Style::Best), Disabled::default());
+        let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, UndefPolicy::Literal);
+        let mut saturated =
+            egraph::saturate(&ledger.editor, &known, rules, limits.fuel(instructions), None, false);
+        // They speak of one value, and the program knows only classes.
+        saturated.offers.clear();
+        self.small += 1;
+        let Some(exact) = exact::least_price(&ledger, &saturated, SOLVER_TIME) else { return };
+        let input: Price = ledger.editor.insts().map(|value| ledger.price(value)).sum();
+        let start = ledger.mark();
+        extract::extract(&mut ledger, &saturated, &rules.set, limits.breadth);
+        extract::reuse(&mut ledger);
+        extract::hoist(&mut ledger);
+        extract::sink(&mut ledger);
+        let found = (input + ledger.change_since(start)).max(exact);
+        // Less than this is a matter of IR instructions that cost nothing.
+        let is_optimal = found - exact < 100;
+        if !is_optimal {
+            println!("{name}: input {input}, found {found}, exact {exact}");
+        }
+        self.solved += 1;
+        self.optimal += usize::from(is_optimal);
+        self.input += input;
+        self.exact += exact;
+        self.found += found;
+    }
+
+    fn excess(&self) -> f64 {
+        self.found as f64 / self.exact as f64 - 1.0
+    }
+}
+
+fn measure(folder: &Path) -> Totals {
+    let mut model = Model::load(Path::new("aarch64")).unwrap();
+    (model.is_additive, model.thresholds.rewrite) = (true, 0.0);
+    let (llvm, rules) = (Llvm::load(None).unwrap(), RuleIndex::new(RuleSet::embedded()));
+    let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
+    let is_ir = |path: &PathBuf| path.extension().is_some_and(|it| it == "ll" || it == "bc");
+    let mut totals = Totals::default();
+    for path in files.map(|file| file.unwrap().into_path()).filter(is_ir) {
+        let bytes = std::fs::read(&path).unwrap();
+        let module = Module::read(llvm, &path.to_string_lossy(), &bytes, None).unwrap();
+        for (function, _) in module.lift() {
+            if function.insts().count() <= MAX_INSTRUCTIONS {
+                totals.add(function, &model, &rules);
+            }
+        }
+    }
+    let Totals { small, solved, optimal, input, exact, found } = totals;
+    println!(
+        "{solved} of {small} small functions solved; eggopt is optimal on {optimal}\n\
+         input {input}, eggopt {found}, exact {exact}: {:.2}% above the optimum",
+        100.0 * totals.excess()
+    );
+    totals
+}
+
+#[test]
+fn extraction_is_near_the_optimum_on_the_fixtures() {
+    let totals = measure(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/rewrites"));
+    assert!(totals.solved > 50 && totals.exact < totals.input, "{totals:?}");
+    assert!(totals.excess() < 0.01, "{totals:?}");
+}
+
+#[test]
+#[ignore = "scripts/yardstick runs it"]
+fn on_a_corpus() {
+    measure(Path::new(&std::env::var_os("YARDSTICK_CORPUS").expect("a corpus")));
+}
