@@ -10,9 +10,12 @@ mod merge;
 mod optimize;
 mod progress;
 mod rules;
+mod rules_discover;
+mod rules_try;
 mod settings;
 mod solver;
 mod summary;
+mod triage;
 mod verify;
 mod workbench;
 
@@ -94,9 +97,11 @@ enum Command {
     Explain(explain::Args),
     /// Join the reports of several shards or runs into one
     MergeReports(merge::Args),
-    /// List and prove rewrite rules
+    /// List, prove, try, discover and export rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
+    /// Sort pairs of @src and @tgt: wrong, no gain, done by LLVM, done by eggopt, or missed
+    Triage(triage::Args),
     /// Prove with Z3 that one function or module may replace another
     Verify(verify::Args),
     #[command(name = crate::batch::WORKER_COMMAND, hide = true)]
@@ -126,7 +131,8 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
         Some(Command::Compile(target)) => compare::compile(target, &common),
         Some(Command::Cost(args)) => cost::run(args, &common),
         Some(Command::Explain(args)) => explain::run(args, &common),
-        Some(Command::Rules(command)) => rules::run(command),
+        Some(Command::Rules(command)) => rules::run(command, &common),
+        Some(Command::Triage(args)) => triage::run(args, &common),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })
 }

@@ -1,4 +1,4 @@
-//! `eggopt rules`: lists and proves rules.
+//! `eggopt rules`: lists, proves and exports rules.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -7,14 +7,18 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::solver::SolverArgs;
-use super::{Outcome, Status};
+use super::workbench::WorkbenchArgs;
+use super::{Common, Failure, Outcome, Status, rules_discover, rules_try};
+use crate::explore::export;
+use crate::explore::usage::RuleStats;
 use crate::prove::{self, NARROW_WIDTH, RuleVerdict};
-use crate::rules::{Direction, Rule, RuleError, RuleSet};
+use crate::rules::{Builtin, Direction, Rule, RuleError, RuleSet};
+use crate::text::suggestion;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List rules, and how far each is proved
-    List(Selection),
+    /// List rules, and how far each is proved or what it does on a corpus
+    List(List),
     /// Prove rules with Z3
     Check {
         #[command(flatten)]
@@ -22,6 +26,52 @@ pub enum Command {
         #[command(flatten)]
         solver: SolverArgs,
     },
+    /// Prove rules, then measure a corpus with and without them
+    Try(rules_try::Args),
+    /// Find new rules in code, or make one of a pair of @src and @tgt
+    Discover(rules_discover::Args),
+    /// Print a rule as LLVM IR, for Alive2 or as a lit test
+    Export(Export),
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    selection: Selection,
+    /// Optimize these modules or folders, and count each rule's matches, nodes, uses and time
+    #[arg(long, value_name = "CORPUS", num_args = 1..)]
+    stats: Vec<PathBuf>,
+    /// Print the counts as JSON
+    #[arg(long, requires = "stats")]
+    json: bool,
+    #[command(flatten, next_help_heading = "With --stats")]
+    bench: WorkbenchArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// The rule's name, or a file with one rule
+    #[arg(value_name = "NAME|FILE")]
+    rule: PathBuf,
+    /// A rule file, or a folder of them, in which to look for NAME before the embedded rules
+    #[arg(long, value_name = "PATH")]
+    rules: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value_t = ExportFormat::Alive2)]
+    format: ExportFormat,
+    /// The width of the rule's types, where it leaves the choice
+    #[arg(long, value_name = "BITS", default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..=128))]
+    width: u32,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ExportFormat {
+    /// A pair of @src and @tgt, which `eggopt verify` reads too
+    Alive2,
+    /// An InstCombine test with FileCheck lines
+    Lit,
 }
 
 #[derive(clap::Args)]
@@ -41,6 +91,11 @@ impl Selection {
         Ok(set)
     }
 
+    fn wants(&self, name: &str, family: &str) -> bool {
+        self.only.is_empty()
+            || self.only.iter().any(|text| name.contains(text) || family.contains(text))
+    }
+
     fn pick<'a>(&self, set: &'a RuleSet) -> Result<Vec<&'a Rule>, String> {
         let matches = |rule: &Rule, text| rule.name.contains(text) || rule.family.contains(text);
         if let Some(text) =
@@ -48,17 +103,61 @@ impl Selection {
         {
             return Err(format!("no rule's name or family contains `{text}`"));
         }
-        let wanted =
-            |rule: &&Rule| self.only.is_empty() || self.only.iter().any(|text| matches(rule, text));
-        Ok(set.rules().iter().filter(wanted).collect())
+        Ok(set.rules().iter().filter(|rule| self.wants(&rule.name, &rule.family)).collect())
     }
 }
 
-pub fn run(command: Command) -> Outcome {
+pub fn run(command: Command, common: &Common) -> Outcome {
     match command {
-        Command::List(selection) => list(&selection),
+        Command::List(args) if args.stats.is_empty() => list(&args.selection),
+        Command::List(args) => stats(args, common),
+        Command::Try(args) => rules_try::run(args, common),
+        Command::Discover(args) => rules_discover::run(args, common),
+        Command::Export(args) => export(args, common),
         Command::Check { selection, solver } => check(&selection, &solver),
     }
+}
+
+fn stats(List { selection, stats: corpus, json, mut bench }: List, common: &Common) -> Outcome {
+    bench.rules.extend(selection.paths.iter().cloned());
+    let (bench, listed) = (bench.open(common)?, selection.load()?);
+    let is_wanted = |stats: &RuleStats| {
+        let is_listed =
+            selection.paths.is_empty() || listed.rules().iter().any(|rule| rule.name == stats.name);
+        is_listed && selection.wants(&stats.name, &stats.family)
+    };
+    rules_try::stats(&bench, &corpus, is_wanted, json)
+}
+
+fn export(args: Export, common: &Common) -> Outcome {
+    let (mut own, embedded, name) =
+        (RuleSet::default(), RuleSet::embedded(), args.rule.to_string_lossy());
+    let is_file = args.rule.is_file() && args.rules.is_empty();
+    let paths = if is_file { std::slice::from_ref(&args.rule) } else { &args.rules };
+    paths.iter().try_for_each(|path| own.add_path(path))?;
+    let all = || own.rules().iter().chain(embedded.rules());
+    let rule = match own.rules() {
+        [only] if is_file => only,
+        rules if is_file => {
+            let count = rules.len();
+            return Err(format!("{name}: error: it holds {count} rules; choose one with `rules export NAME --rules {name}`").into());
+        }
+        _ if Builtin::ALL.iter().any(|rule| rule.name() == name) => {
+            return Err(format!("`{name}` is built in, and has no pattern to export").into());
+        }
+        _ => all().find(|rule| rule.name == name).ok_or_else(|| {
+            format!(
+                "there is no rule or file `{name}`{}",
+                suggestion(&name, all().map(|rule| &*rule.name))
+            )
+        })?,
+    };
+    let write = match args.format {
+        ExportFormat::Alive2 => export::alive2,
+        ExportFormat::Lit => export::lit,
+    };
+    super::workbench::write(&args.output, &write(common.llvm()?, rule, args.width)?)?;
+    Ok(Status::Done)
 }
 
 fn list(selection: &Selection) -> Outcome {
@@ -87,7 +186,17 @@ fn list(selection: &Selection) -> Outcome {
 
 fn check(selection: &Selection, options: &SolverArgs) -> Outcome {
     let set = selection.load()?;
-    let (rules, solver) = (selection.pick(&set)?, options.start()?);
+    let (status, report) = prove_all(selection.pick(&set)?, options)?;
+    print(&report)?;
+    Ok(status)
+}
+
+/// Records the proofs, and reports what is not proved.
+pub(super) fn prove_all(
+    rules: Vec<&Rule>,
+    options: &SolverArgs,
+) -> Result<(Status, String), Failure> {
+    let solver = options.start()?;
     let progress = ProgressBar::new(rules.len() as u64);
     let verdicts: Result<Vec<RuleVerdict>, _> = rules
         .par_iter()
@@ -123,10 +232,10 @@ fn check(selection: &Selection, options: &SolverArgs) -> Outcome {
     if let Some(error) = unrecorded {
         eprintln!("eggopt: warning: cannot record the proofs: {error}");
     }
-    print(&format!(
-        "{report}{proved} proved, {narrow} proved up to i{NARROW_WIDTH}, {wrong} wrong, {unknown} unknown\n"
-    ))?;
-    Ok(Status::of_proofs(wrong, unknown))
+    report += &format!(
+        "{proved} proved, {narrow} proved up to i{NARROW_WIDTH}, {wrong} wrong, {unknown} unknown\n"
+    );
+    Ok((Status::of_proofs(wrong, unknown), report))
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

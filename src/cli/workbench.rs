@@ -2,13 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Common;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
 use super::cost::MachineArgs;
+use super::{Common, Failure, Outcome};
 use crate::batch::{self, Job};
 use crate::explore::{Unit, Workbench};
 use crate::pipeline::{Effort, Options};
 
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+const FORMAT_VERSION: u32 = 1;
 
 // The options that decide what the optimizer does.
 #[derive(clap::Args)]
@@ -18,7 +21,7 @@ pub struct WorkbenchArgs {
     effort: Effort,
     /// Add a rule file, or a folder of them
     #[arg(long, value_name = "PATH")]
-    rules: Vec<PathBuf>,
+    pub rules: Vec<PathBuf>,
     /// Switch off rules or families of rules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     disable: Vec<String>,
@@ -54,9 +57,37 @@ pub fn load(bench: &Workbench, path: PathBuf) -> Result<Unit, Failure> {
     Ok(bench.load(job.name(), job.read()?)?)
 }
 
+/// The files themselves, and the modules in the folders.
+pub fn modules(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let expanded = inputs.iter().map(|input| {
+        if input.is_dir() { batch::modules_in(input, None) } else { Ok(vec![input.clone()]) }
+    });
+    Ok(expanded.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+pub fn load_all(bench: &Workbench, inputs: &[PathBuf]) -> Result<Vec<Unit>, Failure> {
+    let units: Vec<_> = modules(inputs)?.into_par_iter().map(|path| load(bench, path)).collect();
+    units.into_iter().collect()
+}
+
+/// A bar with a step for each function.
+pub fn progress_over(units: &[Unit]) -> ProgressBar {
+    ProgressBar::new(units.iter().map(|unit| unit.functions.len() as u64).sum())
+}
+
+/// Prints an object, with the version of its format.
+pub fn print_json(mut object: serde_json::Value) -> Outcome {
+    object["version"] = FORMAT_VERSION.into();
+    super::print_data(&format!("{object:#}\n"))
+}
+
+pub fn is_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
 /// `-` is standard output.
 pub fn write(path: &Path, text: &str) -> Result<(), Failure> {
-    if path == Path::new("-") {
+    if is_stream(path) {
         return super::print_data(text).map(drop);
     }
     batch::write_atomically(path, text.as_bytes())

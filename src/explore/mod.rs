@@ -1,7 +1,14 @@
 //! Questions about rules: why a function changed, what a rule gains, and which rules are missing.
 
+mod claim;
+pub mod discover;
 pub mod explain;
+pub mod export;
 mod provenance;
+pub mod standing;
+pub mod triage;
+pub mod trial;
+pub mod usage;
 mod workbench;
 
 pub use workbench::{Error, Unit, Workbench};

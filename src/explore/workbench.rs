@@ -36,7 +36,7 @@ pub struct Workbench {
     /// The embedded rules, with those that the options add and without those that they switch off.
     pub rules: RuleIndex,
     model: Option<Model>,
-    back_end: BackEnd,
+    pub(super) back_end: BackEnd,
 }
 
 /// One module.
@@ -66,6 +66,11 @@ impl Unit {
             };
             self.unfit(format!("it defines no function @{bare}{hint}"))
         })
+    }
+
+    /// The indices of @src and @tgt.
+    pub fn find_pair(&self) -> Result<[usize; 2], Error> {
+        Ok([self.find("src")?, self.find("tgt")?])
     }
 
     /// Bodies for [`Workbench::compile`] in which one function differs.
@@ -104,6 +109,28 @@ impl Workbench {
     /// The module as bitcode, with these bodies in place of the first few of its own.
     pub fn write(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Vec<u8>, Error> {
         Ok(self.source(&unit.name, &unit.bytes).with_bodies(bodies, Format::Bitcode)?)
+    }
+
+    /// Takes time only for the functions that are given a body, and on a GPU for what they may call,
+    /// whose registers count as theirs.
+    pub fn compile_some(
+        &self,
+        unit: &Unit,
+        bodies: &[Option<&Function>],
+    ) -> Result<Listing, Error> {
+        let module = self.source(&unit.name, &unit.bytes).read()?;
+        for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
+            match body {
+                Some(after) => binding.write_back(&before, after),
+                None if unit.model.gpu.is_some() && !before.traits.kernel => {}
+                None => binding.hollow_out(),
+            }
+        }
+        Ok(self.back_end.compile(
+            &unit.name,
+            &module.write(Format::Bitcode),
+            &unit.model.machine,
+        )?)
     }
 
     pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Error> {

@@ -346,5 +346,6 @@ c_api! {
     target_machine { LLVMTargetMachineEmitToMemoryBuffer(a: LLVMTargetMachineRef, b: LLVMModuleRef, c: LLVMCodeGenFileType, d: *mut *mut c_char, e: *mut LLVMMemoryBufferRef) -> LLVMBool }
     transforms::pass_builder { LLVMCreatePassBuilderOptions() -> LLVMPassBuilderOptionsRef }
     transforms::pass_builder { LLVMDisposePassBuilderOptions(a: LLVMPassBuilderOptionsRef) }
+    transforms::pass_builder { LLVMRunPasses(a: LLVMModuleRef, b: *const c_char, c: LLVMTargetMachineRef, d: LLVMPassBuilderOptionsRef) -> LLVMErrorRef }
     transforms::pass_builder { LLVMRunPassesOnFunction(a: LLVMValueRef, b: *const c_char, c: LLVMTargetMachineRef, d: LLVMPassBuilderOptionsRef) -> LLVMErrorRef }
 }

@@ -15,6 +15,7 @@ mod lift;
 mod machine;
 mod module;
 mod names;
+mod peer;
 mod promises;
 mod structurize;
 mod write_back;

@@ -20,24 +20,42 @@ impl Binding<'_> {
         unsafe { take_text(LLVMPrintValueToString(self.function)) }.trim().to_owned() + "\n"
     }
 
-    pub fn names(&self) -> Names {
-        let mut numbers = 0..;
-        // SAFETY: the function is live, and is only read.
+    /// The parameters, blocks and results, in the order in which LLVM numbers them.
+    fn nameable(&self) -> impl Iterator<Item = LLVMValueRef> {
+        // SAFETY: the function is live, and its instructions stay where they are.
         unsafe {
             let params =
                 (0..LLVMCountParams(self.function)).map(|index| LLVMGetParam(self.function, index));
             let body = self.all_blocks().into_iter().flat_map(|block| {
                 std::iter::once(LLVMBasicBlockAsValue(block)).chain(instructions(block))
             });
+            params
+                .chain(body)
+                .filter(|&raw| LLVMGetTypeKind(LLVMTypeOf(raw)) != LLVMTypeKind::LLVMVoidTypeKind)
+        }
+    }
+
+    /// Gives each value and block without a name one that is made from its number.
+    pub fn name_the_unnamed(&self, name: impl Fn(usize) -> String) {
+        // SAFETY: the values are live, and LLVM copies each name.
+        unsafe {
+            for (number, raw) in self.nameable().filter(|&raw| name_of(raw).is_empty()).enumerate()
+            {
+                let name = name(number);
+                LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
+            }
+        }
+    }
+
+    pub fn names(&self) -> Names {
+        let mut numbers = 0..;
+        // SAFETY: the function is live, and is only read.
+        unsafe {
             let named = |raw| match name_of(raw) {
                 name if name.is_empty() => (raw, format!("%{}", numbers.next().unwrap_or(0))),
                 name => (raw, format!("%{name}")),
             };
-            let names: FxHashMap<LLVMValueRef, String> = params
-                .chain(body)
-                .filter(|&raw| LLVMGetTypeKind(LLVMTypeOf(raw)) != LLVMTypeKind::LLVMVoidTypeKind)
-                .map(named)
-                .collect();
+            let names: FxHashMap<LLVMValueRef, String> = self.nameable().map(named).collect();
             let name = |raw| names.get(&raw).cloned().unwrap_or_default();
             Names {
                 values: self.values.iter().map(|&raw| name(raw)).collect(),

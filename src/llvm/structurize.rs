@@ -8,6 +8,7 @@ use super::api::*;
 use super::build::Builder;
 use super::classify::is_musttail;
 use super::lift::instructions;
+use super::peer::with_pass_options;
 use crate::ir::{Block, Cfg, EffectKind, Function, Op};
 
 /// What `structurizecfg` relies on: one exit, no switch, and loops with one way in and one way out.
@@ -95,19 +96,11 @@ impl Binding<'_> {
     }
 
     unsafe fn run_passes(&self, passes: &CStr) -> Result<(), String> {
-        // SAFETY: the passes need no target machine; the options and the message are freed here.
+        // SAFETY: the function is live, and the passes need no target machine.
         unsafe {
-            let options = LLVMCreatePassBuilderOptions();
-            let error =
-                LLVMRunPassesOnFunction(self.function, passes.as_ptr(), null_mut(), options);
-            LLVMDisposePassBuilderOptions(options);
-            if error.is_null() {
-                return Ok(());
-            }
-            let message = LLVMGetErrorMessage(error);
-            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-            LLVMDisposeErrorMessage(message);
-            Err(text)
+            with_pass_options(|options| {
+                LLVMRunPassesOnFunction(self.function, passes.as_ptr(), null_mut(), options)
+            })
         }
     }
 

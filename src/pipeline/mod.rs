@@ -15,7 +15,7 @@ mod verify;
 #[cfg(test)]
 mod yardstick;
 
-pub use function::Settings;
+pub use function::{Settings, optimize};
 pub use module::{Error, Optimized, Optimizer};
 pub use options::{Effort, Options, Restructure};
 pub use prediction::{LiveValue, Prediction, predict};

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
@@ -79,9 +80,29 @@ impl RuleSet {
             .iter()
             .filter(|rule| [rule.name(), rule.family()].contains(&name))
             .for_each(|&rule| self.disabled.insert(rule));
-        self.rules.retain(|rule| rule.name != name && rule.family != name);
-        self.by_name = self.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect();
+        self.retain(|rule| rule.name != name && rule.family != name);
         Ok(())
+    }
+
+    /// The set less one rule, even if a family has the same name.
+    pub fn without(&self, name: &str) -> Self {
+        let mut set = self.clone();
+        set.retain(|rule| rule.name != name);
+        set
+    }
+
+    fn retain(&mut self, keep: impl Fn(&Rule) -> bool) {
+        self.rules.retain(keep);
+        self.by_name = self.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect();
+    }
+
+    /// `stem`, with a number if some rule has that name, or had it before it was switched off.
+    pub fn free_name(&self, stem: &str) -> String {
+        static SHIPPED: LazyLock<RuleSet> = LazyLock::new(RuleSet::embedded);
+        let is_free =
+            |name: &String| [self, &SHIPPED].iter().all(|set| !set.by_name.contains_key(name));
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        [stem.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
     }
 
     /// Adds a file, or each `.rules` file below a folder.

@@ -1,7 +1,7 @@
 //! How ops and numbers are written in rules.
 
-use super::compile::{COMPARISONS, FLAGS};
-use crate::ir::{Flags, Op, eval};
+use super::compile::{CHECKED, COMPARISONS, FLAGS};
+use crate::ir::{Checked, Flags, Op, eval};
 
 /// The op's name in rules, or else in LLVM.
 pub fn op_word(op: Op) -> &'static str {
@@ -16,6 +16,11 @@ pub fn flag_words(flags: Flags) -> impl Iterator<Item = &'static str> {
 /// As in `add.nuw`.
 pub fn flagged_word(op: Op, flags: Flags) -> String {
     std::iter::once(op_word(op)).chain(flag_words(flags)).collect::<Vec<_>>().join(".")
+}
+
+/// As in `uadd.overflow`.
+pub fn field_word(kind: Checked, field: usize) -> &'static str {
+    CHECKED[kind as usize].0[field]
 }
 
 /// The bits as LLVM prints them.

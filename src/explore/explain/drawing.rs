@@ -12,9 +12,9 @@ const CHARACTER: f64 = 7.3;
 const COLUMN_GAP: f64 = 56.0;
 const BOX_GAP: f64 = 16.0;
 const MARGIN: f64 = 10.0;
-const MAX_CHARACTERS: usize = 34;
+const MAX_CHARACTERS: usize = 30;
 /// A box has at most this many entries; a click lists them all.
-const MAX_ROWS: usize = 7;
+const MAX_ROWS: usize = 5;
 
 struct Placed<'a> {
     class: &'a Class,
@@ -50,7 +50,8 @@ fn clipped(text: &str) -> String {
 fn boxed<'a>(class: &'a Class, part: &[Id]) -> Placed<'a> {
     let mut rows: Vec<&Entry> = class.entries.iter().collect();
     let is_inside = |entry: &Entry| entry.children.iter().any(|child| part.contains(child));
-    rows.sort_by_key(|entry| (!entry.is_chosen && entry.rule != "input", !is_inside(entry)));
+    rows.retain(|entry| !entry.is_edge || entry.is_chosen || is_inside(entry));
+    rows.sort_by_key(|entry| (!entry.is_in_program(), !is_inside(entry)));
     rows.truncate(MAX_ROWS);
     let title = format!("{}: {}", clipped(&class.name), class.ty);
     let lengths = rows.iter().map(|entry| clipped(&entry.label).chars().count());

@@ -7,11 +7,11 @@ use crate::egraph::Id;
 use crate::page::{Page, Series, Text, line_diff, paragraph, plot, table};
 
 /// A graph with up to this many classes is drawn whole.
-const WHOLE_CLASSES: usize = 48;
+const WHOLE_CLASSES: usize = 32;
 /// The part around one rewrite has up to this many.
 const PART_CLASSES: usize = 16;
 /// This many rewrites of each list get a drawing.
-const MAX_DRAWINGS: usize = 100;
+const MAX_DRAWINGS: usize = 200;
 /// The first changes are shown open.
 const OPEN_CHANGES: usize = 3;
 const BUSIEST_RULES: usize = 10;
@@ -46,11 +46,10 @@ pub fn html(explanation: &Explanation, top: usize) -> String {
         page.section("Changes", &(LEGEND.to_owned() + &cards(story, &story.changes, OPEN_CHANGES)));
     }
     let shown = &story.rejected[..top.min(story.rejected.len())];
-    let count = format!(
-        "The {} cheapest of {} alternatives that were turned down.",
-        shown.len(),
-        story.rejected.len()
-    );
+    let count = match story.rejected.len() {
+        0 => "No alternative was turned down.".into(),
+        all => format!("Rejected alternatives: the {} cheapest of {all}.", shown.len()),
+    };
     let limits: String = explanation.limits().iter().map(|limit| paragraph(limit)).collect();
     page.section("Why not", &(limits + &paragraph(&count) + &cards(story, shown, 0)));
     if !story.rounds.is_empty() {
@@ -137,7 +136,7 @@ fn graphs(story: &Story) -> String {
                 view.around(&rejected, 1, PART_CLASSES),
                 "around the cheapest rejected alternatives,",
             ),
-            _ => (view.around(&changed, 1, WHOLE_CLASSES), "around the changes,"),
+            _ => (view.around(&changed, 2, WHOLE_CLASSES), "around the changes,"),
         };
         html += &format!(
             "<details class=\"rewrite\"{}><summary>Round {number}: {what} {} of {} classes</summary>{}</details>\n",

@@ -9,28 +9,36 @@ mod story;
 mod text;
 mod view;
 
-use std::collections::BTreeMap;
-
 pub use formats::{dot, json};
 pub use html::html;
 pub use text::text;
 
 use self::notation::Notation;
 use self::story::Story;
-use super::provenance::rule_name;
+use super::usage::usage;
 use super::{Error, Unit, Workbench};
 use crate::cost::Metric;
 use crate::egraph::Work;
-use crate::ir::Function;
 use crate::measure::Counts;
-use crate::pipeline::{self, Action, FunctionReport, Trace};
-use crate::rules::RuleSet;
+use crate::pipeline::{self, FunctionReport};
+
+/// LLVM numbers unnamed values anew after any change, so that every line would differ. They are
+/// therefore named, with their numbers between these marks.
+const NUMBER_START: &str = "eggopt.number.";
+const NUMBER_END: &str = ".eggopt.end";
+
+/// LLVM adds digits to a name that is taken, and those are set off by a dot.
+fn unmarked(text: &str) -> String {
+    let text = text.replace(NUMBER_START, "");
+    let dot = |piece: &str| if piece.starts_with(|c: char| c.is_ascii_digit()) { "." } else { "" };
+    text.split(NUMBER_END).map(|piece| format!("{}{piece}", dot(piece))).collect()
+}
 
 pub struct Explanation {
     file: String,
     costs: String,
     report: FunctionReport,
-    /// Before and after, as LLVM prints it.
+    /// Before and after, as LLVM prints it, but with the input's numbers.
     ir: [String; 2],
     /// `None` if the back end cannot compile the module.
     machine: Option<[Counts; 2]>,
@@ -41,36 +49,34 @@ pub struct Explanation {
     pressure: Option<[Vec<(u32, String)>; 2]>,
 }
 
-/// What each rule did in all the rounds of a run.
-pub(super) fn work_by_rule(trace: &Trace, rules: &RuleSet) -> BTreeMap<String, Work> {
-    let mut total = BTreeMap::<String, Work>::new();
-    for stage in &trace.stages {
-        let Action::Round(saturated, _) = &stage.action else { continue };
-        for (reason, work) in saturated.graph.log().into_iter().flat_map(|log| log.work()) {
-            *total.entry(rule_name(rules, reason).into()).or_default() += work;
-        }
-    }
-    total
-}
-
 pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanation, Error> {
     let input = &unit.functions[index];
     let (body, report, trace) = pipeline::trace(input, bench.settings(unit, &bench.rules));
     let bodies = unit.only(index, body.as_ref());
-    let examine = |bytes: &[u8]| {
-        let module = bench.source(&unit.name, bytes).read()?;
-        let (function, binding): (Function, _) = module.lift().swap_remove(index);
-        let names = binding.names();
+    let module = bench.source(&unit.name, &unit.bytes).read()?;
+    let examine = |name: &dyn Fn(usize) -> String| {
+        let (function, binding) = module.lift().swap_remove(index);
+        binding.name_the_unnamed(name);
+        let mut names = binding.names();
+        names.values.iter_mut().chain(&mut names.blocks).for_each(|name| *name = unmarked(name));
         let pressure =
             pressure::along(Notation { names: &names, function: &function }, &unit.model);
-        Ok::<_, Error>((binding.text(), names, pressure))
+        (unmarked(&binding.text()), names, pressure)
     };
-    let (before, names, pressure_before) = examine(&unit.bytes)?;
-    let (after, _, pressure_after) = examine(&bench.write(unit, &bodies)?)?;
+    let (before, names, pressure_before) =
+        examine(&|number| format!("{NUMBER_START}{number}{NUMBER_END}"));
+    if let Some(body) = &body {
+        let (function, binding) = module.lift().swap_remove(index);
+        binding.write_back(&function, body);
+    }
+    let (after, _, pressure_after) = examine(&|number| format!("t.{number}"));
     let counts = |bodies| Some(bench.compile(unit, bodies).ok()?.0.get(&input.name)?.counts);
     let machine = counts(&[])
         .and_then(|old| Some([old, if body.is_some() { counts(&bodies)? } else { old }]));
-    let mut work: Vec<_> = work_by_rule(&trace, &bench.rules.set).into_iter().collect();
+    let mut work: Vec<_> = usage(&trace, &report, &bench.rules.set)
+        .into_iter()
+        .map(|(name, usage)| (name, usage.work))
+        .collect();
     work.retain(|entry| entry.1.matches > 0);
     work.sort_by_key(|entry| std::cmp::Reverse((entry.1.nodes, entry.1.matches)));
     Ok(Explanation {

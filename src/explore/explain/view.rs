@@ -27,6 +27,13 @@ pub struct Entry {
     pub cost: f64,
 }
 
+impl Entry {
+    /// Whether the function has it before the round, or after.
+    pub fn is_in_program(&self) -> bool {
+        self.is_chosen || self.rule == "input"
+    }
+}
+
 pub struct Class {
     pub name: String,
     pub ty: String,
@@ -109,7 +116,7 @@ impl View {
         Self { classes, roots: roots.into_iter().collect() }
     }
 
-    /// The seeds, then what is nearest below them: at most `most` classes, and no constant.
+    /// The seeds, then what is nearest below them in the function: at most `most` classes, and no constant.
     pub fn around(&self, seeds: &[Id], depth: u32, most: usize) -> Vec<Id> {
         let mut queue: VecDeque<(Id, u32)> = seeds.iter().map(|&seed| (seed, 0)).collect();
         let mut part = Vec::new();
@@ -117,7 +124,11 @@ impl View {
             let class = &self.classes[&id];
             if !class.is_constant && !part.contains(&id) {
                 part.push(id);
-                let children = class.entries.iter().flat_map(|entry| &entry.children);
+                let children = class
+                    .entries
+                    .iter()
+                    .filter(|entry| entry.is_in_program())
+                    .flat_map(|entry| &entry.children);
                 queue.extend(
                     children.filter(|_| distance < depth).map(|&child| (child, distance + 1)),
                 );

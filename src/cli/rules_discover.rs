@@ -1,0 +1,112 @@
+//! `eggopt rules discover`: finds new rules.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::workbench::{self, WorkbenchArgs};
+use super::{Common, Outcome, Status};
+use crate::explore::discover::{self, Event, Finding, Findings};
+use crate::prove::{self, Solver};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// `.ll` or `.bc` files, or folders of them. A file with @src and @tgt is generalized into a rule
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The rule file to write; it is brought up to date with each rule that is found
+    #[arg(short, long, value_name = "RULES")]
+    output: PathBuf,
+    /// The time to spend
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    budget: u32,
+    /// The Z3 to run [default: $EGGOPT_Z3, then `z3` on the path]
+    #[arg(long, value_name = "PATH")]
+    z3: Option<PathBuf>,
+    #[command(flatten)]
+    bench: WorkbenchArgs,
+}
+
+pub fn run(args: Args, common: &Common) -> Outcome {
+    let (bench, solver) = (args.bench.open(common)?, Solver::find(args.z3.as_deref())?);
+    let is_output = |path: &PathBuf| {
+        path.canonicalize()
+            .is_ok_and(|path| args.output.canonicalize().is_ok_and(|output| output == path))
+    };
+    if args.output.is_dir() || bench.options.rules.iter().chain(&args.inputs).any(is_output) {
+        return Err(format!(
+            "{}: error: this is a folder or an input; give a new file's name with -o",
+            args.output.display()
+        )
+        .into());
+    }
+    let units = workbench::load_all(&bench, &args.inputs)?;
+    let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
+    progress.set_style(ProgressStyle::with_template(
+        "{bar:24} {pos}/{len} s, {prefix} rules, {wide_msg}",
+    )?);
+    progress.set_prefix("0");
+    progress.enable_steady_tick(Duration::from_millis(500));
+    let mut failure = None;
+    let mut observer = |event: Event| {
+        progress.set_position(started.elapsed().as_secs());
+        match event {
+            Event::Phase(phase) => progress.set_message(phase),
+            Event::Notice(notice) => progress.suspend(|| eprintln!("{notice}")),
+            Event::Found(findings) => {
+                progress.set_prefix(findings.rules.len().to_string());
+                // Without the record, the rules are only warned of until `rules check` has run.
+                findings.rules.last().map(|finding| prove::record_proof(&finding.rule.rule));
+                if !workbench::is_stream(&args.output) {
+                    failure = workbench::write(&args.output, &findings.text()).err();
+                }
+            }
+        }
+        failure.is_none()
+    };
+    let findings = discover::discover(
+        &bench,
+        &solver,
+        &units,
+        Duration::from_secs(args.budget.into()),
+        &mut observer,
+    );
+    progress.finish_and_clear();
+    let findings = failure.map_or(Ok(findings?), Err)?;
+    workbench::write(&args.output, &findings.text())?;
+    eprint!("{}", summary(&findings, started.elapsed()));
+    Ok(Status::Done)
+}
+
+fn summary(findings: &Findings, time: Duration) -> String {
+    let Findings { rules, patterns, searches, is_exhausted, measured } = findings;
+    let count = |test: fn(&&Finding) -> bool| rules.iter().filter(test).count();
+    let mut text = format!(
+        "eggopt: rules found and proved: {}, in {:.0} s\n",
+        rules.len(),
+        time.as_secs_f64()
+    );
+    if *patterns > 0 {
+        let searches = searches.map(|count| count.to_string()).join(", ");
+        let end = if *is_exhausted { "" } else { "; a larger --budget allows more" };
+        text += &format!("  expressions: {patterns}; searches at each depth: {searches}{end}\n");
+    }
+    if let Some(measured) = measured {
+        let (lacking, saving) = (
+            count(|rule| rule.llvm_lacks_it),
+            count(|rule| rule.llvm_lacks_it && rule.saves_machine_code()),
+        );
+        let paying = count(|rule| {
+            rule.measured.as_ref().is_some_and(|measured| measured.effect.key() < [0; 3])
+        });
+        text += &format!(
+            "  LLVM's -O3 lacks {lacking}, of which {saving} save machine code and the rest IR alone\n"
+        );
+        text += &format!(
+            "  {paying} gain on the inputs; together, on {} functions: {}\n",
+            measured.functions, measured.effect
+        );
+    }
+    text
+}

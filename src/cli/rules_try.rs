@@ -1,0 +1,145 @@
+//! `eggopt rules try` and `eggopt rules list --stats`: what rules do on a corpus.
+
+use std::path::PathBuf;
+
+use super::solver::SolverArgs;
+use super::workbench::{self, WorkbenchArgs};
+use super::{Common, Outcome, Status, print_data};
+use crate::cost::Metric;
+use crate::egraph::RuleIndex;
+use crate::explore::Workbench;
+use crate::explore::standing::difference;
+use crate::explore::trial::{self, Effect, RuleOutcome};
+use crate::explore::usage::{self, RuleStats};
+use crate::text::columns;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A rule file, or a folder of them
+    #[arg(value_name = "RULES")]
+    new_rules: PathBuf,
+    /// `.ll` or `.bc` files, or folders of them
+    #[arg(required = true)]
+    corpus: Vec<PathBuf>,
+    /// How many places to list for each rule
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    top: usize,
+    /// Print JSON, with every place
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    bench: WorkbenchArgs,
+    #[command(flatten)]
+    solver: SolverArgs,
+}
+
+pub fn run(args: Args, common: &Common) -> Outcome {
+    let bench = args.bench.open(common)?;
+    let mut set = bench.rules.set.clone();
+    set.add_path(&args.new_rules)?;
+    let new: Vec<_> = set.rules()[bench.rules.set.rules().len()..].iter().collect();
+    if new.is_empty() {
+        return Err(format!("{}: error: it holds no rule", args.new_rules.display()).into());
+    }
+    let units = workbench::load_all(&bench, &args.corpus)?;
+    let (status, proofs) = super::rules::prove_all(new, &args.solver)?;
+    eprint!("{proofs}");
+    if status == Status::Failed {
+        return Ok(status);
+    }
+    let progress = workbench::progress_over(&units);
+    let outcome = trial::try_rules(&bench, &RuleIndex::new(set), &units, None, &|| progress.inc(1));
+    progress.finish_and_clear();
+    let outcome = outcome?;
+    if args.json {
+        workbench::print_json(serde_json::to_value(&outcome)?)?;
+        return Ok(status);
+    }
+    let is_shown = |metric: Metric| {
+        metric == Metric::Instructions
+            || metric != Metric::Weighted
+                && outcome.rules.iter().any(|rule| rule.effect.change(metric) != 0)
+    };
+    let metrics: Vec<_> = Metric::NAMED.into_iter().filter(|named| is_shown(named.1)).collect();
+    let head = ["rule", "matches", "uses", "better", "worse"]
+        .into_iter()
+        .chain(metrics.iter().map(|named| named.0));
+    let mut rows = vec![head.chain(["time", "of all"]).map(String::from).collect()];
+    rows.extend(outcome.rules.iter().map(
+        |RuleOutcome { name, matches, uses, seconds, effect, .. }| {
+            let mut row = vec![name.clone(), matches.to_string(), uses.to_string()];
+            row.extend([-1, 1].map(|direction| effect.count(direction).to_string()));
+            row.extend(metrics.iter().map(|named| format!("{:+}", effect.change(named.1))));
+            row.extend([
+                milliseconds(*seconds),
+                format!("{:.1}%", 100.0 * seconds / outcome.seconds.max(f64::EPSILON)),
+            ]);
+            row
+        },
+    ));
+    let mut text = columns(&rows, 1);
+    for rule in outcome.rules.iter().filter(|rule| !rule.effect.places.is_empty() && args.top > 0) {
+        text += &format!("\n{}\n{}", rule.name, places(&rule.effect, args.top));
+    }
+    print_data(&format!(
+        "{text}\nTogether, on {} functions: {}\n",
+        outcome.functions, outcome.effect
+    ))?;
+    Ok(status)
+}
+
+fn milliseconds(seconds: f64) -> String {
+    format!("{:.1} ms", 1000.0 * seconds)
+}
+
+fn places(effect: &Effect, top: usize) -> String {
+    let line = |place: &trial::Place| {
+        let verdict = ["better", "same", "worse"][(place.direction() + 1) as usize];
+        format!(
+            "  {verdict:6}  {}  {} @{}\n",
+            difference(&place.before, &place.after),
+            place.file,
+            place.function
+        )
+    };
+    let more =
+        effect.places.len().checked_sub(top + 1).map(|more| format!("  and {} more\n", more + 1));
+    effect.places.iter().take(top).map(line).chain(more).collect()
+}
+
+/// Lists the rules that `is_wanted` picks by their names and families.
+pub fn stats(
+    bench: &Workbench,
+    corpus: &[PathBuf],
+    is_wanted: impl Fn(&RuleStats) -> bool,
+    json: bool,
+) -> Outcome {
+    let units = workbench::load_all(bench, corpus)?;
+    let progress = workbench::progress_over(&units);
+    let mut stats = usage::stats(bench, &units, &|| progress.inc(1));
+    progress.finish_and_clear();
+    stats.retain(is_wanted);
+    stats.sort_by_key(|rule| std::cmp::Reverse((rule.nodes, rule.matches)));
+    if json {
+        return workbench::print_json(serde_json::json!({ "rules": stats }));
+    }
+    let mut rows =
+        vec![["family", "rule", "", "matches", "nodes", "uses", "time"].map(String::from).to_vec()];
+    rows.extend(stats.iter().map(|rule| {
+        let words = [&rule.family, &rule.name, rule.remark].map(String::from);
+        words
+            .into_iter()
+            .chain([rule.matches, rule.nodes, rule.uses].map(|count| count.to_string()))
+            .chain([milliseconds(rule.seconds)])
+            .collect()
+    }));
+    let count = |remark: &str| {
+        format!("{} {remark}", stats.iter().filter(|rule| rule.remark == remark).count())
+    };
+    print_data(&format!(
+        "{}{} rules: {}\n",
+        columns(&rows, 3),
+        stats.len(),
+        ["explosive", "unused", "dead"].map(count).join(", ")
+    ))
+}

@@ -1,0 +1,190 @@
+//! Writes expressions as small functions, for LLVM to parse.
+
+use rustc_hash::FxHashMap;
+
+use super::{Expr, Head, Variable};
+use crate::ir::{Flags, Op};
+use crate::rules::spelling;
+
+/// What reads the values of a sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Sink {
+    /// The result is returned, and what is kept goes to `@use`, as in LLVM's tests.
+    #[default]
+    Calls,
+    /// What is kept is stored, which disturbs the machine code less.
+    Stores,
+    /// The same, and the result decides a select, so it need not leave the flags.
+    Select,
+}
+
+/// The surroundings of an expression.
+#[derive(Clone, Copy, Default)]
+pub struct Sample<'a> {
+    pub vars: &'a [Variable],
+    /// The inclusive range of each of the first variables, if it has one.
+    pub ranges: &'a [Option<(u128, u128)>],
+    /// Whether the constants among the variables are parameters too.
+    pub has_constants: bool,
+    pub assumed: &'a [Expr],
+    /// Values that have other users.
+    pub kept: &'a [Expr],
+    pub sink: Sink,
+    /// Zero for scalars.
+    pub lanes: u16,
+    pub attributes: &'a str,
+}
+
+struct Body<'a> {
+    sample: &'a Sample<'a>,
+    text: String,
+    /// The name of each instruction, by its text.
+    names: FxHashMap<String, String>,
+}
+
+impl Sample<'_> {
+    fn ty(&self, width: u32) -> String {
+        if self.lanes == 0 { format!("i{width}") } else { format!("<{} x i{width}>", self.lanes) }
+    }
+
+    fn suffix(&self, width: u32) -> String {
+        if self.lanes == 0 { format!("i{width}") } else { format!("v{}i{width}", self.lanes) }
+    }
+
+    /// The definition of a function that computes `result`.
+    pub fn function(&self, name: &str, result: &Expr) -> String {
+        let param = |(index, var): (usize, &Variable)| {
+            let range = self.ranges.get(index).copied().flatten().map(|(low, high)| {
+                let [low, end] = [low, high.wrapping_add(1)]
+                    .map(|bound| spelling::number_word(bound, var.width));
+                format!(" range(i{} {low}, {end})", var.width)
+            });
+            let defined = if var.is_defined || var.is_constant { " noundef" } else { "" };
+            if var.is_compare {
+                return format!("i32{defined} %{0}.left, i32{defined} %{0}.right", var.name);
+            }
+            format!("{}{defined}{} %{}", self.ty(var.width), range.unwrap_or_default(), var.name)
+        };
+        let vars =
+            self.vars.iter().enumerate().filter(|(_, var)| self.has_constants || !var.is_constant);
+        let mut params: Vec<String> = vars.map(param).collect();
+        let mut body = Body { sample: self, text: String::new(), names: FxHashMap::default() };
+        for Variable { name, .. } in self.vars.iter().filter(|var| var.is_compare) {
+            body.text += &format!("  %{name} = icmp slt i32 %{name}.left, %{name}.right\n");
+        }
+        for test in self.assumed {
+            let test = body.typed(test);
+            body.text += &format!("  call void @llvm.assume({test})\n");
+        }
+        for (index, kept) in self.kept.iter().enumerate() {
+            let value = body.typed(kept);
+            body.text += &if self.sink == Sink::Calls {
+                format!("  call void @use.{}({value})\n", self.suffix(kept.width))
+            } else {
+                params.push(format!("ptr %out.{index}"));
+                format!("  store {value}, ptr %out.{index}\n")
+            };
+        }
+        let (mut value, mut ty) = (body.value(result), self.ty(result.width));
+        if self.sink == Sink::Select {
+            params.push("i32 %if.true, i32 %if.false".into());
+            (value, ty) = (
+                body.instruction(format!("select i1 {value}, i32 %if.true, i32 %if.false")),
+                "i32".into(),
+            );
+        }
+        format!(
+            "define {ty} @{name}({}){} {{\n{}  ret {ty} {value}\n}}\n",
+            params.join(", "),
+            self.attributes,
+            body.text
+        )
+    }
+}
+
+impl Body<'_> {
+    fn instruction(&mut self, text: String) -> String {
+        let fresh = format!("%t.{}", self.names.len());
+        let name = self.names.entry(text.clone()).or_insert(fresh.clone()).clone();
+        if name == fresh {
+            self.text += &format!("  {name} = {text}\n");
+        }
+        name
+    }
+
+    fn typed(&mut self, expr: &Expr) -> String {
+        format!("{} {}", self.sample.ty(expr.width), self.value(expr))
+    }
+
+    fn value(&mut self, expr: &Expr) -> String {
+        let sample = self.sample;
+        if !expr.is_op() {
+            return match (
+                expr.head,
+                expr.eval(&[]).map(|bits| spelling::number_word(bits, expr.width)),
+            ) {
+                (Head::Var(index), _) => format!("%{}", sample.vars[index].name),
+                (_, None) => "poison".into(),
+                (_, Some(number)) if sample.lanes == 0 => number,
+                (_, Some(number)) => format!("splat (i{} {number})", expr.width),
+            };
+        }
+        let values: Vec<String> = expr.args.iter().map(|arg| self.value(arg)).collect();
+        let typed = expr
+            .args
+            .iter()
+            .zip(&values)
+            .map(|(arg, value)| format!("{} {value}", sample.ty(arg.width)));
+        let typed = typed.collect::<Vec<_>>().join(", ");
+        let (ty, from) = (sample.ty(expr.width), expr.args[0].width);
+        let text = match expr.head {
+            Head::Field(kind, field) => {
+                let pair = format!("{{ {}, {} }}", sample.ty(from), sample.ty(1));
+                let call = self.instruction(format!(
+                    "call {pair} @llvm.{}.{}({typed})",
+                    Op::WithOverflow(kind).name(),
+                    sample.suffix(from)
+                ));
+                format!("extractvalue {pair} {call}, {field}")
+            }
+            Head::Op(op, flags) if op.is_intrinsic() => {
+                let second = if expr.is_cast() {
+                    format!(".{}", sample.suffix(from))
+                } else {
+                    String::new()
+                };
+                let has_edge = matches!(op, Op::Abs | Op::Ctlz | Op::Cttz);
+                let edge = if has_edge {
+                    format!(", i1 {}", flags == Flags::EDGE_POISON)
+                } else {
+                    String::new()
+                };
+                format!(
+                    "call {ty} @llvm.{}.{}{second}({typed}{edge})",
+                    op.name(),
+                    sample.suffix(expr.width)
+                )
+            }
+            Head::Op(op, flags) => {
+                let start = [op.name()]
+                    .into_iter()
+                    .chain(spelling::flag_words(flags))
+                    .collect::<Vec<_>>()
+                    .join(" ");
+                match op {
+                    Op::Select | Op::Freeze => format!("{start} {typed}"),
+                    _ if expr.is_cast() => format!("{start} {typed} to {ty}"),
+                    Op::ICmp(_) => format!(
+                        "{start} {} {} {}",
+                        spelling::op_word(op),
+                        sample.ty(from),
+                        values.join(", ")
+                    ),
+                    _ => format!("{start} {ty} {}", values.join(", ")),
+                }
+            }
+            _ => unreachable!("only ops and fields have operands"),
+        };
+        self.instruction(text)
+    }
+}

@@ -1,0 +1,188 @@
+//! Integer expressions whose every part has a width.
+
+use smallvec::SmallVec;
+
+use crate::ir::eval::{self, Outcome, mask};
+use crate::ir::{Checked, Flags, Op, Pred};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Head {
+    /// An index into the claim's variables.
+    Var(usize),
+    /// Cut to the expression's width.
+    Number(i128),
+    SignedMin,
+    SignedMax,
+    /// The number of bits of the type that has this many.
+    Width(u32),
+    Poison,
+    Op(Op, Flags),
+    /// The value (0) or the overflow bit (1) of an overflow intrinsic.
+    Field(Checked, usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Expr {
+    pub head: Head,
+    pub width: u32,
+    pub args: Vec<Expr>,
+}
+
+/// A value for each variable. `None` is poison.
+pub type Input = Vec<Option<u128>>;
+
+impl Expr {
+    pub fn leaf(head: Head, width: u32) -> Self {
+        Self { head, width, args: Vec::new() }
+    }
+
+    pub fn number(bits: u128, width: u32) -> Self {
+        Self::leaf(Head::Number(eval::signed(bits, width)), width)
+    }
+
+    /// Any head but a cast's, whose width does not follow from its operands.
+    pub fn new(head: Head, args: impl Into<Vec<Self>>) -> Self {
+        let args = args.into();
+        let is_test = matches!(head, Head::Op(Op::ICmp(_), _) | Head::Field(_, 1));
+        Self { head, width: if is_test { 1 } else { args[args.len() - 1].width }, args }
+    }
+
+    pub fn op(op: Op, args: impl Into<Vec<Self>>) -> Self {
+        Self::new(Head::Op(op, Flags::NONE), args)
+    }
+
+    pub fn cast(op: Op, arg: Self, width: u32) -> Self {
+        Self { width, ..Self::op(op, [arg]) }
+    }
+
+    pub fn compare(pred: Pred, a: Self, b: Self) -> Self {
+        Self::op(Op::ICmp(pred), [a, b])
+    }
+
+    /// `op` of this and a number.
+    pub fn with(self, op: Op, bits: u128) -> Self {
+        let number = Self::number(bits, self.width);
+        Self::op(op, [self, number])
+    }
+
+    pub fn plain_op(&self) -> Option<Op> {
+        match self.head {
+            Head::Op(op, _) => Some(op),
+            _ => None,
+        }
+    }
+
+    pub fn is_op(&self) -> bool {
+        !self.args.is_empty()
+    }
+
+    /// Whether its width is free of its operands'.
+    pub fn is_cast(&self) -> bool {
+        matches!(self.plain_op(), Some(Op::Trunc | Op::ZExt | Op::SExt | Op::UCmp | Op::SCmp))
+    }
+
+    pub fn as_number(&self) -> Option<u128> {
+        if matches!(self.head, Head::Number(_)) { self.eval(&[]) } else { None }
+    }
+
+    /// Each distinct part once, operands before their users.
+    pub fn parts(&self) -> Vec<&Self> {
+        fn visit<'a>(expr: &'a Expr, parts: &mut Vec<&'a Expr>) {
+            if !parts.contains(&expr) {
+                expr.args.iter().for_each(|arg| visit(arg, parts));
+                parts.push(expr);
+            }
+        }
+        let mut parts = Vec::new();
+        visit(self, &mut parts);
+        parts
+    }
+
+    pub fn ops(&self) -> impl DoubleEndedIterator<Item = &Self> {
+        self.parts().into_iter().filter(|part| part.is_op())
+    }
+
+    pub fn size(&self) -> usize {
+        1 + self.args.iter().map(Self::size).sum::<usize>()
+    }
+
+    pub fn reads(&self, test: &impl Fn(usize) -> bool) -> bool {
+        matches!(self.head, Head::Var(var) if test(var))
+            || self.args.iter().any(|arg| arg.reads(test))
+    }
+
+    /// Puts what `change` gives in the place of each outermost part for which it gives something.
+    pub fn mapped(&self, change: &mut impl FnMut(&Self) -> Option<Self>) -> Self {
+        change(self).unwrap_or_else(|| Self {
+            args: self.args.iter().map(|arg| arg.mapped(change)).collect(),
+            ..*self
+        })
+    }
+
+    pub fn replaced(&self, old: &Self, new: &Self) -> Self {
+        self.mapped(&mut |part| (part == old).then(|| new.clone()))
+    }
+
+    pub fn without_flags(&self, dropped: Flags) -> Self {
+        let head = if let Head::Op(op, flags) = self.head {
+            Head::Op(op, flags - dropped)
+        } else {
+            self.head
+        };
+        Self { head, ..self.clone() }
+    }
+
+    /// Changes each part, operands first.
+    pub fn rebuilt(&self, change: &impl Fn(Self) -> Self) -> Self {
+        change(Self { args: self.args.iter().map(|arg| arg.rebuilt(change)).collect(), ..*self })
+    }
+
+    pub fn rescaled(&self, scale: &impl Fn(u32) -> u32) -> Self {
+        self.rebuilt(&|part| {
+            let head = if let Head::Width(width) = part.head {
+                Head::Width(scale(width))
+            } else {
+                part.head
+            };
+            Self { head, width: scale(part.width), ..part }
+        })
+    }
+
+    /// `None` is poison, or undefined behaviour. A freeze makes 0 of poison.
+    pub fn eval(&self, input: &[Option<u128>]) -> Option<u128> {
+        let (op, flags) = match self.head {
+            Head::Var(var) => return *input.get(var)?,
+            Head::Number(number) => return Some(number as u128 & mask(self.width)),
+            Head::SignedMin => return Some(eval::sign_bit(self.width)),
+            Head::SignedMax => return Some(mask(self.width) >> 1),
+            Head::Width(width) => {
+                return Some(width.into()).filter(|&width| width <= mask(self.width));
+            }
+            Head::Poison => return None,
+            Head::Op(Op::Select, _) => {
+                return self.args[2 - self.args[0].eval(input)? as usize].eval(input);
+            }
+            Head::Op(Op::Freeze, _) => return self.args[0].eval(input).or(Some(0)),
+            Head::Op(op, flags) => (op, flags),
+            Head::Field(kind, _) => (kind.plain().0, Flags::NONE),
+        };
+        let mut args = SmallVec::<[u128; 3]>::new();
+        for arg in &self.args {
+            args.push(arg.eval(input)?);
+        }
+        match self.head {
+            Head::Field(kind, 1) => {
+                Some(eval::overflows(kind, args[0], args[1], self.args[0].width).into())
+            }
+            _ => compute(op, flags, &args, self.args[0].width, self.width),
+        }
+    }
+}
+
+/// `None` is poison, or undefined behaviour.
+pub fn compute(op: Op, flags: Flags, args: &[u128], from: u32, to: u32) -> Option<u128> {
+    match eval::evaluate(op, flags, args, from, to)? {
+        Outcome::Value(value) => Some(value),
+        Outcome::Poison => None,
+    }
+}

@@ -1,0 +1,191 @@
+//! A rule at one choice of widths: something to test, to write as a rule, and to write as IR.
+
+mod dice;
+mod emit;
+mod expr;
+mod instance;
+mod spell;
+
+pub use dice::Dice;
+pub use emit::{Sample, Sink};
+pub use expr::{Expr, Head, Input, compute};
+pub use spell::{Proof, Spelled, Typing};
+
+/// A variable is drawn again this often to meet its conditions.
+const REDRAWS: usize = 24;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Variable {
+    /// Without `?`, `#` or `%`.
+    pub name: String,
+    pub width: u32,
+    pub is_constant: bool,
+    /// It is neither poison nor undef.
+    pub is_defined: bool,
+    /// It is the result of a compare, which a machine has in its flags and not in a register.
+    pub is_compare: bool,
+}
+
+/// `right` may replace `left` wherever the conditions hold.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub vars: Vec<Variable>,
+    pub left: Expr,
+    pub right: Expr,
+    pub conditions: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tested {
+    /// The left side was poison, or a condition false, on every input.
+    Vacuous,
+    Holds,
+    Fails,
+}
+
+impl Claim {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        [&self.left, &self.right].into_iter().chain(&self.conditions)
+    }
+
+    pub fn with_each(&self, mut change: impl FnMut(&Expr) -> Expr) -> Self {
+        let (left, right) = (change(&self.left), change(&self.right));
+        Self {
+            vars: self.vars.clone(),
+            left,
+            right,
+            conditions: self.conditions.iter().map(change).collect(),
+        }
+    }
+
+    pub fn var(&self, index: usize) -> Expr {
+        Expr::leaf(Head::Var(index), self.vars[index].width)
+    }
+
+    /// Adds a variable, under the first usual name that is free.
+    pub fn fresh(&mut self, width: u32, is_constant: bool) -> Expr {
+        let letters = if is_constant {
+            "cdefg"
+        } else if width == 1 {
+            "pqs"
+        } else {
+            "xyzuvw"
+        };
+        let names = letters
+            .chars()
+            .map(String::from)
+            .chain((0..).map(|number| format!("{}{number}", &letters[..1])));
+        let name = names
+            .into_iter()
+            .find(|name| self.vars.iter().all(|var| var.name != *name))
+            .unwrap_or_default();
+        self.vars.push(Variable { name, width, is_constant, ..Variable::default() });
+        self.var(self.vars.len() - 1)
+    }
+
+    /// With only the variables that its left side reads, named in the order in which it does.
+    pub fn renamed(&self) -> Self {
+        let (mut fresh, mut renaming) = (Self { vars: Vec::new(), ..self.clone() }, Vec::new());
+        for part in self.left.parts() {
+            let Head::Var(index) = part.head else { continue };
+            renaming.push((part, fresh.fresh(part.width, self.vars[index].is_constant)));
+            fresh.vars[renaming.len() - 1].is_defined = self.vars[index].is_defined;
+        }
+        fresh.with_each(|expr| {
+            expr.mapped(&mut |part| Some(renaming.iter().find(|pair| pair.0 == part)?.1.clone()))
+        })
+    }
+
+    pub fn is_constant(&self, expr: &Expr) -> bool {
+        !expr.reads(&|var| !self.vars[var].is_constant)
+    }
+
+    /// Its widths but 1, in rising order.
+    pub fn widths(&self) -> Vec<u32> {
+        let widths: std::collections::BTreeSet<u32> =
+            self.exprs().flat_map(Expr::parts).map(|part| part.width).collect();
+        widths.into_iter().filter(|&width| width > 1).collect()
+    }
+
+    pub fn rescaled(&self, scale: &impl Fn(u32) -> u32) -> Self {
+        let mut claim = self.with_each(|expr| expr.rescaled(scale));
+        claim.vars.iter_mut().for_each(|var| var.width = scale(var.width));
+        claim
+    }
+
+    /// With numbers for its constants, and for all that is computed from them alone.
+    pub fn bound(&self, constants: &Input) -> Self {
+        let fold = |part: &Expr| {
+            let number = |bits| Expr::number(bits, part.width);
+            self.is_constant(part)
+                .then(|| part.eval(constants).map_or(Expr::leaf(Head::Poison, part.width), number))
+        };
+        self.with_each(|expr| expr.mapped(&mut &fold))
+    }
+
+    pub fn numbers(&self) -> Vec<u128> {
+        fn visit(expr: &Expr, numbers: &mut Vec<u128>) {
+            numbers.extend(expr.as_number());
+            expr.args.iter().for_each(|arg| visit(arg, numbers));
+        }
+        let mut numbers = Vec::new();
+        self.exprs().for_each(|expr| visit(expr, &mut numbers));
+        numbers
+    }
+
+    /// An input without poison, which is likely to meet the conditions.
+    pub fn draw(&self, dice: &mut Dice, numbers: &[u128]) -> Input {
+        let (mut input, mut hints) = (Input::new(), numbers.to_vec());
+        for (index, var) in self.vars.iter().enumerate() {
+            let is_due =
+                |test: &&Expr| test.reads(&|var| var == index) && !test.reads(&|var| var > index);
+            input.push(None);
+            for _ in 0..REDRAWS {
+                input[index] = Some(dice.number(var.width, &hints));
+                if self.conditions.iter().filter(is_due).all(|test| test.eval(&input) == Some(1)) {
+                    break;
+                }
+            }
+            hints.extend(input[index].filter(|_| !var.is_constant));
+        }
+        input
+    }
+
+    /// What the right side must be on this input; `None` if it may be anything.
+    pub fn demand(&self, input: &Input) -> Option<u128> {
+        let is_met =
+            |test: &Expr| test.eval(input) == Some(1) || test.reads(&|var| input[var].is_none());
+        self.left.eval(input).filter(|_| self.conditions.iter().all(is_met))
+    }
+
+    /// The input with one variable poison, for each that may be.
+    pub fn poisoned(&self, input: &Input) -> impl Iterator<Item = Input> {
+        let open =
+            self.vars.iter().enumerate().filter(|(_, var)| !var.is_constant && !var.is_defined);
+        open.map(|(index, _)| {
+            let mut input = input.clone();
+            input[index] = None;
+            input
+        })
+    }
+
+    pub fn fails_on(&self, input: &Input) -> bool {
+        self.demand(input).is_some_and(|wanted| self.right.eval(input) != Some(wanted))
+    }
+
+    pub fn test(&self, dice: &mut Dice, draws: usize) -> Tested {
+        let (numbers, mut outcome) = (self.numbers(), Tested::Vacuous);
+        for draw in 0..draws {
+            let input = self.draw(dice, &numbers);
+            match self.demand(&input) {
+                Some(wanted) if self.right.eval(&input) != Some(wanted) => return Tested::Fails,
+                Some(_) => outcome = Tested::Holds,
+                None => {}
+            }
+            if draw % 8 == 7 && self.poisoned(&input).any(|input| self.fails_on(&input)) {
+                return Tested::Fails;
+            }
+        }
+        outcome
+    }
+}

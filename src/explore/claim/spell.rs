@@ -1,0 +1,184 @@
+//! Writes a claim in the rule language, and proves what was written.
+
+use std::time::Duration;
+
+use super::{Claim, Expr, Head, Input};
+use crate::ir::eval::mask;
+use crate::ir::{Flags, Op};
+use crate::prove::{self, RuleVerdict, Solver, SolverError};
+use crate::rules::{Rule, RuleSet, spelling};
+
+/// How much a rule says of its types.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Typing {
+    /// Nothing that its ops do not demand.
+    Loose,
+    /// What has one width in the claim has one type.
+    Tied,
+    /// The same, and no variable is narrower than [`LEAST_WIDTH`] unless it is a boolean.
+    TiedAndWide,
+    /// It holds at the claim's widths alone.
+    Pinned,
+}
+
+const LEAST_WIDTH: u32 = 4;
+
+struct Speller<'a> {
+    claim: &'a Claim,
+    typing: Typing,
+    /// The places for an `as` that go without one, and the number of the next place.
+    omitted: &'a [usize],
+    next: usize,
+}
+
+impl Speller<'_> {
+    fn var(&self, index: usize) -> String {
+        let var = &self.claim.vars[index];
+        format!("{}{}", if var.is_constant { '#' } else { '?' }, var.name)
+    }
+
+    /// The variables that the left side binds.
+    fn bound(&self) -> impl Iterator<Item = usize> {
+        (0..self.claim.vars.len()).filter(|&index| self.claim.left.reads(&|var| var == index))
+    }
+
+    fn var_of_width(&self, width: u32) -> Option<String> {
+        self.bound()
+            .find(|&index| self.claim.vars[index].width == width)
+            .map(|index| self.var(index))
+    }
+
+    /// `None` if it needs a width that cannot be named.
+    fn expr(&mut self, expr: &Expr) -> Option<String> {
+        let is_literal =
+            |index: usize, number| expr.args[index].head == Head::Number(number) && expr.width > 1;
+        let text = match expr.head {
+            Head::Var(index) => self.var(index),
+            Head::Number(number) if expr.width == 1 => (number != 0).to_string(),
+            Head::Number(i128::MIN) | Head::SignedMin => "int-min".into(),
+            Head::Number(number @ 4096..) => format!("{number:#x}"),
+            Head::Number(number) => number.to_string(),
+            Head::SignedMax => "int-max".into(),
+            Head::Width(width) if self.typing == Typing::Pinned => width.to_string(),
+            Head::Width(width) => format!("(width {})", self.var_of_width(width)?),
+            Head::Poison => "poison".into(),
+            Head::Op(Op::Xor, _) if expr.args[1].as_number() == Some(mask(expr.width)) => {
+                self.call("not", &expr.args[..1])?
+            }
+            Head::Op(Op::Sub, Flags::NONE) if is_literal(0, 0) => {
+                self.call("neg", &expr.args[1..])?
+            }
+            Head::Op(op, flags) => self.call(&spelling::flagged_word(op, flags), &expr.args)?,
+            Head::Field(kind, field) => self.call(spelling::field_word(kind, field), &expr.args)?,
+        };
+        if self.typing == Typing::Loose || !(expr.is_cast() || matches!(expr.head, Head::Var(_))) {
+            return Some(text);
+        }
+        let is_pinned = self.typing == Typing::Pinned || expr.width == 1;
+        let ty = if is_pinned {
+            Some(format!("i{}", expr.width))
+        } else {
+            self.var_of_width(expr.width)
+        };
+        self.next += 1;
+        Some(match ty.filter(|ty| *ty != text && !self.omitted.contains(&(self.next - 1))) {
+            Some(ty) => format!("(as {ty} {text})"),
+            None => text,
+        })
+    }
+
+    fn call(&mut self, word: &str, args: &[Expr]) -> Option<String> {
+        let args: Vec<String> = args.iter().map(|arg| self.expr(arg)).collect::<Option<_>>()?;
+        Some(format!("({word} {})", args.join(" ")))
+    }
+
+    fn rule(&mut self) -> Option<String> {
+        let claim = self.claim;
+        let (left, right) = (self.expr(&claim.left)?, self.expr(&claim.right)?);
+        let mut tests: Vec<String> =
+            claim.conditions.iter().map(|test| self.expr(test)).collect::<Option<_>>()?;
+        let defined = self.bound().filter(|&index| claim.vars[index].is_defined);
+        tests.extend(defined.map(|index| format!("(well-defined {})", self.var(index))));
+        if self.typing == Typing::TiedAndWide {
+            let narrowest =
+                claim.widths().into_iter().find_map(|width| self.var_of_width(width))?;
+            tests.push(format!("(uge (as i8 (width {narrowest})) {LEAST_WIDTH})"));
+        }
+        let tests =
+            if tests.is_empty() { String::new() } else { format!("\n  (if {})", tests.join(" ")) };
+        Some(format!("{left}\n  => {right}{tests}"))
+    }
+}
+
+/// A rule without its name: what stands between that and the last `)`.
+#[derive(Clone)]
+pub struct Spelled {
+    pub body: String,
+    pub rule: Rule,
+}
+
+impl Spelled {
+    fn compile(body: String) -> Option<Self> {
+        let mut set = RuleSet::default();
+        set.add_source("", format!("(rule claim {body})").as_bytes()).ok()?;
+        Some(Self { body, rule: set.rules().first()?.clone() })
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        format!("(rule {name}\n  {})\n", self.body)
+    }
+}
+
+pub enum Proof {
+    Proved,
+    /// With the counterexample's value for each variable.
+    Refuted(Input),
+    Unknown,
+}
+
+impl Claim {
+    /// With no `as` that could be left out. `None` if the rule language cannot say it.
+    pub fn spell(&self, typing: Typing) -> Option<Spelled> {
+        let mut speller = Speller { claim: self, typing, omitted: &[], next: 0 };
+        let (mut best, mut omitted) = (Spelled::compile(speller.rule()?)?, Vec::new());
+        for place in (0..speller.next).rev() {
+            omitted.push(place);
+            let shorter = Speller { claim: self, typing, omitted: &omitted, next: 0 }
+                .rule()
+                .and_then(Spelled::compile);
+            match shorter.filter(|shorter| shorter.rule.types == best.rule.types) {
+                Some(shorter) => best = shorter,
+                None => drop(omitted.pop()),
+            }
+        }
+        Some(best)
+    }
+
+    /// At its own widths.
+    pub fn prove(&self, solver: &Solver, limit: Duration) -> Result<Proof, SolverError> {
+        let mut speller = Speller { claim: self, typing: Typing::Pinned, omitted: &[], next: 0 };
+        let Some(spelled) = speller.rule().and_then(Spelled::compile) else {
+            return Ok(Proof::Unknown);
+        };
+        Ok(match prove::check_rule(solver, &spelled.rule, limit)? {
+            RuleVerdict::Proved => Proof::Proved,
+            RuleVerdict::Refuted(lines) => {
+                let value =
+                    |index: usize| value_in(&lines, &speller.var(index), self.vars[index].width);
+                Proof::Refuted((0..self.vars.len()).map(value).collect())
+            }
+            _ => Proof::Unknown,
+        })
+    }
+}
+
+/// Reads a line such as `?x = i8 -3` of a counterexample.
+fn value_in(lines: &str, name: &str, width: u32) -> Option<u128> {
+    let line =
+        lines.lines().map(str::split_whitespace).find(|words| words.clone().next() == Some(name));
+    match line.and_then(|mut words| words.nth(3)) {
+        None | Some("false") => Some(0),
+        Some("true") => Some(1),
+        Some(number) => number.parse::<i128>().ok().map(|number| number as u128 & mask(width)),
+    }
+}

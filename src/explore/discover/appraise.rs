@@ -1,0 +1,92 @@
+//! Asks the cost model, the optimizer, the back end and LLVM's own passes about small expressions.
+
+use super::harvest::Pattern;
+use crate::cost::{Price, Pricer};
+use crate::egraph::RuleIndex;
+use crate::explore::claim::Expr;
+use crate::explore::standing::{self, Standing};
+use crate::explore::{Error, Unit, Workbench};
+use crate::ir::{Editor, Function};
+use crate::llvm::Module;
+use crate::pipeline;
+
+const FILE: &str = "<expression>";
+
+/// A pattern on the target of a module where it occurs.
+pub struct Appraiser<'a> {
+    pub bench: &'a Workbench,
+    pub unit: &'a Unit,
+    pub cpu: Option<&'a str>,
+    pub pattern: &'a Pattern,
+}
+
+fn name(index: usize) -> String {
+    format!("form{index}")
+}
+
+/// A string of LLVM's assembly.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", crate::text::escaped(text.as_bytes()).replace('"', "\\22"))
+}
+
+impl Appraiser<'_> {
+    /// A function for the pattern, then one for each of the others in its place.
+    fn text(&self, others: &[Expr]) -> String {
+        let attributes =
+            self.cpu.map_or(String::new(), |cpu| format!(" \"target-cpu\"={}", quoted(cpu)));
+        let sample = self.pattern.sample(&attributes);
+        let forms = [&self.pattern.claim.left].into_iter().chain(others);
+        forms.enumerate().map(|(index, form)| sample.function(&name(index), form)).collect()
+    }
+
+    fn with_triple(&self, others: &[Expr]) -> Vec<u8> {
+        format!("target triple = {}\n{}", quoted(&self.unit.triple), self.text(others)).into_bytes()
+    }
+
+    /// The pattern's function, then those of the others.
+    pub fn lift(&self, others: &[Expr]) -> Result<Vec<Function>, Error> {
+        let module = Module::read(self.bench.llvm, FILE, self.text(others).as_bytes(), None)?;
+        Ok(module.lift().into_iter().map(|lifted| lifted.0).collect())
+    }
+
+    pub fn price(&self, function: Function) -> Price {
+        let editor = Editor::new(function);
+        Pricer::new(&self.unit.model, &editor).total(&editor).price
+    }
+
+    /// What the optimizer makes of a function under these rules.
+    pub fn optimized_price(&self, function: &Function, rules: &RuleIndex) -> Price {
+        pipeline::optimize(function, self.bench.settings(self.unit, rules)).1.after.price
+    }
+
+    /// The pattern's machine code, then that of the others.
+    pub fn compile(&self, others: &[Expr]) -> Result<Vec<Standing>, Error> {
+        let names: Vec<String> = (0..=others.len()).map(name).collect();
+        standing::of(self.bench, &self.unit.model, FILE, &self.with_triple(others), &names)
+    }
+
+    /// The pattern's machine code after LLVM's `-O3`.
+    pub fn after_peer(&self) -> Result<Standing, Error> {
+        standing::after_peer(self.bench, &self.unit.model, FILE, &self.with_triple(&[]), &name(0))
+    }
+}
+
+/// What may stand for a pattern.
+pub struct Form {
+    pub expr: Expr,
+    pub price: Price,
+    pub gain: Price,
+}
+
+/// The forms that the cost model prefers to the pattern, the cheapest first.
+pub fn cheaper(appraiser: &Appraiser, exprs: Vec<Expr>) -> Result<Vec<Form>, Error> {
+    if exprs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut prices = appraiser.lift(&exprs)?.into_iter().map(|function| appraiser.price(function));
+    let own = prices.next().unwrap_or(0);
+    let forms = prices.zip(exprs).map(|(price, expr)| Form { expr, price, gain: own - price });
+    let mut forms: Vec<Form> = forms.filter(|form| form.gain > 0).collect();
+    forms.sort_by_key(|form| form.price);
+    Ok(forms)
+}

@@ -1,0 +1,314 @@
+//! Small expressions over a pattern's parts, one for each distinct behaviour on the test inputs.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::harvest::Pattern;
+use super::lanes::{self, LANES, Lanes, ones};
+use crate::explore::claim::{Expr, Head, Input};
+use crate::ir::{Checked, Flags, Op, Pred};
+
+const COMMON: [Op; 19] = {
+    use Op::*;
+    use Pred::*;
+    [
+        Add,
+        Sub,
+        And,
+        Or,
+        Xor,
+        Shl,
+        LShr,
+        AShr,
+        ICmp(Eq),
+        ICmp(Ne),
+        ICmp(Ult),
+        ICmp(Ugt),
+        ICmp(Slt),
+        ICmp(Sgt),
+        UMin,
+        UMax,
+        SMin,
+        SMax,
+        Mul,
+    ]
+};
+/// Tried on the pattern's own parts alone.
+const UNCOMMON: [Op; 8] = {
+    use Op::*;
+    use Pred::*;
+    [UAddSat, USubSat, SAddSat, SSubSat, ICmp(Ule), ICmp(Uge), ICmp(Sle), ICmp(Sge)]
+};
+const CHECKED: [Checked; 4] = [Checked::UAdd, Checked::SAdd, Checked::SSub, Checked::UMul];
+const MAX_DERIVED_CONSTANTS: usize = 48;
+
+enum Recipe {
+    Given(Box<Expr>),
+    /// An op of one operand names it twice.
+    Apply(Head, [usize; 2]),
+}
+
+pub struct Term {
+    recipe: Recipe,
+    pub width: u32,
+    new_ops: u8,
+    /// The pattern's ops that it keeps alive, one bit each.
+    reused: u32,
+    pub values: Lanes,
+}
+
+impl Term {
+    pub fn cost(&self) -> usize {
+        usize::from(self.new_ops) + self.reused.count_ones() as usize
+    }
+
+    pub fn cost_with(&self, other: &Self) -> usize {
+        usize::from(self.new_ops + other.new_ops)
+            + (self.reused | other.reused).count_ones() as usize
+    }
+}
+
+pub struct Bank {
+    pub terms: Vec<Term>,
+    /// The pattern's own constants come first, then those made from them, then its other parts.
+    own_constants: Range<usize>,
+    pub parts: Range<usize>,
+    /// The terms with one new op.
+    pub simple: Range<usize>,
+    pub widths: Vec<u32>,
+    by_values: FxHashMap<u64, usize>,
+    max_cost: usize,
+    max_terms: usize,
+}
+
+fn key(width: u32, values: &Lanes) -> u64 {
+    FxBuildHasher.hash_one((width, values))
+}
+
+fn is_unary(head: Head) -> bool {
+    matches!(
+        head,
+        Head::Op(
+            Op::Trunc | Op::ZExt | Op::SExt | Op::Abs | Op::Ctlz | Op::Cttz | Op::Ctpop | Op::Bswap,
+            _
+        )
+    )
+}
+
+impl Bank {
+    /// At depth 0 terms have one new op; beyond, as many as `max_terms` has room for.
+    pub fn new(
+        pattern: &Pattern,
+        inputs: &[&Input],
+        max_cost: usize,
+        depth: u32,
+        max_terms: usize,
+    ) -> Self {
+        let (expr, mut widths) = (&pattern.claim.left, pattern.claim.widths());
+        if depth > 0 && widths.contains(&64) && !widths.contains(&32) {
+            widths.push(32);
+        }
+        widths.push(1);
+        let (terms, by_values, own_constants, parts, simple) = Default::default();
+        let mut bank =
+            Self { terms, own_constants, parts, simple, widths, by_values, max_cost, max_terms };
+        let own: BTreeSet<u64> = expr
+            .parts()
+            .iter()
+            .filter_map(|part| {
+                part.as_number().map(|bits| lanes::signed(bits as u64, part.width) as u64)
+            })
+            .collect();
+        bank.add_constants([0, 1, u64::MAX].into_iter().chain(own.iter().copied()));
+        bank.own_constants = 0..bank.terms.len();
+        bank.add_constants(derived(&own, depth).into_iter().take(MAX_DERIVED_CONSTANTS));
+        let start = bank.terms.len();
+        let dying: Vec<&Expr> = expr.ops().filter(|part| !pattern.is_kept(part)).collect();
+        for part in
+            expr.parts().into_iter().filter(|&part| part != expr && part.as_number().is_none())
+        {
+            let inner = part.parts();
+            let reused = dying
+                .iter()
+                .enumerate()
+                .filter(|op| inner.contains(op.1))
+                .fold(0, |mask, op| mask | 1 << op.0);
+            let plain = part.rebuilt(&|part| part.without_flags(Flags::all()));
+            let values = std::array::from_fn(|lane| plain.eval(inputs[lane]).unwrap_or(0) as u64);
+            bank.add(Term {
+                recipe: Recipe::Given(Box::new(part.clone())),
+                width: part.width,
+                new_ops: 0,
+                reused,
+                values,
+            });
+        }
+        bank.parts = start..bank.terms.len();
+        bank.grow(bank.parts.clone(), 0..bank.parts.end, true);
+        bank.simple = bank.parts.end..bank.terms.len();
+        let mut last = bank.simple.clone();
+        for _ in 0..depth {
+            let end = bank.terms.len();
+            bank.grow(last.clone(), bank.parts.clone(), false);
+            bank.grow(last, bank.own_constants.clone(), false);
+            last = end..bank.terms.len();
+        }
+        bank
+    }
+
+    pub fn find(&self, width: u32, values: &Lanes) -> Option<usize> {
+        self.by_values.get(&key(width, values)).copied()
+    }
+
+    /// Those that are no constants and have this width, with their indices.
+    pub fn of_width(&self, width: u32) -> impl Iterator<Item = (usize, &Term)> + Clone {
+        self.terms
+            .iter()
+            .enumerate()
+            .skip(self.parts.start)
+            .filter(move |term| term.1.width == width)
+    }
+
+    pub fn expr(&self, index: usize) -> Expr {
+        let term = &self.terms[index];
+        match term.recipe {
+            Recipe::Given(ref expr) => (**expr).clone(),
+            Recipe::Apply(head, args) => {
+                let args =
+                    args[..if is_unary(head) { 1 } else { 2 }].iter().map(|&arg| self.expr(arg));
+                Expr { head, width: term.width, args: args.collect() }
+            }
+        }
+    }
+
+    fn add(&mut self, term: Term) {
+        let known = self.by_values.entry(key(term.width, &term.values)).or_insert(self.terms.len());
+        if self.terms.get(*known).is_none_or(|known| term.cost() < known.cost()) {
+            *known = self.terms.len();
+            self.terms.push(term);
+        }
+    }
+
+    fn add_constants(&mut self, numbers: impl Iterator<Item = u64>) {
+        for number in numbers {
+            for width in self.widths.clone() {
+                let bits = number & ones(width);
+                let recipe = Recipe::Given(Box::new(Expr::number(bits.into(), width)));
+                self.add(Term { recipe, width, new_ops: 0, reused: 0, values: [bits; LANES] });
+            }
+        }
+    }
+
+    fn apply(&mut self, head: Head, width: u32, [a, b]: [usize; 2]) {
+        let (first, second) = (&self.terms[a], &self.terms[b]);
+        let is_shift = matches!(head, Head::Op(op, _) if op.is_shift());
+        if is_shift && b < self.parts.start && second.values[0] >= first.width.into() {
+            return;
+        }
+        let values = lanes::apply(head, first.width, width, &first.values, &second.values);
+        let new_ops = 1 + first.new_ops + if a == b { 0 } else { second.new_ops };
+        if values.iter().any(|&value| value != values[0]) {
+            self.add(Term {
+                recipe: Recipe::Apply(head, [a, b]),
+                width,
+                new_ops,
+                reused: first.reused | second.reused,
+                values,
+            });
+        }
+    }
+
+    /// Adds each op of a term of `firsts` and one of `seconds`, the cheapest first.
+    fn grow(&mut self, firsts: Range<usize>, seconds: Range<usize>, is_thorough: bool) {
+        let plain = |op| Head::Op(op, Flags::NONE);
+        let mut firsts: Vec<usize> =
+            firsts.filter(|&a| self.terms[a].cost() < self.max_cost).collect();
+        firsts.sort_by_key(|&a| self.terms[a].cost());
+        // What comes after this still gets a share.
+        let room = self.terms.len() + self.max_terms.saturating_sub(self.terms.len()) * 2 / 3;
+        let widths = self.widths.clone();
+        for a in firsts {
+            let from = self.terms[a].width;
+            if !is_thorough && self.terms.len() >= room {
+                return;
+            }
+            for &to in widths.iter().filter(|&&to| to != from) {
+                let casts = if to < from { &[Op::Trunc][..] } else { &[Op::ZExt, Op::SExt] };
+                casts.iter().for_each(|&cast| self.apply(plain(cast), to, [a, a]));
+            }
+            if is_thorough && from > 1 {
+                let swap = from.is_multiple_of(16).then_some(Op::Bswap);
+                [Op::Abs, Op::Ctlz, Op::Cttz, Op::Ctpop]
+                    .into_iter()
+                    .chain(swap)
+                    .for_each(|op| self.apply(plain(op), from, [a, a]));
+            }
+            for b in seconds.clone() {
+                if self.terms[b].width != from
+                    || self.terms[a].cost_with(&self.terms[b]) >= self.max_cost
+                {
+                    continue;
+                }
+                let is_part = is_thorough && from > 1 && self.parts.contains(&b);
+                let uncommon = if is_part {
+                    &UNCOMMON[..]
+                } else if is_thorough {
+                    &UNCOMMON[..2]
+                } else {
+                    &[]
+                };
+                let ops = if from == 1 { [&COMMON[2..5], &[]] } else { [&COMMON[..], uncommon] };
+                for &op in ops.into_iter().flatten() {
+                    self.apply(plain(op), if matches!(op, Op::ICmp(_)) { 1 } else { from }, [a, b]);
+                    if op == Op::Sub || op.is_shift() {
+                        self.apply(plain(op), from, [b, a]);
+                    }
+                }
+                if is_part {
+                    CHECKED
+                        .into_iter()
+                        .for_each(|kind| self.apply(Head::Field(kind, 1), 1, [a, b]));
+                    for &to in widths.iter().filter(|&&to| to > 1) {
+                        [Op::UCmp, Op::SCmp]
+                            .into_iter()
+                            .for_each(|op| self.apply(plain(op), to, [a, b]));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Constants that a rewrite of an expression with these is likely to need, the likeliest first.
+fn derived(own: &BTreeSet<u64>, depth: u32) -> Vec<u64> {
+    let shifted = |a: u64, by: u64| if by < 64 { [a << by, a >> by] } else { [0; 2] };
+    let mut numbers = Vec::new();
+    for &a in own {
+        numbers.extend([a.wrapping_neg(), !a, a.wrapping_sub(1), a.wrapping_add(1)]);
+    }
+    for &a in own {
+        for &b in own.iter().filter(|&&b| b != a) {
+            numbers.extend([a.wrapping_add(b), a.wrapping_sub(b)].into_iter().chain(shifted(a, b)));
+        }
+    }
+    for &a in own.iter().filter(|_| depth > 0) {
+        let power = shifted(1, a)[0];
+        numbers.extend([
+            power,
+            power.wrapping_sub(1),
+            power.wrapping_add(1),
+            a.trailing_zeros().into(),
+            a.count_ones().into(),
+        ]);
+        numbers.extend(
+            own.iter()
+                .flat_map(|&b| [a & b, a | b, a ^ b, a & !b, a.wrapping_mul(b), a / b.max(1)]),
+        );
+    }
+    let mut seen = own.clone();
+    numbers.retain(|&number| seen.insert(number));
+    numbers
+}

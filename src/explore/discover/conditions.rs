@@ -1,0 +1,267 @@
+//! Learns the weakest condition on a claim's constants that keeps out every choice known to be wrong.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::constants::{Scale, Symbolic};
+use crate::explore::claim::{Dice, Expr, Head, Input, Tested};
+use crate::ir::{Checked, Op, Pred, eval};
+
+/// Choices of constants at each scale.
+const EXAMPLES: usize = 320;
+const DRAWS: usize = 120;
+const MAX_TESTS: usize = 3;
+/// A condition with more terms fits the examples by chance, and helps no reader.
+const MAX_SIZE: usize = 20;
+const BEAM: usize = 16;
+/// Each term of a condition must let in this share of the right choices to be worth its place.
+const TERM_PENALTY: f64 = 0.016;
+
+/// What the logarithm of the wrong choices that it still lets in weighs against a partial condition.
+const WRONG_PENALTY: f64 = 0.06;
+
+const ORDERS: [Pred; 8] = {
+    use Pred::*;
+    [Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge]
+};
+
+/// A set of examples.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Bits(Vec<u64>);
+
+impl Bits {
+    fn set(&mut self, index: usize, value: bool) {
+        self.0.resize(index / 64 + 1, 0);
+        self.0[index / 64] |= u64::from(value) << (index % 64);
+    }
+
+    fn common(&self, other: &Self) -> impl Iterator<Item = u64> {
+        self.0.iter().zip(&other.0).map(|(a, b)| a & b)
+    }
+
+    fn count_common(&self, other: &Self) -> u32 {
+        self.common(other).map(u64::count_ones).sum()
+    }
+}
+
+/// A compare of two terms, and the examples in which it holds.
+struct Test {
+    pred: Pred,
+    terms: [usize; 2],
+    size: usize,
+    holds: Bits,
+}
+
+pub struct Learner<'a> {
+    scales: &'a [Scale],
+    terms: Vec<Expr>,
+    /// The terms at each scale.
+    scaled: Vec<Vec<Expr>>,
+    tests: Vec<Test>,
+    right: Bits,
+    wrong: Bits,
+    count: usize,
+}
+
+fn holds(pred: Pred, [a, b]: [Option<u128>; 2], width: u32) -> bool {
+    a.zip(b).is_some_and(|(a, b)| eval::compare(pred, a, b, width))
+}
+
+impl<'a> Learner<'a> {
+    pub fn new(symbolic: &Symbolic, scales: &'a [Scale]) -> Self {
+        let (terms, tests) = vocabulary(symbolic);
+        let scaled = scales
+            .iter()
+            .map(|scale| terms.iter().map(|term| term.rescaled(&|width| scale.of(width))).collect())
+            .collect();
+        let mut learner = Self {
+            scales,
+            terms,
+            scaled,
+            tests,
+            right: Bits::default(),
+            wrong: Bits::default(),
+            count: 0,
+        };
+        let mut dice = Dice::default();
+        for (index, scale) in scales.iter().enumerate() {
+            let (claim, mut bases, mut seen) =
+                (scale.apply(&symbolic.claim), vec![symbolic.origin.clone()], BTreeSet::new());
+            for _ in 0..EXAMPLES {
+                // Right choices are rare, and more lie near them.
+                let constants = symbolic.vary(&bases[dice.below(bases.len())], scale, &mut dice);
+                let tested = seen
+                    .insert(constants.clone())
+                    .then(|| claim.bound(&constants).test(&mut dice, DRAWS));
+                if let Some(tested @ (Tested::Holds | Tested::Fails)) = tested {
+                    learner.add(index, &constants, tested == Tested::Holds);
+                    bases.extend((tested == Tested::Holds).then_some(constants));
+                }
+            }
+        }
+        learner
+    }
+
+    pub fn add(&mut self, scale: usize, constants: &Input, is_right: bool) {
+        let values: Vec<Option<u128>> =
+            self.scaled[scale].iter().map(|term| term.eval(constants)).collect();
+        for test in &mut self.tests {
+            let width = self.scales[scale].of(self.terms[test.terms[0]].width);
+            test.holds
+                .set(self.count, holds(test.pred, test.terms.map(|term| values[term]), width));
+        }
+        self.right.set(self.count, is_right);
+        self.wrong.set(self.count, !is_right);
+        self.count += 1;
+    }
+
+    /// Tests that together keep out every wrong example, and let in at least this share of the right ones.
+    pub fn conditions(&self, least_share: f64) -> Option<Vec<Expr>> {
+        let all = f64::from(self.right.count_common(&self.right).max(1));
+        if self.wrong.count_common(&self.wrong) == 0 {
+            return Some(Vec::new());
+        }
+        let mut seen = FxHashSet::default();
+        let is_useful =
+            |test: &&Test| f64::from(test.holds.count_common(&self.right)) >= least_share * all;
+        let tests: Vec<&Test> =
+            self.tests.iter().filter(is_useful).filter(|&test| seen.insert(&test.holds)).collect();
+        let mut beam = vec![(Vec::<&Test>::new(), self.right.clone(), self.wrong.clone())];
+        let mut best: Option<(f64, Vec<&Test>)> = None;
+        for _ in 0..MAX_TESTS {
+            let mut next = Vec::new();
+            for (index, (chosen, right, wrong)) in beam.iter().enumerate() {
+                let (size, wrong_before) =
+                    (chosen.iter().map(|test| test.size).sum::<usize>(), wrong.count_common(wrong));
+                for &test in &tests {
+                    let (share, wrong) = (
+                        f64::from(test.holds.count_common(right)) / all,
+                        test.holds.count_common(wrong),
+                    );
+                    let merit = share - TERM_PENALTY * (size + test.size) as f64;
+                    if share < least_share
+                        || size + test.size > MAX_SIZE
+                        || wrong == wrong_before
+                        || best.as_ref().is_some_and(|best| best.0 >= merit)
+                    {
+                        continue;
+                    }
+                    if wrong == 0 {
+                        best = Some((merit, [&chosen[..], &[test]].concat()));
+                    } else {
+                        next.push((merit - WRONG_PENALTY * f64::from(wrong).ln(), index, test));
+                    }
+                }
+            }
+            next.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let extend = |(_, index, test): (f64, usize, &'_ Test)| {
+                let (_, right, wrong) = &beam[index];
+                (
+                    index,
+                    Bits(test.holds.common(right).collect()),
+                    Bits(test.holds.common(wrong).collect()),
+                )
+            };
+            let mut seen = FxHashSet::default();
+            let extended = next
+                .into_iter()
+                .map(|entry| (entry.2, extend(entry)))
+                .filter(|(_, (_, right, wrong))| seen.insert((right.clone(), wrong.clone())));
+            beam = extended
+                .take(BEAM)
+                .map(|(test, (index, right, wrong))| {
+                    ([&beam[index].0[..], &[test]].concat(), right, wrong)
+                })
+                .collect();
+        }
+        let written = |test: &Test| match test.terms.map(|term| self.terms[term].clone()) {
+            [overflows, _] if overflows.width == 1 => overflows.with(Op::Xor, 1),
+            [a, b] => Expr::compare(test.pred, a, b),
+        };
+        Some(best?.1.into_iter().map(written).collect())
+    }
+}
+
+/// Terms over the constants, and the compares of them that hold in the origin, the smallest first.
+fn vocabulary(symbolic: &Symbolic) -> (Vec<Expr>, Vec<Test>) {
+    let claim = &symbolic.claim;
+    let reads_constant = |term: &Expr| claim.is_constant(term) && term.reads(&|_| true);
+    let (mut terms, mut tests) = (vec![Expr::number(0, 1)], Vec::new());
+    for width in claim.widths() {
+        let atoms = symbolic.atoms(width);
+        let computed = claim
+            .exprs()
+            .flat_map(Expr::ops)
+            .filter(|part| part.width == width && reads_constant(part));
+        let known: Vec<Expr> =
+            atoms.iter().filter(|atom| reads_constant(atom)).chain(computed).cloned().collect();
+        if known.iter().all(Expr::is_cast) {
+            continue;
+        }
+        let (one, all) = (Expr::number(1, width), Expr::number(u128::MAX, width));
+        let mut simple = known.clone();
+        for a in &known {
+            simple.extend([Op::Add, Op::Xor].map(|op| {
+                Expr::op(op, [a.clone(), if op == Op::Add { one.clone() } else { all.clone() }])
+            }));
+            simple.push(a.clone().with(Op::Sub, 1));
+            simple.extend(
+                [(Op::Shl, &one), (Op::Shl, &all), (Op::LShr, &all)]
+                    .map(|(op, start)| Expr::op(op, [start.clone(), a.clone()])),
+            );
+            let negated = Expr::op(Op::Sub, [Expr::number(0, width), a.clone()]);
+            simple.extend([Expr::op(Op::And, [a.clone(), negated.clone()]), negated]);
+            simple.extend([Op::Cttz, Op::Ctlz].map(|op| Expr::op(op, [a.clone()])));
+            for b in known.iter().filter(|&b| b != a) {
+                let ops = [Op::Add, Op::Sub, Op::And, Op::Or, Op::Xor, Op::Shl, Op::LShr, Op::URem];
+                simple.extend(ops.map(|op| Expr::op(op, [a.clone(), b.clone()])));
+                for kind in [Checked::UAdd, Checked::SAdd, Checked::SSub, Checked::UMul] {
+                    tests.push((Pred::Eq, [terms.len(), 0]));
+                    terms.push(Expr::new(Head::Field(kind, 1), [a.clone(), b.clone()]));
+                }
+            }
+        }
+        let mut bounds: Vec<Expr> = known
+            .iter()
+            .cloned()
+            .chain(atoms.iter().filter(|atom| !reads_constant(atom)).cloned())
+            .collect();
+        bounds.extend(
+            atoms
+                .into_iter()
+                .filter(|atom| matches!(atom.head, Head::Width(_)))
+                .map(|bits| bits.with(Op::Sub, 1)),
+        );
+        let simple = symbolic.distinct(simple, usize::MAX);
+        let masked = simple
+            .iter()
+            .flat_map(|a| known.iter().map(move |b| Expr::op(Op::And, [a.clone(), b.clone()])));
+        let counted = simple.iter().map(|a| Expr::op(Op::Ctpop, [a.clone()]));
+        let complex = symbolic.distinct(masked.chain(counted).collect(), 400);
+        let bounds_at = terms.len()..terms.len() + bounds.len();
+        terms.extend(bounds);
+        for (group, orders) in [(simple, &ORDERS[..]), (complex, &[])] {
+            for term in group {
+                let preds = [Pred::Eq, Pred::Ne].into_iter().chain(orders.iter().copied());
+                tests.extend(
+                    preds
+                        .flat_map(|pred| bounds_at.clone().map(move |bound| (pred, bound)))
+                        .map(|(pred, bound)| (pred, [terms.len(), bound])),
+                );
+                terms.push(term);
+            }
+        }
+    }
+    let values: Vec<Option<u128>> = terms.iter().map(|term| term.eval(&symbolic.origin)).collect();
+    tests.retain(|&(pred, pair)| holds(pred, pair.map(|term| values[term]), terms[pair[0]].width));
+    let test = |(pred, pair): (Pred, [usize; 2])| Test {
+        pred,
+        terms: pair,
+        size: 1 + terms[pair[0]].size() + terms[pair[1]].size(),
+        holds: Bits::default(),
+    };
+    let mut tests: Vec<Test> = tests.into_iter().map(test).collect();
+    tests.sort_by_key(|test| test.size);
+    (terms, tests)
+}

@@ -1,0 +1,286 @@
+//! Turns the numbers of a claim into `#constants`, and those of its right side into terms over them.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use crate::explore::claim::{Claim, Dice, Expr, Head, Input, Tested, compute};
+use crate::ir::eval::{mask, sign_bit};
+use crate::ir::{Flags, Op};
+
+const MAX_SYMBOLS: usize = 4;
+/// The terms that are tried for each number of the right side.
+const MAX_CANDIDATES: usize = 120;
+/// The choices of constants that tell the good terms from those that fit by chance.
+const PROBES: usize = 50;
+const MAX_COMBINATIONS: usize = 150;
+
+const UNARY: [Op; 3] = [Op::Cttz, Op::Ctlz, Op::Ctpop];
+const BINARY: [Op; 14] = {
+    use Op::*;
+    [Add, Sub, And, Or, Xor, Shl, LShr, Mul, UDiv, AShr, UMin, UMax, SMin, SMax]
+};
+
+/// Other widths for a claim's own, in the same order.
+#[derive(Clone)]
+pub struct Scale(pub Vec<(u32, u32)>);
+
+impl Scale {
+    pub fn of(&self, width: u32) -> u32 {
+        self.0.iter().find(|pair| pair.0 == width).map_or(width, |pair| pair.1)
+    }
+
+    pub fn apply(&self, claim: &Claim) -> Claim {
+        claim.rescaled(&|width| self.of(width))
+    }
+}
+
+/// A claim with constants, and the values that they have in the claim that it was made from.
+pub struct Symbolic {
+    pub claim: Claim,
+    pub origin: Input,
+}
+
+/// How freely numbers become constants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freedom {
+    /// All but 0 and -1.
+    Most,
+    /// 1 and the signed extremes stay too.
+    Fewer,
+    /// The same, and the right side may have numbers that suit these widths alone.
+    OneWidth,
+}
+
+/// The literal that means the same at every width, if the number is one.
+fn portable(bits: u128, width: u32) -> Option<Expr> {
+    match bits {
+        _ if bits <= 1 || bits == mask(width) => Some(Expr::number(bits, width)),
+        _ if bits == sign_bit(width) => Some(Expr::leaf(Head::SignedMin, width)),
+        _ if bits == sign_bit(width) - 1 => Some(Expr::leaf(Head::SignedMax, width)),
+        _ => None,
+    }
+}
+
+fn names_width(term: &Expr) -> bool {
+    matches!(term.head, Head::Width(_)) || term.args.iter().any(names_width)
+}
+
+fn resized(expr: &Expr, width: u32) -> Vec<Expr> {
+    let casts = match expr.width.cmp(&width) {
+        std::cmp::Ordering::Equal => return vec![expr.clone()],
+        std::cmp::Ordering::Less => &[Op::ZExt, Op::SExt][..],
+        std::cmp::Ordering::Greater => &[Op::Trunc],
+    };
+    casts.iter().map(|&op| Expr::cast(op, expr.clone(), width)).collect()
+}
+
+impl Symbolic {
+    /// `None` if some number of the right side cannot be told from those of the left.
+    pub fn new(concrete: &Claim, freedom: Freedom, scales: &[Scale]) -> Option<Self> {
+        let (mut claim, mut origin) = (concrete.clone(), vec![None; concrete.vars.len()]);
+        let mut symbols = Vec::new();
+        for part in concrete.left.parts() {
+            let Some(bits) = part.as_number() else { continue };
+            let stays = freedom != Freedom::Most || bits == 0 || bits == mask(part.width);
+            let symbol = portable(bits, part.width).filter(|_| stays).unwrap_or_else(|| {
+                origin.push(Some(bits));
+                claim.fresh(part.width, true)
+            });
+            symbols.push((part, symbol));
+        }
+        let symbolized = |expr: &Expr| {
+            expr.mapped(&mut |part| Some(symbols.iter().find(|symbol| symbol.0 == part)?.1.clone()))
+        };
+        claim.left = symbolized(&concrete.left);
+        let mut this = Self { claim, origin };
+        if this.symbols().count() > MAX_SYMBOLS {
+            return None;
+        }
+        // What the right side has of the left stays alike. Its other numbers are holes.
+        let shared: Vec<&Expr> = concrete.left.ops().collect();
+        let filled = |fill: &mut dyn FnMut(&Expr) -> Expr| {
+            let mut change = |part: &Expr| match part.as_number() {
+                _ if shared.contains(&part) => Some(symbolized(part)),
+                Some(_) if part.width > 1 => Some(fill(part)),
+                _ => None,
+            };
+            Claim {
+                vars: this.claim.vars.clone(),
+                ..concrete.with_each(|expr| expr.mapped(&mut change))
+            }
+        };
+        let mut holes = BTreeSet::new();
+        filled(&mut |number| holes.replace(number.clone()).unwrap_or(number.clone()));
+        let candidates: Vec<Vec<Expr>> =
+            holes.iter().map(|hole| this.terms_equal_to(hole, freedom)).collect();
+        if candidates.iter().any(Vec::is_empty) {
+            return None;
+        }
+        let with = |choice: &[usize]| {
+            let hole = |number: &Expr| holes.iter().position(|hole| hole == number).unwrap_or(0);
+            filled(&mut |number| candidates[hole(number)][choice[hole(number)]].clone())
+        };
+        let probes: Vec<Vec<Input>> = scales.iter().map(|scale| this.probes(scale)).collect();
+        let score = |choice: &[usize]| {
+            let (claim, mut dice) = (with(choice), Dice::default());
+            let valid = scales.iter().zip(&probes).map(|(scale, probes)| {
+                let claim = scale.apply(&claim);
+                probes
+                    .iter()
+                    .filter(|probe| claim.bound(probe).test(&mut dice, 24) == Tested::Holds)
+                    .count()
+            });
+            valid.sum::<usize>() as i64 - claim.exprs().map(Expr::size).sum::<usize>() as i64
+        };
+        this.claim =
+            with(&best_choice(&candidates.iter().map(Vec::len).collect::<Vec<_>>(), score));
+        Some(this)
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = Expr> {
+        (0..self.claim.vars.len())
+            .filter(|&index| self.claim.vars[index].is_constant)
+            .map(|index| self.claim.var(index))
+    }
+
+    /// Constants for the scale that are like `base` in some places.
+    pub fn vary(&self, base: &Input, scale: &Scale, dice: &mut Dice) -> Input {
+        let (mut constants, rate) = (base.clone(), 1 + dice.below(3));
+        for (index, var) in self.claim.vars.iter().enumerate().filter(|var| var.1.is_constant) {
+            let width = scale.of(var.width);
+            let hints: Vec<u128> =
+                constants.iter().flatten().copied().chain([width.into()]).collect();
+            let new = (dice.below(rate) == 0).then(|| dice.number(width, &hints));
+            constants[index] = new.or(constants[index]).map(|bits| bits & mask(width));
+        }
+        constants
+    }
+
+    fn probes(&self, scale: &Scale) -> Vec<Input> {
+        let mut dice = Dice::default();
+        let probes: BTreeSet<Input> =
+            (0..PROBES).map(|_| self.vary(&self.origin, scale, &mut dice)).collect();
+        probes.into_iter().collect()
+    }
+
+    /// The constants, and the literals that suit every width, as terms of this width.
+    pub fn atoms(&self, width: u32) -> Vec<Expr> {
+        let mut atoms: Vec<Expr> =
+            self.symbols().flat_map(|symbol| resized(&symbol, width)).collect();
+        atoms.extend(
+            [0, 1, mask(width), sign_bit(width), sign_bit(width) - 1]
+                .into_iter()
+                .filter_map(|bits| portable(bits, width)),
+        );
+        let widths: BTreeSet<u32> =
+            self.claim.vars.iter().map(|var| var.width).filter(|&width| width > 1).collect();
+        atoms.extend(widths.into_iter().map(|of| Expr::leaf(Head::Width(of), width)));
+        atoms
+    }
+
+    /// Terms of up to two ops that are this number in the claim's origin, the smallest first.
+    fn terms_equal_to(&self, number: &Expr, freedom: Freedom) -> Vec<Expr> {
+        let (width, wanted) = (number.width, number.as_number());
+        let valued = |terms: Vec<Expr>| -> Vec<(u128, Expr)> {
+            terms.into_iter().filter_map(|term| Some((term.eval(&self.origin)?, term))).collect()
+        };
+        let one_op = |width: u32| {
+            let atoms = self.atoms(width);
+            let pairs = atoms.iter().flat_map(|a| atoms.iter().map(move |b| [a, b]));
+            let binary =
+                pairs.flat_map(|pair| BINARY.map(|op| Expr::op(op, pair.map(Expr::clone))));
+            binary
+                .chain(atoms.iter().flat_map(|atom| UNARY.map(|op| Expr::op(op, [atom.clone()]))))
+                .collect::<Vec<_>>()
+        };
+        let (atoms, simple) = (valued(self.atoms(width)), self.distinct(one_op(width), usize::MAX));
+        let simple = valued(simple);
+        let mut found: Vec<Expr> = atoms
+            .iter()
+            .chain(&simple)
+            .filter(|term| Some(term.0) == wanted)
+            .map(|term| term.1.clone())
+            .collect();
+        found.extend((freedom == Freedom::OneWidth).then(|| number.clone()));
+        for other in self.claim.widths().into_iter().filter(|&other| other != width) {
+            let terms = one_op(other).into_iter().flat_map(|term| resized(&term, width));
+            found.extend(terms.filter(|term| term.eval(&self.origin) == wanted));
+        }
+        let gives = |op, args: &[u128]| compute(op, Flags::NONE, args, width, width) == wanted;
+        for a in &simple {
+            found.extend(
+                UNARY
+                    .into_iter()
+                    .filter(|&op| gives(op, &[a.0]))
+                    .map(|op| Expr::op(op, [a.1.clone()])),
+            );
+            // A term that is the number already would only gain an idle op.
+            for [a, b] in
+                atoms.iter().flat_map(|b| [[a, b], [b, a]]).filter(|_| Some(a.0) != wanted)
+            {
+                found.extend(
+                    BINARY
+                        .into_iter()
+                        .filter(|&op| gives(op, &[a.0, b.0]))
+                        .map(|op| Expr::op(op, [a.1.clone(), b.1.clone()])),
+                );
+            }
+        }
+        if freedom == Freedom::OneWidth {
+            found.retain(|term| term == number || !names_width(term) && term.reads(&|_| true));
+        }
+        self.distinct(found, MAX_CANDIDATES)
+    }
+
+    /// The smallest term of each kind, as a few other constants tell them apart.
+    pub fn distinct(&self, mut terms: Vec<Expr>, most: usize) -> Vec<Expr> {
+        let (mut dice, mut seen) = (Dice::default(), FxHashSet::default());
+        let mut probes: Vec<Input> =
+            (0..20).map(|_| self.vary(&self.origin, &Scale(Vec::new()), &mut dice)).collect();
+        probes.push(self.origin.clone());
+        let behaviour = |term: &Expr| {
+            (
+                term.width,
+                names_width(term),
+                probes.iter().map(|probe| term.eval(probe)).collect::<Vec<_>>(),
+            )
+        };
+        let is_odd = |part: &&Expr| {
+            part.plain_op().is_some_and(|op| op.is_min_max() || op.is_division() || op == Op::Mul)
+        };
+        terms.sort_by_cached_key(|term| term.size() + term.ops().filter(is_odd).count());
+        terms.into_iter().filter(|term| seen.insert(behaviour(term))).take(most).collect()
+    }
+}
+
+/// An index below each of `counts`: the best of the first few combinations, improved one index at a time.
+fn best_choice(counts: &[usize], score: impl Fn(&[usize]) -> i64) -> Vec<usize> {
+    let open = counts.iter().filter(|&&count| count > 1).count();
+    if open == 0 {
+        return vec![0; counts.len()];
+    }
+    let side = (MAX_COMBINATIONS as f64).powf(1.0 / open as f64) as usize;
+    let mut choices = vec![Vec::new()];
+    for &count in counts {
+        choices = choices
+            .iter()
+            .flat_map(|start: &Vec<usize>| {
+                (0..count.min(side)).map(move |index| [&start[..], &[index]].concat())
+            })
+            .collect();
+    }
+    // The last of equals wins, so the simplest come last.
+    let best = |choices: Vec<Vec<usize>>| {
+        choices.into_iter().rev().max_by_key(|choice| score(choice)).unwrap_or_default()
+    };
+    let mut choice = best(choices);
+    for (hole, &count) in counts.iter().enumerate().filter(|_| open > 1) {
+        choice = best(
+            (0..count)
+                .map(|index| [&choice[..hole], &[index], &choice[hole + 1..]].concat())
+                .collect(),
+        );
+    }
+    choice
+}

@@ -1,0 +1,104 @@
+//! The rules that have been found, and the file that holds them.
+
+use super::search::BANK_SIZES;
+use crate::explore::claim::{Expr, Head, Spelled};
+use crate::explore::standing::{Standing, difference};
+use crate::explore::trial::{Outcome, RuleOutcome};
+use crate::rules::spelling;
+use crate::text::escaped;
+
+pub struct Finding {
+    pub name: String,
+    pub rule: Spelled,
+    /// The function in which it was found.
+    place: String,
+    /// The machine code of the expression alone, before and after.
+    alone: [Standing; 2],
+    /// LLVM's `-O3` leaves that expression worse than the rule does.
+    pub llvm_lacks_it: bool,
+    pub measured: Option<RuleOutcome>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub rules: Vec<Finding>,
+    /// The distinct expressions of the inputs, and the searches that were made at each depth.
+    pub patterns: usize,
+    pub searches: [usize; BANK_SIZES.len()],
+    /// Every search was made.
+    pub is_exhausted: bool,
+    /// Of all the rules together.
+    pub measured: Option<Outcome>,
+}
+
+impl Finding {
+    /// The standings are of the left side, the right side, and the left side after LLVM's `-O3`.
+    pub(super) fn new(
+        rule: Spelled,
+        left: &Expr,
+        place: String,
+        [before, after, peer]: [&Standing; 3],
+    ) -> Self {
+        let word = |part: &Expr| match part.head {
+            Head::Field(kind, field) => spelling::field_word(kind, field),
+            _ => part.plain_op().map_or("", spelling::op_word),
+        };
+        let words: Vec<&str> = left.ops().rev().take(3).map(word).collect();
+        let name = words.join("-").replacen('-', "-of-", 1).replace('.', "-");
+        Self {
+            name,
+            rule,
+            place,
+            alone: [before.clone(), after.clone()],
+            llvm_lacks_it: !peer.reaches(after, before),
+            measured: None,
+        }
+    }
+
+    pub fn saves_machine_code(&self) -> bool {
+        self.alone[1].rank < self.alone[0].rank
+    }
+
+    fn text(&self) -> String {
+        let [before, after] = &self.alone;
+        let mut text = format!(
+            "\n; Found in {}.\n; Alone: {}; {} -> {} in the IR. LLVM's -O3 {}.\n",
+            escaped(self.place.as_bytes()),
+            difference(&before.machine, &after.machine),
+            before.ir_instructions,
+            after.ir_instructions,
+            if self.llvm_lacks_it { "lacks it" } else { "does as well" }
+        );
+        text.extend(self.measured.iter().map(|measured| {
+            format!(
+                "; Measured: {} matches, {} uses; {}.\n",
+                measured.matches, measured.uses, measured.effect
+            )
+        }));
+        text + &self.rule.text(&self.name)
+    }
+}
+
+impl Findings {
+    /// Puts the rules in the order of their gains. The outcome has one entry for each, in their order.
+    pub(super) fn rank(&mut self, mut outcome: Outcome) {
+        self.rules
+            .iter_mut()
+            .zip(outcome.rules.drain(..))
+            .for_each(|(finding, measured)| finding.measured = Some(measured));
+        self.rules.sort_by_cached_key(|finding| {
+            finding
+                .measured
+                .as_ref()
+                .map(|measured| (measured.effect.key(), std::cmp::Reverse(measured.uses)))
+        });
+        self.measured = Some(outcome);
+    }
+
+    /// A rule file.
+    pub fn text(&self) -> String {
+        let order = if self.measured.is_some() { "by measured gain" } else { "as they were found" };
+        let rules: String = self.rules.iter().map(Finding::text).collect();
+        format!("; Proved rules from `eggopt rules discover`, {order}.\n(version 1)\n{rules}")
+    }
+}

@@ -1,0 +1,235 @@
+//! Makes a rule of one proved rewrite: without what it does not need, for all constants and widths.
+
+use std::time::Duration;
+
+use super::conditions::Learner;
+use super::constants::{Freedom, Scale, Symbolic};
+use crate::explore::claim::{Claim, Dice, Expr, Head, Proof, Spelled, Tested, Typing};
+use crate::ir::eval::{mask, sign_bit};
+use crate::ir::{Op, Pred};
+use crate::prove::{self, RuleVerdict, Solver, SolverError};
+
+const DRAWS: usize = 600;
+/// The solver may refute this many conditions for one rule.
+const MAX_GUESSES: usize = 12;
+/// Where tests are close to exhaustive.
+const NARROW_WIDTHS: [[u32; 4]; 2] = [[4, 8, 12, 16], [6, 7, 9, 11]];
+/// Rules are proved at the usual widths, so a counterexample is looked for at the last few of these too.
+const ODD_WIDTHS: [u32; 4] = [7, 24, 48, 128];
+
+pub struct Generalizer<'a> {
+    pub solver: &'a Solver,
+    /// For each query.
+    pub limit: Duration,
+    /// Whether a rule still does the job for which the claim was found.
+    pub serves: &'a dyn Fn(&Spelled) -> bool,
+}
+
+impl Generalizer<'_> {
+    /// The most general rule that is proved and serves. `kept` are the parts that have other users.
+    pub fn generalize(
+        &self,
+        proved: &Claim,
+        kept: &[Expr],
+    ) -> Result<Option<Spelled>, SolverError> {
+        let weakened = self.weakened(proved.clone(), kept)?;
+        let widths = weakened.widths();
+        let scale =
+            |others: &[u32]| Scale(widths.iter().copied().zip(others.iter().copied()).collect());
+        let scales = [scale(&NARROW_WIDTHS[0]), scale(&NARROW_WIDTHS[1]), scale(&[])];
+        let mut tried = None;
+        for (freedom, least_share) in
+            [(Freedom::Most, 0.6), (Freedom::Fewer, 0.25), (Freedom::OneWidth, 0.25)]
+        {
+            let is_one_width = freedom == Freedom::OneWidth;
+            if !is_one_width && widths.len() > ODD_WIDTHS.len() {
+                continue;
+            }
+            let scales = &scales[if is_one_width { 2 } else { 0 }..];
+            let Some(symbolic) = Symbolic::new(&weakened, freedom, scales) else { continue };
+            let claim = match tried.replace((symbolic.claim.clone(), is_one_width)) {
+                Some(earlier) if earlier == (symbolic.claim.clone(), is_one_width) => None,
+                _ => self.conditioned(&symbolic, scales, least_share)?,
+            };
+            // A constant that can only be 1 reads better as that literal.
+            let is_literal = |test: &Expr| {
+                test.plain_op() == Some(Op::ICmp(Pred::Eq))
+                    && !test.args[0].is_op()
+                    && !test.args[1].is_op()
+                    && !test.args[1].reads(&|_| true)
+                    && !matches!(test.args[1].head, Head::Width(_))
+            };
+            let Some(claim) = claim.filter(|claim| !claim.conditions.iter().any(is_literal)) else {
+                continue;
+            };
+            let odd =
+                (!is_one_width).then(|| scale(&ODD_WIDTHS[ODD_WIDTHS.len() - widths.len()..]));
+            if let Some(spelled) = self.typed(&claim, odd)? {
+                return Ok(Some(spelled));
+            }
+        }
+        Ok([&weakened, proved]
+            .into_iter()
+            .filter_map(|claim| claim.spell(Typing::Pinned))
+            .find(self.serves))
+    }
+
+    /// Takes `other` in place of `claim` if it is proved.
+    fn adopt(&self, claim: &mut Claim, other: Claim) -> Result<bool, SolverError> {
+        let holds = other != *claim
+            && other.test(&mut Dice::default(), DRAWS) == Tested::Holds
+            && matches!(other.prove(self.solver, self.limit)?, Proof::Proved);
+        if holds {
+            *claim = other;
+        }
+        Ok(holds)
+    }
+
+    fn weakened(&self, mut claim: Claim, kept: &[Expr]) -> Result<Claim, SolverError> {
+        let mut bare = Claim { conditions: Vec::new(), ..claim.clone() };
+        bare.vars.iter_mut().for_each(|var| var.is_defined = false);
+        self.adopt(&mut claim, bare)?;
+        for index in 0..claim.vars.len() {
+            let mut other = claim.clone();
+            other.vars[index].is_defined = false;
+            self.adopt(&mut claim, other)?;
+        }
+        for index in (0..claim.conditions.len()).rev() {
+            let mut other = claim.clone();
+            other.conditions.remove(index);
+            if !self.adopt(&mut claim, other)? {
+                let other = loosest(&claim, index);
+                self.adopt(&mut claim, other)?;
+            }
+        }
+        // What the right side shares with other users must keep its flags, or it is built a second time.
+        let fixed: Vec<Expr> = kept
+            .iter()
+            .flat_map(Expr::parts)
+            .filter(|part| claim.right.parts().contains(part))
+            .cloned()
+            .collect();
+        while let Some(other) = self.first_proved(loosenings(&claim, &fixed))? {
+            claim = other;
+        }
+        Ok(claim.renamed())
+    }
+
+    fn first_proved(&self, claims: Vec<Claim>) -> Result<Option<Claim>, SolverError> {
+        for claim in claims
+            .into_iter()
+            .filter(|claim| claim.test(&mut Dice::default(), DRAWS) == Tested::Holds)
+        {
+            if matches!(claim.prove(self.solver, self.limit)?, Proof::Proved) {
+                return Ok(Some(claim));
+            }
+        }
+        Ok(None)
+    }
+
+    /// With a condition on its constants that is refuted at no scale, and proved at the last.
+    fn conditioned(
+        &self,
+        symbolic: &Symbolic,
+        scales: &[Scale],
+        least_share: f64,
+    ) -> Result<Option<Claim>, SolverError> {
+        let mut learner = Learner::new(symbolic, scales);
+        'guesses: for _ in 0..MAX_GUESSES {
+            let Some(conditions) = learner.conditions(least_share) else { break };
+            let mut claim = symbolic.claim.clone();
+            claim.conditions.extend(conditions);
+            for (index, scale) in scales.iter().enumerate() {
+                match scale.apply(&claim).prove(self.solver, self.limit)? {
+                    Proof::Refuted(input) => {
+                        learner.add(index, &input, false);
+                        continue 'guesses;
+                    }
+                    Proof::Unknown if index + 1 == scales.len() => return Ok(None),
+                    _ => {}
+                }
+            }
+            return Ok(Some(claim));
+        }
+        Ok(None)
+    }
+
+    /// The claim is proved at its own widths. With odd widths to try it at, it may hold at all.
+    fn typed(&self, claim: &Claim, odd: Option<Scale>) -> Result<Option<Spelled>, SolverError> {
+        let proof =
+            odd.map(|odd| odd.apply(claim).prove(self.solver, self.limit / 8)).transpose()?;
+        if matches!(proof, Some(Proof::Proved | Proof::Unknown)) {
+            let mut last = None;
+            for typing in [Typing::Loose, Typing::Tied, Typing::TiedAndWide] {
+                let Some(spelled) = claim.spell(typing).filter(|spelled| {
+                    Some(&spelled.body) != last.as_ref() && (self.serves)(spelled)
+                }) else {
+                    continue;
+                };
+                match prove::check_rule(self.solver, &spelled.rule, self.limit)? {
+                    RuleVerdict::Proved => return Ok(Some(spelled)),
+                    RuleVerdict::Unknown(_) => break,
+                    _ => last = Some(spelled.body),
+                }
+            }
+        }
+        Ok(claim.spell(Typing::Pinned).filter(self.serves))
+    }
+}
+
+/// With the bound of one condition on a variable as far out as tests allow.
+fn loosest(claim: &Claim, index: usize) -> Claim {
+    let test = &claim.conditions[index];
+    let (Some(Op::ICmp(pred)), Some(bound), width) =
+        (test.plain_op(), test.args[1].as_number(), test.args[1].width)
+    else {
+        return claim.clone();
+    };
+    let flip = if pred.is_signed() { sign_bit(width) } else { 0 };
+    let with = |bound: u128| {
+        let mut claim = claim.clone();
+        claim.conditions[index].args[1] = Expr::number(bound ^ flip, width);
+        claim
+    };
+    let (mut good, mut bad) =
+        (bound ^ flip, if matches!(pred, Pred::Ule | Pred::Sle) { mask(width) } else { 0 });
+    while good.abs_diff(bad) > 1 {
+        let middle = good.midpoint(bad);
+        *if with(middle).test(&mut Dice::default(), DRAWS / 2) == Tested::Fails {
+            &mut bad
+        } else {
+            &mut good
+        } = middle;
+    }
+    with(good)
+}
+
+/// Each claim that has a variable for one part of this one, or one flag less.
+fn loosenings(claim: &Claim, fixed: &[Expr]) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for part in claim
+        .left
+        .parts()
+        .into_iter()
+        .rev()
+        .skip(1)
+        .filter(|part| !matches!(part.head, Head::Var(_)))
+    {
+        let mut other = claim.clone();
+        let var = other.fresh(part.width, false);
+        let mut other = other.with_each(|expr| expr.replaced(part, &var));
+        let left = other.left.clone();
+        let is_bound = |expr: &Expr| !expr.reads(&|var| !left.reads(&|read| read == var));
+        other.conditions = claim.conditions.iter().filter(|test| is_bound(test)).cloned().collect();
+        claims.extend(is_bound(&other.right).then_some(other));
+    }
+    for part in claim.left.ops().filter(|part| !fixed.contains(part)) {
+        let Head::Op(_, flags) = part.head else { continue };
+        claims.extend(
+            flags
+                .iter()
+                .map(|flag| claim.with_each(|expr| expr.replaced(part, &part.without_flags(flag)))),
+        );
+    }
+    claims
+}

@@ -1,0 +1,248 @@
+//! Looks for other expressions that pass for a pattern on many test inputs.
+
+use std::collections::BTreeMap;
+
+use super::bank::Bank;
+use super::harvest::Pattern;
+use super::lanes::{LANES, Mask};
+use super::solve::Goal;
+use crate::explore::claim::{Claim, Dice, Expr, Head, Input};
+use crate::ir::{Flags, Op, Pred};
+
+/// The terms that a bank may have at each depth of the search.
+pub const BANK_SIZES: [usize; 3] = [0, 24_000, 240_000];
+const DRAWS: usize = 320;
+/// How many pairs of inputs are narrowed down to a boundary.
+const BISECTIONS: usize = 16;
+/// The search starts again this often with the inputs that exposed its suggestions.
+const RESTARTS: usize = 2;
+const MAX_RESULTS: usize = 16;
+
+pub struct Search<'a> {
+    pattern: &'a Pattern,
+    /// Those on which the pattern is not poison. The search sees the first [`LANES`].
+    inputs: Vec<Input>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(pattern: &'a Pattern) -> Self {
+        let (claim, mut dice) = (&pattern.claim, Dice::default());
+        let numbers = claim.numbers();
+        let draws = (0..4 * DRAWS).map(|_| claim.draw(&mut dice, &numbers));
+        let drawn: Vec<Input> =
+            draws.filter(|input| claim.demand(input).is_some()).take(DRAWS).collect();
+        let choices = choices(&claim.left);
+        let path = |input: &Input| {
+            choices
+                .iter()
+                .fold(0u64, |path, choice| path << 1 | u64::from(choice.eval(input) == Some(1)))
+        };
+        let mut by_path = BTreeMap::<u64, Vec<&Input>>::new();
+        drawn.iter().for_each(|input| by_path.entry(path(input)).or_default().push(input));
+        let groups: Vec<&Vec<&Input>> = by_path.values().collect();
+        let mut edges = Vec::new();
+        for _ in (0..BISECTIONS).filter(|_| groups.len() > 1) {
+            let first = dice.below(groups.len());
+            let second = (first + 1 + dice.below(groups.len() - 1)) % groups.len();
+            let [a, b] =
+                [groups[first], groups[second]].map(|group| group[dice.below(group.len())].clone());
+            for edge in boundary(a, b, &path) {
+                if claim.demand(&edge).is_some() && !edges.contains(&edge) {
+                    edges.push(edge);
+                }
+            }
+        }
+        // The lanes get inputs of every path through the selects, and some at the boundaries.
+        let mut inputs: Vec<Input> = (0..DRAWS)
+            .flat_map(|at| groups.iter().filter_map(move |group| Some((*group.get(at)?).clone())))
+            .collect();
+        let at = inputs.len().min(LANES - edges.len().min(LANES / 3));
+        inputs.splice(at..at, edges);
+        Self { pattern, inputs }
+    }
+
+    /// Makes the search see this input.
+    pub fn learn(&mut self, input: Input) {
+        if !input.contains(&None) && self.pattern.claim.demand(&input).is_some() {
+            self.inputs.insert(0, input);
+        }
+    }
+
+    /// Expressions that pass every test, the cheapest first.
+    pub fn run(&mut self, depth: usize) -> Vec<Expr> {
+        let (pattern, mut passed) = (self.pattern, Vec::new());
+        let own_cost = pattern.cost(&pattern.claim.left);
+        for _ in 0..=RESTARTS {
+            if self.inputs.len() < LANES {
+                break;
+            }
+            let mut suggested = self.suggestions(depth, own_cost);
+            suggested.sort_by_cached_key(|expr| (pattern.cost(expr), expr.size(), expr.clone()));
+            suggested.dedup();
+            let mut exposing = Vec::new();
+            for expr in suggested {
+                if passed.len() == MAX_RESULTS {
+                    break;
+                }
+                let is_cheaper = pattern.cost(&expr) < own_cost;
+                match self.repaired(expr) {
+                    Ok(expr) if expr != pattern.claim.left && !passed.contains(&expr) => {
+                        passed.push(expr)
+                    }
+                    Err(Some(index))
+                        if is_cheaper && index >= LANES && !exposing.contains(&index) =>
+                    {
+                        exposing.push(index)
+                    }
+                    _ => {}
+                }
+            }
+            if exposing.is_empty() || passed.iter().any(|expr| pattern.cost(expr) < own_cost) {
+                break;
+            }
+            let exposing: Vec<Input> =
+                exposing.iter().take(LANES / 8).map(|&index| self.inputs[index].clone()).collect();
+            exposing.into_iter().for_each(|input| self.learn(input));
+        }
+        passed
+    }
+
+    fn suggestions(&self, depth: usize, own_cost: usize) -> Vec<Expr> {
+        let (expr, lanes) =
+            (&self.pattern.claim.left, self.inputs.iter().take(LANES).collect::<Vec<_>>());
+        // As many ops may still be fewer instructions, and so may one more.
+        let max_cost = own_cost + usize::from(depth > 1);
+        let bank = &Bank::new(self.pattern, &lanes, max_cost, depth as u32, BANK_SIZES[depth]);
+        let values = std::array::from_fn(|lane| expr.eval(lanes[lane]).unwrap_or(0) as u64);
+        let mut forms = Goal { bank, values, width: expr.width, care: Mask::MAX, max_cost }
+            .forms(u32::from(depth > 0));
+        // The pattern itself with something else for one part, which may differ where it does not matter.
+        let mut lanes: Vec<Input> =
+            lanes.into_iter().map(|input| [&input[..], &[None]].concat()).collect();
+        let spare = self.pattern.claim.vars.len();
+        for part in expr.ops().filter(|&part| part != expr) {
+            let holed = expr.replaced(part, &Expr::leaf(Head::Var(spare), part.width));
+            let end = if depth == 0 { bank.parts.end } else { bank.simple.end };
+            let terms =
+                bank.terms[..end].iter().enumerate().filter(|term| term.1.width == part.width);
+            let fitting = terms.filter(|(_, term)| {
+                lanes.iter_mut().enumerate().all(|(lane, input)| {
+                    input[spare] = Some(term.values[lane].into());
+                    holed.eval(input) == Some(values[lane].into())
+                })
+            });
+            forms.extend(
+                fitting
+                    .take(MAX_RESULTS)
+                    .map(|term| tidied(&expr.replaced(part, &bank.expr(term.0)))),
+            );
+        }
+        forms.retain(|form| form != expr);
+        forms
+    }
+
+    /// The expression, or one like it that is no more poisonous than the pattern.
+    /// Otherwise the input on which its value is wrong, if that is the fault.
+    fn repaired(&self, expr: Expr) -> Result<Expr, Option<usize>> {
+        let pattern = self.pattern;
+        let plain = expr.rebuilt(&|part| {
+            if pattern.is_kept(&part) { part } else { part.without_flags(Flags::all()) }
+        });
+        let mut claim = Claim { right: plain.clone(), ..pattern.claim.clone() };
+        let is_wrong = |input: &Input| {
+            plain.eval(input).is_some_and(|value| claim.left.eval(input) != Some(value))
+        };
+        if let Some(index) = self.inputs.iter().position(is_wrong) {
+            return Err(Some(index));
+        }
+        for right in [expr, plain.clone(), guarded(&plain, 0), guarded(&plain, 1)] {
+            claim.right = right;
+            let mut poisoned = self.inputs[..LANES].iter().flat_map(|input| claim.poisoned(input));
+            if !self.inputs.iter().any(|input| claim.fails_on(input))
+                && !poisoned.any(|input| claim.fails_on(&input))
+            {
+                drop(poisoned);
+                return Ok(claim.right);
+            }
+        }
+        Err(None)
+    }
+}
+
+/// Tests that tell which way each part of the expression goes.
+fn choices(expr: &Expr) -> Vec<Expr> {
+    let choice = |part: &Expr| match part.plain_op() {
+        _ if part.width == 1 && part.as_number().is_none() => Some(part.clone()),
+        Some(op) if op.is_min_max() || op == Op::Abs => {
+            Some(Expr::compare(Pred::Eq, part.clone(), part.args[0].clone()))
+        }
+        Some(Op::USubSat) => Some(part.clone().with(Op::ICmp(Pred::Eq), 0)),
+        Some(Op::UAddSat) => Some(part.clone().with(Op::ICmp(Pred::Eq), u128::MAX)),
+        _ => None,
+    };
+    let plain = expr.rebuilt(&|part| part.without_flags(Flags::all()));
+    plain.parts().into_iter().filter_map(choice).collect()
+}
+
+/// Two inputs that take different paths, and differ by one in one variable.
+fn boundary(mut near: Input, far: Input, path: &impl Fn(&Input) -> u64) -> [Input; 2] {
+    let own = path(&near);
+    for index in 0..near.len() {
+        let mut probe = near.clone();
+        let mut is_own = |value| {
+            probe[index] = Some(value);
+            path(&probe) == own
+        };
+        let (mut inside, mut outside) = (near[index].unwrap_or(0), far[index].unwrap_or(0));
+        if is_own(outside) {
+            near[index] = far[index];
+            continue;
+        }
+        while inside.abs_diff(outside) > 1 {
+            let middle = inside.midpoint(outside);
+            *if is_own(middle) { &mut inside } else { &mut outside } = middle;
+        }
+        (near[index], probe[index]) = (Some(inside), Some(outside));
+        return [near, probe];
+    }
+    [near, far]
+}
+
+/// With selects for its boolean `and`s and `or`s, so that operand `first` shields the other's poison.
+fn guarded(expr: &Expr, first: usize) -> Expr {
+    expr.rebuilt(&|part| {
+        let Some(op @ (Op::And | Op::Or)) = part.plain_op().filter(|_| part.width == 1) else {
+            return part;
+        };
+        let [test, other] = [first, 1 - first].map(|slot| part.args[slot].clone());
+        let settled = Expr::number((op == Op::Or).into(), 1);
+        Expr::op(
+            Op::Select,
+            if op == Op::And { [test, other, settled] } else { [test, settled, other] },
+        )
+    })
+}
+
+/// Without the ops that a constant operand makes needless.
+fn tidied(expr: &Expr) -> Expr {
+    expr.rebuilt(&|part| {
+        let number = |slot: usize| part.args.get(slot).and_then(Expr::as_number);
+        let neutral = match part.plain_op() {
+            Some(Op::And) => Some(crate::ir::eval::mask(part.width)),
+            Some(Op::Add | Op::Or | Op::Xor) => Some(0),
+            _ => None,
+        };
+        match (
+            part.eval(&[]),
+            (0..2).find(|&slot| neutral.is_some() && number(slot) == neutral),
+            number(0),
+        ) {
+            (Some(bits), ..) => Expr::number(bits, part.width),
+            (_, Some(slot), _) => part.args[1 - slot].clone(),
+            (.., Some(test)) if part.plain_op() == Some(Op::Select) => {
+                part.args[2 - test as usize].clone()
+            }
+            _ => part,
+        }
+    })
+}

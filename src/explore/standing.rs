@@ -1,0 +1,86 @@
+//! How good a function is as machine code, as it is and after LLVM's own optimizer.
+
+use serde::Serialize;
+
+use super::{Error, Workbench};
+use crate::cost::Model;
+use crate::llvm::Format;
+use crate::measure::Counts;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Standing {
+    /// Less is better.
+    #[serde(skip)]
+    pub rank: Vec<i64>,
+    pub machine: Counts,
+    pub ir_instructions: usize,
+}
+
+impl Standing {
+    /// Less is better. The IR decides between equal machine code.
+    pub fn key(&self) -> (&[i64], usize) {
+        (&self.rank, self.ir_instructions)
+    }
+
+    /// Whether this is as good as `goal`, for a function that began as `start`.
+    pub fn reaches(&self, goal: &Self, start: &Self) -> bool {
+        if start.rank == goal.rank { self.key() <= goal.key() } else { self.rank <= goal.rank }
+    }
+}
+
+/// The counts that differ, as in `6 -> 3 instructions, 2 -> 1 selects`.
+pub fn difference(before: &Counts, after: &Counts) -> String {
+    let named = crate::cost::Metric::NAMED
+        .into_iter()
+        .map(|(name, metric)| (name, before.get(metric), after.get(metric)));
+    let is_told = |&(name, old, new): &(&str, u64, u64)| {
+        name == "instructions" || old != new && name != "weighted"
+    };
+    named
+        .filter(is_told)
+        .map(|(name, old, new)| format!("{old} -> {new} {name}"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// One for each of the named functions of a module.
+pub fn of(
+    bench: &Workbench,
+    model: &Model,
+    file: &str,
+    bytes: &[u8],
+    names: &[impl AsRef<str>],
+) -> Result<Vec<Standing>, Error> {
+    let (module, listing) =
+        (bench.source(file, bytes).read()?, bench.back_end.compile(file, bytes, &model.machine)?);
+    let functions = module.lift();
+    let standing = |name: &str| {
+        let (function, machine) = (
+            &functions.iter().find(|lifted| lifted.0.name == name)?.0,
+            listing.0.get(name)?.counts,
+        );
+        Some(Standing {
+            rank: machine.rank(&model.machine),
+            machine,
+            ir_instructions: function.insts().count(),
+        })
+    };
+    let missing = |name: &str| Error::Unfit {
+        file: file.into(),
+        cause: format!("no machine code is made for @{name}; give it external linkage"),
+    };
+    names.iter().map(|name| standing(name.as_ref()).ok_or_else(|| missing(name.as_ref()))).collect()
+}
+
+pub fn after_peer(
+    bench: &Workbench,
+    model: &Model,
+    file: &str,
+    bytes: &[u8],
+    name: &str,
+) -> Result<Standing, Error> {
+    let module = bench.source(file, bytes).read()?;
+    let cpu = bench.options.cpu.as_deref().unwrap_or_default();
+    module.run_llvm_optimizer(cpu).map_err(|cause| Error::Unfit { file: file.into(), cause })?;
+    Ok(of(bench, model, file, &module.write(Format::Bitcode), &[name])?.swap_remove(0))
+}

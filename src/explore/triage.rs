@@ -1,0 +1,87 @@
+//! Sorts a report of a missed optimization: is it right, does it pay, and who does it already?
+
+use serde::Serialize;
+
+use super::standing::{self, Standing};
+use super::usage::observe;
+use super::{Error, Unit, Workbench, discover};
+use crate::prove::{Validator, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Wrong,
+    NoGain,
+    LlvmDoesIt,
+    EggoptDoesIt,
+    Missed,
+}
+
+#[derive(Serialize)]
+pub struct Case {
+    pub file: String,
+    pub verdict: Outcome,
+    pub counterexample: Option<String>,
+    /// Why @tgt is neither proved nor refuted, if so.
+    pub unproved: Option<String>,
+    /// Each as far as the verdict needed it.
+    pub src: Option<Standing>,
+    pub tgt: Option<Standing>,
+    pub llvm: Option<Standing>,
+    pub eggopt: Option<Standing>,
+    /// Those by which eggopt does it.
+    pub rules: Vec<String>,
+    /// For a missed case, the rule that would do it, without its name.
+    pub needs: Option<String>,
+}
+
+pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<Case, Error> {
+    let ([source, target], Unit { name: file, bytes, model, .. }) = (unit.find_pair()?, unit);
+    let described = bench.source(file, bytes).read()?.lift_described();
+    let (counterexample, unproved, src, tgt, llvm, eggopt, rules, needs) = Default::default();
+    let mut case = Case {
+        file: file.clone(),
+        verdict: Outcome::Wrong,
+        counterexample,
+        unproved,
+        src,
+        tgt,
+        llvm,
+        eggopt,
+        rules,
+        needs,
+    };
+    match validator.validate(&described[source], &described[target])? {
+        Verdict::Refuted(counterexample) => {
+            return Ok(Case { counterexample: Some(counterexample), ..case });
+        }
+        Verdict::Proved => {}
+        doubt => case.unproved = Some(doubt.to_string()),
+    }
+    let given = standing::of(bench, model, file, bytes, &["src", "tgt"])?;
+    let (start, goal) = (case.src.insert(given[0].clone()), case.tgt.insert(given[1].clone()));
+    if goal.rank >= start.rank {
+        return Ok(Case { verdict: Outcome::NoGain, ..case });
+    }
+    if case
+        .llvm
+        .insert(standing::after_peer(bench, model, file, bytes, "src")?)
+        .reaches(goal, start)
+    {
+        return Ok(Case { verdict: Outcome::LlvmDoesIt, ..case });
+    }
+    let observed = observe(&unit.functions[source], bench.settings(unit, &bench.rules));
+    let optimized = bench.write(unit, &unit.only(source, observed.body.as_ref()))?;
+    if case
+        .eggopt
+        .insert(standing::of(bench, model, file, &optimized, &["src"])?.swap_remove(0))
+        .reaches(goal, start)
+    {
+        let rules =
+            observed.rules.into_iter().filter(|rule| rule.1.uses > 0).map(|rule| rule.0).collect();
+        return Ok(Case { verdict: Outcome::EggoptDoesIt, rules, ..case });
+    }
+    let needs =
+        discover::rule_of_pair(bench, &validator.solver, unit)?.ok().map(|found| found.0.body);
+    Ok(Case { verdict: Outcome::Missed, needs, ..case })
+}

@@ -1,0 +1,249 @@
+//! Runs a corpus with and without some rules, and compares the machine code.
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::usage::{Observed, Usage, observe};
+use super::{Error, Unit, Workbench};
+use crate::cost::Metric;
+use crate::egraph::RuleIndex;
+use crate::ir::Function;
+use crate::measure::Counts;
+use crate::pipeline;
+
+/// A function without some rules, and with them.
+#[derive(Clone, Serialize)]
+pub struct Place {
+    pub file: String,
+    pub function: String,
+    pub before: Counts,
+    pub after: Counts,
+    /// Of the cost file's rank; below zero is better.
+    #[serde(skip)]
+    change: Vec<i64>,
+}
+
+impl Place {
+    /// 1 if it got worse, -1 if better.
+    pub fn direction(&self) -> i64 {
+        self.change.iter().find(|&&change| change != 0).map_or(0, |change| change.signum())
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(transparent)]
+pub struct Effect {
+    /// The worse first, then the better, each the largest change first; then those that rank the same.
+    pub places: Vec<Place>,
+}
+
+impl Effect {
+    fn sort(&mut self) {
+        self.places.sort_by_cached_key(|place| {
+            let direction = place.direction();
+            (
+                direction == 0,
+                -direction,
+                place.change.iter().map(|change| -direction * change).collect::<Vec<_>>(),
+            )
+        });
+    }
+
+    pub fn count(&self, direction: i64) -> usize {
+        self.places.iter().filter(|place| place.direction() == direction).count()
+    }
+
+    pub fn change(&self, metric: Metric) -> i64 {
+        self.places
+            .iter()
+            .map(|place| place.after.get(metric) as i64 - place.before.get(metric) as i64)
+            .sum()
+    }
+
+    /// Less is better, on any mix of targets.
+    pub fn key(&self) -> [i64; 3] {
+        let code = [Metric::Instructions, Metric::Selects, Metric::Branches]
+            .map(|metric| self.change(metric));
+        [self.change(Metric::Scratch), self.change(Metric::Vgprs), code.iter().sum()]
+    }
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (name, metric) in Metric::NAMED {
+            let change = self.change(metric);
+            if metric == Metric::Instructions || change != 0 && metric != Metric::Weighted {
+                write!(
+                    out,
+                    "{}{change:+} {name}",
+                    if metric == Metric::Instructions { "" } else { ", " }
+                )?;
+            }
+        }
+        write!(out, "; functions: {} better, {} worse", self.count(-1), self.count(1))
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct RuleOutcome {
+    pub name: String,
+    pub matches: u64,
+    pub nodes: u64,
+    pub uses: u64,
+    /// Spent on finding and applying it.
+    pub seconds: f64,
+    /// Of adding it to all the others, in each function that uses it.
+    #[serde(rename = "places")]
+    pub effect: Effect,
+}
+
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    /// Those that were run before the deadline.
+    pub functions: usize,
+    /// Spent on optimizing with the rules.
+    pub seconds: f64,
+    pub rules: Vec<RuleOutcome>,
+    /// Of all the rules together.
+    #[serde(rename = "places")]
+    pub effect: Effect,
+}
+
+/// What became of one function.
+#[derive(Default)]
+struct Run {
+    seconds: f64,
+    /// For each new rule.
+    usages: Vec<Usage>,
+    /// Its distinct bodies, first the one with all the rules. Empty if the rules make no difference.
+    bodies: Vec<Function>,
+    /// The body without one rule, or without them all.
+    without: Vec<(Option<usize>, usize)>,
+}
+
+struct Trial<'a> {
+    bench: &'a Workbench,
+    all: &'a RuleIndex,
+    names: Vec<&'a str>,
+    all_but_one: Vec<OnceLock<RuleIndex>>,
+}
+
+/// `all` has the workbench's rules, then the new ones. `step` is called after each function.
+pub fn try_rules(
+    bench: &Workbench,
+    all: &RuleIndex,
+    units: &[Unit],
+    deadline: Option<Instant>,
+    step: &(dyn Fn() + Sync),
+) -> Result<Outcome, Error> {
+    let names: Vec<&str> =
+        all.set.rules()[bench.rules.set.rules().len()..].iter().map(|rule| &*rule.name).collect();
+    let trial =
+        Trial { bench, all, all_but_one: names.iter().map(|_| OnceLock::new()).collect(), names };
+    let examine = |unit: &Unit| {
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(Default::default());
+        }
+        let runs: Vec<Run> = unit
+            .functions
+            .par_iter()
+            .with_max_len(1)
+            .map(|input| trial.run(unit, input))
+            .inspect(|_| step())
+            .collect();
+        let layers =
+            (0..runs.iter().map(|run| run.bodies.len()).max().unwrap_or(0)).into_par_iter();
+        let compile = |layer: usize| {
+            bench.compile_some(
+                unit,
+                &runs.iter().map(|run| run.bodies.get(layer)).collect::<Vec<_>>(),
+            )
+        };
+        let listings = layers.map(compile).collect::<Result<Vec<_>, _>>()?;
+        Ok((runs, listings))
+    };
+    let examined =
+        units.par_iter().with_max_len(1).map(examine).collect::<Result<Vec<_>, Error>>()?;
+    let rules =
+        trial.names.iter().map(|&name| RuleOutcome { name: name.into(), ..RuleOutcome::default() });
+    let mut outcome = Outcome { rules: rules.collect(), ..Outcome::default() };
+    for (unit, (runs, listings)) in units.iter().zip(examined) {
+        for (function, run) in unit.functions.iter().zip(runs) {
+            outcome.functions += 1;
+            outcome.seconds += run.seconds;
+            for (rule, Usage { work, uses }) in outcome.rules.iter_mut().zip(run.usages) {
+                (rule.matches, rule.nodes) = (rule.matches + work.matches, rule.nodes + work.nodes);
+                (rule.uses, rule.seconds) =
+                    (rule.uses + uses, rule.seconds + work.time.as_secs_f64());
+            }
+            let counts = |body: usize| {
+                listings.get(body)?.0.get(&function.name).map(|compiled| compiled.counts)
+            };
+            for (rule, body) in run.without {
+                let Some((before, after)) = counts(body).zip(counts(0)) else { continue };
+                let [old, new] = [before, after].map(|counts| counts.rank(&unit.model.machine));
+                let change = new.iter().zip(old).map(|(new, old)| new - old).collect();
+                let effect =
+                    rule.map_or(&mut outcome.effect, |rule| &mut outcome.rules[rule].effect);
+                effect.places.push(Place {
+                    file: unit.name.clone(),
+                    function: function.name.clone(),
+                    before,
+                    after,
+                    change,
+                });
+            }
+        }
+    }
+    outcome
+        .rules
+        .iter_mut()
+        .map(|rule| &mut rule.effect)
+        .chain([&mut outcome.effect])
+        .for_each(Effect::sort);
+    Ok(outcome)
+}
+
+impl Trial<'_> {
+    fn run(&self, unit: &Unit, input: &Function) -> Run {
+        let Observed { body, rules, time } = observe(input, self.bench.settings(unit, self.all));
+        let usages: Vec<Usage> =
+            self.names.iter().map(|&name| rules.get(name).copied().unwrap_or_default()).collect();
+        let matched = usages.iter().filter(|usage| usage.work.matches > 0).count();
+        let mut run = Run { seconds: time.as_secs_f64(), ..Run::default() };
+        if matched > 0 {
+            run.bodies.push(body.unwrap_or_else(|| input.clone()));
+            let mut under = |rules: &RuleIndex| {
+                let body = pipeline::optimize(input, self.bench.settings(unit, rules))
+                    .0
+                    .unwrap_or_else(|| input.clone());
+                run.bodies.iter().position(|known| known.has_same_body(&body)).unwrap_or_else(
+                    || {
+                        run.bodies.push(body);
+                        run.bodies.len() - 1
+                    },
+                )
+            };
+            let base = under(&self.bench.rules);
+            run.without.extend((base != 0).then_some((None, base)));
+            // A lone rule answers for whatever its matches disturb.
+            for (rule, usage) in usages.iter().enumerate() {
+                if matched == 1 && usage.work.matches > 0 {
+                    run.without.extend((base != 0 || usage.uses > 0).then_some((Some(rule), base)));
+                } else if usage.uses > 0 {
+                    let others = self.all_but_one[rule]
+                        .get_or_init(|| RuleIndex::new(self.all.set.without(self.names[rule])));
+                    run.without.push((Some(rule), under(others)));
+                }
+            }
+        }
+        if run.without.is_empty() {
+            run.bodies.clear();
+        }
+        Run { usages, ..run }
+    }
+}

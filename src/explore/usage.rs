@@ -1,0 +1,139 @@
+//! What each rule did in a run: its matches, its work, and its uses in the final code.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::provenance::{Provenance, rule_name};
+use super::{Unit, Workbench};
+use crate::egraph::Work;
+use crate::extract::{Cause, Fate};
+use crate::ir::Function;
+use crate::pipeline::{self, Action, FunctionReport, Settings, Trace};
+use crate::rules::{Builtin, RuleSet};
+
+/// A rule is explosive if it adds this share of all nodes, and this many for each use.
+const EXPLOSIVE: (f64, u64) = (0.01, 300);
+
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub work: Work,
+    /// The rewrites of the final code that rest on it.
+    pub uses: u64,
+}
+
+/// By the name of each rule that was searched for or used.
+pub fn usage(trace: &Trace, report: &FunctionReport, rules: &RuleSet) -> BTreeMap<String, Usage> {
+    let mut total = BTreeMap::<&str, Usage>::new();
+    for stage in &trace.stages {
+        let (saturated, trials) = match &stage.action {
+            Action::Round(saturated, trials) => (saturated, trials),
+            Action::Whole(rule) => {
+                total.entry(rule.name()).or_default().work.matches += 1;
+                continue;
+            }
+        };
+        for (reason, work) in saturated.graph.log().into_iter().flat_map(|log| log.work()) {
+            total.entry(rule_name(rules, reason)).or_default().work += work;
+        }
+        let mut provenance = None;
+        for trial in trials {
+            if let Cause::Builtin(rule) = trial.cause {
+                total.entry(rule.name()).or_default().work.matches += 1;
+            }
+            if trial.fate == Fate::Kept && stage.is_kept && report.changed {
+                let chain =
+                    provenance.get_or_insert_with(|| Provenance::new(saturated)).chain(trial);
+                chain.rules.into_iter().for_each(|reason| {
+                    total.entry(rule_name(rules, reason)).or_default().uses += 1
+                });
+            }
+        }
+    }
+    // Some built-in rules leave no other mark than this count.
+    for (name, &count) in &report.rules {
+        let usage = total.entry(name).or_default();
+        usage.uses = usage.uses.max(count.into());
+        usage.work.matches = usage.work.matches.max(1);
+    }
+    total.into_iter().map(|(name, usage)| (name.into(), usage)).collect()
+}
+
+pub struct Observed {
+    pub body: Option<Function>,
+    pub rules: BTreeMap<String, Usage>,
+    pub time: Duration,
+}
+
+pub fn observe(input: &Function, settings: Settings) -> Observed {
+    let (body, report, trace) = pipeline::trace(input, settings);
+    Observed {
+        body,
+        rules: usage(&trace, &report, &settings.rules.set),
+        time: Duration::from_secs_f64(report.seconds),
+    }
+}
+
+#[derive(Serialize)]
+pub struct RuleStats {
+    pub family: String,
+    pub name: String,
+    pub matches: u64,
+    pub nodes: u64,
+    pub uses: u64,
+    pub seconds: f64,
+    /// `dead`, `unused`, `explosive`, or nothing.
+    pub remark: &'static str,
+}
+
+/// For every rule that is switched on, built-in ones included. `step` is called after each function.
+pub fn stats(bench: &Workbench, units: &[Unit], step: &(dyn Fn() + Sync)) -> Vec<RuleStats> {
+    let functions: Vec<_> = units
+        .iter()
+        .flat_map(|unit| unit.functions.iter().map(move |function| (unit, function)))
+        .collect();
+    let observed = functions
+        .par_iter()
+        .with_max_len(1)
+        .map(|(unit, function)| observe(function, bench.settings(unit, &bench.rules)).rules);
+    let total = observed.inspect(|_| step()).reduce(BTreeMap::new, |mut total, more| {
+        for (name, Usage { work, uses }) in more {
+            let sum = total.entry(name).or_default();
+            sum.work += work;
+            sum.uses += uses;
+        }
+        total
+    });
+    let all_nodes: u64 = total.values().map(|usage| usage.work.nodes).sum();
+    let set = &bench.rules.set;
+    let builtins = Builtin::ALL
+        .iter()
+        .filter(|&&rule| set.disabled().allows(rule))
+        .map(|rule| (rule.family(), rule.name()));
+    let stats = |(family, name): (&str, &str)| {
+        let Usage { work: Work { matches, nodes, time }, uses } =
+            total.get(name).copied().unwrap_or_default();
+        let remark = match () {
+            _ if nodes as f64 > EXPLOSIVE.0 * all_nodes as f64
+                && nodes > EXPLOSIVE.1 * uses.max(1) =>
+            {
+                "explosive"
+            }
+            _ if uses > 0 => "",
+            _ if matches > 0 => "unused",
+            _ => "dead",
+        };
+        RuleStats {
+            family: family.into(),
+            name: name.into(),
+            matches,
+            nodes,
+            uses,
+            seconds: time.as_secs_f64(),
+            remark,
+        }
+    };
+    set.rules().iter().map(|rule| (&*rule.family, &*rule.name)).chain(builtins).map(stats).collect()
+}
