@@ -44,7 +44,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let units = workbench::load_all(&bench, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
-        "{bar:24} {pos}/{len} s, {prefix} rules, {wide_msg}",
+        "{bar:24} {elapsed} of {len}s, {prefix} rules, {wide_msg}",
     )?);
     progress.set_prefix("0");
     progress.enable_steady_tick(Duration::from_millis(500));
@@ -97,16 +97,12 @@ fn summary(findings: &Findings, time: Duration) -> String {
             count(|rule| rule.llvm_lacks_it),
             count(|rule| rule.llvm_lacks_it && rule.saves_machine_code()),
         );
-        let paying = count(|rule| {
-            rule.measured.as_ref().is_some_and(|measured| measured.effect.key() < [0; 3])
-        });
         text += &format!(
             "  LLVM's -O3 lacks {lacking}, of which {saving} save machine code and the rest IR alone\n"
         );
-        text += &format!(
-            "  {paying} gain on the inputs; together, on {} functions: {}\n",
-            measured.functions, measured.effect
-        );
+        let (better, worse) =
+            (count(|rule| rule.effect().is_lt()), count(|rule| rule.effect().is_gt()));
+        text += &format!("  measured on {measured} functions: {better} gain, {worse} lose\n");
     }
     text
 }

@@ -117,7 +117,7 @@ pub struct Outcome {
 #[derive(Default)]
 struct Run {
     seconds: f64,
-    /// For each new rule.
+    /// For each new rule. Empty if time ran out.
     usages: Vec<Usage>,
     /// Its distinct bodies, first the one with all the rules. Empty if the rules make no difference.
     bodies: Vec<Function>,
@@ -145,16 +145,10 @@ pub fn try_rules(
     let trial =
         Trial { bench, all, all_but_one: names.iter().map(|_| OnceLock::new()).collect(), names };
     let examine = |unit: &Unit| {
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Ok(Default::default());
-        }
-        let runs: Vec<Run> = unit
-            .functions
-            .par_iter()
-            .with_max_len(1)
-            .map(|input| trial.run(unit, input))
-            .inspect(|_| step())
-            .collect();
+        let is_in_time = || deadline.is_none_or(|deadline| Instant::now() < deadline);
+        let run = |input| if is_in_time() { trial.run(unit, input) } else { Run::default() };
+        let runs: Vec<Run> =
+            unit.functions.par_iter().with_max_len(1).map(run).inspect(|_| step()).collect();
         let layers =
             (0..runs.iter().map(|run| run.bodies.len()).max().unwrap_or(0)).into_par_iter();
         let compile = |layer: usize| {
@@ -173,7 +167,7 @@ pub fn try_rules(
     let mut outcome = Outcome { rules: rules.collect(), ..Outcome::default() };
     for (unit, (runs, listings)) in units.iter().zip(examined) {
         for (function, run) in unit.functions.iter().zip(runs) {
-            outcome.functions += 1;
+            outcome.functions += usize::from(!run.usages.is_empty());
             outcome.seconds += run.seconds;
             for (rule, Usage { work, uses }) in outcome.rules.iter_mut().zip(run.usages) {
                 (rule.matches, rule.nodes) = (rule.matches + work.matches, rule.nodes + work.nodes);

@@ -1,5 +1,6 @@
 //! Turns forms into typed rules.
 
+use super::advice;
 use super::reader::{Form, Mistake, Place, Shape};
 use super::typing::Typing;
 use super::{Condition, Direction, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo};
@@ -111,6 +112,11 @@ fn arity(op: Op) -> usize {
 
 /// Compiles the items after `rule`. The caller fills in where the rule comes from.
 pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
+    if let Some(first) = items.first().filter(|first| first.atom().is_none()) {
+        return first
+            .place
+            .mistake("expected the rule's name before this, as in `(rule my-fold ...`");
+    }
     let [name, left, arrow, right, clauses @ ..] = items else { return place.mistake(RULE_SHAPE) };
     let is_name =
         |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -123,7 +129,11 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
         Some("=>") => Direction::Refines,
         Some("==") => Direction::Equal,
         Some("<=>") => Direction::BothWays,
-        _ => return arrow.place.mistake("expected `=>`, `==` or `<=>`"),
+        _ => {
+            return arrow
+                .place
+                .mistake(format!("expected `=>`, `==` or `<=>`{}", advice::arrow(arrow)));
+        }
     };
     let mut compiler =
         Compiler { typing: Typing::default(), vars: Vec::new(), may_bind: true, terms: 0 };
@@ -135,7 +145,9 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
     let mut conditions = Vec::new();
     for clause in clauses {
         let Some(("if", tests @ [_, ..])) = clause.call() else {
-            return clause.place.mistake("expected `(if CONDITION...)`");
+            return clause
+                .place
+                .mistake(format!("expected `(if CONDITION...)`{}", advice::clause(clause)));
         };
         for test in tests {
             conditions.push(compiler.condition(test)?);
@@ -235,6 +247,11 @@ impl Compiler {
         else {
             return form.place.mistake("expected a variable, such as `?x`");
         };
+        if name.ends_with(',') {
+            return form
+                .place
+                .mistake("operands are set apart by spaces alone; leave out the comma");
+        }
         if let Some(index) = self.vars.iter().position(|var| var.name == name) {
             return Ok(Var::new(index));
         }
@@ -328,7 +345,7 @@ impl Compiler {
                 {
                     Ok(number) => Literal::Int(number),
                     Err(_) => {
-                        let hint = suggestion(word, WORDS);
+                        let hint = advice::word(word, &WORDS);
                         return place.mistake(format!("`{word}` is no number of up to 127 bits, `?variable` or `#constant`{hint}"));
                     }
                 }
@@ -357,21 +374,28 @@ impl Compiler {
                 .into_iter()
                 .chain(COMPARISONS.map(|entry| entry.0))
                 .chain(CHECKED.iter().flat_map(|entry| entry.0));
-            let hint =
-                suggestion(base, known.chain(SHORTHANDS).chain(["well-defined", "poison-implies"]));
+            let hint = advice::op(
+                name,
+                operands,
+                known.chain(SHORTHANDS).chain(["well-defined", "poison-implies"]).collect(),
+            );
             return place.mistake(format!("unknown op `{name}`{hint}"));
         };
         if let Some((flag, _)) =
             FLAGS.iter().find(|flag| (flags - allowed_flags(op)).contains(flag.1))
         {
-            return place.mistake(format!("`{base}` has no flag `{flag}`"));
+            return place.mistake(format!(
+                "`{base}` has no flag `{flag}`{}",
+                advice::flags(allowed_flags(op))
+            ));
         }
         if operands.len() != arity(op) {
             let plural = if arity(op) == 1 { "" } else { "s" };
             return place.mistake(format!(
-                "`{base}` takes {} operand{plural}, not {}",
+                "`{base}` takes {} operand{plural}, not {}{}",
                 arity(op),
-                operands.len()
+                operands.len(),
+                advice::operands(name, operands)
             ));
         }
         let args = operands.iter().map(|operand| self.term(operand)).collect::<Result<_, _>>()?;

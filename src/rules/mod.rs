@@ -1,5 +1,6 @@
 //! The rule language: reading, type-checking and compiling rule files.
 
+mod advice;
 mod builtin;
 mod compile;
 mod reader;

@@ -74,6 +74,15 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
                 '(' if open.len() == MAX_DEPTH => {
                     return place.mistake(format!("lists nest more than {MAX_DEPTH} deep"));
                 }
+                '(' if column == 1
+                    && code.starts_with("(rule ")
+                    && source.starts_with("(rule ") =>
+                {
+                    return open[0].mistake(format!(
+                        "this `(` is never closed; add {} `)` before line {line}",
+                        open.len()
+                    ));
+                }
                 '(' => {
                     open.push(place);
                     starts.push(place);
@@ -99,7 +108,9 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
         }
     }
     match open.first() {
-        Some(place) => place.mistake("this `(` is never closed"),
+        Some(place) => {
+            place.mistake(format!("this `(` is never closed; add {} `)` at the end", open.len()))
+        }
         None => Ok(forms),
     }
 }

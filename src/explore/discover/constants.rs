@@ -15,6 +15,9 @@ const MAX_CANDIDATES: usize = 120;
 const PROBES: usize = 50;
 const MAX_COMBINATIONS: usize = 150;
 
+/// A larger term must be right for this share more of the probes, for each of its parts.
+const LETS_IN_PER_TERM: f64 = 0.12;
+
 const UNARY: [Op; 3] = [Op::Cttz, Op::Ctlz, Op::Ctpop];
 const BINARY: [Op; 14] = {
     use Op::*;
@@ -60,6 +63,16 @@ fn portable(bits: u128, width: u32) -> Option<Expr> {
         _ if bits == sign_bit(width) - 1 => Some(Expr::leaf(Head::SignedMax, width)),
         _ => None,
     }
+}
+
+/// Its size, with more for the ops that rarely belong in a constant, and so mostly fit by chance.
+fn oddness(term: &Expr) -> usize {
+    let is_odd = term
+        .plain_op()
+        .is_some_and(|op| op.is_min_max() || op.is_division() || matches!(op, Op::Mul | Op::AShr));
+    let is_disguised_number = term.is_op() && !names_width(term) && !term.reads(&|_| true);
+    1 + 2 * usize::from(is_odd || is_disguised_number)
+        + term.args.iter().map(oddness).sum::<usize>()
 }
 
 fn names_width(term: &Expr) -> bool {
@@ -131,7 +144,9 @@ impl Symbolic {
                     .filter(|probe| claim.bound(probe).test(&mut dice, 24) == Tested::Holds)
                     .count()
             });
-            valid.sum::<usize>() as i64 - claim.exprs().map(Expr::size).sum::<usize>() as i64
+            let oddness = claim.exprs().map(oddness).sum::<usize>();
+            (LETS_IN_PER_TERM.recip() * (valid.sum::<usize>() as f64 + 1.0).ln() * 100.0) as i64
+                - 100 * oddness as i64
         };
         this.claim =
             with(&best_choice(&candidates.iter().map(Vec::len).collect::<Vec<_>>(), score));
@@ -246,10 +261,7 @@ impl Symbolic {
                 probes.iter().map(|probe| term.eval(probe)).collect::<Vec<_>>(),
             )
         };
-        let is_odd = |part: &&Expr| {
-            part.plain_op().is_some_and(|op| op.is_min_max() || op.is_division() || op == Op::Mul)
-        };
-        terms.sort_by_cached_key(|term| term.size() + term.ops().filter(is_odd).count());
+        terms.sort_by_cached_key(oddness);
         terms.into_iter().filter(|term| seen.insert(behaviour(term))).take(most).collect()
     }
 }

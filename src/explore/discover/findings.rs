@@ -1,5 +1,7 @@
 //! The rules that have been found, and the file that holds them.
 
+use std::cmp::Ordering;
+
 use super::search::BANK_SIZES;
 use crate::explore::claim::{Expr, Head, Spelled};
 use crate::explore::standing::{Standing, difference};
@@ -16,6 +18,8 @@ pub struct Finding {
     alone: [Standing; 2],
     /// LLVM's `-O3` leaves that expression worse than the rule does.
     pub llvm_lacks_it: bool,
+    /// It was asked for, with @src and @tgt.
+    pub(super) is_of_pair: bool,
     pub measured: Option<RuleOutcome>,
 }
 
@@ -27,8 +31,8 @@ pub struct Findings {
     pub searches: [usize; BANK_SIZES.len()],
     /// Every search was made.
     pub is_exhausted: bool,
-    /// Of all the rules together.
-    pub measured: Option<Outcome>,
+    /// The functions on which the rules were measured, once they have been.
+    pub measured: Option<usize>,
 }
 
 impl Finding {
@@ -51,12 +55,20 @@ impl Finding {
             place,
             alone: [before.clone(), after.clone()],
             llvm_lacks_it: !peer.reaches(after, before),
+            is_of_pair: false,
             measured: None,
         }
     }
 
     pub fn saves_machine_code(&self) -> bool {
         self.alone[1].rank < self.alone[0].rank
+    }
+
+    /// Whether it made the inputs' machine code better, worse (`Greater`) or neither.
+    pub fn effect(&self) -> Ordering {
+        self.measured
+            .as_ref()
+            .map_or(Ordering::Equal, |measured| measured.effect.key().cmp(&[0; 3]))
     }
 
     fn text(&self) -> String {
@@ -75,7 +87,13 @@ impl Finding {
                 measured.matches, measured.uses, measured.effect
             )
         }));
-        text + &self.rule.text(&self.name)
+        let rule = self.rule.text(&self.name);
+        if self.effect() == Ordering::Greater && !self.is_of_pair {
+            text += "; It is switched off, since it made the inputs worse.\n";
+            text.extend(rule.lines().map(|line| format!("; {line}\n")));
+            return text;
+        }
+        text + &rule
     }
 }
 
@@ -92,7 +110,7 @@ impl Findings {
                 .as_ref()
                 .map(|measured| (measured.effect.key(), std::cmp::Reverse(measured.uses)))
         });
-        self.measured = Some(outcome);
+        self.measured = Some(outcome.functions);
     }
 
     /// A rule file.

@@ -166,7 +166,7 @@ impl Generalizer<'_> {
                 }) else {
                     continue;
                 };
-                match prove::check_rule(self.solver, &spelled.rule, self.limit)? {
+                match prove::check_rule(self.solver, &spelled.rule, 3 * self.limit)? {
                     RuleVerdict::Proved => return Ok(Some(spelled)),
                     RuleVerdict::Unknown(_) => break,
                     _ => last = Some(spelled.body),

@@ -45,7 +45,7 @@ const MAX_COMPILED: usize = 6;
 /// After this many rewrites of one shape have come to nothing, other constants are not tried.
 const MAX_DISAPPOINTMENTS: u32 = 3;
 /// Measuring takes about this many times as long as the harvest, and gets at most this share of the time.
-const MEASURING: (u32, f64) = (4, 0.4);
+const MEASURING: (u32, f64) = (8, 0.4);
 
 pub enum Event<'a> {
     Phase(String),
@@ -99,8 +99,9 @@ pub fn discover(
     discovery.tell("measuring".into());
     let Discovery { mut findings, rules, .. } = discovery;
     if !findings.rules.is_empty() {
-        // The last step of the search may have overrun.
-        let deadline = (start + budget).max(Instant::now() + budget.mul_f64(MEASURING.1 / 4.0));
+        // The last step of the search may have overrun, and what has been begun is still compiled.
+        let deadline =
+            (start + budget.mul_f64(0.95)).max(Instant::now() + budget.mul_f64(MEASURING.1 / 4.0));
         findings.rank(trial::try_rules(bench, &rules, units, Some(deadline), &|| {})?);
     }
     Ok(findings)
@@ -142,12 +143,14 @@ impl<'a> Discovery<'a> {
                     &unit.bytes,
                     "src",
                 )?;
-                self.keep(Finding::new(
+                let mut finding = Finding::new(
                     rule,
                     &claim.left,
                     format!("{} @src", unit.name),
                     [&standings[0], &standings[1], &peer],
-                ))?;
+                );
+                finding.is_of_pair = true;
+                self.keep(finding)?;
             }
             Err(why) => {
                 (self.observer)(Event::Notice(format!(

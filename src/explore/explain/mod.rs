@@ -29,7 +29,13 @@ const NUMBER_END: &str = ".eggopt.end";
 
 /// LLVM adds digits to a name that is taken, and those are set off by a dot.
 fn unmarked(text: &str) -> String {
-    let text = text.replace(NUMBER_START, "");
+    // LLVM prints no label for an entry block without a name.
+    let entry = text
+        .split_once(&format!(" {{\n{NUMBER_START}"))
+        .and_then(|(head, rest)| Some((head, rest.split_once('\n')?.1)));
+    let text = entry
+        .map_or(text.into(), |(head, body)| format!("{head} {{\n{body}"))
+        .replace(NUMBER_START, "");
     let dot = |piece: &str| if piece.starts_with(|c: char| c.is_ascii_digit()) { "." } else { "" };
     text.split(NUMBER_END).map(|piece| format!("{}{piece}", dot(piece))).collect()
 }

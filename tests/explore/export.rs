@@ -1,0 +1,72 @@
+//! `eggopt rules export`.
+
+use std::process::Command;
+
+use crate::common::{feed, succeed};
+use crate::{Workspace, fixture, output};
+
+#[test]
+fn a_pair_is_right_if_and_only_if_its_rule_is() {
+    let space = Workspace::new();
+    space.write(
+        "some.rules",
+        "(rule conditional (and (shl ?x #c) #m) => (shl ?x #c) (if (eq (shl -1 #c) (and #m (shl -1 #c)))))
+         (rule casts (ult (zext ?x) (zext (as ?x ?y))) => (ult ?x ?y))
+         (rule fields (uadd.overflow ?x ?y) => (ult (uadd.value ?x ?y) ?x))
+         (rule thaw (freeze ?x) => ?x (if (well-defined ?x)))
+         (rule edges (abs.poison (scmp ?x ?y)) => (zext (ne ?x ?y)))",
+    );
+    for name in ["conditional", "casts", "fields", "thaw", "edges", "usub-sat-of-add"] {
+        output(
+            &space,
+            &["rules", "export", name, "--rules", "some.rules", "--width", "16", "-o", "pair.ll"],
+        );
+        space.eggopt(&["verify", "pair.ll", "--strict-undef"]).expect(0, "proved");
+    }
+    output(&space, &["rules", "export", &fixture("tutorial/guess.rules"), "-o", "pair.ll"]);
+    space.eggopt(&["verify", "pair.ll"]).expect(1, "refuted");
+    space.eggopt(&["rules", "export", "some.rules"]).expect(2, "it holds 5 rules");
+    space
+        .eggopt(&["rules", "export", "usub-sat-of-ad"])
+        .expect(2, "did you mean `usub-sat-of-add`?");
+    space.eggopt(&["rules", "export", "into-select"]).expect(2, "is built in");
+}
+
+/// Whether the test that is exported for a rule passes with LLVM 22, and the test.
+fn run_lit(rule: &str) -> (bool, String) {
+    let space = Workspace::new();
+    space.write("one.rules", rule);
+    let test = output(&space, &["rules", "export", "one.rules", "--format", "lit"]);
+    space.write("test.ll", &test);
+    let combined =
+        succeed(Command::new("opt-22").args(["-passes=instcombine", "-S"]), test.as_bytes());
+    let checked = feed(Command::new("FileCheck-22").arg(space.path("test.ll")), &combined);
+    (checked.status.success(), test + &String::from_utf8_lossy(&checked.stderr))
+}
+
+#[test]
+fn a_lit_test_passes_where_llvm_has_the_fold() {
+    let (passes, test) = run_lit("(rule undo (sub (add ?x ?y) ?y) => ?x)");
+    assert!(passes, "{test}");
+    for variant in [
+        "@undo(",
+        "@undo_commuted(",
+        "@undo_vector(",
+        "@undo_multi_use(",
+        "@undo_negative_operand(",
+    ] {
+        assert!(test.contains(&format!("; CHECK-LABEL: {variant}")), "no {variant} in\n{test}");
+    }
+}
+
+#[test]
+fn a_lit_test_fails_where_llvm_lacks_it() {
+    let (passes, test) =
+        run_lit(&std::fs::read_to_string(fixture("tutorial/padding.rules")).unwrap());
+    assert!(!passes && test.contains("_negative_condition("), "{test}");
+    let (_, test) = run_lit("(rule cap (ult (add.nuw ?x #c) #d) => false (if (uge #c #d)))");
+    assert!(
+        test.contains("@cap_negative_flag(") && test.contains("@cap_negative_condition("),
+        "{test}"
+    );
+}

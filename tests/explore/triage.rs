@@ -1,0 +1,53 @@
+//! `eggopt triage`.
+
+use crate::{Workspace, common, fixture, pair};
+
+#[test]
+fn each_verdict_is_given_and_like_cases_are_grouped() {
+    let space = Workspace::new();
+    std::fs::create_dir(space.path("cases")).unwrap();
+    let idea = std::fs::read_to_string(fixture("tutorial/idea.ll")).unwrap();
+    let cases = [
+        ("wrong", pair("%a = shl i32 %x, 1; %r = lshr i32 %a, 1", "%r = add i32 %x, 0")),
+        ("no-gain", pair("%r = mul i32 %x, 8", "%r = shl i32 %x, 3")),
+        (
+            "llvm-does-it",
+            pair(
+                "%a = or i32 %x, %y; %b = and i32 %x, %y; %r = add i32 %a, %b",
+                "%r = add i32 %x, %y",
+            ),
+        ),
+        (
+            "eggopt-does-it",
+            pair(
+                "%a = and i32 %x, 1; %h = lshr i32 %x, 1; %r = add i32 %a, %h",
+                "%h = lshr i32 %x, 1; %r = sub i32 %x, %h",
+            ),
+        ),
+        ("missed-again", idea.replace("%size", "%bytes").replace("15", "63").replace("-16", "-64")),
+        ("missed", idea),
+    ];
+    cases.iter().for_each(|(name, text)| space.write(&format!("cases/{name}.ll"), text));
+
+    let printed =
+        common::feed(&mut common::eggopt(space.path(""), &["triage", "cases", "--json"]), b"");
+    assert_eq!(printed.status.code(), Some(1));
+    let report: serde_json::Value = serde_json::from_slice(&printed.stdout).unwrap();
+    assert_eq!(report["cases"].as_array().unwrap().len(), cases.len());
+    for case in report["cases"].as_array().unwrap() {
+        let expected = format!("cases/{}", case["verdict"].as_str().unwrap());
+        assert!(case["file"].as_str().unwrap().starts_with(&expected), "{case}");
+    }
+
+    space.write("cases/lone.ll", "define void @src() {\n  ret void\n}\n");
+    let reply = space.eggopt(&["triage", "cases"]);
+    reply.expect(1, "cases/lone.ll: error: it defines no function @tgt");
+    reply.expect(1, "cases/wrong.ll: wrong\n    the target does what the source cannot");
+    reply.expect(1, "by rest-of-half");
+    reply.expect(1, ")\n    cases/missed-again.ll\n    cases/missed.ll\n");
+    reply.expect(1, "wrong: 1, no gain: 1, LLVM does it: 1, eggopt does it: 1, missed: 2");
+    space.eggopt(&["triage", "cases/lone.ll"]).expect(2, "no function @tgt");
+    space
+        .eggopt(&["triage", "cases/missed.ll", "--rules", &fixture("tutorial/padding.rules")])
+        .expect(0, "by padding");
+}
