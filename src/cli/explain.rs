@@ -36,6 +36,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
+    let streams =
+        [&args.dot, &args.html].into_iter().flatten().filter(|path| workbench::is_stream(path));
+    if streams.count() + usize::from(args.json) > 1 {
+        return Err("only one of --json, --dot and --html can go to standard output".into());
+    }
     let bench = args.bench.open(common)?;
     let unit = workbench::load(&bench, args.file)?;
     let index = match (&args.function, unit.functions.len()) {

@@ -44,7 +44,7 @@ pub struct List {
     /// Print the counts as JSON
     #[arg(long, requires = "stats")]
     json: bool,
-    #[command(flatten, next_help_heading = "With --stats")]
+    #[command(flatten, next_help_heading = "Optimizing")]
     bench: WorkbenchArgs,
 }
 
@@ -109,7 +109,7 @@ impl Selection {
 
 pub fn run(command: Command, common: &Common) -> Outcome {
     match command {
-        Command::List(args) if args.stats.is_empty() => list(&args.selection),
+        Command::List(args) if args.stats.is_empty() => list(&args),
         Command::List(args) => stats(args, common),
         Command::Try(args) => rules_try::run(args, common),
         Command::Discover(args) => rules_discover::run(args, common),
@@ -160,8 +160,10 @@ fn export(args: Export, common: &Common) -> Outcome {
     Ok(Status::Done)
 }
 
-fn list(selection: &Selection) -> Outcome {
-    let set = selection.load()?;
+fn list(List { selection, bench, .. }: &List) -> Outcome {
+    let mut set = selection.load()?;
+    bench.rules.iter().try_for_each(|path| set.add_path(path))?;
+    bench.disable.iter().try_for_each(|name| set.disable(name))?;
     let (rules, unproved) = (selection.pick(&set)?, prove::unproved(&set));
     let family_width = rules.iter().map(|rule| rule.family.len()).max().unwrap_or(0);
     let name_width = rules.iter().map(|rule| rule.name.len()).max().unwrap_or(0);

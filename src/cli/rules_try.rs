@@ -119,6 +119,9 @@ pub fn stats(
     let mut stats = usage::stats(bench, &units, &|| progress.inc(1));
     progress.finish_and_clear();
     stats.retain(is_wanted);
+    if stats.is_empty() {
+        return Err("no rule that is switched on is among those asked for".into());
+    }
     stats.sort_by_key(|rule| std::cmp::Reverse((rule.nodes, rule.matches)));
     if json {
         return workbench::print_json(serde_json::json!({ "rules": stats }));

@@ -24,7 +24,7 @@ pub struct WorkbenchArgs {
     pub rules: Vec<PathBuf>,
     /// Switch off rules or families of rules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    disable: Vec<String>,
+    pub disable: Vec<String>,
     #[command(flatten)]
     machine: MachineArgs,
     /// Treat every value without `noundef` as one that may be undef

@@ -6,7 +6,7 @@ use crate::{AARCH64, Workspace, common, function, json, output, pair};
 
 /// So that the tests do not depend on what the shipped rules can do.
 const BARE: [&str; 2] =
-    ["--disable", "algebra,bits,casts,compare,minmax,overflow,saturating,select,conditions"];
+    ["--disable", "algebra,bits,casts,compare,idioms,minmax,overflow,saturating,select,conditions"];
 
 /// The rule file without comments and line breaks, once `rules check` has proved it anew.
 #[track_caller]

@@ -12,7 +12,7 @@ const WHOLE_CLASSES: usize = 32;
 const PART_CLASSES: usize = 16;
 /// This many rewrites of each list get a drawing.
 const MAX_DRAWINGS: usize = 200;
-/// The first changes are shown open.
+/// The changes that save most are shown open.
 const OPEN_CHANGES: usize = 3;
 const BUSIEST_RULES: usize = 10;
 
@@ -75,6 +75,9 @@ fn drawing(story: &Story, round: usize, part: &[Id]) -> String {
 }
 
 fn cards(story: &Story, rewrites: &[Rewrite], open: usize) -> String {
+    let mut best: Vec<usize> = (0..rewrites.len()).collect();
+    best.sort_by_key(|&index| (rewrites[index].cost.unwrap_or(0.0) * 100.0) as i64);
+    best.truncate(open);
     let card = |(index, rewrite): (usize, &Rewrite)| {
         let edit = |edit: &String| {
             let class = match edit.chars().next() {
@@ -96,7 +99,8 @@ fn cards(story: &Story, rewrites: &[Rewrite], open: usize) -> String {
             body += &format!("<li><b>{}</b>{}</li>", Text(&link.rule), terms.unwrap_or_default());
         }
         body += "</ol>";
-        if let Some(round) = rewrite.round.filter(|_| index < MAX_DRAWINGS) {
+        if let Some(round) = rewrite.round.filter(|_| index < MAX_DRAWINGS || best.contains(&index))
+        {
             body += &drawing(
                 story,
                 round,
@@ -105,7 +109,7 @@ fn cards(story: &Story, rewrites: &[Rewrite], open: usize) -> String {
         }
         format!(
             "<details class=\"rewrite\"{}><summary><code>{}</code> <span class=\"note\">{}</span></summary>\n{body}</details>\n",
-            if index < open { " open" } else { "" },
+            if best.contains(&index) { " open" } else { "" },
             Text(&rewrite.title()),
             Text(&rewrite.effect())
         )

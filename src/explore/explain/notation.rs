@@ -18,6 +18,12 @@ const MAX_DEPTH: u32 = 5;
 /// And so do those that would have more ops.
 const MAX_OPS: u32 = 24;
 
+/// By LLVM's encoding.
+const FLOAT_PREDICATES: [&str; 16] = [
+    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "uno", "ueq", "ugt", "uge", "ult",
+    "ule", "une", "true",
+];
+
 pub fn type_name(ty: Type) -> String {
     let lane = match ty.scalar {
         Scalar::Void => "void".into(),
@@ -91,6 +97,7 @@ impl Notation<'_> {
                 .indices()
                 .iter()
                 .fold(op.name().into(), |word, index| format!("{word}.{index}")),
+            (Op::FCmp(code), _) => format!("fcmp.{}", FLOAT_PREDICATES[usize::from(code % 16)]),
             (Op::Gep(_), _) => "gep".into(),
             (Op::Pure(id), _) => tables.pure_ops[id.index()].name.clone(),
             (Op::Effect(id), _) => {
