@@ -101,7 +101,7 @@ fn summary(cases: &[Case]) -> String {
     let mut groups = BTreeMap::<String, Vec<&str>>::new();
     for case in cases {
         let missing =
-            case.needs.iter().map(|rule| format!("A new rule, {}", rule.replace("\n ", "")));
+            case.kind.iter().map(|rule| format!("A new rule, {}", rule.replace("\n ", "")));
         for rule in missing.chain(case.rules.iter().cloned()) {
             groups.entry(rule).or_default().push(&case.file);
         }

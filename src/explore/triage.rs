@@ -33,12 +33,14 @@ pub struct Case {
     pub rules: Vec<String>,
     /// For a missed case, the rule that would do it, without its name.
     pub needs: Option<String>,
+    /// The same without its types. Cases with the same are one kind.
+    pub kind: Option<String>,
 }
 
 pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<Case, Error> {
     let ([source, target], Unit { name: file, bytes, model, .. }) = (unit.find_pair()?, unit);
     let described = bench.source(file, bytes).read()?.lift_described();
-    let (counterexample, unproved, src, tgt, llvm, eggopt, rules, needs) = Default::default();
+    let (counterexample, unproved, src, tgt, llvm, eggopt, rules, needs, kind) = Default::default();
     let mut case = Case {
         file: file.clone(),
         verdict: Outcome::Wrong,
@@ -50,6 +52,7 @@ pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<C
         eggopt,
         rules,
         needs,
+        kind,
     };
     match validator.validate(&described[source], &described[target])? {
         Verdict::Refuted(counterexample) => {
@@ -81,7 +84,7 @@ pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<C
             observed.rules.into_iter().filter(|rule| rule.1.uses > 0).map(|rule| rule.0).collect();
         return Ok(Case { verdict: Outcome::EggoptDoesIt, rules, ..case });
     }
-    let needs =
-        discover::rule_of_pair(bench, &validator.solver, unit)?.ok().map(|found| found.0.body);
-    Ok(Case { verdict: Outcome::Missed, needs, ..case })
+    let found = discover::rule_of_pair(bench, &validator.solver, unit)?.ok();
+    let (needs, kind) = found.map(|(rule, _)| (rule.body, rule.untyped)).unzip();
+    Ok(Case { verdict: Outcome::Missed, needs, kind, ..case })
 }

@@ -62,7 +62,7 @@ fn a_lit_test_passes_where_llvm_has_the_fold() {
 #[test]
 fn a_lit_test_fails_where_llvm_lacks_it() {
     let (passes, test) =
-        run_lit(&std::fs::read_to_string(fixture("tutorial/padding.rules")).unwrap());
+        run_lit(&std::fs::read_to_string(fixture("tutorial/wraps.rules")).unwrap());
     assert!(!passes && test.contains("_negative_condition("), "{test}");
     let (_, test) = run_lit("(rule cap (ult (add.nuw ?x #c) #d) => false (if (uge #c #d)))");
     assert!(

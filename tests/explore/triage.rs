@@ -48,6 +48,6 @@ fn each_verdict_is_given_and_like_cases_are_grouped() {
     reply.expect(1, "wrong: 1, no gain: 1, LLVM does it: 1, eggopt does it: 1, missed: 2");
     space.eggopt(&["triage", "cases/lone.ll"]).expect(2, "no function @tgt");
     space
-        .eggopt(&["triage", "cases/missed.ll", "--rules", &fixture("tutorial/padding.rules")])
-        .expect(0, "by padding");
+        .eggopt(&["triage", "cases/missed.ll", "--rules", &fixture("tutorial/wraps.rules")])
+        .expect(0, "by rounding-wraps");
 }

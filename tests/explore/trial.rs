@@ -11,9 +11,9 @@ fn named<'a>(report: &'a Value, name: &str) -> &'a Value {
 #[test]
 fn the_change_in_machine_code_is_what_compare_finds() {
     let (space, corpus, rules) =
-        (Workspace::new(), fixture("tutorial/corpus"), fixture("tutorial/padding.rules"));
+        (Workspace::new(), fixture("tutorial/corpus"), fixture("tutorial/wraps.rules"));
     let report = json(&space, &["rules", "try", &rules, &corpus, "--json"]);
-    let rule = named(&report, "padding");
+    let rule = named(&report, "rounding-wraps");
     assert_eq!((&report["functions"], &rule["uses"]), (&3.into(), &2.into()));
     output(&space, &[&corpus, "-o", "without"]);
     output(&space, &[&corpus, "-o", "with", "--rules", &rules]);
@@ -35,13 +35,13 @@ fn the_change_in_machine_code_is_what_compare_finds() {
 #[test]
 fn each_rule_answers_for_its_own_effect_and_regressions_come_first() {
     let space = Workspace::new();
-    let padding = "%a = add i32 %x, 7; %b = and i32 %a, -8; %m = sub i32 %b, %x";
+    let wraps = "%a = add i32 %x, 7; %b = and i32 %a, -8; %w = icmp ult i32 %b, %x; %m = select i1 %w, i32 %y, i32 %x";
     let functions = [
-        function("gains", &format!("{padding}; %r = mul i32 %m, %m")),
+        function("gains", &format!("{wraps}; %r = mul i32 %m, %m")),
         function(
             "both",
             &format!(
-                "{padding}; store volatile i32 %m, ptr null; %r = call i32 @llvm.cttz.i32(i32 %y, i1 false)"
+                "{wraps}; store volatile i32 %m, ptr null; %r = call i32 @llvm.cttz.i32(i32 %y, i1 false)"
             ),
         ),
         function("loses", "%r = call i32 @llvm.cttz.i32(i32 %y, i1 false)"),
@@ -50,7 +50,7 @@ fn each_rule_answers_for_its_own_effect_and_regressions_come_first() {
     // This model is wrong about `cttz`, so the second rule makes the machine code worse.
     space.write("costs.json", r#"{"version": 1, "extends": "aarch64", "ops": {"count_bits": 50}}"#);
     let count = "(rule count (cttz ?x) => (ctpop (and (not ?x) (add ?x -1))))";
-    let rules = std::fs::read_to_string(fixture("tutorial/padding.rules")).unwrap()
+    let rules = std::fs::read_to_string(fixture("tutorial/wraps.rules")).unwrap()
         + count
         + "(rule idle (bitreverse (bitreverse ?x)) => ?x)";
     space.write("new.rules", &rules);
@@ -65,7 +65,7 @@ fn each_rule_answers_for_its_own_effect_and_regressions_come_first() {
             .map(|place| (count(&place["after"]) - count(&place["before"])).signum())
             .collect()
     };
-    assert_eq!(changes(&named(&report, "padding")["places"]), [-1, -1]);
+    assert_eq!(changes(&named(&report, "rounding-wraps")["places"]), [-1, -1]);
     assert_eq!(changes(&named(&report, "count")["places"]), [1, 1]);
     assert_eq!(named(&report, "idle")["matches"], 0);
     let together = changes(&report["places"]);
@@ -81,7 +81,7 @@ fn a_wrong_rule_is_not_measured() {
         &fixture("tutorial/guess.rules"),
         &fixture("tutorial/corpus"),
     ]);
-    reply.expect(1, "`padding` is wrong");
+    reply.expect(1, "`rounding-wraps` is wrong");
     assert!(!reply.text.contains("Together"), "{}", reply.text);
 }
 
@@ -100,7 +100,7 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
             "rules",
             "list",
             "more.rules",
-            &fixture("tutorial/padding.rules"),
+            &fixture("tutorial/wraps.rules"),
             "--stats",
             &corpus,
             "--json",
@@ -108,7 +108,7 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
     );
     assert_eq!(report["rules"].as_array().unwrap().len(), 4);
     for (name, remark) in
-        [("padding", ""), ("detour", "unused"), ("idle", "dead"), ("swell", "explosive")]
+        [("rounding-wraps", ""), ("detour", "unused"), ("idle", "dead"), ("swell", "explosive")]
     {
         assert_eq!(named(&report, name)["remark"], remark, "{report}");
     }

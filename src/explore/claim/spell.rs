@@ -114,6 +114,8 @@ impl Speller<'_> {
 #[derive(Clone)]
 pub struct Spelled {
     pub body: String,
+    /// The same without its types, which is alike for one rule at any widths.
+    pub untyped: String,
     pub rule: Rule,
 }
 
@@ -121,7 +123,7 @@ impl Spelled {
     fn compile(body: String) -> Option<Self> {
         let mut set = RuleSet::default();
         set.add_source("", format!("(rule claim {body})").as_bytes()).ok()?;
-        Some(Self { body, rule: set.rules().first()?.clone() })
+        Some(Self { untyped: body.clone(), body, rule: set.rules().first()?.clone() })
     }
 
     pub fn text(&self, name: &str) -> String {
@@ -151,7 +153,8 @@ impl Claim {
                 None => drop(omitted.pop()),
             }
         }
-        Some(best)
+        let untyped = Speller { claim: self, typing: Typing::Loose, omitted: &[], next: 0 }.rule();
+        Some(Spelled { untyped: untyped.unwrap_or(best.untyped), ..best })
     }
 
     /// At its own widths.
