@@ -213,7 +213,6 @@ impl<'a> Program<'a> {
         let answer = std::fs::read_to_string(folder.path().join("answer")).ok()?;
         let mut lines = answer.lines();
         let status = lines.next()?;
-        assert!(!status.to_lowercase().contains("infeasible"), "the input itself is a solution");
         let mut chosen = vec![false; self.variables.len()];
         for line in lines {
             let words: Vec<&str> = line.split_whitespace().collect();

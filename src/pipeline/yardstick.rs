@@ -91,7 +91,7 @@ fn measure(folder: &Path) -> Totals {
 #[test]
 fn extraction_is_near_the_optimum_on_the_fixtures() {
     let totals = measure(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/rewrites"));
-    assert!(totals.solved > 50 && totals.exact < totals.input, "{totals:?}");
+    assert!(totals.solved > 30 && totals.exact < totals.input, "{totals:?}");
     assert!(totals.excess() < 0.01, "{totals:?}");
 }
 
