@@ -149,36 +149,22 @@ impl Optimizer {
         if bodies.iter().any(Option::is_some) {
             module.verify().map_err(invalid)?;
         }
-        let structurizes = self.options.restructure == Restructure::Always;
-        if structurizes {
-            gpu::structurize(&module, settings, &mut reports, |report| self.wants(&report.name))
-                .map_err(invalid)?;
-        }
-        let mut bytes = module.write(format);
-        if let Some(validator) = &self.validator {
-            let read = |bytes: &[u8]| Source { bytes, ..source }.read().map_err(failed);
-            let (original, changed): (_, Vec<bool>) =
-                (read(input)?, reports.iter().map(|report| report.changed).collect());
-            let verdicts =
-                verify::validate(validator, &original, &read(&bytes)?, &changed).map_err(failed)?;
-            reports
-                .iter_mut()
-                .zip(verdicts)
-                .for_each(|(report, verdict)| report.note_validation(verdict));
-            if reports.iter().zip(changed).any(|(report, changed)| report.changed != changed) {
-                let proved: Vec<_> = bodies
-                    .iter()
-                    .zip(&reports)
-                    .map(|(body, report)| body.as_ref().filter(|_| report.changed))
-                    .collect();
-                bytes = source.with_bodies(&proved, format).map_err(failed)?;
-                if structurizes {
-                    let module = read(&bytes)?;
-                    gpu::structurize(&module, settings, &mut reports, |report| report.changed)
-                        .map_err(invalid)?;
-                    bytes = module.write(format);
+        let write =
+            |module: Module, reports: &mut [_], is_wanted: &dyn Fn(&FunctionReport) -> bool| {
+                if self.options.restructure == Restructure::Always {
+                    gpu::structurize(&module, settings, reports, is_wanted).map_err(invalid)?;
                 }
-            }
+                Ok(module.write(format))
+            };
+        let mut bytes = write(module, &mut reports, &|report| self.wants(&report.name))?;
+        if let Some(validator) = &self.validator
+            && !verify::proves_all(validator, source, &bytes, &mut reports).map_err(failed)?
+        {
+            let pairs = bodies.iter().zip(&reports);
+            let proved: Vec<_> =
+                pairs.map(|(body, it)| body.as_ref().filter(|_| it.changed)).collect();
+            let module = source.rewritten(&proved).map_err(failed)?;
+            bytes = write(module, &mut reports, &|report| report.changed)?;
         }
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })
     }

@@ -18,17 +18,21 @@ impl Source<'_> {
 
     /// A fresh copy with these bodies, one for each definition. LLVM cannot take a body back, and
     /// lifting numbers everything the same way each time.
-    pub fn with_bodies(
-        &self,
-        bodies: &[Option<&Function>],
-        format: Format,
-    ) -> Result<Vec<u8>, ReadError> {
+    pub fn rewritten(&self, bodies: &[Option<&Function>]) -> Result<Module, ReadError> {
         let module = self.read()?;
         for ((before, binding), after) in module.lift().into_iter().zip(bodies) {
             if let Some(after) = after {
                 binding.write_back(&before, after);
             }
         }
-        Ok(module.write(format))
+        Ok(module)
+    }
+
+    pub fn with_bodies(
+        &self,
+        bodies: &[Option<&Function>],
+        format: Format,
+    ) -> Result<Vec<u8>, ReadError> {
+        Ok(self.rewritten(bodies)?.write(format))
     }
 }

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::FunctionReport;
-use crate::llvm::Module;
+use super::module::Cause;
+use super::source::Source;
 use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError, Validator, Verdict};
 
 /// How changed functions are validated. Start from the default and set fields.
@@ -49,33 +50,29 @@ pub enum Validation {
     Unknown(String),
 }
 
-impl FunctionReport {
-    /// A body that is not proved is dropped, and the report then tells of the input's.
-    pub(super) fn note_validation(&mut self, validation: Option<Validation>) {
-        if validation.as_ref().is_some_and(|validation| *validation != Validation::Proved) {
-            (self.changed, self.after) = (false, self.before.clone());
-            self.rules.clear();
-        }
-        self.validation = validation;
-    }
-}
-
-/// The verdict on each function that `changed`, in the modules' order.
-pub(super) fn validate(
+/// Validates each changed function of `output`. The report of one that is not proved then tells of the input's body.
+pub(super) fn proves_all(
     validator: &Validator,
-    input: &Module,
-    output: &Module,
-    changed: &[bool],
-) -> Result<Vec<Option<Validation>>, SolverError> {
-    let (sources, targets) = (input.lift_described(), output.lift_described());
-    let validate = |index: usize| {
-        Ok(match validator.validate(&sources[index], &targets[index])? {
+    input: Source,
+    output: &[u8],
+    reports: &mut [FunctionReport],
+) -> Result<bool, Cause> {
+    let sources = input.read()?.lift_described();
+    let targets = Source { bytes: output, ..input }.read()?.lift_described();
+    let validate = |(index, report): (usize, &mut FunctionReport)| {
+        let validation = match validator.validate(&sources[index], &targets[index])? {
             Verdict::Proved => Validation::Proved,
             Verdict::Refuted(counterexample) => Validation::Refuted(counterexample),
             Verdict::Unknown(why) => Validation::Unknown(why),
             Verdict::ProvedUpTo(bound) => Validation::Unknown(bound.to_string()),
-        })
+        };
+        if validation != Validation::Proved {
+            *report = report.clone().unchanged();
+        }
+        report.validation = Some(validation);
+        Ok(report.changed)
     };
-    let each = changed.par_iter().enumerate().with_max_len(1);
-    each.map(|(index, changed)| changed.then(|| validate(index)).transpose()).collect()
+    let changed =
+        reports.par_iter_mut().enumerate().with_max_len(1).filter(|entry| entry.1.changed);
+    changed.map(validate).try_reduce(|| true, |a, b| Ok(a && b))
 }

@@ -95,6 +95,11 @@ impl Selector<'_> {
         charge
     }
 
+    fn is_chained(self, compare: Value) -> bool {
+        let joins = |user| self.logic_operands(user).is_some() && !self.only_branches(user, 0);
+        self.sole_user(compare).is_some_and(joins)
+    }
+
     fn compare(self, value: Value, pred: Pred) -> Charge {
         let (left, right) = (self.arg(value, 0), self.arg(value, 1));
         let (folds, ty) = (&self.model.folds, self.editor[left].ty);
@@ -131,7 +136,10 @@ impl Selector<'_> {
             return Charge { here: dirty, ..Charge::default() };
         }
         let sets_flags = |&other: &Value| {
-            let is_earlier_compare = matches!(self.op(other), Op::ICmp(_)) && other < value;
+            // Each link of a chain overwrites the flags.
+            let is_earlier_compare = matches!(self.op(other), Op::ICmp(_))
+                && other < value
+                && !(self.is_chained(value) && self.is_chained(other));
             let subtracts = (self.op(other) == Op::Sub || is_earlier_compare)
                 && self.arg(other, 0) == left
                 && self.editor.same(self.arg(other, 1), right);
@@ -155,9 +163,7 @@ impl Selector<'_> {
                 [constant, constant.wrapping_add(1), constant.wrapping_sub(1)]
             }
         };
-        let chained = self.sole_user(value).is_some_and(|user| {
-            self.logic_operands(user).is_some() && !self.only_branches(user, 0)
-        });
+        let chained = self.is_chained(value);
         let fits =
             |constant: u128| self.model.immediates.fits_arithmetic(constant & mask(width), width);
         let once = match constant {
