@@ -72,6 +72,17 @@ fn measuring_undoes_what_a_wrong_cost_model_does() {
 }
 
 #[test]
+fn the_counts_are_those_of_the_module_as_written() {
+    let (input, out) = ("fixtures/amdgpu/flow-edge.ll", tempfile::tempdir().unwrap());
+    let output = out.path().join("out.ll");
+    let options = [input, "--measure", "--restructure", "always", "--report", "-", "-o"];
+    let report = succeed(eggopt(ROOT, &options).arg(&output), b"");
+    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    let measured = &report["files"][0]["functions"][0]["measured"]["after"];
+    assert_eq!(*measured, compare(input, &output)["after"]);
+}
+
+#[test]
 fn a_back_end_that_aborts_is_an_error_and_no_crash() {
     let module = b"target triple = \"aarch64\"\ndefine i32 @f() {\n  %id = call i32 @llvm.amdgcn.workitem.id.x()\n  ret i32 %id\n}";
     let output = feed(&mut eggopt(ROOT, &["-", "--measure"]), module);

@@ -43,6 +43,7 @@ fn wrong_rules_get_a_counterexample() {
         ("(sext (zext ?x)) => (sext ?x)", "?x = i1 true"),
         ("(and ?x (sub ?y ?y)) => (urem 0 ?y)", "right has undefined behaviour"),
         ("(lshr ?x 40) => 0", "?x = i64"),
+        ("(lshr ?x 64) => 0", "?x = i128"),
         ("(abs ?x) => (abs.poison ?x)", "poison"),
         ("(ult ?x ?y) => (ult.samesign ?x ?y)", "poison"),
     ] {

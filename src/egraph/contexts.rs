@@ -2,6 +2,7 @@
 
 use egg::Id;
 
+use super::joins::Joins;
 use super::specialize::Specializer;
 use super::{Graph, Offer, Reason, RuleIndex};
 use crate::facts::Facts;
@@ -21,7 +22,8 @@ pub fn offers(
     max_size: usize,
 ) -> Vec<Offer> {
     let specializer = Specializer::new(graph, index, Builtin::Context);
-    let mut walk = Walk { editor, classes, specializer, depth, offers: Vec::new() };
+    let joins = Joins::new(editor, classes);
+    let mut walk = Walk { editor, classes, specializer, joins, depth, offers: Vec::new() };
     // Each block, with how many assumptions hold at the end of its immediate dominator.
     let mut stack = vec![(Block::ENTRY, 0)];
     while let Some((block, inherited)) =
@@ -32,6 +34,7 @@ pub fn offers(
         let assumed = walk.specializer.assumed.depth();
         stack.extend(editor.cfg.children(block).iter().rev().map(|&child| (child, assumed)));
     }
+    walk.offers.extend(walk.joins.offers(walk.specializer.graph, REASON));
     walk.offers
 }
 
@@ -39,6 +42,7 @@ struct Walk<'a> {
     editor: &'a Editor,
     classes: &'a [Option<Id>],
     specializer: Specializer<'a>,
+    joins: Joins<'a>,
     depth: u32,
     offers: Vec<Offer>,
 }
@@ -75,6 +79,7 @@ impl Walk<'_> {
             self.specializer.forget_results();
             if let Some(slot) = editor.pred_index(succ, block) {
                 editor.phis(succ).for_each(|phi| self.offer_operand(phi, slot, conditional));
+                self.joins.visit_edge(&mut self.specializer, succ, slot, self.depth);
             }
             self.specializer.assumed.retract_to(before);
         }

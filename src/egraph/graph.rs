@@ -89,11 +89,20 @@ impl Graph {
 
     /// The class, then those that may replace it.
     pub fn reach(&self, class: Id) -> SmallVec<[Id; MAX_REACH]> {
+        self.reach_up_to(class, MAX_REACH)
+    }
+
+    /// The same and more, for the few questions that must not miss a late result.
+    pub fn far_reach(&self, class: Id) -> SmallVec<[Id; MAX_REACH]> {
+        self.reach_up_to(class, 4 * MAX_REACH)
+    }
+
+    fn reach_up_to(&self, class: Id, count: usize) -> SmallVec<[Id; MAX_REACH]> {
         let (mut reached, mut next) = (SmallVec::new(), 0);
         reached.push(self.find(class));
-        while let Some(&from) = reached.get(next).filter(|_| reached.len() < MAX_REACH) {
+        while let Some(&from) = reached.get(next).filter(|_| reached.len() < count) {
             for (to, _) in self.edges(from) {
-                if reached.len() < MAX_REACH && !reached.contains(&to) {
+                if reached.len() < count && !reached.contains(&to) {
                     reached.push(to);
                 }
             }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Graph, Kind, Node};
 use crate::facts::{self, Facts};
+use crate::ir::eval::sign_bit;
 use crate::ir::{Checked, Flags, Op, Pred, Type};
 
 /// How far below a condition its consequences are followed.
@@ -29,6 +30,7 @@ enum Relation {
 enum Undo {
     Facts(Id, Option<Facts>),
     Relation(Id),
+    Defined,
 }
 
 /// A stack of conditions. It holds class ids, so no classes may merge while it is in use.
@@ -39,6 +41,8 @@ pub struct Assumptions {
     /// Each step, with the summary before it.
     trail: Vec<(Undo, Summary)>,
     summary: Summary,
+    /// The classes that a condition has informed, none of which is poison.
+    defined: Vec<Id>,
 }
 
 /// What the assumptions may speak of, as bits of hashes, so that most questions need no look-up.
@@ -61,6 +65,7 @@ impl Assumptions {
         for (undo, summary) in self.trail.drain(depth..).rev() {
             self.summary = summary;
             match undo {
+                Undo::Defined => _ = self.defined.pop(),
                 Undo::Facts(class, Some(facts)) => drop(self.facts.insert(class, facts)),
                 Undo::Facts(class, None) => drop(self.facts.remove(&class)),
                 Undo::Relation(class) => _ = self.relations.get_mut(&class).and_then(SmallVec::pop),
@@ -130,6 +135,8 @@ impl Assumptions {
             return;
         }
         *fuel -= 1;
+        self.defined.push(class);
+        self.record(graph, class, Undo::Defined);
         let result = *Knowledge { graph, assumed: self }.facts(class);
         // The other edges wait, so that the fuel goes to the forms that the program has.
         graph
@@ -249,6 +256,12 @@ impl<'a> Knowledge<'a> {
         let (a, b) = (self.graph.find(a), self.graph.find(b));
         let (of_a, of_b) = (self.facts(a), self.facts(b));
         let by_facts = facts::compare(pred, of_a, of_b);
+        if by_facts.is_none()
+            && pred.is_equality()
+            && [(a, of_b), (b, of_a)].iter().any(|&(class, other)| self.excludes(class, other))
+        {
+            return Some(pred == Pred::Ne);
+        }
         if by_facts.is_some()
             || !of_a.not_undef
             || !of_b.not_undef
@@ -287,6 +300,27 @@ impl<'a> Knowledge<'a> {
         }
     }
 
+    /// Whether a recent condition would be false, if the class were this constant.
+    fn excludes(self, class: Id, constant: &Facts) -> bool {
+        let contradicts = |&user: &Id| {
+            let node = self.graph.oldest(user);
+            let is_class = |arg: Id| self.graph.find(arg) == class;
+            let Some(op) = node.op().filter(|op| op.is_lanewise() && *op != Op::Select) else {
+                return false;
+            };
+            node.args.iter().any(|&arg| is_class(arg)) && {
+                let operand = |&arg: &Id| if is_class(arg) { *constant } else { *self.facts(arg) };
+                let operands: SmallVec<[Facts; 3]> = node.args.iter().map(operand).collect();
+                let result = facts::transfer(op, node.flags, node.ty, &operands);
+                operands.iter().all(|it| it.not_undef) && result.meet(*self.facts(user)).is_none()
+            }
+        };
+        constant.constant().is_some()
+            && self.graph.ty(class).is_int()
+            && self.facts(class).not_undef
+            && self.assumed.defined.iter().rev().take(RECENT_RELATIONS).any(contradicts)
+    }
+
     /// `Some` if `a` is at most `b`, with whether it is less.
     fn order(self, signed: bool, a: Id, b: Id, depth: u32) -> Option<bool> {
         let (a, b) = (self.graph.find(a), self.graph.find(b));
@@ -300,7 +334,8 @@ impl<'a> Knowledge<'a> {
         if a == b || holds(less) {
             return Some(a != b);
         }
-        let mut best = (holds(at_most) || self.is_assumed(Pred::Eq, a, b)).then_some(false);
+        let mut best = (holds(at_most) || self.is_assumed(Pred::Eq, a, b))
+            .then(|| self.is_assumed(Pred::Ne, a, b));
         if depth == 0 || !self.graph.ty(a).is_int() {
             return best;
         }
@@ -460,9 +495,20 @@ impl<'a> Knowledge<'a> {
             _ => None,
         };
         let operands: SmallVec<[Facts; 3]> = args.iter().map(|&arg| *self.facts(arg)).collect();
-        decided.map_or_else(
+        let facts = decided.map_or_else(
             || facts::transfer(op, flags, ty, &operands),
             |holds| Facts::exactly(holds.into(), 1),
-        )
+        );
+        // A difference that does not wrap has the sign of its operands' order.
+        let order = (op == Op::Sub
+            && flags.contains(Flags::NSW)
+            && facts.width > 1
+            && !facts.is_non_negative())
+        .then(|| self.order(true, args[1], args[0], 0))
+        .flatten();
+        let most = sign_bit(facts.width) - 1;
+        order.map_or(facts, |strict| {
+            facts.narrowed(Facts::in_range(strict.into(), most, facts.width))
+        })
     }
 }

@@ -7,6 +7,7 @@ mod analysis;
 mod contexts;
 mod graph;
 mod index;
+mod joins;
 mod knowledge;
 mod log;
 mod lower;

@@ -18,7 +18,7 @@ pub struct Specializer<'a> {
     pub index: &'a RuleIndex,
     pub assumed: Assumptions,
     /// Whether an integer is replaced by an older one that it is known to equal.
-    pub substitutes: bool,
+    substitutes: bool,
     reason: Reason,
     done: FxHashMap<Id, Id>,
     /// The classes with an operand of which something is assumed, so that a pattern above may match.
@@ -76,6 +76,16 @@ impl<'a> Specializer<'a> {
         self.assumed.retract_to(before);
         self.forget_results();
         result
+    }
+
+    /// Whether the two are one value under the assumptions, unless either is poison.
+    pub fn are_equal(&mut self, a: Id, b: Id, depth: u32) -> bool {
+        self.forget_results();
+        self.substitutes = true;
+        let [a, b] = [a, b].map(|class| self.specialize(class, depth));
+        self.substitutes = false;
+        self.forget_results();
+        self.graph.common(a, b).is_some()
     }
 
     pub fn specialize(&mut self, class: Id, depth: u32) -> Id {

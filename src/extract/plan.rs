@@ -153,7 +153,7 @@ impl<'g> Planner<'g> {
         found: &mut dyn FnMut(Way<'g>),
     ) {
         let graph = self.graph;
-        let reached = graph.reach(wanted);
+        let reached = if depth == 0 { graph.far_reach(wanted) } else { graph.reach(wanted) };
         let mut has_free_way = false;
         // The last is the furthest simplified, and wins a tie.
         for &class in reached.iter().rev() {
@@ -379,7 +379,7 @@ pub fn reasons_between(graph: &Graph, from: Id, mut to: Id) -> SmallVec<[Reason;
     let mut reasons = SmallVec::new();
     if from != to {
         // Each class was reached from an earlier one.
-        let reached = graph.reach(from);
+        let reached = graph.far_reach(from);
         while to != reached[0] {
             let step = reached.iter().find_map(|&source| {
                 Some((source, graph.edges(source).find(|edge| edge.0 == to)?.1))

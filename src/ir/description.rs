@@ -44,6 +44,8 @@ pub struct ValueDescription {
     pub conduct: Conduct,
     /// A call of a declared function that LLVM gives no meaning of its own.
     pub calls_external: bool,
+    /// A branch whose loop is promised to end.
+    pub must_progress: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,6 +68,8 @@ pub struct Described {
     pub big_endian: bool,
     /// Address space 0 has no object at address 0.
     pub null_is_invalid: bool,
+    /// Float ops may take a denormal for zero.
+    pub may_flush_denormals: bool,
     pub result: Promises,
     /// One for each of `Function::values`.
     pub values: Vec<ValueDescription>,

@@ -99,6 +99,8 @@ pub struct Traits {
     pub untouchable: bool,
     /// Unreachable or address-taken blocks, funclets or tokens rely on the CFG as it is.
     pub fixed_cfg: bool,
+    /// `strictfp`, which every call in it must have too.
+    pub strict_floats: bool,
     pub big_endian: bool,
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,

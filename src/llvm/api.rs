@@ -114,6 +114,7 @@ c_api! {
     core { LLVMAddCase(a: LLVMValueRef, b: LLVMValueRef, c: LLVMBasicBlockRef) }
     core { LLVMAddFunction(a: LLVMModuleRef, b: *const c_char, c: LLVMTypeRef) -> LLVMValueRef }
     core { LLVMAddIncoming(a: LLVMValueRef, b: *mut LLVMValueRef, c: *mut LLVMBasicBlockRef, d: u32) }
+    core { LLVMAliasGetAliasee(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMAppendBasicBlockInContext(a: LLVMContextRef, b: LLVMValueRef, c: *const c_char) -> LLVMBasicBlockRef }
     core { LLVMBFloatTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMBasicBlockAsValue(a: LLVMBasicBlockRef) -> LLVMValueRef }
@@ -199,6 +200,7 @@ c_api! {
     core { LLVMGetFirstDbgRecord(a: LLVMValueRef) -> LLVMDbgRecordRef }
     core { LLVMGetFirstFunction(a: LLVMModuleRef) -> LLVMValueRef }
     core { LLVMGetFirstGlobal(a: LLVMModuleRef) -> LLVMValueRef }
+    core { LLVMGetFirstGlobalAlias(a: LLVMModuleRef) -> LLVMValueRef }
     core { LLVMGetFirstInstruction(a: LLVMBasicBlockRef) -> LLVMValueRef }
     core { LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef }
     core { LLVMGetFunctionCallConv(a: LLVMValueRef) -> u32 }
@@ -226,6 +228,7 @@ c_api! {
     core { LLVMGetNextBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
     core { LLVMGetNextFunction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextGlobal(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMGetNextGlobalAlias(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextInstruction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextUse(a: LLVMUseRef) -> LLVMUseRef }
     core { LLVMGetNumArgOperands(a: LLVMValueRef) -> u32 }

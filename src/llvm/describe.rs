@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::api::*;
 use super::classify::{PLAIN_OPCODES, direct_callee, flags_of};
 use super::hints::Holder;
+use super::hints::{metadata_kind, metadata_operands};
 use super::module::name_of;
 use super::promises::PromiseReader;
 use super::{Binding, Module};
@@ -23,7 +24,7 @@ impl Module {
         self.lift().into_iter().map(describe).collect()
     }
 
-    /// The type and first value of each global variable, by its name.
+    /// The type and first value of each global variable, and the target of each alias, by name.
     pub fn describe_variables(&self) -> BTreeMap<String, String> {
         let describer = Describer::new(self);
         // SAFETY: the module is live, and only variables are asked for initializers.
@@ -39,7 +40,18 @@ impl Module {
                 format!("{} {content}", LLVMIsGlobalConstant(variable)),
             )
         };
-        self.variables().map(describe).collect()
+        // SAFETY: the module is live, and its list of aliases does not change during the walk.
+        let aliases = unsafe {
+            chain(LLVMGetFirstGlobalAlias(self.raw), |alias| LLVMGetNextGlobalAlias(alias)).map(
+                |alias| {
+                    (
+                        describer.global_name(alias),
+                        describer.constant_text(LLVMAliasGetAliasee(alias)),
+                    )
+                },
+            )
+        };
+        self.variables().map(describe).chain(aliases).collect()
     }
 
     fn variables(&self) -> impl Iterator<Item = LLVMValueRef> {
@@ -143,6 +155,10 @@ impl<'m> Describer<'m> {
                 conduct: conduct(&attributes),
                 big_endian: function.traits.big_endian,
                 null_is_invalid: !attributes.iter().any(|text| text == "null_pointer_is_valid"),
+                may_flush_denormals: attributes.iter().any(|text| {
+                    text.contains("denormal")
+                        && ["sign", "zero", "dynamic"].iter().any(|mode| text.contains(mode))
+                }),
                 result: self.reader.promises([Holder::Function(raw, LLVMAttributeReturnIndex)]),
                 values: values.map(|(inst, &value)| self.value(raw, inst, value)).collect(),
                 constants: binding
@@ -201,6 +217,15 @@ impl<'m> Describer<'m> {
             }
             if is_effect || !inst.ty.is_float() && opcode == LLVMCall {
                 self.reader.add_metadata(&mut about.result, raw);
+            }
+            if !LLVMIsATerminatorInst(raw).is_null() {
+                // The first operand is the node itself.
+                let hints = metadata_operands(raw, metadata_kind(self.module.context, "llvm.loop"));
+                about.must_progress = hints.into_iter().skip(1).any(|hint| {
+                    !hint.is_null()
+                        && take_text(LLVMPrintValueToString(hint))
+                            .contains("\"llvm.loop.mustprogress\"")
+                });
             }
             if matches!(opcode, LLVMLoad | LLVMStore) {
                 about.align = LLVMGetAlignment(raw).into();

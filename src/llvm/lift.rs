@@ -104,6 +104,7 @@ impl<'m, 'a> Lifter<'m, 'a> {
                         .iter()
                         .any(|name| attributes.has(name)),
                     fixed_cfg: false,
+                    strict_floats: attributes.has("strictfp"),
                     big_endian: module.data_layout().split('-').any(|item| item == "E"),
                     cpu: string_attribute(raw, "target-cpu"),
                 },

@@ -215,6 +215,7 @@ impl Run<'_> {
         self.lap(|phases| &mut phases.extract);
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
+        reshape::thaw_conditions(&mut ledger);
         if freezes != Freezes::Stay {
             reshape::push_freezes(&mut ledger, &known, breadth.pushes_freezes);
         }

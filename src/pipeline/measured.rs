@@ -82,6 +82,19 @@ impl Measurer<'_> {
         Ok(contests.into_iter().map(finish).collect())
     }
 
+    /// Brings the counts up to date with a module that has changed since it was chosen.
+    pub fn recount(&self, module: &[u8], reports: &mut [FunctionReport]) -> Result<(), Cause> {
+        let listing = self.compile(module)?;
+        for report in reports {
+            if let Some((measured, counts)) =
+                report.measured.as_mut().zip(listing.counts(&report.name))
+            {
+                measured.after = counts;
+            }
+        }
+        Ok(())
+    }
+
     fn compile(&self, module: &[u8]) -> Result<Listing, BackEndError> {
         self.back_end.compile(self.source.name, module, &self.settings.model.machine)
     }

@@ -132,12 +132,20 @@ impl Optimizer {
             .with_max_len(1)
             .map(|input| function::optimize(input, settings))
             .collect();
-        if let Some(program) = self.options.measure.clone() {
+        let back_end = self.options.measure.clone().map(|program| {
             let Options { triple, cpu, .. } = self.options.clone();
-            let back_end = &BackEnd { program, llvm: self.llvm.path().into(), triple, cpu };
-            candidates = Measurer { back_end, source, format, inputs: &functions, settings }
-                .choose(candidates)
-                .map_err(failed)?;
+            BackEnd { program, llvm: self.llvm.path().into(), triple, cpu }
+        });
+        let inputs = &functions;
+        let measurer = back_end.as_ref().map(|back_end| Measurer {
+            back_end,
+            source,
+            format,
+            inputs,
+            settings,
+        });
+        if let Some(measurer) = &measurer {
+            candidates = measurer.choose(candidates).map_err(failed)?;
         }
         let (bodies, mut reports): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
         for ((binding, before), after) in bindings.into_iter().zip(&functions).zip(&bodies) {
@@ -157,6 +165,7 @@ impl Optimizer {
                 Ok(module.write(format))
             };
         let mut bytes = write(module, &mut reports, &|report| self.wants(&report.name))?;
+        let mut is_as_measured = self.options.restructure != Restructure::Always;
         if let Some(validator) = &self.validator
             && !verify::proves_all(validator, source, &bytes, &mut reports).map_err(failed)?
         {
@@ -165,6 +174,10 @@ impl Optimizer {
                 pairs.map(|(body, it)| body.as_ref().filter(|_| it.changed)).collect();
             let module = source.rewritten(&proved).map_err(failed)?;
             bytes = write(module, &mut reports, &|report| report.changed)?;
+            is_as_measured = false;
+        }
+        if let Some(measurer) = measurer.filter(|_| !is_as_measured) {
+            measurer.recount(&bytes, &mut reports).map_err(failed)?;
         }
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })
     }

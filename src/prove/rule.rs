@@ -12,7 +12,8 @@ const WIDTHS: [&[u32]; 3] =
     [&[1, 2, 3, 4, 5, 8, 16, 32, 64], &[1, 2, 3, 8, 16, 32, 64], &[1, 8, 16, 32, 64]];
 /// A rule that is too hard at large widths is proved at each up to this one.
 pub const NARROW_WIDTH: u32 = 8;
-/// How long a counterexample to such a rule is looked for at a large width.
+const WIDEST: u32 = 128;
+/// How long a counterexample is looked for at a width that need not be proved.
 const GLANCE: Duration = Duration::from_millis(200);
 const MAX_WIDTH_CHOICES: usize = 20_000;
 
@@ -48,8 +49,10 @@ pub fn check_rule(
     if narrow {
         usual = (1..=NARROW_WIDTH).chain([16, 32, 64]).collect();
     }
+    // Rules match up to 128 bits, where a literal such as 64 means something new.
+    usual.extend((!rule.shipped).then_some(WIDEST));
     // A literal or a condition can confine a rule to some unusual width.
-    for widths in [usual, (1..=128).collect()] {
+    for widths in [usual, (1..=WIDEST).collect()] {
         let Some(choices) = width_choices(rule, &widths) else {
             return Ok(RuleVerdict::Unknown("it has too many independent types".into()));
         };
@@ -58,7 +61,10 @@ pub fn check_rule(
             let is_large = |(domain, &width): (&Domain, &u32)| {
                 width > NARROW_WIDTH && !matches!(domain, Domain::Width(_))
             };
-            let optional = narrow && applies && rule.types.iter().zip(&widths).any(is_large);
+            let is_hard = narrow && rule.types.iter().zip(&widths).any(is_large);
+            let is_widest =
+                |(domain, &width): (&Domain, &u32)| width == WIDEST && is_large((domain, &width));
+            let optional = applies && (is_hard || rule.types.iter().zip(&widths).any(is_widest));
             let limit = if optional || undecided.is_some() { GLANCE.min(limit) } else { limit };
             let instance = Instance::new(rule, widths);
             for reversed in [false, true] {

@@ -122,6 +122,31 @@ pub fn share_freezes(ledger: &mut Ledger) {
     }
 }
 
+/// Drops the freeze of a select's compare where a poison operand makes an arm poison, which the
+/// freeze could then have chosen.
+pub fn thaw_conditions(ledger: &mut Ledger) {
+    let freezes: Vec<Value> =
+        ledger.editor.insts().filter(|&it| ledger.editor[it].op == Op::Freeze).collect();
+    for freeze in freezes {
+        ledger.attempt(Builtin::Thaw, |editor| {
+            let &[select] = editor.users(freeze) else { return None };
+            let (condition, choice) = (editor[freeze].args[0], &editor[select]);
+            let compare = &editor[condition];
+            let is_plain =
+                matches!(compare.op, Op::ICmp(_) | Op::FCmp(_)) && compare.flags.is_empty();
+            // On the trips of a loop, the select would have to choose alike each time.
+            let runs_once = choice.block == editor[freeze].block;
+            (is_plain && runs_once && choice.op == Op::Select && choice.args[0] == freeze)
+                .then_some(())?;
+            let poisons_an_arm = |&operand: &Value| {
+                matches!(editor[operand].op, Op::Int(_) | Op::Float(_) | Op::Null)
+                    || choice.args[1..].contains(&operand)
+            };
+            compare.args.iter().all(poisons_an_arm).then(|| editor.replace(freeze, condition))
+        });
+    }
+}
+
 /// Whether the op can be poison although its flags are gone and its operands are not.
 fn makes_poison(editor: &Editor, inst: &Inst, operands: &[Facts]) -> bool {
     match inst.op {

@@ -25,7 +25,7 @@ pub use branches::{merge_blocks, tidy};
 pub use cycles::{factor_floats, simplify_cycles};
 pub use diamonds::{flatten, selects_to_branches};
 pub use flow::Fork;
-pub use freezes::{push_freezes, share_freezes};
+pub use freezes::{push_freezes, share_freezes, thaw_conditions};
 pub use halves::use_high_halves;
 pub use lanes::split_lanes;
 pub use narrow::narrow_wide_ops;

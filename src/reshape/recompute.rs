@@ -19,7 +19,7 @@ const FLOAT: Type = Type { scalar: Scalar::Float(FloatKind::Single), lanes: 0 };
 type Chain = SmallVec<[Value; MAX_STEPS + 1]>;
 
 pub fn recompute_after(editor: &mut Editor, divergence: &Divergence, peak: &Peak) {
-    let Some((_, peak_block)) = peak.at else { return };
+    let Some((_, peak_block)) = peak.at.filter(|_| !editor.traits.strict_floats) else { return };
     let motion = Motion::new(editor);
     let is_live: FxHashSet<Value> = peak.live.iter().map(|entry| entry.0).collect();
     // By the value that they start from: the chains, and the registers that they would free.
@@ -30,7 +30,7 @@ pub fn recompute_after(editor: &mut Editor, divergence: &Divergence, peak: &Peak
         }
         let chain = chain_from(editor, divergence, value);
         for (at, &base) in chain.iter().enumerate().skip(1) {
-            if [FLOAT, Type::int(32)].contains(&editor[base].ty) {
+            if editor[base].ty == Type::int(32) {
                 families.entry(base).or_default().push((chain[..at].into(), vgprs));
             }
         }
@@ -121,8 +121,7 @@ fn recompute(
 fn fenced(editor: &mut Editor, value: Value, at: Position) -> Option<Value> {
     let (ty, origin) = (editor[value].ty, Some(editor.origin_of(value)));
     let steps = [(Op::Bitcast, FLOAT), (Op::Fence, FLOAT), (Op::Bitcast, ty)];
-    let mut needed = steps.into_iter().filter(|step| ty != FLOAT || step.0 == Op::Fence);
-    needed.try_fold(value, |value, (op, ty)| {
+    steps.into_iter().try_fold(value, |value, (op, ty)| {
         editor.insert(Inst { origin, ..Inst::new(op, ty, Flags::NONE, &[value]) }, at)
     })
 }

@@ -165,13 +165,8 @@ impl<'a> Procedures<'a> {
                 }
                 specializer.assuming(condition, side == 0, |specializer| {
                     arms[side] = specializer.specialize(chosen, self.depth);
-                    if may_suffice {
-                        specializer.forget_results();
-                        specializer.substitutes = true;
-                        let [chosen, instead] =
-                            [chosen, other].map(|arm| specializer.specialize(arm, self.depth));
-                        specializer.substitutes = false;
-                        results.extend(specializer.graph.common(chosen, instead).map(|_| other));
+                    if may_suffice && specializer.are_equal(chosen, other, self.depth) {
+                        results.push(other);
                     }
                 });
             }

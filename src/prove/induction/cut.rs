@@ -62,6 +62,14 @@ impl Cut {
         Ok(Self { subject, cfg, loops, latches, events, events_of, original_blocks })
     }
 
+    /// Whether the metadata of each back edge promises that the loop ends.
+    pub fn must_progress(&self, header: Block) -> bool {
+        let function = &self.subject.function;
+        let mut ends =
+            function[self.latches[&header]].preds.iter().map(|&pred| function.terminator(pred));
+        ends.all(|branch| self.subject.about(branch).must_progress)
+    }
+
     /// Whether the uncut function has a block.
     pub fn is_original(&self, block: Block) -> bool {
         block.index() < self.original_blocks

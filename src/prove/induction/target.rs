@@ -254,6 +254,9 @@ impl<'a, 'c> Target<'a, 'c> {
         else {
             return Ok(());
         };
+        if self.walk.cut.must_progress(header) && !self.source.walk.cut.must_progress(theirs) {
+            return Err(Stop::Unknown("only the target promises that a loop ends".into()));
+        }
         let t = self.walk.meaning.t;
         let (guessed, own): (Vec<&Carried>, Vec<_>) =
             self.loops.of(header).iter().partition(|lane| guesses.phis.contains_key(&lane.at()));

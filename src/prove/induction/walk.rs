@@ -24,7 +24,7 @@ pub struct Walk<'a> {
     /// Whether each predecessor of the current block is the one taken, given that some is.
     gates: Vec<Term>,
     /// How often each float result that may vary is computed.
-    pub varying: FxHashMap<Term, u32>,
+    pub varying: FxHashMap<Term, u128>,
 }
 
 impl<'a> Walk<'a> {
@@ -159,10 +159,12 @@ impl<'a> Walk<'a> {
                 let lanes =
                     evaluation.run(value, inst.args.iter().map(|&arg| self.get(arg)).collect());
                 self.set(value, lanes);
-                evaluation
-                    .may_vary
-                    .into_iter()
-                    .for_each(|result| *self.varying.entry(result).or_default() += 1);
+                // An op in a loop counts as more than any number of copies outside.
+                let depth = inst.block.map_or(0, |block| self.cut.loops.loop_depth(block));
+                let runs = 1 << (16 * u32::from(depth).min(6));
+                for result in evaluation.may_vary {
+                    *self.varying.entry(result).or_default() += runs;
+                }
                 evaluation.undefined
             }
         }

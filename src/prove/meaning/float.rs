@@ -113,14 +113,18 @@ impl Evaluation<'_> {
         operands: &[Lane],
     ) -> Lane {
         let t = self.meaning.t;
-        let bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
+        let mut bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
+        for bits in &mut bits {
+            *bits = Float::new(t, *bits, from)
+                .map_or(*bits, |operand| self.as_read(operand, op, flags));
+        }
         let floats: Vec<Float> =
             bits.iter().filter_map(|&bits| Float::new(t, bits, from)).collect();
         let mut broken: Vec<Term> = floats.iter().map(|float| float.breaks(flags)).collect();
         let signed = matches!(op, Op::FpToSi | Op::SiToFp);
         let result = match (op, name, &floats[..]) {
             (Op::FNeg, _, [a]) => a.with_sign(t.not(t.sign(a.bits))),
-            (Op::Fence, _, [a]) => a.bits,
+
             (_, "llvm.fabs", [a]) => a.with_sign(Term::FALSE),
             (_, "llvm.copysign", [a, b]) => a.with_sign(t.sign(b.bits)),
             (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
@@ -137,6 +141,30 @@ impl Evaluation<'_> {
         let lane =
             Lane::derive(t, || format!("{name} {flags:?} {from:?} {to:?}"), operands, result);
         self.with_fast_math(lane.poisoned_if(t, t.any(broken)), flags, to)
+    }
+
+    /// An operand as the op may take it.
+    fn as_read(&mut self, operand: Float, op: Op, flags: Flags) -> Term {
+        let t = self.meaning.t;
+        match op {
+            Op::FCmp(_) if self.meaning.subject.may_flush_denormals => {
+                self.inexact = true;
+                let fraction =
+                    t.constant(ones(fraction_bits(operand.format)), operand.format.bits() - 1);
+                let is_tiny = t.not(t.less(false, fraction, operand.magnitude()));
+                let flushes = t.unknown("flushes", &[t.like(operand.bits, 0)], 1);
+                t.ite(t.and(flushes, is_tiny), t.like(operand.bits, 0), operand.bits)
+            }
+            // In the other ops, the sign of a zero operand shows only in a zero result.
+            Op::FDiv | Op::Pure(_) if flags.contains(Flags::NSZ) => self.with_any_zero(operand),
+            _ => operand.bits,
+        }
+    }
+
+    fn with_any_zero(&mut self, float: Float) -> Term {
+        let t = self.meaning.t;
+        let any_zero = float.with_sign(t.sign(self.choice(float.bits)));
+        t.ite(float.is_zero(), any_zero, float.bits)
     }
 
     fn rounded(
@@ -160,7 +188,12 @@ impl Evaluation<'_> {
         }
         let exact = match (op, from.scalar) {
             (Op::UiToFp | Op::SiToFp, _) => Some(FloatOp::FromInt { signed: op == Op::SiToFp }),
-            _ if flags.intersects(LOOSE) || self.choices.is_none() => None,
+            _ if flags.intersects(LOOSE)
+                || self.choices.is_none()
+                || self.meaning.subject.may_flush_denormals =>
+            {
+                None
+            }
             (Op::FAdd, _) => Some(FloatOp::Add),
             (Op::FSub, _) => Some(FloatOp::Sub),
             (Op::FMul, _) => Some(FloatOp::Mul),
@@ -189,8 +222,7 @@ impl Evaluation<'_> {
         let t = self.meaning.t;
         let Some(result) = Float::new(t, lane.bits, ty) else { return lane };
         if flags.contains(Flags::NSZ) {
-            let any_zero = result.with_sign(t.sign(self.choice(lane.bits)));
-            lane.bits = t.ite(result.is_zero(), any_zero, lane.bits);
+            lane.bits = self.with_any_zero(result);
         }
         lane.poisoned_if(t, result.breaks(flags))
     }

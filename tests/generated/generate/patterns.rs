@@ -12,6 +12,7 @@ const SHAPES: &str = "
     (op ?x ?y) (op ?x #a) (op #a ?x) (cmp ?x ?y) (cmp ?x #a) (cast ?x) (select ?c ?x ?y)
     (freeze ?x) (freeze (op ?x ?y)) (op (freeze ?x) ?x) (freeze (cmp ?x #a)) (freeze (op ?x #a))
     (freeze (select ?c ?x ?y)) (select (freeze (cmp ?x ?y)) ?x ?y) (op (freeze ?x) (freeze ?x))
+    (select (freeze (cmp ?x #a)) ?y ?x) (select (ne (op ?x ?y) #a) (select (eq ?x #b) ?z ?w) ?y)
     (and (freeze (lshr 3 ?x)) 3) (umin (freeze (lshr #a ?x)) #a) (logic (freeze (logic ?x #a)) #a)
     (select ?c (select ?c ?x ?y) ?z) (select ?c ?x (select ?c ?y ?z))
     (select ?c (select (not ?c) ?x ?y) ?z) (select ?c (op (select ?c ?x ?y) ?z) ?w)
