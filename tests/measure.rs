@@ -9,9 +9,12 @@ use common::{ROOT, eggopt, feed, succeed, text};
 use serde_json::Value;
 use tempfile::TempDir;
 
-fn compare(before: &str, after: &TempDir) -> Value {
-    serde_json::from_str(&text(eggopt(ROOT, &["compare", "--json", before]).arg(after.path()), b""))
-        .unwrap()
+fn compare(before: &str, after: impl AsRef<std::path::Path>) -> Value {
+    serde_json::from_str(&text(
+        eggopt(ROOT, &["compare", "--json", before]).arg(after.as_ref()),
+        b"",
+    ))
+    .unwrap()
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn measuring_undoes_what_a_wrong_cost_model_does() {
 #[test]
 fn the_counts_are_those_of_the_module_as_written() {
     let (input, out) = ("fixtures/amdgpu/flow-edge.ll", tempfile::tempdir().unwrap());
-    let output = out.path().join("out.ll");
+    let output = out.path().join("flow-edge.ll");
     let options = [input, "--measure", "--restructure", "always", "--report", "-", "-o"];
     let report = succeed(eggopt(ROOT, &options).arg(&output), b"");
     let report: serde_json::Value = serde_json::from_slice(&report).unwrap();

@@ -113,8 +113,10 @@ impl<'m> Pricer<'m> {
 
     /// It depends on the instruction, and on others at most two uses away.
     pub fn price(&self, editor: &Editor, value: Value) -> Price {
-        if self.model.is_additive && editor.is_live(value) && !self.is_ephemeral(value) {
-            return self.estimate(editor[value].op, editor[value].ty, editor.position(value).block);
+        if self.model.is_additive {
+            let inst = &editor[value];
+            let block = inst.block.filter(|_| !self.is_ephemeral(value));
+            return block.map_or(0, |block| self.estimate(inst.op, inst.ty, block));
         }
         let charge = self.charge(editor, value);
         self.in_block(charge.here, editor.position(value).block)

@@ -40,6 +40,7 @@ impl Totals {
         self.small += 1;
         let Some(exact) = exact::least_price(&ledger, &saturated, SOLVER_TIME) else { return };
         let input: Price = ledger.editor.insts().map(|value| ledger.price(value)).sum();
+        assert!(exact <= input, "the input is a solution too, in {name}");
         let start = ledger.mark();
         extract::extract(&mut ledger, &saturated, &rules.set, limits.breadth);
         extract::reuse(&mut ledger);
