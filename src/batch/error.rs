@@ -23,6 +23,8 @@ pub enum JobError {
     File { path: PathBuf, action: &'static str, cause: io::Error },
     #[error("{}: error: this folder holds no .ll or .bc file", .0.display())]
     NoModules(PathBuf),
+    #[error("{}: error: its output would replace another input, {}", .0.display(), .1.display())]
+    OutputIsInput(PathBuf, PathBuf),
     #[error("{} and {} would both be written to {}", .0.display(), .1.display(), .2.display())]
     SameOutput(PathBuf, PathBuf, PathBuf),
     #[error("a folder or several inputs need an output folder: give one with -o")]

@@ -26,7 +26,7 @@ pub struct Job {
 
 impl Job {
     pub fn name(&self) -> String {
-        self.input.as_ref().map_or("<stdin>".into(), |path| path.to_string_lossy().into_owned())
+        self.input.as_ref().map_or("<stdin>".into(), |path| path_text(path))
     }
 
     /// A job for a command that writes no module.
@@ -73,7 +73,7 @@ impl Job {
 
     pub(super) fn report(&self, Account { costs, functions, hunks }: Account) -> FileReport {
         let input = self.name();
-        let output = self.output.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let output = self.output.as_deref().map(path_text);
         let diff = hunks.filter(|hunks| self.diff && !hunks.is_empty()).map(|hunks| {
             format!("--- {input}\n+++ {}\n{hunks}", output.as_deref().unwrap_or("<stdout>"))
         });
@@ -85,4 +85,10 @@ impl Job {
         let (input, cause) = (self.name(), Some(error.cause()));
         FileReport { input, error: Some(error.to_string()), cause, ..FileReport::default() }
     }
+}
+
+/// Names that are not UTF-8 stay distinct.
+fn path_text(path: &Path) -> String {
+    let escaped = || crate::text::escaped(path.as_os_str().as_encoded_bytes());
+    path.to_str().map_or_else(escaped, String::from)
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::error::{JobError, cannot};
@@ -124,6 +125,7 @@ impl Batch {
                 return Err(JobError::SameOutput(first, second, self.folder.join(name)));
             }
         }
+        self.refuse_to_overwrite_inputs()?;
         if let Some(shard) = shard {
             let mut is_taken = vec![false; self.len()];
             order.iter().enumerate().for_each(|(rank, &file)| is_taken[file] = shard.takes(rank));
@@ -131,6 +133,28 @@ impl Batch {
             self.files.retain(|_| is_taken.next() == Some(true));
         }
         Ok(self)
+    }
+
+    /// A file may replace itself, but not another that may still have to be read.
+    fn refuse_to_overwrite_inputs(&self) -> Result<(), JobError> {
+        let Ok(folder) = self.folder.canonicalize() else { return Ok(()) };
+        let roots: Vec<PathBuf> = self
+            .roots
+            .iter()
+            .map(|root| root.join(".").canonicalize().unwrap_or(root.clone()))
+            .collect();
+        let real_input = |index: usize| roots[self.files[index].0].join(&self.files[index].1);
+        let inside: FxHashMap<PathBuf, usize> = (0..self.len())
+            .map(|index| (real_input(index), index))
+            .filter(|entry| entry.0.starts_with(&folder))
+            .collect();
+        for index in 0..self.len() {
+            let replaced = inside.get(&folder.join(self.output_name(index)));
+            if let Some(&other) = replaced.filter(|&&other| other != index) {
+                return Err(JobError::OutputIsInput(self.input(index), self.input(other)));
+            }
+        }
+        Ok(())
     }
 
     pub fn len(&self) -> usize {

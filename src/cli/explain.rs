@@ -41,6 +41,9 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     if streams.count() + usize::from(args.json) > 1 {
         return Err("only one of --json, --dot and --html can go to standard output".into());
     }
+    for output in [&args.dot, &args.html].into_iter().flatten() {
+        super::overwrite::refuse(output, args.bench.rules.iter().chain([&args.file]))?;
+    }
     let bench = args.bench.open(common)?;
     let unit = workbench::load(&bench, args.file)?;
     let index = match (&args.function, unit.functions.len()) {

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let output = args.output.unwrap_or("-".into());
-    let same = |report: &&PathBuf| super::optimize::is_same_file(report, &output);
+    let same = |report: &&PathBuf| super::overwrite::is_same_file(report, &output);
     if let Some(report) = args.reports.iter().find(same) {
         return Err(
             format!("{}: error: the merged report would replace it", report.display()).into()

@@ -8,6 +8,7 @@ mod explain;
 mod interrupt;
 mod merge;
 mod optimize;
+mod overwrite;
 mod progress;
 mod rules;
 mod rules_discover;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::interrupt::on_interrupt;
+use super::overwrite::{self, is_same_file};
 use super::progress::{self, Progress, say};
 use super::settings::Settings;
 use super::summary::{refutations, summary};
@@ -79,6 +80,7 @@ fn refuse_mix_ups(args: &Args) -> Result<(), String> {
         let word = word.display();
         return Err(format!("`{word}` is a command, and must come first: eggopt {word} ..."));
     }
+    args.output.iter().try_for_each(|output| overwrite::refuse(output, args.settings.files()))?;
     let Some(report) = &args.report else { return Ok(()) };
     let output = args.output.clone().unwrap_or("-".into());
     if *report == output
@@ -86,11 +88,7 @@ fn refuse_mix_ups(args: &Args) -> Result<(), String> {
     {
         return Err(format!("{}: error: the report needs a file of its own", report.display()));
     }
-    Ok(())
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    a.is_file() && a.canonicalize().ok() == b.canonicalize().ok()
+    overwrite::refuse(report, args.inputs.iter().chain(args.settings.files()))
 }
 
 fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results) -> Outcome {

@@ -134,6 +134,7 @@ fn export(args: Export, common: &Common) -> Outcome {
         (RuleSet::default(), RuleSet::embedded(), args.rule.to_string_lossy());
     let is_file = args.rule.is_file() && args.rules.is_empty();
     let paths = if is_file { std::slice::from_ref(&args.rule) } else { &args.rules };
+    super::overwrite::refuse(&args.output, paths)?;
     paths.iter().try_for_each(|path| own.add_path(path))?;
     let all = || own.rules().iter().chain(embedded.rules());
     let rule = match own.rules() {

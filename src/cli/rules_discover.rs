@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Outcome, Status};
+use super::{Common, Outcome};
 use crate::explore::discover::{self, Event, Finding, Findings};
 use crate::prove::{self, Solver};
 
@@ -30,18 +30,15 @@ pub struct Args {
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let (bench, solver) = (args.bench.open(common)?, Solver::find(args.z3.as_deref())?);
-    let is_output = |path: &PathBuf| {
-        path.canonicalize()
-            .is_ok_and(|path| args.output.canonicalize().is_ok_and(|output| output == path))
-    };
-    if args.output.is_dir() || bench.options.rules.iter().chain(&args.inputs).any(is_output) {
+    let inputs = bench.options.rules.iter().chain(&args.inputs);
+    if args.output.is_dir() || super::overwrite::refuse(&args.output, inputs).is_err() {
+        let output = args.output.display();
         return Err(format!(
-            "{}: error: this is a folder or an input; give a new file's name with -o",
-            args.output.display()
+            "{output}: error: this is a folder or an input; give a new file's name with -o"
         )
         .into());
     }
-    let units = workbench::load_all(&bench, &args.inputs)?;
+    let (units, status) = workbench::load_all(&bench, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
         "{bar:24} {elapsed} of {len}s, {prefix} rules, {wide_msg}",
@@ -76,7 +73,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let findings = failure.map_or(Ok(findings?), Err)?;
     workbench::write(&args.output, &findings.text())?;
     eprint!("{}", summary(&findings, started.elapsed()));
-    Ok(Status::Done)
+    Ok(status)
 }
 
 fn summary(findings: &Findings, time: Duration) -> String {

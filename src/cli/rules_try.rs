@@ -41,12 +41,13 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     if new.is_empty() {
         return Err(format!("{}: error: it holds no rule", args.new_rules.display()).into());
     }
-    let units = workbench::load_all(&bench, &args.corpus)?;
+    let (units, loading) = workbench::load_all(&bench, &args.corpus)?;
     let (status, proofs) = super::rules::prove_all(new, &args.solver)?;
     eprint!("{proofs}");
     if status == Status::Failed {
         return Ok(status);
     }
+    let status = if loading == Status::Failed { loading } else { status };
     let progress = workbench::progress_over(&units);
     let outcome = trial::try_rules(&bench, &RuleIndex::new(set), &units, None, &|| progress.inc(1));
     progress.finish_and_clear();
@@ -114,7 +115,7 @@ pub fn stats(
     is_wanted: impl Fn(&RuleStats) -> bool,
     json: bool,
 ) -> Outcome {
-    let units = workbench::load_all(bench, corpus)?;
+    let (units, status) = workbench::load_all(bench, corpus)?;
     let progress = workbench::progress_over(&units);
     let mut stats = usage::stats(bench, &units, &|| progress.inc(1));
     progress.finish_and_clear();
@@ -124,7 +125,7 @@ pub fn stats(
     }
     stats.sort_by_key(|rule| std::cmp::Reverse((rule.nodes, rule.matches)));
     if json {
-        return workbench::print_json(serde_json::json!({ "rules": stats }));
+        return workbench::print_json(serde_json::json!({ "rules": stats })).map(|_| status);
     }
     let mut rows =
         vec![["family", "rule", "", "matches", "nodes", "uses", "time"].map(String::from).to_vec()];
@@ -145,4 +146,5 @@ pub fn stats(
         stats.len(),
         ["explosive", "unused", "dead"].map(count).join(", ")
     ))
+    .map(|_| status)
 }

@@ -81,6 +81,11 @@ impl Settings {
         })
     }
 
+    /// The rules and the costs that are read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rules.iter().chain(&self.machine.costs)
+    }
+
     pub fn limits(&self) -> Limits {
         Limits {
             time: self.file_timeout.or(self.timeout.filter(|_| !self.verify)),

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::cost::MachineArgs;
-use super::{Common, Failure, Outcome};
+use super::{Common, Failure, Outcome, Status};
 use crate::batch::{self, Job};
 use crate::explore::{Unit, Workbench};
 use crate::pipeline::{Effort, Options};
@@ -65,9 +65,15 @@ pub fn modules(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     Ok(expanded.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-pub fn load_all(bench: &Workbench, inputs: &[PathBuf]) -> Result<Vec<Unit>, Failure> {
+/// A module that cannot be read is named and left out, and the status says so.
+pub fn load_all(bench: &Workbench, inputs: &[PathBuf]) -> Result<(Vec<Unit>, Status), Failure> {
     let units: Vec<_> = modules(inputs)?.into_par_iter().map(|path| load(bench, path)).collect();
-    units.into_iter().collect()
+    if units.iter().all(Result::is_err) {
+        return units.into_iter().collect::<Result<_, _>>().map(|none| (none, Status::Done));
+    }
+    let status = if units.iter().all(Result::is_ok) { Status::Done } else { Status::Failed };
+    let report = |unit: Result<Unit, Failure>| unit.inspect_err(|error| eprintln!("{error}")).ok();
+    Ok((units.into_iter().filter_map(report).collect(), status))
 }
 
 /// A bar with a step for each function.

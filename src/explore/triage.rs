@@ -39,6 +39,9 @@ pub struct Case {
 
 pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<Case, Error> {
     let ([source, target], Unit { name: file, bytes, model, .. }) = (unit.find_pair()?, unit);
+    if unit.functions[source].traits.untouchable {
+        return Err(unit.unfit("no optimizer may touch @src; remove `optnone` or `naked` from it"));
+    }
     let described = bench.source(file, bytes).read()?.lift_described();
     let (counterexample, unproved, src, tgt, llvm, eggopt, rules, needs, kind) = Default::default();
     let mut case = Case {

@@ -157,7 +157,13 @@ fn what_no_file_could_survive_is_refused_before_any_work() {
     corpus.write("other/3.ll", "");
     corpus.write("nested/3.ll/inner.ll", "");
     corpus.write("file", "");
+    corpus.write("deep/twice/0.ll", "");
+    corpus.write("deep/twice/twice/0.ll", "");
     for (args, message) in [
+        ("deep/twice -o deep", "its output would replace another input, deep/twice/0.ll"),
+        ("in -o out --report in/1.ll", "in/1.ll: error: this is an input"),
+        ("in/0.ll --rules file -o file", "file: error: this is an input"),
+        ("explain in/0.ll --html in/0.ll", "in/0.ll: error: this is an input"),
         ("in other -o out", "in/3.ll and other/3.ll would both be written to out/3.ll"),
         ("in other -o out --shard 1/8", "would both be written to out/3.ll"),
         ("in nested -o out", "in/3.ll and nested/3.ll/inner.ll would both be written"),

@@ -115,3 +115,14 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
     let table = output(&space, &["rules", "list", "--stats", &corpus, "--disable", "saturating"]);
     assert!(table.contains("into-select") && !table.contains("usub-sat-of-add"), "{table}");
 }
+
+#[test]
+fn a_bad_module_is_named_and_the_rest_are_measured() {
+    let space = crate::Workspace::new();
+    space.write("bad.ll", "define");
+    let (rules, corpus) =
+        (crate::fixture("tutorial/wraps.rules"), crate::fixture("tutorial/corpus"));
+    let reply = space.eggopt(&["rules", "try", &rules, &corpus, "bad.ll"]);
+    reply.expect(1, "bad.ll:1:");
+    reply.expect(1, "2 better, 0 worse");
+}
