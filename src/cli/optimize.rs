@@ -1,7 +1,7 @@
 //! The main job: `eggopt INPUT... -o OUT`.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::interrupt::on_interrupt;

@@ -16,7 +16,7 @@ pub use spec::{Cpu, Gpu};
 
 use super::model::Model;
 use super::pricer::Charge;
-use crate::ir::{Editor, Op, Type, Value};
+use crate::ir::{Block, Editor, Op, Type, Value};
 
 /// What pricing knows of one function on a GPU.
 pub struct GpuPricer<'m> {
@@ -33,6 +33,10 @@ impl<'m> GpuPricer<'m> {
 
     pub(super) fn charge(&self, model: &Model, editor: &Editor, value: Value) -> Charge {
         selection::Selector { gpu: self, model, editor }.charge(value)
+    }
+
+    pub fn profile(&self, editor: &Editor) -> Vec<(Value, Block, u32)> {
+        pressure::profile(editor, &self.divergence, self.cpu)
     }
 
     /// The editor may have been edited since the pricer was made.

@@ -68,16 +68,23 @@ impl Live {
     }
 }
 
-pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
-    let motion = Motion::new(editor);
-    let registers = Registers::new(editor, divergence, &motion, cpu);
-    let live_out = vec![Vec::new(); editor.blocks.len()];
-    let mut liveness = Liveness { editor, motion, registers, live_out };
-    liveness.solve(&structurized_preds(editor, divergence));
+/// The vector registers in use at each instruction, in the order in which the back end has them.
+pub fn profile(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Vec<(Value, Block, u32)> {
+    let (liveness, mut live) = Liveness::new(editor, divergence, cpu);
+    let mut points: Vec<(Value, Block, u32)> = Vec::new();
+    for &block in editor.cfg.order.iter().rev() {
+        liveness.walk(block, &mut live, |value, [vgprs, _], _| match points.last_mut() {
+            Some(last) if last.0 == value => last.2 = last.2.max(vgprs),
+            _ => points.push((value, block, vgprs)),
+        });
+    }
+    points.reverse();
+    points
+}
 
-    let places = vec![0; liveness.registers.slots.len()];
-    let (mut peak, mut live) =
-        (Peak::default(), Live { members: Vec::new(), places, counts: [0, 0] });
+pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
+    let (liveness, mut live) = Liveness::new(editor, divergence, cpu);
+    let mut peak = Peak::default();
     for slots in liveness.registers.slots.chunk_by(|a, b| a.maker == b.maker) {
         let (maker, needed) = (slots[0].maker, slots.iter().filter(|slot| slot.is_needed).count());
         if editor[maker].ty.is_vector() && !editor.is_pinned(maker) {
@@ -135,7 +142,19 @@ fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Vec<Block
     preds
 }
 
-impl Liveness<'_> {
+impl<'a> Liveness<'a> {
+    /// With an empty set to walk with.
+    fn new(editor: &'a Editor, divergence: &Divergence, cpu: &Cpu) -> (Self, Live) {
+        let motion = Motion::new(editor);
+        let registers = Registers::new(editor, divergence, &motion, cpu);
+        let live =
+            Live { members: Vec::new(), places: vec![0; registers.slots.len()], counts: [0, 0] };
+        let live_out = vec![Vec::new(); editor.blocks.len()];
+        let mut liveness = Self { editor, motion, registers, live_out };
+        liveness.solve(&structurized_preds(editor, divergence));
+        (liveness, live)
+    }
+
     /// Follows each register from its uses back to where it is made.
     fn solve(&mut self, preds: &[Vec<Block>]) {
         let (editor, registers) = (self.editor, &self.registers);

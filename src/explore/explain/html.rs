@@ -37,8 +37,8 @@ pub fn html(explanation: &Explanation, top: usize) -> String {
         };
         let series: Vec<Series> =
             ["before", "after"].into_iter().zip(pressure).map(series).collect();
-        let note = "This counts values as the IR has them. The predicted VGPRs also allow for dead lanes, temporaries and the order in which arms run.";
-        let plot = plot("instruction", "32-bit registers held by divergent values", &series);
+        let note = "Each op counts where the back end is expected to put it.";
+        let plot = plot("instruction", "predicted VGPRs", &series);
         page.section("Pressure", &(plot + &paragraph(note)));
     }
     page.section("Diff", &line_diff(before, after));

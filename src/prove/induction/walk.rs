@@ -161,7 +161,7 @@ impl<'a> Walk<'a> {
                 self.set(value, lanes);
                 // An op in a loop counts as more than any number of copies outside.
                 let depth = inst.block.map_or(0, |block| self.cut.loops.loop_depth(block));
-                let runs = 1 << (16 * u32::from(depth).min(6));
+                let runs = 1 << (16 * depth.min(6));
                 for result in evaluation.may_vary {
                     *self.varying.entry(result).or_default() += runs;
                 }
