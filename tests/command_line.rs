@@ -200,13 +200,12 @@ fn rules_can_be_added_and_switched_off() {
         "mine.rules",
         "\u{feff}(rule\tswap-back\r\n\t(bswap (bswap ?x)) => ?x)\r\n".as_bytes(),
     )]);
-    let added = feed(&mut eggopt(&folder, &["-", "--rules", "mine.rules"]), module);
+    // The embedded rule that does the same is switched off.
+    let with = |disabled| eggopt(&folder, &["-", "--rules", "mine.rules", "--disable", disabled]);
+    let added = feed(&mut with("bswap-twice"), module);
     assert!(String::from_utf8_lossy(&added.stdout).contains(OPTIMIZED));
     assert!(String::from_utf8_lossy(&added.stderr).contains("mine.rules: warning: 1 of its rules"));
-    assert!(
-        !text(&mut eggopt(&folder, &["-", "--rules", "mine.rules", "--disable", "mine"]), module)
-            .contains(OPTIMIZED)
-    );
+    assert!(!text(&mut with("bswap-twice,mine"), module).contains(OPTIMIZED));
 }
 
 #[test]
