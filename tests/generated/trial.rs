@@ -11,7 +11,7 @@ use crate::compare::{self, Check, Failure, Pair};
 use crate::shrink::Source;
 
 /// One bug fails many functions, and shrinking is slow.
-const MAX_SHRUNK: usize = 3;
+const MAX_SHRUNK: usize = 1;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
