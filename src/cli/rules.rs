@@ -189,16 +189,16 @@ fn list(List { selection, bench, .. }: &List) -> Outcome {
 
 fn check(selection: &Selection, options: &SolverArgs) -> Outcome {
     let set = selection.load()?;
-    let (status, report) = prove_all(selection.pick(&set)?, options)?;
+    let (status, report, _) = prove_all(selection.pick(&set)?, options)?;
     print(&report)?;
     Ok(status)
 }
 
-/// Records the proofs, and reports what is not proved.
+/// Records the proofs, and reports what is not proved. Returns each rule's verdict too.
 pub(super) fn prove_all(
     rules: Vec<&Rule>,
     options: &SolverArgs,
-) -> Result<(Status, String), Failure> {
+) -> Result<(Status, String, Vec<RuleVerdict>), Failure> {
     let solver = options.start()?;
     let progress = ProgressBar::new(rules.len() as u64);
     let verdicts: Result<Vec<RuleVerdict>, _> = rules
@@ -209,9 +209,10 @@ pub(super) fn prove_all(
         })
         .collect();
     progress.finish_and_clear();
+    let verdicts = verdicts?;
     let (mut proved, mut narrow, mut wrong, mut unknown) = (0, 0, 0, 0);
     let (mut report, mut unrecorded) = (String::new(), None);
-    for (rule, verdict) in rules.into_iter().zip(verdicts?) {
+    for (rule, verdict) in rules.into_iter().zip(&verdicts) {
         let Rule { name, file, line, .. } = rule;
         let (count, message) = match verdict {
             RuleVerdict::Proved => {
@@ -238,7 +239,7 @@ pub(super) fn prove_all(
     report += &format!(
         "{proved} proved, {narrow} proved up to i{NARROW_WIDTH}, {wrong} wrong, {unknown} unknown\n"
     );
-    Ok((Status::of_proofs(wrong, unknown), report))
+    Ok((Status::of_proofs(wrong, unknown), report, verdicts))
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::{Value, json};
+
 use super::solver::SolverArgs;
 use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Outcome, Status, print_data};
@@ -11,6 +13,8 @@ use crate::explore::Workbench;
 use crate::explore::standing::difference;
 use crate::explore::trial::{self, Effect, RuleOutcome};
 use crate::explore::usage::{self, RuleStats};
+use crate::prove::RuleVerdict;
+use crate::rules::Rule;
 use crate::text::columns;
 
 #[derive(clap::Args)]
@@ -42,9 +46,13 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         return Err(format!("{}: error: it holds no rule", args.new_rules.display()).into());
     }
     let (units, loading) = workbench::load_all(&bench, &args.corpus)?;
-    let (status, proofs) = super::rules::prove_all(new, &args.solver)?;
-    eprint!("{proofs}");
+    let (status, report, verdicts) = super::rules::prove_all(new.clone(), &args.solver)?;
+    eprint!("{report}");
+    let proofs: Value = new.into_iter().zip(verdicts).map(proof).collect();
     if status == Status::Failed {
+        if args.json {
+            workbench::print_json(json!({ "proofs": proofs }))?;
+        }
         return Ok(status);
     }
     let status = if loading == Status::Failed { loading } else { status };
@@ -53,7 +61,9 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     progress.finish_and_clear();
     let outcome = outcome?;
     if args.json {
-        workbench::print_json(serde_json::to_value(&outcome)?)?;
+        let mut document = serde_json::to_value(&outcome)?;
+        document["proofs"] = proofs;
+        workbench::print_json(document)?;
         return Ok(status);
     }
     let is_shown = |metric: Metric| {
@@ -87,6 +97,25 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         outcome.functions, outcome.effect
     ))?;
     Ok(status)
+}
+
+fn proof((rule, verdict): (&Rule, RuleVerdict)) -> Value {
+    let mut proof = json!({ "name": rule.name, "file": rule.file, "line": rule.line });
+    proof["verdict"] = match verdict {
+        RuleVerdict::Proved => "proved",
+        RuleVerdict::ProvedNarrow => "proved-narrow",
+        RuleVerdict::NeverApplies => "never-applies",
+        RuleVerdict::Refuted(lines) => {
+            proof["counterexample"] = lines.lines().map(str::trim).collect();
+            "wrong"
+        }
+        RuleVerdict::Unknown(reason) => {
+            proof["reason"] = reason.into();
+            "unknown"
+        }
+    }
+    .into();
+    proof
 }
 
 fn milliseconds(seconds: f64) -> String {
@@ -125,7 +154,7 @@ pub fn stats(
     }
     stats.sort_by_key(|rule| std::cmp::Reverse((rule.nodes, rule.matches)));
     if json {
-        return workbench::print_json(serde_json::json!({ "rules": stats })).map(|_| status);
+        return workbench::print_json(json!({ "rules": stats })).map(|_| status);
     }
     let mut rows =
         vec![["family", "rule", "", "matches", "nodes", "uses", "time"].map(String::from).to_vec()];

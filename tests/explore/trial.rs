@@ -15,6 +15,7 @@ fn the_change_in_machine_code_is_what_compare_finds() {
     let report = json(&space, &["rules", "try", &rules, &corpus, "--json"]);
     let rule = named(&report, "rounding-wraps");
     assert_eq!((&report["functions"], &rule["uses"]), (&3.into(), &2.into()));
+    assert_eq!(report["proofs"][0]["verdict"], "proved");
     output(&space, &[&corpus, "-o", "without"]);
     output(&space, &[&corpus, "-o", "with", "--rules", &rules]);
     let compared = json(&space, &["compare", "without", "with", "--json"]);
@@ -83,6 +84,20 @@ fn a_wrong_rule_is_not_measured() {
     ]);
     reply.expect(1, "`rounding-wraps` is wrong");
     assert!(!reply.text.contains("Together"), "{}", reply.text);
+}
+
+#[test]
+fn json_has_the_counterexample_of_a_wrong_rule() {
+    let (rules, corpus) = (fixture("tutorial/guess.rules"), fixture("tutorial/corpus"));
+    let args = ["rules", "try", &rules, &corpus, "--json"];
+    let space = Workspace::new();
+    let reply = crate::common::eggopt(space.path(""), &args).output().unwrap();
+    assert_eq!(reply.status.code(), Some(1));
+    let report: Value = serde_json::from_slice(&reply.stdout).unwrap();
+    let proof = &report["proofs"][0];
+    assert_eq!([&proof["name"], &proof["verdict"]], ["rounding-wraps", "wrong"]);
+    assert!(proof["counterexample"][0].as_str().unwrap().starts_with("?x = i"), "{report}");
+    assert!(report["rules"].is_null() && report["version"] == 1, "{report}");
 }
 
 #[test]
