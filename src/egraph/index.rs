@@ -113,11 +113,13 @@ pub struct Rewrite {
     pub rule: u32,
     pub search: Term,
     pub result: Term,
+    /// The tests that must be among those that are assumed.
+    pub given: Vec<Term>,
     /// What each operand of the root must have.
     pub needs: [OpSet; 3],
     /// Both sides may replace each other, and read the same variables.
     pub merges: bool,
-    /// Variables that the result reads more than once, and so must not be undef.
+    /// Variables that the result reads more than once, or that a test has read, and so must not be undef.
     pub repeated: Vec<Var>,
     /// The result has more ops than what was found.
     pub grows: bool,
@@ -147,6 +149,7 @@ pub struct RuleIndex {
 struct Bucket {
     /// Each one's index, and whether it is read from right to left.
     rules: Vec<(u32, bool)>,
+    has_given: bool,
     /// By scope. They are made when a node first needs them, since a small job meets few ops.
     rewrites: OnceLock<Vec<Rewrite>>,
 }
@@ -158,7 +161,9 @@ impl RuleIndex {
             let backward = (rule.direction == Direction::BothWays).then_some((&rule.right, true));
             for (search, is_backward) in [(&rule.left, false)].into_iter().chain(backward) {
                 let root = bucket(search.op().expect("a searched side is an op"));
-                by_root.entry(root).or_default().rules.push((index, is_backward));
+                let bucket = by_root.entry(root).or_default();
+                bucket.rules.push((index, is_backward));
+                bucket.has_given |= rule.conditions.iter().any(|it| it.given().is_some());
             }
         }
         Self { set, by_root }
@@ -177,6 +182,11 @@ impl RuleIndex {
             all
         });
         &all[..all.partition_point(|rewrite| rewrite.scope() <= scope)]
+    }
+
+    /// Whether a rule for this op asks for a test, which may tell nothing of the op's operands.
+    pub(super) fn has_given(&self, op: Op) -> bool {
+        self.by_root.get(&bucket(op)).is_some_and(|bucket| bucket.has_given)
     }
 
     pub(super) fn rule(&self, rewrite: &Rewrite) -> &Rule {
@@ -258,7 +268,10 @@ impl Rewrite {
         let asks_facts = rule.conditions.iter().any(
             |condition| matches!(condition, Condition::Holds(term) if size(term, rule).is_some()),
         );
+        let given: Vec<Term> =
+            rule.conditions.iter().filter_map(Condition::given).map(normalized).collect();
         let simplifies = size_after < size_before
+            || !given.is_empty()
             || (size_after == 1 && asks_facts && rule.direction == Direction::Refines);
         // There are only as many places for a constant as a sum has terms.
         let all_terms = || search.subterms().into_iter().chain(result.subterms());
@@ -274,12 +287,15 @@ impl Rewrite {
                 .iter()
                 .copied()
                 .filter(|var| read_after.iter().filter(|other| *other == var).count() > 1)
+                .chain(given.iter().flat_map(variables))
                 .collect(),
             grows: size_after > size_before,
             is_detour: !(simplifies || moves_constant),
             result_terms: result.subterms().len(),
-            contextual: simplifies && (has_flags || asks_facts || size_after == 0),
+            contextual: simplifies
+                && (has_flags || asks_facts || size_after == 0 || !given.is_empty()),
             result: result.clone(),
+            given,
             search,
         }
     }

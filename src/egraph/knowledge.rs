@@ -242,6 +242,13 @@ impl<'a> Knowledge<'a> {
         self.relations(a).any(|entry| entry == (Relation::Int(pred), b))
     }
 
+    /// The tests that are assumed, the latest first, each with its outcome. None is poison.
+    pub fn tests(self) -> impl Iterator<Item = (Id, bool)> + 'a {
+        let tests =
+            self.assumed.defined.iter().rev().filter(move |&&it| self.graph.ty(it).is_bool());
+        tests.filter_map(move |&test| Some((test, self.facts(test).constant()? == 1)))
+    }
+
     pub fn decide_float(self, code: u8, a: Id, b: Id) -> Option<bool> {
         let (a, b) = (self.graph.find(a), self.graph.find(b));
         let possible = self.relations(a).fold(15, |possible, entry| match entry {

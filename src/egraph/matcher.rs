@@ -14,6 +14,8 @@ use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
 const MAX_MATCHES: usize = 6;
 /// And gives up on it after this many steps.
 const MAX_STEPS: u32 = 400;
+/// A `given` is looked for among this many of the latest tests.
+const MAX_TESTS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Bound {
@@ -59,7 +61,8 @@ pub fn find<'r>(
     let (vars, types, premises) = Default::default();
     let (rule, lanes) = (index.rule(rewrite), node.ty.lanes);
     let state = Match { rewrite, rule, vars, types, lanes, exact: true, detours: 0, premises };
-    let mut search = Search { known, state, goals: SmallVec::new(), first: 0, found, steps: 0 };
+    let mut search =
+        Search { known, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
     for rewrite in rewrites {
         let (rule, outset) = (index.rule(rewrite), known.graph.outset());
         // A search leaves every variable unbound again.
@@ -77,6 +80,17 @@ fn ops_of(known: Knowledge, class: Id) -> OpSet {
     data.ops.with_int(known.facts(class).constant().filter(|_| data.ty.is_int()))
 }
 
+/// The compare that is true where this one is false.
+fn inverse(node: &Node) -> Option<Node> {
+    let Op::ICmp(pred) = node.op()? else { return None };
+    let (mut pred, mut args) = (pred.inverse(), node.args.clone());
+    if pred.is_greater() {
+        pred = pred.swapped();
+        args.swap(0, 1);
+    }
+    Some(Node { kind: Kind::Op(Op::ICmp(pred)), args, ..*node })
+}
+
 struct Search<'a, 'r> {
     known: Knowledge<'a>,
     state: Match<'r>,
@@ -85,6 +99,8 @@ struct Search<'a, 'r> {
     found: &'a mut Vec<Match<'r>>,
     first: usize,
     steps: u32,
+    /// How many of the rule's `given` tests have been begun.
+    given: usize,
 }
 
 impl<'r> Search<'_, 'r> {
@@ -144,10 +160,34 @@ impl<'r> Search<'_, 'r> {
                 }
                 self.goals.push(goal);
             }
+            None if self.given < self.state.rewrite.given.len() => self.next_given(),
             None if self.state.is_valid(self.known) => self.found.push(self.state.clone()),
             None => {}
         }
         self.state.exact = was_exact;
+    }
+
+    /// Matches the rule's next `given` against each test that is assumed.
+    fn next_given(&mut self) {
+        let (graph, pattern) = (self.known.graph, &self.state.rewrite.given[self.given]);
+        let negated = match (pattern.op(), pattern.args()) {
+            (Some(Op::Xor), [test, Term { kind: TermKind::Literal(Literal::Int(-1)), .. }]) => {
+                Some(test)
+            }
+            _ => None,
+        };
+        self.given += 1;
+        for (test, holds) in self.known.tests().take(MAX_TESTS) {
+            let (test, ty) = (graph.find(test), graph.ty(test));
+            self.with_type(pattern.ty, ty, |search| match negated {
+                _ if holds => search.term(pattern, Bound::Class(test), ty),
+                Some(negated) => search.term(negated, Bound::Class(test), ty),
+                None => {
+                    graph.nodes(test).filter_map(inverse).for_each(|it| search.node(pattern, &it))
+                }
+            });
+        }
+        self.given -= 1;
     }
 
     /// The integer that may replace what is bound, and whether it is that integer.
@@ -310,6 +350,7 @@ impl Match<'_> {
             Condition::Holds(ref term) => {
                 self.evaluate(term, known).is_some_and(|facts| facts.constant() == Some(1))
             }
+            Condition::Given(_) => true,
             Condition::WellDefined(var) => {
                 self.class(var).is_none_or(|class| graph.facts(class).is_well_defined())
             }

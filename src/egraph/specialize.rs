@@ -145,7 +145,11 @@ impl<'a> Specializer<'a> {
         if is_near || matches!(op, Op::ExtractValue(_)) && self.informed.contains(&args[0]) {
             self.informed.insert(class);
         }
-        if unchanged && !is_near && !args.iter().any(|arg| self.informed.contains(arg)) {
+        if unchanged
+            && !is_near
+            && !args.iter().any(|arg| self.informed.contains(arg))
+            && !self.index.has_given(op)
+        {
             return class;
         }
         let facts = self.knowledge().evaluate(op, node.flags, node.ty, &args);

@@ -172,6 +172,10 @@ impl<'a> Instance<'a> {
                         t.any(term.vars().iter().map(|var| self.vars[var.index()].poison));
                     t.or(excused, t.and(value.bits, t.not(t.or(value.poison, undefined))))
                 }
+                Condition::Given(term) => {
+                    let Side { value, undefined } = self.side(term, None)?;
+                    t.and(value.bits, t.not(t.or(value.poison, undefined)))
+                }
                 Condition::WellDefined(var) => t.not(self.vars[var.index()].poison),
                 Condition::PoisonImplies(cause, effect) => {
                     t.implies(self.vars[cause.index()].poison, self.vars[effect.index()].poison)

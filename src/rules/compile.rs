@@ -153,9 +153,9 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
             conditions.push(compiler.condition(test)?);
         }
     }
-    compiler.check_searchable(&left_term, left.place)?;
+    compiler.check_searchable(&left_term, &conditions, left.place)?;
     if direction == Direction::BothWays {
-        compiler.check_searchable(&right_term, right.place)?;
+        compiler.check_searchable(&right_term, &conditions, right.place)?;
     }
     check_freezes(&left_term, &right_term, direction, left.place)?;
     let mut rule = Rule {
@@ -204,12 +204,19 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn check_searchable(&self, side: &Term, place: Place) -> Result<(), Mistake> {
+    fn check_searchable(
+        &self,
+        side: &Term,
+        conditions: &[Condition],
+        place: Place,
+    ) -> Result<(), Mistake> {
         if side.op().is_none() {
             return place
                 .mistake("a side that is searched for must be an op, not a variable or a number");
         }
-        let bound = side.vars();
+        let searched: Vec<&Term> =
+            conditions.iter().filter_map(Condition::given).chain([side]).collect();
+        let bound: Vec<Var> = searched.iter().flat_map(|term| term.vars()).collect();
         if let Some(missing) = (0..self.vars.len()).find(|&index| !bound.contains(&Var::new(index)))
         {
             return place.mistake(format!(
@@ -217,7 +224,7 @@ impl Compiler {
                 self.vars[missing].name
             ));
         }
-        self.typing.check_determined(side)
+        self.typing.check_determined(&searched)
     }
 
     fn condition(&mut self, form: &Form) -> Result<Condition, Mistake> {
@@ -230,16 +237,27 @@ impl Compiler {
             Some(("poison-implies", _)) => {
                 form.place.mistake("`poison-implies` takes two variables")
             }
-            _ => {
-                let term = self.term(form)?;
-                if term.subterms().iter().any(|term| term.op() == Some(Op::Freeze)) {
-                    return form.place.mistake("a condition cannot hold a `freeze`");
-                }
-                let bool = self.typing.fixed(1, form.place);
-                self.typing.unify(term.ty, bool, form.place)?;
-                Ok(Condition::Holds(term))
+            Some(("given", [test])) if test.call().is_some() => {
+                self.may_bind = true;
+                let term = self.test(test);
+                self.may_bind = false;
+                term.map(Condition::Given)
             }
+            Some(("given", _)) => {
+                form.place.mistake("`given` takes one test, such as `(ult ?x ?y)`")
+            }
+            _ => self.test(form).map(Condition::Holds),
         }
+    }
+
+    fn test(&mut self, form: &Form) -> Result<Term, Mistake> {
+        let term = self.term(form)?;
+        if term.subterms().iter().any(|term| term.op() == Some(Op::Freeze)) {
+            return form.place.mistake("a condition cannot hold a `freeze`");
+        }
+        let bool = self.typing.fixed(1, form.place);
+        self.typing.unify(term.ty, bool, form.place)?;
+        Ok(term)
     }
 
     fn var(&mut self, form: &Form) -> Result<Var, Mistake> {
@@ -377,7 +395,10 @@ impl Compiler {
             let hint = advice::op(
                 name,
                 operands,
-                known.chain(SHORTHANDS).chain(["well-defined", "poison-implies"]).collect(),
+                known
+                    .chain(SHORTHANDS)
+                    .chain(["well-defined", "poison-implies", "given"])
+                    .collect(),
             );
             return place.mistake(format!("unknown op `{name}`{hint}"));
         };

@@ -110,10 +110,19 @@ pub enum Condition {
     /// A term of type `i1` is true, and neither poison nor undefined, unless one of its variables
     /// is poison.
     Holds(Term),
+    /// The program has tested this term of type `i1`, and found it true. It is matched like a left
+    /// side, and may bind more variables.
+    Given(Term),
     /// The variable is neither poison nor undef.
     WellDefined(Var),
     /// If the first variable is poison, so is the second.
     PoisonImplies(Var, Var),
+}
+
+impl Condition {
+    pub fn given(&self) -> Option<&Term> {
+        if let Self::Given(test) = self { Some(test) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

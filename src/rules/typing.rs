@@ -87,9 +87,12 @@ impl Typing {
     }
 
     /// Checks that matching `searched` tells every type of the rule.
-    pub fn check_determined(&self, searched: &Term) -> Result<(), Mistake> {
+    pub fn check_determined(&self, searched: &[&Term]) -> Result<(), Mistake> {
         let mut seen = vec![false; self.slots.len()];
-        searched.subterms().iter().for_each(|term| seen[self.find(term.ty).index()] = true);
+        searched
+            .iter()
+            .flat_map(|term| term.subterms())
+            .for_each(|term| seen[self.find(term.ty).index()] = true);
         let is_open = |(index, slot): &(usize, &Slot)| {
             slot.parent.index() == *index && slot.width.is_none() && !seen[*index]
         };
@@ -135,7 +138,7 @@ impl Typing {
         }
         rule.vars.iter_mut().for_each(|var| var.ty = number(var.ty));
         let conditions = rule.conditions.iter_mut().filter_map(|condition| match condition {
-            Condition::Holds(term) => Some(term),
+            Condition::Holds(term) | Condition::Given(term) => Some(term),
             _ => None,
         });
         conditions

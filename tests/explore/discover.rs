@@ -1,6 +1,6 @@
 //! `eggopt rules discover`.
 
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use crate::{AARCH64, Workspace, common, function, json, output, pair};
 
@@ -106,6 +106,92 @@ fn what_holds_at_one_width_says_so() {
     assert!(rules.contains("(as i32 "), "{rules}");
 }
 
+/// Searches `in.ll`, and ends the run once it has written a rule.
+fn first_rule(space: &Workspace, options: &[&str]) -> ExitStatus {
+    let mut command =
+        common::eggopt(space.path(""), &["rules", "discover", "in.ll", "-o", "found.rules"]);
+    let mut child = command.args(options).stderr(Stdio::null()).spawn().unwrap();
+    while !space.path("found.rules").exists() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    child.kill().unwrap();
+    child.wait().unwrap()
+}
+
+/// What the optimizer makes of a module with the first rule that is found in it.
+#[track_caller]
+fn improved(space: &Workspace, input: &str, disabled: &[&str]) -> String {
+    space.write("in.ll", &format!("{AARCH64}{input}"));
+    // The rule comes at once. The budget only cuts its generalizing short.
+    first_rule(space, &[disabled, &["--budget", "8"]].concat());
+    output(space, &[&["in.ll", "--rules", "found.rules"], disabled].concat())
+}
+
+/// `%r` is `%x` where `test` holds, and a quotient of `%v` elsewhere. The division keeps the branch.
+fn guarded(test: &str, work: &str) -> String {
+    let join = "%q = udiv i32 %v, %y; br label %join; join:; %r = phi i32 [%x, %0], [%q, %work]";
+    function("f", &format!("{test}; br i1 %t, label %join, label %work; work:; {work}; {join}"))
+}
+
+#[test]
+fn a_rule_may_rest_on_a_branch_and_applies_under_that_branch_alone() {
+    let space = Workspace::new();
+    let work = "%m = or i32 %x, %y; %v = sub i32 %m, %y";
+    let test = |pred| format!("%a = and i32 %y, %x; %t = icmp {pred} i32 %a, 0");
+    let after = improved(&space, &guarded(&test("ne"), work), &[]);
+    assert!(after.contains("udiv i32 %x, %y"), "{after}");
+    assert!(std::fs::read_to_string(space.path("found.rules")).unwrap().contains("(given "));
+    space.write("other.ll", &(AARCH64.to_owned() + &guarded(&test("eq"), work)));
+    let other = output(&space, &["other.ll", "--rules", "found.rules"]);
+    assert!(!other.contains("udiv i32 %x, %y"), "{other}");
+}
+
+#[test]
+fn a_given_test_may_be_assumed_and_may_bind_variables() {
+    let space = Workspace::new();
+    let rule = |given| format!("(rule r (umax ?x 1) => ?x (if (given {given})))");
+    space.write("wrong.rules", &rule("(ne (or ?x ?y) 0)"));
+    space.eggopt(&["rules", "check", "wrong.rules"]).expect(1, "`r` is wrong");
+    space.write("bare.rules", &rule("?x"));
+    space.eggopt(&["rules", "check", "bare.rules"]).expect(2, "`given` takes one test");
+    space.write("right.rules", &rule("(not (eq (shl ?x ?y) 0))"));
+    space.eggopt(&["rules", "check", "right.rules"]).expect(0, "1 proved");
+    for (shifted, stays) in [("%x, %y", false), ("%y, %x", true)] {
+        let body = format!(
+            "%s = shl i32 {shifted}; %z = icmp eq i32 %s, 0; %t = xor i1 %z, true; call void @llvm.assume(i1 %t); \
+             %r = call i32 @llvm.umax.i32(i32 %x, i32 1)"
+        );
+        space.write("in.ll", &(AARCH64.to_owned() + &function("f", &body)));
+        let args = ["in.ll", "--rules", "right.rules", "--disable", "algebra,compare,minmax"];
+        assert_eq!(output(&space, &args).contains("ret i32 %x"), !stays);
+        assert!(!output(&space, &["in.ll", args[3], args[4]]).contains("ret i32 %x"));
+    }
+}
+
+#[test]
+fn an_op_after_a_phi_meets_what_each_edge_brings() {
+    let body = "%t = icmp eq i32 %y, 0; br i1 %t, label %join, label %work; work:; %q = udiv i32 %x, %y; \
+        %s = call i32 @llvm.bswap.i32(i32 %q); br label %join; join:; %p = phi i32 [0, %0], [%s, %work]; \
+        %r = call i32 @llvm.bswap.i32(i32 %p)";
+    let after = improved(&Workspace::new(), &function("f", body), &BARE);
+    assert!(!after.contains("call i32"), "{after}");
+}
+
+#[test]
+fn a_form_may_divide() {
+    let input = "define i8 @f(i8 %x) { %a = udiv i8 %x, 3 %r = udiv i8 %a, 5 ret i8 %r }";
+    let after = improved(&Workspace::new(), input, &BARE);
+    assert!(after.contains("udiv i8 %x, 15"), "{after}");
+}
+
+#[test]
+fn a_form_may_read_what_is_computed_beside_it() {
+    let body = "%m = mul i32 %x, %y; %s = add i32 %m, %x; store i32 %s, ptr null; \
+        %n = add i32 %y, 1; %r = mul i32 %n, %x";
+    let after = improved(&Workspace::new(), &function("f", body), &BARE);
+    assert!(after.contains("ret i32 %s"), "{after}");
+}
+
 #[test]
 fn an_interrupted_run_leaves_what_it_has_found() {
     let space = Workspace::new();
@@ -115,13 +201,6 @@ fn an_interrupted_run_leaves_what_it_has_found() {
     });
     let easy = function("easy", "%a = or i32 %x, %y; %b = and i32 %x, %y; %r = sub i32 %a, %b");
     space.write("in.ll", &(AARCH64.to_owned() + &easy + &hard.collect::<String>()));
-    let mut command =
-        common::eggopt(space.path(""), &["rules", "discover", "in.ll", "-o", "found.rules"]);
-    let mut child = command.args(BARE).stderr(Stdio::null()).spawn().unwrap();
-    while !space.path("found.rules").exists() && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    child.kill().unwrap();
-    assert!(!child.wait().unwrap().success());
+    assert!(!first_rule(&space, &BARE).success());
     assert!(is_changed(&space, &easy));
 }

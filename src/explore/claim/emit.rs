@@ -118,6 +118,9 @@ impl Body<'_> {
 
     fn value(&mut self, expr: &Expr) -> String {
         let sample = self.sample;
+        if let Some(test) = expr.given() {
+            return self.value(test);
+        }
         if !expr.is_op() {
             return match (
                 expr.head,

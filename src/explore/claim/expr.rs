@@ -19,6 +19,8 @@ pub enum Head {
     Op(Op, Flags),
     /// The value (0) or the overflow bit (1) of an overflow intrinsic.
     Field(Checked, usize),
+    /// A condition whose operand the program has tested, and found true.
+    Given,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,6 +61,15 @@ impl Expr {
         Self::op(Op::ICmp(pred), [a, b])
     }
 
+    /// The number that has these two halves.
+    pub fn joined(high: Self, low: Self) -> Self {
+        let half = low.width;
+        let [high, low] = [high, low].map(|it| Self::cast(Op::ZExt, it, 2 * half));
+        let high =
+            Self::new(Head::Op(Op::Shl, Flags::NUW), [high, Self::number(half.into(), 2 * half)]);
+        Self::new(Head::Op(Op::Or, Flags::DISJOINT), [high, low])
+    }
+
     /// `op` of this and a number.
     pub fn with(self, op: Op, bits: u128) -> Self {
         let number = Self::number(bits, self.width);
@@ -70,6 +81,11 @@ impl Expr {
             Head::Op(op, _) => Some(op),
             _ => None,
         }
+    }
+
+    /// The test, if this is a `given`.
+    pub fn given(&self) -> Option<&Self> {
+        self.args.first().filter(|_| self.head == Head::Given)
     }
 
     pub fn is_op(&self) -> bool {
@@ -159,6 +175,7 @@ impl Expr {
                 return Some(width.into()).filter(|&width| width <= mask(self.width));
             }
             Head::Poison => return None,
+            Head::Given => return self.args[0].eval(input),
             Head::Op(Op::Select, _) => {
                 return self.args[2 - self.args[0].eval(input)? as usize].eval(input);
             }

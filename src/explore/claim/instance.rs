@@ -30,6 +30,9 @@ impl Claim {
         for condition in &rule.conditions {
             match condition {
                 Condition::Holds(term) => conditions.push(express(term, widths)?),
+                Condition::Given(term) => {
+                    conditions.push(Expr::new(Head::Given, [express(term, widths)?]))
+                }
                 Condition::WellDefined(var) | Condition::PoisonImplies(var, _) => {
                     vars[var.index()].is_defined = true
                 }

@@ -32,6 +32,7 @@ pub struct Claim {
     pub vars: Vec<Variable>,
     pub left: Expr,
     pub right: Expr,
+    /// Those that are `given` come first, since they may bind what the others read.
     pub conditions: Vec<Expr>,
 }
 
@@ -46,6 +47,35 @@ pub enum Tested {
 impl Claim {
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         [&self.left, &self.right].into_iter().chain(&self.conditions)
+    }
+
+    /// What is matched in a program: the left side, and the tests that are given.
+    pub fn matched(&self) -> impl Iterator<Item = &Expr> {
+        [&self.left].into_iter().chain(self.conditions.iter().filter_map(Expr::given))
+    }
+
+    /// Each distinct part of what is matched, operands before their users.
+    pub fn matched_parts(&self) -> Vec<&Expr> {
+        let mut parts = Vec::new();
+        for part in self.matched().flat_map(Expr::parts) {
+            if !parts.contains(&part) {
+                parts.push(part);
+            }
+        }
+        parts
+    }
+
+    pub fn binds(&self, var: usize) -> bool {
+        self.matched().any(|expr| expr.reads(&|read| read == var))
+    }
+
+    /// Without the conditions on variables that nothing binds.
+    pub fn pruned(&self) -> Self {
+        let is_bound = |test: &&Expr| !test.reads(&|var| !self.binds(var));
+        Self {
+            conditions: self.conditions.iter().filter(is_bound).cloned().collect(),
+            ..self.clone()
+        }
     }
 
     pub fn with_each(&self, mut change: impl FnMut(&Expr) -> Expr) -> Self {
@@ -83,10 +113,10 @@ impl Claim {
         self.var(self.vars.len() - 1)
     }
 
-    /// With only the variables that its left side reads, named in the order in which it does.
+    /// With only the variables that it binds, named in the order in which it does.
     pub fn renamed(&self) -> Self {
         let (mut fresh, mut renaming) = (Self { vars: Vec::new(), ..self.clone() }, Vec::new());
-        for part in self.left.parts() {
+        for part in self.matched_parts() {
             let Head::Var(index) = part.head else { continue };
             renaming.push((part, fresh.fresh(part.width, self.vars[index].is_constant)));
             fresh.vars[renaming.len() - 1].is_defined = self.vars[index].is_defined;
@@ -153,8 +183,9 @@ impl Claim {
 
     /// What the right side must be on this input; `None` if it may be anything.
     pub fn demand(&self, input: &Input) -> Option<u128> {
-        let is_met =
-            |test: &Expr| test.eval(input) == Some(1) || test.reads(&|var| input[var].is_none());
+        let is_excused =
+            |test: &Expr| test.given().is_none() && test.reads(&|var| input[var].is_none());
+        let is_met = |test: &Expr| test.eval(input) == Some(1) || is_excused(test);
         self.left.eval(input).filter(|_| self.conditions.iter().all(is_met))
     }
 

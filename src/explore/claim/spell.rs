@@ -37,9 +37,8 @@ impl Speller<'_> {
         format!("{}{}", if var.is_constant { '#' } else { '?' }, var.name)
     }
 
-    /// The variables that the left side binds.
     fn bound(&self) -> impl Iterator<Item = usize> {
-        (0..self.claim.vars.len()).filter(|&index| self.claim.left.reads(&|var| var == index))
+        (0..self.claim.vars.len()).filter(|&index| self.claim.binds(index))
     }
 
     fn var_of_width(&self, width: u32) -> Option<String> {
@@ -62,6 +61,7 @@ impl Speller<'_> {
             Head::Width(width) if self.typing == Typing::Pinned => width.to_string(),
             Head::Width(width) => format!("(width {})", self.var_of_width(width)?),
             Head::Poison => "poison".into(),
+            Head::Given => self.call("given", &expr.args)?,
             Head::Op(Op::Xor, _) if expr.args[1].as_number() == Some(mask(expr.width)) => {
                 self.call("not", &expr.args[..1])?
             }

@@ -1,6 +1,7 @@
 //! Asks the cost model, the optimizer, the back end and LLVM's own passes about small expressions.
 
-use super::harvest::Pattern;
+use super::pattern::Pattern;
+use super::sightings::Sighting;
 use crate::cost::{Price, Pricer};
 use crate::egraph::RuleIndex;
 use crate::explore::claim::Expr;
@@ -14,9 +15,9 @@ const FILE: &str = "<expression>";
 
 /// A pattern on the target of a module where it occurs.
 pub struct Appraiser<'a> {
-    pub bench: &'a Workbench,
+    bench: &'a Workbench,
     pub unit: &'a Unit,
-    pub cpu: Option<&'a str>,
+    cpu: Option<&'a str>,
     pub pattern: &'a Pattern,
 }
 
@@ -29,7 +30,13 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", crate::text::escaped(text.as_bytes()).replace('"', "\\22"))
 }
 
-impl Appraiser<'_> {
+impl<'a> Appraiser<'a> {
+    pub fn new(bench: &'a Workbench, units: &'a [Unit], sighting: &'a Sighting) -> Self {
+        let unit = &units[sighting.unit];
+        let cpu = unit.functions[sighting.function].traits.cpu.as_deref();
+        Self { bench, unit, cpu, pattern: &sighting.pattern }
+    }
+
     /// A function for the pattern, then one for each of the others in its place.
     fn text(&self, others: &[Expr]) -> String {
         let attributes =
@@ -44,12 +51,16 @@ impl Appraiser<'_> {
     }
 
     /// The pattern's function, then those of the others.
-    pub fn lift(&self, others: &[Expr]) -> Result<Vec<Function>, Error> {
+    fn lift(&self, others: &[Expr]) -> Result<Vec<Function>, Error> {
         let module = Module::read(self.bench.llvm, FILE, self.text(others).as_bytes(), None)?;
         Ok(module.lift().into_iter().map(|lifted| lifted.0).collect())
     }
 
-    pub fn price(&self, function: Function) -> Price {
+    pub fn alone(&self) -> Result<Function, Error> {
+        Ok(self.lift(&[])?.swap_remove(0))
+    }
+
+    fn price(&self, function: Function) -> Price {
         let editor = Editor::new(function);
         Pricer::new(&self.unit.model, &editor).total(&editor).price
     }
@@ -72,6 +83,7 @@ impl Appraiser<'_> {
 }
 
 /// What may stand for a pattern.
+#[derive(Clone)]
 pub struct Form {
     pub expr: Expr,
     pub price: Price,

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::harvest::Pattern;
 use super::lanes::{self, LANES, Lanes, ones};
+use super::pattern::{HALF, Pattern};
 use crate::explore::claim::{Expr, Head, Input};
 use crate::ir::{Checked, Flags, Op, Pred};
 
@@ -42,11 +42,13 @@ const UNCOMMON: [Op; 8] = {
     use Pred::*;
     [UAddSat, USubSat, SAddSat, SSubSat, ICmp(Ule), ICmp(Uge), ICmp(Sle), ICmp(Sge)]
 };
-const CHECKED: [Checked; 4] = [Checked::UAdd, Checked::SAdd, Checked::SSub, Checked::UMul];
+const DIVISIONS: [Op; 4] = [Op::UDiv, Op::URem, Op::SDiv, Op::SRem];
+const CHECKED: [Checked; 5] =
+    [Checked::UAdd, Checked::SAdd, Checked::SSub, Checked::UMul, Checked::SMul];
 const MAX_DERIVED_CONSTANTS: usize = 48;
 
 enum Recipe {
-    Given(Box<Expr>),
+    Part(Box<Expr>),
     /// An op of one operand names it twice.
     Apply(Head, [usize; 2]),
 }
@@ -57,12 +59,18 @@ pub struct Term {
     new_ops: u8,
     /// The pattern's ops that it keeps alive, one bit each.
     reused: u32,
+    cost: u8,
     pub values: Lanes,
 }
 
 impl Term {
+    fn new(recipe: Recipe, width: u32, new_ops: u8, reused: u32, values: Lanes) -> Self {
+        Self { recipe, width, new_ops, reused, cost: new_ops + reused.count_ones() as u8, values }
+    }
+
+    #[inline]
     pub fn cost(&self) -> usize {
-        usize::from(self.new_ops) + self.reused.count_ones() as usize
+        self.cost.into()
     }
 
     pub fn cost_with(&self, other: &Self) -> usize {
@@ -79,7 +87,12 @@ pub struct Bank {
     /// The terms with one new op.
     pub simple: Range<usize>,
     pub widths: Vec<u32>,
+    /// The halves of the pattern's widest parts are parts too.
+    pub has_halves: bool,
+    /// Divisions are tried only in the place of one.
+    pub divides: bool,
     by_values: FxHashMap<u64, usize>,
+    by_width: FxHashMap<u32, Vec<usize>>,
     max_cost: usize,
     max_terms: usize,
 }
@@ -108,13 +121,27 @@ impl Bank {
         max_terms: usize,
     ) -> Self {
         let (expr, mut widths) = (&pattern.claim.left, pattern.claim.widths());
-        if depth > 0 && widths.contains(&64) && !widths.contains(&32) {
-            widths.push(32);
+        let is_wide = widths.contains(&(2 * HALF));
+        let has_halves = is_wide && pattern.has_halves;
+        if (has_halves || is_wide && depth > 0) && !widths.contains(&HALF) {
+            widths.push(HALF);
         }
+        let divides = expr.ops().any(|part| part.plain_op().is_some_and(Op::is_division));
         widths.push(1);
-        let (terms, by_values, own_constants, parts, simple) = Default::default();
-        let mut bank =
-            Self { terms, own_constants, parts, simple, widths, by_values, max_cost, max_terms };
+        let (terms, by_values, by_width, own_constants, parts, simple) = Default::default();
+        let mut bank = Self {
+            terms,
+            own_constants,
+            parts,
+            simple,
+            widths,
+            has_halves,
+            divides,
+            by_values,
+            by_width,
+            max_cost,
+            max_terms,
+        };
         let own: BTreeSet<u64> = expr
             .parts()
             .iter()
@@ -123,28 +150,31 @@ impl Bank {
             })
             .collect();
         bank.add_constants([0, 1, u64::MAX].into_iter().chain(own.iter().copied()));
+        bank.add_constants(own.iter().filter(|_| has_halves).map(|number| number >> HALF));
         bank.own_constants = 0..bank.terms.len();
         bank.add_constants(derived(&own, depth).into_iter().take(MAX_DERIVED_CONSTANTS));
         let start = bank.terms.len();
         let dying: Vec<&Expr> = expr.ops().filter(|part| !pattern.is_kept(part)).collect();
-        for part in
-            expr.parts().into_iter().filter(|&part| part != expr && part.as_number().is_none())
-        {
+        let parts = [expr].into_iter().chain(&pattern.kept).flat_map(Expr::parts);
+        for part in parts.filter(|&part| part != expr && part.as_number().is_none()) {
             let inner = part.parts();
             let reused = dying
                 .iter()
                 .enumerate()
                 .filter(|op| inner.contains(op.1))
                 .fold(0, |mask, op| mask | 1 << op.0);
-            let plain = part.rebuilt(&|part| part.without_flags(Flags::all()));
-            let values = std::array::from_fn(|lane| plain.eval(inputs[lane]).unwrap_or(0) as u64);
-            bank.add(Term {
-                recipe: Recipe::Given(Box::new(part.clone())),
-                width: part.width,
-                new_ops: 0,
-                reused,
-                values,
-            });
+            let mut views = vec![part.clone()];
+            if has_halves && part.width == 2 * HALF {
+                let halves = [part.clone(), part.clone().with(Op::LShr, HALF.into())];
+                views.extend(halves.map(|half| Expr::cast(Op::Trunc, half, HALF)));
+            }
+            for view in views {
+                let plain = view.rebuilt(&|part| part.without_flags(Flags::all()));
+                let values =
+                    std::array::from_fn(|lane| plain.eval(inputs[lane]).unwrap_or(0) as u64);
+                let (width, recipe) = (view.width, Recipe::Part(Box::new(view)));
+                bank.add(Term::new(recipe, width, 0, reused, values));
+            }
         }
         bank.parts = start..bank.terms.len();
         bank.grow(bank.parts.clone(), 0..bank.parts.end, true);
@@ -165,17 +195,15 @@ impl Bank {
 
     /// Those that are no constants and have this width, with their indices.
     pub fn of_width(&self, width: u32) -> impl Iterator<Item = (usize, &Term)> + Clone {
-        self.terms
-            .iter()
-            .enumerate()
-            .skip(self.parts.start)
-            .filter(move |term| term.1.width == width)
+        let indices = self.by_width.get(&width).map_or(&[][..], Vec::as_slice);
+        let first = indices.partition_point(|&index| index < self.parts.start);
+        indices[first..].iter().map(|&index| (index, &self.terms[index]))
     }
 
     pub fn expr(&self, index: usize) -> Expr {
         let term = &self.terms[index];
         match term.recipe {
-            Recipe::Given(ref expr) => (**expr).clone(),
+            Recipe::Part(ref expr) => (**expr).clone(),
             Recipe::Apply(head, args) => {
                 let args =
                     args[..if is_unary(head) { 1 } else { 2 }].iter().map(|&arg| self.expr(arg));
@@ -188,6 +216,7 @@ impl Bank {
         let known = self.by_values.entry(key(term.width, &term.values)).or_insert(self.terms.len());
         if self.terms.get(*known).is_none_or(|known| term.cost() < known.cost()) {
             *known = self.terms.len();
+            self.by_width.entry(term.width).or_default().push(self.terms.len());
             self.terms.push(term);
         }
     }
@@ -196,8 +225,8 @@ impl Bank {
         for number in numbers {
             for width in self.widths.clone() {
                 let bits = number & ones(width);
-                let recipe = Recipe::Given(Box::new(Expr::number(bits.into(), width)));
-                self.add(Term { recipe, width, new_ops: 0, reused: 0, values: [bits; LANES] });
+                let recipe = Recipe::Part(Box::new(Expr::number(bits.into(), width)));
+                self.add(Term::new(recipe, width, 0, 0, [bits; LANES]));
             }
         }
     }
@@ -211,13 +240,8 @@ impl Bank {
         let values = lanes::apply(head, first.width, width, &first.values, &second.values);
         let new_ops = 1 + first.new_ops + if a == b { 0 } else { second.new_ops };
         if values.iter().any(|&value| value != values[0]) {
-            self.add(Term {
-                recipe: Recipe::Apply(head, [a, b]),
-                width,
-                new_ops,
-                reused: first.reused | second.reused,
-                values,
-            });
+            let reused = first.reused | second.reused;
+            self.add(Term::new(Recipe::Apply(head, [a, b]), width, new_ops, reused, values));
         }
     }
 
@@ -266,6 +290,12 @@ impl Bank {
                     if op == Op::Sub || op.is_shift() {
                         self.apply(plain(op), from, [b, a]);
                     }
+                }
+                let is_divisor =
+                    b < self.parts.start && lanes::signed(self.terms[b].values[0], from) > 1;
+                if self.divides && is_divisor && (is_thorough || self.own_constants.contains(&b)) {
+                    let ops = &DIVISIONS[..if is_thorough { 4 } else { 2 }];
+                    ops.iter().for_each(|&op| self.apply(plain(op), from, [a, b]));
                 }
                 if is_part {
                     CHECKED

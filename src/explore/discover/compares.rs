@@ -2,8 +2,8 @@
 
 use super::lanes::{Mask, mask_of, members};
 use super::solve::{Goal, MAX_FORMS};
-use crate::explore::claim::{Expr, Head};
-use crate::ir::{Flags, Op, Pred, eval};
+use crate::explore::claim::Expr;
+use crate::ir::{Op, Pred, eval};
 
 const PREDICATES: [Pred; 10] = {
     use Pred::*;
@@ -113,16 +113,8 @@ impl Goal<'_> {
                 .flat_map(|high| words().map(move |low| [high, low]))
                 .filter(|&[high, low]| high != low && terms[high].width == terms[low].width)
         };
-        let joined = |[high, low]: [usize; 2]| {
-            let width = terms[high].width;
-            let [high, low] =
-                [high, low].map(|index| Expr::cast(Op::ZExt, self.bank.expr(index), 2 * width));
-            let high = Expr::new(
-                Head::Op(Op::Shl, Flags::NUW),
-                [high, Expr::number(width.into(), 2 * width)],
-            );
-            Expr::new(Head::Op(Op::Or, Flags::DISJOINT), [high, low])
-        };
+        let joined =
+            |[high, low]: [usize; 2]| Expr::joined(self.bank.expr(high), self.bank.expr(low));
         let mut forms = Vec::new();
         for (a, b) in
             pairs().flat_map(|a| pairs().map(move |b| (a, b))).filter(|_| self.max_cost > 3)

@@ -93,7 +93,7 @@ impl Symbolic {
     pub fn new(concrete: &Claim, freedom: Freedom, scales: &[Scale]) -> Option<Self> {
         let (mut claim, mut origin) = (concrete.clone(), vec![None; concrete.vars.len()]);
         let mut symbols = Vec::new();
-        for part in concrete.left.parts() {
+        for part in concrete.matched_parts() {
             let Some(bits) = part.as_number() else { continue };
             let stays = freedom != Freedom::Most || bits == 0 || bits == mask(part.width);
             let symbol = portable(bits, part.width).filter(|_| stays).unwrap_or_else(|| {
@@ -111,7 +111,7 @@ impl Symbolic {
             return None;
         }
         // What the right side has of the left stays alike. Its other numbers are holes.
-        let shared: Vec<&Expr> = concrete.left.ops().collect();
+        let shared: Vec<&Expr> = concrete.matched().flat_map(Expr::ops).collect();
         let filled = |fill: &mut dyn FnMut(&Expr) -> Expr| {
             let mut change = |part: &Expr| match part.as_number() {
                 _ if shared.contains(&part) => Some(symbolized(part)),

@@ -1,6 +1,6 @@
 //! Makes a rule of one proved rewrite: without what it does not need, for all constants and widths.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::conditions::Learner;
 use super::constants::{Freedom, Scale, Symbolic};
@@ -21,6 +21,8 @@ pub struct Generalizer<'a> {
     pub solver: &'a Solver,
     /// For each query.
     pub limit: Duration,
+    /// The rule stays as general as it has been proved to be by then.
+    pub deadline: Instant,
     /// Whether a rule still does the job for which the claim was found.
     pub serves: &'a dyn Fn(&Spelled) -> bool,
 }
@@ -42,7 +44,7 @@ impl Generalizer<'_> {
             [(Freedom::Most, 0.6), (Freedom::Fewer, 0.25), (Freedom::OneWidth, 0.25)]
         {
             let is_one_width = freedom == Freedom::OneWidth;
-            if !is_one_width && widths.len() > ODD_WIDTHS.len() {
+            if !is_one_width && widths.len() > ODD_WIDTHS.len() || self.time_left().is_zero() {
                 continue;
             }
             let scales = &scales[if is_one_width { 2 } else { 0 }..];
@@ -74,11 +76,19 @@ impl Generalizer<'_> {
             .find(self.serves))
     }
 
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    fn limit(&self) -> Duration {
+        self.limit.min(self.time_left())
+    }
+
     /// Takes `other` in place of `claim` if it is proved.
     fn adopt(&self, claim: &mut Claim, other: Claim) -> Result<bool, SolverError> {
         let holds = other != *claim
             && other.test(&mut Dice::default(), DRAWS) == Tested::Holds
-            && matches!(other.prove(self.solver, self.limit)?, Proof::Proved);
+            && matches!(other.prove(self.solver, self.limit())?, Proof::Proved);
         if holds {
             *claim = other;
         }
@@ -97,7 +107,7 @@ impl Generalizer<'_> {
         for index in (0..claim.conditions.len()).rev() {
             let mut other = claim.clone();
             other.conditions.remove(index);
-            if !self.adopt(&mut claim, other)? {
+            if !self.adopt(&mut claim, other.pruned())? {
                 let other = loosest(&claim, index);
                 self.adopt(&mut claim, other)?;
             }
@@ -120,7 +130,7 @@ impl Generalizer<'_> {
             .into_iter()
             .filter(|claim| claim.test(&mut Dice::default(), DRAWS) == Tested::Holds)
         {
-            if matches!(claim.prove(self.solver, self.limit)?, Proof::Proved) {
+            if matches!(claim.prove(self.solver, self.limit())?, Proof::Proved) {
                 return Ok(Some(claim));
             }
         }
@@ -135,12 +145,12 @@ impl Generalizer<'_> {
         least_share: f64,
     ) -> Result<Option<Claim>, SolverError> {
         let mut learner = Learner::new(symbolic, scales);
-        'guesses: for _ in 0..MAX_GUESSES {
+        'guesses: for _ in (0..MAX_GUESSES).take_while(|_| !self.time_left().is_zero()) {
             let Some(conditions) = learner.conditions(least_share) else { break };
             let mut claim = symbolic.claim.clone();
             claim.conditions.extend(conditions);
             for (index, scale) in scales.iter().enumerate() {
-                match scale.apply(&claim).prove(self.solver, self.limit)? {
+                match scale.apply(&claim).prove(self.solver, self.limit())? {
                     Proof::Refuted(input) => {
                         learner.add(index, &input, false);
                         continue 'guesses;
@@ -157,7 +167,7 @@ impl Generalizer<'_> {
     /// The claim is proved at its own widths. With odd widths to try it at, it may hold at all.
     fn typed(&self, claim: &Claim, odd: Option<Scale>) -> Result<Option<Spelled>, SolverError> {
         let proof =
-            odd.map(|odd| odd.apply(claim).prove(self.solver, self.limit / 8)).transpose()?;
+            odd.map(|odd| odd.apply(claim).prove(self.solver, self.limit() / 8)).transpose()?;
         if matches!(proof, Some(Proof::Proved | Proof::Unknown)) {
             let mut last = None;
             for typing in [Typing::Loose, Typing::Tied, Typing::TiedAndWide] {
@@ -166,7 +176,11 @@ impl Generalizer<'_> {
                 }) else {
                     continue;
                 };
-                match prove::check_rule(self.solver, &spelled.rule, 3 * self.limit)? {
+                match prove::check_rule(
+                    self.solver,
+                    &spelled.rule,
+                    self.time_left().min(3 * self.limit),
+                )? {
                     RuleVerdict::Proved => return Ok(Some(spelled)),
                     RuleVerdict::Unknown(_) => break,
                     _ => last = Some(spelled.body),
@@ -180,11 +194,12 @@ impl Generalizer<'_> {
 /// With the bound of one condition on a variable as far out as tests allow.
 fn loosest(claim: &Claim, index: usize) -> Claim {
     let test = &claim.conditions[index];
-    let (Some(Op::ICmp(pred)), Some(bound), width) =
-        (test.plain_op(), test.args[1].as_number(), test.args[1].width)
+    let (Some(Op::ICmp(pred)), Some(bound)) =
+        (test.plain_op(), test.args.get(1).and_then(Expr::as_number))
     else {
         return claim.clone();
     };
+    let width = test.args[1].width;
     let flip = if pred.is_signed() { sign_bit(width) } else { 0 };
     let with = |bound: u128| {
         let mut claim = claim.clone();
@@ -207,23 +222,28 @@ fn loosest(claim: &Claim, index: usize) -> Claim {
 /// Each claim that has a variable for one part of this one, or one flag less.
 fn loosenings(claim: &Claim, fixed: &[Expr]) -> Vec<Claim> {
     let mut claims = Vec::new();
-    for part in claim
-        .left
-        .parts()
-        .into_iter()
-        .rev()
-        .skip(1)
-        .filter(|part| !matches!(part.head, Head::Var(_)))
-    {
+    let parts = claim.matched_parts();
+    // Only a constant divisor is matched, and any other is hard on the solver.
+    let is_divisor = |part: &Expr| {
+        parts.iter().any(|it| it.plain_op().is_some_and(Op::is_division) && it.args[1] == *part)
+    };
+    let is_inner = |part: &Expr| claim.matched().all(|whole| whole != part);
+    for &part in parts.iter().rev() {
+        if matches!(part.head, Head::Var(_)) || !is_inner(part) || is_divisor(part) {
+            continue;
+        }
         let mut other = claim.clone();
         let var = other.fresh(part.width, false);
         let mut other = other.with_each(|expr| expr.replaced(part, &var));
-        let left = other.left.clone();
-        let is_bound = |expr: &Expr| !expr.reads(&|var| !left.reads(&|read| read == var));
-        other.conditions = claim.conditions.iter().filter(|test| is_bound(test)).cloned().collect();
-        claims.extend(is_bound(&other.right).then_some(other));
+        for (new, old) in other.conditions.iter_mut().zip(&claim.conditions) {
+            if old.given().is_none() {
+                *new = old.clone();
+            }
+        }
+        let is_bound = !other.right.reads(&|var| !other.left.reads(&|read| read == var));
+        claims.extend(is_bound.then(|| other.pruned()));
     }
-    for part in claim.left.ops().filter(|part| !fixed.contains(part)) {
+    for &part in parts.iter().filter(|part| !fixed.contains(part)) {
         let Head::Op(_, flags) = part.head else { continue };
         claims.extend(
             flags

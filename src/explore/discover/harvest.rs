@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use rustc_hash::FxHashMap;
+
+use super::control;
+use super::pattern::Pattern;
 use crate::cost::{Model, Pricer};
-use crate::explore::claim::{Claim, Expr, Head, Sample, Sink};
+use crate::explore::claim::{Claim, Expr, Head, Sink};
 use crate::facts::{self, Facts, UndefPolicy};
-use crate::ir::{Editor, Function, Op, Pred, Type, Value};
+use crate::ir::{Editor, Flags, Function, Op, Pred, Type, Value};
 
 const MAX_OPS: usize = 12;
 const MAX_VARS: usize = 6;
@@ -17,42 +21,37 @@ const MAX_CUTS: usize = 24;
 const MAX_TERMS: usize = 100;
 /// The search computes in words of this many bits.
 const MAX_WIDTH: u32 = 64;
+/// A function of this many instructions is quickly optimized and compiled again.
+const SMALL_FUNCTION: usize = 40;
+const MAX_GIVEN: usize = 3;
+const MAX_SIBLINGS: usize = 2;
+/// The ops after a join with more edges are not looked at edge by edge.
+const MAX_EDGES: usize = 4;
+/// How many ops may lie between a test and the expression that it tells of.
+const GIVEN_DEPTH: u32 = 4;
 
-/// An expression as some function has it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Pattern {
-    /// Both sides are the expression, and the conditions state the ranges.
-    pub claim: Claim,
-    pub ranges: Vec<Option<(u128, u128)>>,
-    /// Its parts that have other users.
-    pub kept: Vec<Expr>,
-    pub sink: Sink,
+pub fn is_small(function: &Function) -> bool {
+    function.insts().count() <= SMALL_FUNCTION
 }
 
-impl Pattern {
-    pub fn sample<'a>(&'a self, attributes: &'a str) -> Sample<'a> {
-        let Self { claim, ranges, kept, sink } = self;
-        Sample { vars: &claim.vars, ranges, kept, sink: *sink, attributes, ..Sample::default() }
-    }
-
-    pub fn is_kept(&self, part: &Expr) -> bool {
-        self.kept.iter().any(|kept| kept.parts().contains(&part))
-    }
-
-    /// Roughly the instructions that an expression takes in the pattern's place.
-    pub fn cost(&self, expr: &Expr) -> usize {
-        let weight = |part: &Expr| if part.plain_op().is_some_and(Op::is_division) { 3 } else { 1 };
-        expr.ops().filter(|part| !self.is_kept(part)).map(weight).sum()
-    }
+pub struct Harvested {
+    pub pattern: Pattern,
+    /// It is not a piece of a larger one.
+    pub is_whole: bool,
 }
 
 struct Cutter {
     editor: Editor,
     facts: Vec<Facts>,
     max_width: u32,
+    /// The operands of the select that each of some phis is.
+    choices: FxHashMap<Value, [Value; 3]>,
+    /// Those that only an assume reads.
+    ephemeral: BTreeSet<Value>,
 }
 
 /// An expression on its way out of a function.
+#[derive(Clone)]
 struct Cutting {
     claim: Claim,
     leaves: Vec<Value>,
@@ -75,7 +74,10 @@ impl Cutting {
 impl Cutter {
     fn new(function: &Function, undef: UndefPolicy, max_width: u32) -> Self {
         let editor = Editor::new(function.clone());
-        Self { facts: facts::analyze(&editor, &editor.cfg, undef), editor, max_width }
+        let facts = facts::analyze(&editor, &editor.cfg, undef);
+        let choice = |value| Some((value, control::as_select(&editor, value)?));
+        let choices = editor.insts().filter_map(choice).collect();
+        Self { facts, editor, max_width, choices, ephemeral: BTreeSet::new() }
     }
 
     /// The value as a rule would have it, and its operands.
@@ -85,10 +87,11 @@ impl Cutter {
             Op::ExtractValue(path) => {
                 let pair = &editor[inst.args[0]];
                 let Op::WithOverflow(kind) = pair.op else { return None };
-                (Head::Field(kind, path.indices()[0].into()), &pair.args)
+                (Head::Field(kind, path.indices()[0].into()), &pair.args[..])
             }
+            Op::Phi => (Head::Op(Op::Select, Flags::NONE), &self.choices.get(&value)?[..]),
             op if op == Op::Select || (Op::Add..=Op::SExt).contains(&op) => {
-                (Head::Op(op, inst.flags), &inst.args)
+                (Head::Op(op, inst.flags), &inst.args[..])
             }
             _ => return None,
         };
@@ -150,7 +153,7 @@ impl Cutter {
                 matches!(self.editor[leaf].op, Op::ICmp(_) | Op::FCmp(_));
         }
         (claim.left, claim.right) = (expr.clone(), expr);
-        Pattern { claim, ranges, kept: Vec::new(), sink: Sink::Stores }
+        Pattern { claim, ranges, kept: Vec::new(), sink: Sink::Stores, has_halves: false }
     }
 
     /// The members of the cut, but for the root, that something outside reads.
@@ -158,6 +161,7 @@ impl Cutter {
         let editor = &self.editor;
         let is_inside = |user: &Value| {
             cut.contains(user)
+                || self.ephemeral.contains(user)
                 || matches!(editor[*user].op, Op::WithOverflow(_))
                     && editor.users(*user).iter().all(|field| cut.contains(field))
         };
@@ -193,30 +197,125 @@ impl Cutter {
         cuts
     }
 
-    fn pattern(&self, root: Value, cut: &BTreeSet<Value>) -> Option<Pattern> {
+    /// Whether a value is one of these, or is computed from one in a few ops.
+    fn reads(&self, value: Value, leaves: &[Value], depth: u32) -> bool {
+        let operands = self.head(value).filter(|_| depth > 0).map_or(&[][..], |head| head.1);
+        leaves.contains(&value) || operands.iter().any(|&arg| self.reads(arg, leaves, depth - 1))
+    }
+
+    /// With those of the tests that tell of its leaves. `None` if there is none.
+    fn under(
+        &self,
+        tests: &[(Value, bool)],
+        cut: &BTreeSet<Value>,
+        own: &Cutting,
+    ) -> Option<Cutting> {
+        let is_inside = |value| {
+            cut.contains(&value)
+                || !own.leaves.contains(&value) && self.reads(value, &own.leaves, GIVEN_DEPTH)
+        };
+        let mut cutting = own.clone();
+        for &(test, holds) in tests.iter().filter(|test| is_inside(test.0)) {
+            let mut next = cutting.clone();
+            let Some(test) = self.express(test, &is_inside, &mut next).filter(Expr::is_op) else {
+                continue;
+            };
+            let test = match test.head {
+                _ if holds => test,
+                // Against a constant, the e-graph has only the strict compares.
+                Head::Op(Op::ICmp(pred), flags)
+                    if pred.is_equality() || !pred.holds_when_equal() =>
+                {
+                    Expr { head: Head::Op(Op::ICmp(pred.inverse()), flags), ..test }
+                }
+                _ => test.with(Op::Xor, 1),
+            };
+            next.claim.conditions.push(Expr::new(Head::Given, [test]));
+            if next.leaves.len() <= MAX_VARS && next.claim.conditions.len() <= MAX_GIVEN {
+                cutting = next;
+            }
+        }
+        (!cutting.claim.conditions.is_empty()).then_some(cutting)
+    }
+
+    /// Values beside the cut that are made of its leaves alone, and that a form may read for free.
+    fn siblings(
+        &self,
+        root: Value,
+        cut: &BTreeSet<Value>,
+        own: &Cutting,
+        tests: &[(Value, bool)],
+    ) -> Vec<Expr> {
+        let editor = &self.editor;
+        let is_at_hand = |&value: &Value| {
+            !(cut.contains(&value)
+                || own.leaves.contains(&value)
+                || self.ephemeral.contains(&value))
+                && editor.is_live(value)
+                && tests.iter().all(|test| test.0 != value)
+                && editor.dominates(editor.position(value), editor.position(root))
+                && editor[value].ty.lanes == editor[root].ty.lanes
+        };
+        let express = |value| {
+            let mut cutting = own.clone();
+            let expr = self.express(value, &|it| !own.leaves.contains(&it), &mut cutting)?;
+            (cutting.leaves.len() == own.leaves.len() && expr.is_op()).then_some(expr)
+        };
+        let mut siblings: Vec<Expr> =
+            editor.insts().filter(is_at_hand).filter_map(express).collect();
+        let all = siblings.clone();
+        siblings.retain(|it| !all.iter().any(|other| other != it && other.parts().contains(&it)));
+        siblings.truncate(MAX_SIBLINGS);
+        siblings
+    }
+
+    /// The cut by itself, and under the tests above it.
+    fn patterns(
+        &self,
+        root: Value,
+        cut: &BTreeSet<Value>,
+        tests: &[(Value, bool)],
+        is_small: bool,
+    ) -> Option<Vec<Pattern>> {
         let (editor, shared) = (&self.editor, self.shared(root, cut));
         let (is_inside, mut cutting) = (|value| cut.contains(&value), Cutting::new());
-        let expr = self
-            .express(root, &is_inside, &mut cutting)
-            .filter(|_| cut.len() > 1 && shared.len() <= MAX_KEPT)?;
+        let expr = self.express(root, &is_inside, &mut cutting)?;
+        let count = cutting.leaves.len();
+        (shared.len() <= MAX_KEPT && (1..=MAX_VARS).contains(&count)).then_some(())?;
         let mut kept: Vec<Expr> = shared
             .iter()
             .map(|&value| self.express(value, &is_inside, &mut cutting))
             .collect::<Option<_>>()?;
+        if is_small {
+            kept.extend(self.siblings(root, cut, &cutting, tests));
+        }
         kept.sort();
-        let tests = |&user: &Value| {
+        let decides = |&user: &Value| {
             matches!(editor[user].op, Op::Branch | Op::Select) && editor[user].args[0] == root
         };
-        let sink = if expr.width == 1 && editor.users(root).iter().all(tests) {
+        let sink = if expr.width == 1 && editor.users(root).iter().all(decides) {
             Sink::Select
         } else {
             Sink::Stores
         };
-        (1..=MAX_VARS).contains(&cutting.leaves.len()).then(|| Pattern {
-            kept,
-            sink,
-            ..self.finish(cutting, expr)
-        })
+        // A large function has too many, so only those that relate the operands of an op or two are taken.
+        let given = (is_small || cut.len() <= 2 && count > 1)
+            .then(|| self.under(tests, cut, &cutting))
+            .flatten()
+            .filter(|given| {
+                is_small
+                    || given.leaves.len() == count && given.claim.conditions.iter().any(relates)
+            });
+        let finish =
+            |cutting| Pattern { kept: kept.clone(), sink, ..self.finish(cutting, expr.clone()) };
+        Some(
+            (cut.len() > 1 || is_small)
+                .then_some(cutting)
+                .into_iter()
+                .chain(given)
+                .map(finish)
+                .collect(),
+        )
     }
 
     /// What a function of one block returns, in terms of its parameters, which are the first leaves.
@@ -231,26 +330,67 @@ impl Cutter {
         let expr = self.express(*editor[end].args.first()?, &|_| true, &mut cutting)?;
         cutting.leaves.iter().all(|leaf| editor.params.contains(leaf)).then_some(())?;
         let mut pattern = self.finish(cutting, expr);
-        let is_read =
-            |test: &Expr| test.reads(&|var| pattern.claim.left.reads(&|read| read == var));
-        pattern.claim.conditions =
-            pattern.claim.conditions.iter().filter(|test| is_read(test)).cloned().collect();
+        pattern.claim = pattern.claim.pruned();
         Some(pattern)
     }
 }
 
+/// Whether a test reads several variables.
+fn relates(test: &Expr) -> bool {
+    test.parts().iter().filter(|part| matches!(part.head, Head::Var(_))).count() > 1
+}
+
 /// Each pattern as often as it occurs.
-pub fn harvest(function: &Function, model: &Model, undef: UndefPolicy) -> Vec<Pattern> {
-    let cutter = Cutter::new(function, undef, MAX_WIDTH);
+pub fn harvest(function: &Function, model: &Model, undef: UndefPolicy) -> Vec<Harvested> {
+    let mut cutter = Cutter::new(function, undef, MAX_WIDTH);
     let pricer = Pricer::new(model, &cutter.editor);
-    let roots = cutter
-        .editor
-        .insts()
-        .filter(|&value| cutter.head(value).is_some() && !pricer.is_ephemeral(value));
-    let at = |root| {
-        cutter.cuts(root).iter().filter_map(|cut| cutter.pattern(root, cut)).collect::<Vec<_>>()
+    cutter.ephemeral = cutter.editor.insts().filter(|&value| pricer.is_ephemeral(value)).collect();
+    let (is_small, tests) = (is_small(function), control::Tests::new(&cutter.editor));
+    let at = |cutter: &Cutter, root: Value, tests: &[(Value, bool)]| {
+        let is_outermost = cutter.editor.users(root).iter().any(|&it| cutter.head(it).is_none());
+        let mut found = Vec::new();
+        for cut in cutter.cuts(root) {
+            let is_whole = is_outermost && cutter.larger(&cut).is_empty();
+            for pattern in cutter.patterns(root, &cut, tests, is_small).into_iter().flatten() {
+                let pattern = Pattern { has_halves: model.gpu.is_some(), ..pattern };
+                found.push(Harvested { pattern, is_whole });
+            }
+        }
+        found
     };
-    roots.flat_map(at).collect()
+    let is_root = |&value: &Value| cutter.head(value).is_some() && !pricer.is_ephemeral(value);
+    let roots: Vec<Value> = cutter.editor.insts().filter(is_root).collect();
+    let mut found: Vec<Harvested> = roots
+        .iter()
+        .flat_map(|&root| at(&cutter, root, &tests.above(&cutter.editor, root)))
+        .collect();
+    // The optimizer copies an op of a phi onto each edge, where it meets what the edge brings.
+    for join in function.live_blocks().filter(|_| is_small) {
+        let edges = function[join].preds.len();
+        if edges > MAX_EDGES || cutter.editor.cfg.is_cycle_entry(join) {
+            continue;
+        }
+        for edge in 0..edges {
+            let tests = tests.on_edge(&cutter.editor, function[join].preds[edge], join);
+            let incoming: Vec<Value> =
+                function.phis(join).map(|phi| function[phi].args[edge]).collect();
+            function
+                .phis(join)
+                .zip(&incoming)
+                .for_each(|(phi, &it)| cutter.editor.replace(phi, it));
+            let is_after = |root: &&Value| {
+                cutter.editor[**root].block == Some(join)
+                    && cutter.reads(**root, &incoming, GIVEN_DEPTH)
+            };
+            for new in roots.iter().filter(is_after).flat_map(|&root| at(&cutter, root, &tests)) {
+                if found.iter().all(|old| old.pattern != new.pattern) {
+                    found.push(new);
+                }
+            }
+            cutter.editor.undo_to(0);
+        }
+    }
+    found
 }
 
 /// What `source` returns, and what `target` has in its place. `None` unless both are integer

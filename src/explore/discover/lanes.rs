@@ -9,14 +9,17 @@ pub type Lanes = [u64; LANES];
 /// A set of lanes.
 pub type Mask = u32;
 
+#[inline]
 pub fn ones(width: u32) -> u64 {
     u64::MAX >> (64 - width)
 }
 
+#[inline]
 pub fn signed(value: u64, width: u32) -> i64 {
     (value << (64 - width)) as i64 >> (64 - width)
 }
 
+#[inline]
 pub fn members(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
@@ -25,6 +28,7 @@ pub fn members(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
     })
 }
 
+#[inline]
 pub fn mask_of(test: impl Fn(usize) -> bool) -> Mask {
     (0..LANES).fold(0, |mask, lane| mask | Mask::from(test(lane)) << lane)
 }
@@ -33,6 +37,8 @@ pub fn mask_of(test: impl Fn(usize) -> bool) -> Mask {
 #[inline(always)]
 pub fn scalar(op: Op, width: u32, a: u64, b: u64) -> u64 {
     let (sa, sb) = (signed(a, width), signed(b, width));
+    // As a machine would shift, where the width is a power of two.
+    let by = b & u64::from(width.next_power_of_two() - 1);
     let value = match op {
         Op::Add => a.wrapping_add(b),
         Op::Sub => a.wrapping_sub(b),
@@ -40,9 +46,11 @@ pub fn scalar(op: Op, width: u32, a: u64, b: u64) -> u64 {
         Op::And => a & b,
         Op::Or => a | b,
         Op::Xor => a ^ b,
-        Op::Shl => a << (b & 63),
-        Op::LShr => a >> (b & 63),
-        Op::AShr => (sa >> (b & 63)) as u64,
+        Op::Shl => a << by,
+        Op::LShr => a >> by,
+        Op::AShr => (sa >> by) as u64,
+        Op::UDiv => a.checked_div(b).unwrap_or(0),
+        Op::URem => a.checked_rem(b).unwrap_or(0),
         Op::UMin => a.min(b),
         Op::UMax => a.max(b),
         Op::SMin => sa.min(sb) as u64,
@@ -89,5 +97,5 @@ pub fn apply(head: Head, from: u32, to: u32, a: &Lanes, b: &Lanes) -> Lanes {
             }
         };
     }
-    by_op!(Add Sub Mul And Or Xor Shl LShr AShr UMin UMax SMin SMax UAddSat USubSat ICmp(Eq) ICmp(Ne) ICmp(Ult) ICmp(Ugt) ICmp(Slt) ICmp(Sgt) ICmp(Ule) ICmp(Uge) ICmp(Sle) ICmp(Sge))
+    by_op!(Add Sub Mul UDiv URem And Or Xor Shl LShr AShr UMin UMax SMin SMax UAddSat USubSat ICmp(Eq) ICmp(Ne) ICmp(Ult) ICmp(Ugt) ICmp(Slt) ICmp(Sgt) ICmp(Ule) ICmp(Uge) ICmp(Sle) ICmp(Sge))
 }

@@ -5,11 +5,14 @@ mod bank;
 mod compares;
 mod conditions;
 mod constants;
+mod control;
 mod findings;
 mod generalize;
 mod harvest;
 mod lanes;
 mod pair;
+mod pattern;
+mod pursuit;
 mod search;
 mod sightings;
 mod solve;
@@ -22,28 +25,28 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use findings::{Finding, Findings};
 pub use pair::rule_of_pair;
 
-use self::appraise::{Appraiser, Form, cheaper};
-use self::generalize::Generalizer;
-use self::harvest::Pattern;
+use self::appraise::{Appraiser, cheaper};
+use self::harvest::Harvested;
+use self::pursuit::{Lead, Pursuit, Shape, with_rule};
 use self::search::{BANK_SIZES, Search};
-use self::sightings::{Sighting, by_frequency, without_numbers};
-use super::claim::{Claim, Expr, Proof, Spelled};
+use self::sightings::{Sighting, by_frequency, remaining};
 use super::{Error, Unit, Workbench, trial};
 use crate::cost::{Price, Pricer};
 use crate::egraph::RuleIndex;
-use crate::pipeline;
 use crate::prove::Solver;
 
 /// A rule that takes the solver longer at some width is left less general.
 const QUERY_LIMIT: Duration = Duration::from_secs(2);
+/// A form that was not proved in that time is tried once more, for up to this long.
+const SECOND_QUERY_LIMIT: Duration = Duration::from_secs(20);
+/// The depth of each pass over the patterns, and whether it takes only the whole ones.
+const PASSES: [(usize, bool); 5] = [(0, false), (1, true), (1, false), (2, true), (2, false)];
 /// At each depth, this many patterns are searched before the best of what they gave is pursued.
 const BATCH_SIZES: [usize; BANK_SIZES.len()] = [1024, 48, 4];
-/// The solver may refute this many forms of one pattern.
-const MAX_REFUTATIONS: usize = 4;
-/// The back end chooses among this many forms.
-const MAX_COMPILED: usize = 6;
-/// After this many rewrites of one shape have come to nothing, other constants are not tried.
-const MAX_DISAPPOINTMENTS: u32 = 3;
+/// Generalizing a rule may take the time that is left, divided by this for each function that waits.
+const SHARES_PER_FUNCTION: u32 = 3;
+/// With many functions, it is divided by at least this.
+const LEAST_SHARES: u32 = 40;
 /// Measuring takes about this many times as long as the harvest, and gets at most this share of the time.
 const MEASURING: (u32, f64) = (8, 0.4);
 
@@ -64,7 +67,11 @@ struct Discovery<'a> {
     findings: Findings,
     /// The workbench's, and those that have been found.
     rules: RuleIndex,
-    disappointments: FxHashMap<[Expr; 2], u32>,
+    disappointments: FxHashMap<Shape, u32>,
+    /// The leads on which the solver has run out of time.
+    unproved: Vec<Lead>,
+    /// How many functions are searched.
+    functions: usize,
     deadline: Instant,
 }
 
@@ -85,6 +92,8 @@ pub fn discover(
         findings,
         rules,
         disappointments,
+        unproved: Vec::new(),
+        functions: 0,
         deadline: start + budget,
     };
     let mut sources = Vec::new();
@@ -107,13 +116,17 @@ pub fn discover(
     Ok(findings)
 }
 
-impl<'a> Discovery<'a> {
+impl Discovery<'_> {
     fn tell(&mut self, phase: String) {
         (self.observer)(Event::Phase(phase));
     }
 
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
     fn is_late(&self) -> bool {
-        Instant::now() >= self.deadline
+        self.time_left().is_zero()
     }
 
     /// Returns whether the pair gave a rule.
@@ -181,27 +194,28 @@ impl<'a> Discovery<'a> {
         let harvesting = started.elapsed();
         self.deadline -= (MEASURING.0 * harvesting).clamp(budget / 20, budget.mul_f64(MEASURING.1));
         self.findings.patterns = sightings.len();
-        for depth in 0..BANK_SIZES.len() {
-            let mut searched = FxHashSet::default();
+        self.functions = sources.len();
+        let (mut searched, mut known) = (FxHashSet::default(), self.findings.rules.len());
+        for (depth, only_whole) in PASSES {
             loop {
-                let known = self.findings.rules.len();
-                let new: Vec<&Sighting> = sightings
-                    .iter()
-                    .filter(|sighting| {
-                        searched.insert((
-                            &self.units[sighting.unit].model.name,
-                            sighting.pattern.clone(),
+                let is_new = |it: &&Sighting| {
+                    (it.is_whole || !only_whole)
+                        && searched.insert((
+                            depth,
+                            &self.units[it.unit].model.name,
+                            it.pattern.clone(),
                         ))
-                    })
-                    .collect();
+                };
+                let new: Vec<&Sighting> = sightings.iter().filter(is_new).collect();
                 self.search_all(&new, depth)?;
+                if depth > 0 {
+                    self.prove_again()?;
+                }
                 // What the new rules leave may have more to give.
-                if self.findings.rules.len() == known
-                    || 10 * harvesting > self.deadline.saturating_duration_since(Instant::now())
-                {
+                if self.findings.rules.len() == known || 10 * harvesting > self.time_left() {
                     break;
                 }
-                sightings = self.harvest(sources, None);
+                (sightings, known) = (self.harvest(sources, None), self.findings.rules.len());
             }
         }
         self.findings.is_exhausted = !self.is_late();
@@ -214,174 +228,115 @@ impl<'a> Discovery<'a> {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Vec::new();
             }
-            let (input, settings) =
-                (&units[unit].functions[function], bench.settings(&units[unit], rules));
-            let body = pipeline::optimize(input, settings).0;
-            harvest::harvest(body.as_ref().unwrap_or(input), settings.model, settings.undef)
+            remaining(&units[unit].functions[function], bench.settings(&units[unit], rules))
         };
-        let found: Vec<Vec<Pattern>> = sources.par_iter().with_max_len(1).map(patterns).collect();
+        let found: Vec<Vec<Harvested>> = sources.par_iter().with_max_len(1).map(patterns).collect();
         let (mut sightings, mut places) = (Vec::<Sighting>::new(), FxHashMap::default());
         for (&(unit, function), patterns) in sources.iter().zip(found) {
-            for pattern in patterns {
+            for Harvested { pattern, is_whole } in patterns {
                 let place = *places
                     .entry((&units[unit].model.name, pattern.clone()))
                     .or_insert(sightings.len());
                 if place == sightings.len() {
-                    sightings.push(Sighting {
-                        pattern,
-                        count: 0,
-                        unit,
-                        function,
-                        rules: self.findings.rules.len(),
-                    });
+                    let rules = self.findings.rules.len();
+                    sightings.push(Sighting { pattern, count: 0, is_whole, unit, function, rules });
                 }
                 sightings[place].count += 1;
+                sightings[place].is_whole |= is_whole;
             }
         }
         by_frequency(sightings)
     }
 
-    fn appraiser<'s>(&self, sighting: &'s Sighting) -> Appraiser<'s>
-    where
-        'a: 's,
-    {
-        let unit = &self.units[sighting.unit];
-        let cpu = unit.functions[sighting.function].traits.cpu.as_deref();
-        Appraiser { bench: self.bench, unit, cpu, pattern: &sighting.pattern }
-    }
-
     fn search_all(&mut self, sightings: &[&Sighting], depth: usize) -> Result<(), Error> {
-        for (number, batch) in sightings.chunks(BATCH_SIZES[depth]).enumerate() {
-            let (done, all) = (number * BATCH_SIZES[depth], sightings.len());
-            let mut hits = Vec::new();
-            for (index, some) in batch
-                .chunks(rayon::current_num_threads() * (BATCH_SIZES[depth] / 64).max(1))
-                .enumerate()
-            {
+        let (bench, units, mut done) = (self.bench, self.units, 0);
+        let step = rayon::current_num_threads() * (BATCH_SIZES[depth] / 64).max(1);
+        for batch in sightings.chunks(BATCH_SIZES[depth].max(step)) {
+            let mut leads = Vec::new();
+            for some in batch.chunks(step) {
                 if self.is_late() {
                     return Ok(());
                 }
-                self.tell(format!(
-                    "searching at depth {}: {} of {all} expressions",
-                    depth + 1,
-                    done + index * some.len()
-                ));
-                let appraisers: Vec<Appraiser> =
-                    some.iter().map(|sighting| self.appraiser(sighting)).collect();
-                let look = |appraiser: &Appraiser| {
-                    cheaper(appraiser, Search::new(appraiser.pattern).run(depth))
+                let all = sightings.len();
+                self.tell(format!("searching at depth {}: {done} of {all} expressions", depth + 1));
+                let look = |&sighting: &&Sighting| {
+                    let suggested = Search::new(&sighting.pattern).run(depth);
+                    let forms = cheaper(&Appraiser::new(bench, units, sighting), suggested)?;
+                    Ok((!forms.is_empty()).then(|| Lead {
+                        sighting: sighting.clone(),
+                        forms,
+                        depth,
+                    }))
                 };
-                let found: Vec<_> = appraisers.par_iter().map(look).collect::<Result<_, _>>()?;
+                let found: Vec<_> = some.par_iter().map(look).collect::<Result<_, Error>>()?;
+                leads.extend(found.into_iter().flatten());
                 self.findings.searches[depth] += some.len();
-                hits.extend(some.iter().zip(found).filter(|hit| !hit.1.is_empty()));
+                done += some.len();
             }
-            // The largest gain first, which often leaves nothing of the lesser ones.
-            hits.sort_by_cached_key(|(sighting, forms)| {
-                let gain = forms[0].gain / Pricer::once(0.5) * sighting.count as Price;
-                (std::cmp::Reverse(gain), sighting.pattern.claim.left.ops().count())
-            });
-            for (sighting, forms) in hits {
-                self.tell(format!(
-                    "proving and generalizing, after {} of {all} expressions",
-                    done + batch.len()
-                ));
-                if !self.is_late() {
-                    self.pursue(sighting, forms, depth)?;
-                }
-            }
+            self.pursue_all(leads, QUERY_LIMIT)?;
         }
         Ok(())
     }
 
-    /// Whether the rules that have been found leave the pattern's only place as it is.
-    fn is_still_there(&self, sighting: &Sighting) -> bool {
-        let is_known = sighting.count > 1 || sighting.rules == self.findings.rules.len();
-        is_known
-            || self
-                .harvest(&[(sighting.unit, sighting.function)], None)
-                .iter()
-                .any(|other| other.pattern == sighting.pattern)
+    /// Gives the solver more time for what it has left open, and for half of the time that is left.
+    fn prove_again(&mut self) -> Result<(), Error> {
+        let leads = std::mem::take(&mut self.unproved);
+        let limit = SECOND_QUERY_LIMIT.min(self.time_left() / (2 * leads.len().max(1)) as u32);
+        if limit > QUERY_LIMIT { self.pursue_all(leads, limit) } else { Ok(()) }
     }
 
-    /// Makes a rule of the best form that is new, right, and better in machine code.
-    fn pursue(
-        &mut self,
-        sighting: &Sighting,
-        mut forms: Vec<Form>,
-        depth: usize,
-    ) -> Result<(), Error> {
-        let (appraiser, pattern) = (self.appraiser(sighting), &sighting.pattern);
-        let function = appraiser.lift(&[])?.swap_remove(0);
-        let reached = appraiser.optimized_price(&function, &self.rules);
-        let mut search = None;
-        for _ in 0..MAX_REFUTATIONS {
-            let is_open = |form: &Expr| {
-                self.disappointments
-                    .get(&shape(pattern, form))
-                    .is_none_or(|&count| count < MAX_DISAPPOINTMENTS)
+    /// Each thread takes a lead of another function, since one rule often settles the rest of its own.
+    fn pursue_all(&mut self, mut leads: Vec<Lead>, proving: Duration) -> Result<(), Error> {
+        // The largest gain first, which often leaves nothing of the lesser ones.
+        leads.sort_by_cached_key(|Lead { sighting, forms, .. }| {
+            let gain = forms[0].gain / Pricer::once(0.5) * sighting.count as Price;
+            let claim = &sighting.pattern.claim;
+            (std::cmp::Reverse(gain), claim.matched().flat_map(|expr| expr.ops()).count())
+        });
+        let (place, is_retry) =
+            (|it: &Lead| (it.sighting.unit, it.sighting.function), proving > QUERY_LIMIT);
+        while !leads.is_empty() && !self.is_late() {
+            self.tell(format!("proving and generalizing: {} to go", leads.len()));
+            let waiting = leads.iter().map(place).collect::<FxHashSet<_>>().len();
+            let [least, shares] =
+                [self.functions, waiting].map(|count| SHARES_PER_FUNCTION * count as u32);
+            let mut places = FxHashSet::default();
+            let is_due = |lead: &mut Lead| {
+                places.len() < rayon::current_num_threads() && places.insert(place(lead))
             };
-            let open: Vec<Expr> = forms
-                .into_iter()
-                .filter(|form| form.price < reached && is_open(&form.expr))
-                .map(|form| form.expr)
-                .take(MAX_COMPILED)
-                .collect();
-            if open.is_empty() || !self.is_still_there(sighting) {
-                break;
-            }
-            let standings = appraiser.compile(&open)?;
-            let mut ranked: Vec<_> = open.iter().zip(&standings[1..]).collect();
-            ranked.sort_by_key(|form| form.1.key());
-            let mut counterexamples = Vec::new();
-            for (form, standing) in ranked {
-                let claim = Claim { right: form.clone(), ..pattern.claim.clone() };
-                let proof = if standing.key() < standings[0].key() {
-                    claim.prove(self.solver, QUERY_LIMIT)?
-                } else {
-                    Proof::Unknown
-                };
-                let serves = |rule: &Spelled| {
-                    let rules = with_rule(&self.rules, rule, &self.rules.set.free_name("claim"));
-                    rules.is_ok_and(|rules| appraiser.optimized_price(&function, &rules) < reached)
-                };
-                let generalizer =
-                    Generalizer { solver: self.solver, limit: QUERY_LIMIT, serves: &serves };
-                match proof {
-                    Proof::Refuted(input) => counterexamples.push(input),
-                    Proof::Proved
-                        if let Some(rule) = generalizer.generalize(&claim, &pattern.kept)? =>
+            let due: Vec<Lead> = leads.extract_if(.., is_due).collect();
+            let (found, none) = (self.findings.rules.len(), FxHashMap::default());
+            let pursuit = Pursuit {
+                bench: self.bench,
+                solver: self.solver,
+                units: self.units,
+                rules: &self.rules,
+                found,
+                disappointments: if is_retry { &none } else { &self.disappointments },
+                proving,
+                generalizing: self.time_left() / shares.max(least.min(LEAST_SHARES)),
+                deadline: self.deadline,
+            };
+            let catches = due.par_iter().with_max_len(1).map(|lead| pursuit.run(lead));
+            let catches: Vec<_> = catches.collect::<Result<_, _>>()?;
+            for (lead, catch) in due.into_iter().zip(catches) {
+                for (shape, count) in catch.disappointments {
+                    *self.disappointments.entry(shape).or_default() += count;
+                }
+                if let Some(finding) = catch.finding {
+                    // Another thread's rule may do the same.
+                    let appraiser = Appraiser::new(self.bench, self.units, &lead.sighting);
+                    if found == self.findings.rules.len()
+                        || appraiser.optimized_price(&appraiser.alone()?, &self.rules)
+                            >= catch.reached
                     {
-                        let unit = appraiser.unit;
-                        let place =
-                            format!("{} @{}", unit.name, unit.functions[sighting.function].name);
-                        return self.keep(Finding::new(
-                            rule,
-                            &claim.left,
-                            place,
-                            [&standings[0], standing, &appraiser.after_peer()?],
-                        ));
+                        self.keep(finding)?;
                     }
-                    _ => *self.disappointments.entry(shape(pattern, form)).or_default() += 1,
+                } else if let Some(form) = catch.unproved.filter(|_| !is_retry) {
+                    self.unproved.push(Lead { forms: vec![form], ..lead });
                 }
             }
-            if counterexamples.is_empty() || self.is_late() {
-                break;
-            }
-            let search = search.get_or_insert_with(|| Search::new(pattern));
-            counterexamples.into_iter().for_each(|input| search.learn(input));
-            forms = cheaper(&appraiser, search.run(depth))?;
         }
         Ok(())
     }
-}
-
-fn with_rule(rules: &RuleIndex, rule: &Spelled, name: &str) -> Result<RuleIndex, Error> {
-    let mut set = rules.set.clone();
-    set.add_source("discovered", rule.text(name).as_bytes())?;
-    Ok(RuleIndex::new(set))
-}
-
-/// A rewrite without its numbers.
-fn shape(pattern: &Pattern, form: &Expr) -> [Expr; 2] {
-    [&pattern.claim.left, form].map(without_numbers)
 }

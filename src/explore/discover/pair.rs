@@ -1,10 +1,14 @@
 //! Makes a rule of a pair of @src and @tgt.
 
+use std::time::{Duration, Instant};
+
 use super::generalize::Generalizer;
 use super::{QUERY_LIMIT, harvest};
 use crate::explore::claim::{Claim, Proof, Spelled};
 use crate::explore::{Error, Unit, Workbench};
 use crate::prove::Solver;
+
+const GENERALIZING: Duration = Duration::from_secs(60);
 
 /// The rule that makes a unit's @src its @tgt, or why there is none.
 pub fn rule_of_pair(
@@ -21,7 +25,8 @@ pub fn rule_of_pair(
     let claim = Claim { right, ..pattern.claim };
     Ok(match claim.prove(solver, 5 * QUERY_LIMIT)? {
         Proof::Proved => {
-            let rule = Generalizer { solver, limit: QUERY_LIMIT, serves: &|_| true }
+            let deadline = Instant::now() + GENERALIZING;
+            let rule = Generalizer { solver, limit: QUERY_LIMIT, deadline, serves: &|_| true }
                 .generalize(&claim, &[])?;
             rule.map(|rule| (rule, claim)).ok_or("the rule language cannot state it")
         }

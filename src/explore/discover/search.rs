@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::bank::Bank;
-use super::harvest::Pattern;
-use super::lanes::{LANES, Mask};
+use super::lanes::{LANES, Lanes, Mask, mask_of, ones};
+use super::pattern::Pattern;
 use super::solve::Goal;
 use crate::explore::claim::{Claim, Dice, Expr, Head, Input};
 use crate::ir::{Flags, Op, Pred};
@@ -16,6 +16,7 @@ const DRAWS: usize = 320;
 const BISECTIONS: usize = 16;
 /// The search starts again this often with the inputs that exposed its suggestions.
 const RESTARTS: usize = 2;
+/// At the first depth, and three times as many beyond.
 const MAX_RESULTS: usize = 16;
 
 pub struct Search<'a> {
@@ -28,9 +29,15 @@ impl<'a> Search<'a> {
     pub fn new(pattern: &'a Pattern) -> Self {
         let (claim, mut dice) = (&pattern.claim, Dice::default());
         let numbers = claim.numbers();
-        let draws = (0..4 * DRAWS).map(|_| claim.draw(&mut dice, &numbers));
-        let drawn: Vec<Input> =
-            draws.filter(|input| claim.demand(input).is_some()).take(DRAWS).collect();
+        let mut drawn: Vec<Input> = Vec::new();
+        // Flags and conditions may leave few inputs.
+        for draw in 0..32 * DRAWS {
+            if drawn.len() >= if draw < 4 * DRAWS { DRAWS } else { 2 * LANES } {
+                break;
+            }
+            let input = claim.draw(&mut dice, &numbers);
+            drawn.extend(claim.demand(&input).map(|_| input));
+        }
         let choices = choices(&claim.left);
         let path = |input: &Input| {
             choices
@@ -81,7 +88,7 @@ impl<'a> Search<'a> {
             suggested.dedup();
             let mut exposing = Vec::new();
             for expr in suggested {
-                if passed.len() == MAX_RESULTS {
+                if passed.len() >= MAX_RESULTS * if depth == 0 { 1 } else { 3 } {
                     break;
                 }
                 let is_cheaper = pattern.cost(&expr) < own_cost;
@@ -115,7 +122,10 @@ impl<'a> Search<'a> {
         let bank = &Bank::new(self.pattern, &lanes, max_cost, depth as u32, BANK_SIZES[depth]);
         let values = std::array::from_fn(|lane| expr.eval(lanes[lane]).unwrap_or(0) as u64);
         let mut forms = Goal { bank, values, width: expr.width, care: Mask::MAX, max_cost }
-            .forms(u32::from(depth > 0));
+            .forms(u32::from(depth > 0))
+            .iter()
+            .map(tidied)
+            .collect::<Vec<_>>();
         // The pattern itself with something else for one part, which may differ where it does not matter.
         let mut lanes: Vec<Input> =
             lanes.into_iter().map(|input| [&input[..], &[None]].concat()).collect();
@@ -136,9 +146,45 @@ impl<'a> Search<'a> {
                     .take(MAX_RESULTS)
                     .map(|term| tidied(&expr.replaced(part, &bank.expr(term.0)))),
             );
+            if depth == 0 {
+                continue;
+            }
+            let plain = part.rebuilt(&|part| part.without_flags(Flags::all()));
+            let own: Lanes =
+                std::array::from_fn(|lane| plain.eval(&lanes[lane]).unwrap_or(0) as u64);
+            let matters = |lane: usize| {
+                let mut input = lanes[lane].clone();
+                [own[lane] ^ 1, !own[lane], 0, u64::MAX].into_iter().any(|other| {
+                    input[spare] = Some((other & ones(part.width)).into());
+                    holed.eval(&input) != Some(values[lane].into())
+                })
+            };
+            // Where every lane matters, a part that is no test is a pattern of its own.
+            let (care, max_cost) = (mask_of(matters), self.pattern.cost(part));
+            if care != Mask::MAX || part.width == 1 {
+                let mut others =
+                    Goal { bank, values: own, width: part.width, care, max_cost }.forms(0);
+                others.sort_by_cached_key(|other| self.pattern.cost(other));
+                let others = others.iter().take(MAX_RESULTS);
+                forms.extend(others.map(|other| tidied(&expr.replaced(part, other))));
+            }
         }
+        forms.extend(forms.iter().filter_map(cut_once).collect::<Vec<_>>());
         forms.retain(|form| form != expr);
+        forms.iter_mut().for_each(|form| *form = self.unchecked(form));
         forms
+    }
+
+    /// With a plain op for each overflow intrinsic whose flag nothing reads.
+    fn unchecked(&self, form: &Expr) -> Expr {
+        let parts: Vec<&Expr> =
+            [form].into_iter().chain(&self.pattern.kept).flat_map(Expr::parts).collect();
+        form.mapped(&mut |part| {
+            let Head::Field(kind, 0) = part.head else { return None };
+            let is_flag = |it: &&Expr| it.head == Head::Field(kind, 1) && it.args == part.args;
+            (!self.pattern.is_kept(part) && !parts.iter().any(is_flag))
+                .then(|| Expr::op(kind.plain().0, part.args.clone()))
+        })
     }
 
     /// The expression, or one like it that is no more poisonous than the pattern.
@@ -155,7 +201,7 @@ impl<'a> Search<'a> {
         if let Some(index) = self.inputs.iter().position(is_wrong) {
             return Err(Some(index));
         }
-        for right in [expr, plain.clone(), guarded(&plain, 0), guarded(&plain, 1)] {
+        for right in [expr, plain.clone(), guarded(&plain, 0), guarded(&plain, 1), masked(&plain)] {
             claim.right = right;
             let mut poisoned = self.inputs[..LANES].iter().flat_map(|input| claim.poisoned(input));
             if !self.inputs.iter().any(|input| claim.fails_on(input))
@@ -223,6 +269,16 @@ fn guarded(expr: &Expr, first: usize) -> Expr {
     })
 }
 
+/// With the amounts of its shifts cut to size, which a machine does for free.
+fn masked(expr: &Expr) -> Expr {
+    expr.rebuilt(&|mut part| {
+        if part.plain_op().is_some_and(Op::is_shift) && part.args[1].as_number().is_none() {
+            part.args[1] = part.args[1].clone().with(Op::And, (part.width - 1).into());
+        }
+        part
+    })
+}
+
 /// Without the ops that a constant operand makes needless.
 fn tidied(expr: &Expr) -> Expr {
     expr.rebuilt(&|part| {
@@ -245,4 +301,15 @@ fn tidied(expr: &Expr) -> Expr {
             _ => part,
         }
     })
+}
+
+/// A sum of two `trunc`s as the `trunc` of a sum.
+fn cut_once(expr: &Expr) -> Option<Expr> {
+    let op = expr.plain_op().filter(|op| matches!(op, Op::Add | Op::Sub | Op::Xor))?;
+    let uncut = |slot: usize| {
+        let cut = &expr.args[slot];
+        cut.args.first().filter(|_| cut.plain_op() == Some(Op::Trunc)).cloned()
+    };
+    let (a, b) = uncut(0).zip(uncut(1)).filter(|(a, b)| a.width == b.width)?;
+    Some(Expr::cast(Op::Trunc, Expr::op(op, [a, b]), expr.width))
 }

@@ -2,18 +2,39 @@
 
 use rustc_hash::FxHashMap;
 
-use super::harvest::Pattern;
+use super::harvest::{Harvested, harvest, is_small};
+use super::pattern::Pattern;
 use crate::explore::claim::Expr;
+use crate::ir::Function;
+use crate::pipeline::{self, Settings};
 
 /// Where a pattern occurs.
+#[derive(Clone)]
 pub struct Sighting {
     pub pattern: Pattern,
     pub count: usize,
+    /// In some place it is not a piece of a larger pattern.
+    pub is_whole: bool,
     /// The first unit and function that have it.
     pub unit: usize,
     pub function: usize,
     /// How many rules had been found then.
     pub rules: usize,
+}
+
+/// The patterns that optimizing leaves of a function.
+pub fn remaining(input: &Function, settings: Settings) -> Vec<Harvested> {
+    let body = pipeline::optimize(input, settings).0;
+    let of = |function| harvest(function, settings.model, settings.undef);
+    let mut found = of(body.as_ref().unwrap_or(input));
+    // The optimizer may have taken a small gain that hides a larger one.
+    let is_open = found.iter().any(|it| it.pattern.claim.left.ops().count() > 1);
+    if body.is_some() && is_small(input) && is_open {
+        let mut original = of(input);
+        original.retain(|it| it.is_whole && found.iter().all(|other| other.pattern != it.pattern));
+        found.extend(original);
+    }
+    found
 }
 
 /// The most frequent first. Patterns that differ in their numbers alone mostly have one answer,

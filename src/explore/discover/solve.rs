@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::bank::{Bank, Term};
 use super::lanes::{self, Lanes, Mask, mask_of, members, ones, scalar, signed};
+use super::pattern::HALF;
 use crate::explore::claim::{Expr, Head};
 use crate::ir::{Flags, Op};
 
@@ -56,6 +57,7 @@ impl Goal<'_> {
         forms
     }
 
+    #[inline]
     pub(super) fn is_met(&self, value: impl Fn(usize) -> u64) -> bool {
         members(self.care).all(|lane| value(lane) == self.values[lane])
     }
@@ -121,6 +123,7 @@ impl Goal<'_> {
                 (Op::AShr, (width - 1).into()),
                 (Op::USubSat, have.wrapping_sub(want)),
                 (Op::UAddSat, goal[low].wrapping_sub(values[low])),
+                (Op::UDiv, have.checked_div(want).filter(|_| self.bank.divides).unwrap_or(1)),
                 (Op::Mul, odd.map_or(0, |lane| goal[lane].wrapping_mul(inverse(values[lane])))),
             ];
             if self.is_met(|lane| values[lane]) {
@@ -272,7 +275,7 @@ impl Goal<'_> {
         found.into_iter().take(MAX_FORMS).filter_map(built).collect()
     }
 
-    /// One op on what is a goal of its own: an extension, a sum with a part, or a select.
+    /// One op on what is a goal of its own: an extension, two halves, a sum with a part, or a select.
     fn nested(&self, nesting: u32) -> Vec<Expr> {
         let solve = |goal: Self, spent: usize| {
             let mut forms =
@@ -296,15 +299,26 @@ impl Goal<'_> {
                 );
             }
         }
-        for (index, term) in
-            self.operands(self.width).take_while(|term| term.0 < self.bank.parts.end)
-        {
-            for op in [Op::Add, Op::Sub, Op::Xor]
-                .into_iter()
-                .filter(|_| self.width > 1 && term.cost() == 0)
-            {
-                let rest = solve(Goal { values: self.remainder(op, &term.values), ..*self }, 1);
-                forms.extend(rest.map(|form| Expr::op(op, [form, self.bank.expr(index)])));
+        if self.bank.has_halves && self.width == 2 * HALF {
+            let [low, high] = [0, HALF].map(|by| {
+                let values = self.values.map(|value| value >> by & ones(HALF));
+                solve(Goal { values, width: HALF, ..*self }, 0).next()
+            });
+            forms.extend(high.zip(low).map(|(high, low)| Expr::joined(high, low)));
+        }
+        // A wider part is summed before it is cut.
+        for (index, term) in self.bank.parts.clone().map(|index| (index, &self.bank.terms[index])) {
+            if self.width == 1 || term.width < self.width || term.cost() > 0 {
+                continue;
+            }
+            let mut known = self.bank.expr(index);
+            if term.width > self.width {
+                known = Expr::cast(Op::Trunc, known, self.width);
+            }
+            for op in [Op::Add, Op::Sub, Op::Xor] {
+                let values = self.remainder(op, &term.values.map(|value| value & ones(self.width)));
+                let rest = solve(Goal { values, ..*self }, 1);
+                forms.extend(rest.map(|form| Expr::op(op, [form, known.clone()])));
             }
         }
         let (arms, mut tries) = (self.arms(), 0);
