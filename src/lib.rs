@@ -38,6 +38,7 @@ mod prove;
 mod reshape;
 mod rules;
 mod text;
+mod tune;
 
 pub use cli::run_command_line;
 pub use cost::Cost;

@@ -9,7 +9,7 @@ use super::{FileReport, write_atomically};
 use crate::llvm::Format;
 use crate::pipeline::Optimizer;
 
-pub(super) fn is_stream(path: &Path) -> bool {
+pub fn is_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

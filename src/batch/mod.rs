@@ -15,11 +15,11 @@ mod task;
 mod worker;
 
 pub use error::JobError;
-pub use jobs::Job;
+pub use jobs::{Job, is_stream};
 pub use limits::Limits;
 pub use merge::merge;
 pub use output::{stop_writing, write_atomically};
-pub use plan::{Batch, Plan, Shard, modules_in};
+pub use plan::{Batch, Plan, Shard, format_named, modules_in};
 pub use protocol::serve;
 pub use report::{FileReport, Totals};
 pub use report_file::{ReportFile, Spool};

@@ -182,7 +182,7 @@ impl Batch {
     }
 }
 
-fn format_named(path: &Path) -> Option<Format> {
+pub fn format_named(path: &Path) -> Option<Format> {
     match path.extension()?.to_ascii_lowercase().to_str()? {
         "ll" => Some(Format::Text),
         "bc" => Some(Format::Bitcode),

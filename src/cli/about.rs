@@ -16,6 +16,7 @@ Examples:
   eggopt corpus -o out --shard 3/8                one job of an array
   make CC='eggopt cc -- clang-22'                 inside a build
   eggopt compare code.bc better.bc                the gain in machine code
+  eggopt tune corpus -o costs.json                fit the cost model to the back end
 
 Exit status: 0 done or proved; 1 a counterexample, or some file failed; 2 bad usage or input;
 3 neither proved nor refuted.";

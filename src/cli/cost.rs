@@ -6,38 +6,41 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Common, Outcome, print_data};
-use crate::batch::{self, Job};
-use crate::cost::Model;
-use crate::llvm::Module;
+use super::lab::LabArgs;
+use super::workbench::{self, WorkbenchArgs};
+use super::{Common, Failure, Outcome, accuracy, print_data};
+use crate::batch::Job;
 use crate::pipeline::{LiveValue, Prediction, predict};
 
-const FORMAT_VERSION: u32 = 1;
-
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  eggopt cost kernel.bc                                 what the model predicts
+  eggopt cost --against-backend corpus --html fit.html  how well, and where it is wrong
+  eggopt cost --model --costs amdgpu                    every key and its value")]
 pub struct Args {
     /// `.ll` or `.bc` files, folders of them, or `-` for standard input
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    #[arg(required_unless_present = "model", value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// Compile the inputs and several candidates of each function, and compare with the predictions
+    #[arg(long)]
+    against_backend: bool,
+    /// Print the model in use as a whole cost file: that of the first input, if there is one
+    #[arg(long, conflicts_with_all = ["against_backend", "html", "csv"])]
+    model: bool,
+    /// How many of the worst predictions to show with their IR
+    #[arg(long, value_name = "N", default_value_t = 5, requires = "against_backend")]
+    pub top: usize,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
+    /// Print each candidate as a line of CSV
+    #[arg(long, conflicts_with = "json", requires = "against_backend")]
+    pub csv: bool,
     #[command(flatten)]
-    machine: MachineArgs,
-}
-
-// The options that say which machine is priced.
-#[derive(clap::Args)]
-pub struct MachineArgs {
-    /// A built-in cost model (aarch64, amdgpu, generic) or a cost file [default: by the triple]
-    #[arg(long, value_name = "NAME|FILE")]
-    pub costs: Option<PathBuf>,
-    /// Replace each module's target triple
-    #[arg(long, value_name = "TRIPLE")]
-    pub mtriple: Option<String>,
-    /// The CPU whose limits count [default: each function's target-cpu]
-    #[arg(long, value_name = "CPU")]
-    pub mcpu: Option<String>,
+    pub lab: LabArgs,
+    #[command(flatten)]
+    bench: WorkbenchArgs,
 }
 
 #[derive(Serialize)]
@@ -48,28 +51,29 @@ struct File {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let mut paths = Vec::new();
-    for input in &args.inputs {
-        match input.is_dir() {
-            true => paths.extend(batch::modules_in(input, None)?),
-            false => paths.push(input.clone()),
-        }
+    args.lab.check(None, &args.inputs.iter().chain(args.bench.files()).collect::<Vec<_>>())?;
+    let bench = args.bench.open(common)?;
+    if args.against_backend || args.lab.html.is_some() {
+        return accuracy::run(&args, &bench);
     }
-    let (llvm, chosen) =
-        (common.llvm()?, args.machine.costs.as_deref().map(Model::load).transpose()?);
-    let examine = |path: PathBuf| -> Result<File, Box<dyn std::error::Error + Send + Sync>> {
+    let (paths, options) = (workbench::modules(&args.inputs)?, &bench.options);
+    if args.model {
+        let model = match paths.into_iter().next() {
+            Some(path) => workbench::load(&bench, path)?.model,
+            None => bench.costs.for_module(options.triple.as_deref().unwrap_or_default(), None)?,
+        };
+        return print_data(&model.to_text());
+    }
+    let examine = |path: PathBuf| -> Result<File, Failure> {
         let job = Job::reading(path);
-        let module =
-            Module::read(llvm, &job.name(), &job.read()?, args.machine.mtriple.as_deref())?;
-        let model =
-            Model::for_module(chosen.as_ref(), &module.triple(), args.machine.mcpu.as_deref())?;
+        let module = bench.source(&job.name(), &job.read()?).read()?;
+        let model = bench.costs.for_module(&module.triple(), options.cpu.as_deref())?;
         Ok(File { input: job.name(), functions: predict(&module, &model), costs: model.name })
     };
     let files: Vec<_> = paths.into_par_iter().map(examine).collect();
     let files = files.into_iter().collect::<Result<Vec<File>, _>>()?;
     if args.json {
-        let report = serde_json::json!({ "version": FORMAT_VERSION, "files": files });
-        return print_data(&(serde_json::to_string_pretty(&report)? + "\n"));
+        return workbench::print_json(serde_json::json!({ "files": files }));
     }
     let mut text = String::new();
     for File { input, costs, functions } in &files {

@@ -1,11 +1,14 @@
 //! The command line: arguments, progress and printing.
 
 mod about;
+mod accuracy;
 mod cc;
 mod compare;
+mod comparison;
 mod cost;
 mod explain;
 mod interrupt;
+mod lab;
 mod merge;
 mod optimize;
 mod overwrite;
@@ -16,7 +19,9 @@ mod rules_try;
 mod settings;
 mod solver;
 mod summary;
+mod sweep;
 mod triage;
+mod tune;
 mod verify;
 mod workbench;
 
@@ -92,7 +97,7 @@ enum Command {
     Compile(compare::Target),
     /// Print a script that completes eggopt's arguments in a shell
     Completions(about::CompletionArgs),
-    /// Show what the cost model predicts for each function
+    /// Show what the cost model predicts for each function, and how well
     Cost(cost::Args),
     /// Show what becomes of one function, by which rules, and what was turned down
     Explain(explain::Args),
@@ -101,8 +106,12 @@ enum Command {
     /// List, prove, try, discover and export rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
+    /// Vary one or two values of the cost model, and show what they trade
+    Sweep(sweep::Args),
     /// Sort pairs of @src and @tgt: wrong, no gain, done by LLVM, done by eggopt, or missed
     Triage(triage::Args),
+    /// Fit a cost model to the back end, on a corpus
+    Tune(tune::Args),
     /// Prove with Z3 that one function or module may replace another
     Verify(verify::Args),
     #[command(name = crate::batch::WORKER_COMMAND, hide = true)]
@@ -133,6 +142,8 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
         Some(Command::Cost(args)) => cost::run(args, &common),
         Some(Command::Explain(args)) => explain::run(args, &common),
         Some(Command::Rules(command)) => rules::run(command, &common),
+        Some(Command::Sweep(args)) => sweep::run(args, &common),
+        Some(Command::Tune(args)) => tune::run(args, &common),
         Some(Command::Triage(args)) => triage::run(args, &common),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })

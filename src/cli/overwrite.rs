@@ -14,10 +14,18 @@ pub fn refuse<'a>(
     let Some(real) = output.canonicalize().ok().filter(|real| real.is_file()) else {
         return Ok(());
     };
-    let is_module = real.extension().is_some_and(|it| it == "ll" || it == "bc");
+    let is_module = crate::batch::format_named(&real).is_some();
     let holds = |input: PathBuf| input == real || is_module && real.starts_with(input);
     match inputs.into_iter().any(|input| input.canonicalize().is_ok_and(holds)) {
         true => Err(format!("{}: error: this is an input, and would be lost", output.display())),
+        false => Ok(()),
+    }
+}
+
+/// For an output that is written only after long work.
+pub fn refuse_folder(output: &Path) -> Result<(), String> {
+    match output.is_dir() {
+        true => Err(format!("{}: error: this is a folder; give a file's name", output.display())),
         false => Ok(()),
     }
 }

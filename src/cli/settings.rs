@@ -4,18 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Common;
-use super::cost::MachineArgs;
 use super::solver::seconds;
+use super::workbench::WorkbenchArgs;
 use crate::batch::Limits;
-use crate::pipeline::{Effort, Options, Restructure, Verify};
+use crate::pipeline::{Options, Restructure, Verify};
 use crate::prove::DEFAULT_TIMEOUT;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Optimizing")]
 pub struct Settings {
-    /// How much work to spend on each function
-    #[arg(long, value_enum, default_value_t)]
-    effort: Effort,
+    #[command(flatten)]
+    bench: WorkbenchArgs,
     /// Optimize only the functions in whose names this matches
     #[arg(long, value_name = "REGEX")]
     pub function: Option<regex_lite::Regex>,
@@ -28,20 +27,9 @@ pub struct Settings {
     /// The Z3 to run [default: $EGGOPT_Z3, then `z3` on the path]
     #[arg(long, value_name = "PATH")]
     z3: Option<PathBuf>,
-    /// Add a rule file, or a folder of them
-    #[arg(long, value_name = "PATH")]
-    rules: Vec<PathBuf>,
-    /// Switch off rules or families of rules
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    disable: Vec<String>,
-    #[command(flatten)]
-    machine: MachineArgs,
     /// When to restructure the CFG after extraction
     #[arg(long, value_enum, default_value_t)]
     restructure: Restructure,
-    /// Treat every value without `noundef` as one that may be undef
-    #[arg(long)]
-    strict_undef: bool,
     /// For comparison: apply one rule at a time, and keep only what pays at once
     #[arg(long)]
     greedy: bool,
@@ -64,26 +52,19 @@ impl Settings {
     pub fn options(&self, common: &Common) -> std::io::Result<Options> {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Ok(Options {
-            effort: self.effort,
             function: self.function.as_ref().map(|regex| regex.as_str().into()),
             measure: self.measure.then(std::env::current_exe).transpose()?,
-            rules: self.rules.clone(),
-            disable: self.disable.clone(),
-            costs: self.machine.costs.clone(),
-            triple: self.machine.mtriple.clone(),
-            cpu: self.machine.mcpu.clone(),
             restructure: self.restructure,
-            strict_undef: self.strict_undef,
             verify: self.verify.then(|| Verify { timeout, z3: self.z3.clone() }),
-            llvm: common.llvm.clone(),
             greedy: self.greedy,
             chaos: self.chaos,
+            ..self.bench.options(common)
         })
     }
 
     /// The rules and the costs that are read.
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.rules.iter().chain(&self.machine.costs)
+        self.bench.files()
     }
 
     pub fn limits(&self) -> Limits {

@@ -1,15 +1,14 @@
-//! What the commands that explore rules have in common.
+//! The options that decide what the optimizer does, and how commands load modules and write results.
 
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::cost::MachineArgs;
 use super::{Common, Failure, Outcome, Status};
+pub use crate::batch::is_stream;
 use crate::batch::{self, Job};
-use crate::explore::{Unit, Workbench};
-use crate::pipeline::{Effort, Options};
+use crate::pipeline::{Effort, Options, Unit, Workbench};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -25,30 +24,46 @@ pub struct WorkbenchArgs {
     /// Switch off rules or families of rules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub disable: Vec<String>,
-    #[command(flatten)]
-    machine: MachineArgs,
+    /// A built-in cost model (aarch64, amdgpu, riscv64, x86-64, generic) or a cost file [default: by the triple]
+    #[arg(long, value_name = "NAME|FILE")]
+    costs: Option<PathBuf>,
+    /// Change one value of the cost model, as in control.select=3
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Replace each module's target triple
+    #[arg(long, value_name = "TRIPLE")]
+    mtriple: Option<String>,
+    /// The CPU whose limits count [default: each function's target-cpu]
+    #[arg(long, value_name = "CPU")]
+    mcpu: Option<String>,
     /// Treat every value without `noundef` as one that may be undef
     #[arg(long)]
     strict_undef: bool,
 }
 
 impl WorkbenchArgs {
-    pub fn open(self, common: &Common) -> Result<Workbench, Failure> {
-        let Self { effort, rules, disable, machine, strict_undef } = self;
-        let MachineArgs { costs, mtriple: triple, mcpu: cpu } = machine;
-        let llvm = common.llvm.clone();
-        let options = Options {
-            effort,
-            rules,
-            disable,
-            costs,
-            triple,
-            cpu,
-            strict_undef,
-            llvm,
+    pub fn options(&self, common: &Common) -> Options {
+        Options {
+            effort: self.effort,
+            rules: self.rules.clone(),
+            disable: self.disable.clone(),
+            costs: self.costs.clone(),
+            set: self.set.clone(),
+            triple: self.mtriple.clone(),
+            cpu: self.mcpu.clone(),
+            strict_undef: self.strict_undef,
+            llvm: common.llvm.clone(),
             ..Options::default()
-        };
-        Ok(Workbench::new(options, std::env::current_exe()?)?)
+        }
+    }
+
+    /// The rules and the costs that are read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.rules.iter().chain(&self.costs)
+    }
+
+    pub fn open(&self, common: &Common) -> Result<Workbench, Failure> {
+        Ok(Workbench::new(self.options(common), std::env::current_exe()?)?)
     }
 }
 
@@ -85,10 +100,6 @@ pub fn progress_over(units: &[Unit]) -> ProgressBar {
 pub fn print_json(mut object: serde_json::Value) -> Outcome {
     object["version"] = FORMAT_VERSION.into();
     super::print_data(&format!("{object:#}\n"))
-}
-
-pub fn is_stream(path: &Path) -> bool {
-    path == Path::new("-")
 }
 
 /// `-` is standard output.

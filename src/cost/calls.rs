@@ -1,6 +1,6 @@
 //! Tells whether a call lies between two places, since a value that outlives one needs a saved register.
 
-use crate::ir::{Editor, EffectKind, Op, Position, Value};
+use crate::ir::{Editor, Op, Position, Value};
 
 pub struct Calls {
     /// The most calls on a path to the start of each block.
@@ -11,12 +11,7 @@ pub struct Calls {
 
 impl Calls {
     pub fn new(editor: &Editor) -> Self {
-        let is_call = |&&value: &&Value| {
-            editor.effect(value).is_some_and(|effect| {
-                matches!(effect.kind, EffectKind::Call | EffectKind::Invoke)
-                    && effect.intrinsic.is_none()
-            })
-        };
+        let is_call = |&&value: &&Value| editor.is_call(value);
         let orders_in = |insts: &[Value]| {
             insts.iter().filter(is_call).map(|&call| editor.position(call).order).collect()
         };
@@ -51,7 +46,7 @@ impl Calls {
         if editor[user].op != Op::Phi {
             return self.before(editor.position(user)) > defined;
         }
-        let slot = editor[user].args.iter().position(|&arg| arg == value);
+        let slot = editor.slot_of(user, value);
         slot.is_some_and(|slot| self.before(editor.use_position(user, slot)) > defined)
     }
 }

@@ -1,16 +1,16 @@
 //! How often each block runs, for one call of its function.
 
+use super::model::{Frequency, Model};
 use crate::ir::{Block, Cfg, EffectKind, Function, Op};
 
-/// Deeper loops count as this deep, or the innermost would outweigh everything.
-const MAX_LOOP_DEPTH: u32 = 3;
-/// The share of an edge that leaves a loop, beside one that stays in it.
-const EXIT_SHARE: f32 = 0.25;
-/// The same, for an edge that unwinds or leads to `unreachable`.
-const COLD_SHARE: f32 = 0.001;
+/// However a model is set, a block runs at most this often, so that prices cannot overflow.
+const MAX_RUNS: f32 = 1e6;
+
+type Shares = smallvec::SmallVec<[f32; 2]>;
 
 /// By block index. Branch weights count where there are any.
-pub fn block_frequencies(function: &Function, cfg: &Cfg, loop_trips: f32) -> Vec<f32> {
+pub fn block_frequencies(function: &Function, cfg: &Cfg, model: &Model) -> Vec<f32> {
+    let (loop_trips, max_depth) = (model.frequency.loop_trips, model.limits.loop_depth);
     let mut frequency = vec![0.0_f32; function.blocks.len()];
     // What enters each loop; no more can leave it.
     let mut entering = frequency.clone();
@@ -18,12 +18,12 @@ pub fn block_frequencies(function: &Function, cfg: &Cfg, loop_trips: f32) -> Vec
     for &block in &cfg.order {
         if cfg.loop_of(block) == Some(block) {
             entering[block.index()] = frequency[block.index()];
-            if cfg.loop_depth(block) <= MAX_LOOP_DEPTH {
+            if cfg.loop_depth(block) <= max_depth {
                 frequency[block.index()] *= loop_trips;
             }
         }
-        let shares = edge_shares(function, cfg, block);
-        let total: f32 = shares.iter().sum();
+        let shares = edge_shares(function, cfg, block, &model.frequency);
+        let total = shares.iter().sum::<f32>().max(f32::MIN_POSITIVE);
         for (&succ, share) in function[block].succs.iter().zip(shares) {
             if cfg.rank(succ) > cfg.rank(block) {
                 let left = cfg
@@ -36,11 +36,11 @@ pub fn block_frequencies(function: &Function, cfg: &Cfg, loop_trips: f32) -> Vec
             }
         }
     }
-    let most = loop_trips.max(1.0).powi(MAX_LOOP_DEPTH as i32);
+    let most = loop_trips.max(1.0).powi(max_depth as i32).min(MAX_RUNS);
     frequency.into_iter().map(|frequency| frequency.min(most)).collect()
 }
 
-fn edge_shares(function: &Function, cfg: &Cfg, block: Block) -> Vec<f32> {
+fn edge_shares(function: &Function, cfg: &Cfg, block: Block, model: &Frequency) -> Shares {
     let data = &function[block];
     if data.weights.len() == data.succs.len() {
         return data.weights.iter().map(|&weight| weight.max(1) as f32).collect();
@@ -48,9 +48,9 @@ fn edge_shares(function: &Function, cfg: &Cfg, block: Block) -> Vec<f32> {
     let unwinds = function.effect_kind(function.terminator(block)) == Some(EffectKind::Invoke);
     let share = |(index, &succ): (usize, &Block)| {
         if (unwinds && index > 0) || function[function.terminator(succ)].op == Op::Unreachable {
-            COLD_SHARE
+            model.cold_share
         } else if cfg.loop_depth(succ) < cfg.loop_depth(block) {
-            EXIT_SHARE
+            model.exit_share
         } else {
             1.0
         }

@@ -1,28 +1,10 @@
-//! Cost files.
-
-use std::io::Read;
-use std::path::Path;
-use std::sync::LazyLock;
+//! A cost model: every weight, threshold and limit that pricing uses. docs/costs.md lists them.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value as Json;
 
 use super::{Price, Pricer};
-use crate::text;
 
-const FORMAT_VERSION: u32 = 1;
-const MAX_FILE_BYTES: u64 = 1 << 20;
-const MAX_WEIGHT: f64 = 1e6;
-/// The model that every other extends, and that serves the targets without one.
-const BASE: &str = "generic";
-
-/// The name and text of each file in `costs/`.
-const EMBEDDED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/costs.rs"));
-
-/// A cost file cannot be used. The message names the file, the place and the cause.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct CostError(String);
+pub const MAX_WEIGHT: f64 = 1e6;
 
 /// Declares a section of weights, each a number from zero to `MAX_WEIGHT`.
 macro_rules! weights {
@@ -36,7 +18,27 @@ macro_rules! weights {
     };
 }
 
-pub(super) use weights;
+/// Declares a section of whole numbers, each with its range.
+macro_rules! limits {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $range:expr,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: u32,)*
+        }
+
+        impl $name {
+            /// The first key that is out of its range, and the range.
+            pub(in crate::cost) fn fault(&self) -> Option<(&str, std::ops::RangeInclusive<u32>)> {
+                let all = [$((stringify!($field), $range, self.$field),)*];
+                all.into_iter().find(|it| !it.1.contains(&it.2)).map(|it| (it.0, it.1))
+            }
+        }
+    };
+}
+
+pub(super) use {limits, weights};
 
 weights!(
     /// Machine instructions for an op on values that fit a register.
@@ -69,6 +71,9 @@ weights!(
         select,
         branch,
         jump,
+        r#return,
+        /// An edge from a branch to a join with phis, whose moves may need a block of their own.
+        split_edge,
         /// One instruction that puts a constant in a register.
         constant,
         /// A phi's operand that has other uses, and so may need a register of its own.
@@ -77,10 +82,30 @@ weights!(
         repeated_constant,
         /// Any other operand of a phi.
         phi_operand,
+        /// An op that overwrites an operand which has other uses.
+        operand_copy,
         /// A value that is live across a call.
         across_call,
         /// A value that is used outside its block.
         across_blocks,
+        /// What that costs more if the use is in a loop that the value comes from outside of.
+        into_loop,
+    }
+);
+
+weights!(
+    /// What special cases cost on a CPU, each as a multiple of the plain one.
+    Factors {
+        wide_multiply,
+        wide_shift,
+        funnel_shift,
+        checked_multiply,
+        variable_lane,
+        written_back,
+        chained_branch,
+        chained_constant,
+        symbol,
+        often_folded,
     }
 );
 
@@ -91,6 +116,10 @@ weights!(
         speed,
         /// How much more often a loop's body runs than what is around it.
         loop_trips,
+        /// The share of an edge that leaves a loop, beside one that stays in it.
+        exit_share,
+        /// The same, for an edge that unwinds or leads to `unreachable`.
+        cold_share,
     }
 );
 
@@ -103,6 +132,8 @@ weights!(
         small_function,
         /// The least saving of a function, as a share of its cost.
         function,
+        /// A form is priced if a first estimate puts it at most this far above what it replaces.
+        estimate,
     }
 );
 
@@ -117,6 +148,27 @@ impl Thresholds {
     }
 }
 
+limits!(
+    /// What a CPU's registers and instructions have room for.
+    Limits {
+        register_bits: 8..=64,
+        vector_bits: 8..=65_536,
+        /// A switch with more cases becomes a table or a tree, whose cost does not follow their number.
+        compared_cases: 0..=1000,
+        /// How deep `and` and `or` of compares may nest and stay in the flags.
+        compare_chain: 0..=8,
+        /// The largest constant that a compare in a chain holds, after the first.
+        chained_immediate: 0..=u32::MAX,
+        /// How far a load or store reaches below and above its base, for the smallest access.
+        offset_below: 0..=u32::MAX,
+        offset_above: 0..=u32::MAX,
+        /// An access can add a step of less than this to its pointer.
+        write_back: 0..=u32::MAX,
+        /// Deeper loops count as this deep, or the innermost would outweigh everything.
+        loop_depth: 0..=8,
+    }
+);
+
 /// What the instruction selector merges into one instruction.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -124,13 +176,16 @@ pub struct Folds {
     pub shifted_operand: bool,
     pub extended_operand: bool,
     pub inverted_operand: bool,
+    pub memory_operand: bool,
     pub multiply_add: bool,
     pub bit_field: bool,
     pub select_step: bool,
     pub compare_chain: bool,
     pub flags_from_arithmetic: bool,
     pub test_and_branch: bool,
+    pub compare_and_branch: bool,
     pub indexed_address: bool,
+    pub scaled_address: bool,
     pub free_zero_extension: bool,
 }
 
@@ -146,14 +201,16 @@ pub enum Immediates {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
-    version: f64,
+    version: serde_json::Number,
     pub name: String,
     /// The first parts of the triples that it serves by default.
     architectures: Vec<String>,
     pub immediates: Immediates,
     pub ops: Ops,
     pub control: Control,
+    pub factors: Factors,
     pub folds: Folds,
+    pub limits: Limits,
     pub frequency: Frequency,
     pub thresholds: Thresholds,
     pub machine: super::Machine,
@@ -173,169 +230,22 @@ pub(super) fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, 
     }
 }
 
-static SHIPPED: LazyLock<Vec<Model>> = LazyLock::new(|| {
-    let parse = |(file, source): &(&str, &str)| {
-        Model::parse(file, source.as_bytes()).unwrap_or_else(|error| panic!("{error}"))
-    };
-    EMBEDDED.iter().map(parse).collect()
-});
-
 impl Model {
-    pub fn shipped(name: &str) -> Option<&'static Self> {
-        SHIPPED.iter().find(|model| model.name == name)
-    }
-
-    pub fn for_triple(triple: &str) -> &'static Self {
-        let own = SHIPPED.iter().find(|model| model.serves(triple));
-        own.or(Self::shipped(BASE)).expect("the base model is embedded")
-    }
-
-    /// The `chosen` model or else the triple's own, set up for a module and for `--mcpu`.
-    pub fn for_module(
-        chosen: Option<&Self>,
-        triple: &str,
-        cpu: Option<&str>,
-    ) -> Result<Self, CostError> {
-        let mut model = chosen.unwrap_or_else(|| Self::for_triple(triple)).clone();
-        let foreign = !model.serves(triple);
-        if let Some(gpu) = &mut model.gpu {
-            if let Some(fault) = cpu.filter(|_| !foreign).and_then(|cpu| gpu.unknown_cpu(cpu)) {
-                return Err(CostError(format!("--mcpu: the {} costs have {fault}", model.name)));
-            }
-            (gpu.foreign, gpu.chosen_cpu) = (foreign, cpu.map(String::from));
-        }
-        Ok(model)
-    }
-
     /// Whether the model describes this triple's machine, rather than being tried on it.
     pub fn serves(&self, triple: &str) -> bool {
         self.architectures.iter().any(|name| Some(name.as_str()) == triple.split('-').next())
     }
 
-    /// A shipped model by its name, or a cost file by its path.
-    pub fn load(name_or_path: &Path) -> Result<Self, CostError> {
-        let shown = name_or_path.to_string_lossy();
-        if let Some(model) = Self::shipped(&shown) {
-            return Ok(model.clone());
-        }
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(name_or_path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        read.map_err(|error| {
-            let names = shipped_names().collect::<Vec<_>>().join(", ");
-            CostError(format!(
-                "{shown}: error: cannot read the costs: {error}; the built-in models are {names}"
-            ))
-        })?;
-        Self::parse(&shown, &bytes)
-    }
-
-    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, CostError> {
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(CostError(format!(
-                "{file}: error: a cost file may have at most {} MiB",
-                MAX_FILE_BYTES >> 20
-            )));
-        }
-        let source = Source { file, text: text::decode(bytes) };
-        let model: Self = serde_path_to_error::deserialize(source.resolve()?).map_err(|error| {
-            let (path, cause) = (error.path().to_string(), error.inner().to_string());
-            source.error_at(&path, &format!("{path}: {}", with_suggestion(&cause)))
-        })?;
-        match model.gpu.as_ref().and_then(super::gpu::Gpu::fault) {
-            Some(fault) => Err(source.error_at("gpu.default_cpu", &fault)),
-            None => Ok(model),
-        }
-    }
-}
-
-fn shipped_names() -> impl Iterator<Item = &'static str> {
-    EMBEDDED.iter().map(|entry| entry.0.trim_end_matches(".json"))
-}
-
-/// serde lists the expected names after the unknown one, all in backquotes.
-fn with_suggestion(cause: &str) -> String {
-    let mut names = cause.split('`').skip(1).step_by(2);
-    match names
-        .next()
-        .filter(|_| cause.starts_with("unknown"))
-        .map(|word| (word, text::suggestion(word, names)))
-    {
-        Some((word, hint)) if !hint.is_empty() => format!("`{word}` is unknown{hint}"),
-        _ => cause.into(),
-    }
-}
-
-struct Source<'a> {
-    file: &'a str,
-    text: String,
-}
-
-impl Source<'_> {
-    /// The file's settings, laid over those of the model that it extends.
-    fn resolve(&self) -> Result<Json, CostError> {
-        let parsed: Json = serde_json::from_str(&self.text).map_err(|error| {
-            let cause = error.to_string();
-            let cause = cause.split(" at line ").next().unwrap_or_default();
-            CostError(text::diagnostic(
-                self.file,
-                &self.text,
-                error.line(),
-                error.column().max(1),
-                &format!("invalid JSON: {cause}"),
-            ))
-        })?;
-        let Json::Object(mut own) = parsed else {
-            return Err(self.error_at("", "expected a JSON object"));
-        };
-        if own.get("version").and_then(Json::as_f64) != Some(FORMAT_VERSION.into()) {
-            return Err(self.error_at(
-                "version",
-                &format!("this eggopt reads cost files with \"version\": {FORMAT_VERSION}"),
-            ));
-        }
-        let stem = Path::new(self.file).file_stem().unwrap_or_default().to_string_lossy();
-        own.entry("name").or_insert(stem.into());
-        let parent = own.remove("extends").unwrap_or(BASE.into());
-        let wanted = parent.as_str().unwrap_or_default();
-        let Some(&(file, text)) =
-            shipped_names().position(|name| name == wanted).map(|index| &EMBEDDED[index])
-        else {
-            let hint = text::suggestion(wanted, shipped_names());
-            return Err(self.error_at("extends", &format!("{parent} is no built-in model{hint}")));
-        };
-        if text == self.text {
-            return Ok(own.into());
-        }
-        let mut merged = Source { file, text: text.into() }.resolve()?;
-        overlay(&mut merged, own.into());
-        Ok(merged)
-    }
-
-    /// Points at the key with this dotted path, or as near to it as the file goes.
-    fn error_at(&self, path: &str, cause: &str) -> CostError {
-        let find = |from: usize, key: &str| {
-            self.text[from..].find(&format!("\"{key}\"")).map_or(from, |found| from + found)
-        };
-        let before = &self.text[..path.split('.').fold(0, find)];
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        CostError(text::diagnostic(
-            self.file,
-            &self.text,
-            before.matches('\n').count() + 1,
-            column,
-            cause,
-        ))
-    }
-}
-
-fn overlay(base: &mut Json, changes: Json) {
-    match (base, changes) {
-        (Json::Object(base), Json::Object(changes)) => {
-            changes
-                .into_iter()
-                .for_each(|(key, change)| overlay(base.entry(key).or_insert(Json::Null), change));
-        }
-        (base, change) => *base = change,
+    /// A key whose value cannot be used, and why.
+    pub(super) fn fault(&self) -> Option<(String, String)> {
+        let gpu = self.gpu.as_ref();
+        let sections =
+            [("limits", self.limits.fault()), ("gpu.limits", gpu.and_then(|it| it.limits.fault()))];
+        let out_of_range = sections.into_iter().find_map(|(section, fault)| {
+            let (key, range) = fault?;
+            let cause = format!("it must be between {} and {}", range.start(), range.end());
+            Some((format!("{section}.{key}"), cause))
+        });
+        out_of_range.or_else(|| Some(("gpu.default_cpu".into(), gpu?.fault()?)))
     }
 }

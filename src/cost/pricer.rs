@@ -1,11 +1,13 @@
 //! Prices the instructions of one function under one model.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::calls::Calls;
 use super::cpu::Selector;
 use super::frequency::block_frequencies;
-use super::gpu::GpuPricer;
+use super::gpu::{Divergence, GpuPricer, Peak};
 use super::model::Model;
 use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
 
@@ -15,6 +17,9 @@ pub type Price = i64;
 /// What a machine instruction costs in a block of weight one. An IR instruction costs one, and so
 /// only decides between programs of equal machine cost.
 const MACHINE_UNIT: f32 = 10_000.0;
+
+/// No one charge counts for more, so that sums cannot overflow whatever the weights are.
+const MAX_CHARGE: f32 = 1e8;
 
 /// The predicted cost of a function.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
@@ -48,37 +53,55 @@ pub(super) struct Charge {
     pub selects: u32,
 }
 
+/// What pricing has found out about a function that holds for any weights, so that it can be kept.
+#[derive(Clone)]
+pub struct Survey {
+    /// Values that only `llvm.assume` needs, if there are any. The back end drops them.
+    ephemeral: Arc<[bool]>,
+    calls: Arc<Calls>,
+    pub divergence: Option<Arc<Divergence>>,
+    pub peak: Option<Arc<Peak>>,
+}
+
+impl Survey {
+    fn new(model: &Model, editor: &Editor) -> Self {
+        let foreign = model.gpu.as_ref().map(|gpu| gpu.foreign);
+        Self {
+            ephemeral: ephemeral_values(editor).into(),
+            calls: Arc::new(Calls::new(editor)),
+            divergence: foreign.map(|foreign| Arc::new(Divergence::new(editor, foreign))),
+            peak: None,
+        }
+    }
+}
+
 pub struct Pricer<'m> {
     pub model: &'m Model,
     pub gpu: Option<GpuPricer<'m>>,
     weights: Vec<f32>,
-    /// Values that only `llvm.assume` needs. The back end drops them.
-    ephemeral: Vec<bool>,
-    calls: Calls,
+    pub survey: Survey,
 }
 
 impl<'m> Pricer<'m> {
     pub fn new(model: &'m Model, editor: &Editor) -> Self {
+        Self::knowing(model, editor, Survey::new(model, editor))
+    }
+
+    /// The survey is of this very function, under a model that differs at most in its weights.
+    pub fn knowing(model: &'m Model, editor: &Editor, survey: Survey) -> Self {
         let frequency = &model.frequency;
-        let frequencies = block_frequencies(editor, &editor.cfg, frequency.loop_trips);
+        let frequencies = block_frequencies(editor, &editor.cfg, model);
         let weight = |(index, runs): (usize, f32)| {
             frequency.size * copies(editor, Block::new(index)) + frequency.speed * runs
         };
         let weights = frequencies.into_iter().enumerate().map(weight).collect();
-        let mut ephemeral = vec![false; editor.values.len()];
-        for &value in
-            editor.cfg.order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
-        {
-            ephemeral[value.index()] = match editor.effect_kind(value) {
-                Some(kind) => matches!(kind, EffectKind::Assume | EffectKind::Marker),
-                None => {
-                    editor.is_removable(value)
-                        && editor.users(value).iter().all(|user| ephemeral[user.index()])
-                }
-            };
-        }
-        let gpu = model.gpu.as_ref().map(|spec| GpuPricer::new(spec, editor));
-        Self { model, gpu, weights, ephemeral, calls: Calls::new(editor) }
+        let gpu = model.gpu.as_ref().zip(survey.divergence.clone());
+        let gpu = gpu.map(|(spec, divergence)| GpuPricer::knowing(spec, editor, divergence));
+        Self { model, gpu, weights, survey }
+    }
+
+    pub fn has_ephemerals(&self) -> bool {
+        !self.survey.ephemeral.is_empty()
     }
 
     pub fn weight(&self, block: Block) -> f32 {
@@ -86,7 +109,7 @@ impl<'m> Pricer<'m> {
     }
 
     pub fn is_ephemeral(&self, value: Value) -> bool {
-        self.ephemeral.get(value.index()) == Some(&true)
+        self.survey.ephemeral.get(value.index()) == Some(&true)
     }
 
     /// The price of machine instructions in a block.
@@ -96,7 +119,11 @@ impl<'m> Pricer<'m> {
 
     pub fn once(instructions: f32) -> Price {
         // No price is negative, and `round` would be a call into the C library.
-        (instructions * MACHINE_UNIT + 0.5) as Price
+        (instructions.min(MAX_CHARGE) * MACHINE_UNIT + 0.5) as Price
+    }
+
+    pub fn in_instructions(price: Price) -> f64 {
+        price as f64 / f64::from(MACHINE_UNIT)
     }
 
     fn charge(&self, editor: &Editor, value: Value) -> Charge {
@@ -108,7 +135,8 @@ impl<'m> Pricer<'m> {
         if let Some(gpu) = &self.gpu {
             return gpu.charge(self.model, editor, value);
         }
-        Selector { pricer: self, model: self.model, editor, calls: &self.calls }.charge(value)
+        Selector { pricer: self, model: self.model, editor, calls: &self.survey.calls }
+            .charge(value)
     }
 
     /// It depends on the instruction, and on others at most two uses away.
@@ -118,7 +146,10 @@ impl<'m> Pricer<'m> {
             let block = inst.block.filter(|_| !self.is_ephemeral(value));
             return block.map_or(0, |block| self.estimate(inst.op, inst.ty, block));
         }
-        let charge = self.charge(editor, value);
+        self.price_of(editor, value, self.charge(editor, value))
+    }
+
+    fn price_of(&self, editor: &Editor, value: Value, charge: Charge) -> Price {
         self.in_block(charge.here, editor.position(value).block)
             + Self::once(charge.once)
             + Price::from(editor.is_live(value))
@@ -126,24 +157,38 @@ impl<'m> Pricer<'m> {
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.
     pub fn estimate(&self, op: Op, ty: Type, block: Block) -> Price {
-        let estimate = if self.gpu.is_some() { super::gpu::estimate } else { super::cpu::estimate };
-        self.in_block(estimate(self.model, op, ty), block) + 1
+        let estimate = match &self.gpu {
+            Some(gpu) => super::gpu::estimate(self.model, gpu.spec, op, ty),
+            None => super::cpu::estimate(self.model, op, ty),
+        };
+        self.in_block(estimate, block) + 1
     }
 
     /// The editor must be as it was opened.
-    pub fn total(&self, editor: &Editor) -> Cost {
+    pub fn total(&mut self, editor: &Editor) -> Cost {
+        self.itemized(editor, |_, _| {})
+    }
+
+    /// The same, and tells each value's own price on the way.
+    pub fn itemized(&mut self, editor: &Editor, mut item: impl FnMut(Value, Price)) -> Cost {
         let mut cost = Cost::default();
-        let peak = self.gpu.as_ref().map(|gpu| gpu.peak(editor));
+        if self.survey.peak.is_none() {
+            self.survey.peak = self.gpu.as_ref().map(|gpu| Arc::new(gpu.peak(editor)));
+        }
+        let peak = self.survey.peak.as_deref();
         for value in editor.params.iter().copied().chain(editor.insts()) {
             let mut charge = self.charge(editor, value);
-            charge.here *= peak.as_ref().map_or(1.0, |peak| peak.live_share(value));
+            item(value, self.price_of(editor, value, charge));
+            if let Some(peak) = peak.filter(|_| editor[value].ty.is_vector()) {
+                charge.here *= peak.live_share(value);
+            }
             cost.price +=
                 self.in_block(charge.here, editor.position(value).block) + Self::once(charge.once);
             cost.instructions += f64::from(charge.here + charge.once);
             cost.selects += charge.selects;
             cost.ir_instructions += u32::from(editor.is_live(value));
         }
-        cost.weighted = cost.price as f64 / f64::from(MACHINE_UNIT);
+        cost.weighted = Self::in_instructions(cost.price);
         if let Some((gpu, vgprs)) = self.gpu.as_ref().zip(peak.map(|peak| peak.vgprs)) {
             (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(gpu.cpu.occupancy(vgprs)));
             cost.price += Self::once(gpu.spec.weights.vgpr) * Price::from(vgprs);
@@ -152,6 +197,21 @@ impl<'m> Pricer<'m> {
         cost.price += Price::from(cost.ir_instructions);
         cost
     }
+}
+
+fn ephemeral_values(editor: &Editor) -> Vec<bool> {
+    let mut ephemeral = vec![false; editor.values.len()];
+    for &value in editor.cfg.order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
+    {
+        ephemeral[value.index()] = match editor.effect_kind(value) {
+            Some(kind) => matches!(kind, EffectKind::Assume | EffectKind::Marker),
+            None => {
+                editor.users(value).iter().all(|user| ephemeral[user.index()])
+                    && editor.is_removable(value)
+            }
+        };
+    }
+    if ephemeral.contains(&true) { ephemeral } else { Vec::new() }
 }
 
 /// The back end copies a computed goto's block to the end of each of its targets.

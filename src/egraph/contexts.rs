@@ -12,27 +12,46 @@ use crate::rules::Builtin;
 const REASON: Reason = Reason::Builtin(Builtin::Context);
 /// A switch with more cases tells its default successor nothing.
 const MAX_EXCLUDED_CASES: usize = 16;
+/// One with more than this tells no successor anything, since each would search all its cases.
+const MAX_CASES: usize = 1024;
 
+/// With a `focus`, only where those values are, or are what is assumed.
 pub fn offers(
     editor: &Editor,
     classes: &[Option<Id>],
     graph: &mut Graph,
     index: &RuleIndex,
+    focus: Option<&[Value]>,
     depth: u32,
     max_size: usize,
 ) -> Vec<Offer> {
     let specializer = Specializer::new(graph, index, Builtin::Context);
     let joins = Joins::new(editor, classes);
     let mut walk = Walk { editor, classes, specializer, joins, depth, offers: Vec::new() };
-    // Each block, with how many assumptions hold at the end of its immediate dominator.
-    let mut stack = vec![(Block::ENTRY, 0)];
-    while let Some((block, inherited)) =
+    let mut has_focus = vec![focus.is_none(); editor.blocks.len()];
+    let mut informs = has_focus.clone();
+    for &value in focus.unwrap_or_default() {
+        let block = editor.position(value).block;
+        has_focus[block.index()] = true;
+        informs[block.index()] |= editor[value].ty.is_bool() || editor.is_pinned(value);
+        // A phi's operands are specialized at the ends of the predecessors.
+        editor[block].preds.iter().for_each(|pred| has_focus[pred.index()] = true);
+    }
+    // Each block, with how many assumptions hold at the end of its immediate dominator, and whether any is new.
+    let mut stack = vec![(Block::ENTRY, 0, false)];
+    while let Some((block, inherited, is_informed)) =
         stack.pop().filter(|_| walk.specializer.graph.size() < max_size)
     {
         walk.specializer.assumed.retract_to(inherited);
-        walk.block(block);
-        let assumed = walk.specializer.assumed.depth();
-        stack.extend(editor.cfg.children(block).iter().rev().map(|&child| (child, assumed)));
+        walk.enter(block);
+        walk.instructions(block, is_informed || has_focus[block.index()]);
+        if is_informed || has_focus[block.index()] {
+            walk.edges(block);
+        }
+        let (assumed, is_informed) =
+            (walk.specializer.assumed.depth(), is_informed || informs[block.index()]);
+        let children = editor.cfg.children(block).iter().rev();
+        stack.extend(children.map(|&child| (child, assumed, is_informed)));
     }
     walk.offers.extend(walk.joins.offers(walk.specializer.graph, REASON));
     walk.offers
@@ -48,7 +67,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn block(&mut self, block: Block) {
+    fn enter(&mut self, block: Block) {
         let editor = self.editor;
         // What holds on the way into a loop still holds inside: it speaks of values from outside.
         let mut entries =
@@ -57,12 +76,18 @@ impl Walk<'_> {
             self.assume_edge(pred, block);
         }
         self.specializer.forget_results();
+    }
+
+    fn instructions(&mut self, block: Block, specializes: bool) {
+        let editor = self.editor;
         for &value in editor[block].insts.iter().filter(|&&value| editor[value].op != Op::Phi) {
             if editor.effect_kind(value) == Some(EffectKind::Assume) {
                 if let Some(condition) = self.classes[editor[value].args[0].index()] {
                     self.specializer.assumed.assume_bool(self.specializer.graph, condition, true);
                     self.specializer.forget_results();
                 }
+            } else if !specializes {
+                continue;
             } else if editor.is_pinned(value) {
                 (0..editor[value].args.len())
                     .for_each(|slot| self.offer_operand(value, slot, false));
@@ -70,6 +95,10 @@ impl Walk<'_> {
                 self.offers.push(Offer { value, operand: None, class, reason: REASON });
             }
         }
+    }
+
+    fn edges(&mut self, block: Block) {
+        let editor = self.editor;
         let mut succs = editor[block].succs.clone();
         succs.sort_unstable();
         succs.dedup();
@@ -117,6 +146,7 @@ impl Walk<'_> {
             Op::Branch if data.succs[0] != data.succs[1] => {
                 assumed.assume_bool(graph, tested, to == data.succs[0])
             }
+            Op::Switch if data.cases.len() > MAX_CASES => return false,
             Op::Switch if to != data.succs[0] => {
                 let here =
                     cases.filter(|case| *case.1 == to).map(|case| Facts::exactly(*case.0, width));

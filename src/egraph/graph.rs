@@ -28,6 +28,12 @@ impl Graph {
         self.egraph.find(class)
     }
 
+    pub(super) fn rebuild(&mut self) {
+        // egg times each rebuild for its log, with a clock that spins for up to 200 ms when first read.
+        thread_local!(static STOPPED: quanta::Clock = quanta::Clock::mock().0);
+        STOPPED.with(|clock| quanta::with_clock(clock, || self.egraph.rebuild()));
+    }
+
     pub(super) fn data(&self, class: Id) -> &ClassData {
         &self.egraph.analysis.data[usize::from(self.find(class))]
     }

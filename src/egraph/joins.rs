@@ -52,7 +52,10 @@ impl<'a> Joins<'a> {
         let tested = tested.and_then(|head| classes[head.args[0].index()]);
         for form in forms {
             let given = form.phi.args[slot];
-            form.simpler[slot] = specializer.specialize(given, depth);
+            // A phi of the input has had an offer for each operand.
+            if editor[form.value].op != Op::Phi {
+                form.simpler[slot] = specializer.specialize(given, depth);
+            }
             form.sole = form.sole.and_then(|(sole, edges)| {
                 let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
                 let is_no_more_poisonous =
@@ -69,12 +72,10 @@ impl<'a> Joins<'a> {
         let mut offers = Vec::new();
         for Form { value, phi, simpler, sole } in forms {
             let sole = sole.filter(|sole| sole.1 == phi.args.len()).map(|sole| sole.0);
-            // A phi of the input has had an offer for each operand.
-            let is_news = self.editor[value].op != Op::Phi
-                && simpler
-                    .iter()
-                    .zip(&phi.args)
-                    .any(|(&new, &old)| graph.find(new) != graph.find(old));
+            let is_news = simpler
+                .iter()
+                .zip(&phi.args)
+                .any(|(&new, &old)| graph.find(new) != graph.find(old));
             let simpler = is_news.then(|| graph.add(phi.with_args(simpler, reason))).flatten();
             let classes = sole.into_iter().chain(simpler);
             offers.extend(classes.map(|class| Offer { value, operand: None, class, reason }));

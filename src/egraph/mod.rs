@@ -4,6 +4,7 @@
 //! *edge* from the class that may be replaced to the class that may replace it.
 
 mod analysis;
+mod assumptions;
 mod contexts;
 mod graph;
 mod index;

@@ -3,8 +3,9 @@
 use egg::Id;
 use rayon::prelude::*;
 
+use super::assumptions::Assumptions;
 use super::index::Scope;
-use super::knowledge::{Assumptions, Knowledge};
+use super::knowledge::Knowledge;
 use super::matcher::{self, Match};
 use super::news::News;
 use super::procedural::{self, Procedures};
@@ -17,7 +18,7 @@ use crate::rules::Builtin;
 const SEARCH_CHUNK: usize = 4096;
 
 /// The limits of one saturation. None is a clock, so results do not depend on the machine.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fuel {
     pub iterations: u32,
     /// The graph may grow to `base_nodes + growth * (its size at the start)`.
@@ -27,6 +28,8 @@ pub struct Fuel {
     pub detours: u8,
     /// How many ops deep specializing rebuilds.
     pub depth: u32,
+    /// Whether a select is specialized again as its operands change, and after a detour.
+    pub revisits_selects: bool,
 }
 
 /// A class that may replace one value, or one operand of it, though not the whole class.
@@ -65,7 +68,7 @@ pub fn saturate(
             focus.iter().filter_map(|value| classes[value.index()]).collect();
     }
     let max_size = fuel.base_nodes + fuel.growth * graph.size();
-    let mut procedures = Procedures::new(editor, &classes, index, fuel.depth, graph.size());
+    let mut procedures = Procedures::new(editor, &classes, index, fuel, graph.size());
     let (mut offers, mut iterations, mut limit) = (Vec::new(), 0, None);
     loop {
         // After one iteration, conditions have the other forms that tell more about their operands.
@@ -73,14 +76,21 @@ pub fn saturate(
             && index.allows(Builtin::Context)
             && focus.is_none_or(|focus| !focus.is_empty())
         {
-            graph.egraph.rebuild();
+            graph.rebuild();
             graph.now.detours = 0;
             let outset = graph.outset();
-            offers =
-                contexts::offers(editor, &classes, &mut graph, index, fuel.depth, 2 * max_size);
+            offers = contexts::offers(
+                editor,
+                &classes,
+                &mut graph,
+                index,
+                focus,
+                fuel.depth,
+                2 * max_size,
+            );
             graph.log_work(outset, Reason::Builtin(Builtin::Context), offers.len());
         }
-        graph.egraph.rebuild();
+        graph.rebuild();
         graph.log_growth();
         let news = News::take(&mut graph);
         if news.classes.is_empty() && iterations > 0 {

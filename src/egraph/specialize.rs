@@ -6,8 +6,9 @@
 use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::assumptions::Assumptions;
 use super::index::Scope;
-use super::knowledge::{Assumptions, Knowledge};
+use super::knowledge::Knowledge;
 use super::node::Ids;
 use super::{Graph, Node, Reason, RuleIndex, matcher};
 use crate::ir::Op;
@@ -80,11 +81,15 @@ impl<'a> Specializer<'a> {
 
     /// Whether the two are one value under the assumptions, unless either is poison.
     pub fn are_equal(&mut self, a: Id, b: Id, depth: u32) -> bool {
-        self.forget_results();
-        self.substitutes = true;
+        let substitutes = self.assumed.has_equalities();
+        if substitutes {
+            self.forget_results();
+        }
+        self.substitutes = substitutes;
         let [a, b] = [a, b].map(|class| self.specialize(class, depth));
-        self.substitutes = false;
-        self.forget_results();
+        if std::mem::take(&mut self.substitutes) {
+            self.forget_results();
+        }
         self.graph.common(a, b).is_some()
     }
 

@@ -9,6 +9,5 @@ pub mod standing;
 pub mod triage;
 pub mod trial;
 pub mod usage;
-mod workbench;
 
-pub use workbench::{Error, Unit, Workbench};
+pub use crate::pipeline::{Cause as Error, Unit, Workbench};

@@ -13,8 +13,6 @@ use crate::rules::RuleSet;
 
 /// A shared value is worth getting rid of if it has at most this many users left.
 const MAX_OTHER_USERS: usize = 4;
-/// A way is priced if its estimate is at most this many instructions above the saving.
-const SLACK: f32 = 2.5;
 
 /// How hard extraction looks.
 #[derive(Clone, Copy, Debug)]
@@ -209,7 +207,9 @@ impl<'g> Extractor<'_, '_, 'g> {
         if self.ledger.judge.is_chaotic() {
             candidates.sort_by_cached_key(|_| self.ledger.judge.perceive(0));
         } else {
-            let limit = planner.saving() + self.ledger.pricer.in_block(SLACK, at.block);
+            let pricer = &self.ledger.pricer;
+            let limit =
+                planner.saving() + pricer.in_block(pricer.model.thresholds.estimate, at.block);
             if self.ledger.trials.is_some() && banned.is_none() {
                 for dear in candidates.iter().filter(|candidate| candidate.way.estimate > limit) {
                     let cause = Cause::Form(old, dear.premises(&planner, &self.ledger.editor, at));
@@ -265,7 +265,13 @@ impl<'g> Extractor<'_, '_, 'g> {
             }
             self.undo(start);
         }
-        best.map(|best| best.1)
+        let is_hopeless = |change: Price| {
+            follows_up
+                && self.ledger.is_hopeless(change)
+                && !self.breadth.pushes_freezes
+                && self.ledger.trials.is_none()
+        };
+        best.filter(|best| !is_hopeless(best.0)).map(|best| best.1)
     }
 
     fn rewrite(

@@ -31,6 +31,10 @@ impl Judge {
         Self { style, random: SplitMix64::seed_from_u64(seed) }
     }
 
+    pub fn is_exact(&self) -> bool {
+        self.style == Style::Best
+    }
+
     pub fn is_chaotic(&self) -> bool {
         matches!(self.style, Style::Chaos { .. })
     }

@@ -7,6 +7,8 @@ use crate::rules::{Builtin, Disabled};
 
 /// Prices are not followed through a value with more neighbours than this.
 const MAX_FAN: usize = 24;
+/// An edit seldom saves more instructions than this beyond the values next to it.
+const FAR_SAVING: f32 = 0.5;
 
 /// A state to go back to.
 #[derive(Clone, Copy)]
@@ -29,8 +31,12 @@ pub struct Ledger<'m> {
     settled: usize,
     is_small: bool,
     old_prices: Vec<(Value, Price)>,
+    /// Room for the values to price again, and the visit that last found each.
+    around: Vec<Value>,
     seen: Vec<u32>,
     visit: u32,
+    /// After the first round, which values it has changed, or this one.
+    is_fresh: Option<Vec<bool>>,
     pub judge: Judge,
     pub disabled: Disabled,
 }
@@ -42,6 +48,18 @@ impl<'m> Ledger<'m> {
         let prices: Vec<Price> = (0..editor.values.len())
             .map(|index| pricer.price(&editor, Value::new(index)))
             .collect();
+        Self::priced(editor, pricer, prices, judge, disabled)
+    }
+
+    /// With the price of each value, by its index.
+    pub fn priced(
+        editor: Editor,
+        pricer: Pricer<'m>,
+        prices: Vec<Price>,
+        judge: Judge,
+        disabled: Disabled,
+    ) -> Self {
+        let model = pricer.model;
         let total = prices.iter().sum();
         let is_small = model.thresholds.is_small(editor.insts().count() as u32);
         Self {
@@ -54,11 +72,32 @@ impl<'m> Ledger<'m> {
             settled: 0,
             is_small,
             old_prices: Vec::new(),
+            around: Vec::new(),
             seen: Vec::new(),
+            is_fresh: None,
             visit: 0,
             judge,
             disabled,
         }
+    }
+
+    /// From now on only these values, and those that have been edited, count as fresh.
+    pub fn focus_on(&mut self, values: &[Value]) {
+        let mut is_fresh = vec![false; self.editor.values.len()];
+        let edited = self.editor.journal().iter().flat_map(Change::touched);
+        for value in edited.chain(values.iter().copied()) {
+            let around = self.editor[value].args.iter().chain(self.editor.users(value));
+            around.chain([&value]).for_each(|near| is_fresh[near.index()] = true);
+        }
+        self.is_fresh = Some(is_fresh);
+    }
+
+    /// False if an earlier round has tried to move the value, and nothing near it has changed since.
+    pub fn is_fresh(&self, value: Value) -> bool {
+        self.is_fresh
+            .as_ref()
+            .and_then(|all| all.get(value.index()))
+            .is_none_or(|&is_fresh| is_fresh)
     }
 
     /// As of the last [`Self::mark`] or [`Self::change_since`].
@@ -90,9 +129,19 @@ impl<'m> Ledger<'m> {
         (self.settled, self.total) = (mark.edits, mark.total);
     }
 
+    /// Whether a change is too dear to turn into a saving when all is priced.
+    pub fn is_hopeless(&self, change: Price) -> bool {
+        self.judge.is_exact() && change > Pricer::once(FAR_SAVING)
+    }
+
     /// Whether the edits since the mark are worth keeping.
     pub fn pays(&mut self, mark: Mark) -> bool {
-        let change = self.change_since(mark);
+        let nearby = self.change_since(mark);
+        if self.is_hopeless(nearby) {
+            return false;
+        }
+        self.reprice(mark.edits, 2);
+        let change = self.total - mark.total;
         let thresholds = &self.pricer.model.thresholds;
         let is_placed = |edit: &Change| match *edit {
             Change::Added(value) => !self.editor[value].op.is_constant(),
@@ -129,15 +178,20 @@ impl<'m> Ledger<'m> {
         self.is_small = is_small;
     }
 
+    /// Most edits are undone, so prices follow them only nearby until one may be kept.
     fn settle(&mut self) {
-        let editor = &self.editor;
-        if self.settled == editor.journal().len() {
-            return;
+        if self.settled != self.editor.journal().len() {
+            self.reprice(self.settled, 1);
         }
+    }
+
+    /// Prices again what is at most `reach` uses from the edits after the first `skipped`.
+    fn reprice(&mut self, skipped: usize, reach: usize) {
+        let editor = &self.editor;
         self.prices.resize(editor.values.len(), 0);
         self.seen.resize(editor.values.len(), 0);
         self.visit += 1;
-        let mut around: Vec<Value> = Vec::new();
+        let mut around = std::mem::take(&mut self.around);
         let mut add = |around: &mut Vec<Value>, value: Value| {
             if !editor[value].op.is_constant()
                 && std::mem::replace(&mut self.seen[value.index()], self.visit) != self.visit
@@ -145,35 +199,23 @@ impl<'m> Ledger<'m> {
                 around.push(value);
             }
         };
-        for change in &editor.journal()[self.settled..] {
-            match *change {
-                Change::Added(value)
-                | Change::Removed { value, .. }
-                | Change::Moved { value, .. }
-                | Change::Flags { value, .. } => {
-                    add(&mut around, value);
-                }
-                Change::Operand { user, old, .. } => {
-                    [user, old].into_iter().for_each(|value| add(&mut around, value))
-                }
-                Change::Replaced => {}
-            }
-        }
+        let touched = editor.journal()[skipped..].iter().flat_map(Change::touched);
+        touched.for_each(|value| add(&mut around, value));
         let mut ring = 0..around.len();
-        for distance in 0..3 {
+        for distance in 0..reach {
             for index in ring.clone() {
                 let value = around[index];
                 let (args, users) = (&editor[value].args[..], editor.users(value));
                 for neighbours in [args, users]
                     .into_iter()
-                    .filter(|neighbours| neighbours.len() <= MAX_FAN >> (2 * distance).min(3))
+                    .filter(|neighbours| neighbours.len() <= MAX_FAN >> (2 * distance))
                 {
                     neighbours.iter().for_each(|&neighbour| add(&mut around, neighbour));
                 }
             }
             ring = ring.end..around.len();
         }
-        for value in around {
+        for value in around.drain(..) {
             let price = self.pricer.price(editor, value);
             let old = std::mem::replace(&mut self.prices[value.index()], price);
             if old != price {
@@ -181,6 +223,6 @@ impl<'m> Ledger<'m> {
                 self.total += price - old;
             }
         }
-        self.settled = editor.journal().len();
+        (self.settled, self.around) = (editor.journal().len(), around);
     }
 }

@@ -21,17 +21,20 @@ fn is_movable(ledger: &Ledger, value: Value) -> bool {
 
 /// Computes like ops of sibling blocks once, in the block above them.
 pub fn hoist(ledger: &mut Ledger) {
-    let mut latest: FxHashMap<Signature, Value> = FxHashMap::default();
-    for value in ledger.editor.schedule() {
+    let schedule = ledger.editor.schedule();
+    let mut latest: FxHashMap<u64, Value> =
+        FxHashMap::with_capacity_and_hasher(schedule.len(), Default::default());
+    for value in schedule {
         let Some(signature) =
             Signature::of(&ledger.editor, value).filter(|_| is_movable(ledger, value))
         else {
             continue;
         };
-        let kept = latest.entry(signature).or_insert(value);
+        let kept = latest.entry(signature.digest()).or_insert(value);
         let twin = *kept;
         let merged = twin != value
-            && ledger.editor.is_live(twin)
+            && (ledger.is_fresh(twin) || ledger.is_fresh(value))
+            && Signature::of(&ledger.editor, twin).as_ref() == Some(&signature)
             && ledger.attempt(Builtin::Hoist, |editor| {
                 let above = editor.cfg.common_dominator(editor[twin].block?, editor[value].block?);
                 if Some(above) != editor[twin].block {
@@ -52,9 +55,13 @@ pub fn sink(ledger: &mut Ledger) {
     for value in ledger.editor.schedule().into_iter().rev() {
         let editor = &ledger.editor;
         // A freeze that ran again could choose again.
-        if !is_movable(ledger, value)
+        if !ledger.is_fresh(value)
+            || !is_movable(ledger, value)
             || editor[value].op == Op::Freeze
             || editor.users(value).len() > MAX_USERS
+            || editor.users(value).iter().all(|&user| {
+                editor[user].block == editor[value].block && editor[user].op != Op::Phi
+            })
         {
             continue;
         }

@@ -1,6 +1,8 @@
 //! Value numbering: an op that a like one dominates is not computed again.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::Ledger;
@@ -27,6 +29,11 @@ pub struct Signature {
 }
 
 impl Signature {
+    /// A small key for tables. Two signatures may share one.
+    pub fn digest(&self) -> u64 {
+        FxBuildHasher.hash_one(self)
+    }
+
     /// `None` for what cannot stand for another instruction.
     pub fn of(editor: &Editor, value: Value) -> Option<Self> {
         let inst = &editor[value];
@@ -60,18 +67,21 @@ pub fn absorb(editor: &mut Editor, kept: Value, twin: Value) {
 }
 
 pub fn reuse(ledger: &mut Ledger) {
-    let mut earlier: FxHashMap<Signature, SmallVec<[Value; 1]>> = FxHashMap::default();
-    for value in ledger.editor.schedule() {
+    let schedule = ledger.editor.schedule();
+    let mut earlier: FxHashMap<u64, SmallVec<[Value; 2]>> =
+        FxHashMap::with_capacity_and_hasher(schedule.len(), FxBuildHasher);
+    for value in schedule {
         let editor = &ledger.editor;
         let Some(signature) =
             Signature::of(editor, value).filter(|_| !ledger.pricer.is_ephemeral(value))
         else {
             continue;
         };
-        let twins = earlier.entry(signature).or_default();
+        let twins = earlier.entry(signature.digest()).or_default();
         let is_phi = editor[value].op == Op::Phi;
         let covers = |twin: &Value| {
-            editor.is_live(*twin) && (is_phi || editor.is_available(*twin, editor.position(value)))
+            Signature::of(editor, *twin).as_ref() == Some(&signature)
+                && (is_phi || editor.is_available(*twin, editor.position(value)))
         };
         let rule = if is_phi { Builtin::TwinPhi } else { Builtin::Reuse };
         let above = twins.iter().rev().take(MAX_CANDIDATES).copied().find(covers);

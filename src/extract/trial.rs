@@ -46,14 +46,7 @@ impl Ledger<'_> {
             return;
         }
         let (change, edits) = (self.change_since(mark), self.edits_since(mark).to_vec());
-        let touched = edits.iter().flat_map(|edit| match *edit {
-            Change::Operand { user, old, .. } => vec![user, old],
-            Change::Added(value)
-            | Change::Removed { value, .. }
-            | Change::Moved { value, .. }
-            | Change::Flags { value, .. } => vec![value],
-            Change::Replaced => Vec::new(),
-        });
+        let touched = edits.iter().flat_map(Change::touched);
         let editor = &self.editor;
         let insts = touched
             .flat_map(|value| editor[value].args.iter().copied().chain([value]))

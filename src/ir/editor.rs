@@ -10,6 +10,8 @@ use super::{Block, Cfg, EffectKind, Flags, Function, Hints, Inst, Op, Type, Valu
 
 /// The instructions that were there at the start are this far apart, to leave room between them.
 const SPACING: u64 = 1 << 40;
+/// A block with more predecessors gets an index of them.
+const MANY_PREDS: usize = 32;
 
 /// A place in a block: just before the instructions with this order. Phis have order zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +31,21 @@ pub enum Change {
     Replaced,
 }
 
+impl Change {
+    /// The values that it changes, or takes a use from.
+    pub fn touched(&self) -> impl Iterator<Item = Value> + use<> {
+        let touched = match *self {
+            Self::Operand { user, old, .. } => [Some(user), Some(old)],
+            Self::Added(value)
+            | Self::Removed { value, .. }
+            | Self::Moved { value, .. }
+            | Self::Flags { value, .. } => [Some(value), None],
+            Self::Replaced => [None; 2],
+        };
+        touched.into_iter().flatten()
+    }
+}
+
 /// While it is open, `BlockData::insts` is as it was at the start: use [`Editor::members`].
 pub struct Editor {
     function: Function,
@@ -39,6 +56,8 @@ pub struct Editor {
     /// What has been added to or moved into each block.
     arrivals: Vec<Vec<Value>>,
     constants: FxHashMap<(Op, Type), Value>,
+    /// For a join of many edges and a predecessor, the slot of its phis.
+    slots: FxHashMap<(Block, Block), usize>,
     journal: Vec<Change>,
 }
 
@@ -67,7 +86,11 @@ impl Editor {
         }
         let arrivals = vec![Vec::new(); function.blocks.len()];
         let (cfg, constants) = (Cfg::new(&function), FxHashMap::default());
-        Self { function, cfg, users, order, arrivals, constants, journal: Vec::new() }
+        let mut slots = FxHashMap::default();
+        for &join in cfg.order.iter().filter(|&&join| function[join].preds.len() > MANY_PREDS) {
+            slots.extend(function[join].preds.iter().map(|&pred| (join, pred)).zip(0..));
+        }
+        Self { function, cfg, users, order, arrivals, constants, slots, journal: Vec::new() }
     }
 
     pub fn finish(mut self) -> Function {
@@ -145,16 +168,36 @@ impl Editor {
     pub fn uses(&self, value: Value) -> Vec<(Value, usize)> {
         let mut users = self.users(value).to_vec();
         users.sort_unstable();
-        users.dedup();
-        let slots = |user: Value| {
-            self[user]
-                .args
-                .iter()
-                .enumerate()
-                .filter(move |slot| *slot.1 == value)
-                .map(move |slot| (user, slot.0))
-        };
-        users.into_iter().flat_map(slots).collect()
+        let mut uses = Vec::with_capacity(users.len());
+        for run in users.chunk_by(|a, b| a == b) {
+            let (user, args) = (run[0], &self[run[0]].args);
+            match self.own_slot(user, value).filter(|_| run.len() == 1) {
+                Some(slot) => uses.push((user, slot)),
+                None => uses.extend(
+                    (0..args.len()).filter(|&slot| args[slot] == value).map(|slot| (user, slot)),
+                ),
+            }
+        }
+        uses
+    }
+
+    /// Where a phi of many edges reads a value, if that is on the edge from the value's own block.
+    fn own_slot(&self, user: Value, value: Value) -> Option<usize> {
+        let inst = Some(&self[user]).filter(|inst| inst.args.len() > MANY_PREDS)?;
+        let slot = *self.slots.get(&inst.block.zip(self[value].block)?)?;
+        (inst.args.get(slot) == Some(&value)).then_some(slot)
+    }
+
+    /// One of the operands of `user` that is `value`.
+    pub fn slot_of(&self, user: Value, value: Value) -> Option<usize> {
+        self.own_slot(user, value).or_else(|| self[user].args.iter().position(|&arg| arg == value))
+    }
+
+    pub fn pred_index(&self, block: Block, pred: Block) -> Option<usize> {
+        match self[block].preds.len() > MANY_PREDS {
+            true => self.slots.get(&(block, pred)).copied(),
+            false => self.function.pred_index(block, pred),
+        }
     }
 
     /// The last place in `block` that comes before every use of `value` there.

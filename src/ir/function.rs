@@ -185,6 +185,18 @@ impl Function {
         self.effect(value).map(|effect| effect.kind)
     }
 
+    /// Whether an instruction calls a function that is no intrinsic.
+    pub fn is_call(&self, value: Value) -> bool {
+        self.effect(value).is_some_and(|effect| {
+            matches!(effect.kind, EffectKind::Call | EffectKind::Invoke)
+                && effect.intrinsic.is_none()
+        })
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.insts().any(|value| self.is_call(value))
+    }
+
     /// Whether an instruction is part of the skeleton, which stays in its block and order.
     pub fn is_pinned(&self, value: Value) -> bool {
         let inst = &self[value];

@@ -1,6 +1,7 @@
 //! A function as plain data: types, ops, blocks, dominators, loops, and what each op computes.
 
 mod cfg;
+mod content;
 mod description;
 mod editor;
 pub mod eval;

@@ -119,6 +119,11 @@ impl Llvm {
         found.and_then(|file| file.canonicalize().ok()).unwrap_or(self.path.clone())
     }
 
+    /// Tells builds of the library apart, wherever they are installed.
+    pub fn identity(&self) -> (String, Option<u64>) {
+        (self.version(), self.file().metadata().ok().map(|library| library.len()))
+    }
+
     pub fn version(&self) -> String {
         self.version.map(|part| part.to_string()).join(".")
     }

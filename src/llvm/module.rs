@@ -141,6 +141,25 @@ impl Module {
         }
     }
 
+    /// The name and the text of each function that has a body, in order.
+    pub fn bodies(&self) -> Vec<(String, String)> {
+        let (mut texts, mut is_inside) = (Vec::<String>::new(), false);
+        for line in String::from_utf8_lossy(&self.write(Format::Text)).split_inclusive('\n') {
+            if !is_inside && line.starts_with("define ") {
+                texts.push(String::new());
+                is_inside = true;
+            }
+            texts.last_mut().filter(|_| is_inside).into_iter().for_each(|text| *text += line);
+            is_inside &= line != "}\n";
+        }
+        // SAFETY: the module and its functions are live.
+        self.definitions()
+            .into_iter()
+            .map(|function| unsafe { name_of(function) })
+            .zip(texts)
+            .collect()
+    }
+
     pub fn write(&self, format: Format) -> Vec<u8> {
         // SAFETY: the module is live, and each result is copied before it is freed.
         unsafe {

@@ -117,8 +117,16 @@ impl Listing {
     }
 
     /// The assembly does not show the byte that marks a name as not to be mangled.
+    pub fn symbol(name: &str) -> &str {
+        name.strip_prefix("\\01").unwrap_or(name)
+    }
+
     pub fn counts(&self, name: &str) -> Option<Counts> {
-        self.0.get(name.strip_prefix("\\01").unwrap_or(name)).map(|function| function.counts)
+        self.0.get(Self::symbol(name)).map(|function| function.counts)
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        self.0.get(Self::symbol(name)).map_or(String::new(), |function| function.lines.join("\n"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Two texts, line by line.
 
-use similar::{ChangeTag, TextDiff};
+use similar::{Algorithm, ChangeTag, DiffTag, TextDiff, capture_diff_slices, group_diff_ops};
 
 use super::Text;
 
@@ -8,21 +8,24 @@ use super::Text;
 const CONTEXT: usize = 3;
 /// A shorter run of unchanged lines is not worth folding.
 const LEAST_FOLD: usize = 12;
+/// [`hunks`] shows this many lines, and says how many it leaves out.
+const MAX_HUNK_LINES: usize = 240;
+
+fn line(tag: ChangeTag, text: &str) -> String {
+    let (class, sign) = match tag {
+        ChangeTag::Delete => ("line removed", '-'),
+        ChangeTag::Insert => ("line added", '+'),
+        ChangeTag::Equal => ("line", ' '),
+    };
+    format!("<div class=\"{class}\">{sign} {}</div>\n", Text(text.trim_end()))
+}
 
 /// Long runs of unchanged lines are folded, and open on a click.
 pub fn line_diff(before: &str, after: &str) -> String {
     let diff = TextDiff::from_lines(before, after);
     let changes: Vec<_> = diff.iter_all_changes().collect();
     let lines = |changes: &[similar::Change<&str>]| -> String {
-        let line = |change: &similar::Change<&str>| {
-            let (class, sign) = match change.tag() {
-                ChangeTag::Delete => ("line removed", '-'),
-                ChangeTag::Insert => ("line added", '+'),
-                ChangeTag::Equal => ("line", ' '),
-            };
-            format!("<div class=\"{class}\">{sign} {}</div>\n", Text(change.value().trim_end()))
-        };
-        changes.iter().map(line).collect()
+        changes.iter().map(|change| line(change.tag(), change.value())).collect()
     };
     let mut html = String::from("<div class=\"diff\">\n");
     for run in changes.chunk_by(|a, b| a.tag() == b.tag()) {
@@ -40,4 +43,48 @@ pub fn line_diff(before: &str, after: &str) -> String {
         }
     }
     html + "</div>\n"
+}
+
+/// Only the lines near a change, each with its sign; `None` between two such runs. Lines count as
+/// unchanged if `key` makes the same of them.
+pub fn changed_lines<'a>(
+    [before, after]: [&'a str; 2],
+    key: fn(&str) -> String,
+) -> Vec<Option<(ChangeTag, &'a str)>> {
+    let [old, new] = [before, after].map(|text| text.lines().collect::<Vec<_>>());
+    let [old_keys, new_keys] =
+        [&old, &new].map(|lines| lines.iter().map(|it| key(it)).collect::<Vec<_>>());
+    let mut lines = Vec::new();
+    for hunk in group_diff_ops(capture_diff_slices(Algorithm::Myers, &old_keys, &new_keys), CONTEXT)
+    {
+        lines.extend((!lines.is_empty()).then_some(None));
+        for step in hunk {
+            let (gone, come) = (&old[step.old_range()], &new[step.new_range()]);
+            let runs = match step.tag() {
+                DiffTag::Equal => [(ChangeTag::Equal, come), (ChangeTag::Equal, &[])],
+                _ => [(ChangeTag::Delete, gone), (ChangeTag::Insert, come)],
+            };
+            lines.extend(
+                runs.into_iter().flat_map(|(tag, run)| run.iter().map(move |&it| Some((tag, it)))),
+            );
+        }
+    }
+    lines
+}
+
+/// [`changed_lines`] as HTML.
+pub fn hunks(texts: [&str; 2], key: fn(&str) -> String) -> String {
+    let lines = changed_lines(texts, key);
+    let gap = |text: &str| format!("<div class=\"gap\">{text}</div>\n");
+    let show =
+        |entry: &Option<(ChangeTag, &str)>| entry.map_or(gap("&hellip;"), |it| line(it.0, it.1));
+    let mut html: String = lines.iter().take(MAX_HUNK_LINES).map(show).collect();
+    match lines.len() {
+        0 => html += &gap("no difference"),
+        count if count > MAX_HUNK_LINES => {
+            html += &gap(&format!("{} more lines", count - MAX_HUNK_LINES))
+        }
+        _ => {}
+    }
+    format!("<div class=\"diff\">\n{html}</div>\n")
 }

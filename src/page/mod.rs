@@ -1,12 +1,16 @@
 //! Self-contained HTML pages: escaping, the frame and its style, tables, line diffs and plots.
 
+mod axis;
 mod diff;
 mod plot;
+mod rows;
 
 use std::fmt;
 
-pub use diff::line_diff;
-pub use plot::{Series, plot};
+pub use axis::Scale;
+pub use diff::{changed_lines, hunks, line_diff};
+pub use plot::{Plot, Point, Series};
+pub use rows::{ROWS_SCRIPT, Row, sortable_table};
 
 const STYLE: &str = include_str!("style.css");
 /// The page may load nothing, whatever it holds.

@@ -2,18 +2,19 @@
 
 use std::cell::LazyCell;
 use std::iter::repeat;
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::options::Limits;
+use super::limits::{Allowance, Limits};
 use super::trace::{Action, Recorder};
-use super::{FunctionReport, GraphSize, Options, Phases, Restructure, gpu, levers};
-use crate::cost::{Cost, Model, Pricer};
+use super::{FunctionReport, GraphSize, Graphs, Options, Phases, Restructure, gpu, levers};
+use crate::cost::{Cost, Model, Price, Pricer, Survey};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
 use crate::facts::{self, UndefPolicy};
 use crate::ir::{Cfg, Editor, Function, Op, Value};
 use crate::reshape;
-use crate::rules::Builtin;
+use crate::rules::{Builtin, Disabled};
 
 /// Each of these changes is priced on a copy of the whole function, so few are tried in a round.
 const MAX_WHOLE_TRIALS: usize = 8;
@@ -31,21 +32,23 @@ pub struct Settings<'a> {
     /// The back end runs LLVM's structurizer.
     pub is_structurized_later: bool,
     pub recorder: Option<&'a Recorder>,
+    /// The function's own, if it is extracted more than once.
+    pub graphs: Option<&'a Graphs>,
 }
 
 impl<'a> Settings<'a> {
     pub fn new(options: &Options, rules: &'a RuleIndex, model: &'a Model, triple: &str) -> Self {
-        let limits = options.effort.limits();
         Self {
             rules,
             model,
-            limits: if options.greedy { limits.greedy() } else { limits },
+            limits: Limits::new(options.effort, model.gpu.is_some(), options.greedy),
             undef: if options.strict_undef { UndefPolicy::Strict } else { UndefPolicy::Literal },
             style: options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
             levers: levers::Plan::DEFAULT,
             restructure: options.restructure,
             is_structurized_later: model.gpu.is_some() || Model::for_triple(triple).gpu.is_some(),
             recorder: None,
+            graphs: None,
         }
     }
 }
@@ -65,13 +68,25 @@ pub struct Version {
     pub function: Function,
     pub cost: Cost,
     pub rules: Tally,
+    /// What pricing found, for the next step to start from.
+    pub survey: Survey,
+    prices: Arc<Vec<Price>>,
 }
 
 impl Version {
     pub fn priced(model: &Model, function: Function, rules: Tally) -> Self {
         let editor = Editor::new(function);
-        let cost = Pricer::new(model, &editor).total(&editor);
-        Self { function: editor.finish(), cost, rules }
+        let (mut pricer, mut prices) = (Pricer::new(model, &editor), vec![0; editor.values.len()]);
+        let cost = pricer.itemized(&editor, |value, price| prices[value.index()] = price);
+        let (function, prices) = (editor.finish(), Arc::new(prices));
+        Self { function, cost, rules, survey: pricer.survey, prices }
+    }
+
+    /// A copy to edit. The model is the one that priced it.
+    pub fn ledger<'m>(&self, model: &'m Model, judge: Judge, disabled: Disabled) -> Ledger<'m> {
+        let editor = Editor::new(self.function.clone());
+        let pricer = Pricer::knowing(model, &editor, self.survey.clone());
+        Ledger::priced(editor, pricer, self.prices.to_vec(), judge, disabled)
     }
 }
 
@@ -81,6 +96,7 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
     let mut run = Run {
         input,
         settings,
+        allowance: settings.limits.allowance(input.insts().count() as u32),
         judge: Judge::new(settings.style),
         report: FunctionReport::default(),
         limits: Tally::default(),
@@ -97,7 +113,9 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
         // Moving a freeze gains nothing until a later round, so it is tried on a copy.
         for freezes in [Freezes::Push, Freezes::PushFreely] {
             let from = best.as_ref().unwrap_or(&start);
-            if from.function.insts().any(|value| from.function[value].op == Op::Freeze) {
+            let is_tried = freezes == Freezes::PushFreely || run.allowance.pushes_freezes_twice;
+            if is_tried && from.function.insts().any(|value| from.function[value].op == Op::Freeze)
+            {
                 best = run.rounds(from, freezes).filter(|moved| run.pays(from, moved)).or(best);
             }
         }
@@ -137,6 +155,7 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
 struct Run<'a> {
     input: &'a Function,
     settings: Settings<'a>,
+    allowance: Allowance,
     judge: Judge,
     report: FunctionReport,
     limits: Tally,
@@ -159,7 +178,7 @@ impl Run<'_> {
         let mut best: Option<Version> = None;
         let mut current = None;
         let mut focus = (freezes != Freezes::Stay).then(Vec::new);
-        for _ in 0..self.settings.limits.rounds + u32::from(freezes != Freezes::Stay) {
+        for _ in 0..self.allowance.rounds + u32::from(freezes != Freezes::Stay) {
             self.report.rounds += 1;
             let from = current.as_ref().unwrap_or(start);
             let Some(next) = self.round(from, freezes, focus.as_deref()) else { return best };
@@ -192,15 +211,25 @@ impl Run<'_> {
         freezes: Freezes,
         focus: Option<&[Value]>,
     ) -> Option<Version> {
-        let Settings { rules, model, limits, undef, recorder, .. } = self.settings;
+        let Settings { rules, model, limits, undef, recorder, graphs, .. } = self.settings;
         let disabled = levers::disabled(self.settings, &from.cost);
-        let mut ledger = Ledger::new(from.function.clone(), model, self.judge.clone(), disabled);
+        let mut ledger = from.ledger(model, self.judge.clone(), disabled);
         ledger.trials = recorder.map(|_| Vec::new());
         self.lap(|phases| &mut phases.price);
-        let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, undef);
-        let fuel = limits.fuel(self.report.before.ir_instructions);
-        let saturated =
-            egraph::saturate(&ledger.editor, &known, rules, fuel, focus, recorder.is_some());
+        let fuel = self.allowance.fuel;
+        let editor = &ledger.editor;
+        let analyze = || facts::analyze(editor, &editor.cfg, undef);
+        let saturate = |known: &[_]| {
+            Arc::new(egraph::saturate(editor, known, rules, fuel, focus, recorder.is_some()))
+        };
+        // Only a first round is the same under other costs, and only the others push freezes.
+        let (saturated, known) = match graphs.filter(|_| focus.is_none()) {
+            Some(graphs) => (graphs.get_or(editor, fuel, || saturate(&analyze())), Vec::new()),
+            None => {
+                let known = analyze();
+                (saturate(&known), known)
+            }
+        };
         self.lap(|phases| &mut phases.saturate);
         let size = GraphSize {
             nodes: saturated.graph.size(),
@@ -227,6 +256,7 @@ impl Run<'_> {
         reshape::rewrite_webs(&mut ledger);
         reshape::simplify_cycles(&mut ledger);
         extract::reuse(&mut ledger);
+        focus.inspect(|focus| ledger.focus_on(focus));
         extract::hoist(&mut ledger);
         extract::sink(&mut ledger);
         reshape::flatten(&mut ledger);
@@ -241,7 +271,7 @@ impl Run<'_> {
         self.lap(|phases| &mut phases.reshape);
         let mut next = changed.then(|| self.priced(function, tally));
         if let Some((recorder, saturated)) = recording {
-            let round = Action::Round(Box::new(saturated), trials.unwrap_or_default());
+            let round = Action::Round(saturated, trials.unwrap_or_default());
             recorder.stage(round, from, next.as_ref());
         }
         for _ in 0..MAX_WHOLE_TRIALS {

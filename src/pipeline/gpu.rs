@@ -1,11 +1,13 @@
 //! What only a GPU needs, around the rounds: fewer registers, and a CFG that suits the back end.
 
+use std::sync::Arc;
+
 use super::function::{Settings, Version};
 use super::levers::{self, Use};
 use super::trace::Action;
 use super::{FunctionReport, Restructure};
 use crate::cost::Pricer;
-use crate::cost::gpu::{Gpu, GpuPricer, Peak};
+use crate::cost::gpu::{Divergence, Gpu, Peak};
 use crate::extract::{self, Judge, Ledger};
 use crate::facts::{self, Facts};
 use crate::ir::{Block, Cfg, Editor, Function};
@@ -54,19 +56,13 @@ struct Levers<'a> {
     best: Version,
     changed: bool,
     /// Of `best`, for the next lever.
-    analysis: Option<Analysis<'a>>,
+    analysis: Option<Analysis>,
 }
 
-struct Analysis<'a> {
+struct Analysis {
     editor: Editor,
-    pricer: GpuPricer<'a>,
-    peak: Option<Peak>,
-}
-
-impl Analysis<'_> {
-    fn peak(&mut self) -> Peak {
-        self.peak.get_or_insert_with(|| self.pricer.peak(&self.editor)).clone()
-    }
+    divergence: Arc<Divergence>,
+    peak: Arc<Peak>,
 }
 
 impl<'a> Levers<'a> {
@@ -84,13 +80,11 @@ impl<'a> Levers<'a> {
     }
 
     /// The best function so far, ready for a lever, unless that is switched off.
-    fn open(&mut self, rule: Builtin) -> Option<&mut Analysis<'a>> {
-        (self.use_of(rule) != Use::Never).then(|| {
-            self.analysis.get_or_insert_with(|| {
-                let editor = Editor::new(self.best.function.clone());
-                Analysis { pricer: GpuPricer::new(self.gpu, &editor), editor, peak: None }
-            })
-        })
+    fn open(&mut self, rule: Builtin) -> Option<&mut Analysis> {
+        let survey = Some(&self.best.survey).filter(|_| self.use_of(rule) != Use::Never)?;
+        let (divergence, peak) = survey.divergence.clone().zip(survey.peak.clone())?;
+        let editor = || Editor::new(self.best.function.clone());
+        Some(self.analysis.get_or_insert_with(|| Analysis { editor: editor(), divergence, peak }))
     }
 
     /// Offers what `edit` makes of the best function, up to `times` times in a row.
@@ -145,9 +139,9 @@ impl<'a> Levers<'a> {
         for (rule, edit) in
             [(Builtin::Narrow, narrow), (Builtin::HighHalf, reshape::use_high_halves)]
         {
-            let (mut ledger, facts) = unedited
-                .take()
-                .unwrap_or_else(|| (self.ledger(self.best.function.clone()), self.facts()));
+            let disabled = levers::disabled(self.settings, &self.best.cost);
+            let open = || self.best.ledger(self.settings.model, self.judge.clone(), disabled);
+            let (mut ledger, facts) = unedited.take().unwrap_or_else(|| (open(), self.facts()));
             edit(&mut ledger, &facts);
             if ledger.editor.journal().is_empty() {
                 unedited = Some((ledger, facts));
@@ -171,38 +165,39 @@ impl<'a> Levers<'a> {
 
     fn regroup(&mut self) {
         self.pull(Builtin::Regroup, 1, |it| {
-            reshape::regroup_uniform(&mut it.editor, &it.pricer.divergence)
+            reshape::regroup_uniform(&mut it.editor, &it.divergence)
         });
     }
 
     fn anchors(&mut self) {
-        let gain = self.settings.levers.anchor_gain;
+        let gain = self.settings.levers.anchor_gain.unwrap_or(self.gpu.limits.anchor_gain);
         self.pull(Builtin::Anchor, MAX_PEAKS, |it| {
-            if let Some((_, peak)) = it.peak().at {
-                reshape::anchor_above(&mut it.editor, &it.pricer.divergence, peak, gain);
+            if let Some((_, peak)) = it.peak.at {
+                reshape::anchor_above(&mut it.editor, &it.divergence, peak, gain);
             }
         });
     }
 
     fn recompute(&mut self) {
         self.pull(Builtin::Recompute, MAX_PEAKS, |it| {
-            let peak = it.peak();
-            reshape::recompute_after(&mut it.editor, &it.pricer.divergence, &peak);
+            reshape::recompute_after(&mut it.editor, &it.divergence, &it.peak);
         });
     }
 
     fn order(&mut self) {
         let is_eager = self.settings.levers.is_eager;
-        if let Some(Analysis { editor, pricer, .. }) = self.open(Builtin::Reorder) {
-            let ordered = reshape::reorder(editor, &pricer.divergence, is_eager);
+        if let Some(Analysis { editor, divergence, .. }) = self.open(Builtin::Reorder) {
+            let ordered = reshape::reorder(editor, divergence, is_eager);
             self.offer(Builtin::Reorder, ordered);
         }
     }
 
     /// Inner branches come first, so that what they hoist can go on up through the outer ones.
     fn flow_edges(&mut self) {
-        let Some(Analysis { editor, pricer, .. }) = self.open(Builtin::FlowEdge) else { return };
-        let parts = |&head: &Block| pricer.divergence.parts_at(editor, head);
+        let Some(Analysis { editor, divergence, .. }) = self.open(Builtin::FlowEdge) else {
+            return;
+        };
+        let parts = |&head: &Block| divergence.parts_at(editor, head);
         let heads: Vec<Block> = editor.cfg.order.iter().rev().copied().filter(parts).collect();
         let (mut cfg, mut trials) = (editor.cfg.clone(), (TRIAL_FUEL / editor.values.len()).max(1));
         for (head, side) in heads.into_iter().flat_map(|head| [(head, 0), (head, 1)]) {

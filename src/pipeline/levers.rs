@@ -20,8 +20,8 @@ pub struct Plan {
     lanes: Use,
     /// Regrouping, flow edges and anchors.
     placement: Use,
-    /// The registers that anchoring must free at a join.
-    pub anchor_gain: u32,
+    /// The registers that anchoring must free at a join, if not as the costs say.
+    pub anchor_gain: Option<u32>,
     order: Use,
     pub is_eager: bool,
     /// Whether ops sink, twin phis merge and diamonds become selects in a large function too.
@@ -35,7 +35,7 @@ impl Plan {
     pub const DEFAULT: Self = Self {
         lanes: Use::Priced,
         placement: Use::Priced,
-        anchor_gain: 4,
+        anchor_gain: None,
         order: Use::Never,
         is_eager: true,
         reshapes: false,
@@ -79,24 +79,31 @@ pub fn saves_registers(model: &Model, before: &Cost, after: &Cost) -> bool {
 pub fn variants(base: Settings) -> Vec<Settings> {
     use Use::*;
     let table = [
-        // rounds, noise, lanes, placement, anchor gain, order, eager
-        (2, 0.0, Forced, Priced, 4, Forced, true),
-        (0, 0.0, Forced, Forced, 2, Never, true),
-        (2, 0.0, Never, Priced, 2, Forced, false),
-        (0, 0.0, Forced, Priced, 2, Forced, false),
-        (2, 0.5, Forced, Priced, 2, Never, true),
-        (0, 0.0, Never, Forced, 1, Forced, true),
-        (0, 0.0, Forced, Forced, 1, Forced, true),
-        (2, 1.0, Never, Priced, 4, Never, true),
-        (1, 2.0, Forced, Forced, 2, Forced, false),
-        (1, 1.5, Forced, Priced, 4, Forced, true),
+        // seed, rounds, noise, lanes, placement, anchor gain, order, eager
+        (7, 0, 0.0, Forced, Forced, 1, Forced, true),
+        (8, 2, 1.0, Never, Priced, 4, Never, true),
+        (9, 1, 2.0, Forced, Forced, 2, Forced, false),
+        (1, 2, 0.0, Forced, Priced, 4, Forced, true),
+        (4, 0, 0.0, Forced, Priced, 2, Forced, false),
+        (6, 0, 0.0, Never, Forced, 1, Forced, true),
+        (10, 1, 1.5, Forced, Priced, 4, Forced, true),
+        (2, 0, 0.0, Forced, Forced, 2, Never, true),
+        (3, 2, 0.0, Never, Priced, 2, Forced, false),
+        (5, 2, 0.5, Forced, Priced, 2, Never, true),
     ];
     let variant =
-        |(seed, (rounds, noise, lanes, placement, anchor_gain, order, is_eager))| Settings {
+        |(seed, rounds, noise, lanes, placement, anchor_gain, order, is_eager)| Settings {
             style: Style::Noisy { seed, noise },
             limits: base.limits.for_variants(rounds),
-            levers: Plan { lanes, placement, anchor_gain, order, is_eager, reshapes: true },
+            levers: Plan {
+                lanes,
+                placement,
+                anchor_gain: Some(anchor_gain),
+                order,
+                is_eager,
+                reshapes: true,
+            },
             ..base
         };
-    (1..).zip(table).take(2 * base.limits.variants).map(variant).collect()
+    table.into_iter().take(2 * base.limits.variants).map(variant).collect()
 }

@@ -2,21 +2,27 @@
 
 use rayon::prelude::*;
 
-use super::FunctionReport;
 use super::function::{self, Settings};
-use super::module::Cause;
 use super::report::Measurement;
 use super::source::Source;
+use super::{Cause, FunctionReport, Graphs};
 use crate::extract::Style;
-use crate::ir::{Block, Function, Op};
+use crate::ir::Function;
 use crate::llvm::Format;
 use crate::measure::{BackEnd, BackEndError, Counts, Listing};
+
+/// A function's bodies may have this many instructions in all. Compiling one more takes time in
+/// proportion to its size, and gains much less than that.
+const COMPILE_FUEL: usize = 2500;
+/// But any function may have this many.
+const LEAST_BODIES: usize = 2;
+const LEAST_GPU_BODIES: usize = 4;
 
 /// A body, or none for the input's, and how it came about.
 pub type Candidate = (Option<Function>, FunctionReport);
 
 /// The settings of each candidate after the first, the most promising first.
-fn variants(base: Settings) -> Vec<Settings> {
+pub fn variants(base: Settings) -> Vec<Settings> {
     if base.model.gpu.is_some() {
         return super::levers::variants(base);
     }
@@ -46,6 +52,28 @@ struct Contest {
     tried: Vec<Function>,
 }
 
+impl Contest {
+    /// Bodies that differ from each other and from those tried, as many as the function can afford.
+    fn rivals(&mut self, input: &Function, variants: &[Settings]) -> Vec<Candidate> {
+        let (graphs, mut rivals) = (Graphs::default(), Vec::<Candidate>::new());
+        for &settings in variants.iter().filter(|_| self.original.is_some()) {
+            let least = if settings.model.gpu.is_some() { LEAST_GPU_BODIES } else { LEAST_BODIES };
+            if self.tried.len() + rivals.len() >= least.max(COMPILE_FUEL / input.insts().count()) {
+                break;
+            }
+            let (body, report) =
+                function::optimize(input, Settings { graphs: Some(&graphs), ..settings });
+            self.best.1.seconds += report.seconds;
+            let known =
+                || self.tried.iter().chain(rivals.iter().flat_map(|it| &it.0)).chain([input]);
+            if body.as_ref().is_some_and(|body| !known().any(|it| it.has_same_body(body))) {
+                rivals.push((body, report));
+            }
+        }
+        rivals
+    }
+}
+
 impl Measurer<'_> {
     /// The best of `first`, its variants and the input, for each function.
     pub fn choose(&self, first: Vec<Candidate>) -> Result<Vec<Candidate>, Cause> {
@@ -61,14 +89,15 @@ impl Measurer<'_> {
         };
         let mut contests: Vec<Contest> = self.inputs.iter().zip(&first).map(start).collect();
         self.compete(&mut contests, first, true)?;
-        for settings in variants(self.settings) {
-            let candidates = self
-                .inputs
-                .par_iter()
-                .with_max_len(1)
-                .map(|input| function::optimize(input, settings))
-                .collect();
-            self.compete(&mut contests, candidates, false)?;
+        let variants = variants(self.settings);
+        let rivals = |(input, contest): (&Function, &mut Contest)| {
+            contest.rivals(input, &variants).into_iter()
+        };
+        let mut rivals: Vec<_> =
+            self.inputs.par_iter().zip(&mut contests).with_max_len(1).map(rivals).collect();
+        while rivals.iter().any(|left| left.len() > 0) {
+            let next = rivals.iter_mut().map(|left| left.next().unwrap_or_default());
+            self.compete(&mut contests, next.collect(), false)?;
         }
         self.confirm(&mut contests)?;
         let finish = |Contest { original, best: (body, report), best_counts, tried }: Contest| {
@@ -99,9 +128,9 @@ impl Measurer<'_> {
         self.back_end.compile(self.source.name, module, &self.settings.model.machine)
     }
 
-    /// `None` if the back end gives up on these bodies.
-    fn compile_with(&self, bodies: &[Option<&Function>]) -> Result<Option<Listing>, Cause> {
-        match self.compile(&self.source.with_bodies(bodies, self.format)?) {
+    /// `None` if the back end gives up on it.
+    fn try_compile(&self, module: &[u8]) -> Result<Option<Listing>, Cause> {
+        match self.compile(module) {
             Err(BackEndError::Rejected { .. }) => Ok(None),
             listing => Ok(Some(listing?)),
         }
@@ -119,42 +148,20 @@ impl Measurer<'_> {
         wins_ties: bool,
     ) -> Result<(), Cause> {
         for (contest, (body, _)) in contests.iter().zip(&mut candidates) {
-            body.take_if(|body| {
-                contest.original.is_none()
-                    || contest.tried.iter().any(|earlier| earlier.has_same_body(body))
-            });
+            body.take_if(|_| contest.original.is_none());
         }
         if candidates.iter().all(|candidate| candidate.0.is_none()) {
             return Ok(());
         }
-        // The others need not be compiled again, unless a caller's registers include its callees'.
-        let shares_registers = contests
-            .iter()
-            .any(|contest| contest.original.is_some_and(|counts| counts.occupancy > 0));
-        let is_needless = |input: &Function| {
-            !input.traits.fixed_cfg && (input.traits.kernel || !shares_registers)
-        };
-        let stubs: Vec<Option<Function>> = self
-            .inputs
-            .iter()
-            .zip(&candidates)
-            .map(|(input, candidate)| {
-                (candidate.0.is_none() && is_needless(input)).then(|| stub(input))
-            })
-            .collect();
-        let bodies: Vec<_> = candidates
-            .iter()
-            .zip(&stubs)
-            .map(|(candidate, stub)| candidate.0.as_ref().or(stub.as_ref()))
-            .collect();
-        let Some(listing) = self.compile_with(&bodies)? else { return Ok(()) };
+        let bodies: Vec<_> = candidates.iter().map(|candidate| candidate.0.as_ref()).collect();
+        let module = self.source.with_only(&bodies, self.settings.model)?;
+        let Some(listing) = self.try_compile(&module.write(self.format))? else { return Ok(()) };
         for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
             let (Some(body), Some(counts), Some(best)) =
                 (body, listing.counts(&report.name), contest.best_counts)
             else {
                 continue;
             };
-            contest.best.1.seconds += if wins_ties { 0.0 } else { report.seconds };
             let order = self.order(counts).cmp(&self.order(best));
             if order.is_lt() || (order.is_eq() && wins_ties) {
                 let seconds = contest.best.1.seconds;
@@ -170,9 +177,8 @@ impl Measurer<'_> {
     fn confirm(&self, contests: &mut [Contest]) -> Result<(), Cause> {
         let machine = &self.settings.model.machine;
         while contests.iter().any(|contest| contest.best.0.is_some()) {
-            let listing = self.compile_with(
-                &contests.iter().map(|contest| contest.best.0.as_ref()).collect::<Vec<_>>(),
-            )?;
+            let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();
+            let listing = self.try_compile(&self.source.with_bodies(&bodies, self.format)?)?;
             for (contest, input) in contests.iter_mut().zip(self.inputs) {
                 contest.best_counts =
                     listing.as_ref().and_then(|listing| listing.counts(&input.name));
@@ -198,14 +204,4 @@ impl Measurer<'_> {
         contests.iter_mut().for_each(|contest| contest.best_counts = contest.original);
         Ok(())
     }
-}
-
-/// The function with nothing in it to compile.
-fn stub(input: &Function) -> Function {
-    let mut stub = input.clone();
-    for block in input.live_blocks() {
-        stub.delete_block(block);
-    }
-    stub.set_terminator(Block::ENTRY, Op::Unreachable, &[], &[]);
-    stub
 }

@@ -4,40 +4,11 @@ use rayon::prelude::*;
 
 use super::function::{self, Settings};
 use super::measured::Measurer;
-use super::source::Source;
-use super::{FunctionReport, Options, Restructure, gpu, verify};
-use crate::cost::{CostError, Model};
-use crate::egraph::RuleIndex;
+use super::{Cause, Error, FunctionReport, Options, Restructure, Workbench, gpu, verify};
 use crate::ir::Function;
-use crate::llvm::{Format, Llvm, LoadError, Module, ReadError};
-use crate::measure::{BackEnd, BackEndError};
-use crate::prove::{SolverError, Validator};
-use crate::rules::{RuleError, RuleSet};
-
-/// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(Cause);
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Cause {
-    #[error(transparent)]
-    BackEnd(#[from] BackEndError),
-    #[error(transparent)]
-    Llvm(#[from] LoadError),
-    #[error(transparent)]
-    Rules(#[from] RuleError),
-    #[error(transparent)]
-    Costs(#[from] CostError),
-    #[error(transparent)]
-    Solver(#[from] SolverError),
-    #[error(transparent)]
-    Input(#[from] ReadError),
-    #[error("the pattern for functions is no regular expression: {0}")]
-    Pattern(#[from] regex_lite::Error),
-    #[error("{file}: error: eggopt made invalid IR, which is a bug in it or in a rule, {fault}")]
-    Invalid { file: String, fault: String },
-}
+use crate::llvm::{Format, Module};
+use crate::prove::Validator;
+use crate::rules::RuleSet;
 
 fn failed(cause: impl Into<Cause>) -> Error {
     Error(cause.into())
@@ -57,41 +28,27 @@ pub struct Optimized {
 
 /// Holds the rules and costs, and can optimize any number of modules, from any number of threads.
 pub struct Optimizer {
-    llvm: &'static Llvm,
-    rules: RuleIndex,
-    model: Option<Model>,
+    bench: Workbench,
     validator: Option<Validator>,
     wanted: Option<regex_lite::Regex>,
-    options: Options,
 }
 
 impl Optimizer {
     /// Loads libLLVM, the rules and the costs.
     pub fn new(options: Options) -> Result<Self, Error> {
-        // On a small file these two are most of the time, and neither needs the other.
-        let (llvm, rules) = rayon::join(
-            || Llvm::load(options.llvm.as_deref()),
-            || {
-                let rules =
-                    RuleSet::configured(&options.rules, &options.disable).map(RuleIndex::new);
-                // The first rebuild of any e-graph spends milliseconds on calibrating a clock.
-                egg::EGraph::<egg::SymbolLang, ()>::default().rebuild();
-                rules
-            },
-        );
-        let rules = rules.map_err(failed)?;
-        let model = options.costs.as_deref().map(Model::load).transpose().map_err(failed)?;
-        let llvm = llvm.map_err(failed)?;
+        let program = options.measure.clone().unwrap_or_default();
+        let bench = Workbench::new(options, program).map_err(failed)?;
+        let options = &bench.options;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
         let validator = validator.transpose().map_err(failed)?;
         let wanted = options.function.as_deref().map(str::parse).transpose();
         let wanted = wanted.map_err(|error| failed(Cause::Pattern(error)))?;
-        Ok(Self { llvm, rules, model, validator, wanted, options })
+        Ok(Self { bench, validator, wanted })
     }
 
     /// Stands for all that decides an output, other than its input.
     pub(crate) fn fingerprint(&self) -> String {
-        super::fingerprint::of(&self.options, self.rules(), self.model.as_ref(), self.llvm)
+        self.bench.fingerprint()
     }
 
     fn wants(&self, function: &str) -> bool {
@@ -99,30 +56,24 @@ impl Optimizer {
     }
 
     pub(crate) fn rules(&self) -> &RuleSet {
-        &self.rules.set
+        &self.bench.rules.set
     }
 
     /// The text of a module's definitions, as LLVM prints it.
     pub(crate) fn bodies(&self, name: &str, input: &[u8]) -> Result<String, Error> {
-        let text = Module::read(self.llvm, name, input, None).map_err(failed)?.write(Format::Text);
-        let mut inside = false;
-        let is_body = |line: &&str| {
-            let kept = inside || line.starts_with("define ");
-            inside = kept && *line != "}\n";
-            kept
-        };
-        Ok(String::from_utf8_lossy(&text).split_inclusive('\n').filter(is_body).collect())
+        let module = Module::read(self.bench.llvm, name, input, None).map_err(failed)?;
+        Ok(module.bodies().into_iter().map(|body| body.1).collect())
     }
 
     /// Optimizes a module given as text or bitcode. `name` stands for it in messages.
     /// Functions are shared out on the current rayon pool; the result does not depend on its size.
     pub fn optimize(&self, name: &str, input: &[u8], format: Format) -> Result<Optimized, Error> {
-        let source =
-            Source { llvm: self.llvm, name, bytes: input, triple: self.options.triple.as_deref() };
+        let Workbench { options, rules, costs, back_end, .. } = &self.bench;
+        let source = self.bench.source(name, input);
         let module = source.read().map_err(failed)?;
-        let (triple, cpu) = (module.triple(), self.options.cpu.as_deref());
-        let model = &Model::for_module(self.model.as_ref(), &triple, cpu).map_err(failed)?;
-        let settings = Settings::new(&self.options, &self.rules, model, &triple);
+        let (triple, cpu) = (module.triple(), options.cpu.as_deref());
+        let model = &costs.for_module(&triple, cpu).map_err(failed)?;
+        let settings = Settings::new(options, rules, model, &triple);
         let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         for function in &mut functions {
             function.traits.untouchable |= !self.wants(&function.name);
@@ -132,12 +83,8 @@ impl Optimizer {
             .with_max_len(1)
             .map(|input| function::optimize(input, settings))
             .collect();
-        let back_end = self.options.measure.clone().map(|program| {
-            let Options { triple, cpu, .. } = self.options.clone();
-            BackEnd { program, llvm: self.llvm.path().into(), triple, cpu }
-        });
         let inputs = &functions;
-        let measurer = back_end.as_ref().map(|back_end| Measurer {
+        let measurer = options.measure.as_ref().map(|_| Measurer {
             back_end,
             source,
             format,
@@ -159,13 +106,13 @@ impl Optimizer {
         }
         let write =
             |module: Module, reports: &mut [_], is_wanted: &dyn Fn(&FunctionReport) -> bool| {
-                if self.options.restructure == Restructure::Always {
+                if options.restructure == Restructure::Always {
                     gpu::structurize(&module, settings, reports, is_wanted).map_err(invalid)?;
                 }
                 Ok(module.write(format))
             };
         let mut bytes = write(module, &mut reports, &|report| self.wants(&report.name))?;
-        let mut is_as_measured = self.options.restructure != Restructure::Always;
+        let mut is_as_measured = options.restructure != Restructure::Always;
         if let Some(validator) = &self.validator
             && !verify::proves_all(validator, source, &bytes, &mut reports).map_err(failed)?
         {

@@ -1,9 +1,6 @@
-//! What users can ask for, and the limits that follow from it.
+//! What users can ask for.
 
 use std::path::PathBuf;
-
-use crate::egraph::Fuel;
-use crate::extract::Breadth;
 
 /// How much work is spent on each function.
 #[derive(
@@ -65,6 +62,9 @@ pub struct Options {
     pub disable: Vec<String>,
     /// A built-in cost model's name or a cost file's path. By default each module's triple decides.
     pub costs: Option<PathBuf>,
+    /// Changes to the cost model, each as `KEY=VALUE`.
+    #[serde(default)]
+    pub set: Vec<String>,
     /// Replaces each module's triple.
     pub triple: Option<String>,
     /// The CPU whose limits count. By default each function's `target-cpu`.
@@ -83,52 +83,4 @@ pub struct Options {
     pub greedy: bool,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.
     pub chaos: Option<u64>,
-}
-
-/// A function of up to this many instructions can afford a longer search.
-const FEW_INSTRUCTIONS: u32 = 40;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub rounds: u32,
-    /// For a function of few instructions, and for any other.
-    fuels: [Fuel; 2],
-    pub breadth: Breadth,
-    /// How many candidates measured mode makes beside the first.
-    pub variants: usize,
-}
-
-impl Limits {
-    pub fn fuel(self, ir_instructions: u32) -> Fuel {
-        self.fuels[usize::from(ir_instructions > FEW_INSTRUCTIONS)]
-    }
-
-    /// No rule sees another's result before extraction has kept it.
-    pub fn greedy(self) -> Self {
-        let fuels = self.fuels.map(|fuel| Fuel { iterations: 1, ..fuel });
-        Self { rounds: 4 * self.rounds, fuels, ..self }
-    }
-
-    /// The other candidates differ in what they choose, so they need no longer search.
-    pub fn for_variants(self, rounds: u32) -> Self {
-        Self { rounds: self.rounds.min(rounds), variants: self.variants, ..Effort::Medium.limits() }
-    }
-}
-
-impl Effort {
-    pub(crate) fn limits(self) -> Limits {
-        let fuel = |iterations, detours, base_nodes, growth, depth| Fuel {
-            iterations,
-            detours,
-            base_nodes,
-            growth,
-            depth,
-        };
-        let (rounds, fuels, passes, ways, variants) = match self {
-            Self::Low => (1, [fuel(2, 2, 300, 2, 2), fuel(2, 1, 300, 2, 2)], 1, 2, 0),
-            Self::Medium => (3, [fuel(4, 3, 1000, 3, 3), fuel(4, 1, 1000, 3, 3)], 1, 4, 2),
-            Self::High => (6, [fuel(7, 6, 5000, 8, 4), fuel(5, 2, 1500, 4, 4)], 2, 10, 5),
-        };
-        Limits { rounds, fuels, breadth: Breadth { passes, ways, pushes_freezes: false }, variants }
-    }
 }

@@ -44,7 +44,7 @@ pub struct LiveValue {
 pub fn predict(module: &Module, model: &Model) -> Vec<Prediction> {
     let predict = |(function, binding): (_, crate::llvm::Binding)| {
         let editor = Editor::new(function);
-        let pricer = Pricer::new(model, &editor);
+        let mut pricer = Pricer::new(model, &editor);
         let gpu = pricer.gpu.as_ref().map(|gpu| {
             let (names, peak) = (binding.names(), gpu.peak(&editor));
             let name = |value: Value| match (&names.values[value.index()], editor.effect(value)) {

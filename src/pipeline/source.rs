@@ -1,5 +1,6 @@
 //! An input module, which can be read any number of times and given new bodies.
 
+use crate::cost::Model;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, Module, ReadError};
 
@@ -23,6 +24,27 @@ impl Source<'_> {
         for ((before, binding), after) in module.lift().into_iter().zip(bodies) {
             if let Some(after) = after {
                 binding.write_back(&before, after);
+            }
+        }
+        Ok(module)
+    }
+
+    /// The same with the other functions emptied, so that compiling takes no time for them. On a
+    /// GPU, what the given ones may call stays, since its registers count as theirs.
+    pub fn with_only(
+        &self,
+        bodies: &[Option<&Function>],
+        model: &Model,
+    ) -> Result<Module, ReadError> {
+        let module = self.read()?;
+        let has_gpu = |model: &Model| model.gpu.is_some();
+        let keeps_callees = (has_gpu(model) || has_gpu(Model::for_triple(&module.triple())))
+            && bodies.iter().flatten().any(|body| body.has_calls());
+        for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
+            match body {
+                Some(after) => binding.write_back(&before, after),
+                None if keeps_callees && !before.traits.kernel => {}
+                None => binding.hollow_out(),
             }
         }
         Ok(module)

@@ -1,6 +1,6 @@
 //! A record of one function's run, for those who ask why. It has no effect on the result.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::FunctionReport;
 use super::function::{self, Settings, Version};
@@ -11,7 +11,7 @@ use crate::rules::Builtin;
 
 pub enum Action {
     /// A saturation, and the edits that were tried after it.
-    Round(Box<Saturated>, Vec<Trial>),
+    Round(Arc<Saturated>, Vec<Trial>),
     /// A change that is priced on a copy of the whole function.
     Whole(Builtin),
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::Cause;
 use super::FunctionReport;
-use super::module::Cause;
 use super::source::Source;
 use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError, Validator, Verdict};
 

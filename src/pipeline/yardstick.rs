@@ -30,11 +30,17 @@ struct Totals {
 impl Totals {
     fn add(&mut self, function: Function, model: &Model, rules: &RuleIndex) {
         let (name, instructions) = (function.name.clone(), function.insts().count() as u32);
-        let limits = Effort::Medium.limits();
+        let limits = super::limits::Limits::new(Effort::Medium, false, false);
         let mut ledger = Ledger::new(function, model, Judge::new(Style::Best), Disabled::default());
         let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, UndefPolicy::Literal);
-        let mut saturated =
-            egraph::saturate(&ledger.editor, &known, rules, limits.fuel(instructions), None, false);
+        let mut saturated = egraph::saturate(
+            &ledger.editor,
+            &known,
+            rules,
+            limits.allowance(instructions).fuel,
+            None,
+            false,
+        );
         // They speak of one value, and the program knows only classes.
         saturated.offers.clear();
         self.small += 1;

@@ -3,9 +3,7 @@
 use super::{Selector, is_narrow, plain, registers};
 use crate::cost::pricer::Charge;
 use crate::ir::eval::{mask, signed};
-use crate::ir::{Op, Pred, Value};
-
-const MAX_CHAIN: u32 = 3;
+use crate::ir::{EffectKind, Op, Pred, Value};
 
 impl Selector<'_> {
     /// The two operands of an `and` or `or` of booleans, in either spelling.
@@ -23,7 +21,7 @@ impl Selector<'_> {
     /// Whether a boolean is computed into the flags, rather than into a register.
     pub(super) fn is_in_flags(self, value: Value, depth: u32) -> bool {
         let inst = &self.editor[value];
-        if inst.ty != crate::ir::Type::BOOL || depth > MAX_CHAIN {
+        if inst.ty != crate::ir::Type::BOOL || depth > self.model.limits.compare_chain {
             return false;
         }
         match inst.op {
@@ -45,7 +43,7 @@ impl Selector<'_> {
     fn only_branches(self, value: Value, depth: u32) -> bool {
         self.sole_user(value).is_some_and(|user| {
             self.op(user) == Op::Branch
-                || (depth < MAX_CHAIN
+                || (depth < self.model.limits.compare_chain
                     && self.logic_operands(user).is_some()
                     && self.only_branches(user, depth + 1))
         })
@@ -74,9 +72,10 @@ impl Selector<'_> {
                 selects: 0,
             },
             // Half of these chains end up as a second branch.
-            _ if self.logic_operands(value).is_some() && self.only_branches(value, 0) => {
-                Charge { here: self.model.control.branch / 2.0, ..Charge::default() }
-            }
+            _ if self.logic_operands(value).is_some() && self.only_branches(value, 0) => Charge {
+                here: self.model.control.branch * self.model.factors.chained_branch,
+                ..Charge::default()
+            },
             _ => Charge::default(),
         };
         // Flags do not outlive their block: a compare is done again in each that needs it.
@@ -89,10 +88,27 @@ impl Selector<'_> {
         if users.iter().any(|&user| {
             !self.reads_flags(user, value) || !(is_compare || self.same_block(user, value))
         }) {
-            charge.here += self.model.control.select;
-            charge.selects += 1;
+            let moved = self.flag_to_register();
+            charge.here += moved.here;
+            charge.selects += moved.selects;
         }
         charge
+    }
+
+    /// A machine whose branches compare has no flags, and its compares write a register.
+    pub(super) fn flag_to_register(self) -> Charge {
+        match self.model.folds.compare_and_branch {
+            true => Charge::default(),
+            false => Charge { here: self.model.control.select, once: 0.0, selects: 1 },
+        }
+    }
+
+    /// Whether a compare of a count of bits is in one of the forms that the back end knows.
+    pub(super) fn asks_for_one_bit(self, compare: Value) -> bool {
+        matches!(
+            (self.op(compare), self.int_arg(compare, 1)),
+            (Op::ICmp(Pred::Ult), Some(2)) | (Op::ICmp(Pred::Ugt | Pred::Eq | Pred::Ne), Some(1))
+        )
     }
 
     fn is_chained(self, compare: Value) -> bool {
@@ -123,17 +139,33 @@ impl Selector<'_> {
             (Pred::Ugt, Some(bound)) => bound.wrapping_add(1).is_power_of_two(),
             _ => false,
         };
-        if bounds_bits && folds.test_and_branch && width <= 64 {
+        if bounds_bits && folds.test_and_branch && width <= self.model.limits.register_bits {
             return Charge { here: self.model.ops.compare, ..Charge::default() };
         }
-        let dirty =
-            if masked || tests_sign { 0.0 } else { self.cleaning(left) + self.cleaning(right) };
+        // A load fills the upper bits in one way, and its other users mostly want zeros.
+        let cleaning = |arg: Value| {
+            let is_shared_load = self.editor.effect_kind(arg) == Some(EffectKind::Load)
+                && self.sole_user(arg).is_none();
+            if pred.is_signed() && is_narrow(ty) && is_shared_load {
+                self.model.ops.extend
+            } else {
+                self.cleaning(arg)
+            }
+        };
+        let dirty = if masked || tests_sign { 0.0 } else { cleaning(left) + cleaning(right) };
         if folds.test_and_branch
             && branches
-            && width <= 64
+            && width <= self.model.limits.register_bits
             && (tests_sign || (tests_zero && (one_bit || !masked)))
         {
             return Charge { here: dirty, ..Charge::default() };
+        }
+        let decides = |&user: &Value| {
+            matches!(self.op(user), Op::Branch | Op::Select) && self.arg(user, 0) == value
+        };
+        if folds.compare_and_branch && self.editor.users(value).iter().all(decides) {
+            let once = self.in_register(left) + self.in_register(right);
+            return Charge { here: dirty, once, selects: 0 };
         }
         let sets_flags = |&other: &Value| {
             // Each link of a chain overwrites the flags.
@@ -143,7 +175,10 @@ impl Selector<'_> {
             let subtracts = (self.op(other) == Op::Sub || is_earlier_compare)
                 && self.arg(other, 0) == left
                 && self.editor.same(self.arg(other, 1), right);
-            subtracts
+            let negated = constant.map(|constant| constant.wrapping_neg() & mask(width));
+            let adds_negated =
+                self.op(other) == Op::Add && negated.is_some() && self.int_arg(other, 1) == negated;
+            (subtracts || adds_negated)
                 && self.same_block(other, value)
                 && !self.calls.separate(self.editor, other, value)
                 && !self.calls.separate(self.editor, value, other)
@@ -169,16 +204,19 @@ impl Selector<'_> {
         let once = match constant {
             // Only the first compare of a chain has room for a large constant.
             Some(constant)
-                if chained && signed(constant, width).unsigned_abs() > 31 && fits(constant) =>
+                if chained
+                    && signed(constant, width).unsigned_abs()
+                        > self.model.limits.chained_immediate.into()
+                    && fits(constant) =>
             {
-                self.in_register(right) / 2.0
+                self.in_register(right) * self.model.factors.chained_constant
             }
             Some(constant) if near(constant).into_iter().any(fits) => 0.0,
             _ => self.in_register(right),
         };
         let dirty = if tests_zero { 0.0 } else { dirty };
         Charge {
-            here: self.model.ops.compare * registers(ty) + dirty,
+            here: self.model.ops.compare * registers(self.model, ty) + dirty,
             once: once + self.in_register(left),
             selects: 0,
         }

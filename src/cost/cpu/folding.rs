@@ -1,12 +1,10 @@
 //! Which operands an instruction computes for free.
 
 use super::{Selector, is_narrow};
+use crate::cost::model::Immediates;
 use crate::cost::pricer::Charge;
 use crate::ir::eval::mask;
 use crate::ir::{EffectKind, Op, Value};
-
-/// The offsets that a load or store can add to its base, for the smallest access.
-const OFFSETS: std::ops::Range<i64> = -256..4096;
 
 impl Selector<'_> {
     /// Whether `user` needs no separate instruction for `value`.
@@ -15,8 +13,9 @@ impl Selector<'_> {
         if let Op::Gep(_) = inst.op {
             return self.folds_as_address(value, user, 0);
         }
-        if inst.ty.is_vector()
-            || inst.ty.lane_bits() > 64
+        if !self.may_fold(inst.op)
+            || inst.ty.is_vector()
+            || inst.ty.lane_bits() > self.model.limits.register_bits
             || !self.editor.is_live(value)
             || !self.same_block(value, user)
         {
@@ -24,6 +23,12 @@ impl Selector<'_> {
         }
         // An instruction has room for one such operand.
         self.editor[user].args.iter().rev().find(|&&arg| self.could_fold(arg, user)) == Some(&value)
+    }
+
+    fn may_fold(self, op: Op) -> bool {
+        use Op::*;
+        matches!(op, Shl | LShr | AShr | ZExt | SExt | Mul | And | Xor | Add | Sub)
+            || (self.model.folds.memory_operand && matches!(op, Effect(_)))
     }
 
     /// What is left to pay for a value that all its users compute.
@@ -65,15 +70,19 @@ impl Selector<'_> {
             }
         };
         let size = u64::from(self.editor[accessed].ty.total_bits().div_ceil(8).max(1));
+        let (folds, limits) = (&self.model.folds, &self.model.limits);
+        let reach = -i64::from(limits.offset_below)..=i64::from(limits.offset_above);
         match indices[..] {
+            [(_, 1 | 2 | 4 | 8)] if folds.scaled_address => reach.contains(&offset),
             [] => {
-                OFFSETS.contains(&offset)
+                reach.contains(&offset)
                     || (offset > 0
+                        && self.model.immediates == Immediates::Aarch64
                         && (offset as u64).is_multiple_of(size)
-                        && OFFSETS.contains(&(offset / size as i64)))
+                        && reach.contains(&(offset / size as i64)))
             }
             [(_, stride)] => {
-                self.model.folds.indexed_address && offset == 0 && (stride == 1 || stride == size)
+                folds.indexed_address && offset == 0 && (stride == 1 || stride == size)
             }
             _ => false,
         }
@@ -93,7 +102,7 @@ impl Selector<'_> {
         };
         self.model.folds.indexed_address
             && indices.is_empty()
-            && offset.unsigned_abs() < 256
+            && offset.unsigned_abs() < self.model.limits.write_back.into()
             && (accesses(gep) || accesses(self.arg(gep, 0)))
     }
 
@@ -134,7 +143,9 @@ impl Selector<'_> {
                 };
                 let exact = inst.op == Shl || !is_narrow(inst.ty);
                 let scales = indexes && outer.op == Gep(crate::ir::GepId::BYTES);
+                let is_scale = inst.op == Shl && constant <= Some(3);
                 (folds.bit_field && field)
+                    || (folds.scaled_address && is_scale && (outer.op == Add || scales))
                     || (folds.shifted_operand && exact && (adds || compares || logic || scales))
             }
             ZExt if self.is_in_flags(self.arg(value, 0), 0) => {
@@ -176,6 +187,12 @@ impl Selector<'_> {
                 let extends = matches!(constant, Some(0xff | 0xffff | 0xffff_ffff))
                     && (adds || compares || indexes);
                 (folds.bit_field && field) || (folds.extended_operand && extends)
+            }
+            Effect(_) => {
+                folds.memory_operand
+                    && self.editor.effect_kind(value) == Some(EffectKind::Load)
+                    && (adds || logic || matches!(outer.op, ICmp(_) | Mul | FAdd | FMul))
+                    && alone()
             }
             Xor if constant == all_ones && logic => folds.inverted_operand,
             Add | Xor | Sub if outer.op == Select && outer.args[0] != value => {

@@ -13,10 +13,6 @@ use crate::ir::{Checked, Editor, EffectKind, GepId, Op, Type, Value};
 
 /// A value with more users is taken to be in a register, which keeps pricing it quick.
 const MANY_USERS: usize = 24;
-const REGISTER_BITS: u32 = 64;
-const VECTOR_BITS: u32 = 128;
-/// A switch with more cases becomes a table or a tree, whose cost does not follow their number.
-const MAX_COMPARED_CASES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Selector<'a> {
@@ -26,8 +22,10 @@ pub(super) struct Selector<'a> {
     pub calls: &'a Calls,
 }
 
-fn registers(ty: Type) -> f32 {
-    ty.total_bits().div_ceil(if ty.is_vector() { VECTOR_BITS } else { REGISTER_BITS }).max(1) as f32
+fn registers(model: &Model, ty: Type) -> f32 {
+    let limits = &model.limits;
+    let room = if ty.is_vector() { limits.vector_bits } else { limits.register_bits };
+    if ty.total_bits() <= room { 1.0 } else { ty.total_bits().div_ceil(room) as f32 }
 }
 
 /// Whether the upper bits of a value's register are left over from other work.
@@ -38,18 +36,18 @@ fn is_narrow(ty: Type) -> bool {
 /// The instructions and the selects among them for an op whose operands are all in registers.
 fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
     use Op::*;
-    let (ops, select) = (&model.ops, model.control.select);
-    let wide = !ty.is_vector() && ty.lane_bits() > REGISTER_BITS;
+    let (ops, factors, select) = (&model.ops, &model.factors, model.control.select);
+    let wide = !ty.is_vector() && ty.lane_bits() > model.limits.register_bits;
     let by_lane = |each: f32| {
         if ty.is_vector() {
-            (each + 2.0 * ops.lane) * ty.lane_count() as f32 / registers(ty)
+            (each + 2.0 * ops.lane) * ty.lane_count() as f32 / registers(model, ty)
         } else {
             each
         }
     };
     let (each, selects) = match op {
         Mul if ty.is_vector() && ty.lane_bits() > 32 => (by_lane(ops.multiply), 0),
-        Mul => (ops.multiply * if wide { 1.5 } else { 1.0 }, 0),
+        Mul => (ops.multiply * if wide { factors.wide_multiply } else { 1.0 }, 0),
         UDiv | SDiv => (by_lane(ops.divide), 0),
         URem | SRem => (by_lane(ops.divide + ops.multiply), 0),
         Shl | LShr | AShr | Fshl | Fshr => (ops.shift, 0),
@@ -66,7 +64,9 @@ fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
         Ctlz => (ops.count_bits, 0),
         Cttz => (ops.count_bits + ops.logic, 0),
         Ctpop => (ops.population_count, 0),
-        WithOverflow(Checked::UMul | Checked::SMul) => (2.0 * ops.multiply + ops.compare, 0),
+        WithOverflow(Checked::UMul | Checked::SMul) => {
+            (factors.checked_multiply * ops.multiply + ops.compare, 0)
+        }
         Add | Sub | WithOverflow(_) | Gep(_) => (ops.arithmetic, 0),
         ICmp(_) | FCmp(_) => (ops.compare, 0),
         ZExt | SExt => (ops.extend, 0),
@@ -78,15 +78,21 @@ fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
         Shuffle(_) => (ops.shuffle, 0),
         _ => (0.0, 0),
     };
-    (each * registers(ty), selects * registers(ty) as u32)
+    (each * registers(model, ty), selects * registers(model, ty) as u32)
 }
 
 pub(super) fn estimate(model: &Model, op: Op, ty: Type) -> f32 {
     match op {
         Op::Phi => model.control.phi_copy,
-        Op::ZExt | Op::Shl | Op::Or if !ty.is_vector() && ty.lane_bits() > REGISTER_BITS => 0.0,
+        Op::ZExt | Op::Shl | Op::Or
+            if !ty.is_vector() && ty.lane_bits() > model.limits.register_bits =>
+        {
+            0.0
+        }
         // These often fold into their user.
-        Op::ZExt | Op::SExt | Op::Shl | Op::LShr | Op::Gep(_) => plain(model, op, ty).0 / 2.0,
+        Op::ZExt | Op::SExt | Op::Shl | Op::LShr | Op::Gep(_) => {
+            plain(model, op, ty).0 * model.factors.often_folded
+        }
         Op::Select if ty.is_bool() => model.ops.logic,
         _ => plain(model, op, ty).0,
     }
@@ -97,12 +103,18 @@ impl Selector<'_> {
     fn users(self, value: Value) -> Option<SmallVec<[Value; 8]>> {
         let users = self.editor.users(value);
         (users.len() <= MANY_USERS).then(|| {
-            users.iter().copied().filter(|&user| !self.pricer.is_ephemeral(user)).collect()
+            let mut kept = SmallVec::from_slice(users);
+            if self.pricer.has_ephemerals() {
+                kept.retain(|user| !self.pricer.is_ephemeral(*user));
+            }
+            kept
         })
     }
 
     fn sole_user(self, value: Value) -> Option<Value> {
-        self.users(value).filter(|users| users.len() == 1).map(|users| users[0])
+        let users = Some(self.editor.users(value)).filter(|users| users.len() <= MANY_USERS)?;
+        let mut real = users.iter().copied().filter(|&user| !self.pricer.is_ephemeral(user));
+        real.next().filter(|_| real.next().is_none())
     }
 
     fn op(self, value: Value) -> Op {
@@ -142,8 +154,35 @@ impl Selector<'_> {
             Op::Select => self.select(value),
             _ => self.computation(value),
         };
+        if self.model.control.operand_copy > 0.0 && charge.here > 0.0 && self.needs_copy(value) {
+            charge.here += self.model.control.operand_copy;
+        }
+        // Taken whole, the result of a checked op has its flag in a register.
+        let takes_apart = |&user: &Value| matches!(self.op(user), Op::ExtractValue(_));
+        if matches!(inst.op, Op::WithOverflow(_))
+            && !self.editor.users(value).iter().all(takes_apart)
+        {
+            let moved = self.flag_to_register();
+            (charge.here, charge.selects) =
+                (charge.here + moved.here, charge.selects + moved.selects);
+        }
         charge.once += self.holding(value, users.as_deref());
         charge
+    }
+
+    /// Whether an op that overwrites its first operand would have none that it may overwrite.
+    fn needs_copy(self, value: Value) -> bool {
+        use Op::*;
+        let inst = &self.editor[value];
+        let overwritable = match inst.op {
+            Mul | And | Or | Xor | FAdd | FMul => &inst.args[..],
+            Select => &inst.args[1..],
+            Sub | Shl | LShr | AShr | FSub | FDiv => &inst.args[..1],
+            _ => return false,
+        };
+        let mut variables =
+            overwritable.iter().filter(|&&arg| !self.op(arg).is_constant()).peekable();
+        variables.peek().is_some() && variables.all(|&arg| self.editor.users(arg).len() > 1)
     }
 
     /// What it costs to keep a value in a register until its last use.
@@ -174,7 +213,12 @@ impl Selector<'_> {
         } else if self.editor.is_live(value)
             && users.iter().any(|&user| self.op(user) != Op::Phi && !self.same_block(user, value))
         {
+            let cfg = &self.editor.cfg;
+            let depth = |value: Value| cfg.loop_depth(self.editor.position(value).block);
+            let enters_loop =
+                |&user: &Value| self.op(user) != Op::Phi && depth(user) > depth(value);
             control.across_blocks
+                + if users.iter().any(enters_loop) { control.into_loop } else { 0.0 }
         } else {
             0.0
         }
@@ -184,13 +228,13 @@ impl Selector<'_> {
     fn in_register(self, operand: Value) -> f32 {
         let inst = &self.editor[operand];
         let moves = match inst.op {
-            Op::Int(_) if inst.ty.is_vector() => 1,
-            Op::Int(value) => self.model.immediates.moves(value.get(), inst.ty.lane_bits()),
-            Op::Float(_) => 1,
-            Op::Constant(_) => 2,
-            _ => 0,
+            Op::Int(_) if inst.ty.is_vector() => 1.0,
+            Op::Int(value) => self.model.immediates.moves(value.get(), inst.ty.lane_bits()) as f32,
+            Op::Float(_) => 1.0,
+            Op::Constant(_) => self.model.factors.symbol,
+            _ => 0.0,
         };
-        moves as f32 * self.model.control.constant
+        moves * self.model.control.constant
     }
 
     /// The same where a value must end up in one given register, so that even zero is a move.
@@ -210,9 +254,17 @@ impl Selector<'_> {
             |args: &[Value]| args.iter().map(|&arg| self.in_given_register(arg)).sum::<f32>();
         let (here, once) = match (inst.op, self.editor.effect_kind(value)) {
             (Op::Branch | Op::Switch, _) if decided => (0.0, 0.0),
-            (Op::Branch, _) => (control.branch, 0.0),
+            (Op::Branch, _) => {
+                let has_moves = |&&succ: &&crate::ir::Block| {
+                    self.editor[succ].preds.len() > 1 && self.editor.phis(succ).next().is_some()
+                };
+                (
+                    control.branch,
+                    control.split_edge * block.succs.iter().filter(has_moves).count() as f32,
+                )
+            }
             (Op::Switch, _) => {
-                let cases = block.cases.len().min(MAX_COMPARED_CASES) as f32;
+                let cases = block.cases.len().min(self.model.limits.compared_cases as usize) as f32;
                 (cases * (ops.compare + control.branch) + self.cleaning(inst.args[0]), 0.0)
             }
             // A block with nothing in it is jumped over.
@@ -221,10 +273,10 @@ impl Selector<'_> {
             {
                 (control.jump, 0.0)
             }
-            (Op::Return, _) => (1.0 + moves(&inst.args), 0.0),
-            (_, Some(EffectKind::Load)) => (ops.memory * registers(inst.ty), 0.0),
+            (Op::Return, _) => (control.r#return + moves(&inst.args), 0.0),
+            (_, Some(EffectKind::Load)) => (ops.memory * registers(self.model, inst.ty), 0.0),
             (_, Some(EffectKind::Store)) => (
-                ops.memory * registers(self.editor[inst.args[0]].ty),
+                ops.memory * registers(self.model, self.editor[inst.args[0]].ty),
                 self.in_register(inst.args[0]),
             ),
             (_, Some(EffectKind::Call | EffectKind::Invoke)) => {
@@ -269,7 +321,7 @@ impl Selector<'_> {
                 .enumerate()
                 .map(copy)
                 .sum::<f32>()
-                * registers(inst.ty),
+                * registers(self.model, inst.ty),
             ..Charge::default()
         }
     }
@@ -299,7 +351,8 @@ impl Selector<'_> {
         let only = |here: f32| Charge { here, ..Charge::default() };
         let first = inst.args[0];
         let (source, width) = (self.editor[first].ty, inst.ty.lane_bits());
-        let immediates = self.model.immediates;
+        let (immediates, factors) = (self.model.immediates, &self.model.factors);
+        let register_bits = self.model.limits.register_bits;
         match (inst.op, self.int_arg(value, 1)) {
             (ExtractValue(_) | InsertValue(_) | Freeze | Fence, _) => only(0.0),
             (Bitcast, _)
@@ -314,23 +367,31 @@ impl Selector<'_> {
             {
                 only(here)
             }
-            (ExtractElement | InsertElement, _) => only(4.0 * ops.memory),
+            (ExtractElement | InsertElement, _) => only(factors.variable_lane * ops.memory),
             (Shuffle(_), _) => only(here),
-            (ICmp(_) | FCmp(_), _) => Charge { here: ops.compare * registers(source), ..general },
+            (ICmp(_) | FCmp(_), _) => {
+                Charge { here: ops.compare * registers(self.model, source), ..general }
+            }
             (op, Some(_)) if op.is_shift() && inst.ty.is_vector() => only(here),
             _ if inst.ty.is_vector() => general,
             (ZExt | SExt, _) => self.extension(value),
+            // `x & (x - 1)` tells whether more than one bit is set.
+            (Ctpop, _) if self.sole_user(value).is_some_and(|user| self.asks_for_one_bit(user)) => {
+                only(ops.arithmetic + self.cleaning(first))
+            }
             // The halves of a wide integer are registers of their own.
-            (Shl | LShr, Some(64)) if width > REGISTER_BITS => only(0.0),
+            (Shl | LShr, Some(by)) if width > register_bits && by == register_bits.into() => {
+                only(0.0)
+            }
             (Or, _)
-                if width > REGISTER_BITS
+                if width > register_bits
                     && [[Shl, ZExt], [ZExt, Shl]]
                         .contains(&[self.op(first), self.op(inst.args[1])]) =>
             {
                 only(0.0)
             }
             (Gep(shape), _) if self.is_written_back(value, shape) => {
-                only(self.address(value, shape) / 2.0)
+                only(self.address(value, shape) * factors.written_back)
             }
             (Gep(shape), _) => only(self.address(value, shape)),
             (
@@ -349,7 +410,7 @@ impl Selector<'_> {
                 only(here)
             }
             (Shl | LShr | AShr, Some(_)) => only(here),
-            (Shl | LShr | AShr, None) if width > REGISTER_BITS => only(6.0 * here),
+            (Shl | LShr | AShr, None) if width > register_bits => only(factors.wide_shift * here),
             (LShr | AShr, None) => Charge { here: here + self.cleaning(first), ..general },
             (Mul, Some(factor)) => {
                 let near_power = |odd: u128| {
@@ -364,14 +425,18 @@ impl Selector<'_> {
             }
             (UDiv | URem, Some(divisor)) if divisor.is_power_of_two() => only(ops.shift),
             (UDiv | SDiv, Some(_)) if inst.flags.contains(crate::ir::Flags::EXACT) => {
-                only(ops.shift + ops.multiply + 1.0)
+                only(ops.shift + ops.multiply + self.model.control.constant)
             }
             (UDiv | SDiv, Some(_)) => only(ops.divide_by_constant),
-            (URem | SRem, Some(_)) => only(ops.divide_by_constant + ops.multiply + 1.0),
+            (URem | SRem, Some(_)) => {
+                only(ops.divide_by_constant + ops.multiply + self.model.control.constant)
+            }
             (Fshl | Fshr, _) if self.int_arg(value, 2).is_some() && !is_narrow(inst.ty) => {
                 only(here)
             }
-            (Fshl | Fshr, _) if first != inst.args[1] || is_narrow(inst.ty) => only(5.0 * here),
+            (Fshl | Fshr, _) if first != inst.args[1] || is_narrow(inst.ty) => {
+                only(factors.funnel_shift * here)
+            }
             (op, Some(bound))
                 if op.is_min_max()
                     && (bound == 0 || bound == mask(width))
@@ -401,7 +466,7 @@ impl Selector<'_> {
         let (inst, source) = (&self.editor[value], self.arg(value, 0));
         let bits = self.editor[source].ty.lane_bits();
         if self.is_in_flags(source, 0) {
-            return Charge { here: self.model.control.select, once: 0.0, selects: 1 };
+            return self.flag_to_register();
         }
         let loaded = self.editor.effect_kind(source) == Some(EffectKind::Load);
         let free = match inst.op {
@@ -414,7 +479,11 @@ impl Selector<'_> {
             _ => is_narrow(self.editor[source].ty) && self.cleaning(source) == 0.0,
         };
         Charge {
-            here: if free || bits == REGISTER_BITS { 0.0 } else { self.model.ops.extend },
+            here: if free || bits == self.model.limits.register_bits {
+                0.0
+            } else {
+                self.model.ops.extend
+            },
             ..Charge::default()
         }
     }
@@ -443,6 +512,7 @@ impl Selector<'_> {
         let scaled = |&(_, stride): &(Value, u64)| match stride {
             1 => ops.arithmetic,
             _ if stride.is_power_of_two() && self.model.folds.shifted_operand => ops.arithmetic,
+            2 | 4 | 8 if self.model.folds.scaled_address => ops.arithmetic,
             _ => ops.arithmetic + constant,
         };
         let offset = match offset {

@@ -14,6 +14,8 @@ pub use pressure::Peak;
 pub use registers::is_float_modifier;
 pub use spec::{Cpu, Gpu};
 
+use std::sync::Arc;
+
 use super::model::Model;
 use super::pricer::Charge;
 use crate::ir::{Block, Editor, Op, Type, Value};
@@ -22,32 +24,35 @@ use crate::ir::{Block, Editor, Op, Type, Value};
 pub struct GpuPricer<'m> {
     pub spec: &'m Gpu,
     pub cpu: &'m Cpu,
-    pub divergence: Divergence,
+    pub divergence: Arc<Divergence>,
 }
 
 impl<'m> GpuPricer<'m> {
     pub fn new(spec: &'m Gpu, editor: &Editor) -> Self {
-        let (_, cpu) = spec.cpu(editor.traits.cpu.as_deref());
-        Self { spec, cpu, divergence: Divergence::new(editor, spec.foreign) }
+        Self::knowing(spec, editor, Arc::new(Divergence::new(editor, spec.foreign)))
+    }
+
+    pub fn knowing(spec: &'m Gpu, editor: &Editor, divergence: Arc<Divergence>) -> Self {
+        Self { spec, cpu: spec.cpu(editor.traits.cpu.as_deref()).1, divergence }
     }
 
     pub(super) fn charge(&self, model: &Model, editor: &Editor, value: Value) -> Charge {
-        selection::Selector { gpu: self, model, editor }.charge(value)
+        selection::Selector { gpu: self, model, spec: self.spec, editor }.charge(value)
     }
 
     pub fn profile(&self, editor: &Editor) -> Vec<(Value, Block, u32)> {
-        pressure::profile(editor, &self.divergence, self.cpu)
+        pressure::profile(editor, self)
     }
 
     /// The editor may have been edited since the pricer was made.
     pub fn peak(&self, editor: &Editor) -> Peak {
-        pressure::peak(editor, &self.divergence, self.cpu)
+        pressure::peak(editor, self)
     }
 }
 
 /// The least that an instruction of this kind is likely to cost.
-pub(super) fn estimate(model: &Model, op: Op, ty: Type) -> f32 {
+pub(super) fn estimate(model: &Model, spec: &Gpu, op: Op, ty: Type) -> f32 {
     let often_free = matches!(op, Op::ZExt | Op::Shl | Op::LShr | Op::Gep(_));
-    let each = selection::plain(model, op, ty.lane_bits());
-    each * ty.lane_count() as f32 / if often_free { 2.0 } else { 1.0 }
+    let each = selection::plain(model, spec, op, ty.lane_bits());
+    each * ty.lane_count() as f32 * if often_free { model.factors.often_folded } else { 1.0 }
 }

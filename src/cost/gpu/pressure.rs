@@ -2,14 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
+use super::GpuPricer;
 use super::divergence::Divergence;
 use super::motion::Motion;
 use super::registers::{Register, Registers};
-use super::spec::Cpu;
+use super::spec::Limits;
 use crate::ir::{Block, Editor, EffectKind, Op, Value};
 
-/// What the calling convention gives to arguments and lets a callee overwrite.
-const CALL_REGISTERS: u32 = 32;
 /// Arms with more blocks are taken to run side by side.
 const MAX_ARM_BLOCKS: usize = 256;
 
@@ -35,6 +34,7 @@ impl Peak {
 
 struct Liveness<'a> {
     editor: &'a Editor,
+    limits: &'a Limits,
     motion: Motion,
     registers: Registers<'a>,
     live_out: Vec<Vec<Register>>,
@@ -69,8 +69,8 @@ impl Live {
 }
 
 /// The vector registers in use at each instruction, in the order in which the back end has them.
-pub fn profile(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Vec<(Value, Block, u32)> {
-    let (liveness, mut live) = Liveness::new(editor, divergence, cpu);
+pub fn profile(editor: &Editor, gpu: &GpuPricer) -> Vec<(Value, Block, u32)> {
+    let (liveness, mut live) = Liveness::new(editor, gpu);
     let mut points: Vec<(Value, Block, u32)> = Vec::new();
     for &block in editor.cfg.order.iter().rev() {
         liveness.walk(block, &mut live, |value, [vgprs, _], _| match points.last_mut() {
@@ -82,8 +82,8 @@ pub fn profile(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Vec<(Valu
     points
 }
 
-pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
-    let (liveness, mut live) = Liveness::new(editor, divergence, cpu);
+pub fn peak(editor: &Editor, gpu: &GpuPricer) -> Peak {
+    let (liveness, mut live) = Liveness::new(editor, gpu);
     let mut peak = Peak::default();
     for slots in liveness.registers.slots.chunk_by(|a, b| a.maker == b.maker) {
         let (maker, needed) = (slots[0].maker, slots.iter().filter(|slot| slot.is_needed).count());
@@ -110,8 +110,8 @@ pub fn peak(editor: &Editor, divergence: &Divergence, cpu: &Cpu) -> Peak {
         makers.sort_unstable();
         peak.live = makers.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).collect();
     }
-    let spilled = peak.sgprs.saturating_sub(cpu.sgprs.into());
-    peak.vgprs += spilled.div_ceil(cpu.wave_size.get().into());
+    let spilled = peak.sgprs.saturating_sub(gpu.cpu.sgprs.into());
+    peak.vgprs += spilled.div_ceil(gpu.cpu.wave_size.get().into());
     peak
 }
 
@@ -144,15 +144,22 @@ fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Vec<Block
 
 impl<'a> Liveness<'a> {
     /// With an empty set to walk with.
-    fn new(editor: &'a Editor, divergence: &Divergence, cpu: &Cpu) -> (Self, Live) {
+    fn new(editor: &'a Editor, gpu: &'a GpuPricer) -> (Self, Live) {
+        let (divergence, cpu, limits) = (&*gpu.divergence, gpu.cpu, &gpu.spec.limits);
         let motion = Motion::new(editor);
         let registers = Registers::new(editor, divergence, &motion, cpu);
         let live =
             Live { members: Vec::new(), places: vec![0; registers.slots.len()], counts: [0, 0] };
         let live_out = vec![Vec::new(); editor.blocks.len()];
-        let mut liveness = Self { editor, motion, registers, live_out };
+        let mut liveness = Self { editor, limits, motion, registers, live_out };
         liveness.solve(&structurized_preds(editor, divergence));
         (liveness, live)
+    }
+
+    /// The block that makes a register; `None` if the wave starts with it.
+    fn home(&self, register: Register) -> Option<Block> {
+        let maker = self.registers.slots[register.index()].maker;
+        (!is_preloaded(self.editor, maker)).then(|| self.motion.home(maker))
     }
 
     /// Follows each register from its uses back to where it is made.
@@ -163,7 +170,10 @@ impl<'a> Liveness<'a> {
         for &block in &editor.cfg.order {
             for &value in &self.motion.members[block.index()] {
                 if editor[value].op != Op::Phi {
-                    uses.extend(registers.read_by(value).into_iter().map(|r| (r, block, false)));
+                    // A register that is read where it is made is live in no other block.
+                    let from_elsewhere = |register: &Register| self.home(*register) != Some(block);
+                    let read = registers.read_by(value).into_iter().filter(from_elsewhere);
+                    uses.extend(read.map(|register| (register, block, false)));
                     continue;
                 }
                 for register in registers.made_by(value) {
@@ -174,13 +184,11 @@ impl<'a> Liveness<'a> {
                 }
             }
         }
-        uses.sort_unstable();
+        uses.sort_unstable_by_key(|entry| entry.0);
         let mut entered = vec![None; editor.blocks.len()];
         let mut work = Vec::new();
         for (register, block, at_end) in uses {
-            let maker = registers.slots[register.index()].maker;
-            let home =
-                if is_preloaded(editor, maker) { None } else { Some(self.motion.home(maker)) };
+            let home = self.home(register);
             work.push((block, at_end));
             while let Some((block, at_end)) = work.pop() {
                 let live_out = &mut self.live_out[block.index()];
@@ -235,12 +243,16 @@ impl<'a> Liveness<'a> {
             |arg: Value| self.registers.words(arg).iter().filter(|w| !is_vector(w)).count() as u32;
         let words = inst.ty.lane_bits().div_ceil(32);
         match (inst.op, editor.effect(value)) {
-            (Op::FDiv | Op::FRem, _) => 3 * words,
-            (Op::Pure(_), _) if super::selection::is_expanded(editor, value) => 2 * words,
-            (op, _) if op.is_division() && editor.is_pinned(value) => 3 * words * words,
+            (Op::FDiv | Op::FRem, _) => self.limits.divide_registers * words,
+            (Op::Pure(_), _) if super::selection::is_expanded(editor, value) => {
+                self.limits.expanded_registers * words
+            }
+            (op, _) if op.is_division() && editor.is_pinned(value) => {
+                self.limits.divide_registers * words * words
+            }
             (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
                 (EffectKind::Store, _) => copies(inst.args[0]) + copies(inst.args[1]).min(1),
-                (EffectKind::Call | EffectKind::Invoke, None) => CALL_REGISTERS,
+                (EffectKind::Call | EffectKind::Invoke, None) => self.limits.call_registers,
                 (EffectKind::Call, Some(_)) => inst
                     .args
                     .iter()

@@ -1,15 +1,14 @@
 //! Predicts instruction selection for AMD's GPUs.
 
-use super::GpuPricer;
 use super::divergence::Spread;
 use super::registers::{is_float_modifier, word_count};
+use super::{Gpu, GpuPricer};
 use crate::cost::model::Model;
 use crate::cost::pricer::Charge;
 use crate::ir::eval::signed;
 use crate::ir::{Editor, EffectKind, Flags, Op, Type, Value};
 
-/// The integers that fit in an operand's own field.
-const INLINE_INTS: std::ops::RangeInclusive<i128> = -16..=64;
+/// The floats that fit in an operand's own field.
 const INLINE_FLOATS: [f64; 5] = [0.0, 0.5, 1.0, 2.0, 4.0];
 /// Pure intrinsics that take a sequence of instructions, for scaling or for accuracy.
 const EXPANDED: [&str; 10] =
@@ -23,9 +22,9 @@ pub(super) fn is_expanded(editor: &Editor, value: Value) -> bool {
 }
 
 /// The instructions for one lane of an op that works on `bits` bits, with its operands in registers.
-pub(super) fn plain(model: &Model, op: Op, bits: u32) -> f32 {
+pub(super) fn plain(model: &Model, spec: &Gpu, op: Op, bits: u32) -> f32 {
     use Op::*;
-    let (ops, select) = (&model.ops, model.control.select);
+    let (ops, factors, select) = (&model.ops, &spec.factors, model.control.select);
     let words = bits.div_ceil(32).max(1) as f32;
     let wide = |narrow: f32, wide: f32| if bits > 32 { wide * words / 2.0 } else { narrow };
     match op {
@@ -33,8 +32,8 @@ pub(super) fn plain(model: &Model, op: Op, bits: u32) -> f32 {
         Gep(_) => ops.arithmetic * 2.0,
         Mul => ops.multiply * words * words,
         UDiv | SDiv | URem | SRem => ops.divide * words * words,
-        Shl | LShr | AShr => wide(ops.shift, 1.25 * ops.shift),
-        Fshl | Fshr => wide(ops.shift, 4.0 * ops.shift),
+        Shl | LShr | AShr => wide(ops.shift, factors.wide_shift * ops.shift),
+        Fshl | Fshr => wide(ops.shift, factors.wide_funnel_shift * ops.shift),
         And | Or | Xor | Bswap | BitReverse => ops.logic * words,
         Select if bits == 1 => ops.logic,
         Select => select * words,
@@ -46,13 +45,13 @@ pub(super) fn plain(model: &Model, op: Op, bits: u32) -> f32 {
         UCmp | SCmp => 2.0 * (ops.compare + select),
         Ctlz | Cttz => ops.count_bits * words,
         Ctpop => ops.population_count * words,
-        WithOverflow(checked) => plain(model, checked.plain().0, bits) + ops.compare,
-        ICmp(_) | FCmp(_) => wide(ops.compare, 1.25 * ops.compare),
+        WithOverflow(checked) => plain(model, spec, checked.plain().0, bits) + ops.compare,
+        ICmp(_) | FCmp(_) => wide(ops.compare, factors.wide_compare * ops.compare),
         ZExt | SExt => ops.extend,
         FAdd | FSub | FMul | Pure(_) => ops.float,
         FDiv | FRem => ops.float_divide,
         FpTrunc | FpExt => ops.convert,
-        FpToUi | FpToSi | UiToFp | SiToFp => wide(ops.convert, 6.0 * ops.convert),
+        FpToUi | FpToSi | UiToFp | SiToFp => wide(ops.convert, factors.wide_convert * ops.convert),
         ExtractElement | InsertElement => ops.lane,
         Shuffle(_) => ops.shuffle,
         Phi => model.control.phi_copy * words,
@@ -64,6 +63,8 @@ pub(super) fn plain(model: &Model, op: Op, bits: u32) -> f32 {
 pub(super) struct Selector<'a> {
     pub gpu: &'a GpuPricer<'a>,
     pub model: &'a Model,
+    /// The section of `model`.
+    pub spec: &'a Gpu,
     pub editor: &'a Editor,
 }
 
@@ -104,7 +105,7 @@ impl Selector<'_> {
             && inst.block.is_some()
             && (inst.op == Op::Phi || self.editor.users(value).iter().any(leaves))
         {
-            charge.once += self.gpu.spec.weights.tuple * self.words(value);
+            charge.once += self.spec.weights.tuple * self.words(value);
         }
         if inst.block.is_some() {
             let is_far = |user: &Value| leaves(user) && self.op(*user) != Op::Phi;
@@ -120,7 +121,11 @@ impl Selector<'_> {
     fn literal(self, operand: Value) -> f32 {
         let inst = &self.editor[operand];
         let is_inline = match inst.op {
-            Op::Int(value) => INLINE_INTS.contains(&signed(value.get(), inst.ty.lane_bits())),
+            Op::Int(value) => {
+                let limits = &self.spec.limits;
+                let inline = -i128::from(limits.inline_below)..=limits.inline_above.into();
+                inline.contains(&signed(value.get(), inst.ty.lane_bits()))
+            }
             Op::Float(bits) if inst.ty.lane_bits() == 32 => {
                 INLINE_FLOATS.contains(&f32::from_bits(bits as u32).abs().into())
             }
@@ -151,12 +156,16 @@ impl Selector<'_> {
                 }
                 let meeting = divergence.joins.meeting(block);
                 let arms = data.succs.iter().filter(|&&succ| Some(succ) != meeting).count();
-                tests + arms as f32 * (control.branch + self.gpu.spec.weights.masking)
+                tests + arms as f32 * (control.branch + self.spec.weights.masking)
             }
             (Op::Jump, _) => control.jump,
-            (Op::Return, _) => 1.0 + inst.args.iter().map(|&arg| self.in_vgprs(arg)).sum::<f32>(),
+            (Op::Return, _) => {
+                control.r#return + inst.args.iter().map(|&arg| self.in_vgprs(arg)).sum::<f32>()
+            }
             (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
-                (EffectKind::Store, _) => ops.memory + self.in_vgprs(inst.args[0]) / 2.0,
+                (EffectKind::Store, _) => {
+                    ops.memory + self.in_vgprs(inst.args[0]) * self.spec.factors.stored_scalar
+                }
                 (EffectKind::Call | EffectKind::Invoke, None) => ops.call + inst.args.len() as f32,
                 (EffectKind::Alloca | EffectKind::Pad, _) => 0.0,
                 (EffectKind::Call, Some(_)) if inst.args.len() == 1 => 0.0,
@@ -175,8 +184,10 @@ impl Selector<'_> {
             Op::Int(_) if is_flag => 0.0,
             _ if arg == phi => 0.0,
             // The bits of the lanes that take the edge are merged into the mask.
-            _ if is_flag && self.spread(phi) == Spread::Divergent => 2.0 * self.model.ops.logic,
-            op if op.is_constant() => 2.0 * control.phi_copy,
+            _ if is_flag && self.spread(phi) == Spread::Divergent => {
+                self.spec.factors.mask_phi * self.model.ops.logic
+            }
+            op if op.is_constant() => self.spec.factors.constant_phi * control.phi_copy,
             _ if self.editor.users(arg).len() > 1 || self.spread(arg) < self.spread(phi) => {
                 control.phi_copy
             }
@@ -191,7 +202,10 @@ impl Selector<'_> {
     /// Whether the op and its only user are one instruction, such as `v_add3_u32` or `v_fma_f32`.
     fn merges_into_user(self, value: Value) -> bool {
         let &[user] = self.editor.users(value) else { return false };
-        if self.editor[user].args.len() > 2 || self.editor[value].args.len() > 2 {
+        if self.editor[user].args.len() > 2
+            || self.editor[value].args.len() > 2
+            || !self.could_merge(value, user)
+        {
             return false;
         }
         let first = self.editor[user].args.iter().find(|&&arg| self.could_merge(arg, user));
@@ -302,22 +316,27 @@ impl Selector<'_> {
             Select | FpToUi | FpToSi => inst.ty.lane_bits(),
             _ => source.lane_bits(),
         };
-        let general = plain(self.model, inst.op, bits);
+        let (general, factors) = (plain(self.model, self.spec, inst.op, bits), &self.spec.factors);
         let is_last_constant = inst.args.last().is_some_and(|&arg| self.op(arg).is_constant());
         let pair = (bits == 64 && inst.ty.is_int()).then(|| self.on_pair(value)).flatten();
         let each = match (inst.op, self.int_arg(value, 1)) {
             _ if is_float_modifier(editor, value) => 0.0,
             _ if pair.is_some() => pair.unwrap_or(general),
-            (Pure(_), _) if is_expanded(editor, value) => ops.float_divide / 2.0,
-            (FDiv, _) if inst.flags.intersects(Flags::AFN | Flags::ARCP) => 2.0 * ops.float,
+            (Pure(_), _) if is_expanded(editor, value) => factors.expanded * ops.float_divide,
+            (FDiv, _) if inst.flags.intersects(Flags::AFN | Flags::ARCP) => {
+                factors.fast_divide * ops.float
+            }
             (UDiv | URem | Mul, Some(factor)) if factor.is_power_of_two() => ops.shift,
             (op, Some(_)) if op.is_division() => {
                 general * ops.divide_by_constant / ops.divide.max(1.0)
             }
-            (Fshl, _) if !is_last_constant => 3.0 * general,
+            (Fshl, _) if !is_last_constant => factors.variable_funnel_shift * general,
             (Gep(shape), _) => self.address(value, shape),
             (ExtractElement | InsertElement, _) if !is_last_constant => {
-                return Charge { here: 2.0 * self.words(inst.args[0]), ..Charge::default() };
+                return Charge {
+                    here: factors.variable_lane * self.words(inst.args[0]),
+                    ..Charge::default()
+                };
             }
             (Trunc, _) if inst.ty.is_bool() => ops.logic + ops.compare,
             (ZExt | SExt, _) => self.extension(value),
@@ -325,7 +344,7 @@ impl Selector<'_> {
                 if inst.ty.is_bool()
                     && !inst.args.iter().any(|&arg| self.op(arg).is_constant()) =>
             {
-                3.0 * ops.logic
+                factors.mask_select * ops.logic
             }
             _ => general,
         };
@@ -345,7 +364,7 @@ impl Selector<'_> {
         let needs_moves = each > 0.0 && !(holds_literal && (bits <= 32 || is_split));
         let literals = inst.args.iter().filter(|_| needs_moves).map(|&arg| self.literal(arg));
         Charge {
-            here: each * count as f32 * if is_scalar { self.gpu.spec.weights.scalar } else { 1.0 },
+            here: each * count as f32 * if is_scalar { self.spec.weights.scalar } else { 1.0 },
             once: literals.sum(),
             selects: 0,
         }
@@ -366,7 +385,7 @@ impl Selector<'_> {
             _ if inst.ty.lane_bits() <= 32 => 0.0,
             _ if self.editor.users(value).iter().all(drops_high_word) => 0.0,
             // One register of zeros serves many.
-            Op::ZExt => extend / 2.0,
+            Op::ZExt => extend * self.spec.factors.zero_word,
             _ => extend,
         };
         high + if is_clean { 0.0 } else { extend }

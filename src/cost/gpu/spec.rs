@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cost::model::weights;
+use crate::cost::model::{limits, weights};
 
 weights!(
     /// What only a GPU pays for, in vector instructions.
@@ -20,6 +20,41 @@ weights!(
         tuple,
         /// The share of its registers that a function must save to be changed for that alone.
         least_share,
+    }
+);
+
+weights!(
+    /// What special cases cost on a GPU, each as a multiple of the plain one.
+    Factors {
+        wide_shift,
+        wide_funnel_shift,
+        wide_compare,
+        wide_convert,
+        variable_funnel_shift,
+        variable_lane,
+        expanded,
+        fast_divide,
+        mask_select,
+        mask_phi,
+        constant_phi,
+        stored_scalar,
+        zero_word,
+    }
+);
+
+limits!(
+    /// The vector registers that some instructions need, and the constants that need none.
+    Limits {
+        /// What the calling convention gives to arguments and lets a callee overwrite.
+        call_registers: 0..=1024,
+        /// For each word of a division, and of an intrinsic that takes a sequence.
+        divide_registers: 0..=1024,
+        expanded_registers: 0..=1024,
+        /// The registers that anchoring must free at a join.
+        anchor_gain: 1..=1024,
+        /// How far below and above zero an integer fits in an operand's own field.
+        inline_below: 0..=u32::MAX,
+        inline_above: 0..=u32::MAX,
     }
 );
 
@@ -55,6 +90,8 @@ impl Cpu {
 #[serde(deny_unknown_fields)]
 pub struct Gpu {
     pub weights: Weights,
+    pub factors: Factors,
+    pub limits: Limits,
     default_cpu: String,
     cpus: BTreeMap<String, Cpu>,
     /// Overrides each function's `target-cpu`.

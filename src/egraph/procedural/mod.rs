@@ -9,10 +9,11 @@ mod phi;
 use egg::Id;
 use rustc_hash::FxHashSet;
 
-use super::knowledge::{Assumptions, Knowledge};
+use super::assumptions::Assumptions;
+use super::knowledge::Knowledge;
 use super::news::News;
 use super::specialize::Specializer;
-use super::{Graph, Kind, Node, Reason, RuleIndex};
+use super::{Fuel, Graph, Kind, Node, Reason, RuleIndex};
 use crate::ir::{Editor, Flags, Op};
 use crate::rules::Builtin;
 
@@ -24,6 +25,7 @@ pub struct Procedures<'a> {
     classes: &'a [Option<Id>],
     index: &'a RuleIndex,
     depth: u32,
+    revisits_selects: bool,
     /// Nodes with a smaller id are the input's.
     input_size: usize,
     /// What has been tried and would give the same again.
@@ -35,10 +37,18 @@ impl<'a> Procedures<'a> {
         editor: &'a Editor,
         classes: &'a [Option<Id>],
         index: &'a RuleIndex,
-        depth: u32,
+        Fuel { depth, revisits_selects, .. }: Fuel,
         input_size: usize,
     ) -> Self {
-        Self { editor, classes, index, depth, input_size, tried: FxHashSet::default() }
+        Self {
+            editor,
+            classes,
+            index,
+            depth,
+            revisits_selects,
+            input_size,
+            tried: FxHashSet::default(),
+        }
     }
 
     pub fn apply(&mut self, graph: &mut Graph, class: Id, news: &News, may_grow: bool) {
@@ -147,6 +157,11 @@ impl<'a> Procedures<'a> {
             self.offer(graph, class, Builtin::Aggregate, |graph, reason| {
                 aggregate::select_by_field(graph, node, reason)
             });
+        }
+        let is_due = self.revisits_selects
+            || (node.age.detours == 0 && self.is_first_try(Builtin::Specialize, node));
+        if !is_due {
+            return;
         }
         self.offer(graph, class, Builtin::Specialize, |graph, reason| {
             let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);

@@ -4,7 +4,7 @@ use super::Explanation;
 use super::drawing::draw;
 use super::story::{Rewrite, Story};
 use crate::egraph::Id;
-use crate::page::{Page, Series, Text, line_diff, paragraph, plot, table};
+use crate::page::{Page, Plot, Series, Text, line_diff, paragraph, table};
 
 /// A graph with up to this many classes is drawn whole.
 const WHOLE_CLASSES: usize = 32;
@@ -28,17 +28,16 @@ pub fn html(explanation: &Explanation, top: usize) -> String {
     let why = explanation.why_unchanged().map(paragraph).unwrap_or_default();
     page.section("Costs", &(table(&explanation.figures()) + &why));
     if let Some(pressure) = &explanation.pressure {
-        let series = |(name, points): (&str, &Vec<(u32, String)>)| Series {
-            name: name.into(),
-            points: points
-                .iter()
-                .map(|(count, place)| (f64::from(*count), format!("{count} after {place}")))
-                .collect(),
+        let series = |(name, points): (&str, &Vec<(u32, String)>)| {
+            let height = |(count, place): &(u32, String)| {
+                (f64::from(*count), format!("{count} after {place}"))
+            };
+            Series::steps(name, points.iter().map(height))
         };
         let series: Vec<Series> =
             ["before", "after"].into_iter().zip(pressure).map(series).collect();
         let note = "Each op counts where the back end is expected to put it.";
-        let plot = plot("instruction", "predicted VGPRs", &series);
+        let plot = Plot::of_counts("instruction", "predicted VGPRs").draw(&series);
         page.section("Pressure", &(plot + &paragraph(note)));
     }
     page.section("Diff", &line_diff(before, after));
@@ -154,13 +153,12 @@ fn graphs(story: &Story) -> String {
 }
 
 fn growth(explanation: &Explanation) -> String {
-    let series = (1..).zip(&explanation.story.rounds).map(|(number, round)| Series {
-        name: format!("round {number}"),
-        points: round
+    let series = (1..).zip(&explanation.story.rounds).map(|(number, round)| {
+        let heights = round
             .growth
             .iter()
-            .map(|at| (at.nodes as f64, format!("{} nodes in {} classes", at.nodes, at.classes)))
-            .collect(),
+            .map(|at| (at.nodes as f64, format!("{} nodes in {} classes", at.nodes, at.classes)));
+        Series::steps(&format!("round {number}"), heights)
     });
     let mut rows = vec![["busiest rules", "matches", "nodes added"].map(String::from).to_vec()];
     let busiest = explanation.work.iter().take(BUSIEST_RULES);
@@ -169,5 +167,6 @@ fn growth(explanation: &Explanation) -> String {
             vec![rule.clone(), work.matches.to_string(), work.nodes.to_string()]
         }),
     );
-    plot("iteration", "Nodes and edges", &series.collect::<Vec<_>>()) + &table(&rows)
+    Plot::of_counts("iteration", "Nodes and edges").draw(&series.collect::<Vec<_>>())
+        + &table(&rows)
 }

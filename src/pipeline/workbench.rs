@@ -2,41 +2,22 @@
 
 use std::path::PathBuf;
 
-use crate::cost::{CostError, Model};
+use super::{Cause, Options, Settings, Source};
+use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
-use crate::llvm::{Format, Llvm, LoadError, ReadError};
-use crate::measure::{BackEnd, BackEndError, Listing};
-use crate::pipeline::{Options, Settings, Source};
-use crate::prove::SolverError;
-use crate::rules::{RuleError, RuleSet};
+use crate::llvm::{Format, Llvm};
+use crate::measure::{BackEnd, Listing};
+use crate::rules::RuleSet;
 use crate::text::suggestion;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    BackEnd(#[from] BackEndError),
-    #[error(transparent)]
-    Llvm(#[from] LoadError),
-    #[error(transparent)]
-    Rules(#[from] RuleError),
-    #[error(transparent)]
-    Costs(#[from] CostError),
-    #[error(transparent)]
-    Solver(#[from] SolverError),
-    #[error(transparent)]
-    Input(#[from] ReadError),
-    #[error("{file}: error: {cause}")]
-    Unfit { file: String, cause: String },
-}
 
 pub struct Workbench {
     pub llvm: &'static Llvm,
     pub options: Options,
     /// The embedded rules, with those that the options add and without those that they switch off.
     pub rules: RuleIndex,
-    model: Option<Model>,
-    pub(super) back_end: BackEnd,
+    pub costs: Costs,
+    pub back_end: BackEnd,
 }
 
 /// One module.
@@ -49,12 +30,12 @@ pub struct Unit {
 }
 
 impl Unit {
-    pub fn unfit(&self, cause: impl Into<String>) -> Error {
-        Error::Unfit { file: self.name.clone(), cause: cause.into() }
+    pub fn unfit(&self, cause: impl Into<String>) -> Cause {
+        Cause::Unfit { file: self.name.clone(), cause: cause.into() }
     }
 
     /// The index of the function with this name, which may have its `@`.
-    pub fn find(&self, name: &str) -> Result<usize, Error> {
+    pub fn find(&self, name: &str) -> Result<usize, Cause> {
         let names = || self.functions.iter().map(|function| function.name.as_str());
         let bare = name.strip_prefix('@').unwrap_or(name);
         let escaped = crate::text::escaped(bare.as_bytes());
@@ -69,7 +50,7 @@ impl Unit {
     }
 
     /// The indices of @src and @tgt.
-    pub fn find_pair(&self) -> Result<[usize; 2], Error> {
+    pub fn find_pair(&self) -> Result<[usize; 2], Cause> {
         Ok([self.find("src")?, self.find("tgt")?])
     }
 
@@ -81,23 +62,27 @@ impl Unit {
 
 impl Workbench {
     /// `program` is the `eggopt` executable, to compile in.
-    pub fn new(options: Options, program: PathBuf) -> Result<Self, Error> {
-        let rules = RuleIndex::new(RuleSet::configured(&options.rules, &options.disable)?);
-        let model = options.costs.as_deref().map(Model::load).transpose()?;
-        let llvm = Llvm::load(options.llvm.as_deref())?;
+    pub fn new(options: Options, program: PathBuf) -> Result<Self, Cause> {
+        // On a small file these two are most of the time, and neither needs the other.
+        let (llvm, rules) = rayon::join(
+            || Llvm::load(options.llvm.as_deref()),
+            || RuleSet::configured(&options.rules, &options.disable).map(RuleIndex::new),
+        );
+        let (rules, costs) = (rules?, Costs::new(options.costs.as_deref(), &options.set)?);
+        let llvm = llvm?;
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu };
-        Ok(Self { llvm, options, rules, model, back_end })
+        Ok(Self { llvm, options, rules, costs, back_end })
     }
 
     pub fn source<'a>(&'a self, name: &'a str, bytes: &'a [u8]) -> Source<'a> {
         Source { llvm: self.llvm, name, bytes, triple: self.options.triple.as_deref() }
     }
 
-    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<Unit, Error> {
+    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<Unit, Cause> {
         let module = self.source(&name, &bytes).read()?;
         let triple = module.triple();
-        let model = Model::for_module(self.model.as_ref(), &triple, self.options.cpu.as_deref())?;
+        let model = self.costs.for_module(&triple, self.options.cpu.as_deref())?;
         let functions = module.lift().into_iter().map(|lifted| lifted.0).collect();
         Ok(Unit { name, bytes, triple, model, functions })
     }
@@ -107,25 +92,17 @@ impl Workbench {
     }
 
     /// The module as bitcode, with these bodies in place of the first few of its own.
-    pub fn write(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Vec<u8>, Error> {
+    pub fn write(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Vec<u8>, Cause> {
         Ok(self.source(&unit.name, &unit.bytes).with_bodies(bodies, Format::Bitcode)?)
     }
 
-    /// Takes time only for the functions that are given a body, and on a GPU for what they may call,
-    /// whose registers count as theirs.
+    /// Takes time only for the functions that are given a body, and for what counts toward them.
     pub fn compile_some(
         &self,
         unit: &Unit,
         bodies: &[Option<&Function>],
-    ) -> Result<Listing, Error> {
-        let module = self.source(&unit.name, &unit.bytes).read()?;
-        for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
-            match body {
-                Some(after) => binding.write_back(&before, after),
-                None if unit.model.gpu.is_some() && !before.traits.kernel => {}
-                None => binding.hollow_out(),
-            }
-        }
+    ) -> Result<Listing, Cause> {
+        let module = self.source(&unit.name, &unit.bytes).with_only(bodies, &unit.model)?;
         Ok(self.back_end.compile(
             &unit.name,
             &module.write(Format::Bitcode),
@@ -133,7 +110,7 @@ impl Workbench {
         )?)
     }
 
-    pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Error> {
+    pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Cause> {
         Ok(self.back_end.compile(&unit.name, &self.write(unit, bodies)?, &unit.model.machine)?)
     }
 }

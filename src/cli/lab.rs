@@ -1,0 +1,109 @@
+//! What the commands that experiment on cost models have in common.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{Failure, Status, overwrite, workbench};
+use crate::cost::Metric;
+use crate::measure::Counts;
+use crate::pipeline::Workbench;
+use crate::tune::{Lab, Store};
+
+// Where results are kept and shown.
+#[derive(clap::Args)]
+pub struct LabArgs {
+    /// Keep what the back end has compiled in this file, and use what it holds
+    #[arg(long, value_name = "FILE")]
+    pub cache: Option<PathBuf>,
+    /// Write a page with plots, which needs no network
+    #[arg(long, value_name = "OUT")]
+    pub html: Option<PathBuf>,
+}
+
+impl LabArgs {
+    /// Fails before any work if an output would replace something that is read, or another output.
+    pub fn check<'a>(
+        &'a self,
+        output: Option<&'a PathBuf>,
+        read: &[&'a PathBuf],
+    ) -> Result<(), String> {
+        let outputs: Vec<&PathBuf> = self.cache.iter().chain(&self.html).chain(output).collect();
+        for (index, &path) in outputs.iter().enumerate() {
+            if outputs[..index]
+                .iter()
+                .any(|&other| other == path || overwrite::is_same_file(other, path))
+            {
+                return Err(format!("{}: error: two outputs have this name", path.display()));
+            }
+            overwrite::refuse(path, read.iter().copied())?;
+            overwrite::refuse_folder(path)?;
+        }
+        Ok(())
+    }
+
+    pub fn store(&self) -> Result<Store, Failure> {
+        Ok(self.cache.as_ref().map_or(Ok(Store::default()), |path| Store::open(path, true))?)
+    }
+}
+
+/// A module that cannot be read or compiled is named and left out, and the status says so.
+pub fn open<'a>(
+    bench: &'a Workbench,
+    corpus: &[PathBuf],
+    store: Store,
+    bar: &ProgressBar,
+) -> Result<(Lab<'a>, Status), Failure> {
+    let (units, status) = workbench::load_all(bench, corpus)?;
+    bar.set_message("compiling the corpus");
+    let (lab, rejected) = Lab::new(bench, units, store)?;
+    bar.suspend(|| rejected.iter().for_each(|error| eprintln!("{error}")));
+    bar.set_message("");
+    Ok((lab, if rejected.is_empty() { status } else { Status::Failed }))
+}
+
+/// It shows only on a terminal, and clears itself when it is dropped.
+pub fn progress(steps: usize) -> ProgressBar {
+    let bar = ProgressBar::new(steps as u64);
+    if let Ok(style) =
+        ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos}/{len} {wide_msg}")
+        && std::io::stderr().is_terminal()
+    {
+        bar.set_style(style);
+        bar.enable_steady_tick(Duration::from_millis(250));
+    }
+    bar
+}
+
+/// The corpus, as a page's subtitle names it.
+pub fn title(corpus: &[PathBuf]) -> String {
+    match corpus {
+        [only] => Path::display(only).to_string(),
+        _ => format!("{} inputs", corpus.len()),
+    }
+}
+
+/// A cell that a spreadsheet would run as a formula gets an apostrophe in front.
+pub fn csv(rows: impl IntoIterator<Item = Vec<String>>) -> Result<String, Failure> {
+    let inert = |cell: String| match cell.trim_start().starts_with(['=', '+', '-', '@'])
+        && !cell.parse::<f64>().is_ok_and(f64::is_finite)
+    {
+        true => format!("'{cell}"),
+        false => cell,
+    };
+    let mut writer = ::csv::Writer::from_writer(Vec::new());
+    rows.into_iter().try_for_each(|row| writer.write_record(row.into_iter().map(inert)))?;
+    Ok(String::from_utf8(writer.into_inner().map_err(|error| error.into_error())?)?)
+}
+
+pub fn count_titles() -> impl Iterator<Item = String> {
+    Metric::NAMED.into_iter().flat_map(|(name, _)| [format!("{name}_before"), name.into()])
+}
+
+pub fn count_cells(counts: [Counts; 2]) -> impl Iterator<Item = String> {
+    Metric::NAMED
+        .into_iter()
+        .flat_map(move |(_, metric)| counts.map(|it| it.get(metric).to_string()))
+}

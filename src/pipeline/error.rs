@@ -1,0 +1,34 @@
+//! What can go wrong between reading the options and writing a module.
+
+use crate::cost::CostError;
+use crate::llvm::{LoadError, ReadError};
+use crate::measure::BackEndError;
+use crate::prove::SolverError;
+use crate::rules::RuleError;
+
+/// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(pub(super) Cause);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    BackEnd(#[from] BackEndError),
+    #[error(transparent)]
+    Llvm(#[from] LoadError),
+    #[error(transparent)]
+    Rules(#[from] RuleError),
+    #[error(transparent)]
+    Costs(#[from] CostError),
+    #[error(transparent)]
+    Solver(#[from] SolverError),
+    #[error(transparent)]
+    Input(#[from] ReadError),
+    #[error("the pattern for functions is no regular expression: {0}")]
+    Pattern(#[from] regex_lite::Error),
+    #[error("{file}: error: eggopt made invalid IR, which is a bug in it or in a rule, {fault}")]
+    Invalid { file: String, fault: String },
+    #[error("{file}: error: {cause}")]
+    Unfit { file: String, cause: String },
+}

@@ -1,0 +1,265 @@
+//! How well a model predicts the back end: for whole functions, and between candidates of one.
+
+use std::cmp::Ordering;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::changes::Listings;
+use super::lab::{Candidate, Subject};
+use super::objective::registers;
+use super::statistics::{median, rank_correlation};
+use super::{Error, Lab};
+use crate::cost::{Cost, Model, Pricer};
+use crate::ir::Editor;
+use crate::measure::Counts;
+
+/// One quantity, over the inputs.
+#[derive(Serialize)]
+pub struct Total {
+    pub quantity: &'static str,
+    pub predicted: f64,
+    pub actual: f64,
+    pub rank_correlation: Option<f64>,
+    /// Of a function, as a share of its actual value.
+    pub median_error: Option<f64>,
+    /// For each function: predicted and actual, and its name.
+    #[serde(skip)]
+    pub points: Vec<([f64; 2], String)>,
+}
+
+/// Over the pairs of bodies whose machine code ranks differently.
+#[derive(Serialize)]
+pub struct Agreement {
+    pub between: &'static str,
+    pub pairs: usize,
+    pub right_sign: usize,
+    pub rank_correlation: Option<f64>,
+}
+
+/// A candidate against its input. Changes are in the model's units, and negative for a gain.
+#[derive(Serialize)]
+pub struct Judged {
+    pub module: String,
+    pub name: String,
+    /// Zero is the optimizer's own choice, and the others are those of measured mode.
+    pub extraction: usize,
+    pub predicted: f64,
+    pub actual: f64,
+    /// `None` if the machine code ranks as the input's.
+    pub right_sign: Option<bool>,
+    pub before: Counts,
+    pub after: Counts,
+    #[serde(skip)]
+    subject: usize,
+    #[serde(skip)]
+    candidate: Candidate,
+}
+
+impl Judged {
+    pub fn error(&self) -> f64 {
+        self.actual - self.predicted
+    }
+}
+
+#[derive(Serialize)]
+pub struct Accuracy {
+    pub functions: usize,
+    pub totals: Vec<Total>,
+    pub differences: Vec<Agreement>,
+    /// Wrong signs first, each group by the size of its error.
+    pub candidates: Vec<Judged>,
+}
+
+/// The last sum of the rank: what the weights of the instructions should add up to.
+fn work(model: &Model, counts: &Counts) -> f64 {
+    counts.rank(&model.machine).last().map_or(0.0, |&sum| sum as f64)
+}
+
+/// From one body to another of the same function.
+#[derive(Clone, Copy)]
+pub(super) struct Difference {
+    /// Predicted, and actual.
+    pub change: [f64; 2],
+    pub right_sign: Option<bool>,
+}
+
+impl Difference {
+    pub fn of(model: &Model, Candidate { costs, counts, .. }: &Candidate) -> Self {
+        Self::between(model, (&costs[0], &counts[0]), (&costs[1], &counts[1]))
+    }
+
+    fn between(model: &Model, from: (&Cost, &Counts), to: (&Cost, &Counts)) -> Self {
+        let vgpr = model.gpu.as_ref().map_or(0.0, |gpu| f64::from(gpu.weights.vgpr));
+        let actual = |counts| work(model, counts) + vgpr * registers(counts);
+        let predicted = Pricer::in_instructions(to.0.price - from.0.price);
+        let order = to.1.rank(&model.machine).cmp(&from.1.rank(&model.machine));
+        let right_sign = (order != Ordering::Equal).then(|| to.0.price.cmp(&from.0.price) == order);
+        Self { change: [predicted, actual(to.1) - actual(from.1)], right_sign }
+    }
+}
+
+fn agreement(between: &'static str, all: impl Iterator<Item = Difference>) -> Agreement {
+    let (changes, signs): (Vec<_>, Vec<bool>) =
+        all.filter_map(|it| Some((it.change, it.right_sign?))).unzip();
+    let right_sign = signs.iter().filter(|&&is_right| is_right).count();
+    Agreement {
+        between,
+        pairs: signs.len(),
+        right_sign,
+        rank_correlation: rank_correlation(&changes),
+    }
+}
+
+/// `advance` is called once for each module.
+pub fn against_back_end(lab: &Lab, advance: &(dyn Fn() + Sync)) -> Result<Accuracy, Error> {
+    let judge = |index: usize| judge_module(lab, index).inspect(|_| advance());
+    let modules = (0..lab.subjects.len()).into_par_iter().with_max_len(1).map(judge);
+    let mut candidates: Vec<Judged> =
+        modules.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+    let mut rivals = Vec::new();
+    for group in candidates.chunk_by(|a, b| (a.subject, &a.name) == (b.subject, &b.name)) {
+        let model = &lab.subjects[group[0].subject].unit.model;
+        let side = |at: usize| (&group[at].candidate.costs[1], &group[at].after);
+        let pairs = (0..group.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
+        rivals.extend(pairs.map(|(from, to)| Difference::between(model, side(from), side(to))));
+    }
+    let against_input = |is_wanted: fn(&&Judged) -> bool| {
+        let difference = |it: &Judged| Difference {
+            change: [it.predicted, it.actual],
+            right_sign: it.right_sign,
+        };
+        candidates.iter().filter(is_wanted).map(difference)
+    };
+    let mut differences = vec![
+        agreement("each candidate and the input", against_input(|_| true)),
+        agreement("the optimizer's choice and the input", against_input(|it| it.extraction == 0)),
+        agreement("two candidates", rivals.into_iter()),
+    ];
+    if candidates.iter().any(|it| it.before.vgprs > 0) {
+        let changing = against_input(|it| it.before.vgprs != it.after.vgprs);
+        differences.push(agreement("a candidate with other VGPRs and the input", changing));
+    }
+    let badness = |it: &Judged| (it.right_sign == Some(false), it.error().abs());
+    candidates.sort_by(|a, b| badness(b).partial_cmp(&badness(a)).unwrap_or(Ordering::Equal));
+    let functions =
+        lab.subjects.iter().flat_map(|subject| subject.originals.iter().flatten()).count();
+    Ok(Accuracy { functions, totals: totals(&lab.subjects), differences, candidates })
+}
+
+/// Each distinct candidate, function by function.
+fn judge_module(lab: &Lab, index: usize) -> Result<Vec<Judged>, Error> {
+    let subject = &lab.subjects[index];
+    let model = &subject.unit.model;
+    let mut by_function: Vec<Vec<Judged>> = subject.originals.iter().map(|_| Vec::new()).collect();
+    for (extraction, settings) in lab.extractions(subject, model).into_iter().enumerate() {
+        for candidate in lab.candidates(subject, settings)? {
+            let earlier = &mut by_function[candidate.function];
+            if earlier.iter().any(|it| it.candidate.body.has_same_body(&candidate.body)) {
+                continue;
+            }
+            let Difference { change: [predicted, actual], right_sign } =
+                Difference::of(model, &candidate);
+            earlier.push(Judged {
+                module: subject.unit.name.clone(),
+                name: candidate.body.name.clone(),
+                extraction,
+                predicted,
+                actual,
+                right_sign,
+                before: candidate.counts[0],
+                after: candidate.counts[1],
+                subject: index,
+                candidate,
+            });
+        }
+    }
+    Ok(by_function.into_iter().flatten().collect())
+}
+
+fn totals(subjects: &[Subject]) -> Vec<Total> {
+    let price = |subject: &Subject| -> Vec<_> {
+        let model = &subject.unit.model;
+        let compiled = subject.unit.functions.iter().zip(&subject.originals);
+        let figures = |(function, counts): (&crate::ir::Function, &Option<Counts>)| {
+            let (counts, editor) = (counts.as_ref()?, Editor::new(function.clone()));
+            let cost = Pricer::new(model, &editor).total(&editor);
+            let figures = [
+                Some([cost.instructions, work(model, counts)]),
+                model.gpu.is_none().then(|| [cost.selects.into(), counts.selects as f64]),
+                cost.vgprs.map(|vgprs| [vgprs.into(), counts.vgprs as f64]),
+            ];
+            Some((figures, format!("{} @{}", subject.unit.name, function.name)))
+        };
+        compiled.filter_map(figures).collect()
+    };
+    let functions: Vec<_> = subjects.par_iter().flat_map_iter(price).collect();
+    let total = |(index, quantity): (usize, &'static str)| {
+        let points: Vec<_> =
+            functions.iter().filter_map(|it| Some((it.0[index]?, it.1.clone()))).collect();
+        let pairs: Vec<[f64; 2]> = points.iter().map(|point| point.0).collect();
+        let errors = pairs.iter().filter(|it| it[1] > 0.0).map(|it| (it[0] - it[1]).abs() / it[1]);
+        let [predicted, actual] = [0, 1].map(|side| pairs.iter().map(|pair| pair[side]).sum());
+        let (rank_correlation, median_error) = (rank_correlation(&pairs), median(errors.collect()));
+        (actual > 0.0).then_some(Total {
+            quantity,
+            predicted,
+            actual,
+            rank_correlation,
+            median_error,
+            points,
+        })
+    };
+    ["cost", "selects", "vgprs"].into_iter().enumerate().filter_map(total).collect()
+}
+
+impl Accuracy {
+    /// The worst candidate of each function, the worst first.
+    pub fn worst_of_each(&self) -> Vec<&Judged> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        self.candidates
+            .iter()
+            .filter(|it| seen.insert((it.subject, it.candidate.function)))
+            .collect()
+    }
+
+    /// For [`crate::text::columns`] and for a page.
+    pub fn tables(&self) -> [Vec<Vec<String>>; 2] {
+        let or_dash =
+            |number: Option<f64>, show: fn(f64) -> String| number.map_or("-".into(), show);
+        let correlation = |number| or_dash(number, |it| format!("{it:.3}"));
+        let share = |number| or_dash(number, |it| format!("{:.1}%", 100.0 * it));
+        let head = |titles: &[&str]| titles.iter().map(|&title| title.to_owned()).collect();
+        let mut totals =
+            vec![head(&["totals", "predicted", "actual", "median error", "rank correlation"])];
+        totals.extend(self.totals.iter().map(|it| {
+            let [predicted, actual] = [it.predicted, it.actual].map(|sum| format!("{sum:.0}"));
+            vec![
+                it.quantity.into(),
+                predicted,
+                actual,
+                share(it.median_error),
+                correlation(it.rank_correlation),
+            ]
+        }));
+        let mut differences =
+            vec![head(&["differences between", "pairs", "right sign", "rank correlation"])];
+        differences.extend(self.differences.iter().map(|it| {
+            let right = (it.pairs > 0).then(|| it.right_sign as f64 / it.pairs as f64);
+            vec![
+                it.between.into(),
+                it.pairs.to_string(),
+                share(right),
+                correlation(it.rank_correlation),
+            ]
+        }));
+        [totals, differences]
+    }
+}
+
+/// For candidates of different functions, in their order.
+pub fn listings(lab: &Lab, judged: &[&Judged]) -> Result<Vec<Listings>, Error> {
+    lab.listings(
+        &judged.iter().map(|it| (&lab.subjects[it.subject], &it.candidate)).collect::<Vec<_>>(),
+    )
+}

@@ -1,0 +1,131 @@
+//! The values of a model that tuning may change, and how it steps them.
+
+use serde_json::Value as Json;
+
+use super::Error;
+use crate::cost::{MAX_WEIGHT, Model, Setting};
+
+/// What a value does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It adds to the predicted instructions, so that a regression can fit it.
+    Weight,
+    /// The same, but true or false.
+    Fold,
+    /// It decides what is kept, so that only a search can tell its worth.
+    Policy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Knob {
+    pub key: String,
+    pub role: Role,
+    /// The search multiplies or divides by this at first.
+    pub step: f64,
+    /// A step up from zero leads here, and a step down from here to zero.
+    least: f64,
+    is_whole: bool,
+}
+
+/// With the first step and the least value above zero; those that matter most come first.
+const POLICIES: [(&str, f64, f64); 6] = [
+    ("gpu.weights.vgpr", 8.0, 1.0),
+    ("thresholds.rewrite", 1.5, 0.1),
+    ("thresholds.function", 3.0, 0.001),
+    ("gpu.weights.least_share", 2.0, 0.01),
+    ("gpu.limits.anchor_gain", 2.0, 1.0),
+    ("frequency.speed", 2.0, 0.05),
+];
+
+fn is_below(key: &str, prefix: &str) -> bool {
+    key.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+fn knobs_of(model: &Model) -> Vec<Knob> {
+    let settings = model.settings();
+    let policies = POLICIES.into_iter().filter(|policy| settings.iter().any(|it| it.0 == policy.0));
+    let mut knobs: Vec<Knob> = policies
+        .map(|(key, step, least)| Knob {
+            key: key.into(),
+            role: Role::Policy,
+            step,
+            least,
+            is_whole: key.contains("limits."),
+        })
+        .collect();
+    let sections = match model.gpu {
+        Some(_) => ["ops", "control", "gpu.weights", "gpu.factors"],
+        None => ["ops", "control", "factors", "folds"],
+    };
+    for (key, value) in settings {
+        if sections.iter().any(|section| is_below(&key, section))
+            && knobs.iter().all(|it| it.key != key)
+        {
+            let role = if value.is_boolean() { Role::Fold } else { Role::Weight };
+            knobs.push(Knob { key, role, step: 1.5, least: 0.1, is_whole: false });
+        }
+    }
+    knobs
+}
+
+/// Those that are, or are in, one of `wanted`; all if that is empty.
+pub fn knobs(model: &Model, wanted: &[String]) -> Result<Vec<Knob>, Error> {
+    let mut knobs = knobs_of(model);
+    if let Some(idle) = wanted.iter().find(|it| !knobs.iter().any(|knob| is_below(&knob.key, it))) {
+        return Err(Error::Request(
+            match model.settings().iter().any(|it| is_below(&it.0, idle)) {
+                true => format!("--keys {idle}: tuning does not change this; `eggopt sweep` can"),
+                false => format!("--keys {}", model.unknown(idle)),
+            },
+        ));
+    }
+    knobs.retain(|knob| wanted.is_empty() || wanted.iter().any(|it| is_below(&knob.key, it)));
+    Ok(knobs)
+}
+
+/// What makes every op, every move and every register cost one, with no folds.
+pub fn flat_settings(model: &Model) -> Vec<Setting> {
+    let flat = |knob: Knob| match knob.role {
+        Role::Fold => Some((knob.key, false.into())),
+        Role::Weight => Some((knob.key, 1.0.into())),
+        Role::Policy => (knob.key == "gpu.weights.vgpr").then(|| (knob.key, 1.0.into())),
+    };
+    knobs_of(model).into_iter().filter_map(flat).collect()
+}
+
+impl Knob {
+    /// A fold is zero or one.
+    pub fn number(value: &Json) -> f64 {
+        value.as_f64().unwrap_or(f64::from(value.as_bool() == Some(true)))
+    }
+
+    pub fn setting(&self, number: f64) -> Setting {
+        let value = match self.role {
+            Role::Fold => (number > 0.5).into(),
+            _ if self.is_whole => (number as u64).into(),
+            _ => number.into(),
+        };
+        (self.key.clone(), value)
+    }
+
+    /// The nearest value that a file may have, and that reads well in it.
+    pub fn rounded(&self, number: f64) -> f64 {
+        match self.role {
+            Role::Fold => number.round().clamp(0.0, 1.0),
+            _ if self.is_whole => number.round().clamp(self.least, 1024.0),
+            _ => {
+                let places = 10f64.powf(1.0 - self.least.log10().floor());
+                (number.clamp(0.0, MAX_WEIGHT) * places).round() / places
+            }
+        }
+    }
+
+    pub fn stepped(&self, number: f64, factor: f64) -> f64 {
+        self.rounded(match self.role {
+            Role::Fold => f64::from(factor > 1.0),
+            _ if factor > 1.0 => (number * factor).max(self.least),
+            _ if number <= self.least => 0.0,
+            _ => number * factor,
+        })
+    }
+}
