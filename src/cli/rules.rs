@@ -99,11 +99,11 @@ impl Selection {
     fn pick<'a>(&self, set: &'a RuleSet) -> Result<Vec<&'a Rule>, String> {
         let matches = |rule: &Rule, text| rule.name.contains(text) || rule.family.contains(text);
         if let Some(text) =
-            self.only.iter().find(|&text| !set.rules().iter().any(|rule| matches(rule, text)))
+            self.only.iter().find(|&text| !set.rules().any(|rule| matches(rule, text)))
         {
             return Err(format!("no rule's name or family contains `{text}`"));
         }
-        Ok(set.rules().iter().filter(|rule| self.wants(&rule.name, &rule.family)).collect())
+        Ok(set.rules().filter(|rule| self.wants(&rule.name, &rule.family)).collect())
     }
 }
 
@@ -123,7 +123,7 @@ fn stats(List { selection, stats: corpus, json, mut bench }: List, common: &Comm
     let (bench, listed) = (bench.open(common)?, selection.load()?);
     let is_wanted = |stats: &RuleStats| {
         let is_listed =
-            selection.paths.is_empty() || listed.rules().iter().any(|rule| rule.name == stats.name);
+            selection.paths.is_empty() || listed.rules().any(|rule| rule.name == stats.name);
         is_listed && selection.wants(&stats.name, &stats.family)
     };
     rules_try::stats(&bench, &corpus, is_wanted, json)
@@ -136,8 +136,8 @@ fn export(args: Export, common: &Common) -> Outcome {
     let paths = if is_file { std::slice::from_ref(&args.rule) } else { &args.rules };
     super::overwrite::refuse(&args.output, paths)?;
     paths.iter().try_for_each(|path| own.add_path(path))?;
-    let all = || own.rules().iter().chain(embedded.rules());
-    let rule = match own.rules() {
+    let all = || own.rules().chain(embedded.rules());
+    let rule = match own.added() {
         [only] if is_file => only,
         rules if is_file => {
             let count = rules.len();

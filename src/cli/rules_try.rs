@@ -41,7 +41,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let bench = args.bench.open(common)?;
     let mut set = bench.rules.set.clone();
     set.add_path(&args.new_rules)?;
-    let new: Vec<_> = set.rules()[bench.rules.set.rules().len()..].iter().collect();
+    let new: Vec<_> = set.added()[bench.rules.set.added().len()..].iter().collect();
     if new.is_empty() {
         return Err(format!("{}: error: it holds no rule", args.new_rules.display()).into());
     }

@@ -149,7 +149,7 @@ pub struct RuleIndex {
 struct Bucket {
     /// Each one's index, and whether it is read from right to left.
     rules: Vec<(u32, bool)>,
-    has_given: bool,
+    has_given: OnceLock<bool>,
     /// By scope. They are made when a node first needs them, since a small job meets few ops.
     rewrites: OnceLock<Vec<Rewrite>>,
 }
@@ -157,13 +157,9 @@ struct Bucket {
 impl RuleIndex {
     pub fn new(set: RuleSet) -> Self {
         let mut by_root: FxHashMap<Op, Bucket> = FxHashMap::default();
-        for (index, rule) in (0..).zip(set.rules()) {
-            let backward = (rule.direction == Direction::BothWays).then_some((&rule.right, true));
-            for (search, is_backward) in [(&rule.left, false)].into_iter().chain(backward) {
-                let root = bucket(search.op().expect("a searched side is an op"));
-                let bucket = by_root.entry(root).or_default();
-                bucket.rules.push((index, is_backward));
-                bucket.has_given |= rule.conditions.iter().any(|it| it.given().is_some());
+        for index in 0..set.len() {
+            for (root, is_backward) in set.roots(index).into_iter().zip([false, true]) {
+                by_root.entry(bucket(root)).or_default().rules.push((index as u32, is_backward));
             }
         }
         Self { set, by_root }
@@ -173,7 +169,7 @@ impl RuleIndex {
         let Some(bucket) = self.by_root.get(&bucket(op)) else { return &[] };
         let all = bucket.rewrites.get_or_init(|| {
             let rewrite = |&(index, is_backward): &(u32, bool)| {
-                let rule @ Rule { left, right, .. } = &self.set.rules()[index as usize];
+                let rule @ Rule { left, right, .. } = self.set.rule(index as usize);
                 let (search, result) = if is_backward { (right, left) } else { (left, right) };
                 Rewrite::new(index, rule, search, result)
             };
@@ -186,11 +182,15 @@ impl RuleIndex {
 
     /// Whether a rule for this op asks for a test, which may tell nothing of the op's operands.
     pub(super) fn has_given(&self, op: Op) -> bool {
-        self.by_root.get(&bucket(op)).is_some_and(|bucket| bucket.has_given)
+        self.by_root.get(&bucket(op)).is_some_and(|bucket| {
+            *bucket.has_given.get_or_init(|| {
+                self.rooted_at(op, Scope::All).iter().any(|it| !it.given.is_empty())
+            })
+        })
     }
 
     pub(super) fn rule(&self, rewrite: &Rewrite) -> &Rule {
-        &self.set.rules()[rewrite.rule as usize]
+        self.set.rule(rewrite.rule as usize)
     }
 
     pub(super) fn allows(&self, rule: Builtin) -> bool {

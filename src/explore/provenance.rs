@@ -15,7 +15,7 @@ const CONE_DEPTH: u32 = 4;
 pub fn rule_name(rules: &RuleSet, reason: Reason) -> &str {
     match reason {
         Reason::Input => "input",
-        Reason::Rule(index) => &rules.rules()[index as usize].name,
+        Reason::Rule(index) => &rules.rule(index as usize).name,
         Reason::Builtin(rule) => rule.name(),
     }
 }

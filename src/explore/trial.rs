@@ -141,7 +141,7 @@ pub fn try_rules(
     step: &(dyn Fn() + Sync),
 ) -> Result<Outcome, Error> {
     let names: Vec<&str> =
-        all.set.rules()[bench.rules.set.rules().len()..].iter().map(|rule| &*rule.name).collect();
+        all.set.added()[bench.rules.set.added().len()..].iter().map(|rule| &*rule.name).collect();
     let trial =
         Trial { bench, all, all_but_one: names.iter().map(|_| OnceLock::new()).collect(), names };
     let examine = |unit: &Unit| {

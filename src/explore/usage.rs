@@ -135,5 +135,5 @@ pub fn stats(bench: &Workbench, units: &[Unit], step: &(dyn Fn() + Sync)) -> Vec
             remark,
         }
     };
-    set.rules().iter().map(|rule| (&*rule.family, &*rule.name)).chain(builtins).map(stats).collect()
+    set.rules().map(|rule| (&*rule.family, &*rule.name)).chain(builtins).map(stats).collect()
 }

@@ -102,7 +102,7 @@ pub fn extract(ledger: &mut Ledger, saturated: &Saturated, rules: &RuleSet, brea
     for reason in extractor.reasons {
         match reason {
             Reason::Input => {}
-            Reason::Rule(index) => ledger.tally.count(&rules.rules()[index as usize].name),
+            Reason::Rule(index) => ledger.tally.count(&rules.rule(index as usize).name),
             Reason::Builtin(rule) => ledger.tally.count(rule.name()),
         }
     }

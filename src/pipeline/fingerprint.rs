@@ -12,7 +12,7 @@ impl Workbench {
             Options { rules: Vec::new(), costs: None, llvm: None, ..self.options.clone() };
         options.measure.iter_mut().for_each(PathBuf::clear);
         // The build covers the embedded rules, and the options say which are off.
-        let added = self.rules.set.rules().iter().filter(|rule| !rule.shipped);
+        let added = self.rules.set.added().iter();
         let added: Vec<Rule> =
             added.map(|rule| Rule { file: String::new(), line: 0, ..rule.clone() }).collect();
         let all = (env!("EGGOPT_BUILD"), self.llvm.identity(), options, added, &self.costs);

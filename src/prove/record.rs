@@ -10,7 +10,7 @@ use crate::rules::{Rule, RuleSet};
 /// The rules that do not ship with eggopt, and that `eggopt rules check` has not proved.
 pub fn unproved(rules: &RuleSet) -> Vec<&Rule> {
     let is_recorded = |rule| folder().is_some_and(|folder| folder.join(digest(rule)).exists());
-    rules.rules().iter().filter(|rule| !rule.shipped && !is_recorded(rule)).collect()
+    rules.added().iter().filter(|rule| !is_recorded(rule)).collect()
 }
 
 pub fn record_proof(rule: &Rule) -> io::Result<()> {

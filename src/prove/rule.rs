@@ -312,7 +312,7 @@ mod tests {
         let shipped = RuleSet::embedded();
         for name in NARROW_PROOFS.lines().filter(|line| !line.is_empty() && !line.starts_with(';'))
         {
-            assert!(shipped.rules().iter().any(|rule| rule.name == name), "no rule `{name}`");
+            assert!(shipped.rules().any(|rule| rule.name == name), "no rule `{name}`");
         }
     }
 }

@@ -110,6 +110,47 @@ fn arity(op: Op) -> usize {
     }
 }
 
+fn without_flags(name: &str) -> (&str, Flags) {
+    let (mut base, mut flags) = (name, Flags::NONE);
+    while let Some((rest, flag)) = base
+        .rsplit_once('.')
+        .and_then(|(rest, last)| Some((rest, FLAGS.iter().find(|flag| flag.0 == last)?)))
+    {
+        (base, flags) = (rest, flags | flag.1);
+    }
+    (base, flags)
+}
+
+/// Which field of which overflow intrinsic.
+fn field_named(name: &str) -> Option<(usize, Checked)> {
+    CHECKED
+        .iter()
+        .find_map(|(names, kind)| Some((names.iter().position(|field| *field == name)?, *kind)))
+}
+
+fn op_named(name: &str) -> Option<Op> {
+    let compare =
+        || COMPARISONS.iter().find(|entry| entry.0 == name).map(|entry| Op::ICmp(entry.1));
+    INTEGER_OPS
+        .contains(&name)
+        .then(|| Op::named(name))
+        .flatten()
+        .or_else(compare)
+        .or_else(|| field_named(name).map(|field| Op::WithOverflow(field.1)))
+}
+
+/// The op of a term that starts with this word.
+pub fn root_op(word: &str) -> Option<Op> {
+    match without_flags(word).0 {
+        "not" => Some(Op::Xor),
+        "neg" => Some(Op::Sub),
+        name => match field_named(name) {
+            Some((index, _)) => Some(Op::ExtractValue(Path::single(index as u16))),
+            None => op_named(name),
+        },
+    }
+}
+
 /// Compiles the items after `rule`. The caller fills in where the rule comes from.
 pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
     if let Some(first) = items.first().filter(|first| first.atom().is_none()) {
@@ -373,20 +414,8 @@ impl Compiler {
     }
 
     fn call(&mut self, name: &str, operands: &[Form], place: Place) -> Result<Term, Mistake> {
-        let (mut base, mut flags) = (name, Flags::NONE);
-        while let Some((rest, flag)) = base
-            .rsplit_once('.')
-            .and_then(|(rest, last)| Some((rest, FLAGS.iter().find(|flag| flag.0 == last)?)))
-        {
-            (base, flags) = (rest, flags | flag.1);
-        }
-        let field = CHECKED.iter().find_map(|(names, kind)| {
-            Some((names.iter().position(|field| *field == base)?, *kind))
-        });
-        let op = Op::named(base)
-            .filter(|_| INTEGER_OPS.contains(&base))
-            .or(COMPARISONS.iter().find(|entry| entry.0 == base).map(|entry| Op::ICmp(entry.1)))
-            .or(field.map(|field| Op::WithOverflow(field.1)));
+        let (base, flags) = without_flags(name);
+        let (op, field) = (op_named(base), field_named(base));
         let Some(op) = op else {
             let known = INTEGER_OPS
                 .into_iter()

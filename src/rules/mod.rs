@@ -3,9 +3,11 @@
 mod advice;
 mod builtin;
 mod compile;
+mod expand;
 mod reader;
 mod rule;
 mod set;
+mod shipped;
 pub mod spelling;
 mod typing;
 

@@ -2,23 +2,20 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
 use super::compile::compile;
-use super::reader::{self, Form, Mistake, Shape};
-use super::{Builtin, Disabled, Rule};
+use super::expand::expand;
+use super::reader::{self, Form, Mistake};
+use super::shipped::{self, SHIPPED};
+use super::{Builtin, Direction, Disabled, Rule};
+use crate::ir::Op;
 use crate::text;
 
 const FORMAT_VERSION: &str = "1";
 const EXTENSION: &str = "rules";
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// Nested `for` forms multiply, so a small file could otherwise ask for any number.
-const MAX_FORMS: usize = 100_000;
-
-/// The name and text of each file in `rewrites/`.
-const EMBEDDED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/rewrites.rs"));
 
 /// A rule file cannot be used. The message names the file, the place and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +24,10 @@ pub struct RuleError(String);
 
 #[derive(Clone, Debug, Default)]
 pub struct RuleSet {
-    rules: Vec<Rule>,
+    /// Indices into `SHIPPED`. These rules come first.
+    shipped: Vec<usize>,
+    added: Vec<Rule>,
+    /// Indices into `added`.
     by_name: FxHashMap<String, usize>,
     disabled: Disabled,
 }
@@ -35,13 +35,7 @@ pub struct RuleSet {
 impl RuleSet {
     /// The rules that ship with eggopt.
     pub fn embedded() -> Self {
-        let mut set = Self::default();
-        for (name, source) in EMBEDDED {
-            set.add_source(&format!("rewrites/{name}"), source.as_bytes())
-                .unwrap_or_else(|error| panic!("{error}"));
-        }
-        set.rules.iter_mut().for_each(|rule| rule.shipped = true);
-        set
+        Self { shipped: (0..SHIPPED.len()).collect(), ..Self::default() }
     }
 
     /// The embedded rules and those of `paths`, less the rules and families that are `disabled`.
@@ -52,8 +46,36 @@ impl RuleSet {
         Ok(set)
     }
 
-    pub fn rules(&self) -> &[Rule] {
-        &self.rules
+    pub fn len(&self) -> usize {
+        self.shipped.len() + self.added.len()
+    }
+
+    pub fn rule(&self, index: usize) -> &Rule {
+        match self.shipped.get(index) {
+            Some(&index) => shipped::rule(index),
+            None => &self.added[index - self.shipped.len()],
+        }
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> + Clone {
+        (0..self.len()).map(|index| self.rule(index))
+    }
+
+    /// Those that are not embedded.
+    pub fn added(&self) -> &[Rule] {
+        &self.added
+    }
+
+    /// The op of a rule's left side, then that of its right side if that is searched for too.
+    pub fn roots(&self, index: usize) -> smallvec::SmallVec<[Op; 2]> {
+        if let Some(&index) = self.shipped.get(index) {
+            return shipped::roots(index).collect();
+        }
+        let Rule { left, right, direction, .. } = self.rule(index);
+        left.op()
+            .into_iter()
+            .chain(right.op().filter(|_| *direction == Direction::BothWays))
+            .collect()
     }
 
     pub fn disabled(&self) -> Disabled {
@@ -63,13 +85,10 @@ impl RuleSet {
     /// Switches off the rule, or the family of rules, with this name.
     pub fn disable(&mut self, name: &str) -> Result<(), RuleError> {
         let builtins = Builtin::ALL.iter().map(|rule| [rule.name(), rule.family()]);
-        let known: Vec<&str> = self
-            .rules
-            .iter()
-            .map(|rule| [&*rule.name, &*rule.family])
-            .chain(builtins)
-            .flatten()
-            .collect();
+        let shipped =
+            self.shipped.iter().map(|&index| [SHIPPED[index].name, SHIPPED[index].family]);
+        let added = self.added.iter().map(|rule| [&*rule.name, &*rule.family]);
+        let known: Vec<&str> = shipped.chain(added).chain(builtins).flatten().collect();
         if !known.contains(&name) {
             return Err(RuleError(format!(
                 "there is no rule or family `{name}`{}",
@@ -80,27 +99,37 @@ impl RuleSet {
             .iter()
             .filter(|rule| [rule.name(), rule.family()].contains(&name))
             .for_each(|&rule| self.disabled.insert(rule));
-        self.retain(|rule| rule.name != name && rule.family != name);
+        self.retain(|rule, family| rule != name && family != name);
         Ok(())
     }
 
     /// The set less one rule, even if a family has the same name.
     pub fn without(&self, name: &str) -> Self {
         let mut set = self.clone();
-        set.retain(|rule| rule.name != name);
+        set.retain(|rule, _| rule != name);
         set
     }
 
-    fn retain(&mut self, keep: impl Fn(&Rule) -> bool) {
-        self.rules.retain(keep);
-        self.by_name = self.rules.iter().map(|rule| rule.name.clone()).zip(0..).collect();
+    /// `keep` gets each rule's name and family.
+    fn retain(&mut self, keep: impl Fn(&str, &str) -> bool) {
+        self.shipped.retain(|&index| keep(SHIPPED[index].name, SHIPPED[index].family));
+        self.added.retain(|rule| keep(&rule.name, &rule.family));
+        self.by_name = self.added.iter().map(|rule| rule.name.clone()).zip(0..).collect();
+    }
+
+    fn named(&self, name: &str) -> Option<&Rule> {
+        let shipped = || self.shipped.iter().position(|&index| SHIPPED[index].name == name);
+        self.by_name
+            .get(name)
+            .map(|&index| &self.added[index])
+            .or_else(|| Some(self.rule(shipped()?)))
     }
 
     /// `stem`, with a number if some rule has that name, or had it before it was switched off.
     pub fn free_name(&self, stem: &str) -> String {
-        static SHIPPED: LazyLock<RuleSet> = LazyLock::new(RuleSet::embedded);
-        let is_free =
-            |name: &String| [self, &SHIPPED].iter().all(|set| !set.by_name.contains_key(name));
+        let is_free = |name: &String| {
+            !self.by_name.contains_key(name) && SHIPPED.iter().all(|it| it.name != name)
+        };
         let numbered = (2..).map(|number| format!("{stem}-{number}"));
         [stem.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
     }
@@ -153,65 +182,31 @@ impl RuleSet {
         if source.trim().is_empty() {
             return Err(RuleError(format!("{file}: error: this rule file is empty")));
         }
-        let earlier = self.rules.len();
-        let mut fuel = MAX_FORMS;
-        let added = reader::read(&source).and_then(|forms| {
-            forms.iter().try_for_each(|form| self.add_form(file, form, &mut fuel))
-        });
+        let earlier = self.added.len();
+        let added = reader::read(&source)
+            .and_then(|forms| expand(&forms, &mut |form| self.add_form(file, form)));
         added.map_err(|Mistake { place, cause }| {
-            self.rules.truncate(earlier);
+            self.added.truncate(earlier);
             self.by_name.retain(|_, index| *index < earlier);
             RuleError(text::diagnostic(file, &source, place.line, place.column, &cause))
         })
     }
 
-    fn add_form(&mut self, file: &str, form: &Form, fuel: &mut usize) -> Result<(), Mistake> {
-        let Some(left) = fuel.checked_sub(1) else {
-            return form.place.mistake(format!("the file makes more than {MAX_FORMS} rules"));
-        };
-        *fuel = left;
+    fn add_form(&mut self, file: &str, form: &Form) -> Result<(), Mistake> {
         match form.call() {
             Some(("rule", items)) => {
                 let family =
                     Path::new(file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 let rule = Rule { family, file: file.into(), ..compile(items, form.place)? };
-                if let Some(&index) = self.by_name.get(&rule.name) {
-                    let Rule { name, file, line, .. } = &self.rules[index];
+                if let Some(Rule { name, file, line, .. }) = self.named(&rule.name) {
                     return items[0]
                         .place
                         .mistake(format!("there is a rule `{name}` already, at {file}:{line}"));
                 }
-                self.by_name.insert(rule.name.clone(), self.rules.len());
-                self.rules.push(rule);
+                self.by_name.insert(rule.name.clone(), self.added.len());
+                self.added.push(rule);
                 Ok(())
             }
-            Some(("for", [names, choices, body @ ..])) if !body.is_empty() => {
-                let Shape::List(rows) = &choices.shape else {
-                    return choices.place.mistake("expected a list of choices");
-                };
-                let names = words(names)?;
-                if !names.iter().all(|name| name.len() > 1 && name.starts_with('$')) {
-                    return form.place.mistake("the names after `for` start with `$`");
-                }
-                for row in rows {
-                    let values = words(row)?;
-                    if values.len() != names.len() || values.iter().any(|value| value.contains('$'))
-                    {
-                        return row.place.mistake(format!(
-                            "expected {} word(s) without `$`, one for each name",
-                            names.len()
-                        ));
-                    }
-                    let mut pairs: Vec<(&str, &str)> = names.iter().copied().zip(values).collect();
-                    // Longest first, so that `$op` does not replace the start of `$opposite`.
-                    pairs.sort_by_key(|pair| std::cmp::Reverse(pair.0.len()));
-                    body.iter().try_for_each(|inner| {
-                        self.add_form(file, &substitute(inner, &pairs)?, fuel)
-                    })?;
-                }
-                Ok(())
-            }
-            Some(("for", _)) => form.place.mistake("expected `(for $NAME (CHOICE...) RULE...)`"),
             Some(("version", [version])) if version.atom() == Some(FORMAT_VERSION) => Ok(()),
             Some(("version", _)) => form
                 .place
@@ -225,38 +220,4 @@ impl RuleSet {
             }
         }
     }
-}
-
-/// One word, or those of a list.
-fn words(form: &Form) -> Result<Vec<&str>, Mistake> {
-    match &form.shape {
-        Shape::Atom(word) => Ok(vec![word]),
-        Shape::List(items) => items
-            .iter()
-            .map(|item| item.atom().map_or_else(|| item.place.mistake("expected a word"), Ok))
-            .collect(),
-    }
-}
-
-fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Mistake> {
-    const LONGEST_WORD: usize = 1000;
-    let shape = match &form.shape {
-        Shape::Atom(word) if word.len() <= LONGEST_WORD && !word.contains('$') => {
-            form.shape.clone()
-        }
-        Shape::Atom(word) => {
-            Shape::Atom(pairs.iter().try_fold(word.clone(), |word, (name, value)| {
-                if word.len().max(value.len()) > LONGEST_WORD {
-                    return form
-                        .place
-                        .mistake(format!("a word may have at most {LONGEST_WORD} characters"));
-                }
-                Ok(word.replace(name, value))
-            })?)
-        }
-        Shape::List(items) => {
-            Shape::List(items.iter().map(|item| substitute(item, pairs)).collect::<Result<_, _>>()?)
-        }
-    };
-    Ok(Form { shape, place: form.place })
 }

@@ -27,6 +27,12 @@ impl Selector<'_> {
         match inst.op {
             Op::ICmp(_) | Op::FCmp(_) => true,
             Op::ExtractValue(_) => matches!(self.op(inst.args[0]), Op::WithOverflow(_)),
+            // Instruction selection moves the freeze of a compare to its operands.
+            Op::Freeze => {
+                matches!(self.op(inst.args[0]), Op::ICmp(_))
+                    && self.sole_user(inst.args[0]).is_some()
+                    && self.same_block(inst.args[0], value)
+            }
             Op::Xor => {
                 self.int_arg(value, 1).is_some() && self.is_in_flags(inst.args[0], depth + 1)
             }
@@ -55,6 +61,7 @@ impl Selector<'_> {
             Op::Select if self.logic_operands(user).is_none() => {
                 !self.editor[user].args[1..].contains(&value)
             }
+            Op::Freeze => self.is_in_flags(user, 0),
             Op::And | Op::Or | Op::Xor | Op::Select => {
                 self.is_in_flags(user, 0) || self.only_branches(user, 0)
             }
@@ -152,7 +159,13 @@ impl Selector<'_> {
                 self.cleaning(arg)
             }
         };
-        let dirty = if masked || tests_sign { 0.0 } else { cleaning(left) + cleaning(right) };
+        let dirty = match (cleaning(left), cleaning(right)) {
+            _ if masked || tests_sign => 0.0,
+            (first, second) if folds.extended_operand && matches!(width, 8 | 16) => {
+                first.max(second)
+            }
+            (first, second) => first + second,
+        };
         if folds.test_and_branch
             && branches
             && width <= self.model.limits.register_bits

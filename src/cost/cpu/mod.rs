@@ -437,14 +437,19 @@ impl Selector<'_> {
             (Fshl | Fshr, _) if first != inst.args[1] || is_narrow(inst.ty) => {
                 only(factors.funnel_shift * here)
             }
+            // A mask of the sign bit does these.
             (op, Some(bound))
-                if op.is_min_max()
-                    && (bound == 0 || bound == mask(width))
+                if ((matches!(op, SMin | SMax) && bound == 0)
+                    || (op == SMax && bound == mask(width)))
                     && self.model.folds.shifted_operand =>
             {
                 only(ops.logic)
             }
-            (op, Some(1)) if op.is_min_max() && self.model.folds.select_step => {
+            (op, Some(bound))
+                if op.is_min_max()
+                    && (bound == 1 || bound == mask(width))
+                    && self.model.folds.select_step =>
+            {
                 Charge { once: 0.0, ..general }
             }
             (

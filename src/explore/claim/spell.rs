@@ -123,7 +123,7 @@ impl Spelled {
     fn compile(body: String) -> Option<Self> {
         let mut set = RuleSet::default();
         set.add_source("", format!("(rule claim {body})").as_bytes()).ok()?;
-        Some(Self { untyped: body.clone(), body, rule: set.rules().first()?.clone() })
+        Some(Self { untyped: body.clone(), body, rule: set.added().first()?.clone() })
     }
 
     pub fn text(&self, name: &str) -> String {

@@ -1,0 +1,83 @@
+//! Writes out `for` forms. The build script uses this too, so it knows nothing but forms.
+
+use super::reader::{Form, Mistake, Shape};
+
+/// Nested `for` forms multiply, so a small file could otherwise ask for any number.
+const MAX_FORMS: usize = 100_000;
+
+type Visitor<'a> = dyn FnMut(&Form) -> Result<(), Mistake> + 'a;
+
+/// Visits each form that is no `for`, and each that a `for` makes.
+pub fn expand(forms: &[Form], visit: &mut Visitor) -> Result<(), Mistake> {
+    let mut fuel = MAX_FORMS;
+    forms.iter().try_for_each(|form| expand_form(form, visit, &mut fuel))
+}
+
+fn expand_form(form: &Form, visit: &mut Visitor, fuel: &mut usize) -> Result<(), Mistake> {
+    let Some(left) = fuel.checked_sub(1) else {
+        return form.place.mistake(format!("the file makes more than {MAX_FORMS} rules"));
+    };
+    *fuel = left;
+    match form.call() {
+        Some(("for", [names, choices, body @ ..])) if !body.is_empty() => {
+            let Shape::List(rows) = &choices.shape else {
+                return choices.place.mistake("expected a list of choices");
+            };
+            let names = words(names)?;
+            if !names.iter().all(|name| name.len() > 1 && name.starts_with('$')) {
+                return form.place.mistake("the names after `for` start with `$`");
+            }
+            for row in rows {
+                let values = words(row)?;
+                if values.len() != names.len() || values.iter().any(|value| value.contains('$')) {
+                    return row.place.mistake(format!(
+                        "expected {} word(s) without `$`, one for each name",
+                        names.len()
+                    ));
+                }
+                let mut pairs: Vec<(&str, &str)> = names.iter().copied().zip(values).collect();
+                // Longest first, so that `$op` does not replace the start of `$opposite`.
+                pairs.sort_by_key(|pair| std::cmp::Reverse(pair.0.len()));
+                body.iter()
+                    .try_for_each(|inner| expand_form(&substitute(inner, &pairs)?, visit, fuel))?;
+            }
+            Ok(())
+        }
+        Some(("for", _)) => form.place.mistake("expected `(for $NAME (CHOICE...) RULE...)`"),
+        _ => visit(form),
+    }
+}
+
+/// One word, or those of a list.
+fn words(form: &Form) -> Result<Vec<&str>, Mistake> {
+    match &form.shape {
+        Shape::Atom(word) => Ok(vec![word]),
+        Shape::List(items) => items
+            .iter()
+            .map(|item| item.atom().map_or_else(|| item.place.mistake("expected a word"), Ok))
+            .collect(),
+    }
+}
+
+fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Mistake> {
+    const LONGEST_WORD: usize = 1000;
+    let shape = match &form.shape {
+        Shape::Atom(word) if word.len() <= LONGEST_WORD && !word.contains('$') => {
+            form.shape.clone()
+        }
+        Shape::Atom(word) => {
+            Shape::Atom(pairs.iter().try_fold(word.clone(), |word, (name, value)| {
+                if word.len().max(value.len()) > LONGEST_WORD {
+                    return form
+                        .place
+                        .mistake(format!("a word may have at most {LONGEST_WORD} characters"));
+                }
+                Ok(word.replace(name, value))
+            })?)
+        }
+        Shape::List(items) => {
+            Shape::List(items.iter().map(|item| substitute(item, pairs)).collect::<Result<_, _>>()?)
+        }
+    };
+    Ok(Form { shape, place: form.place })
+}
