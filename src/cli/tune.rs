@@ -27,11 +27,14 @@ pub struct Args {
     #[arg(long, value_enum)]
     objective: Option<Objective>,
     /// How many models to try, beside the first
-    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     budget: u32,
     /// Decides the split and the directions of the search
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
+    /// Count what a function loses this many times, for a model that makes fewer functions worse
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    loss_weight: u16,
     /// The share of the modules that is set aside to validate on
     #[arg(long, value_name = "SHARE", default_value_t = 0.33, value_parser = share)]
     validation: f64,
@@ -90,7 +93,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let report = |objective: Objective, step: &Step| {
         bar.inc(1);
         bar.set_message(step.action.clone());
-        if let Some(validation) = step.validation.filter(|_| !args.quiet) {
+        if let Some(validation) = step.validation.filter(|_| step.is_adopted && !args.quiet) {
             let [training, validation] =
                 [step.training, validation].map(|it| objective.gain(&it.before, &it.after));
             let line = format!(
@@ -107,6 +110,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             objective,
             budget: args.budget as usize,
             seed,
+            loss_weight: args.loss_weight.into(),
             validation,
             keys: args.keys.clone(),
             start,

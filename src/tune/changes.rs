@@ -125,7 +125,7 @@ pub fn spread_of_gains(objective: Objective, counts: impl Iterator<Item = [Count
 pub fn score_table(mut head: Vec<String>, rows: &[(Vec<String>, Score)]) -> Vec<Vec<String>> {
     let metrics = metrics_in(rows.iter().flat_map(|row| [&row.1.before, &row.1.after]));
     head.extend(metrics.iter().map(|metric| metric.0).chain(["better", "worse"]).map(String::from));
-    let row = |(labels, Score { before, after, better, worse }): &(Vec<String>, Score)| {
+    let row = |(labels, Score { before, after, better, worse, .. }): &(Vec<String>, Score)| {
         let changes =
             metrics.iter().map(|metric| percent(before.get(metric.1), after.get(metric.1)));
         labels.iter().cloned().chain(changes).chain([better, worse].map(usize::to_string)).collect()

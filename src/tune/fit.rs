@@ -20,6 +20,8 @@ pub struct Plan {
     /// How many models may be tried on the training modules, beside the first.
     pub budget: usize,
     pub seed: u64,
+    /// What a function loses counts this many times.
+    pub loss_weight: f64,
     /// The share of the modules that is set aside.
     pub validation: f64,
     /// The keys and sections that may change; all if there are none.
@@ -62,9 +64,10 @@ pub fn tune(lab: &Lab, plan: &Plan, report: &dyn Fn(Objective, &Step)) -> Result
     let influence = run.regress()?;
     run.search(&influence, &mut random)?;
 
-    let order = |step: &Step| step.validation.map(|score| objective.order(&score.after));
-    let validates = |step: &Step| order(step).is_some() && order(step) <= order(&run.steps[0]);
-    let chosen = run.steps.iter().rposition(validates).unwrap_or(0);
+    let validation = |at: &usize| run.steps[*at].validation.map(|score| run.order(&score));
+    let adopted = (0..run.steps.len()).rev().filter(|&at| run.steps[at].is_adopted);
+    let chosen =
+        adopted.reduce(|a, b| if validation(&b) < validation(&a) { b } else { a }).unwrap_or(0);
     let point = &run.steps[chosen].point;
     let changed = knobs.iter().zip(start.iter().zip(point)).filter(|(_, (old, new))| old != new);
     let changes = changed
@@ -132,31 +135,49 @@ impl Run<'_> {
         self.steps.len() > self.plan.budget
     }
 
-    /// Whether the point is the best so far.
+    /// Less is better.
+    fn order(&self, score: &Score) -> [f64; 3] {
+        let [before, after] = score.losers.map(|counts| self.objective.order(&counts)[0]);
+        let mut order = self.objective.order(&score.after);
+        order[0] += (self.plan.loss_weight - 1.0) * (after - before).max(0.0);
+        order
+    }
+
+    /// With the weight on losses, and without.
+    fn is_no_worse(&self, score: &Score, other: &Score) -> bool {
+        self.order(score) <= self.order(other)
+            && self.objective.order(&score.after) <= self.objective.order(&other.after)
+    }
+
+    /// Whether the point is adopted: it is the best so far in training, and validates no worse than the start.
     fn attempt(&mut self, action: String, point: Vec<f64>) -> Result<bool, Error> {
         if self.is_spent() || self.steps.iter().any(|step| step.point == point) {
             return Ok(false);
         }
         let settings = self.settings(&point);
         let training = self.lab.score(&self.training, &settings)?;
-        let order = |score: &Score| self.objective.order(&score.after);
-        let is_best =
-            self.steps.get(self.best).is_none_or(|best| order(&training) < order(&best.training));
+        let trains_better = self
+            .steps
+            .get(self.best)
+            .is_none_or(|best| self.order(&training) < self.order(&best.training));
         let validation =
-            is_best.then(|| self.lab.score(&self.validation, &settings)).transpose()?;
-        if is_best {
+            trains_better.then(|| self.lab.score(&self.validation, &settings)).transpose()?;
+        let first = self.steps.first().and_then(|step| step.validation);
+        let is_adopted = validation
+            .is_some_and(|score| first.is_none_or(|first| self.is_no_worse(&score, &first)));
+        if is_adopted {
             self.best = self.steps.len();
         }
-        let step = Step { action, training, validation, point };
+        let step = Step { action, training, validation, is_adopted, point };
         (self.report)(self.objective, &step);
         self.steps.push(step);
-        Ok(is_best)
+        Ok(is_adopted)
     }
 
     /// Returns each knob's influence.
     fn regress(&mut self) -> Result<Vec<f64>, Error> {
         let mut influence = vec![0.0; self.knobs.len()];
-        if self.knobs.iter().all(|knob| knob.role == Role::Policy) {
+        if !self.knobs.iter().any(Knob::is_fitted) {
             return Ok(influence);
         }
         let pool = self.training.iter().map(|&subject| (subject, Vec::new())).collect();
@@ -193,7 +214,7 @@ impl Run<'_> {
 
     /// Steps one knob at a time, and goes on in a direction for as long as that pays.
     fn search(&mut self, influence: &[f64], random: &mut SplitMix64) -> Result<(), Error> {
-        let is_policy = |at: usize| self.knobs[at].role == Role::Policy;
+        let is_policy = |at: usize| !self.knobs[at].is_fitted();
         let mut order: Vec<usize> =
             (0..influence.len()).filter(|&at| is_policy(at) || influence[at] > 0.0).collect();
         order.sort_by(|&a, &b| {

@@ -12,6 +12,8 @@ pub enum Role {
     Weight,
     /// The same, but true or false.
     Fold,
+    /// It is charged like a weight, but stands for registers, and so has no part in a regression.
+    Pressure,
     /// It decides what is kept, so that only a search can tell its worth.
     Policy,
 }
@@ -37,6 +39,9 @@ const POLICIES: [(&str, f64, f64); 6] = [
     ("frequency.speed", 2.0, 0.05),
 ];
 
+/// On a GPU these make an edit see the registers that it costs, before the peak is priced.
+const PRESSURES: [&str; 2] = ["control.across_blocks", "gpu.weights.tuple"];
+
 fn is_below(key: &str, prefix: &str) -> bool {
     key.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
@@ -61,7 +66,11 @@ fn knobs_of(model: &Model) -> Vec<Knob> {
         if sections.iter().any(|section| is_below(&key, section))
             && knobs.iter().all(|it| it.key != key)
         {
-            let role = if value.is_boolean() { Role::Fold } else { Role::Weight };
+            let role = match value.is_boolean() {
+                true => Role::Fold,
+                false if model.gpu.is_some() && PRESSURES.contains(&key.as_str()) => Role::Pressure,
+                false => Role::Weight,
+            };
             knobs.push(Knob { key, role, step: 1.5, least: 0.1, is_whole: false });
         }
     }
@@ -87,13 +96,17 @@ pub fn knobs(model: &Model, wanted: &[String]) -> Result<Vec<Knob>, Error> {
 pub fn flat_settings(model: &Model) -> Vec<Setting> {
     let flat = |knob: Knob| match knob.role {
         Role::Fold => Some((knob.key, false.into())),
-        Role::Weight => Some((knob.key, 1.0.into())),
+        Role::Weight | Role::Pressure => Some((knob.key, 1.0.into())),
         Role::Policy => (knob.key == "gpu.weights.vgpr").then(|| (knob.key, 1.0.into())),
     };
     knobs_of(model).into_iter().filter_map(flat).collect()
 }
 
 impl Knob {
+    pub fn is_fitted(&self) -> bool {
+        matches!(self.role, Role::Weight | Role::Fold)
+    }
+
     /// A fold is zero or one.
     pub fn number(value: &Json) -> f64 {
         value.as_f64().unwrap_or(f64::from(value.as_bool() == Some(true)))

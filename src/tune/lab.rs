@@ -49,6 +49,8 @@ pub struct Score {
     pub after: Counts,
     pub better: usize,
     pub worse: usize,
+    /// The functions that are worse: their counts before, and after.
+    pub losers: [Counts; 2],
 }
 
 #[derive(Default)]
@@ -221,7 +223,10 @@ impl<'a> Lab<'a> {
             for Candidate { function, counts, .. } in candidates {
                 let [before, after] = counts.map(|it| it.rank(&subject.unit.model.machine));
                 score.better += usize::from(after < before);
-                score.worse += usize::from(after > before);
+                if after > before {
+                    score.worse += 1;
+                    score.losers.iter_mut().zip(counts).for_each(|(sum, counts)| *sum += counts);
+                }
                 results[function] = Some(counts[1]);
             }
             subject.originals.iter().flatten().for_each(|&counts| score.before += counts);

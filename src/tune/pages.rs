@@ -119,8 +119,8 @@ fn convergence(Tuned { objective, steps, .. }: &Tuned) -> String {
     };
     let series = [
         Series::cloud("tried", gains(|step| Some(step.training))),
-        Series::line("best on training", gains(|step| step.validation.and(Some(step.training)))),
-        Series::line("the same on validation", gains(|step| step.validation)),
+        Series::line("adopted", gains(|step| step.is_adopted.then_some(step.training))),
+        Series::line("in validation", gains(|step| step.validation.filter(|_| step.is_adopted))),
     ];
     Plot::new(
         ("models tried", Scale::Count),
@@ -134,9 +134,8 @@ pub fn tuning_page(lab: &Lab, tuned: &Tuned, corpus: &str) -> Result<String, Err
         &format!("Tuning for {}", tuned.objective.name()),
         &format!("{corpus}: {}", tuned.summary()),
     );
-    let [scores, changes] = tuned.tables();
-    let changes = if changes.len() > 1 { table(&changes) } else { String::new() };
-    page.section("Result", &(table(&scores) + &paragraph(tuned.verdict()) + &changes));
+    let [scores, weights] = tuned.tables();
+    page.section("Result", &(table(&scores) + &paragraph(tuned.verdict())));
     let (scores, labels): (Vec<_>, Vec<_>) =
         tuned.steps.iter().map(|it| (it.training, it.action.clone())).unzip();
     page.section("Search", &(convergence(tuned) + &trade_off(&scores, &labels)));
@@ -172,5 +171,8 @@ pub fn tuning_page(lab: &Lab, tuned: &Tuned, corpus: &str) -> Result<String, Err
     };
     let changes: Vec<_> = shown.iter().zip(lab.listings(shown)?).map(change).collect();
     page.section("Functions", &function_table(&["predicted"], &changes, all.len()));
+    if weights.len() > 1 {
+        page.section("Weights", &table(&weights));
+    }
     Ok(page.finish("", ROWS_SCRIPT))
 }

@@ -16,7 +16,9 @@ use crate::ir::{Editor, Function};
 /// which no weight explains, mostly cancel.
 const WHOLE_SHARE: f64 = 0.3;
 /// Holds each weight where it was, as this many observations would.
-const RIDGE: f64 = 2.0;
+const RIDGE: f64 = 8.0;
+/// A weight keeps at least this share in one fit. The optimizer would pile up an op that was free.
+const LEAST_SHARE: f64 = 0.2;
 /// An error of more than this many times the usual counts less and less.
 const OUTLIER: f64 = 1.5;
 const REWEIGHINGS: usize = 4;
@@ -65,9 +67,12 @@ impl Regression<'_> {
             Role::Weight if number + NUDGE <= crate::cost::MAX_WEIGHT => Some(NUDGE),
             Role::Weight => Some(-NUDGE),
             Role::Fold => Some(1.0 - 2.0 * number),
-            Role::Policy => None,
+            Role::Pressure | Role::Policy => None,
         };
         let steps: Vec<Option<f64>> = self.knobs.iter().zip(point).map(step).collect();
+        let plain =
+            |(knob, &number): (&Knob, &f64)| if knob.role == Role::Pressure { 0.0 } else { number };
+        let point: &[f64] = &self.knobs.iter().zip(point).map(plain).collect::<Vec<_>>();
         let of_module =
             |(subject, candidates): &(&Subject, Vec<Candidate>)| -> Result<Vec<_>, Error> {
                 let model =
@@ -137,7 +142,7 @@ impl Regression<'_> {
                 right.axpy(weight * shortfall, slopes, 1.0);
             }
             let range = |at: usize| match self.knobs[at].role {
-                Role::Weight => (-point[at], f64::INFINITY),
+                Role::Weight => ((LEAST_SHARE - 1.0) * point[at], f64::INFINITY),
                 Role::Fold if frees_folds => (-point[at], 1.0 - point[at]),
                 _ => (0.0, 0.0),
             };

@@ -12,8 +12,10 @@ use crate::cost::{Model, Setting};
 pub struct Step {
     pub action: String,
     pub training: Score,
-    /// Only for a model that is the best so far on the training modules.
+    /// Only for a model that beats all that were adopted on the training modules.
     pub validation: Option<Score>,
+    /// Whether the search went on from it.
+    pub is_adopted: bool,
     /// The value of each knob.
     #[serde(skip)]
     pub(super) point: Vec<f64>,
@@ -46,16 +48,12 @@ impl Tuned {
     }
 
     pub fn verdict(&self) -> &'static str {
-        let best = self.steps.iter().rposition(|step| step.validation.is_some()).unwrap_or(0);
         match self.chosen {
-            0 if best == 0 => "No model beat the first on the training modules, so it stays.",
-            0 => "Each model that trained better validated worse than the first, so that stays.",
-            chosen if chosen == best => {
-                "The best model on the training modules validates no worse than the first."
+            0 if self.steps[1..].iter().all(|step| step.validation.is_none()) => {
+                "No model beat the first on the training modules, so it stays."
             }
-            _ => {
-                "The best model on the training modules validated worse than the first, so an earlier one is kept."
-            }
+            0 => "No model that trained better also validated better, so the first stays.",
+            _ => "Of the models that trained better, this one validates best.",
         }
     }
 
