@@ -6,6 +6,8 @@ use crate::extract::Breadth;
 
 /// The instructions of a small and of a middling function, which can afford a longer search.
 const SIZES: [u32; 2] = [24, 40];
+/// A longer kernel is changed for its registers or not at all, and few of those come from a deep search.
+const LONG_KERNEL: u32 = 200;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -47,16 +49,16 @@ impl Limits {
         }
     }
 
-    /// A large kernel is changed for its registers or not at all, and few of those come from rules.
     pub fn allowance(self, ir_instructions: u32) -> Allowance {
         let size = SIZES.iter().filter(|&&most| ir_instructions > most).count();
         let is_large = size == SIZES.len();
-        let is_thrifty = is_large && self.is_gpu && self.effort != Effort::High;
+        let is_thrifty =
+            self.is_gpu && ir_instructions > LONG_KERNEL && self.effort != Effort::High;
         let (rounds, iterations, detours, base_nodes, growth, depth) = match (self.effort, size) {
-            (Effort::Low, _) if is_thrifty => (1, 3, 0, 300, 1, 2),
+            (Effort::Low, _) if is_large && self.is_gpu => (1, 3, 0, 300, 1, 2),
             (Effort::Low, 0) => (1, 2, 2, 300, 2, 2),
             (Effort::Low, _) => (1, 2, 1, 300, 2, 2),
-            (Effort::Medium, _) if is_thrifty => (2, 3, 1, 300, 1, 3),
+            (Effort::Medium, _) if is_thrifty => (2, 3, 1, 500, 2, 3),
             (Effort::Medium, 0) => (3, 4, 3, 1000, 3, 3),
             (Effort::Medium, 1) => (3, 4, 2, 500, 3, 3),
             (Effort::Medium, _) => (3, 3, 1, 1000, 3, 3),

@@ -199,16 +199,13 @@ impl Run<'_> {
             (point, influence) = regression.fit(&point)?;
             self.attempt(format!("regression {round}"), point.clone())?;
         }
-        if self.best == 0 {
-            let between = |(at, knob): (usize, &Knob)| match knob.role {
-                Role::Weight => knob.rounded((start[at] + point[at]) / 2.0),
-                _ => start[at],
-            };
-            self.attempt(
-                "half of the regression".into(),
-                self.knobs.iter().enumerate().map(between).collect(),
-            )?;
-        }
+        // Totals mislead about ops that mostly come together, so the truth may lie between.
+        let between = |(at, knob): (usize, &Knob)| match knob.role {
+            Role::Weight => knob.rounded((start[at] + point[at]) / 2.0),
+            _ => self.steps[self.best].point[at],
+        };
+        let between = self.knobs.iter().enumerate().map(between).collect();
+        self.attempt("half of the regression".into(), between)?;
         Ok(influence)
     }
 
