@@ -41,9 +41,13 @@ pub struct Tuned {
 impl Tuned {
     pub fn summary(&self) -> String {
         let (training, validation) = (self.training_modules.len(), self.validation_modules.len());
+        let count = |number: usize, noun: &str| {
+            format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+        };
         format!(
-            "{} models tried; {training} modules for training, {validation} for validation",
-            self.steps.len()
+            "{} tried; {} for training, {validation} for validation",
+            count(self.steps.len(), "model"),
+            count(training, "module")
         )
     }
 

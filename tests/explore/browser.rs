@@ -91,8 +91,16 @@ impl Browser {
         }
     }
 
+    /// The page fits the window, has loaded nothing but itself, and has raised no error.
+    #[track_caller]
+    pub fn assert_is_whole_and_quiet(&mut self) {
+        assert_eq!(self.eval("document.documentElement.scrollWidth <= innerWidth"), true);
+        assert_eq!(self.count("Network.requestWillBeSent"), 1);
+        assert_eq!(self.count("Runtime.exceptionThrown") + self.count("Log.entryAdded"), 0);
+    }
+
     /// The events of this kind since the page was opened.
-    pub fn count(&self, method: &str) -> usize {
+    fn count(&self, method: &str) -> usize {
         self.events.iter().filter(|event| event["method"] == method).count()
     }
 

@@ -1,17 +1,20 @@
-//! The commands that explore rules, as users run them.
+//! The commands that explore rules and tune costs, as users run them.
 
 mod browser;
 #[path = "../common/mod.rs"]
 mod common;
+mod costs;
 mod discover;
 mod explain;
 mod export;
 mod mistakes;
 mod page;
+mod reports;
 #[path = "../solver/mod.rs"]
 mod solver;
 mod triage;
 mod trial;
+mod tune;
 mod tutorial;
 
 use serde_json::Value;

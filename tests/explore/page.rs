@@ -34,17 +34,7 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
         output(&space, &[&["explain", "--html", "page.html"], args].concat());
         browser.open(&space.path("page.html"));
         check(browser);
-        assert_eq!(
-            browser.eval("document.documentElement.scrollWidth <= innerWidth"),
-            true,
-            "{args:?}"
-        );
-        assert_eq!(browser.count("Network.requestWillBeSent"), 1, "{args:?}");
-        assert_eq!(
-            browser.count("Runtime.exceptionThrown") + browser.count("Log.entryAdded"),
-            0,
-            "{args:?}"
-        );
+        browser.assert_is_whole_and_quiet();
     };
 
     visit(

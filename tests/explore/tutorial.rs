@@ -1,4 +1,4 @@
-//! Runs the commands of docs/tutorial.md, and compares what they print with what it shows.
+//! Runs the commands of the tutorials, and compares what they print with what the pages show.
 
 use std::path::Path;
 use std::process::Command;
@@ -18,17 +18,27 @@ fn fits(shown: &str, printed: &str) -> bool {
 }
 
 #[test]
-fn its_commands_print_what_it_shows() {
+fn from_an_idea_to_a_rule() {
+    follow("tutorial.md", "tutorial/.", "");
+}
+
+#[test]
+fn an_experiment_on_costs() {
+    follow("experiment.md", "rewrites", "corpus");
+}
+
+/// The commands run in an empty folder, with a copy of the fixture under this name.
+fn follow(page: &str, folder: &str, copy: &str) {
     let space = Workspace::new();
-    succeed(Command::new("cp").args(["-R", &fixture("tutorial/.")]).arg(space.path("")), b"");
+    succeed(Command::new("cp").args(["-R", &fixture(folder)]).arg(space.path(copy)), b"");
     let eggopt = common::eggopt(ROOT, &[]);
     let folder = Path::new(eggopt.get_program()).parent().unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
-    let tutorial = std::fs::read_to_string(format!("{ROOT}/docs/tutorial.md")).unwrap();
+    let tutorial = std::fs::read_to_string(format!("{ROOT}/docs/{page}")).unwrap();
     let blocks =
         tutorial.split("```console").skip(1).map(|block| block.split("```").next().unwrap());
     let steps: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
-    assert!(steps.len() >= 8);
+    assert!(steps.len() >= 6);
     for step in steps {
         let (line, shown) = step.split_once('\n').unwrap_or((step, ""));
         let mut shell = Command::new("sh");

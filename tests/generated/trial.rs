@@ -12,6 +12,7 @@ use crate::shrink::Source;
 
 /// One bug fails many functions, and shrinking is slow.
 const MAX_SHRUNK: usize = 1;
+const OTHER_CPUS: [&str; 3] = ["generic", "x86-64", "riscv64"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
@@ -23,10 +24,11 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Any six numbers in a row give each cost model, with and without chaos.
+    /// Any six numbers in a row give AArch64, another CPU and the GPU, each with and without chaos.
     pub fn numbered(number: u64) -> Self {
         Self {
-            costs: ["aarch64", "generic", "amdgpu"][(number % 3) as usize],
+            costs: ["aarch64", OTHER_CPUS[(number / 6 % 3) as usize], "amdgpu"]
+                [(number % 3) as usize],
             chaos: (number % 2 == 1).then_some(number),
             effort: match number % 11 {
                 7 => Effort::Low,

@@ -188,7 +188,8 @@ impl Selector<'_> {
             let subtracts = (self.op(other) == Op::Sub || is_earlier_compare)
                 && self.arg(other, 0) == left
                 && self.editor.same(self.arg(other, 1), right);
-            let negated = constant.map(|constant| constant.wrapping_neg() & mask(width));
+            let immediate = constant.filter(|&it| self.model.immediates.fits_arithmetic(it, width));
+            let negated = immediate.map(|constant| constant.wrapping_neg() & mask(width));
             let adds_negated =
                 self.op(other) == Op::Add && negated.is_some() && self.int_arg(other, 1) == negated;
             (subtracts || adds_negated)

@@ -1,0 +1,234 @@
+//! `eggopt cost --against-backend`, `eggopt sweep` and `eggopt tune`, with the real back end.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::{AARCH64, Workspace, common, fixture, function, json, output};
+
+/// Selects cost nothing, and all else much.
+const WRONG: [&str; 5] = [
+    "--set=control.select=0",
+    "--set=ops.compare=0",
+    "--set=ops.logic=9",
+    "--set=ops.arithmetic=9",
+    "--set=control.branch=0",
+];
+
+fn size(counts: &Value) -> u64 {
+    ["instructions", "selects", "branches"].iter().map(|key| counts[key].as_u64().unwrap()).sum()
+}
+
+/// One module in which an add can be shared, and one in which a free division would be copied.
+fn gain_and_trap() -> Workspace {
+    let space = Workspace::new();
+    let gain = "define i32 @gain(i1 %c, i32 %a, i32 %b, i32 %z) {
+        %x = add i32 %a, %z
+        %y = add i32 %b, %z
+        %r = select i1 %c, i32 %x, i32 %y
+        ret i32 %r }";
+    let trap = "define void @trap(i1 %c, i32 %a, i32 %b, ptr %p, ptr %q) {
+        %chosen = select i1 %c, i32 %a, i32 %b
+        %part = udiv i32 %chosen, 7
+        %x = select i1 %c, i32 %part, i32 %a
+        %y = select i1 %c, i32 %b, i32 %part
+        store i32 %x, ptr %p
+        store i32 %y, ptr %q
+        ret void }";
+    space.write("gain.ll", &format!("{AARCH64}{gain}"));
+    space.write("trap.ll", &format!("{AARCH64}{trap}"));
+    space
+}
+
+#[test]
+fn a_wrong_model_shows_in_the_signs_and_among_the_worst_predictions() {
+    let space = gain_and_trap();
+    let report = |options: &[&str]| {
+        json(&space, &[&["cost", "--against-backend", ".", "--json"], options].concat())
+    };
+    let signs =
+        |report: &Value| ["right_sign", "pairs"].map(|key| report["differences"][1][key].clone());
+    let (right, wrong) = (report(&[]), report(&["--set=ops.divide_by_constant=0"]));
+    assert_eq!([signs(&right), signs(&wrong)], [[1, 1], [1, 2]]);
+    let worst = &wrong["worst"][0];
+    assert_eq!((&worst["name"], &worst["right_sign"]), (&"trap".into(), &false.into()));
+    assert!(
+        worst["predicted"].as_f64() < Some(0.0) && worst["actual"].as_f64() > Some(0.0),
+        "{worst}"
+    );
+    assert!(worst["diff"].as_str().unwrap().contains("= udiv i32 %a, 7"), "{worst}");
+}
+
+#[test]
+fn names_stay_text_in_csv() {
+    let space = Workspace::new();
+    let twice = "%a = add i32 %x, %y; %r = sub i32 %a, %y";
+    space.write("@in,1.ll", &format!("{AARCH64}{}", function(r#""=1+1,\22x""#, twice)));
+    let csv = output(&space, &["cost", "--against-backend", "@in,1.ll", "--csv"]);
+    assert!(csv.lines().nth(1).unwrap().starts_with(r#""'@in,1.ll","'=1+1,""x",0,-"#), "{csv}");
+}
+
+#[test]
+fn a_sweep_counts_what_the_optimizer_and_compare_do() {
+    let (space, corpus) = (Workspace::new(), fixture("rewrites"));
+    let ranges =
+        ["--vary=control.select=0:2:2", "--vary=folds.select_step=true,false", "--cache=cache"];
+    let sweep = json(&space, &[&["sweep", &corpus, "--json"][..], &ranges].concat());
+    let points = sweep["points"].as_array().unwrap();
+    let values: Vec<String> = points.iter().map(|point| point["values"].to_string()).collect();
+    assert_eq!(values, ["[0,true]", "[0,false]", "[2,true]", "[2,false]"]);
+    assert!(points[0]["after"]["selects"].as_u64() > points[2]["after"]["selects"].as_u64());
+    assert_eq!([&points[0]["on_front"], &points[2]["on_front"]], [false, true]);
+
+    output(&space, &[&corpus, "-o", "out", "--set=control.select=0"]);
+    let compared = json(&space, &["compare", &corpus, "out", "--json"]);
+    for key in ["before", "after", "better", "worse"] {
+        assert_eq!(points[0][key], compared[key], "{key}");
+    }
+
+    let kept = fs::read_to_string(space.path("cache")).unwrap();
+    let csv = output(&space, &[&["sweep", &corpus, "--csv"][..], &ranges].concat());
+    let first = format!(
+        "0,true,{},{},",
+        compared["before"]["instructions"], compared["after"]["instructions"]
+    );
+    assert!(
+        csv.starts_with("control.select,folds.select_step,instructions_before,instructions,")
+            && csv.contains(&first),
+        "{csv}"
+    );
+    assert_eq!(
+        fs::read_to_string(space.path("cache")).unwrap().trim(),
+        kept.trim(),
+        "nothing is compiled twice"
+    );
+}
+
+#[test]
+fn tuning_mends_a_wrong_model_and_writes_the_one_that_it_reports() {
+    let (space, corpus) = (Workspace::new(), fixture("rewrites"));
+    let run = json(
+        &space,
+        &[&["tune", &corpus, "-o", "mended.json", "--budget=4", "--json"][..], &WRONG].concat(),
+    );
+    let (start, tuned) =
+        (&run["steps"][0], &run["steps"][run["chosen"].as_u64().unwrap() as usize]);
+    assert_eq!(run["steps"].as_array().unwrap().len(), 5);
+    for set in ["training", "validation"] {
+        assert!(size(&tuned[set]["after"]) < size(&start[set]["after"]), "{set}: {run:#}");
+    }
+    let modules =
+        ["training_modules", "validation_modules"].map(|set| run[set].as_array().unwrap());
+    assert!(
+        modules[0].len() + modules[1].len() == 8
+            && !modules[0].iter().any(|it| modules[1].contains(it))
+    );
+
+    output(&space, &[&corpus, "-o", "out", "--costs=mended.json"]);
+    let compared = json(&space, &["compare", &corpus, "out", "--json"]);
+    assert_eq!(
+        size(&compared["after"]),
+        size(&tuned["training"]["after"]) + size(&tuned["validation"]["after"])
+    );
+    assert!(!space.path("mended.json.state").exists());
+}
+
+#[test]
+fn a_model_that_trains_better_but_validates_worse_is_not_returned() {
+    // Both rewrites are predicted to save 2, so a threshold of 2.25 holds back both.
+    let settings = [
+        "ops.divide_by_constant=0",
+        "ops.arithmetic=2",
+        "thresholds.small_function=0",
+        "thresholds.rewrite=1.5",
+    ];
+    let space = gain_and_trap();
+    let tune = |seed: u32| {
+        let options: Vec<String> = settings
+            .iter()
+            .map(|it| format!("--set={it}"))
+            .chain([format!("--seed={seed}")])
+            .collect();
+        let command =
+            ["tune", ".", "-o", "out.json", "--keys=thresholds.rewrite", "--budget=2", "--json"];
+        json(
+            &space,
+            &command.into_iter().chain(options.iter().map(String::as_str)).collect::<Vec<_>>(),
+        )
+    };
+    let run = (0..20).map(tune).find(|run| run["training_modules"][0] == "./trap.ll").unwrap();
+    let steps = run["steps"].as_array().unwrap();
+    let higher = steps.iter().find(|step| step["action"] == "thresholds.rewrite=2.25").unwrap();
+    assert!(size(&higher["training"]["after"]) < size(&steps[0]["training"]["after"]), "{run:#}");
+    assert_eq!((&higher["is_adopted"], &run["chosen"]), (&false.into(), &0.into()), "{run:#}");
+    assert_eq!(
+        json(&space, &["cost", "--model", "--costs=out.json"])["thresholds"]["rewrite"],
+        1.5
+    );
+}
+
+#[test]
+fn on_a_gpu_tuning_finds_that_registers_count() {
+    let (space, corpus) = (Workspace::new(), fixture("amdgpu"));
+    let options = ["--set=gpu.weights.vgpr=0", "--keys=gpu.weights.vgpr", "--budget=4", "--json"];
+    let run = json(&space, &[&["tune", &corpus, "-o", "out.json"][..], &options].concat());
+    assert_eq!(run["objective"], "vgprs");
+    assert!(run["changes"]["gpu.weights.vgpr"][1].as_f64() > Some(0.0), "{run:#}");
+}
+
+#[test]
+fn a_killed_run_resumes_to_the_result_of_an_unbroken_one() {
+    let (space, corpus) = (Workspace::new(), fixture("rewrites"));
+    let args = |jobs| ["tune", &corpus, "-o", "out.json", "--flat", "--budget=8", "--json", jobs];
+    let unbroken = (output(&space, &args("-j3")), fs::read(space.path("out.json")).unwrap());
+    fs::remove_file(space.path("out.json")).unwrap();
+
+    let mut child =
+        common::eggopt(space.path(""), &args("-j1")).stderr(Stdio::piped()).spawn().unwrap();
+    let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(progress.next().unwrap().unwrap().starts_with("start: "));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(!space.path("out.json").exists());
+    let kept = fs::read_to_string(space.path("out.json.state")).unwrap();
+    fs::hard_link(space.path("out.json.state"), space.path("state")).unwrap();
+
+    let resumed = output(&space, &[&args("-j1")[..], &["--resume"]].concat());
+    assert_eq!((resumed, fs::read(space.path("out.json")).unwrap()), unbroken);
+    let state = fs::read_to_string(space.path("state")).unwrap();
+    let added = state.strip_prefix(&kept).unwrap();
+    assert!(
+        kept.lines().count() > 20 && !kept.lines().any(|line| added.lines().any(|it| it == line))
+    );
+}
+
+#[test]
+fn mistakes_are_refused_and_nothing_is_lost() {
+    let (space, corpus) = (Workspace::new(), fixture("rewrites"));
+    space.write("notes.txt", "mine");
+    let (one, gpu) = (fixture("rewrites/phi.ll"), fixture("amdgpu/anchor.ll"));
+    for (args, message) in [
+        (&["tune", &one, "-o", "out.json"][..], "two different modules"),
+        (&["tune", &one, &gpu, "-o", "out.json"], "one target at a time"),
+        (&["tune", &corpus, "-o", "out.json", "--objective=vgprs"], "needs modules for a GPU"),
+        (
+            &["tune", &corpus, "-o", "out.json", "--keys=contrl.select"],
+            "did you mean `control.select`?",
+        ),
+        (
+            &["tune", &corpus, "-o", "out.json", "--cache=notes.txt"],
+            "notes.txt: error: this is no cache",
+        ),
+        (&["tune", &corpus, "-o", "out.json", "--html=out.json"], "two outputs have this name"),
+        (&["tune", "notes.txt", "-o", "notes.txt"], "this is an input"),
+        (&["sweep", &corpus, "--vary=control.select=1:2:0"], "STEP must lead"),
+        (&["sweep", &corpus, "--vary=ops.shif=1,2"], "did you mean `ops.shift`?"),
+        (&["sweep", &corpus, "--vary=ops.shift=1,-2"], "-2 is not between"),
+    ] {
+        space.eggopt(args).expect(2, message);
+    }
+    assert_eq!(fs::read_dir(space.path("")).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(space.path("notes.txt")).unwrap(), "mine");
+}
