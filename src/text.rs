@@ -87,6 +87,11 @@ pub fn columns(rows: &[Vec<String>], words: usize) -> String {
     rows.iter().map(line).collect()
 }
 
+/// "1 module", "2 modules".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// SHA-256, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     use sha2::Digest;

@@ -90,3 +90,42 @@ fn bad_usage_is_explained() {
     workspace.eggopt(&["rules", "list", "--only", "no such rule"]).expect(2, "no rule's name");
     workspace.eggopt(&["rules", "check", "--timeout", "nan"]).expect(2, "expected a number");
 }
+
+#[test]
+fn a_given_rule_applies_only_where_its_test_holds_and_stays_right_in_chaos() {
+    check("(freeze ?x) => ?x (if (given (ult ?x 9)))").expect(2, "cannot have a `given`");
+    let workspace = Workspace::new();
+    workspace.write("mine.rules", "(rule r (umax ?x 1) => ?x (if (given (ne (mul ?x ?y) 0))))");
+    workspace.eggopt(&["rules", "check", "mine.rules"]).expect(0, "1 proved");
+    let function = |name: &str, ty: &str, bool: &str, arms: &str| {
+        format!(
+            "define {ty} @{name}({ty} %x, {ty} %y) {{\n%p = mul {ty} %x, %y\n\
+             %t = icmp ne {ty} %p, zeroinitializer\n%one = add {ty} zeroinitializer, {one}\n\
+             %m = call {ty} @llvm.umax({ty} %x, {ty} %one)\n%r = select {bool} %t, {arms}\nret {ty} %r\n}}\n",
+            one = if ty == "i8" { "1" } else { "splat (i8 1)" },
+        )
+    };
+    let module = [
+        function("true_arm", "i8", "i1", "i8 %m, i8 %y"),
+        function("false_arm", "i8", "i1", "i8 %y, i8 %m"),
+        function("lanes", "<2 x i8>", "<2 x i1>", "<2 x i8> %m, <2 x i8> %y"),
+    ];
+    workspace.write("in.ll", &module.concat());
+    // A refuted change would give status 1.
+    let keeps_maximum = |options: &[&str]| {
+        let reply =
+            workspace.eggopt(&[&["in.ll", "--verify", "--costs=aarch64"], options].concat());
+        reply.expect(0, "@lanes");
+        reply
+            .text
+            .split("\ndefine ")
+            .skip(1)
+            .map(|body| body.split("\n}").next().unwrap().contains("umax"))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(keeps_maximum(&[]), [true; 3]);
+    assert_eq!(keeps_maximum(&["--rules=mine.rules"]), [false, true, false]);
+    for seed in 0..4 {
+        keeps_maximum(&["--rules=mine.rules", &format!("--chaos={seed}")]);
+    }
+}

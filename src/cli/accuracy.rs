@@ -41,9 +41,7 @@ pub fn run(args: &Args, bench: &Workbench) -> Outcome {
 
 fn text(accuracy: &Accuracy, worst: &[&Judged], diffs: &[Vec<String>]) -> String {
     let [totals, differences] = accuracy.tables().map(|rows| columns(&rows, 1));
-    let (functions, candidates) = (accuracy.functions, accuracy.candidates.len());
-    let mut text =
-        format!("{functions} functions, {candidates} candidates\n\n{totals}\n{differences}");
+    let mut text = format!("{}\n\n{totals}\n{differences}", accuracy.summary());
     if !worst.is_empty() {
         text += "\nThe worst predictions, wrong signs first:\n";
     }

@@ -64,10 +64,9 @@ pub fn compile(target: Target, common: &Common) -> Outcome {
 pub fn run(args: Args, common: &Common) -> Outcome {
     let llvm = common.llvm()?;
     let costs = Costs::new(args.costs.as_deref(), &args.set)?;
-    if let Some(path) = &args.html {
-        overwrite::refuse(path, [&args.before, &args.after].into_iter().chain(&args.costs))?;
-        overwrite::refuse_folder(path)?;
-    }
+    let mut read = vec![args.before.clone(), args.after.clone()];
+    read.extend(args.costs.iter().flat_map(|path| Model::files(path)));
+    overwrite::check_all(&Vec::from_iter(&args.html), &read)?;
     let Target { mtriple, mcpu } = &args.target;
     let back_end = BackEnd {
         program: std::env::current_exe()?,
@@ -93,7 +92,6 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     match &args.function {
         Some(name) => print_data(&comparison::side_by_side(&all, name)?),
         None if args.json => workbench::print_json(serde_json::to_value(&comparison)?),
-        None if args.html.as_deref().is_some_and(workbench::is_stream) => Ok(Status::Done),
         None => print_data(&comparison::table(&comparison, args.top)),
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::lab::LabArgs;
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Failure, Outcome, accuracy, print_data};
+use super::{Common, Failure, Outcome, accuracy, overwrite, print_data};
 use crate::batch::Job;
 use crate::pipeline::{LiveValue, Prediction, predict};
 
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long)]
     against_backend: bool,
     /// Print the model in use as a whole cost file: that of the first input, if there is one
-    #[arg(long, conflicts_with_all = ["against_backend", "html", "csv"])]
+    #[arg(long, conflicts_with_all = ["against_backend", "html", "csv", "cache"])]
     model: bool,
     /// How many of the worst predictions to show with their IR
     #[arg(long, value_name = "N", default_value_t = 5, requires = "against_backend")]
@@ -51,16 +51,19 @@ struct File {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    args.lab.check(None, &args.inputs.iter().chain(args.bench.files()).collect::<Vec<_>>())?;
+    overwrite::check_all(&args.lab.outputs(), &[args.inputs.clone(), args.bench.files()].concat())?;
     let bench = args.bench.open(common)?;
-    if args.against_backend || args.lab.html.is_some() {
+    if args.against_backend || !args.lab.outputs().is_empty() {
         return accuracy::run(&args, &bench);
     }
     let (paths, options) = (workbench::modules(&args.inputs)?, &bench.options);
     if args.model {
         let model = match paths.into_iter().next() {
             Some(path) => workbench::load(&bench, path)?.model,
-            None => bench.costs.for_module(options.triple.as_deref().unwrap_or_default(), None)?,
+            None => bench.costs.for_module(
+                options.triple.as_deref().unwrap_or_default(),
+                options.cpu.as_deref(),
+            )?,
         };
         return print_data(&model.to_text());
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Failure, Status, overwrite, workbench};
+use super::{Failure, Status, workbench};
 use crate::cost::Metric;
 use crate::measure::Counts;
 use crate::pipeline::Workbench;
@@ -24,24 +24,8 @@ pub struct LabArgs {
 }
 
 impl LabArgs {
-    /// Fails before any work if an output would replace something that is read, or another output.
-    pub fn check<'a>(
-        &'a self,
-        output: Option<&'a PathBuf>,
-        read: &[&'a PathBuf],
-    ) -> Result<(), String> {
-        let outputs: Vec<&PathBuf> = self.cache.iter().chain(&self.html).chain(output).collect();
-        for (index, &path) in outputs.iter().enumerate() {
-            if outputs[..index]
-                .iter()
-                .any(|&other| other == path || overwrite::is_same_file(other, path))
-            {
-                return Err(format!("{}: error: two outputs have this name", path.display()));
-            }
-            overwrite::refuse(path, read.iter().copied())?;
-            overwrite::refuse_folder(path)?;
-        }
-        Ok(())
+    pub fn outputs(&self) -> Vec<&PathBuf> {
+        self.cache.iter().chain(&self.html).collect()
     }
 
     pub fn store(&self) -> Result<Store, Failure> {

@@ -88,7 +88,7 @@ fn refuse_mix_ups(args: &Args) -> Result<(), String> {
     {
         return Err(format!("{}: error: the report needs a file of its own", report.display()));
     }
-    overwrite::refuse(report, args.inputs.iter().chain(args.settings.files()))
+    overwrite::refuse(report, args.inputs.iter().chain(&args.settings.files()))
 }
 
 fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results) -> Outcome {

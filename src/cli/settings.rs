@@ -63,7 +63,7 @@ impl Settings {
     }
 
     /// The rules and the costs that are read.
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+    pub fn files(&self) -> Vec<PathBuf> {
         self.bench.files()
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::lab::{self, LabArgs};
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Outcome, print_data};
+use super::{Common, Outcome, overwrite, print_data};
 use crate::text::columns;
 use crate::tune::pages;
 use crate::tune::sweep::{self, Point, Range, Sweep};
@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    args.lab.check(None, &args.corpus.iter().chain(args.bench.files()).collect::<Vec<_>>())?;
+    overwrite::check_all(&args.lab.outputs(), &[args.corpus.clone(), args.bench.files()].concat())?;
     let (grid, bench) = (sweep::grid(&args.vary)?, args.bench.open(common)?);
     grid.iter()
         .try_for_each(|settings| bench.costs.check(settings))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::interrupt::on_interrupt;
 use super::lab::{self, LabArgs};
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Outcome, print_data};
+use super::{Common, Outcome, overwrite, print_data};
 use crate::text::columns;
 use crate::tune::{self, Objective, Plan, Step, Store, pages};
 
@@ -64,17 +64,15 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    if workbench::is_stream(&args.output) {
-        return Err("-o needs a file, since the report goes to standard output".into());
-    }
-    // The result may replace the cost file that tuning starts from.
-    args.lab.check(
-        Some(&args.output),
-        &args.corpus.iter().chain(&args.bench.rules).collect::<Vec<_>>(),
-    )?;
-    args.lab.check(None, &args.bench.files().collect::<Vec<_>>())?;
-    let bench = args.bench.open(common)?;
     let state = args.output.with_added_extension("state");
+    let others = [args.lab.outputs(), vec![&state]].concat();
+    overwrite::check_all(&others, &[args.corpus.clone(), args.bench.files()].concat())?;
+    // The result may replace the cost file that tuning starts from, or one that this extends.
+    overwrite::check_all(
+        &[others, vec![&args.output]].concat(),
+        &[&args.corpus[..], &args.bench.rules].concat(),
+    )?;
+    let bench = args.bench.open(common)?;
     let is_new = !state.exists();
     let store = match args.lab.cache {
         Some(_) => args.lab.store()?,

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::{Common, Failure, Outcome, Status};
 pub use crate::batch::is_stream;
 use crate::batch::{self, Job};
+use crate::cost::Model;
 use crate::pipeline::{Effort, Options, Unit, Workbench};
 
 const FORMAT_VERSION: u32 = 1;
@@ -58,8 +59,12 @@ impl WorkbenchArgs {
     }
 
     /// The rules and the costs that are read.
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.rules.iter().chain(&self.costs)
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.rules
+            .iter()
+            .cloned()
+            .chain(self.costs.iter().flat_map(|path| Model::files(path)))
+            .collect()
     }
 
     pub fn open(&self, common: &Common) -> Result<Workbench, Failure> {

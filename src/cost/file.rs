@@ -60,6 +60,20 @@ impl Model {
         }
     }
 
+    /// The files that [`Self::load`] reads, as far as they can be read.
+    pub fn files(name_or_path: &Path) -> Vec<PathBuf> {
+        let is_file = |name: &str| shipped_names().all(|known| known != name);
+        let parent = |path: &PathBuf| {
+            let own = Source::read(path).ok()?.object().ok()?;
+            Some(beside(path, own.get("extends")?.as_str().filter(|name| is_file(name))?))
+        };
+        let first = is_file(&name_or_path.to_string_lossy()).then(|| name_or_path.into());
+        // A pipe can be read only once.
+        std::iter::successors(first, |path: &PathBuf| path.is_file().then(|| parent(path))?)
+            .take(MAX_ANCESTORS + 1)
+            .collect()
+    }
+
     /// A cost file that holds all of the model.
     pub fn to_text(&self) -> String {
         serde_json::to_string_pretty(self).expect("a model is plain data") + "\n"
@@ -71,13 +85,32 @@ impl Model {
     }
 
     /// Fails with the key at fault, and a message that names it.
-    pub(super) fn from_json(json: Json) -> Result<Self, (String, String)> {
+    pub(super) fn from_json(mut json: Json) -> Result<Self, (String, String)> {
+        make_whole(&mut json);
         let model = serde_path_to_error::deserialize(json).map_err(|error| {
             (error.path().to_string(), with_suggestion(&error.inner().to_string()))
         });
         let checked = model.and_then(|model: Self| model.fault().map_or(Ok(model), Err));
         checked.map_err(|(key, cause)| (key.clone(), format!("{key}: {cause}")))
     }
+}
+
+/// Scripts write 32 as 32.0.
+fn make_whole(json: &mut Json) {
+    match json {
+        Json::Object(section) => section.values_mut().for_each(make_whole),
+        Json::Array(items) => items.iter_mut().for_each(make_whole),
+        _ => {
+            if let Some(whole) = json.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 1e15) {
+                *json = (whole as i64).into();
+            }
+        }
+    }
+}
+
+/// A path counts from the folder of the file that gives it.
+fn beside(file: &Path, path: &str) -> PathBuf {
+    file.with_file_name("").join(path)
 }
 
 /// serde lists the expected names after the unknown one, all in backquotes.
@@ -154,7 +187,6 @@ impl Source<'_> {
         Ok(own)
     }
 
-    /// A path counts from the folder of the file that gives it.
     fn parent(&self, name: &str, heirs: &[PathBuf]) -> Result<Model, CostError> {
         if let Some(model) = Model::shipped(name) {
             return Ok(model.clone());
@@ -162,7 +194,7 @@ impl Source<'_> {
         let refuse = |cause: &str| self.error_at("extends", &format!("{name}: {cause}"));
         let real = |path: &Path| path.canonicalize().unwrap_or(path.into());
         let heirs = [heirs, &[real(&self.path)]].concat();
-        let path = self.path.with_file_name("").join(name);
+        let path = beside(&self.path, name);
         if heirs.contains(&real(&path)) {
             return Err(refuse("the files extend each other in a circle"));
         }

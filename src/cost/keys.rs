@@ -17,8 +17,9 @@ pub type Setting = (String, Json);
 /// A value as it is typed: JSON, or else a word.
 pub fn parse_value(text: &str) -> Json {
     let text = text.trim();
-    serde_json::from_str(text)
-        .unwrap_or_else(|_| text.parse::<f64>().map_or(json!(text), Json::from))
+    serde_json::from_str(text).unwrap_or_else(|_| {
+        text.parse::<f64>().ok().filter(|it| it.is_finite()).map_or(json!(text), Json::from)
+    })
 }
 
 impl Model {
@@ -40,6 +41,9 @@ impl Model {
     pub fn with(&self, settings: &[Setting]) -> Result<Self, String> {
         let mut json = self.to_json();
         for (key, value) in settings {
+            if key == "version" {
+                return Err("version: this is the file's format, and cannot be set".into());
+            }
             if key.split('.').count() > MAX_PARTS || !is_known(&json, key) {
                 return Err(self.unknown(key));
             }

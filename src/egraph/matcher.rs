@@ -1,14 +1,14 @@
-//! Matches rules against nodes, and builds their results.
+//! Matches rules against nodes.
 
 use egg::Id;
 use smallvec::SmallVec;
 
+use super::found::{Bound, Match};
 use super::index::{OpSet, Rewrite, Scope};
 use super::knowledge::Knowledge;
-use super::{Graph, Kind, Node, Premise, Reason, RuleIndex};
-use crate::facts::{self, Facts};
-use crate::ir::{Flags, Op, Pred, Scalar, Type, eval};
-use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
+use super::{Kind, Node, Premise, RuleIndex};
+use crate::ir::{Op, Pred, Scalar, Type, eval};
+use crate::rules::{Domain, Literal, Term, TermKind, TypeVar};
 
 /// One rule matches one node in at most this many ways.
 const MAX_MATCHES: usize = 6;
@@ -16,28 +16,6 @@ const MAX_MATCHES: usize = 6;
 const MAX_STEPS: u32 = 400;
 /// A `given` is looked for among this many of the latest tests.
 const MAX_TESTS: usize = 24;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Bound {
-    Class(Id),
-    /// A constant that needs no class yet, as the bits of an `Op::Int`.
-    Int(Op),
-}
-
-#[derive(Clone)]
-pub struct Match<'r> {
-    pub rewrite: &'r Rewrite,
-    pub rule: &'r Rule,
-    vars: SmallVec<[Option<Bound>; 6]>,
-    types: SmallVec<[Option<Scalar>; 4]>,
-    lanes: u16,
-    /// No edge was crossed, no flag ignored and no constant taken from facts.
-    exact: bool,
-    /// The most of any node that was matched.
-    detours: u8,
-    /// What was matched. Empty unless the graph has a log.
-    pub premises: Vec<Premise>,
-}
 
 /// Adds each way in which a rule in scope matches the node.
 pub fn find<'r>(
@@ -320,162 +298,5 @@ impl<'r> Search<'_, 'r> {
             operands.swap(0, 1);
         }
         self.state.detours = detours;
-    }
-}
-
-impl Match<'_> {
-    fn ty(&self, var: TypeVar) -> Option<Type> {
-        let fixed = match self.rule.types[var.index()] {
-            Domain::Width(width) => Some(Scalar::Int(width as u8)),
-            _ => None,
-        };
-        Some(Type { scalar: self.types[var.index()].or(fixed)?, lanes: self.lanes })
-    }
-
-    fn literal(&self, literal: Literal, width: u32) -> Option<u128> {
-        literal.value(width, |var| self.ty(var)?.int_width())
-    }
-
-    fn class(&self, var: crate::rules::Var) -> Option<Id> {
-        match self.vars[var.index()]? {
-            Bound::Class(class) => Some(class),
-            Bound::Int(_) => None,
-        }
-    }
-
-    fn is_valid(&self, known: Knowledge) -> bool {
-        let graph = known.graph;
-        let width = |var| self.ty(var).map_or(0, Type::lane_bits);
-        let meets = |condition: &Condition| match *condition {
-            Condition::Holds(ref term) => {
-                self.evaluate(term, known).is_some_and(|facts| facts.constant() == Some(1))
-            }
-            Condition::Given(_) => true,
-            Condition::WellDefined(var) => {
-                self.class(var).is_none_or(|class| graph.facts(class).is_well_defined())
-            }
-            Condition::PoisonImplies(cause, effect) => {
-                match (self.class(cause), self.class(effect)) {
-                    (Some(cause), Some(effect)) => known.poison_implies(cause, effect),
-                    (cause, _) => cause.is_none_or(|cause| graph.facts(cause).not_poison),
-                }
-            }
-        };
-        self.rule.type_rules.iter().all(|rule| rule.holds(width))
-            && self
-                .rewrite
-                .repeated
-                .iter()
-                .all(|&var| self.class(var).is_none_or(|class| graph.facts(class).not_undef))
-            && self.rule.conditions.iter().all(meets)
-    }
-
-    /// The facts of a term of a condition. `None` if it could itself be poison or undefined.
-    fn evaluate(&self, term: &Term, known: Knowledge) -> Option<Facts> {
-        let ty = self.ty(term.ty)?;
-        let width = Facts::width_of(ty);
-        let (op, flags, args) = match term.kind {
-            TermKind::Literal(literal) => {
-                return Some(Facts::exactly(self.literal(literal, width)?, width));
-            }
-            TermKind::Var(var) => {
-                return Some(match self.vars[var.index()]? {
-                    Bound::Class(class) => *known.facts(class),
-                    Bound::Int(op) => Facts::exactly(op.as_int()?, width),
-                });
-            }
-            TermKind::Apply { op, flags, ref args } => (op, flags, args),
-        };
-        let class_of =
-            |term: &Term| if let TermKind::Var(var) = term.kind { self.class(var) } else { None };
-        if let (Op::ICmp(pred), true) = (op, flags.is_empty())
-            && let Some((a, b)) = class_of(&args[0]).zip(class_of(&args[1]))
-        {
-            return Some(
-                known
-                    .decide(pred, a, b)
-                    .map_or(Facts::unknown(1), |holds| Facts::exactly(holds.into(), 1)),
-            );
-        }
-        let checked =
-            if let Some(Op::WithOverflow(kind)) = args[0].op() { Some(kind) } else { None };
-        let operands = if checked.is_some() { args[0].args() } else { args };
-        let operands = operands
-            .iter()
-            .map(|arg| self.evaluate(arg, known))
-            .collect::<Option<SmallVec<[Facts; 3]>>>()?;
-        match (op, checked) {
-            (Op::ExtractValue(path), Some(kind)) if path.indices() == [0] => {
-                Some(facts::transfer(kind.plain().0, Flags::NONE, ty, &operands))
-            }
-            (_, Some(kind)) => Some(
-                facts::overflows(kind, &operands[0], &operands[1])
-                    .map_or(Facts::unknown(1), |holds| Facts::exactly(holds.into(), 1)),
-            ),
-            _ if op.is_division() && !op.divides_safely(operands[1].constant()?, width) => None,
-            _ => (!facts::may_create_poison(op, flags, width, &operands))
-                .then(|| facts::transfer(op, flags, ty, &operands)),
-        }
-    }
-
-    pub fn reason(&self) -> Reason {
-        Reason::Rule(self.rewrite.rule)
-    }
-
-    /// Whether the result and what was matched may replace each other.
-    pub fn merges(&self, graph: &Graph) -> bool {
-        let is_defined = |bound: &Option<Bound>| !matches!(bound, Some(Bound::Class(class)) if !graph.facts(*class).not_undef);
-        self.exact && self.rewrite.merges && self.vars.iter().all(is_defined)
-    }
-
-    /// The class of the rule's result. `None` if it cannot be built at these types and constants.
-    pub fn build(&self, graph: &mut Graph) -> Option<Id> {
-        graph.now.detours = self.detours + u8::from(self.rewrite.is_detour);
-        let bound = self.build_term(&self.rewrite.result, graph)?;
-        self.class_for(bound, &self.rewrite.result, graph)
-    }
-
-    fn class_for(&self, bound: Bound, term: &Term, graph: &mut Graph) -> Option<Id> {
-        match bound {
-            Bound::Class(class) => Some(class),
-            Bound::Int(op) => Some(graph.constant(op, self.ty(term.ty)?)),
-        }
-    }
-
-    fn build_term(&self, term: &Term, graph: &mut Graph) -> Option<Bound> {
-        let ty = self.ty(term.ty)?;
-        let (op, flags, args) = match term.kind {
-            TermKind::Var(var) => return self.vars[var.index()],
-            TermKind::Literal(Literal::Poison) => {
-                return Some(Bound::Class(graph.constant(Op::Poison, ty)));
-            }
-            TermKind::Literal(literal) => {
-                return Some(Bound::Int(Op::int(self.literal(literal, ty.int_width()?)?)));
-            }
-            TermKind::Apply { op, flags, ref args } => (op, flags, args),
-        };
-        let operands = args
-            .iter()
-            .map(|arg| self.build_term(arg, graph))
-            .collect::<Option<SmallVec<[Bound; 3]>>>()?;
-        // Constants that are computed on the way need no classes.
-        let as_int = |bound: &Bound| if let Bound::Int(op) = bound { op.as_int() } else { None };
-        if let Some(values) = operands.iter().map(as_int).collect::<Option<SmallVec<[u128; 3]>>>()
-            && let Some(eval::Outcome::Value(value)) =
-                eval::evaluate(op, flags, &values, self.ty(args[0].ty)?.lane_bits(), ty.lane_bits())
-        {
-            return Some(Bound::Int(Op::int(value)));
-        }
-        let classes = operands
-            .into_iter()
-            .zip(args)
-            .map(|(bound, arg)| self.class_for(bound, arg, graph))
-            .collect::<Option<SmallVec<[Id; 3]>>>()?;
-        let ty = if let Op::WithOverflow(_) = op {
-            Type { scalar: Scalar::Checked(ty.lane_bits() as u8), ..ty }
-        } else {
-            ty
-        };
-        graph.add(Node::new(op, ty, flags, &classes, self.reason())).map(Bound::Class)
     }
 }

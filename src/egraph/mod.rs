@@ -6,6 +6,7 @@
 mod analysis;
 mod assumptions;
 mod contexts;
+mod found;
 mod graph;
 mod index;
 mod joins;

@@ -4,9 +4,10 @@ use egg::Id;
 use rayon::prelude::*;
 
 use super::assumptions::Assumptions;
+use super::found::Match;
 use super::index::Scope;
 use super::knowledge::Knowledge;
-use super::matcher::{self, Match};
+use super::matcher;
 use super::news::News;
 use super::procedural::{self, Procedures};
 use super::{Graph, Node, Reason, RuleIndex, contexts, lower};

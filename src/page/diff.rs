@@ -47,10 +47,10 @@ pub fn line_diff(before: &str, after: &str) -> String {
 
 /// Only the lines near a change, each with its sign; `None` between two such runs. Lines count as
 /// unchanged if `key` makes the same of them.
-pub fn changed_lines<'a>(
-    [before, after]: [&'a str; 2],
+pub fn changed_lines(
+    [before, after]: [&str; 2],
     key: fn(&str) -> String,
-) -> Vec<Option<(ChangeTag, &'a str)>> {
+) -> Vec<Option<(ChangeTag, &str)>> {
     let [old, new] = [before, after].map(|text| text.lines().collect::<Vec<_>>());
     let [old_keys, new_keys] =
         [&old, &new].map(|lines| lines.iter().map(|it| key(it)).collect::<Vec<_>>());

@@ -88,8 +88,6 @@ pub fn variants(base: Settings) -> Vec<Settings> {
         (6, 0, 0.0, Never, Forced, 1, Forced, true),
         (10, 1, 1.5, Forced, Priced, 4, Forced, true),
         (2, 0, 0.0, Forced, Forced, 2, Never, true),
-        (3, 2, 0.0, Never, Priced, 2, Forced, false),
-        (5, 2, 0.5, Forced, Priced, 2, Never, true),
     ];
     let variant =
         |(seed, rounds, noise, lanes, placement, anchor_gain, order, is_eager)| Settings {

@@ -34,7 +34,7 @@ impl Limits {
         let (passes, ways, variants) = match effort {
             Effort::Low => (1, 2, 0),
             Effort::Medium => (1, 4, 2),
-            Effort::High => (2, 10, 5),
+            Effort::High => (2, 10, 4),
         };
         let breadth = Breadth { passes, ways, pushes_freezes: false };
         Self { effort, is_gpu, is_greedy, max_rounds: u32::MAX, breadth, variants }
@@ -62,7 +62,8 @@ impl Limits {
             (Effort::Medium, 0) => (3, 4, 3, 1000, 3, 3),
             (Effort::Medium, 1) => (3, 4, 2, 500, 3, 3),
             (Effort::Medium, _) => (3, 3, 1, 1000, 3, 3),
-            (Effort::High, 0 | 1) => (6, 7, 6, 5000, 8, 4),
+            (Effort::High, 0) => (6, 7, 6, 5000, 8, 4),
+            (Effort::High, 1) => (6, 5, 3, 1500, 4, 4),
             (Effort::High, _) => (4, 4, 2, 1500, 3, 4),
         };
         // Greedily, no rule sees another's result before extraction has kept it.

@@ -13,7 +13,7 @@ use crate::measure::{BackEnd, BackEndError, Counts, Listing};
 
 /// A function's bodies may have this many instructions in all. Compiling one more takes time in
 /// proportion to its size, and gains much less than that.
-const COMPILE_FUEL: usize = 2500;
+const COMPILE_FUEL: usize = 2000;
 /// But any function may have this many.
 const LEAST_BODIES: usize = 2;
 const LEAST_GPU_BODIES: usize = 4;
@@ -31,7 +31,7 @@ pub fn variants(base: Settings) -> Vec<Settings> {
         limits: base.limits.for_variants(2),
         ..base
     };
-    let all = [noisy(1, 1.0), noisy(2, 2.0), noisy(3, 0.5), noisy(4, 1.5), noisy(5, 1.0)];
+    let all = [noisy(1, 1.0), noisy(2, 2.0), noisy(4, 1.5), noisy(5, 1.0)];
     all.into_iter().take(base.limits.variants).collect()
 }
 
@@ -155,7 +155,11 @@ impl Measurer<'_> {
         }
         let bodies: Vec<_> = candidates.iter().map(|candidate| candidate.0.as_ref()).collect();
         let module = self.source.with_only(&bodies, self.settings.model)?;
-        let Some(listing) = self.try_compile(&module.write(self.format))? else { return Ok(()) };
+        let listing = match self.try_compile(&module.write(self.format))? {
+            None => self.try_compile(&self.source.with_bodies(&bodies, self.format)?)?,
+            listing => listing,
+        };
+        let Some(listing) = listing else { return Ok(()) };
         for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
             let (Some(body), Some(counts), Some(best)) =
                 (body, listing.counts(&report.name), contest.best_counts)

@@ -7,7 +7,7 @@ use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm};
-use crate::measure::{BackEnd, Listing};
+use crate::measure::{BackEnd, BackEndError, Listing};
 use crate::rules::RuleSet;
 use crate::text::suggestion;
 
@@ -63,13 +63,9 @@ impl Unit {
 impl Workbench {
     /// `program` is the `eggopt` executable, to compile in.
     pub fn new(options: Options, program: PathBuf) -> Result<Self, Cause> {
-        // On a small file these two are most of the time, and neither needs the other.
-        let (llvm, rules) = rayon::join(
-            || Llvm::load(options.llvm.as_deref()),
-            || RuleSet::configured(&options.rules, &options.disable).map(RuleIndex::new),
-        );
-        let (rules, costs) = (rules?, Costs::new(options.costs.as_deref(), &options.set)?);
-        let llvm = llvm?;
+        let rules = RuleIndex::new(RuleSet::configured(&options.rules, &options.disable)?);
+        let costs = Costs::new(options.costs.as_deref(), &options.set)?;
+        let llvm = Llvm::load(options.llvm.as_deref())?;
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu };
         Ok(Self { llvm, options, rules, costs, back_end })
@@ -103,11 +99,12 @@ impl Workbench {
         bodies: &[Option<&Function>],
     ) -> Result<Listing, Cause> {
         let module = self.source(&unit.name, &unit.bytes).with_only(bodies, &unit.model)?;
-        Ok(self.back_end.compile(
-            &unit.name,
-            &module.write(Format::Bitcode),
-            &unit.model.machine,
-        )?)
+        match self.back_end.compile(&unit.name, &module.write(Format::Bitcode), &unit.model.machine)
+        {
+            // Inline assembly may need what that of an emptied function defined.
+            Err(BackEndError::Rejected { .. }) => self.compile(unit, bodies),
+            listing => Ok(listing?),
+        }
     }
 
     pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Cause> {

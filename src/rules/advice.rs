@@ -1,8 +1,8 @@
 //! What the author of a mistake probably meant. Each gives the end of a message, or nothing.
 
-use super::compile::{COMPARISONS, FLAGS};
 use super::reader::Form;
 use super::spelling::flag_words;
+use super::vocabulary::{COMPARISONS, FLAGS};
 use crate::ir::Flags;
 use crate::text::suggestion;
 

@@ -3,153 +3,19 @@
 use super::advice;
 use super::reader::{Form, Mistake, Place, Shape};
 use super::typing::Typing;
+use super::vocabulary::{
+    CHECKED, COMPARISONS, FLAGS, INTEGER_OPS, SHORTHANDS, WORDS, allowed_flags, arity, field_named,
+    op_named, without_flags,
+};
 use super::{Condition, Direction, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo};
-use crate::ir::{Checked, Flags, Op, Path, Pred, Type};
+use crate::ir::{Flags, Op, Path, Type};
 use crate::text::suggestion;
 
 /// Matching tries both orders of each commutative op, so a side must stay small.
 const MAX_TERMS: usize = 256;
 
-const INTEGER_OPS: [&str; 36] = [
-    "add",
-    "sub",
-    "mul",
-    "udiv",
-    "sdiv",
-    "urem",
-    "srem",
-    "shl",
-    "lshr",
-    "ashr",
-    "and",
-    "or",
-    "xor",
-    "umin",
-    "umax",
-    "smin",
-    "smax",
-    "uadd.sat",
-    "usub.sat",
-    "sadd.sat",
-    "ssub.sat",
-    "abs",
-    "ctlz",
-    "cttz",
-    "ctpop",
-    "bswap",
-    "bitreverse",
-    "fshl",
-    "fshr",
-    "ucmp",
-    "scmp",
-    "trunc",
-    "zext",
-    "sext",
-    "select",
-    "freeze",
-];
-
-pub(super) const COMPARISONS: [(&str, Pred); 10] = [
-    ("eq", Pred::Eq),
-    ("ne", Pred::Ne),
-    ("ult", Pred::Ult),
-    ("ule", Pred::Ule),
-    ("ugt", Pred::Ugt),
-    ("uge", Pred::Uge),
-    ("slt", Pred::Slt),
-    ("sle", Pred::Sle),
-    ("sgt", Pred::Sgt),
-    ("sge", Pred::Sge),
-];
-
-/// The two fields of each overflow intrinsic.
-pub(super) const CHECKED: [([&str; 2], Checked); 6] = [
-    (["uadd.value", "uadd.overflow"], Checked::UAdd),
-    (["sadd.value", "sadd.overflow"], Checked::SAdd),
-    (["usub.value", "usub.overflow"], Checked::USub),
-    (["ssub.value", "ssub.overflow"], Checked::SSub),
-    (["umul.value", "umul.overflow"], Checked::UMul),
-    (["smul.value", "smul.overflow"], Checked::SMul),
-];
-
-const SHORTHANDS: [&str; 4] = ["not", "neg", "as", "width"];
-
-pub(super) const FLAGS: [(&str, Flags); 7] = [
-    ("nuw", Flags::NUW),
-    ("nsw", Flags::NSW),
-    ("exact", Flags::EXACT),
-    ("disjoint", Flags::DISJOINT),
-    ("nneg", Flags::NNEG),
-    ("samesign", Flags::SAMESIGN),
-    ("poison", Flags::EDGE_POISON),
-];
-
-const WORDS: [&str; 5] = ["true", "false", "int-min", "int-max", "poison"];
-
 const RULE_SHAPE: &str =
     "a rule is `(rule NAME LEFT => RIGHT)`, then any number of `(if CONDITION...)`";
-
-fn allowed_flags(op: Op) -> Flags {
-    match op {
-        Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NUW | Flags::NSW,
-        Op::UDiv | Op::SDiv | Op::LShr | Op::AShr => Flags::EXACT,
-        Op::Or => Flags::DISJOINT,
-        Op::ZExt => Flags::NNEG,
-        Op::ICmp(_) => Flags::SAMESIGN,
-        Op::Abs | Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
-        _ => Flags::NONE,
-    }
-}
-
-fn arity(op: Op) -> usize {
-    use Op::*;
-    match op {
-        Abs | Ctlz | Cttz | Ctpop | Bswap | BitReverse | Trunc | ZExt | SExt | Freeze => 1,
-        Fshl | Fshr | Select => 3,
-        _ => 2,
-    }
-}
-
-fn without_flags(name: &str) -> (&str, Flags) {
-    let (mut base, mut flags) = (name, Flags::NONE);
-    while let Some((rest, flag)) = base
-        .rsplit_once('.')
-        .and_then(|(rest, last)| Some((rest, FLAGS.iter().find(|flag| flag.0 == last)?)))
-    {
-        (base, flags) = (rest, flags | flag.1);
-    }
-    (base, flags)
-}
-
-/// Which field of which overflow intrinsic.
-fn field_named(name: &str) -> Option<(usize, Checked)> {
-    CHECKED
-        .iter()
-        .find_map(|(names, kind)| Some((names.iter().position(|field| *field == name)?, *kind)))
-}
-
-fn op_named(name: &str) -> Option<Op> {
-    let compare =
-        || COMPARISONS.iter().find(|entry| entry.0 == name).map(|entry| Op::ICmp(entry.1));
-    INTEGER_OPS
-        .contains(&name)
-        .then(|| Op::named(name))
-        .flatten()
-        .or_else(compare)
-        .or_else(|| field_named(name).map(|field| Op::WithOverflow(field.1)))
-}
-
-/// The op of a term that starts with this word.
-pub fn root_op(word: &str) -> Option<Op> {
-    match without_flags(word).0 {
-        "not" => Some(Op::Xor),
-        "neg" => Some(Op::Sub),
-        name => match field_named(name) {
-            Some((index, _)) => Some(Op::ExtractValue(Path::single(index as u16))),
-            None => op_named(name),
-        },
-    }
-}
 
 /// Compiles the items after `rule`. The caller fills in where the rule comes from.
 pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
@@ -197,6 +63,11 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
     compiler.check_searchable(&left_term, &conditions, left.place)?;
     if direction == Direction::BothWays {
         compiler.check_searchable(&right_term, &conditions, right.place)?;
+    }
+    if left_term.op() == Some(Op::Freeze) && conditions.iter().any(|it| it.given().is_some()) {
+        return left
+            .place
+            .mistake("a freeze is replaced for all its users, so its rule cannot have a `given`");
     }
     check_freezes(&left_term, &right_term, direction, left.place)?;
     let mut rule = Rule {

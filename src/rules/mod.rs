@@ -10,6 +10,7 @@ mod set;
 mod shipped;
 pub mod spelling;
 mod typing;
+mod vocabulary;
 
 pub use builtin::{Builtin, Disabled};
 pub use rule::{

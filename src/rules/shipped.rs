@@ -3,7 +3,8 @@
 
 use std::sync::OnceLock;
 
-use super::compile::{compile, root_op};
+use super::compile::compile;
+use super::vocabulary::root_op;
 use super::{Rule, reader};
 use crate::ir::Op;
 

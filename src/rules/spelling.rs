@@ -1,6 +1,6 @@
 //! How ops and numbers are written in rules.
 
-use super::compile::{CHECKED, COMPARISONS, FLAGS};
+use super::vocabulary::{CHECKED, COMPARISONS, FLAGS};
 use crate::ir::{Checked, Flags, Op, eval};
 
 /// The op's name in rules, or else in LLVM.

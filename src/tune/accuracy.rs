@@ -13,6 +13,7 @@ use super::{Error, Lab};
 use crate::cost::{Cost, Model, Pricer};
 use crate::ir::Editor;
 use crate::measure::Counts;
+use crate::text::counted;
 
 /// One quantity, over the inputs.
 #[derive(Serialize)]
@@ -214,6 +215,14 @@ fn totals(subjects: &[Subject]) -> Vec<Total> {
 }
 
 impl Accuracy {
+    pub fn summary(&self) -> String {
+        format!(
+            "{}, {}",
+            counted(self.functions, "function"),
+            counted(self.candidates.len(), "candidate")
+        )
+    }
+
     /// The worst candidate of each function, the worst first.
     pub fn worst_of_each(&self) -> Vec<&Judged> {
         let mut seen = rustc_hash::FxHashSet::default();

@@ -9,7 +9,7 @@ use super::changes::Listings;
 use super::{Error, Store};
 use crate::cost::{Cost, Model, Setting};
 use crate::ir::Function;
-use crate::measure::{BackEndError, Counts};
+use crate::measure::{BackEndError, Counts, Listing};
 use crate::pipeline::{self, Cause, Graphs, Settings, Unit, Workbench};
 use crate::text::digest;
 
@@ -100,7 +100,7 @@ impl<'a> Lab<'a> {
         store: Store,
     ) -> Result<(Self, Vec<Cause>), Error> {
         let Workbench { llvm, options, .. } = bench;
-        let back_end = (env!("CARGO_PKG_VERSION"), llvm.identity(), &options.triple, &options.cpu);
+        let back_end = (env!("EGGOPT_BUILD"), llvm.identity(), &options.triple, &options.cpu);
         let open = |unit: Unit| -> Result<Subject, Error> {
             let machine = &unit.model.machine;
             let key = digest(format!(
@@ -188,7 +188,6 @@ impl<'a> Lab<'a> {
     }
 
     fn compile_new(&self, subject: &Subject, keyed: &[(String, Candidate)]) -> Result<(), Error> {
-        let unit = &subject.unit;
         let is_gpu = subject.originals.iter().flatten().any(|counts| counts.occupancy > 0);
         // A GPU's caller has its callees' registers too, so it is compiled with their own bodies.
         let batch_of =
@@ -200,14 +199,25 @@ impl<'a> Lab<'a> {
         let mut new: Vec<_> =
             keyed.iter().filter(|it| self.store.get::<Option<Counts>>(&it.0).is_none()).collect();
         new.sort_by_key(|entry| batch_of(&entry.1));
-        for batch in new.chunk_by(|a, b| batch_of(&a.1) == batch_of(&b.1)) {
-            let bodies = subject.with_bodies(batch.iter().map(|(_, it)| (it.function, &it.body)));
-            let listing = self.bench.compile_some(unit, &bodies)?;
-            for (key, candidate) in batch {
-                self.store.put(key.clone(), &listing.counts(&candidate.body.name))?;
+        new.chunk_by(|a, b| batch_of(&a.1) == batch_of(&b.1))
+            .try_for_each(|batch| self.compile(subject, batch))
+    }
+
+    /// A body that the back end rejects gets no counts, and so is no candidate.
+    fn compile(&self, subject: &Subject, batch: &[&(String, Candidate)]) -> Result<(), Error> {
+        let bodies = subject.with_bodies(batch.iter().map(|(_, it)| (it.function, &it.body)));
+        let listing = match self.bench.compile_some(&subject.unit, &bodies) {
+            Err(Cause::BackEnd(BackEndError::Rejected { .. })) if batch.len() > 1 => {
+                return batch
+                    .chunks(batch.len().div_ceil(2))
+                    .try_for_each(|half| self.compile(subject, half));
             }
-        }
-        Ok(())
+            Err(Cause::BackEnd(BackEndError::Rejected { .. })) => Listing::default(),
+            listing => listing?,
+        };
+        batch
+            .iter()
+            .try_for_each(|(key, it)| self.store.put(key.clone(), &listing.counts(&it.body.name)))
     }
 
     /// What the optimizer makes of these modules, with their model changed by `settings`.

@@ -26,8 +26,8 @@ fn predicted_changes(changes: &[([f64; 2], Option<bool>, String)]) -> String {
 }
 
 pub fn accuracy_page(lab: &Lab, accuracy: &Accuracy, corpus: &str) -> Result<String, Error> {
-    let (functions, candidates) = (accuracy.functions, &accuracy.candidates);
-    let subtitle = format!("{corpus}: {functions} functions, {} candidates", candidates.len());
+    let (candidates, subtitle) =
+        (&accuracy.candidates, format!("{corpus}: {}", accuracy.summary()));
     let mut page = Page::new("Predicted against actual", &subtitle);
     let [totals, differences] = accuracy.tables().map(|rows| table(&rows));
     let name = |it: &Judged| format!("{} @{}", it.module, it.name);

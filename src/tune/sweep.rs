@@ -25,7 +25,10 @@ impl FromStr for Range {
     fn from_str(text: &str) -> Result<Self, String> {
         const SHAPE: &str = "expected KEY=FROM:TO:STEP or KEY=A,B,C";
         let (key, values) = text.split_once('=').ok_or(SHAPE)?;
-        let key = key.trim().into();
+        let key = key.trim().to_owned();
+        if key.starts_with("machine") {
+            return Err("`machine` says how code is counted, so rows that differ in it could not be compared".into());
+        }
         if !values.contains(':') {
             return Ok(Self { key, values: values.split(',').map(parse_value).collect() });
         }

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use super::changes::score_table;
 use super::{Objective, Score};
 use crate::cost::{Model, Setting};
+use crate::text::counted;
 
 /// One model that was tried.
 #[derive(Clone, Serialize)]
@@ -41,13 +42,10 @@ pub struct Tuned {
 impl Tuned {
     pub fn summary(&self) -> String {
         let (training, validation) = (self.training_modules.len(), self.validation_modules.len());
-        let count = |number: usize, noun: &str| {
-            format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-        };
         format!(
             "{} tried; {} for training, {validation} for validation",
-            count(self.steps.len(), "model"),
-            count(training, "module")
+            counted(self.steps.len(), "model"),
+            counted(training, "module")
         )
     }
 

@@ -17,7 +17,7 @@ fn a_file_extends_another_by_a_path_from_its_own_folder_and_set_has_the_last_wor
     fs::create_dir(space.path("team")).unwrap();
     space.write(
         "team/base.json",
-        r#"{"version": 1, "extends": "aarch64", "ops": {"shift": 7, "logic": 8}}"#,
+        r#"{"version": 1, "extends": "aarch64", "ops": {"shift": 7, "logic": 8}, "limits": {"loop_depth": 2.0}}"#,
     );
     space.write("team/mine.json", "\u{feff}{\"version\": 1,\r\n\t\"extends\": \"base.json\", \"ops\": {\"logic\": 9, \"lane\": 5}}");
     let mine = model(

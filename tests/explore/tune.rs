@@ -21,14 +21,14 @@ fn size(counts: &Value) -> u64 {
     ["instructions", "selects", "branches"].iter().map(|key| counts[key].as_u64().unwrap()).sum()
 }
 
-/// One module in which an add can be shared, and one in which a free division would be copied.
+/// One module with a true gain, and one in which a free division would be copied.
 fn gain_and_trap() -> Workspace {
     let space = Workspace::new();
-    let gain = "define i32 @gain(i1 %c, i32 %a, i32 %b, i32 %z) {
-        %x = add i32 %a, %z
-        %y = add i32 %b, %z
-        %r = select i1 %c, i32 %x, i32 %y
-        ret i32 %r }";
+    let gain = "define i32 @gain(i32 %sum) {
+        %over = icmp ugt i32 %sum, 1000002
+        %step = select i1 %over, i32 -1000003, i32 0
+        %rest = add i32 %sum, %step
+        ret i32 %rest }";
     let trap = "define void @trap(i1 %c, i32 %a, i32 %b, ptr %p, ptr %q) {
         %chosen = select i1 %c, i32 %a, i32 %b
         %part = udiv i32 %chosen, 7
@@ -59,6 +59,26 @@ fn a_wrong_model_shows_in_the_signs_and_among_the_worst_predictions() {
         "{worst}"
     );
     assert!(worst["diff"].as_str().unwrap().contains("= udiv i32 %a, 7"), "{worst}");
+}
+
+#[test]
+fn a_function_that_needs_another_s_assembly_is_measured_all_the_same() {
+    let space = Workspace::new();
+    let assembly = |code: &str| format!("call void asm sideeffect \"{code}\", \"\"()");
+    let defines =
+        function("a", &format!("{}; %r = add i32 %x, %y", assembly(r".macro mine\0Anop\0A.endm")));
+    let uses = function(
+        "b",
+        &format!(
+            "{}; %s = add i32 %x, %y; %t = xor i32 %s, %y; %u = xor i32 %t, %y; %r = sub i32 %u, %y",
+            assembly("mine")
+        ),
+    );
+    space.write("in.ll", &format!("{AARCH64}{defines}{uses}"));
+    assert_eq!(
+        json(&space, &["cost", "--against-backend", "in.ll", "--json"])["candidates"][0]["name"],
+        "b"
+    );
 }
 
 #[test]
@@ -138,12 +158,8 @@ fn tuning_mends_a_wrong_model_and_writes_the_one_that_it_reports() {
 #[test]
 fn a_model_that_trains_better_but_validates_worse_is_not_returned() {
     // Both rewrites are predicted to save 2, so a threshold of 2.25 holds back both.
-    let settings = [
-        "ops.divide_by_constant=0",
-        "ops.arithmetic=2",
-        "thresholds.small_function=0",
-        "thresholds.rewrite=1.5",
-    ];
+    let settings =
+        ["ops.divide_by_constant=0", "thresholds.small_function=0", "thresholds.rewrite=1.5"];
     let space = gain_and_trap();
     let tune = |seed: u32| {
         let options: Vec<String> = settings
@@ -208,6 +224,7 @@ fn a_killed_run_resumes_to_the_result_of_an_unbroken_one() {
 fn mistakes_are_refused_and_nothing_is_lost() {
     let (space, corpus) = (Workspace::new(), fixture("rewrites"));
     space.write("notes.txt", "mine");
+    space.write("heir.json", r#"{"version": 1, "extends": "notes.txt"}"#);
     let (one, gpu) = (fixture("rewrites/phi.ll"), fixture("amdgpu/anchor.ll"));
     for (args, message) in [
         (&["tune", &one, "-o", "out.json"][..], "two different modules"),
@@ -221,14 +238,19 @@ fn mistakes_are_refused_and_nothing_is_lost() {
             &["tune", &corpus, "-o", "out.json", "--cache=notes.txt"],
             "notes.txt: error: this is no cache",
         ),
-        (&["tune", &corpus, "-o", "out.json", "--html=out.json"], "two outputs have this name"),
+        (&["tune", &corpus, "-o", "out.json", "--html=./out.json"], "two outputs have this name"),
         (&["tune", "notes.txt", "-o", "notes.txt"], "this is an input"),
+        (&["tune", &corpus, "-o", "out.json", "--html=out.json.state"], "two outputs"),
+        (&["tune", &corpus, "-o", "notes.txt/out.json"], "cannot write it"),
+        (&["cost", &corpus, "--costs=heir.json", "--html=notes.txt"], "this is an input"),
+        (&["cost", &corpus, "--html=-"], "give a file's name"),
+        (&["sweep", &corpus, "--vary=machine.selects=[],[]"], "could not be compared"),
         (&["sweep", &corpus, "--vary=control.select=1:2:0"], "STEP must lead"),
         (&["sweep", &corpus, "--vary=ops.shif=1,2"], "did you mean `ops.shift`?"),
         (&["sweep", &corpus, "--vary=ops.shift=1,-2"], "-2 is not between"),
     ] {
         space.eggopt(args).expect(2, message);
     }
-    assert_eq!(fs::read_dir(space.path("")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(space.path("")).unwrap().count(), 2);
     assert_eq!(fs::read_to_string(space.path("notes.txt")).unwrap(), "mine");
 }
