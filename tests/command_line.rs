@@ -281,3 +281,11 @@ fn bash_completes_options_and_commands() {
         ["--resume\n", "merge-reports\n", "\n"]
     );
 }
+
+#[test]
+fn a_module_may_come_in_by_one_pipe_and_the_report_leave_by_the_other() {
+    let folder = folder_with(&[]);
+    let report =
+        text(&mut eggopt(&folder, &["-", "-o", "out.ll", "--report", "-"]), MODULE.as_bytes());
+    assert!(report.contains("\"totals\""), "{report}");
+}

@@ -10,7 +10,8 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
             path.ancestors().find_map(|above| Some((above.canonicalize().ok()?, above)))?;
         Some(existing.0.join(path.strip_prefix(existing.1).ok()?))
     };
-    (a.is_file() || !a.exists()) && real(a).is_some_and(|a| Some(a) == real(b))
+    (a.is_file() || !(a.exists() || crate::batch::is_stream(a)))
+        && real(a).is_some_and(|a| Some(a) == real(b))
 }
 
 /// Fails if `output` is one of the inputs, or a module in a folder among them.
