@@ -95,3 +95,20 @@ fn a_back_end_that_aborts_is_an_error_and_no_crash() {
             .contains("<stdin>: error: the back end cannot compile it")
     );
 }
+
+#[test]
+fn functions_with_odd_names_are_measured() {
+    let names = ["a", r"a\0Ab", r"a\0A\0A c", r"\01raw", r"two words\22"];
+    for triple in ["aarch64", "arm64-apple-macos", "amdgcn-amd-amdhsa", "x86_64"] {
+        let define = |name| format!("define i32 @\"{name}\"(i32 %x) {{\n  ret i32 %x\n}}\n");
+        let module = format!("target triple = \"{triple}\"\n{}", names.map(define).concat());
+        let options = ["-", "--measure", "--report", "-", "-o", "/dev/null"];
+        let report = succeed(&mut eggopt(ROOT, &options), module.as_bytes());
+        let report: Value = serde_json::from_slice(&report).unwrap();
+        for index in 0..names.len() {
+            let function = &report["files"][0]["functions"][index];
+            let instructions = function["measured"]["before"]["instructions"].as_u64();
+            assert!(instructions > Some(0), "{triple}: {function}");
+        }
+    }
+}

@@ -134,6 +134,8 @@ weights!(
         function,
         /// A form is priced if a first estimate puts it at most this far above what it replaces.
         estimate,
+        /// An edit is priced in full if what is next to it costs at most this much more.
+        nearby,
     }
 );
 
@@ -164,6 +166,10 @@ limits!(
         offset_above: 0..=u32::MAX,
         /// An access can add a step of less than this to its pointer.
         write_back: 0..=u32::MAX,
+        /// An arm with more instructions is never run on both paths.
+        flattened_arm: 0..=1000,
+        /// Fewer selects on one condition never become a branch; LLVM would make them selects again.
+        branched_selects: 1..=1000,
         /// Deeper loops count as this deep, or the innermost would outweigh everything.
         loop_depth: 0..=8,
     }

@@ -65,11 +65,10 @@ pub struct Survey {
 
 impl Survey {
     fn new(model: &Model, editor: &Editor) -> Self {
-        let foreign = model.gpu.as_ref().map(|gpu| gpu.foreign);
         Self {
             ephemeral: ephemeral_values(editor).into(),
             calls: Arc::new(Calls::new(editor)),
-            divergence: foreign.map(|foreign| Arc::new(Divergence::new(editor, foreign))),
+            divergence: model.gpu.as_ref().map(|spec| Arc::new(Divergence::new(editor, spec))),
             peak: None,
         }
     }

@@ -55,10 +55,8 @@ pub fn of(
         (bench.source(file, bytes).read()?, bench.back_end.compile(file, bytes, &model.machine)?);
     let functions = module.lift();
     let standing = |name: &str| {
-        let (function, machine) = (
-            &functions.iter().find(|lifted| lifted.0.name == name)?.0,
-            listing.0.get(name)?.counts,
-        );
+        let (function, machine) =
+            (&functions.iter().find(|lifted| lifted.0.name == name)?.0, listing.counts(name)?);
         Some(Standing {
             rank: machine.rank(&model.machine),
             machine,

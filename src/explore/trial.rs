@@ -174,9 +174,7 @@ pub fn try_rules(
                 (rule.uses, rule.seconds) =
                     (rule.uses + uses, rule.seconds + work.time.as_secs_f64());
             }
-            let counts = |body: usize| {
-                listings.get(body)?.0.get(&function.name).map(|compiled| compiled.counts)
-            };
+            let counts = |body: usize| listings.get(body)?.counts(&function.name);
             for (rule, body) in run.without {
                 let Some((before, after)) = counts(body).zip(counts(0)) else { continue };
                 let [old, new] = [before, after].map(|counts| counts.rank(&unit.model.machine));

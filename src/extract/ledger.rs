@@ -7,8 +7,6 @@ use crate::rules::{Builtin, Disabled};
 
 /// Prices are not followed through a value with more neighbours than this.
 const MAX_FAN: usize = 24;
-/// An edit seldom saves more instructions than this beyond the values next to it.
-const FAR_SAVING: f32 = 0.5;
 
 /// A state to go back to.
 #[derive(Clone, Copy)]
@@ -131,7 +129,7 @@ impl<'m> Ledger<'m> {
 
     /// Whether a change is too dear to turn into a saving when all is priced.
     pub fn is_hopeless(&self, change: Price) -> bool {
-        self.judge.is_exact() && change > Pricer::once(FAR_SAVING)
+        self.judge.is_exact() && change > Pricer::once(self.pricer.model.thresholds.nearby)
     }
 
     /// Whether the edits since the mark are worth keeping.

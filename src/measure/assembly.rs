@@ -82,9 +82,15 @@ impl Listing {
         const BEGIN: &[u8] = b"-- Begin function ";
         let mut functions: Vec<(String, Compiled)> = Vec::new();
         let (mut inside, mut depth) = (false, 0);
-        for bytes in assembly.split(|&byte| byte == b'\n') {
+        let mut lines = assembly.split(|&byte| byte == b'\n').peekable();
+        while let Some(bytes) = lines.next() {
             if let Some(start) = bytes.windows(BEGIN.len()).position(|window| window == BEGIN) {
-                functions.push((escaped(&bytes[start + BEGIN.len()..]), Compiled::default()));
+                let mut name = bytes[start + BEGIN.len()..].to_vec();
+                while let Some(more) = lines.peek().and_then(|line| continued_comment(line)) {
+                    name = [&name, b"\n".as_slice(), more].concat();
+                    lines.next();
+                }
+                functions.push((escaped(&name), Compiled::default()));
                 (inside, depth) = (true, 0);
             }
             let (line, Some((_, function))) =
@@ -147,6 +153,12 @@ impl Compiled {
         self.counts.branches += u64::from(machine.branches.iter().any(matches));
         self.lines.push(format!("  {}", words.join(" ")));
     }
+}
+
+/// The text of a line that only carries on the comment above it, as a name with a line end makes.
+fn continued_comment(line: &[u8]) -> Option<&[u8]> {
+    let comment = line.strip_prefix(b" ")?.trim_ascii_start();
+    Some(comment.splitn(2, |&byte| byte == b' ').nth(1).unwrap_or_default())
 }
 
 /// The depth that a block's comment gives for the block itself, not for a loop around or within it.

@@ -46,7 +46,7 @@ impl<'a> Settings<'a> {
             style: options.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
             levers: levers::Plan::DEFAULT,
             restructure: options.restructure,
-            is_structurized_later: model.gpu.is_some() || Model::for_triple(triple).gpu.is_some(),
+            is_structurized_later: model.involves_gpu(triple),
             recorder: None,
             graphs: None,
         }
@@ -290,8 +290,13 @@ impl Run<'_> {
         let allowed = |rule| disabled.allows(rule).then_some(rule).into_iter();
         let switches = allowed(Builtin::SwitchToBranch)
             .flat_map(|rule| repeat(rule).zip(reshape::switches_to_branches(function)));
-        let selects = allowed(Builtin::SelectToBranch)
-            .flat_map(|rule| repeat(rule).zip(reshape::selects_to_branches(function, is_defined)));
+        let selects = allowed(Builtin::SelectToBranch).flat_map(|rule| {
+            repeat(rule).zip(reshape::selects_to_branches(
+                function,
+                self.settings.model.limits.branched_selects,
+                is_defined,
+            ))
+        });
         switches.chain(selects).take(MAX_WHOLE_TRIALS).find_map(|(rule, trial)| {
             let mut version = self.priced(trial, from.rules.clone());
             version.rules.count(rule.name());

@@ -35,6 +35,14 @@ pub fn variants(base: Settings) -> Vec<Settings> {
     all.into_iter().take(base.limits.variants).collect()
 }
 
+/// `None` if the back end has given up on the module.
+pub fn unless_rejected(listing: Result<Listing, Cause>) -> Result<Option<Listing>, Cause> {
+    match listing {
+        Err(Cause::BackEnd(BackEndError::Rejected { .. })) => Ok(None),
+        listing => listing.map(Some),
+    }
+}
+
 pub struct Measurer<'a> {
     pub back_end: &'a BackEnd,
     pub source: Source<'a>,
@@ -124,16 +132,8 @@ impl Measurer<'_> {
         Ok(())
     }
 
-    fn compile(&self, module: &[u8]) -> Result<Listing, BackEndError> {
-        self.back_end.compile(self.source.name, module, &self.settings.model.machine)
-    }
-
-    /// `None` if the back end gives up on it.
-    fn try_compile(&self, module: &[u8]) -> Result<Option<Listing>, Cause> {
-        match self.compile(module) {
-            Err(BackEndError::Rejected { .. }) => Ok(None),
-            listing => Ok(Some(listing?)),
-        }
+    fn compile(&self, module: &[u8]) -> Result<Listing, Cause> {
+        Ok(self.back_end.compile(self.source.name, module, &self.settings.model.machine)?)
     }
 
     /// The rank first. What it leaves equal goes to the code that runs fewer instructions.
@@ -154,12 +154,9 @@ impl Measurer<'_> {
             return Ok(());
         }
         let bodies: Vec<_> = candidates.iter().map(|candidate| candidate.0.as_ref()).collect();
-        let module = self.source.with_only(&bodies, self.settings.model)?;
-        let listing = match self.try_compile(&module.write(self.format))? {
-            None => self.try_compile(&self.source.with_bodies(&bodies, self.format)?)?,
-            listing => listing,
-        };
-        let Some(listing) = listing else { return Ok(()) };
+        let listing =
+            self.source.compile_some(self.back_end, &bodies, self.settings.model, self.format);
+        let Some(listing) = unless_rejected(listing)? else { return Ok(()) };
         for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
             let (Some(body), Some(counts), Some(best)) =
                 (body, listing.counts(&report.name), contest.best_counts)
@@ -182,7 +179,8 @@ impl Measurer<'_> {
         let machine = &self.settings.model.machine;
         while contests.iter().any(|contest| contest.best.0.is_some()) {
             let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();
-            let listing = self.try_compile(&self.source.with_bodies(&bodies, self.format)?)?;
+            let listing =
+                unless_rejected(self.compile(&self.source.with_bodies(&bodies, self.format)?))?;
             for (contest, input) in contests.iter_mut().zip(self.inputs) {
                 contest.best_counts =
                     listing.as_ref().and_then(|listing| listing.counts(&input.name));

@@ -22,7 +22,7 @@ mod yardstick;
 pub use error::{Cause, Error};
 pub use function::{Settings, optimize};
 pub use graphs::Graphs;
-pub use measured::variants;
+pub use measured::{unless_rejected, variants};
 pub use module::{Optimized, Optimizer};
 pub use options::{Effort, Options, Restructure};
 pub use prediction::{LiveValue, Prediction, predict};

@@ -1,8 +1,10 @@
 //! An input module, which can be read any number of times and given new bodies.
 
+use super::Cause;
 use crate::cost::Model;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, Module, ReadError};
+use crate::measure::{BackEnd, BackEndError, Listing};
 
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -20,34 +22,7 @@ impl Source<'_> {
     /// A fresh copy with these bodies, one for each definition. LLVM cannot take a body back, and
     /// lifting numbers everything the same way each time.
     pub fn rewritten(&self, bodies: &[Option<&Function>]) -> Result<Module, ReadError> {
-        let module = self.read()?;
-        for ((before, binding), after) in module.lift().into_iter().zip(bodies) {
-            if let Some(after) = after {
-                binding.write_back(&before, after);
-            }
-        }
-        Ok(module)
-    }
-
-    /// The same with the other functions emptied, so that compiling takes no time for them. On a
-    /// GPU, what the given ones may call stays, since its registers count as theirs.
-    pub fn with_only(
-        &self,
-        bodies: &[Option<&Function>],
-        model: &Model,
-    ) -> Result<Module, ReadError> {
-        let module = self.read()?;
-        let has_gpu = |model: &Model| model.gpu.is_some();
-        let keeps_callees = (has_gpu(model) || has_gpu(Model::for_triple(&module.triple())))
-            && bodies.iter().flatten().any(|body| body.has_calls());
-        for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
-            match body {
-                Some(after) => binding.write_back(&before, after),
-                None if keeps_callees && !before.traits.kernel => {}
-                None => binding.hollow_out(),
-            }
-        }
-        Ok(module)
+        Ok(given_bodies(self.read()?, bodies, |_| true))
     }
 
     pub fn with_bodies(
@@ -57,4 +32,41 @@ impl Source<'_> {
     ) -> Result<Vec<u8>, ReadError> {
         Ok(self.rewritten(bodies)?.write(format))
     }
+
+    /// Compiles these bodies, with the other functions emptied so that they take no time. On a GPU,
+    /// what the given ones may call stays, since its registers count as theirs.
+    pub fn compile_some(
+        &self,
+        back_end: &BackEnd,
+        bodies: &[Option<&Function>],
+        model: &Model,
+        format: Format,
+    ) -> Result<Listing, Cause> {
+        let compile = |bytes: Vec<u8>| back_end.compile(self.name, &bytes, &model.machine);
+        let module = self.read()?;
+        let keeps_callees = model.involves_gpu(&module.triple())
+            && bodies.iter().flatten().any(|body| body.has_calls());
+        let module = given_bodies(module, bodies, |other| keeps_callees && !other.traits.kernel);
+        match compile(module.write(format)) {
+            // Inline assembly may need what that of an emptied function defined.
+            Err(BackEndError::Rejected { .. }) => Ok(compile(self.with_bodies(bodies, format)?)?),
+            listing => Ok(listing?),
+        }
+    }
+}
+
+/// A function that is given no body is emptied, unless it `stays`.
+fn given_bodies(
+    module: Module,
+    bodies: &[Option<&Function>],
+    stays: impl Fn(&Function) -> bool,
+) -> Module {
+    for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
+        match body {
+            Some(after) => binding.write_back(&before, after),
+            None if stays(&before) => {}
+            None => binding.hollow_out(),
+        }
+    }
+    module
 }

@@ -7,7 +7,7 @@ use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm};
-use crate::measure::{BackEnd, BackEndError, Listing};
+use crate::measure::{BackEnd, Listing};
 use crate::rules::RuleSet;
 use crate::text::suggestion;
 
@@ -98,16 +98,15 @@ impl Workbench {
         unit: &Unit,
         bodies: &[Option<&Function>],
     ) -> Result<Listing, Cause> {
-        let module = self.source(&unit.name, &unit.bytes).with_only(bodies, &unit.model)?;
-        match self.back_end.compile(&unit.name, &module.write(Format::Bitcode), &unit.model.machine)
-        {
-            // Inline assembly may need what that of an emptied function defined.
-            Err(BackEndError::Rejected { .. }) => self.compile(unit, bodies),
-            listing => Ok(listing?),
-        }
+        let source = self.source(&unit.name, &unit.bytes);
+        source.compile_some(&self.back_end, bodies, &unit.model, Format::Bitcode)
     }
 
     pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Cause> {
-        Ok(self.back_end.compile(&unit.name, &self.write(unit, bodies)?, &unit.model.machine)?)
+        let bytes = match bodies.iter().all(Option::is_none) {
+            true => &unit.bytes,
+            false => &self.write(unit, bodies)?,
+        };
+        Ok(self.back_end.compile(&unit.name, bytes, &unit.model.machine)?)
     }
 }

@@ -4,11 +4,6 @@ use crate::extract::Ledger;
 use crate::ir::{Block, Editor, Flags, Function, Inst, Op, Type, Value};
 use crate::rules::Builtin;
 
-/// A larger arm is never worth running on both paths.
-const MAX_ARM: usize = 12;
-/// Fewer selects than this are cheaper than any branch, and LLVM would make them selects again.
-const MIN_SELECTS: usize = 3;
-
 /// One side of a branch: the blocks that only it leads through, and where they end up.
 struct Arm {
     blocks: Vec<Block>,
@@ -18,9 +13,9 @@ struct Arm {
 }
 
 impl Arm {
-    fn follow(editor: &Editor, head: Block, first: Block) -> Self {
+    fn follow(editor: &Editor, head: Block, first: Block, max_arm: usize) -> Self {
         let mut arm = Self { blocks: Vec::new(), exit: head, join: first };
-        while arm.blocks.len() < MAX_ARM
+        while arm.blocks.len() < max_arm
             && editor[arm.join].preds.len() == 1
             && editor[editor.terminator(arm.join)].op == Op::Jump
         {
@@ -36,29 +31,39 @@ pub fn flatten(ledger: &mut Ledger) {
     if ledger.editor.traits.fixed_cfg || !ledger.disabled.allows(Builtin::FoldBranch) {
         return;
     }
+    let max_arm = ledger.pricer.model.limits.flattened_arm as usize;
     for head in ledger.editor.cfg.order.clone().into_iter().rev() {
         let editor = &ledger.editor;
         let branch = editor.terminator(head);
         if editor[branch].op != Op::Branch || editor[editor[branch].args[0]].op.is_constant() {
             continue;
         }
-        let [yes, no] = [0, 1].map(|side| Arm::follow(editor, head, editor[head].succs[side]));
+        let [yes, no] =
+            [0, 1].map(|side| Arm::follow(editor, head, editor[head].succs[side], max_arm));
         if yes.join == no.join
             && yes.exit != no.exit
             && !yes.blocks.iter().chain(&no.blocks).any(|&block| editor[block].has_loop_hints)
         {
-            ledger.attempt(Builtin::Flatten, |editor| flatten_diamond(editor, head, &yes, &no));
+            ledger.attempt(Builtin::Flatten, |editor| {
+                flatten_diamond(editor, head, &yes, &no, max_arm)
+            });
         }
     }
 }
 
-fn flatten_diamond(editor: &mut Editor, head: Block, yes: &Arm, no: &Arm) -> Option<()> {
+fn flatten_diamond(
+    editor: &mut Editor,
+    head: Block,
+    yes: &Arm,
+    no: &Arm,
+    max_arm: usize,
+) -> Option<()> {
     let (branch, end) = (editor.terminator(head), editor.end_of(head));
     // A branch on undef has undefined behaviour, so its condition may be read any number of times.
     let condition = editor[branch].args[0];
     for &block in yes.blocks.iter().chain(&no.blocks) {
         let members = Some(block)
-            .filter(|&block| editor[block].insts.len() <= MAX_ARM)
+            .filter(|&block| editor[block].insts.len() <= max_arm)
             .map(|block| editor.members(block))?;
         for &value in &members[..members.len() - 1] {
             (!editor.is_pinned(value) && editor[value].op != Op::Phi).then_some(())?;
@@ -90,6 +95,7 @@ fn flatten_diamond(editor: &mut Editor, head: Block, yes: &Arm, no: &Arm) -> Opt
 /// with a branch in their place. The caller prices it.
 pub fn selects_to_branches<'f>(
     function: &'f Function,
+    least_selects: u32,
     is_defined: impl Fn(Value) -> bool + 'f,
 ) -> impl Iterator<Item = Function> + 'f {
     let mut use_counts = vec![0_u32; function.values.len()];
@@ -114,7 +120,7 @@ pub fn selects_to_branches<'f>(
         let condition = function.phis(join).find_map(condition_of)?;
         let phis: Vec<Value> =
             function.phis(join).filter(|&phi| condition_of(phi) == Some(condition)).collect();
-        (phis.len() >= MIN_SELECTS)
+        (phis.len() >= least_selects as usize)
             .then(|| branch_instead(function, block, slot, condition, &phis, is_defined(condition)))
     })
 }

@@ -9,7 +9,7 @@ use super::changes::Listings;
 use super::{Error, Store};
 use crate::cost::{Cost, Model, Setting};
 use crate::ir::Function;
-use crate::measure::{BackEndError, Counts, Listing};
+use crate::measure::{BackEndError, Counts};
 use crate::pipeline::{self, Cause, Graphs, Settings, Unit, Workbench};
 use crate::text::digest;
 
@@ -18,6 +18,7 @@ const MAX_KEPT_VALUES: usize = 1_000_000;
 
 pub struct Lab<'a> {
     bench: &'a Workbench,
+    fingerprint: String,
     store: Store,
     pub subjects: Vec<Subject>,
 }
@@ -134,7 +135,7 @@ impl<'a> Lab<'a> {
         if subjects.is_empty() && !rejected.is_empty() {
             return Err(rejected.swap_remove(0).into());
         }
-        Ok((Self { bench, store, subjects }, rejected))
+        Ok((Self { bench, fingerprint: bench.fingerprint(), store, subjects }, rejected))
     }
 
     /// The model of every module.
@@ -188,7 +189,7 @@ impl<'a> Lab<'a> {
     }
 
     fn compile_new(&self, subject: &Subject, keyed: &[(String, Candidate)]) -> Result<(), Error> {
-        let is_gpu = subject.originals.iter().flatten().any(|counts| counts.occupancy > 0);
+        let is_gpu = subject.unit.model.involves_gpu(&subject.unit.triple);
         // A GPU's caller has its callees' registers too, so it is compiled with their own bodies.
         let batch_of =
             |Candidate { function, body, .. }: &Candidate| match is_gpu && body.has_calls() {
@@ -206,15 +207,12 @@ impl<'a> Lab<'a> {
     /// A body that the back end rejects gets no counts, and so is no candidate.
     fn compile(&self, subject: &Subject, batch: &[&(String, Candidate)]) -> Result<(), Error> {
         let bodies = subject.with_bodies(batch.iter().map(|(_, it)| (it.function, &it.body)));
-        let listing = match self.bench.compile_some(&subject.unit, &bodies) {
-            Err(Cause::BackEnd(BackEndError::Rejected { .. })) if batch.len() > 1 => {
-                return batch
-                    .chunks(batch.len().div_ceil(2))
-                    .try_for_each(|half| self.compile(subject, half));
-            }
-            Err(Cause::BackEnd(BackEndError::Rejected { .. })) => Listing::default(),
-            listing => listing?,
-        };
+        let listing = pipeline::unless_rejected(self.bench.compile_some(&subject.unit, &bodies))?;
+        if listing.is_none() && batch.len() > 1 {
+            let mut halves = batch.chunks(batch.len().div_ceil(2));
+            return halves.try_for_each(|half| self.compile(subject, half));
+        }
+        let listing = listing.unwrap_or_default();
         batch
             .iter()
             .try_for_each(|(key, it)| self.store.put(key.clone(), &listing.counts(&it.body.name)))
@@ -223,7 +221,7 @@ impl<'a> Lab<'a> {
     /// What the optimizer makes of these modules, with their model changed by `settings`.
     pub fn score(&self, subjects: &[&Subject], settings: &[Setting]) -> Result<Score, Error> {
         let modules: Vec<_> = subjects.iter().map(|subject| &subject.key).collect();
-        let key = digest(format!("{:?}", (self.bench.fingerprint(), modules, settings)));
+        let key = digest(format!("{:?}", (&self.fingerprint, modules, settings)));
         if let Some(score) = self.store.get(&key) {
             return Ok(score);
         }

@@ -5,7 +5,7 @@ use super::changes::{Change, MAX_ROWS, function_table, spread_of_gains};
 use super::lab::{Candidate, Subject};
 use super::sweep::{Sweep, front, traded_metric};
 use super::{Error, Lab, Objective, Score, Step, Tuned};
-use crate::cost::{Metric, Pricer};
+use crate::cost::Metric;
 use crate::page::{Page, Plot, Point, ROWS_SCRIPT, Scale, Series, paragraph, table};
 
 fn against(across: &str, up: &str, series: &[Series]) -> String {
@@ -153,7 +153,7 @@ pub fn tuning_page(lab: &Lab, tuned: &Tuned, corpus: &str) -> Result<String, Err
     all.sort_by(|a, b| gain(b.1).abs().total_cmp(&gain(a.1).abs()));
     let name =
         |(subject, it): &(&Subject, &Candidate)| format!("{} @{}", subject.unit.name, it.body.name);
-    let predicted = |it: &Candidate| Pricer::in_instructions(it.costs[1].price - it.costs[0].price);
+    let predicted = |it: &Candidate| accuracy::Difference::of(&tuned.model, it).change[0];
     let judge = |entry: &(&Subject, &Candidate)| {
         let difference = accuracy::Difference::of(&tuned.model, entry.1);
         (difference.change, difference.right_sign, name(entry))

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -12,11 +11,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::common::{eggopt, feed};
+use crate::common::{eggopt, feed, succeed};
 
 pub const FILES: usize = 8;
 /// With these, a run stands still at `in/3.ll` after [`Corpus::stall`].
-pub const STALLING: &str = "--verify --z3 ./solver";
+pub const STALLING: &str = "--verify --z3 ./solver --timeout 300";
 const STALLING_WIDTH: usize = 57;
 
 /// A function that eggopt improves, and whose proof needs the solver.
@@ -49,10 +48,12 @@ impl Corpus {
         let script = format!(
             "#!/bin/sh
              grep -qx -e any -e $PPID stall 2>/dev/null || exec {z3:?} \"$@\"
-             {{ sed -u '/BitVec {STALLING_WIDTH}/Q1' || {{ echo $$ >stalled; sleep 600; }}; }} | {z3:?} \"$@\""
+             {{ sed -u '/BitVec {STALLING_WIDTH}/Q1' || exec sh -c 'echo $$ $0 >>stalled; exec sleep 600' $PPID; }} | {z3:?} \"$@\""
         );
-        corpus.write("solver", script);
-        fs::set_permissions(corpus.path("solver"), PermissionsExt::from_mode(0o755)).unwrap();
+        // Written by a child: one that another test forks could inherit this process's descriptor.
+        let mut writer = Command::new("sh");
+        writer.args(["-c", "cat >solver && chmod +x solver"]).current_dir(corpus.path(""));
+        succeed(&mut writer, script.as_bytes());
         corpus
     }
 
@@ -78,14 +79,16 @@ impl Corpus {
     /// Starts a command in a group of its own, as a shell does, and waits until its solver stalls.
     pub fn stall(&self, command: &mut Command) -> Stalled {
         self.write("stall", "any");
+        self.write("stalled", "");
         let run = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut run = run.unwrap();
-        let solver = wait_for("the solver to stall", || {
+        let (solver, worker) = wait_for("the solver to stall", || {
             assert!(run.try_wait().unwrap().is_none(), "{command:?} ended");
-            fs::read_to_string(self.path("stalled")).ok()?.trim().parse().ok()
+            let stalls = fs::read_to_string(self.path("stalled")).ok()?;
+            let (solver, worker) = stalls.split_once('\n')?.0.split_once(' ')?;
+            Some((solver.parse().unwrap(), worker.parse::<i32>().unwrap()))
         });
         // This worker stalls again if it starts another solver. Other workers do not.
-        let worker = parent(solver);
         self.write("stall", worker.to_string());
         Stalled { run, worker, solver }
     }

@@ -147,7 +147,9 @@ fn many_workers_do_not_run_out_of_descriptors() {
 fn every_worker_gets_rules_that_come_through_a_pipe() {
     let corpus = Corpus::new();
     let rules = b"(rule swap-back (bswap (bswap ?x)) => ?x)";
-    let said = messages(feed(&mut corpus.command("in -o out -j2 --rules /dev/stdin"), rules), 0);
+    let mut command = corpus.command("in -o out -j2 --rules /dev/stdin");
+    // Another test may have recorded a proof of this rule.
+    let said = messages(feed(command.env("XDG_CACHE_HOME", corpus.path("cache")), rules), 0);
     assert_eq!(said.matches("1 of its rules have not been proved").count(), 1, "{said}");
 }
 

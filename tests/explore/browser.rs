@@ -54,6 +54,7 @@ impl Browser {
         for domain in ["Page", "Runtime", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
+        browser.call("Page.setLifecycleEventsEnabled", json!({ "enabled": true }));
         browser
     }
 
@@ -84,8 +85,13 @@ impl Browser {
 
     pub fn open(&mut self, page: &Path) {
         self.events.clear();
-        self.call("Page.navigate", json!({ "url": format!("file://{}", page.display()) }));
-        while self.count("Page.loadEventFired") == 0 {
+        let url = format!("file://{}", page.display());
+        let loader = self.call("Page.navigate", json!({ "url": url }))["loaderId"].take();
+        // The page before may still tell of its own load.
+        let is_load = |event: &Value| {
+            event["params"]["name"] == "load" && event["params"]["loaderId"] == loader
+        };
+        while !self.events.iter().any(is_load) {
             let event = self.receive();
             self.events.push(event);
         }

@@ -3,7 +3,7 @@
 ; functions, a caller for each signature, and @table.
 
 @buffer = global [64 x i8] zeroinitializer
-@record = global [64 x i64] zeroinitializer
+@record = global [64 x i128] zeroinitializer
 @word = constant [6 x i8] c"%llx \00"
 
 declare i64 @read(i32, ptr, i64)
@@ -22,8 +22,8 @@ entry:
   call i32 @alarm(i32 20)
   br label %next
 next:
-  %count = call i64 @read(i32 0, ptr @record, i64 512)
-  %more = icmp eq i64 %count, 512
+  %count = call i64 @read(i32 0, ptr @record, i64 1024)
+  %more = icmp eq i64 %count, 1024
   br i1 %more, label %fill, label %done
 fill:
   %byte = phi i8 [ 0, %next ], [ %byte.next, %fill ]

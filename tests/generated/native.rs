@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::model::{BUFFER_BYTES, Function, Lanes, Outcome, Type};
 
 /// As in `driver.ll`.
-const RECORD_WORDS: usize = 64;
+const RECORD_LANES: usize = 64;
 
 /// Versions of one function, and the inputs to run each on.
 pub struct Job<'a> {
@@ -23,9 +23,9 @@ pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
         module += &caller(number, job.signature);
         for input in &job.inputs {
             for row in [rows.len(), rows.len() + 1] {
-                let lanes = input.iter().flatten().map(|lane| lane.unwrap_or(0) as u64);
-                let words = std::iter::once(row as u64).chain(lanes).chain(std::iter::repeat(0));
-                records.extend(words.take(RECORD_WORDS).flat_map(u64::to_le_bytes));
+                let lanes = input.iter().flatten().map(|lane| lane.unwrap_or(0));
+                let record = std::iter::once(row as u128).chain(lanes).chain(std::iter::repeat(0));
+                records.extend(record.take(RECORD_LANES).flat_map(u128::to_le_bytes));
             }
         }
         for version in job.versions {
@@ -66,7 +66,7 @@ fn outcome(line: &str) -> Outcome {
 
 /// A function that builds arguments from the record, calls with them, and widens the result.
 fn caller(number: usize, function: &Function) -> String {
-    let mut text = Caller { body: String::new(), values: 0, word: 0 };
+    let mut text = Caller { body: String::new(), values: 0, lane: 0 };
     let args: Vec<String> = function.params.iter().map(|(ty, _)| text.load(ty)).collect();
     let result = &function.result;
     let mut value = text.define(result, format!("call {result} %function({})", args.join(", ")));
@@ -79,7 +79,7 @@ fn caller(number: usize, function: &Function) -> String {
 struct Caller {
     body: String,
     values: usize,
-    word: usize,
+    lane: usize,
 }
 
 impl Caller {
@@ -101,8 +101,8 @@ impl Caller {
         if !ty.parts().is_empty() {
             return whole;
         }
-        self.word += 1;
-        let place = format!("ptr getelementptr (i64, ptr @record, i64 {})", self.word);
+        self.lane += 1;
+        let place = format!("ptr getelementptr (i128, ptr @record, i64 {})", self.lane);
         match ty {
             Type::Ptr => "ptr @buffer".into(),
             Type::Int(..64) => {

@@ -4,6 +4,7 @@
 
 use super::joins::Joins;
 use super::registers::word_count;
+use super::spec::Gpu;
 use crate::ir::{Block, Editor, EffectKind, Op, Scalar, Value};
 
 /// Blocks that the search for joins may look at, for each block of the function.
@@ -73,6 +74,7 @@ pub struct Divergence {
     spread: Vec<Spread>,
     is_join: Vec<bool>,
     foreign: bool,
+    most_words: u32,
 }
 
 fn of_intrinsic(name: &str) -> Spread {
@@ -125,13 +127,15 @@ fn own_spread(editor: &Editor, value: Value) -> Spread {
 }
 
 impl Divergence {
-    /// With `foreign`, every branch and all that is not a constant is divergent.
-    pub fn new(editor: &Editor, foreign: bool) -> Self {
+    /// For another machine's module, every branch and all that is not a constant is divergent.
+    pub fn new(editor: &Editor, spec: &Gpu) -> Self {
+        let foreign = spec.foreign;
         let mut analysis = Self {
             joins: Joins::new(editor, &editor.cfg),
             spread: vec![Spread::Scalar; editor.values.len()],
             is_join: vec![false; editor.blocks.len()],
             foreign,
+            most_words: spec.limits.value_registers,
         };
         let start = |value| if foreign { Spread::Divergent } else { own_spread(editor, value) };
         let values = editor.params.iter().copied().chain(editor.insts());
@@ -206,7 +210,7 @@ impl Divergence {
     pub fn vgprs(&self, editor: &Editor, value: Value) -> u32 {
         let ty = editor[value].ty;
         let is_scalar = ty.is_bool() || self.spread(editor, value) == Spread::Scalar;
-        if is_scalar { 0 } else { word_count(&editor.tables, ty) }
+        if is_scalar { 0 } else { word_count(&editor.tables, ty, self.most_words) }
     }
 
     pub fn is_divergent(&self, editor: &Editor, value: Value) -> bool {

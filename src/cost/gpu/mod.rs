@@ -29,7 +29,7 @@ pub struct GpuPricer<'m> {
 
 impl<'m> GpuPricer<'m> {
     pub fn new(spec: &'m Gpu, editor: &Editor) -> Self {
-        Self::knowing(spec, editor, Arc::new(Divergence::new(editor, spec.foreign)))
+        Self::knowing(spec, editor, Arc::new(Divergence::new(editor, spec)))
     }
 
     pub fn knowing(spec: &'m Gpu, editor: &Editor, divergence: Arc<Divergence>) -> Self {

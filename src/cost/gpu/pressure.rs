@@ -6,7 +6,7 @@ use super::GpuPricer;
 use super::divergence::Divergence;
 use super::motion::Motion;
 use super::registers::{Register, Registers};
-use super::spec::Limits;
+use super::spec::Gpu;
 use crate::ir::{Block, Editor, EffectKind, Op, Value};
 
 /// Arms with more blocks are taken to run side by side.
@@ -34,7 +34,7 @@ impl Peak {
 
 struct Liveness<'a> {
     editor: &'a Editor,
-    limits: &'a Limits,
+    spec: &'a Gpu,
     motion: Motion,
     registers: Registers<'a>,
     live_out: Vec<Vec<Register>>,
@@ -145,13 +145,13 @@ fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Vec<Block
 impl<'a> Liveness<'a> {
     /// With an empty set to walk with.
     fn new(editor: &'a Editor, gpu: &'a GpuPricer) -> (Self, Live) {
-        let (divergence, cpu, limits) = (&*gpu.divergence, gpu.cpu, &gpu.spec.limits);
+        let (divergence, spec) = (&*gpu.divergence, gpu.spec);
         let motion = Motion::new(editor);
-        let registers = Registers::new(editor, divergence, &motion, cpu);
+        let registers = Registers::new(editor, gpu, &motion);
         let live =
             Live { members: Vec::new(), places: vec![0; registers.slots.len()], counts: [0, 0] };
         let live_out = vec![Vec::new(); editor.blocks.len()];
-        let mut liveness = Self { editor, limits, motion, registers, live_out };
+        let mut liveness = Self { editor, spec, motion, registers, live_out };
         liveness.solve(&structurized_preds(editor, divergence));
         (liveness, live)
     }
@@ -243,16 +243,16 @@ impl<'a> Liveness<'a> {
             |arg: Value| self.registers.words(arg).iter().filter(|w| !is_vector(w)).count() as u32;
         let words = inst.ty.lane_bits().div_ceil(32);
         match (inst.op, editor.effect(value)) {
-            (Op::FDiv | Op::FRem, _) => self.limits.divide_registers * words,
-            (Op::Pure(_), _) if super::selection::is_expanded(editor, value) => {
-                self.limits.expanded_registers * words
+            (Op::FDiv | Op::FRem, _) => self.spec.limits.divide_registers * words,
+            (Op::Pure(_), _) if super::selection::is_expanded(self.spec, editor, value) => {
+                self.spec.limits.expanded_registers * words
             }
             (op, _) if op.is_division() && editor.is_pinned(value) => {
-                self.limits.divide_registers * words * words
+                self.spec.limits.divide_registers * words * words
             }
             (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
                 (EffectKind::Store, _) => copies(inst.args[0]) + copies(inst.args[1]).min(1),
-                (EffectKind::Call | EffectKind::Invoke, None) => self.limits.call_registers,
+                (EffectKind::Call | EffectKind::Invoke, None) => self.spec.limits.call_registers,
                 (EffectKind::Call, Some(_)) => inst
                     .args
                     .iter()

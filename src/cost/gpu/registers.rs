@@ -2,13 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::divergence::{Divergence, Spread};
+use super::GpuPricer;
+use super::divergence::Spread;
 use super::motion::Motion;
-use super::spec::Cpu;
 use crate::ir::{Editor, EffectKind, Function, Op, Scalar, Tables, Type, Value, index_type};
 
-/// A larger value lives in memory.
-const MAX_WORDS: u32 = 64;
 const MAX_NESTING: u32 = 4;
 
 index_type!(
@@ -19,29 +17,29 @@ index_type!(
 /// The registers of a value, low word first. A constant word needs none.
 pub type Words = SmallVec<[Option<Register>; 4]>;
 
-/// How many registers hold a value. Lanes of 16 bits or fewer go in pairs.
-pub fn word_count(tables: &Tables, ty: Type) -> u32 {
-    fn count(tables: &Tables, ty: Type, depth: u32) -> u32 {
+/// How many registers hold a value, up to `most`. Lanes of 16 bits or fewer go in pairs.
+pub fn word_count(tables: &Tables, ty: Type, most: u32) -> u32 {
+    fn count(tables: &Tables, ty: Type, most: u32, depth: u32) -> u32 {
         let words = match ty.scalar {
             Scalar::Void => 0,
             Scalar::Opaque(_) => 2,
             _ if ty.is_aggregate() && depth < MAX_NESTING => {
                 let fields = 0..tables.field_count(ty).min(16) as usize;
-                fields.map(|field| count(tables, tables.field(ty, field), depth + 1)).sum()
+                fields.map(|field| count(tables, tables.field(ty, field), most, depth + 1)).sum()
             }
             _ if (2..=16).contains(&ty.lane_bits()) => ty.lane_count().div_ceil(2),
             _ => ty.lane_bits().div_ceil(32) * ty.lane_count(),
         };
-        words.min(MAX_WORDS)
+        words.min(most)
     }
-    count(tables, ty, 0)
+    count(tables, ty, most, 0)
 }
 
 /// How many registers hold one lane, if each lane has its own.
-fn lane_words(ty: Type) -> Option<usize> {
+fn lane_words(ty: Type, most: u32) -> Option<usize> {
     let words = ty.lane_bits().div_ceil(32);
     let apart = ty.is_bool() || ty.lane_bits() > 16;
-    (apart && words * ty.lane_count() <= MAX_WORDS).then_some(words as usize)
+    (apart && words * ty.lane_count() <= most).then_some(words as usize)
 }
 
 pub fn is_float_modifier(function: &Function, value: Value) -> bool {
@@ -64,13 +62,17 @@ pub struct Registers<'a> {
     editor: &'a Editor,
     pub slots: Vec<Slot>,
     words: Vec<Words>,
+    most_words: u32,
 }
 
 impl<'a> Registers<'a> {
-    pub fn new(editor: &'a Editor, divergence: &Divergence, motion: &Motion, cpu: &Cpu) -> Self {
-        let constant = |ty| smallvec::smallvec![None; word_count(&editor.tables, ty) as usize];
+    pub fn new(editor: &'a Editor, gpu: &GpuPricer, motion: &Motion) -> Self {
+        let (divergence, cpu, most_words) =
+            (&gpu.divergence, gpu.cpu, gpu.spec.limits.value_registers);
+        let constant =
+            |ty| smallvec::smallvec![None; word_count(&editor.tables, ty, most_words) as usize];
         let words = editor.values.iter().map(|inst| constant(inst.ty)).collect();
-        let mut all = Self { editor, slots: Vec::new(), words };
+        let mut all = Self { editor, slots: Vec::new(), words, most_words };
         let insts = editor.cfg.order.iter().flat_map(|block| &motion.members[block.index()]);
         for &value in editor.params.iter().chain(insts.clone()) {
             let size = match divergence.spread(editor, value) {
@@ -155,8 +157,8 @@ impl<'a> Registers<'a> {
         let count = self.words(maker).len();
         let part = |&arg: &Value| {
             let words = self.words(arg);
-            let alike =
-                words.len() == count && (by_word || lanewise && lane_words(inst.ty) == Some(1));
+            let alike = words.len() == count
+                && (by_word || lanewise && lane_words(inst.ty, self.most_words) == Some(1));
             if alike { &words[word..=word] } else { words }
         };
         inst.args.iter().flat_map(part).flatten().for_each(|&source| sources.push(source));
@@ -169,7 +171,7 @@ impl<'a> Registers<'a> {
         let (first, count) = (self.words(source), self.words(value).len());
         let int_arg = |index: usize| usize::try_from(editor.int(inst.args[index])?).ok();
         let lane = |index: usize| {
-            let size = lane_words(editor[source].ty)?;
+            let size = lane_words(editor[source].ty, self.most_words)?;
             let start = index.checked_mul(size)?;
             Some(start..start.checked_add(size)?)
         };
@@ -223,8 +225,8 @@ impl<'a> Registers<'a> {
     fn field_start(&self, mut ty: Type, path: &[u16]) -> usize {
         let (tables, mut start) = (&self.editor.tables, 0);
         for &index in path {
-            let before = (0..usize::from(index).min(MAX_WORDS as usize))
-                .map(|field| word_count(tables, tables.field(ty, field)));
+            let before = (0..usize::from(index).min(self.most_words as usize))
+                .map(|field| word_count(tables, tables.field(ty, field), self.most_words));
             start += before.sum::<u32>() as usize;
             ty = tables.field(ty, index.into());
         }

@@ -8,16 +8,10 @@ use crate::cost::pricer::Charge;
 use crate::ir::eval::signed;
 use crate::ir::{Editor, EffectKind, Flags, Op, Type, Value};
 
-/// The floats that fit in an operand's own field.
-const INLINE_FLOATS: [f64; 5] = [0.0, 0.5, 1.0, 2.0, 4.0];
-/// Pure intrinsics that take a sequence of instructions, for scaling or for accuracy.
-const EXPANDED: [&str; 10] =
-    ["fdiv", "frem", "sqrt", "exp", "exp2", "exp10", "log", "log2", "log10", "pow"];
-
-pub(super) fn is_expanded(editor: &Editor, value: Value) -> bool {
+pub(super) fn is_expanded(spec: &Gpu, editor: &Editor, value: Value) -> bool {
     let Op::Pure(id) = editor[value].op else { return false };
     let name = &editor.tables.pure_ops[id.index()].name;
-    EXPANDED.contains(&name.trim_start_matches("llvm."))
+    spec.expanded_intrinsics.iter().any(|known| known == name.trim_start_matches("llvm."))
         && !editor[value].flags.contains(Flags::AFN)
 }
 
@@ -78,7 +72,8 @@ impl Selector<'_> {
     }
 
     fn words(self, value: Value) -> f32 {
-        word_count(&self.editor.tables, self.editor[value].ty) as f32
+        word_count(&self.editor.tables, self.editor[value].ty, self.spec.limits.value_registers)
+            as f32
     }
 
     fn int_arg(self, value: Value, index: usize) -> Option<u128> {
@@ -127,9 +122,9 @@ impl Selector<'_> {
                 inline.contains(&signed(value.get(), inst.ty.lane_bits()))
             }
             Op::Float(bits) if inst.ty.lane_bits() == 32 => {
-                INLINE_FLOATS.contains(&f32::from_bits(bits as u32).abs().into())
+                self.spec.inline_floats.contains(&f32::from_bits(bits as u32).abs().into())
             }
-            Op::Float(bits) => INLINE_FLOATS.contains(&f64::from_bits(bits).abs()),
+            Op::Float(bits) => self.spec.inline_floats.contains(&f64::from_bits(bits).abs()),
             op => !matches!(op, Op::Constant(_)),
         };
         if is_inline { 0.0 } else { self.model.control.constant * self.words(operand) }
@@ -303,7 +298,9 @@ impl Selector<'_> {
             }
             (And | Or | Xor, _) => ops.logic * words(&|word| !zeros(0)[word] && !zeros(1)[word]),
             (Mul, _) if zeros(0)[1] && zeros(1)[1] => ops.multiply,
-            (Mul, _) if zeros(0)[1] || zeros(1)[1] => 2.0 * ops.multiply,
+            (Mul, _) if zeros(0)[1] || zeros(1)[1] => {
+                self.spec.factors.half_wide_multiply * ops.multiply
+            }
             _ => return None,
         })
     }
@@ -322,7 +319,9 @@ impl Selector<'_> {
         let each = match (inst.op, self.int_arg(value, 1)) {
             _ if is_float_modifier(editor, value) => 0.0,
             _ if pair.is_some() => pair.unwrap_or(general),
-            (Pure(_), _) if is_expanded(editor, value) => factors.expanded * ops.float_divide,
+            (Pure(_), _) if is_expanded(self.spec, editor, value) => {
+                factors.expanded * ops.float_divide
+            }
             (FDiv, _) if inst.flags.intersects(Flags::AFN | Flags::ARCP) => {
                 factors.fast_divide * ops.float
             }

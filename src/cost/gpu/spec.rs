@@ -26,6 +26,7 @@ weights!(
 weights!(
     /// What special cases cost on a GPU, each as a multiple of the plain one.
     Factors {
+        half_wide_multiply,
         wide_shift,
         wide_funnel_shift,
         wide_compare,
@@ -50,6 +51,8 @@ limits!(
         /// For each word of a division, and of an intrinsic that takes a sequence.
         divide_registers: 0..=1024,
         expanded_registers: 0..=1024,
+        /// A value that needs more lives in memory.
+        value_registers: 2..=1024,
         /// The registers that anchoring must free at a join.
         anchor_gain: 1..=1024,
         /// How far below and above zero an integer fits in an operand's own field.
@@ -92,6 +95,10 @@ pub struct Gpu {
     pub weights: Weights,
     pub factors: Factors,
     pub limits: Limits,
+    /// The floats that fit in an operand's own field, with either sign.
+    pub inline_floats: Vec<f64>,
+    /// Pure intrinsics that take a sequence of instructions, for scaling or for accuracy.
+    pub expanded_intrinsics: Vec<String>,
     default_cpu: String,
     cpus: BTreeMap<String, Cpu>,
     /// Overrides each function's `target-cpu`.

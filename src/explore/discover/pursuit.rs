@@ -100,7 +100,7 @@ impl Pursuit<'_> {
     ) -> Result<(Option<Vec<i64>>, usize), Error> {
         let unit = &self.units[sighting.unit];
         let listing = self.bench.compile_some(unit, &unit.only(sighting.function, Some(body)))?;
-        let rank = listing.0.get(&body.name).map(|it| it.counts.rank(&unit.model.machine));
+        let rank = listing.counts(&body.name).map(|counts| counts.rank(&unit.model.machine));
         Ok((rank, body.insts().count()))
     }
 

@@ -76,7 +76,7 @@ pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanati
         binding.write_back(&function, body);
     }
     let (after, _, pressure_after) = examine(&|number| format!("t.{number}"));
-    let counts = |bodies| Some(bench.compile(unit, bodies).ok()?.0.get(&input.name)?.counts);
+    let counts = |bodies| bench.compile(unit, bodies).ok()?.counts(&input.name);
     let machine = counts(&[])
         .and_then(|old| Some([old, if body.is_some() { counts(&bodies)? } else { old }]));
     let mut work: Vec<_> = usage(&trace, &report, &bench.rules.set)
