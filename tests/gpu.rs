@@ -275,3 +275,71 @@ fn bad_gpu_settings_are_named() {
         workspace.eggopt(&[&input, "--costs", "c.json"]).expect(2, complaint);
     }
 }
+
+#[test]
+fn a_bit_select_is_priced_by_its_place_in_a_sum_as_the_back_end_selects_it() {
+    let sums = [
+        "%i = add i32 %x, %y\n %r = add i32 %i, %choice",
+        "%i = add i32 %x, %y\n %r = add i32 %choice, %i",
+        "%i = add i32 %x, %choice\n %r = add i32 %i, %y",
+        "%r = add i32 %x, %choice",
+        "%r = lshr i32 %choice, %x",
+    ];
+    let define = |(index, sum)| {
+        format!(
+            "define i32 @f{index}(i32 %a, i32 %b, i32 %c, i32 %x, i32 %y) {{
+               %both = xor i32 %b, %c
+               %masked = and i32 %a, %both
+               %choice = xor i32 %masked, %c
+               {sum}
+               ret i32 %r
+             }}\n"
+        )
+    };
+    let workspace = Workspace::new();
+    workspace.write("in.ll", &sums.iter().enumerate().map(define).collect::<String>());
+    let options = ["--measure", "--mtriple", "amdgcn-amd-amdhsa", "--mcpu", "gfx906"];
+    let functions = optimize(&workspace, "in.ll", &options);
+    let dearer_than_first = |pointer: &str| {
+        let count = |function: &Value| function.pointer(pointer).unwrap().as_f64().unwrap();
+        functions.iter().map(|it| count(it) > count(&functions[0])).collect::<Vec<_>>()
+    };
+    for count in ["/measured/before/instructions", "/before/instructions"] {
+        assert_eq!(dearer_than_first(count), [false, true, false, true, false], "{count}");
+    }
+}
+
+#[test]
+fn a_high_word_that_nobody_reads_takes_no_register() {
+    let workspace = Workspace::new();
+    let peak = |end: &str| {
+        let module = format!(
+            "define i32 @f(i64 %a, i64 %b) {{
+               %sum = add i64 %a, %b
+               %part = {end}
+               %r = trunc i64 %part to i32
+               ret i32 %r
+             }}"
+        );
+        workspace.write("in.ll", &module);
+        predictions(&workspace, &["in.ll", "--mtriple", "amdgcn-amd-amdhsa"])[0]["vgprs"].clone()
+    };
+    assert_eq!([peak("shl i64 %sum, 1"), peak("lshr i64 %sum, 32")], [2, 4]);
+}
+
+#[test]
+fn a_value_is_computed_again_only_for_more_registers_than_are_in_doubt() {
+    for (doubt, is_used) in [(1, true), (2, false)] {
+        let setting = format!("gpu.limits.recompute_doubt={doubt}");
+        let functions = optimize(&Workspace::new(), &fixture("recompute"), &["--set", &setting]);
+        assert_eq!(uses(&functions[0], "recompute"), is_used, "{doubt}");
+    }
+}
+
+#[test]
+fn a_majority_becomes_a_bit_select() {
+    let function = &optimize(&Workspace::new(), &fixture("majority"), &["--measure"])[0];
+    let [before, after] =
+        ["before", "after"].map(|it| function["measured"][it]["instructions"].as_u64());
+    assert!(uses(function, "majority-as-bit-select") && after < before, "{function}");
+}

@@ -186,6 +186,7 @@ pub struct Folds {
     pub multiply_add: bool,
     pub bit_field: bool,
     pub select_step: bool,
+    pub sign_mask: bool,
     pub compare_chain: bool,
     pub flags_from_arithmetic: bool,
     pub test_and_branch: bool,

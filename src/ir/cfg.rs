@@ -1,5 +1,7 @@
 //! Block order, dominators and loops. Nothing here recurses, so any depth of CFG is safe.
 
+use smallvec::SmallVec;
+
 use super::{Block, BlockData, Function};
 
 const UNSEEN: u32 = u32::MAX;
@@ -11,7 +13,7 @@ pub struct Cfg {
     pub order: Vec<Block>,
     rank: Vec<u32>,
     idom: Vec<Block>,
-    children: Vec<Vec<Block>>,
+    children: Vec<SmallVec<[Block; 4]>>,
     /// The preorder numbers in the dominator tree of each block and of its last descendant.
     span: Vec<(u32, u32)>,
     innermost_loop: Vec<Option<Block>>,
@@ -34,7 +36,7 @@ impl Cfg {
             order: reverse_postorder(blocks),
             rank: vec![UNSEEN; count],
             idom: vec![Block::ENTRY; count],
-            children: vec![Vec::new(); count],
+            children: vec![SmallVec::new(); count],
             span: vec![(UNSEEN, 0); count],
             innermost_loop: vec![None; count],
             outer_loop: vec![None; count],
@@ -116,7 +118,7 @@ impl Cfg {
         while changed {
             changed = false;
             for &block in &self.order[1..] {
-                let mut preds: Vec<Block> = blocks[block.index()].preds.clone();
+                let mut preds = SmallVec::<[Block; 4]>::from_slice(&blocks[block.index()].preds);
                 preds.retain(|pred| known[pred.index()]);
                 // Deepest first, so that a ladder of predecessors is climbed once.
                 preds.sort_unstable_by_key(|pred| std::cmp::Reverse(self.rank[pred.index()]));

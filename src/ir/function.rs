@@ -232,27 +232,6 @@ impl Function {
         a == b || (first.op.is_constant() && first.op == second.op && first.ty == second.ty)
     }
 
-    /// Whether two rewrites of one function are the same program, however their new values are numbered.
-    pub fn has_same_body(&self, other: &Self) -> bool {
-        let mut partner: Vec<Value> = (0..self.values.len()).map(Value::new).collect();
-        self.insts().zip(other.insts()).for_each(|(ours, theirs)| partner[ours.index()] = theirs);
-        let same_kind =
-            |a: &Inst, b: &Inst| (a.op, a.ty, a.flags, a.block) == (b.op, b.ty, b.flags, b.block);
-        let same_operand = |(&a, &b): (&Value, &Value)| {
-            same_kind(&self[a], &other[b]) && (self[a].op.is_constant() || partner[a.index()] == b)
-        };
-        let same_block = |(a, b): (&BlockData, &BlockData)| {
-            (a.insts.len(), &a.preds, &a.succs, &a.cases)
-                == (b.insts.len(), &b.preds, &b.succs, &b.cases)
-        };
-        self.blocks.len() == other.blocks.len()
-            && self.blocks.iter().zip(&other.blocks).all(same_block)
-            && self.insts().zip(other.insts()).all(|(a, b)| {
-                same_kind(&self[a], &other[b])
-                    && self[a].args.iter().zip(&other[b].args).all(same_operand)
-            })
-    }
-
     /// The instructions that are new or differ from those of an earlier version.
     pub fn changed_since(&self, earlier: &Self) -> Vec<Value> {
         self.insts()

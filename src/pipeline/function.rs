@@ -211,7 +211,7 @@ impl Run<'_> {
         freezes: Freezes,
         focus: Option<&[Value]>,
     ) -> Option<Version> {
-        let Settings { rules, model, limits, undef, recorder, graphs, .. } = self.settings;
+        let Settings { rules, model, undef, recorder, graphs, .. } = self.settings;
         let disabled = levers::disabled(self.settings, &from.cost);
         let mut ledger = from.ledger(model, self.judge.clone(), disabled);
         ledger.trials = recorder.map(|_| Vec::new());
@@ -238,7 +238,8 @@ impl Run<'_> {
         };
         self.report.egraph = self.report.egraph.max(size);
         saturated.limit.into_iter().for_each(|limit| self.limits.count(limit));
-        let breadth = Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..limits.breadth };
+        let breadth =
+            Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..self.allowance.breadth };
         extract::extract(&mut ledger, &saturated, &rules.set, breadth);
         let recording = recorder.zip(Some(saturated));
         self.lap(|phases| &mut phases.extract);

@@ -110,6 +110,13 @@ impl<'a> Levers<'a> {
         Ledger::new(function, self.settings.model, self.judge.clone(), disabled)
     }
 
+    /// The saved registers that do not count. Computing again surely costs instructions, while the
+    /// peak is often a register off.
+    fn doubted(&self, rule: Builtin) -> u32 {
+        let is_doubted = rule == Builtin::Recompute && self.use_of(rule) == Use::Priced;
+        if is_doubted { self.gpu.limits.recompute_doubt } else { 0 }
+    }
+
     /// Keeps the function if it is cheaper, or the lever is forced.
     fn offer(&mut self, rule: Builtin, function: Function) -> bool {
         if function.has_same_body(&self.best.function) {
@@ -118,8 +125,9 @@ impl<'a> Levers<'a> {
         let model = self.settings.model;
         let mut version = Version::priced(model, function, self.best.rules.clone());
         let change = version.cost.price - self.best.cost.price;
-        let is_kept = self.use_of(rule) == Use::Forced
-            || self.judge.accepts(change + Pricer::once(model.thresholds.rewrite));
+        let least = model.thresholds.rewrite + self.doubted(rule) as f32 * self.gpu.weights.vgpr;
+        let is_kept =
+            self.use_of(rule) == Use::Forced || self.judge.accepts(change + Pricer::once(least));
         version.rules.count(rule.name());
         if let Some(recorder) = self.settings.recorder {
             recorder.stage(Action::Whole(rule), &self.best, Some(&version));
@@ -179,8 +187,9 @@ impl<'a> Levers<'a> {
     }
 
     fn recompute(&mut self) {
+        let doubted = self.doubted(Builtin::Recompute);
         self.pull(Builtin::Recompute, MAX_PEAKS, |it| {
-            reshape::recompute_after(&mut it.editor, &it.divergence, &it.peak);
+            reshape::recompute_after(&mut it.editor, &it.divergence, &it.peak, doubted);
         });
     }
 

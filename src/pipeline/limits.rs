@@ -8,6 +8,8 @@ use crate::extract::Breadth;
 const SIZES: [u32; 2] = [24, 40];
 /// A longer kernel is changed for its registers or not at all, and few of those come from a deep search.
 const LONG_KERNEL: u32 = 200;
+/// The ways that are priced for each value of such a kernel.
+const THRIFTY_WAYS: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -15,7 +17,7 @@ pub struct Limits {
     is_gpu: bool,
     is_greedy: bool,
     max_rounds: u32,
-    pub breadth: Breadth,
+    breadth: Breadth,
     /// How many candidates measured mode makes beside the first.
     pub variants: usize,
 }
@@ -25,6 +27,7 @@ pub struct Limits {
 pub struct Allowance {
     pub rounds: u32,
     pub fuel: Fuel,
+    pub breadth: Breadth,
     /// Whether freezes are also pushed only as far as that takes no more instructions.
     pub pushes_freezes_twice: bool,
 }
@@ -78,6 +81,10 @@ impl Limits {
                 growth,
                 depth,
                 revisits_selects: !is_thrifty,
+            },
+            breadth: Breadth {
+                ways: if is_thrifty { THRIFTY_WAYS } else { self.breadth.ways },
+                ..self.breadth
             },
             pushes_freezes_twice: !is_large,
         }

@@ -48,7 +48,12 @@ impl Totals {
         let input: Price = ledger.editor.insts().map(|value| ledger.price(value)).sum();
         assert!(exact <= input, "the input is a solution too, in {name}");
         let start = ledger.mark();
-        extract::extract(&mut ledger, &saturated, &rules.set, limits.breadth);
+        extract::extract(
+            &mut ledger,
+            &saturated,
+            &rules.set,
+            limits.allowance(instructions).breadth,
+        );
         extract::reuse(&mut ledger);
         extract::hoist(&mut ledger);
         extract::sink(&mut ledger);

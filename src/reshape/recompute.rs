@@ -18,7 +18,8 @@ const FLOAT: Type = Type { scalar: Scalar::Float(FloatKind::Single), lanes: 0 };
 /// A value, then each one's only operand in a vector register.
 type Chain = SmallVec<[Value; MAX_STEPS + 1]>;
 
-pub fn recompute_after(editor: &mut Editor, divergence: &Divergence, peak: &Peak) {
+/// Does nothing unless that may free more than `doubted` registers.
+pub fn recompute_after(editor: &mut Editor, divergence: &Divergence, peak: &Peak, doubted: u32) {
     let Some((_, peak_block)) = peak.at.filter(|_| !editor.traits.strict_floats) else { return };
     let motion = Motion::new(editor);
     let is_live: FxHashSet<Value> = peak.live.iter().map(|entry| entry.0).collect();
@@ -40,6 +41,9 @@ pub fn recompute_after(editor: &mut Editor, divergence: &Divergence, peak: &Peak
         freed.saturating_sub((!is_live.contains(&base)).into())
     };
     let mut families: Vec<_> = families.into_iter().collect();
+    if families.iter().map(|(base, chains)| gain(*base, chains)).sum::<u32>() <= doubted {
+        return;
+    }
     families.sort_by_key(|(base, chains)| (std::cmp::Reverse(gain(*base, chains)), *base));
     let mut taken = FxHashSet::default();
     for (base, mut chains) in families {

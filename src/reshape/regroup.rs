@@ -23,7 +23,10 @@ pub fn regroup_uniform(editor: &mut Editor, divergence: &Divergence) {
             (editor[user].op == editor[inner].op && !are_constants).then_some((user, other))
         };
         let Some(users) = users.iter().map(continues).collect::<Option<Vec<_>>>() else { continue };
-        if users.len() > MAX_USERS {
+        // The back end regroups a plain sum within one block by itself.
+        let is_plain_sum = matches!(users[..], [(user, _)]
+            if editor[inner].op == Op::Add && editor[user].block == editor[inner].block);
+        if users.len() > MAX_USERS || is_plain_sum {
             continue;
         }
         let inner_flags = editor[inner].flags;

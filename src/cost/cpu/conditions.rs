@@ -133,6 +133,13 @@ impl Selector<'_> {
             (pred, constant.map(|constant| signed(constant, width))),
             (Pred::Slt, Some(0)) | (Pred::Sgt, Some(-1))
         );
+        if tests_sign
+            && self
+                .users(value)
+                .is_some_and(|users| users.iter().all(|&user| self.masks_by_sign(user).is_some()))
+        {
+            return Charge::default();
+        }
         let masked = self.op(left) == Op::And
             && self.folds_into(left, value)
             && self.sole_user(left).is_some();
@@ -236,12 +243,34 @@ impl Selector<'_> {
         }
     }
 
+    /// The other arm, if a select takes zero by a sign. The back end makes that a shift and an `and`.
+    fn masks_by_sign(self, select: Value) -> Option<Value> {
+        let inst = &self.editor[select];
+        (self.model.folds.sign_mask && inst.op == Op::Select).then_some(())?;
+        let compare = inst.args[0];
+        let Op::ICmp(pred) = self.op(compare) else { return None };
+        let ty = self.editor[self.arg(compare, 0)].ty;
+        let bound = signed(self.int_arg(compare, 1)?, ty.lane_bits());
+        let kept =
+            [(1, 2), (2, 1)].into_iter().find(|arms| self.int_arg(select, arms.1) == Some(0))?.0;
+        (matches!((pred, bound), (Pred::Slt, 0) | (Pred::Sgt, -1))
+            && ty == inst.ty
+            && !ty.is_vector()
+            && !is_narrow(ty)
+            && ty.lane_bits() <= self.model.limits.register_bits)
+            .then_some(inst.args[kept])
+    }
+
     pub(super) fn select(self, value: Value) -> Charge {
         let (inst, ops) = (&self.editor[value], &self.model.ops);
         if self.logic_operands(value).is_some() {
             let here =
                 if self.only_branches(value, 0) { self.model.control.branch } else { ops.logic };
             return Charge { here, ..Charge::default() };
+        }
+        if let Some(kept) = self.masks_by_sign(value) {
+            let shift = if self.model.folds.shifted_operand { 0.0 } else { ops.shift };
+            return Charge { here: shift + ops.logic, once: self.in_register(kept), selects: 0 };
         }
         let [condition, yes, no] = [inst.args[0], inst.args[1], inst.args[2]];
         let (mut here, mut selects) = plain(self.model, Op::Select, inst.ty);

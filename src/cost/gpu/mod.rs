@@ -2,6 +2,7 @@
 
 mod divergence;
 mod joins;
+mod merging;
 mod motion;
 mod pressure;
 mod registers;

@@ -1,6 +1,7 @@
 //! The most registers that are live at once, on the CFG as the back end will structurize it.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::GpuPricer;
 use super::divergence::Divergence;
@@ -11,6 +12,10 @@ use crate::ir::{Block, Editor, EffectKind, Op, Value};
 
 /// Arms with more blocks are taken to run side by side.
 const MAX_ARM_BLOCKS: usize = 256;
+/// Room for this many registers at the end of a block spares most lists from growing.
+const USUAL_LIVE: usize = 64;
+
+type Preds = SmallVec<[Block; 4]>;
 
 /// The point of highest pressure.
 #[derive(Clone, Debug, Default)]
@@ -116,9 +121,9 @@ pub fn peak(editor: &Editor, gpu: &GpuPricer) -> Peak {
 }
 
 /// The arms of a divergent branch run in turn, the false one first; so its ends lead to the other.
-fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Vec<Block>> {
+fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Preds> {
     let cfg = &editor.cfg;
-    let mut preds: Vec<Vec<Block>> = editor.blocks.iter().map(|data| data.preds.clone()).collect();
+    let mut preds: Vec<Preds> = editor.blocks.iter().map(|data| data.preds[..].into()).collect();
     for &head in cfg.order.iter().filter(|&&head| divergence.parts_at(editor, head)) {
         let is_arm = |succ: &&Block| {
             editor[**succ].preds.len() == 1
@@ -163,7 +168,7 @@ impl<'a> Liveness<'a> {
     }
 
     /// Follows each register from its uses back to where it is made.
-    fn solve(&mut self, preds: &[Vec<Block>]) {
+    fn solve(&mut self, preds: &[Preds]) {
         let (editor, registers) = (self.editor, &self.registers);
         // Each use, and whether it is at the very end of the block.
         let mut uses: Vec<(Register, Block, bool)> = Vec::new();
@@ -185,20 +190,27 @@ impl<'a> Liveness<'a> {
             }
         }
         uses.sort_unstable_by_key(|entry| entry.0);
-        let mut entered = vec![None; editor.blocks.len()];
+        // For each block, the last register that was found live at its end, and at its start.
+        let mut latest = vec![[None; 2]; editor.blocks.len()];
         let mut work = Vec::new();
         for (register, block, at_end) in uses {
             let home = self.home(register);
-            work.push((block, at_end));
-            while let Some((block, at_end)) = work.pop() {
-                let live_out = &mut self.live_out[block.index()];
-                if at_end && live_out.last() != Some(&register) {
+            let mut reach = |block: Block, at_end: bool, work: &mut Vec<Block>| {
+                let [left, entered] = &mut latest[block.index()];
+                if at_end && left.replace(register) != Some(register) {
+                    let live_out = &mut self.live_out[block.index()];
+                    if live_out.is_empty() {
+                        live_out.reserve(USUAL_LIVE);
+                    }
                     live_out.push(register);
                 }
-                if Some(block) != home && entered[block.index()].replace(register) != Some(register)
-                {
-                    work.extend(preds[block.index()].iter().map(|&pred| (pred, true)));
+                if Some(block) != home && entered.replace(register) != Some(register) {
+                    work.push(block);
                 }
+            };
+            reach(block, at_end, &mut work);
+            while let Some(block) = work.pop() {
+                preds[block.index()].iter().for_each(|&pred| reach(pred, true, &mut work));
             }
         }
     }

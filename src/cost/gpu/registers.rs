@@ -154,12 +154,18 @@ impl<'a> Registers<'a> {
             op => op.is_lanewise(),
         };
         let by_word = matches!(inst.op, Op::Phi | Op::And | Op::Or | Op::Xor | Op::Select);
+        let carries_upward =
+            matches!(inst.op, Op::Add | Op::Sub | Op::Mul | Op::Shl) && !inst.ty.is_vector();
         let count = self.words(maker).len();
         let part = |&arg: &Value| {
             let words = self.words(arg);
             let alike = words.len() == count
                 && (by_word || lanewise && lane_words(inst.ty, self.most_words) == Some(1));
-            if alike { &words[word..=word] } else { words }
+            match alike {
+                true => &words[word..=word],
+                false if carries_upward && words.len() == count => &words[..=word],
+                false => words,
+            }
         };
         inst.args.iter().flat_map(part).flatten().for_each(|&source| sources.push(source));
     }

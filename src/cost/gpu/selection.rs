@@ -63,11 +63,11 @@ pub(super) struct Selector<'a> {
 }
 
 impl Selector<'_> {
-    fn op(self, value: Value) -> Op {
+    pub fn op(self, value: Value) -> Op {
         self.editor[value].op
     }
 
-    fn spread(self, value: Value) -> Spread {
+    pub fn spread(self, value: Value) -> Spread {
         self.gpu.divergence.spread(self.editor, value)
     }
 
@@ -76,7 +76,7 @@ impl Selector<'_> {
             as f32
     }
 
-    fn int_arg(self, value: Value, index: usize) -> Option<u128> {
+    pub fn int_arg(self, value: Value, index: usize) -> Option<u128> {
         self.editor.int(*self.editor[value].args.get(index)?)
     }
 
@@ -88,6 +88,7 @@ impl Selector<'_> {
             _ if !self.editor.is_removable(value) => {
                 Charge { here: self.skeleton(value), ..Charge::default() }
             }
+            _ if self.is_part_of_bit_select(value) => Charge::default(),
             _ if self.merges_into_user(value) => {
                 Charge { once: self.merged_literals(value), ..Charge::default() }
             }
@@ -194,75 +195,6 @@ impl Selector<'_> {
         }
     }
 
-    /// Whether the op and its only user are one instruction, such as `v_add3_u32` or `v_fma_f32`.
-    fn merges_into_user(self, value: Value) -> bool {
-        let &[user] = self.editor.users(value) else { return false };
-        if self.editor[user].args.len() > 2
-            || self.editor[value].args.len() > 2
-            || !self.could_merge(value, user)
-        {
-            return false;
-        }
-        let first = self.editor[user].args.iter().find(|&&arg| self.could_merge(arg, user));
-        // Of a chain of three, only two merge.
-        let takes_one_in = || {
-            self.editor[value].args.iter().any(|&arg| {
-                self.could_merge(arg, value)
-                    && !self.editor[arg].args.iter().any(|&inner| self.could_merge(inner, arg))
-            })
-        };
-        first == Some(&value) && !takes_one_in()
-    }
-
-    fn could_merge(self, value: Value, user: Value) -> bool {
-        use Op::*;
-        let (inner, outer) = (&self.editor[value], &self.editor[user]);
-        let pair = match (inner.op, outer.op) {
-            (FMul, FAdd | FSub) => (inner.flags & outer.flags).contains(Flags::CONTRACT),
-            (Add | Shl | Xor, Add) | (Shl | And | Or, Or) => true,
-            (Add, Shl) => outer.args[0] == value,
-            (LShr, And) => {
-                self.int_arg(user, 1).is_some_and(|mask| mask.wrapping_add(1).is_power_of_two())
-            }
-            (a, b) => a == b && a.is_min_max(),
-        };
-        pair && inner.ty.lane_bits() == 32
-            && inner.block == outer.block
-            && self.editor.users(value).len() == 1
-            && self.spread(value) != Spread::Scalar
-            && self.scalar_operands(value) + self.scalar_operands(user) < 2
-            && !self.is_bit_select(value)
-    }
-
-    /// Whether it is the first add of `(d + u) + v`, which the back end makes the scalar `u + v`.
-    fn joins_scalars(self, value: Value) -> bool {
-        let &[user] = self.editor.users(value) else { return false };
-        self.scalar_operands(value) == 1
-            && self.scalar_operands(user) == 1
-            && self.editor[value].block == self.editor[user].block
-    }
-
-    /// Of an add; zero for any other op.
-    fn scalar_operands(self, value: Value) -> usize {
-        let is_scalar = |&&arg: &&Value| self.spread(arg) == Spread::Scalar;
-        let inst = &self.editor[value];
-        if inst.op == Op::Add { inst.args.iter().filter(is_scalar).count() } else { 0 }
-    }
-
-    /// Whether it is `((a ^ b) & mask) ^ b`, which is one `v_bfi_b32`.
-    fn is_bit_select(self, value: Value) -> bool {
-        let sides = |value: Value, op: Op| {
-            let args = &self.editor[value].args;
-            (self.op(value) == op)
-                .then(|| [(args[0], args[1]), (args[1], args[0])])
-                .into_iter()
-                .flatten()
-        };
-        sides(value, Op::Xor).any(|(masked, b)| {
-            sides(masked, Op::And).any(|(both, _)| sides(both, Op::Xor).any(|side| side.0 == b))
-        })
-    }
-
     /// The move of a constant that a two-operand instruction would have held itself.
     fn merged_literals(self, value: Value) -> f32 {
         let literals = self.editor[value].args.iter().map(|&arg| self.literal(arg));
@@ -318,6 +250,7 @@ impl Selector<'_> {
         let pair = (bits == 64 && inst.ty.is_int()).then(|| self.on_pair(value)).flatten();
         let each = match (inst.op, self.int_arg(value, 1)) {
             _ if is_float_modifier(editor, value) => 0.0,
+            (Xor, _) if self.loses_bit_select(value) => general + ops.logic,
             _ if pair.is_some() => pair.unwrap_or(general),
             (Pure(_), _) if is_expanded(self.spec, editor, value) => {
                 factors.expanded * ops.float_divide

@@ -55,6 +55,8 @@ limits!(
         value_registers: 2..=1024,
         /// The registers that anchoring must free at a join.
         anchor_gain: 1..=1024,
+        /// The registers saved by computing a value again that do not count toward it.
+        recompute_doubt: 0..=1024,
         /// How far below and above zero an integer fits in an operand's own field.
         inline_below: 0..=u32::MAX,
         inline_above: 0..=u32::MAX,
