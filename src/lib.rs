@@ -32,6 +32,7 @@ mod launcher;
 #[allow(unsafe_code)]
 mod llvm;
 mod measure;
+mod message;
 mod page;
 mod pipeline;
 mod prove;

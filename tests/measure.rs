@@ -98,17 +98,34 @@ fn a_back_end_that_aborts_is_an_error_and_no_crash() {
 
 #[test]
 fn functions_with_odd_names_are_measured() {
-    let names = ["a", r"a\0Ab", r"a\0A\0A c", r"\01raw", r"two words\22"];
-    for triple in ["aarch64", "arm64-apple-macos", "amdgcn-amd-amdhsa", "x86_64"] {
-        let define = |name| format!("define i32 @\"{name}\"(i32 %x) {{\n  ret i32 %x\n}}\n");
-        let module = format!("target triple = \"{triple}\"\n{}", names.map(define).concat());
-        let options = ["-", "--measure", "--report", "-", "-o", "/dev/null"];
-        let report = succeed(&mut eggopt(ROOT, &options), module.as_bytes());
-        let report: Value = serde_json::from_slice(&report).unwrap();
-        for index in 0..names.len() {
-            let function = &report["files"][0]["functions"][index];
-            let instructions = function["measured"]["before"]["instructions"].as_u64();
-            assert!(instructions > Some(0), "{triple}: {function}");
+    let names = ["a", r"a\0Ab", r"a\0A\0A c", r"a\0A@a", r"\01raw", r"two words\22"];
+    let names = names.map(|name| format!("\"{name}\"")).into_iter().chain(["0".into(), "1".into()]);
+    let triples = [
+        "aarch64",
+        "arm64-apple-macos",
+        "amdgcn-amd-amdhsa",
+        "x86_64",
+        "x86_64-apple-macos",
+        "x86_64-windows",
+    ];
+    for triple in triples {
+        // A small local function has no directive before its label.
+        for linkage in ["", "internal"] {
+            let define = |name| {
+                format!("define {linkage} i32 @{name}(i32 %x) optsize {{\n  ret i32 %x\n}}\n")
+            };
+            let definitions: String = names.clone().map(define).collect();
+            let used: String = names.clone().map(|name| format!("ptr @{name}, ")).collect();
+            let table = format!("@table = global [9 x ptr] [{used}ptr null]");
+            let module = format!("target triple = \"{triple}\"\n{table}\n{definitions}");
+            let options = ["-", "--measure", "--report", "-", "-o", "/dev/null"];
+            let report = succeed(&mut eggopt(ROOT, &options), module.as_bytes());
+            let report: Value = serde_json::from_slice(&report).unwrap();
+            for index in 0..names.clone().count() {
+                let function = &report["files"][0]["functions"][index];
+                let instructions = function["measured"]["before"]["instructions"].as_u64();
+                assert!(instructions > Some(0), "{triple} {linkage}: {function}");
+            }
         }
     }
 }

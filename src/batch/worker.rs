@@ -16,9 +16,10 @@ use tempfile::TempDir;
 
 use super::error::{Cause, JobError, cannot};
 use super::limits::Breach;
-use super::protocol::{Greeting, Reply, Request, receive, send};
+use super::protocol::{Greeting, Reply, Request};
 use super::task::Account;
 use super::{FileReport, Job, Limits};
+use crate::message::{receive, send};
 use crate::pipeline::Options;
 
 /// The subcommand of `eggopt` that is a worker.

@@ -1,7 +1,6 @@
 //! `eggopt compare`: two versions of some modules, by their machine code.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -12,6 +11,7 @@ use crate::batch;
 use crate::cost::{Costs, Model};
 use crate::llvm::{Llvm, Module};
 use crate::measure::{BackEnd, Compiled, Listing};
+use crate::message::{receive, send};
 use crate::tune::changes::Listings;
 
 #[derive(clap::Args)]
@@ -54,10 +54,11 @@ pub struct Target {
 
 /// The child process of `--measure` and `compare`.
 pub fn compile(target: Target, common: &Common) -> Outcome {
-    let mut input = Vec::new();
-    std::io::stdin().read_to_end(&mut input)?;
-    let module = Module::read(common.llvm()?, "<stdin>", &input, target.mtriple.as_deref())?;
-    std::io::stdout().write_all(&module.compile(target.mcpu.as_deref().unwrap_or_default())?)?;
+    while let Ok(((), input)) = receive(std::io::stdin()) {
+        let module = Module::read(common.llvm()?, "<stdin>", &input, target.mtriple.as_deref())?;
+        let assembly = module.compile(target.mcpu.as_deref().unwrap_or_default())?;
+        send(std::io::stdout(), &(), &assembly)?;
+    }
     Ok(Status::Done)
 }
 

@@ -10,6 +10,7 @@ use super::classify::{Classified, Classifier, direct_callee, is_musttail};
 use super::hints::{HintReader, Holder, metadata_ints, metadata_kind, string_attribute};
 use super::interner::{Handles, Interner, Pointers, int_value};
 use super::module::name_of;
+use super::names::stand_in_name;
 use crate::ir::{
     Block, BlockData, EffectKind, Flags, Function, Hints, Inst, Op, Traits, Type, Value,
 };
@@ -41,7 +42,7 @@ impl Module {
             let (mut function, binding) =
                 unsafe { Lifter::new(self, raw, classifier, &mut hints).run() };
             if function.name.is_empty() {
-                function.name = format!("<unnamed {}>", unnamed.next().unwrap_or(0));
+                function.name = stand_in_name(unnamed.next().unwrap_or(0));
             }
             (function, binding)
         };

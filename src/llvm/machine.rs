@@ -97,6 +97,7 @@ impl Module {
         let host = || unsafe { take_text(LLVMGetDefaultTargetTriple()) };
         let triple = Some(self.triple()).filter(|triple| !triple.is_empty()).unwrap_or_else(host);
         let machine = Machine::new(self.llvm, &triple, cpu)?;
+        self.name_definitions();
         let (mut message, mut buffer) = (null_mut(), null_mut());
         // SAFETY: the machine and the module are live, and the buffer is used only on success.
         let assembly = unsafe {

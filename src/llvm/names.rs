@@ -2,15 +2,33 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Binding;
 use super::api::*;
 use super::lift::instructions;
 use super::module::name_of;
+use super::{Binding, Module};
 
 /// By index, each with its `%`. Constants and instructions without a result have the empty name.
 pub struct Names {
     pub values: Vec<String>,
     pub blocks: Vec<String>,
+}
+
+/// What a definition without a name is called, by its place among those.
+pub(super) fn stand_in_name(place: usize) -> String {
+    format!("<unnamed {place}>")
+}
+
+impl Module {
+    /// Gives each definition its stand-in name, by which it can then be found in the assembly.
+    pub(super) fn name_definitions(&self) {
+        // SAFETY: the functions are live, and LLVM copies each name.
+        unsafe {
+            let unnamed = self.definitions().into_iter().filter(|&raw| name_of(raw).is_empty());
+            for (raw, name) in unnamed.zip((0..).map(stand_in_name)) {
+                LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
+            }
+        }
+    }
 }
 
 impl Binding<'_> {

@@ -85,12 +85,16 @@ impl Listing {
         let mut lines = assembly.split(|&byte| byte == b'\n').peekable();
         while let Some(bytes) = lines.next() {
             if let Some(start) = bytes.windows(BEGIN.len()).position(|window| window == BEGIN) {
-                let mut name = bytes[start + BEGIN.len()..].to_vec();
+                let mut name = vec![&bytes[start + BEGIN.len()..]];
                 while let Some(more) = lines.peek().and_then(|line| continued_comment(line)) {
-                    name = [&name, b"\n".as_slice(), more].concat();
+                    name.push(more);
                     lines.next();
                 }
-                functions.push((escaped(&name), Compiled::default()));
+                // Without a directive before it, the label has this comment and then its own.
+                if name.len() > 1 && !bytes[0].is_ascii_whitespace() {
+                    name.pop_if(|last| last.starts_with(b"@"));
+                }
+                functions.push((escaped(&name.join(&b'\n')), Compiled::default()));
                 (inside, depth) = (true, 0);
             }
             let (line, Some((_, function))) =

@@ -4,4 +4,4 @@ mod assembly;
 mod back_end;
 
 pub use assembly::{Compiled, Counts, Listing};
-pub use back_end::{BackEnd, BackEndError, COMPILE_COMMAND};
+pub use back_end::{BackEnd, BackEndError, COMPILE_COMMAND, Compiler};

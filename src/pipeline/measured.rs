@@ -9,7 +9,7 @@ use super::{Cause, FunctionReport, Graphs};
 use crate::extract::Style;
 use crate::ir::Function;
 use crate::llvm::Format;
-use crate::measure::{BackEnd, BackEndError, Counts, Listing};
+use crate::measure::{BackEndError, Compiler, Counts, Listing};
 
 /// A function's bodies may have this many instructions in all. Compiling one more takes time in
 /// proportion to its size, and gains much less than that.
@@ -44,7 +44,7 @@ pub fn unless_rejected(listing: Result<Listing, Cause>) -> Result<Option<Listing
 }
 
 pub struct Measurer<'a> {
-    pub back_end: &'a BackEnd,
+    pub compiler: Compiler<'a>,
     pub source: Source<'a>,
     pub format: Format,
     pub inputs: &'a [Function],
@@ -84,7 +84,7 @@ impl Contest {
 
 impl Measurer<'_> {
     /// The best of `first`, its variants and the input, for each function.
-    pub fn choose(&self, first: Vec<Candidate>) -> Result<Vec<Candidate>, Cause> {
+    pub fn choose(&mut self, first: Vec<Candidate>) -> Result<Vec<Candidate>, Cause> {
         let original = self.compile(self.source.bytes)?;
         let start = |(input, (_, report)): (&Function, &Candidate)| {
             let original = original.counts(&input.name);
@@ -120,7 +120,7 @@ impl Measurer<'_> {
     }
 
     /// Brings the counts up to date with a module that has changed since it was chosen.
-    pub fn recount(&self, module: &[u8], reports: &mut [FunctionReport]) -> Result<(), Cause> {
+    pub fn recount(&mut self, module: &[u8], reports: &mut [FunctionReport]) -> Result<(), Cause> {
         let listing = self.compile(module)?;
         for report in reports {
             if let Some((measured, counts)) =
@@ -132,8 +132,8 @@ impl Measurer<'_> {
         Ok(())
     }
 
-    fn compile(&self, module: &[u8]) -> Result<Listing, Cause> {
-        Ok(self.back_end.compile(self.source.name, module, &self.settings.model.machine)?)
+    fn compile(&mut self, module: &[u8]) -> Result<Listing, Cause> {
+        Ok(self.compiler.compile(self.source.name, module, &self.settings.model.machine)?)
     }
 
     /// The rank first. What it leaves equal goes to the code that runs fewer instructions.
@@ -142,7 +142,7 @@ impl Measurer<'_> {
     }
 
     fn compete(
-        &self,
+        &mut self,
         contests: &mut [Contest],
         mut candidates: Vec<Candidate>,
         wins_ties: bool,
@@ -155,7 +155,7 @@ impl Measurer<'_> {
         }
         let bodies: Vec<_> = candidates.iter().map(|candidate| candidate.0.as_ref()).collect();
         let listing =
-            self.source.compile_some(self.back_end, &bodies, self.settings.model, self.format);
+            self.source.compile_some(&mut self.compiler, &bodies, self.settings.model, self.format);
         let Some(listing) = unless_rejected(listing)? else { return Ok(()) };
         for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
             let (Some(body), Some(counts), Some(best)) =
@@ -175,12 +175,12 @@ impl Measurer<'_> {
     }
 
     /// Compiles the module as it will be written, and takes back what is worse there.
-    fn confirm(&self, contests: &mut [Contest]) -> Result<(), Cause> {
+    fn confirm(&mut self, contests: &mut [Contest]) -> Result<(), Cause> {
         let machine = &self.settings.model.machine;
         while contests.iter().any(|contest| contest.best.0.is_some()) {
             let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();
-            let listing =
-                unless_rejected(self.compile(&self.source.with_bodies(&bodies, self.format)?))?;
+            let module = self.source.with_bodies(&bodies, self.format)?;
+            let listing = unless_rejected(self.compile(&module))?;
             for (contest, input) in contests.iter_mut().zip(self.inputs) {
                 contest.best_counts =
                     listing.as_ref().and_then(|listing| listing.counts(&input.name));

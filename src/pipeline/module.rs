@@ -84,14 +84,14 @@ impl Optimizer {
             .map(|input| function::optimize(input, settings))
             .collect();
         let inputs = &functions;
-        let measurer = options.measure.as_ref().map(|_| Measurer {
-            back_end,
+        let mut measurer = options.measure.as_ref().map(|_| Measurer {
+            compiler: back_end.compiler(),
             source,
             format,
             inputs,
             settings,
         });
-        if let Some(measurer) = &measurer {
+        if let Some(measurer) = &mut measurer {
             candidates = measurer.choose(candidates).map_err(failed)?;
         }
         let (bodies, mut reports): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
@@ -123,7 +123,7 @@ impl Optimizer {
             bytes = write(module, &mut reports, &|report| report.changed)?;
             is_as_measured = false;
         }
-        if let Some(measurer) = measurer.filter(|_| !is_as_measured) {
+        if let Some(mut measurer) = measurer.filter(|_| !is_as_measured) {
             measurer.recount(&bytes, &mut reports).map_err(failed)?;
         }
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })

@@ -4,7 +4,7 @@ use super::Cause;
 use crate::cost::Model;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, Module, ReadError};
-use crate::measure::{BackEnd, BackEndError, Listing};
+use crate::measure::{BackEndError, Compiler, Listing};
 
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -37,12 +37,12 @@ impl Source<'_> {
     /// what the given ones may call stays, since its registers count as theirs.
     pub fn compile_some(
         &self,
-        back_end: &BackEnd,
+        compiler: &mut Compiler,
         bodies: &[Option<&Function>],
         model: &Model,
         format: Format,
     ) -> Result<Listing, Cause> {
-        let compile = |bytes: Vec<u8>| back_end.compile(self.name, &bytes, &model.machine);
+        let mut compile = |bytes: Vec<u8>| compiler.compile(self.name, &bytes, &model.machine);
         let module = self.read()?;
         let keeps_callees = model.involves_gpu(&module.triple())
             && bodies.iter().flatten().any(|body| body.has_calls());

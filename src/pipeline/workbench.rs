@@ -99,7 +99,7 @@ impl Workbench {
         bodies: &[Option<&Function>],
     ) -> Result<Listing, Cause> {
         let source = self.source(&unit.name, &unit.bytes);
-        source.compile_some(&self.back_end, bodies, &unit.model, Format::Bitcode)
+        source.compile_some(&mut self.back_end.compiler(), bodies, &unit.model, Format::Bitcode)
     }
 
     pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Cause> {

@@ -4,6 +4,9 @@ use crate::extract::Ledger;
 use crate::ir::{Block, Editor, Flags, Function, Inst, Op, Type, Value};
 use crate::rules::Builtin;
 
+/// Longer chains of blocks are not followed.
+const MAX_ARM_BLOCKS: usize = 12;
+
 /// One side of a branch: the blocks that only it leads through, and where they end up.
 struct Arm {
     blocks: Vec<Block>,
@@ -13,9 +16,9 @@ struct Arm {
 }
 
 impl Arm {
-    fn follow(editor: &Editor, head: Block, first: Block, max_arm: usize) -> Self {
+    fn follow(editor: &Editor, head: Block, first: Block) -> Self {
         let mut arm = Self { blocks: Vec::new(), exit: head, join: first };
-        while arm.blocks.len() < max_arm
+        while arm.blocks.len() < MAX_ARM_BLOCKS
             && editor[arm.join].preds.len() == 1
             && editor[editor.terminator(arm.join)].op == Op::Jump
         {
@@ -38,33 +41,25 @@ pub fn flatten(ledger: &mut Ledger) {
         if editor[branch].op != Op::Branch || editor[editor[branch].args[0]].op.is_constant() {
             continue;
         }
-        let [yes, no] =
-            [0, 1].map(|side| Arm::follow(editor, head, editor[head].succs[side], max_arm));
+        let [yes, no] = [0, 1].map(|side| Arm::follow(editor, head, editor[head].succs[side]));
+        let ops =
+            |arm: &Arm| arm.blocks.iter().map(|&it| editor.members(it).len() - 1).sum::<usize>();
         if yes.join == no.join
+            && ops(&yes).max(ops(&no)) <= max_arm
             && yes.exit != no.exit
             && !yes.blocks.iter().chain(&no.blocks).any(|&block| editor[block].has_loop_hints)
         {
-            ledger.attempt(Builtin::Flatten, |editor| {
-                flatten_diamond(editor, head, &yes, &no, max_arm)
-            });
+            ledger.attempt(Builtin::Flatten, |editor| flatten_diamond(editor, head, &yes, &no));
         }
     }
 }
 
-fn flatten_diamond(
-    editor: &mut Editor,
-    head: Block,
-    yes: &Arm,
-    no: &Arm,
-    max_arm: usize,
-) -> Option<()> {
+fn flatten_diamond(editor: &mut Editor, head: Block, yes: &Arm, no: &Arm) -> Option<()> {
     let (branch, end) = (editor.terminator(head), editor.end_of(head));
     // A branch on undef has undefined behaviour, so its condition may be read any number of times.
     let condition = editor[branch].args[0];
     for &block in yes.blocks.iter().chain(&no.blocks) {
-        let members = Some(block)
-            .filter(|&block| editor[block].insts.len() <= max_arm)
-            .map(|block| editor.members(block))?;
+        let members = editor.members(block);
         for &value in &members[..members.len() - 1] {
             (!editor.is_pinned(value) && editor[value].op != Op::Phi).then_some(())?;
             editor.move_to(value, end)?;

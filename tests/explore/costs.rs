@@ -113,10 +113,15 @@ fn each_target_gets_its_own_model_and_that_predicts_its_idioms() {
     let wrapped =
         "%s = add i32 %x, -1000; %c = icmp ult i32 %x, 1000; %r = select i1 %c, i32 %y, i32 %s";
     let by_sign = "%c = icmp slt i32 %x, 0; %r = select i1 %c, i32 %y, i32 0";
+    let not_by_sign = "%c = icmp slt i32 %x, 0; %r = select i1 %c, i32 0, i32 %y";
     let scaled = "%s = shl i32 %x, 2; %r = add i32 %s, %y";
     let less = "%c = icmp ult i32 %x, %y; %r = zext i1 %c to i32";
     for (triple, name, bodies) in [
-        ("aarch64", "aarch64", &[field, single_bit, negative, frozen, wrapped, by_sign][..]),
+        (
+            "aarch64",
+            "aarch64",
+            &[field, single_bit, negative, frozen, wrapped, by_sign, not_by_sign][..],
+        ),
         ("x86_64", "x86-64", &[scaled]),
         ("riscv64", "riscv64", &[field, by_sign]),
     ] {

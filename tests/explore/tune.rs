@@ -201,8 +201,9 @@ fn a_killed_run_resumes_to_the_result_of_an_unbroken_one() {
     let unbroken = (output(&space, &args("-j3")), fs::read(space.path("out.json")).unwrap());
     fs::remove_file(space.path("out.json")).unwrap();
 
-    let mut child =
-        common::eggopt(space.path(""), &args("-j1")).stderr(Stdio::piped()).spawn().unwrap();
+    // The state does not depend on the budget, and this one leaves time for the kill.
+    let long = args("-j1").map(|arg| if arg == "--budget=8" { "--budget=10000" } else { arg });
+    let mut child = common::eggopt(space.path(""), &long).stderr(Stdio::piped()).spawn().unwrap();
     let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(progress.next().unwrap().unwrap().starts_with("start: "));
     child.kill().unwrap();

@@ -243,7 +243,7 @@ impl Selector<'_> {
         }
     }
 
-    /// The other arm, if a select takes zero by a sign. The back end makes that a shift and an `and`.
+    /// The first arm, if a select gives zero unless a sign holds. The back end makes that a shift and an `and`.
     fn masks_by_sign(self, select: Value) -> Option<Value> {
         let inst = &self.editor[select];
         (self.model.folds.sign_mask && inst.op == Op::Select).then_some(())?;
@@ -251,14 +251,15 @@ impl Selector<'_> {
         let Op::ICmp(pred) = self.op(compare) else { return None };
         let ty = self.editor[self.arg(compare, 0)].ty;
         let bound = signed(self.int_arg(compare, 1)?, ty.lane_bits());
-        let kept =
-            [(1, 2), (2, 1)].into_iter().find(|arms| self.int_arg(select, arms.1) == Some(0))?.0;
-        (matches!((pred, bound), (Pred::Slt, 0) | (Pred::Sgt, -1))
+        let has_mask = (pred, bound) == (Pred::Slt, 0)
+            || ((pred, bound) == (Pred::Sgt, -1) && self.model.folds.inverted_operand);
+        (has_mask
+            && self.int_arg(select, 2) == Some(0)
             && ty == inst.ty
             && !ty.is_vector()
             && !is_narrow(ty)
             && ty.lane_bits() <= self.model.limits.register_bits)
-            .then_some(inst.args[kept])
+            .then_some(inst.args[1])
     }
 
     pub(super) fn select(self, value: Value) -> Charge {

@@ -11,7 +11,8 @@ use crate::ir::{Editor, EffectKind, Flags, Op, Type, Value};
 pub(super) fn is_expanded(spec: &Gpu, editor: &Editor, value: Value) -> bool {
     let Op::Pure(id) = editor[value].op else { return false };
     let name = &editor.tables.pure_ops[id.index()].name;
-    spec.expanded_intrinsics.iter().any(|known| known == name.trim_start_matches("llvm."))
+    let name = name.trim_start_matches("llvm.");
+    spec.expanded_intrinsics.iter().any(|known| known.trim_start_matches("llvm.") == name)
         && !editor[value].flags.contains(Flags::AFN)
 }
 
@@ -122,10 +123,12 @@ impl Selector<'_> {
                 let inline = -i128::from(limits.inline_below)..=limits.inline_above.into();
                 inline.contains(&signed(value.get(), inst.ty.lane_bits()))
             }
-            Op::Float(bits) if inst.ty.lane_bits() == 32 => {
-                self.spec.inline_floats.contains(&f32::from_bits(bits as u32).abs().into())
+            Op::Float(bits) => {
+                self.spec.inline_floats.iter().any(|inline| match inst.ty.lane_bits() {
+                    32 => inline.abs() as f32 == f32::from_bits(bits as u32).abs(),
+                    _ => inline.abs() == f64::from_bits(bits).abs(),
+                })
             }
-            Op::Float(bits) => self.spec.inline_floats.contains(&f64::from_bits(bits).abs()),
             op => !matches!(op, Op::Constant(_)),
         };
         if is_inline { 0.0 } else { self.model.control.constant * self.words(operand) }
