@@ -25,6 +25,7 @@ use trial::{Setting, Totals, Trial};
 
 /// The functions in one module. A batch's number is its seed and decides its setting.
 const BATCH: usize = 250;
+const GUARDED_RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/guarded.rules");
 
 /// A module that defines the functions as `@f0`, `@f1` and so on.
 fn module<'a>(functions: impl IntoIterator<Item = &'a String>) -> String {
@@ -68,6 +69,18 @@ fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
     }
 }
 
+fn guarded(number: u64) -> Vec<Source> {
+    let mut dice = dice::seeded(number);
+    (0..BATCH).map(|_| Source(generate::guarded_function(&mut dice))).collect()
+}
+
+fn check_guarded(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        let setting = Setting { rules: Some(GUARDED_RULES), ..Setting::numbered(number) };
+        Trial::new(setting).run(&guarded(number), validated, totals);
+    }
+}
+
 fn graphs(number: u64) -> Vec<Source> {
     let mut dice = dice::seeded(number);
     (0..BATCH).map(|_| Source(generate::control_flow_graph(&mut dice))).collect()
@@ -91,6 +104,23 @@ fn generated_functions_keep_their_meaning() {
     totals.expect_no_failure();
     let is_searching = totals.run > totals.functions / 2 && totals.proved > totals.validated / 2;
     assert!(is_searching && totals.rules.len() > 300, "{}", totals.summary());
+}
+
+#[test]
+fn rules_with_a_given_test_apply_only_where_it_holds() {
+    solver::Workspace::new()
+        .eggopt(&["rules", "check", GUARDED_RULES])
+        .expect(0, "0 wrong, 0 unknown");
+    let mut totals = Totals::default();
+    check_guarded(0..2, 5, &mut totals);
+    totals.expect_no_failure();
+
+    let [with, without] = [Some(GUARDED_RULES), None].map(|rules| {
+        let outcomes = Trial::new(Setting { rules, ..Setting::numbered(0) }).optimize(&guarded(0));
+        outcomes.into_iter().map(|outcome| outcome.ok().map(|it| it.0))
+    });
+    let affected = with.zip(without).filter(|(with, without)| with != without).count();
+    assert!(affected > BATCH / 10, "the rules change only {affected} functions");
 }
 
 #[test]
@@ -153,7 +183,11 @@ fn campaign() {
         let [accepted, refused] = readers::fuzz(seed..seed + count as u64);
         return println!("{accepted} files were usable, and {refused} refused by name");
     }
-    let check = if variable("KIND") == "graphs" { check_graphs } else { check_functions };
+    let check = match variable("KIND").as_str() {
+        "graphs" => check_graphs,
+        "guarded" => check_guarded,
+        _ => check_functions,
+    };
     let mut totals = Totals::default();
     for batch in (seed..).take(count.div_ceil(BATCH)) {
         check(batch..batch + 1, (BATCH * number("VALIDATE")).div_ceil(100), &mut totals);

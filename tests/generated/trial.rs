@@ -21,6 +21,8 @@ pub struct Setting {
     pub effort: Effort,
     pub restructure: Restructure,
     pub strict_undef: bool,
+    /// A rule file to use beside the shipped rules.
+    pub rules: Option<&'static str>,
 }
 
 impl Setting {
@@ -37,6 +39,7 @@ impl Setting {
             },
             restructure: Restructure::Auto,
             strict_undef: number % 7 == 6,
+            rules: None,
         }
     }
 
@@ -47,8 +50,11 @@ impl Setting {
         let Self { costs, effort, restructure, .. } = *self;
         let chaos = self.chaos.map(|seed| format!(" --chaos {seed}")).unwrap_or_default();
         let strict = if self.strict_undef { " --strict-undef" } else { "" };
+        let rules = self.rules.map(|file| format!(" --rules {file}")).unwrap_or_default();
         let (effort, restructure) = (name(effort), name(restructure));
-        format!("--costs {costs} --effort {effort} --restructure {restructure}{chaos}{strict}")
+        format!(
+            "--costs {costs} --effort {effort} --restructure {restructure}{chaos}{strict}{rules}"
+        )
     }
 }
 
@@ -94,6 +100,7 @@ impl Trial {
         options.effort = setting.effort;
         options.restructure = setting.restructure;
         options.strict_undef = setting.strict_undef;
+        options.rules.extend(setting.rules.map(Into::into));
         Self { setting, optimizer: Optimizer::new(options).unwrap() }
     }
 
@@ -137,7 +144,7 @@ impl Trial {
     }
 
     /// A batch that fails as a whole is halved until the function at fault stands alone.
-    fn optimize(&self, sources: &[Source]) -> Vec<Result<(String, FunctionReport), Failure>> {
+    pub fn optimize(&self, sources: &[Source]) -> Vec<Result<(String, FunctionReport), Failure>> {
         let module = crate::module(sources.iter().map(|source| &source.0));
         let attempt = || self.optimizer.optimize("generated.ll", module.as_bytes(), Format::Text);
         let detail = match catch_unwind(AssertUnwindSafe(attempt)) {

@@ -4,8 +4,10 @@ mod builder;
 mod control;
 mod expression;
 mod graph;
+mod guarded;
 mod patterns;
 mod structure;
 
 pub use control::function;
 pub use graph::control_flow_graph;
+pub use guarded::guarded_function;
