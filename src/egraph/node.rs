@@ -33,7 +33,7 @@ pub enum Reason {
     Builtin(Builtin),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Node {
     pub kind: Kind,
     pub ty: Type,
@@ -43,6 +43,13 @@ pub struct Node {
     pub reason: Reason,
     /// No part of it either. The graph sets it.
     pub age: Age,
+}
+
+/// A `SmallVec` clones one element at a time.
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        Self { args: Ids::from_slice(&self.args), ..*self }
+    }
 }
 
 /// When a node was made.

@@ -71,7 +71,8 @@ impl Deref for Editor {
 
 impl Editor {
     pub fn new(function: Function) -> Self {
-        let mut users = vec![SmallVec::new(); function.values.len()];
+        let mut users = Vec::new();
+        users.resize_with(function.values.len(), SmallVec::new);
         let mut order = vec![0; function.values.len()];
         for block in &function.blocks {
             for (index, &value) in (1..).zip(&block.insts) {
@@ -112,9 +113,8 @@ impl Editor {
 
     /// The block's instructions now, in order.
     pub fn members(&self, block: Block) -> Vec<Value> {
-        let all = self.function[block].insts.iter().chain(&self.arrivals[block.index()]);
-        let mut members: Vec<Value> =
-            all.copied().filter(|&value| self[value].block == Some(block)).collect();
+        let mut members = [&self.function[block].insts[..], &self.arrivals[block.index()]].concat();
+        members.retain(|&value| self[value].block == Some(block));
         if !self.arrivals[block.index()].is_empty() {
             members.sort_by_key(|&value| (self.order[value.index()], value));
             members.dedup();
@@ -130,7 +130,9 @@ impl Editor {
 
     /// Every instruction now, each after the operands that do not come over a back edge.
     pub fn schedule(&self) -> Vec<Value> {
-        self.cfg.order.iter().flat_map(|&block| self.members(block)).collect()
+        let mut schedule = Vec::with_capacity(self.values.len());
+        self.cfg.order.iter().for_each(|&block| schedule.extend(self.members(block)));
+        schedule
     }
 
     pub fn users(&self, value: Value) -> &[Value] {
@@ -166,7 +168,7 @@ impl Editor {
 
     /// Each use, as the user and the operand's index.
     pub fn uses(&self, value: Value) -> Vec<(Value, usize)> {
-        let mut users = self.users(value).to_vec();
+        let mut users = SmallVec::<[Value; 8]>::from_slice(self.users(value));
         users.sort_unstable();
         let mut uses = Vec::with_capacity(users.len());
         for run in users.chunk_by(|a, b| a == b) {

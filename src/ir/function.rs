@@ -44,7 +44,7 @@ impl Hints {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Inst {
     pub op: Op,
     pub ty: Type,
@@ -57,6 +57,13 @@ pub struct Inst {
     pub origin: Option<Value>,
     /// An instruction of the input that has left its place.
     pub moved: bool,
+}
+
+/// A `SmallVec` clones one element at a time.
+impl Clone for Inst {
+    fn clone(&self) -> Self {
+        Self { args: Args::from_slice(&self.args), hints: self.hints.clone(), ..*self }
+    }
 }
 
 impl Inst {

@@ -141,7 +141,8 @@ impl Flags {
 }
 
 /// What an instruction does. Immediates are part of the op, so no rewrite can make them variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord, Hash)]
+#[expect(clippy::derived_hash_with_manual_eq, reason = "equality is the derived order's")]
 pub enum Op {
     /// An integer, or a splat of it, zero-extended.
     Int(Wide),
@@ -234,6 +235,14 @@ pub enum Op {
     Switch,
     Return,
     Unreachable,
+}
+
+/// The derived one is too large to be inlined, and most tests fail on the kind alone.
+impl PartialEq for Op {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.cmp(other).is_eq()
+    }
 }
 
 /// Each op that its name alone identifies, by that name in rules and cost files.

@@ -139,7 +139,9 @@ impl Divergence {
         };
         let start = |value| if foreign { Spread::Divergent } else { own_spread(editor, value) };
         let values = editor.params.iter().copied().chain(editor.insts());
-        analysis.propagate(editor, values.map(|value| (value, start(value))).collect());
+        let mut work = Vec::with_capacity(editor.values.len());
+        work.extend(values.map(|value| (value, start(value))).filter(|it| it.1 > Spread::Scalar));
+        analysis.propagate(editor, work);
         analysis
     }
 
@@ -153,10 +155,10 @@ impl Divergence {
                 continue;
             }
             self.spread[value.index()] = spread;
-            let users = editor.users(value).iter();
-            work.extend(
-                users.filter(|&&user| !is_always_uniform(editor, user)).map(|&user| (user, spread)),
-            );
+            let rises = |&&user: &&Value| {
+                self.spread[user.index()] < spread && !is_always_uniform(editor, user)
+            };
+            work.extend(editor.users(value).iter().filter(rises).map(|&user| (user, spread)));
             let block = editor.position(value).block;
             let parts = value == editor.terminator(block) && editor[block].succs.len() > 1;
             if !parts || spread != Spread::Divergent || gave_up {

@@ -72,7 +72,8 @@ impl<'a> Registers<'a> {
         let constant =
             |ty| smallvec::smallvec![None; word_count(&editor.tables, ty, most_words) as usize];
         let words = editor.values.iter().map(|inst| constant(inst.ty)).collect();
-        let mut all = Self { editor, slots: Vec::new(), words, most_words };
+        let mut all =
+            Self { editor, slots: Vec::with_capacity(editor.values.len()), words, most_words };
         let insts = editor.cfg.order.iter().flat_map(|block| &motion.members[block.index()]);
         for &value in editor.params.iter().chain(insts.clone()) {
             let size = match divergence.spread(editor, value) {
@@ -183,8 +184,8 @@ impl<'a> Registers<'a> {
         };
         let is_pair = count == 2 && inst.ty.lane_bits() == 64;
         Some(match inst.op {
-            _ if is_float_modifier(editor, value) => first.into(),
-            Op::Freeze | Op::Fence => first.into(),
+            _ if is_float_modifier(editor, value) => Words::from_slice(first),
+            Op::Freeze | Op::Fence => Words::from_slice(first),
             Op::Bitcast | Op::PtrToInt | Op::IntToPtr | Op::Trunc
                 if !inst.ty.is_bool()
                     && !editor[source].ty.is_bool()
@@ -194,14 +195,14 @@ impl<'a> Registers<'a> {
             }
             // Accesses hold a constant offset themselves.
             Op::Gep(_) if inst.args[1..].iter().all(|&index| editor.int(index).is_some()) => {
-                first.into()
+                Words::from_slice(first)
             }
             Op::LShr if is_pair && int_arg(1) == Some(32) => [first[1], None][..].into(),
             Op::Shl if is_pair && int_arg(1) == Some(32) => [None, first[0]][..].into(),
             Op::And if is_pair && int_arg(1) == Some(0xffff_ffff) => [first[0], None][..].into(),
             Op::ExtractElement => first.get(lane(int_arg(1)?)?)?.into(),
             Op::InsertElement => {
-                let mut words: Words = first.into();
+                let mut words = Words::from_slice(first);
                 words.get_mut(lane(int_arg(2)?)?)?.copy_from_slice(self.words(inst.args[1]));
                 words
             }
@@ -219,7 +220,7 @@ impl<'a> Registers<'a> {
                 .get(..count)?
                 .into(),
             Op::InsertValue(path) => {
-                let (mut words, field): (Words, _) = (first.into(), self.words(inst.args[1]));
+                let (mut words, field) = (Words::from_slice(first), self.words(inst.args[1]));
                 let start = self.field_start(inst.ty, path.indices());
                 words.get_mut(start..start + field.len())?.copy_from_slice(field);
                 words

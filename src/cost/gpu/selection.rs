@@ -11,8 +11,8 @@ use crate::ir::{Editor, EffectKind, Flags, Op, Type, Value};
 pub(super) fn is_expanded(spec: &Gpu, editor: &Editor, value: Value) -> bool {
     let Op::Pure(id) = editor[value].op else { return false };
     let name = &editor.tables.pure_ops[id.index()].name;
-    let name = name.trim_start_matches("llvm.");
-    spec.expanded_intrinsics.iter().any(|known| known.trim_start_matches("llvm.") == name)
+    let short = name.strip_prefix("llvm.").unwrap_or(name);
+    spec.expanded_intrinsics.iter().any(|known| known == short || known == name)
         && !editor[value].flags.contains(Flags::AFN)
 }
 
