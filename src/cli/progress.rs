@@ -80,7 +80,9 @@ impl Progress {
         let ((files, weight), seconds) = (self.worked, elapsed.as_secs_f64());
         match Duration::try_from_secs_f64(seconds * self.weight_left as f64 / weight as f64) {
             Ok(left) => {
-                format!("{count}, {:.1}/s, {} left", files as f64 / seconds, HumanDuration(left))
+                let rate = files as f64 / seconds;
+                let decimals = if rate < 0.1 { 3 } else { 1 };
+                format!("{count}, {rate:.decimals$}/s, {} left", HumanDuration(left))
             }
             Err(_) => count,
         }
@@ -106,6 +108,10 @@ mod tests {
         assert_eq!(
             progress.describe(Duration::from_secs(10)),
             "2/10 files, 0.1/s, 30 seconds left"
+        );
+        assert_eq!(
+            progress.describe(Duration::from_secs(40)),
+            "2/10 files, 0.025/s, 2 minutes left"
         );
     }
 }
