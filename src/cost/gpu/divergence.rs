@@ -141,6 +141,8 @@ impl Divergence {
         let values = editor.params.iter().copied().chain(editor.insts());
         let mut work = Vec::with_capacity(editor.values.len());
         work.extend(values.map(|value| (value, start(value))).filter(|it| it.1 > Spread::Scalar));
+        // The divergent go first, so that no value has to rise twice.
+        work.sort_by_key(|it| it.1);
         analysis.propagate(editor, work);
         analysis
     }
