@@ -245,7 +245,11 @@ impl Run<'_> {
         self.lap(|phases| &mut phases.extract);
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
-        reshape::thaw_conditions(&mut ledger);
+        let at_start =
+            LazyCell::new(|| facts::analyze(&from.function, &Cfg::new(&from.function), undef));
+        reshape::thaw_conditions(&mut ledger, |value| {
+            at_start.get(value.index()).is_some_and(|facts| facts.not_undef)
+        });
         if freezes != Freezes::Stay {
             reshape::push_freezes(&mut ledger, &known, breadth.pushes_freezes);
         }

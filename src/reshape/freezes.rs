@@ -123,8 +123,8 @@ pub fn share_freezes(ledger: &mut Ledger) {
 }
 
 /// Drops the freeze of a select's compare where a poison operand makes an arm poison, which the
-/// freeze could then have chosen.
-pub fn thaw_conditions(ledger: &mut Ledger) {
+/// freeze could then have chosen. On an undef operand, each reader of the select could get another arm.
+pub fn thaw_conditions(ledger: &mut Ledger, is_not_undef: impl Fn(Value) -> bool) {
     let freezes: Vec<Value> =
         ledger.editor.insts().filter(|&it| ledger.editor[it].op == Op::Freeze).collect();
     for freeze in freezes {
@@ -140,7 +140,7 @@ pub fn thaw_conditions(ledger: &mut Ledger) {
                 .then_some(())?;
             let poisons_an_arm = |&operand: &Value| {
                 matches!(editor[operand].op, Op::Int(_) | Op::Float(_) | Op::Null)
-                    || choice.args[1..].contains(&operand)
+                    || (choice.args[1..].contains(&operand) && is_not_undef(operand))
             };
             compare.args.iter().all(poisons_an_arm).then(|| editor.replace(freeze, condition))
         });

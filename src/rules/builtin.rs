@@ -46,7 +46,7 @@ builtins! {
     PhiWeb "phi-web" "extractvalue" "A web of phis of one field is that field of a web of phis.",
     PushFreeze "push-freeze" "freeze" "A freeze moves onto the operands that may be poison.",
     ShareFreeze "share-freeze" "freeze" "What follows a freeze reads it in place of its operand.",
-    Thaw "thaw-condition" "freeze" "A select needs no freeze of a compare of its own arms.",
+    Thaw "thaw-condition" "freeze" "A select needs no freeze of a compare of its own arms, unless one may be undef.",
     Reuse "reuse" "placement" "A value that is computed already is used again.",
     Hoist "hoist" "placement" "Like ops in several blocks are computed once above them.",
     Sink "sink" "placement" "An op moves down to its users, or is computed again at each.",

@@ -161,7 +161,7 @@ fn functions_that_once_failed_pass_under_many_settings() {
     for number in 0..60 {
         let restructure = if number % 5 == 4 { Restructure::Always } else { Restructure::Auto };
         let setting = Setting { restructure, ..Setting::numbered(number) };
-        Trial::new(setting).run(&sources, if number < 6 { sources.len() } else { 0 }, &mut totals);
+        Trial::new(setting).run(&sources, if number < 7 { sources.len() } else { 0 }, &mut totals);
     }
     totals.expect_no_failure();
     assert!(totals.run > 0, "{}", totals.summary());

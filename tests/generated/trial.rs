@@ -104,7 +104,7 @@ impl Trial {
         Self { setting, optimizer: Optimizer::new(options).unwrap() }
     }
 
-    /// The first `validated` of the changed functions also go to the validator.
+    /// So many of the changed functions also go to the validator. Half have an undef, which only it judges.
     pub fn run(&self, sources: &[Source], validated: usize, totals: &mut Totals) {
         let (mut pairs, mut failures) = (Vec::new(), Vec::new());
         for (source, outcome) in sources.iter().zip(self.optimize(sources)) {
@@ -128,7 +128,11 @@ impl Trial {
         totals.in_chaos += self.setting.chaos.map_or(0, |_| sources.len());
         totals.changed += pairs.len() + failures.len();
         let runnable: Vec<&Pair> = pairs.iter().filter(|pair| pair.defined_inputs() > 0).collect();
-        let sample: Vec<&Pair> = pairs.iter().take(validated).collect();
+        let (with_undef, plain): (Vec<&Pair>, Vec<&Pair>) =
+            pairs.iter().partition(|pair| pair.before.contains(" undef"));
+        let share = validated.div_ceil(2).max(validated.saturating_sub(plain.len()));
+        let sample: Vec<&Pair> =
+            with_undef.into_iter().take(share).chain(plain).take(validated).collect();
         let (proved, refuted) = compare::validate(&sample, self.setting.strict_undef);
         for (among, found) in [(&runnable, compare::execute(&runnable)), (&sample, refuted)] {
             failures
