@@ -11,7 +11,7 @@ use super::{FunctionReport, GraphSize, Graphs, Options, Phases, Restructure, gpu
 use crate::cost::{Cost, Model, Price, Pricer, Survey};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
-use crate::facts::{self, UndefPolicy};
+use crate::facts::{self, Facts, UndefPolicy};
 use crate::ir::{Cfg, Editor, Function, Op, Value};
 use crate::reshape;
 use crate::rules::{Builtin, Disabled};
@@ -74,6 +74,10 @@ pub struct Version {
 }
 
 impl Version {
+    pub fn facts(&self, undef: UndefPolicy) -> Vec<Facts> {
+        facts::analyze(&self.function, &Cfg::new(&self.function), undef)
+    }
+
     pub fn priced(model: &Model, function: Function, rules: Tally) -> Self {
         let editor = Editor::new(function);
         let (mut pricer, mut prices) = (Pricer::new(model, &editor), vec![0; editor.values.len()]);
@@ -245,8 +249,7 @@ impl Run<'_> {
         self.lap(|phases| &mut phases.extract);
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
-        let at_start =
-            LazyCell::new(|| facts::analyze(&from.function, &Cfg::new(&from.function), undef));
+        let at_start = LazyCell::new(|| from.facts(undef));
         reshape::thaw_conditions(&mut ledger, |value| {
             at_start.get(value.index()).is_some_and(|facts| facts.not_undef)
         });
@@ -289,7 +292,7 @@ impl Run<'_> {
     fn with_branches(&mut self, from: &Version) -> Option<Version> {
         let function = &from.function;
         let undef = self.settings.undef;
-        let known = LazyCell::new(|| facts::analyze(function, &Cfg::new(function), undef));
+        let known = LazyCell::new(|| from.facts(undef));
         let is_defined = |value: Value| known[value.index()].is_well_defined();
         let disabled = self.settings.rules.set.disabled();
         let allowed = |rule| disabled.allows(rule).then_some(rule).into_iter();

@@ -9,7 +9,7 @@ use super::{FunctionReport, Restructure};
 use crate::cost::Pricer;
 use crate::cost::gpu::{Divergence, Gpu, Peak};
 use crate::extract::{self, Judge, Ledger};
-use crate::facts::{self, Facts};
+use crate::facts::Facts;
 use crate::ir::{Block, Cfg, Editor, Function};
 use crate::llvm::Module;
 use crate::reshape::{self, Fork};
@@ -101,8 +101,7 @@ impl<'a> Levers<'a> {
     }
 
     fn facts(&self) -> Vec<Facts> {
-        let function = &self.best.function;
-        facts::analyze(function, &Cfg::new(function), self.settings.undef)
+        self.best.facts(self.settings.undef)
     }
 
     fn ledger(&self, function: Function) -> Ledger<'a> {

@@ -63,10 +63,8 @@ impl Selector<'_> {
 
     /// Whether it is the first add of `(d + u) + v`, which the back end makes the scalar `u + v`.
     pub(super) fn joins_scalars(self, value: Value) -> bool {
-        let &[user] = self.editor.users(value) else { return false };
-        self.scalar_operands(value) == 1
-            && self.scalar_operands(user) == 1
-            && self.editor[value].block == self.editor[user].block
+        let Some(user) = self.sole_user_in_block(value) else { return false };
+        self.scalar_operands(value) == 1 && self.scalar_operands(user) == 1
     }
 
     /// Of an add; zero for any other op.
