@@ -22,6 +22,7 @@ mod summary;
 mod sweep;
 mod triage;
 mod tune;
+mod undef;
 mod verify;
 mod workbench;
 

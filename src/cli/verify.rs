@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::rules::print;
 use super::solver::SolverArgs;
+use super::undef::UndefArgs;
 use super::{Common, Outcome, Status};
 use crate::ir::Described;
 use crate::llvm::Module;
@@ -25,9 +26,8 @@ pub struct Args {
     /// With two modules, only this function; may be repeated
     #[arg(long, value_name = "NAME", requires = "after")]
     function: Vec<String>,
-    /// Let arguments be undef, not only poison
-    #[arg(long)]
-    strict_undef: bool,
+    #[command(flatten)]
+    undef: UndefArgs,
     #[command(flatten)]
     solver: SolverArgs,
 }
@@ -38,7 +38,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let validator = Validator {
         solver: args.solver.start()?,
         timeout: args.solver.timeout(),
-        strict_undef: args.strict_undef,
+        strict_undef: args.undef.is_strict(),
     };
     let sources = before.lift_described();
     let find = |name: &str| {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
+use super::undef::UndefArgs;
 use super::{Common, Failure, Outcome, Status};
 pub use crate::batch::is_stream;
 use crate::batch::{self, Job};
@@ -37,9 +38,8 @@ pub struct WorkbenchArgs {
     /// The CPU whose limits count [default: each function's target-cpu]
     #[arg(long, value_name = "CPU")]
     mcpu: Option<String>,
-    /// Treat every value without `noundef` as one that may be undef
-    #[arg(long)]
-    strict_undef: bool,
+    #[command(flatten)]
+    undef: UndefArgs,
 }
 
 impl WorkbenchArgs {
@@ -52,7 +52,7 @@ impl WorkbenchArgs {
             set: self.set.clone(),
             triple: self.mtriple.clone(),
             cpu: self.mcpu.clone(),
-            strict_undef: self.strict_undef,
+            strict_undef: self.undef.is_strict(),
             llvm: common.llvm.clone(),
             ..Options::default()
         }

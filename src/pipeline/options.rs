@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use smart_default::SmartDefault;
+
 /// How much work is spent on each function.
 #[derive(
     Clone,
@@ -49,7 +51,7 @@ pub enum Restructure {
 }
 
 /// The settings of an [`Optimizer`](crate::Optimizer). Start from the default and set fields.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, SmartDefault, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Options {
     /// How much work is spent on each function.
@@ -71,7 +73,8 @@ pub struct Options {
     pub cpu: Option<String>,
     /// When the CFG is restructured.
     pub restructure: Restructure,
-    /// Treats every value without `noundef` as one that may be undef.
+    /// Whether arguments, loads and call results may be undef, as LLVM allows. True by default.
+    #[default(true)]
     pub strict_undef: bool,
     /// Validates each changed function with Z3, and keeps the input's body unless that proves it.
     pub verify: Option<super::Verify>,

@@ -151,7 +151,7 @@ pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Fail
     workspace.write("after.ll", &crate::module(pairs.iter().map(|pair| &pair.after)));
     let seconds = SOLVER_TIME.as_secs().to_string();
     let mut args = vec!["verify", "before.ll", "after.ll", "-j1", "--timeout", &seconds];
-    args.extend(strict_undef.then_some("--strict-undef"));
+    args.extend((!strict_undef).then_some("--no-undef-inputs"));
     let reply = workspace.eggopt(&args);
     let summary = reply.text.lines().find_map(|line| line.split_once(" proved, "));
     let proved = summary.and_then(|(count, _)| count.parse().ok());
