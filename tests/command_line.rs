@@ -175,7 +175,7 @@ fn a_library_that_is_not_llvm_is_refused() {
     assert_refused(
         &[("lib.so", b"text")],
         &["in.ll", "--llvm", "./lib.so"],
-        &["no usable libLLVM 22", "./lib.so", "Install"],
+        &["no usable libLLVM 21, 22 or 23", "./lib.so", "Install"],
     );
 }
 
@@ -288,4 +288,20 @@ fn a_module_may_come_in_by_one_pipe_and_the_report_leave_by_the_other() {
     let report =
         text(&mut eggopt(&folder, &["-", "-o", "out.ll", "--report", "-"]), MODULE.as_bytes());
     assert!(report.contains("\"totals\""), "{report}");
+}
+
+#[test]
+fn a_missing_symbol_costs_only_its_feature() {
+    const NAME: &[u8] = b"\0LLVMRunPassesOnFunction\0";
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let mut library = std::fs::read("/usr/lib/llvm-22/lib/libLLVM.so").unwrap();
+    let start = library.windows(NAME.len()).position(|it| it == NAME).unwrap();
+    library[start + 1] = b'X';
+    std::fs::write(folder.path().join("lacking.so"), library).unwrap();
+    let args = ["-", "--llvm", "./lacking.so", "--restructure"];
+    assert!(text(eggopt(&folder, &args).arg("never"), MODULE.as_bytes()).contains(OPTIMIZED));
+    let module = std::fs::read(format!("{ROOT}/fixtures/amdgpu/flow-edge.ll")).unwrap();
+    let said = common::feed(eggopt(&folder, &args).arg("always"), &module).stderr;
+    let said = String::from_utf8_lossy(&said);
+    assert!(said.contains("this libLLVM lacks LLVMRunPassesOnFunction"), "{said}");
 }

@@ -48,9 +48,8 @@ impl Job {
     }
 
     /// Does the job in this process.
-    pub fn run(&self, optimizer: &Optimizer) -> Result<FileReport, JobError> {
-        let input = self.read()?;
-        let (account, bytes) = self.task(&input).perform(optimizer, &input)?;
+    pub fn run(&self, optimizer: &Optimizer, input: &[u8]) -> Result<FileReport, JobError> {
+        let (account, bytes) = self.task(input).perform(optimizer, input)?;
         self.write(&bytes)?;
         Ok(self.report(account))
     }

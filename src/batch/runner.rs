@@ -58,7 +58,9 @@ impl<'a> Runner<'a> {
         let workers =
             (0..self.threads.min(self.queue.len()).max(1)).map(|_| Worker::start(self.crew));
         let mut workers = workers.collect::<Result<Vec<_>, _>>()?;
-        let state = &State::open(&self.batch.folder, workers[0].fingerprint()?)?;
+        // Bad options end the run before it writes anything.
+        workers[0].fingerprint(&[])?;
+        let state = &State::open(&self.batch.folder)?;
         let (next, full_disks) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
         let unfinished = &AtomicU64::new(self.weight());
         std::thread::scope(|scope| {
@@ -119,7 +121,8 @@ impl<'a> Runner<'a> {
         }
         let input = job.read()?;
         let task = job.task(&input);
-        let entry = state.entry(&self.batch.output_name(index), &task, &input);
+        let fingerprint = worker.fingerprint(&input)?;
+        let entry = state.entry(&self.batch.output_name(index), &fingerprint, &task, &input);
         if let Some(account) = self.resume.then(|| entry.recall(job)).flatten() {
             return Ok((job.report(account), true));
         }

@@ -27,9 +27,8 @@ struct Record {
     account: Account,
 }
 
-pub(super) struct State<'a> {
+pub(super) struct State {
     folder: PathBuf,
-    fingerprint: &'a str,
 }
 
 /// The place of one job's record, and what that must match.
@@ -39,20 +38,20 @@ pub(super) struct Entry {
     input: String,
 }
 
-impl<'a> State<'a> {
+impl State {
     /// Fails if nothing can be written there.
-    pub fn open(outputs: &Path, fingerprint: &'a str) -> Result<Self, JobError> {
+    pub fn open(outputs: &Path) -> Result<Self, JobError> {
         let folder = outputs.join(FOLDER);
         let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
         probe.map_err(cannot("write", outputs))?;
-        Ok(Self { folder, fingerprint })
+        Ok(Self { folder })
     }
 
-    pub fn entry(&self, output_name: &Path, task: &Task, input: &[u8]) -> Entry {
+    pub fn entry(&self, output_name: &Path, fingerprint: &str, task: &Task, input: &[u8]) -> Entry {
         let name = digest(output_name.as_os_str().as_encoded_bytes());
         Entry {
             path: self.folder.join(&name[..32]),
-            settings: digest(format!("{:?}", (self.fingerprint, &task.name, task.as_text))),
+            settings: digest(format!("{:?}", (fingerprint, &task.name, task.as_text))),
             input: digest(input),
         }
     }

@@ -1,11 +1,12 @@
 //! Child processes that optimize one module after another, so that a crash or a limit ends only one.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use rustix::process::{
@@ -19,6 +20,7 @@ use super::limits::Breach;
 use super::protocol::{Greeting, Reply, Request};
 use super::task::Account;
 use super::{FileReport, Job, Limits};
+use crate::llvm::{DEFAULT_VERSION, Llvm, may_be_newer, version_for};
 use crate::message::{receive, send};
 use crate::pipeline::Options;
 
@@ -35,7 +37,8 @@ pub struct Crew {
     pub(super) limits: Limits,
     /// Gets warnings on the rules once, and whatever LLVM prints.
     warn: fn(&str),
-    fingerprint: OnceLock<String>,
+    /// By the version of LLVM that a worker was asked to load.
+    fingerprints: Mutex<BTreeMap<u32, String>>,
     _copies: Vec<TempDir>,
 }
 
@@ -52,7 +55,15 @@ impl Crew {
         for path in options.rules.iter_mut().chain(&mut options.costs) {
             copies.extend(copy_if_stream(path)?);
         }
-        Ok(Self { program, options, limits, warn, fingerprint: OnceLock::new(), _copies: copies })
+        Ok(Self { program, options, limits, warn, fingerprints: Mutex::default(), _copies: copies })
+    }
+
+    fn has_chosen_llvm(&self) -> bool {
+        Llvm::chosen(self.options.llvm.as_deref()).is_some()
+    }
+
+    fn version_for(&self, module: &[u8]) -> u32 {
+        if self.has_chosen_llvm() { DEFAULT_VERSION } else { version_for(module) }
     }
 }
 
@@ -80,27 +91,32 @@ fn cannot_start(cause: impl std::fmt::Display) -> JobError {
     JobError::Setup(format!("cannot start a worker: {cause}"))
 }
 
-/// One place in the crew. Its process is replaced whenever it dies.
+/// One place in the crew. It has a process for each version of LLVM that its files have needed, and
+/// replaces any that dies.
 pub struct Worker<'a> {
     crew: &'a Crew,
-    process: Option<Process>,
+    processes: BTreeMap<u32, Process>,
 }
 
 impl<'a> Worker<'a> {
     /// Does not wait for the process to load LLVM.
     pub fn start(crew: &'a Crew) -> Result<Self, JobError> {
-        Ok(Self { crew, process: Some(Process::start(crew).map_err(cannot_start)?) })
+        let wanted = crew.options.llvm_version.filter(|_| !crew.has_chosen_llvm());
+        let version = wanted.unwrap_or(DEFAULT_VERSION);
+        let process = Process::start(crew, version).map_err(cannot_start)?;
+        Ok(Self { crew, processes: [(version, process)].into() })
     }
 
-    /// Stands for all that decides an output, other than its input.
-    pub fn fingerprint(&mut self) -> Result<&'a str, JobError> {
-        self.process = Some(self.take_ready()?);
-        Ok(self.crew.fingerprint.get().map_or("", String::as_str))
+    /// Stands for all that decides the output for this input, other than the input itself.
+    pub fn fingerprint(&mut self, input: &[u8]) -> Result<String, JobError> {
+        let version = self.crew.version_for(input);
+        let process = self.take_ready(version)?;
+        self.processes.insert(version, process);
+        Ok(self.crew.fingerprints.lock().unwrap_or_else(PoisonError::into_inner)[&version].clone())
     }
 
-    pub fn run(&mut self, job: &Job, threads: usize) -> Result<FileReport, JobError> {
-        let input = job.read()?;
-        let (account, bytes) = self.ask(&Request { task: job.task(&input), threads }, &input)?;
+    pub fn run(&mut self, job: &Job, input: &[u8], threads: usize) -> Result<FileReport, JobError> {
+        let (account, bytes) = self.ask(&Request { task: job.task(input), threads }, input)?;
         job.write(&bytes)?;
         Ok(job.report(account))
     }
@@ -110,18 +126,33 @@ impl<'a> Worker<'a> {
         request: &Request,
         input: &[u8],
     ) -> Result<(Account, Vec<u8>), JobError> {
-        let mut process = self.take_ready()?;
+        let version = self.crew.version_for(input);
+        match self.ask_version(version, request, input) {
+            Err(JobError::Rejected(_)) if may_be_newer(input, version) => {
+                self.ask_version(DEFAULT_VERSION, request, input)
+            }
+            answer => answer,
+        }
+    }
+
+    fn ask_version(
+        &mut self,
+        version: u32,
+        request: &Request,
+        input: &[u8],
+    ) -> Result<(Account, Vec<u8>), JobError> {
+        let mut process = self.take_ready(version)?;
         let (cause, message) = match process.exchange(request, input, self.crew.limits) {
             Ok(Ok((reply, output))) => {
                 (self.crew.warn)(&process.take_remarks());
                 process.is_used = true;
-                self.process = Some(process);
+                self.processes.insert(version, process);
                 return reply.map(|account| (account, output)).map_err(JobError::Rejected);
             }
             // The memory may be what earlier files left behind.
             Err((Cause::Memory, _)) if process.is_used => {
                 drop(process);
-                return self.ask(request, input);
+                return self.ask_version(version, request, input);
             }
             Err(breach) => breach,
             Ok(Err(_)) => process.cause_of_death(),
@@ -129,13 +160,16 @@ impl<'a> Worker<'a> {
         Err(JobError::Fault { file: request.task.name.clone(), cause, message })
     }
 
-    fn take_ready(&mut self) -> Result<Process, JobError> {
+    fn take_ready(&mut self, version: u32) -> Result<Process, JobError> {
         let mut last_words = String::new();
         for _ in 0..STARTS {
-            let idle =
-                self.process.take().filter(|process| !(process.is_ready && process.has_ended()));
-            let mut process =
-                idle.map_or_else(|| Process::start(self.crew), Ok).map_err(cannot_start)?;
+            let idle = self
+                .processes
+                .remove(&version)
+                .filter(|process| !(process.is_ready && process.has_ended()));
+            let mut process = idle
+                .map_or_else(|| Process::start(self.crew, version), Ok)
+                .map_err(cannot_start)?;
             if process.is_ready {
                 return Ok(process);
             }
@@ -144,10 +178,11 @@ impl<'a> Worker<'a> {
                 continue;
             };
             let ready = greeting.map_err(JobError::Setup)?;
-            let first = self.crew.fingerprint.get_or_init(|| {
+            let mut known = self.crew.fingerprints.lock().unwrap_or_else(PoisonError::into_inner);
+            if known.is_empty() {
                 (self.crew.warn)(&ready.warnings);
-                ready.fingerprint.clone()
-            });
+            }
+            let first = known.entry(version).or_insert_with(|| ready.fingerprint.clone());
             if *first != ready.fingerprint {
                 let message = "the rules, the costs, eggopt or LLVM changed during the run";
                 return Err(JobError::Setup(message.into()));
@@ -171,7 +206,7 @@ struct Process {
 }
 
 impl Process {
-    fn start(crew: &Crew) -> io::Result<Self> {
+    fn start(crew: &Crew, version: u32) -> io::Result<Self> {
         // It leads a group, so that its own children can be ended with it.
         let mut child = Command::new(&crew.program)
             .args([WORKER_COMMAND, "--jobs=1"])
@@ -200,7 +235,8 @@ impl Process {
                 remarks.truncate(MAX_REMARK_BYTES);
             }
         })?);
-        match send(&mut process.input, &crew.options, &[]) {
+        let options = Options { llvm_version: Some(version), ..crew.options.clone() };
+        match send(&mut process.input, &options, &[]) {
             // A death shows when the greeting is awaited.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
             _ => Ok(process),

@@ -120,7 +120,7 @@ fn optimize(
     args: &Args,
 ) -> Result<bool, Failure> {
     let (started, source) = (Instant::now(), source.to_string_lossy());
-    let mut file = match worker.run(job, threads) {
+    let mut file = match worker.run(job, &job.read()?, threads) {
         Ok(file) => file,
         Err(error @ JobError::Setup(_)) => return Err(error.into()),
         Err(error) => {

@@ -63,7 +63,7 @@ pub fn compile(target: Target, common: &Common) -> Outcome {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let llvm = common.llvm()?;
+    let llvm = workbench::llvm_for(common, &[args.before.clone(), args.after.clone()])?;
     let costs = Costs::new(args.costs.as_deref(), &args.set)?;
     let mut read = vec![args.before.clone(), args.after.clone()];
     read.extend(args.costs.iter().flat_map(|path| Model::files(path)));

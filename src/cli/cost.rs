@@ -52,7 +52,7 @@ struct File {
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     overwrite::check_all(&args.lab.outputs(), &[args.inputs.clone(), args.bench.files()].concat())?;
-    let bench = args.bench.open(common)?;
+    let bench = args.bench.open(common, &args.inputs)?;
     if args.against_backend || !args.lab.outputs().is_empty() {
         return accuracy::run(&args, &bench);
     }

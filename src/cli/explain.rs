@@ -44,7 +44,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     for output in [&args.dot, &args.html].into_iter().flatten() {
         super::overwrite::refuse(output, args.bench.rules.iter().chain([&args.file]))?;
     }
-    let bench = args.bench.open(common)?;
+    let bench = args.bench.open(common, std::slice::from_ref(&args.file))?;
     let unit = workbench::load(&bench, args.file)?;
     let index = match (&args.function, unit.functions.len()) {
         (Some(name), _) => unit.find(name)?,

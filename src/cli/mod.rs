@@ -74,7 +74,7 @@ struct Cli {
 /// The options of every command.
 #[derive(clap::Args)]
 struct Common {
-    /// The libLLVM 22 to load [default: $EGGOPT_LLVM, the system's, the Rust toolchain's]
+    /// The libLLVM to load: 21, 22 or 23 [default: $EGGOPT_LLVM, or the version that wrote the input]
     #[arg(long, global = true, value_name = "PATH")]
     llvm: Option<PathBuf>,
     /// Threads to use [default: one for each core]

@@ -14,8 +14,8 @@ use crate::batch::{
     self, Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
     Totals, Worker,
 };
-use crate::llvm::Format;
-use crate::pipeline::Optimizer;
+use crate::llvm::{Format, may_be_newer, version_for};
+use crate::pipeline::{Optimizer, Options};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -96,18 +96,18 @@ fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results)
     if job.output.is_none() && std::io::stdout().is_terminal() {
         job.format = Some(Format::Text);
     }
-    let options = args.settings.options(common)?;
-    let report = if args.settings.need_worker() {
+    let input = job.read()?;
+    let version = version_for(&input);
+    let options = Options { llvm_version: Some(version), ..args.settings.options(common)? };
+    let report = if args.settings.need_worker() || may_be_newer(&input, version) {
         let crew = Crew::new(options, args.settings.limits(), say)?;
-        let mut worker = Worker::start(&crew)?;
-        worker.fingerprint()?;
-        worker.run(&job, rayon::current_num_threads())
+        Worker::start(&crew)?.run(&job, &input, rayon::current_num_threads())
     } else {
         // The process is about to end, and freeing the rules would show on a small file.
         let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
         say(&batch::rule_warnings(&optimizer));
         common.llvm()?.blame_crashes_on(&job.name(), Status::Failed as u8);
-        job.run(&optimizer)
+        job.run(&optimizer, &input)
     };
     match report {
         Err(error @ JobError::Fault { .. }) => {

@@ -120,7 +120,7 @@ pub fn run(command: Command, common: &Common) -> Outcome {
 
 fn stats(List { selection, stats: corpus, json, mut bench }: List, common: &Common) -> Outcome {
     bench.rules.extend(selection.paths.iter().cloned());
-    let (bench, listed) = (bench.open(common)?, selection.load()?);
+    let (bench, listed) = (bench.open(common, &[])?, selection.load()?);
     let is_wanted = |stats: &RuleStats| {
         let is_listed =
             selection.paths.is_empty() || listed.rules().any(|rule| rule.name == stats.name);

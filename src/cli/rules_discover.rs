@@ -29,7 +29,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let (bench, solver) = (args.bench.open(common)?, Solver::find(args.z3.as_deref())?);
+    let (bench, solver) =
+        (args.bench.open(common, &args.inputs)?, Solver::find(args.z3.as_deref())?);
     let inputs = bench.options.rules.iter().chain(&args.inputs);
     if args.output.is_dir() || super::overwrite::refuse(&args.output, inputs).is_err() {
         let output = args.output.display();

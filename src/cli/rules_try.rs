@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let bench = args.bench.open(common)?;
+    let bench = args.bench.open(common, &args.corpus)?;
     let mut set = bench.rules.set.clone();
     set.add_path(&args.new_rules)?;
     let new: Vec<_> = set.added()[bench.rules.set.added().len()..].iter().collect();

@@ -35,7 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     overwrite::check_all(&args.lab.outputs(), &[args.corpus.clone(), args.bench.files()].concat())?;
-    let (grid, bench) = (sweep::grid(&args.vary)?, args.bench.open(common)?);
+    let (grid, bench) = (sweep::grid(&args.vary)?, args.bench.open(common, &args.corpus)?);
     grid.iter()
         .try_for_each(|settings| bench.costs.check(settings))
         .map_err(|why| format!("--vary {why}"))?;

@@ -36,7 +36,8 @@ const VERDICTS: [(Verdict, &str); 5] = [
 ];
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let (bench, paths) = (args.bench.open(common)?, workbench::modules(&args.inputs)?);
+    let (bench, paths) =
+        (args.bench.open(common, &args.inputs)?, workbench::modules(&args.inputs)?);
     let validator = Validator {
         solver: args.solver.start()?,
         timeout: args.solver.timeout(),

@@ -72,7 +72,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         &[others, vec![&args.output]].concat(),
         &[&args.corpus[..], &args.bench.rules].concat(),
     )?;
-    let bench = args.bench.open(common)?;
+    let bench = args.bench.open(common, &args.corpus)?;
     let is_new = !state.exists();
     let store = match args.lab.cache {
         Some(_) => args.lab.store()?,

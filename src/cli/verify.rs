@@ -33,6 +33,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
+    let inputs = Vec::from_iter([&args.before].into_iter().chain(&args.after).cloned());
+    super::workbench::llvm_for(common, &inputs)?;
     let before = read(common, &args.before)?;
     let after = args.after.as_deref().map(|path| read(common, path)).transpose()?;
     let validator = Validator {

@@ -10,6 +10,7 @@ use super::{Common, Failure, Outcome, Status};
 pub use crate::batch::is_stream;
 use crate::batch::{self, Job};
 use crate::cost::Model;
+use crate::llvm::{DEFAULT_VERSION, Llvm, LoadError, may_be_newer, version_for};
 use crate::pipeline::{Effort, Options, Unit, Workbench};
 
 const FORMAT_VERSION: u32 = 1;
@@ -67,9 +68,21 @@ impl WorkbenchArgs {
             .collect()
     }
 
-    pub fn open(&self, common: &Common) -> Result<Workbench, Failure> {
+    pub fn open(&self, common: &Common, inputs: &[PathBuf]) -> Result<Workbench, Failure> {
+        llvm_for(common, inputs)?;
         Ok(Workbench::new(self.options(common), std::env::current_exe()?)?)
     }
+}
+
+/// Loads the oldest LLVM that can read all of these modules and folders.
+pub fn llvm_for(common: &Common, inputs: &[PathBuf]) -> Result<&'static Llvm, LoadError> {
+    // A pipe can be read only once. Whatever is wrong with an input is said when it is loaded.
+    let files = modules(inputs).unwrap_or_default().into_iter().filter(|path| path.is_file());
+    let versions = files.filter_map(|path| std::fs::read(path).ok()).map(|module| {
+        let version = version_for(&module);
+        if may_be_newer(&module, version) { DEFAULT_VERSION } else { version }
+    });
+    Llvm::load_for(common.llvm.as_deref(), versions.max().unwrap_or(DEFAULT_VERSION))
 }
 
 pub fn load(bench: &Workbench, path: PathBuf) -> Result<Unit, Failure> {

@@ -17,22 +17,44 @@ pub use llvm_sys::target_machine::{
 };
 pub use llvm_sys::transforms::pass_builder::LLVMPassBuilderOptionsRef;
 pub use llvm_sys::{
-    LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMAttributeFunctionIndex, LLVMAttributeIndex,
-    LLVMAttributeReturnIndex, LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags,
-    LLVMGEPNoWrapFlags, LLVMIntPredicate, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind,
-    LLVMTypeKind, LLVMValueKind,
+    LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMAttributeIndex, LLVMAttributeReturnIndex,
+    LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags, LLVMGEPNoWrapFlags,
+    LLVMIntPredicate, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind, LLVMTypeKind, LLVMValueKind,
+};
+
+pub use super::versions::{
+    LLVMGetAtomicRMWBinOp, LLVMGetInstructionOpcode, LLVMGetSwitchCaseValue, LLVMGetTypeKind,
+    LLVMGetValueKind, LLVMParseIRInContext, has_debug_records,
 };
 
 static SYMBOLS: OnceLock<Symbols> = OnceLock::new();
 
+/// The parts of the API that optimizing can do without, by the names of their modules in llvm-sys.
+pub const CODE_GENERATOR: &str = "target_machine";
+pub const PASSES: &str = "pass_builder";
+
 /// For the name of an instruction that is to have none.
 pub const UNNAMED: *const c_char = c"".as_ptr();
 
-/// Makes `library` the one that every function here calls, or names a symbol that it lacks.
-pub fn bind(library: &Library) -> Result<(), &'static str> {
-    let symbols = Symbols::resolve(library)?;
+/// Makes `library` the one that every function here calls, or names a symbol that it must have.
+pub fn bind(library: &Library, major: u32) -> Result<(), &'static str> {
+    let symbols = Symbols::resolve(library);
+    let is_needed = |part: &str| !part.ends_with(CODE_GENERATOR) && !part.ends_with(PASSES);
+    if let Some(&(_, name)) = symbols.missing.iter().find(|(part, _)| is_needed(part)) {
+        return Err(name);
+    }
+    super::versions::bind(library, major)?;
     SYMBOLS.get_or_init(|| symbols);
     Ok(())
+}
+
+/// Must succeed before any function of an optional part is called.
+pub fn require(part: &str) -> Result<(), String> {
+    let mut missing = SYMBOLS.get().into_iter().flat_map(|symbols| &symbols.missing);
+    match missing.find(|(module, _)| module.ends_with(part)) {
+        Some((_, name)) => Err(format!("this libLLVM lacks {name}")),
+        None => Ok(()),
+    }
 }
 
 /// Copies and frees a message that LLVM allocated.
@@ -80,28 +102,45 @@ pub fn chain<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator
     std::iter::successors(present(first), move |&item| present(next(item)))
 }
 
+/// # Safety
+/// `F` is the function's type, and the library outlives the result.
+pub unsafe fn find<F: Copy>(library: &Library, name: &'static str) -> Result<F, &'static str> {
+    // SAFETY: the caller's promise.
+    unsafe { library.get(name).map(|function| *function).or(Err(name)) }
+}
+
 macro_rules! c_api {
     ($($($module:ident)::+ { $name:ident($($arg:ident: $ty:ty),*) $(-> $ret:ty)? })*) => {
         struct Symbols {
-            $($name: unsafe extern "C" fn($($ty),*) $(-> $ret)?,)*
+            /// The module and the name of each function that the library lacks.
+            missing: Vec<(&'static str, &'static str)>,
+            $($name: Option<unsafe extern "C" fn($($ty),*) $(-> $ret)?>,)*
         }
 
         // Never linked: this only has the compiler check each signature against llvm-sys.
-        const _: Symbols = Symbols { $($name: llvm_sys::$($module)::+::$name,)* };
+        const _: Symbols =
+            Symbols { missing: Vec::new(), $($name: Some(llvm_sys::$($module)::+::$name),)* };
 
         impl Symbols {
-            fn resolve(library: &Library) -> Result<Self, &'static str> {
-                // SAFETY: the signatures are those of LLVM 22, and the library is never unloaded.
+            fn resolve(library: &Library) -> Self {
+                let mut missing = Vec::new();
+                // SAFETY: every supported LLVM has these signatures, and is never unloaded.
                 unsafe {
-                    Ok(Self { $($name: *library.get(stringify!($name)).or(Err(stringify!($name)))?,)* })
+                    Self {
+                        $($name: find(library, stringify!($name))
+                            .map_err(|name| missing.push((stringify!($($module)::+), name)))
+                            .ok(),)*
+                        missing,
+                    }
                 }
             }
         }
 
         $(pub unsafe fn $name($($arg: $ty),*) $(-> $ret)? {
-            let symbols = SYMBOLS.get().expect("an `Llvm` exists before any call to LLVM");
+            let function = SYMBOLS.get().and_then(|symbols| symbols.$name);
+            let function = function.expect("`bind` or `require` has found it");
             // SAFETY: the caller keeps the contract of the C function.
-            unsafe { (symbols.$name)($($arg),*) }
+            unsafe { function($($arg),*) }
         })*
     };
 }
@@ -141,7 +180,6 @@ c_api! {
     core { LLVMBuildUnreachable(a: LLVMBuilderRef) -> LLVMValueRef }
     core { LLVMCanValueUseFastMathFlags(a: LLVMValueRef) -> LLVMBool }
     core { LLVMConstBitCast(a: LLVMValueRef, b: LLVMTypeRef) -> LLVMValueRef }
-    core { LLVMConstFPFromBits(a: LLVMTypeRef, b: *const u64) -> LLVMValueRef }
     core { LLVMConstIntGetZExtValue(a: LLVMValueRef) -> u64 }
     core { LLVMConstIntOfArbitraryPrecision(a: LLVMTypeRef, b: u32, c: *const u64) -> LLVMValueRef }
     core { LLVMConstNull(a: LLVMTypeRef) -> LLVMValueRef }
@@ -170,7 +208,6 @@ c_api! {
     core { LLVMGetAlignment(a: LLVMValueRef) -> u32 }
     core { LLVMGetAllocatedType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetArrayLength2(a: LLVMTypeRef) -> u64 }
-    core { LLVMGetAtomicRMWBinOp(a: LLVMValueRef) -> LLVMAtomicRMWBinOp }
     core { LLVMGetAtomicSyncScopeID(a: LLVMValueRef) -> u32 }
     core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetAttributesAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
@@ -211,7 +248,6 @@ c_api! {
     core { LLVMGetIndices(a: LLVMValueRef) -> *const u32 }
     core { LLVMGetInitializer(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetInstructionCallConv(a: LLVMValueRef) -> u32 }
-    core { LLVMGetInstructionOpcode(a: LLVMValueRef) -> LLVMOpcode }
     core { LLVMGetInstructionParent(a: LLVMValueRef) -> LLVMBasicBlockRef }
     core { LLVMGetIntTypeWidth(a: LLVMTypeRef) -> u32 }
     core { LLVMGetIntrinsicDeclaration(a: LLVMModuleRef, b: u32, c: *mut LLVMTypeRef, d: usize) -> LLVMValueRef }
@@ -251,13 +287,10 @@ c_api! {
     core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
     core { LLVMGetStringAttributeValue(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
     core { LLVMGetSuccessor(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
-    core { LLVMGetSwitchCaseValue(a: LLVMValueRef, b: u32) -> LLVMValueRef }
     core { LLVMGetTailCallKind(a: LLVMValueRef) -> LLVMTailCallKind }
     core { LLVMGetTarget(a: LLVMModuleRef) -> *const c_char }
-    core { LLVMGetTypeKind(a: LLVMTypeRef) -> LLVMTypeKind }
     core { LLVMGetUndef(a: LLVMTypeRef) -> LLVMValueRef }
     core { LLVMGetUser(a: LLVMUseRef) -> LLVMValueRef }
-    core { LLVMGetValueKind(a: LLVMValueRef) -> LLVMValueKind }
     core { LLVMGetValueName2(a: LLVMValueRef, b: *mut usize) -> *const c_char }
     core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
     core { LLVMGetVolatile(a: LLVMValueRef) -> LLVMBool }
@@ -284,7 +317,6 @@ c_api! {
     core { LLVMIsAValueAsMetadata(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAtomic(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsCleanup(a: LLVMValueRef) -> LLVMBool }
-    core { LLVMIsConditional(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsGlobalConstant(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsLiteralStruct(a: LLVMTypeRef) -> LLVMBool }
@@ -332,7 +364,6 @@ c_api! {
     error { LLVMDisposeErrorMessage(a: *mut c_char) }
     error { LLVMGetErrorMessage(a: LLVMErrorRef) -> *mut c_char }
     error_handling { LLVMInstallFatalErrorHandler(a: LLVMFatalErrorHandler) }
-    ir_reader { LLVMParseIRInContext2(a: LLVMContextRef, b: LLVMMemoryBufferRef, c: *mut LLVMModuleRef, d: *mut *mut c_char) -> LLVMBool }
     support { LLVMParseCommandLineOptions(a: i32, b: *const *const c_char, c: *const c_char) }
     target { LLVMABISizeOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }
     target { LLVMCopyStringRepOfTargetData(a: LLVMTargetDataRef) -> *mut c_char }

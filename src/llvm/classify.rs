@@ -183,7 +183,11 @@ impl<'a> Classifier<'a> {
                 LLVMRet => return Some(Op::Return),
                 LLVMUnreachable => return Some(Op::Unreachable),
                 LLVMBr => {
-                    return Some(if LLVMIsConditional(inst) != 0 { Op::Branch } else { Op::Jump });
+                    return Some(if LLVMGetNumSuccessors(inst) == 2 {
+                        Op::Branch
+                    } else {
+                        Op::Jump
+                    });
                 }
                 LLVMSwitch => return first_type(self).is_int().then_some(Op::Switch),
                 LLVMSelect => return first_type(self).is_int().then_some(Op::Select),
@@ -363,7 +367,7 @@ impl<'a> Classifier<'a> {
                 (LLVMAlloca, _) => EffectKind::Alloca,
                 (LLVMAtomicRMW | LLVMAtomicCmpXchg, _) => EffectKind::Atomic,
                 (LLVMLandingPad | LLVMCatchPad | LLVMCleanupPad, _) => EffectKind::Pad,
-                (LLVMFence | LLVMVAArg, _) => EffectKind::Other,
+                (LLVMFence | LLVMVAArg | LLVMUserOp1, _) => EffectKind::Other,
                 _ if !LLVMIsATerminatorInst(inst).is_null() => EffectKind::Other,
                 _ => EffectKind::Computation,
             };
@@ -446,7 +450,9 @@ pub(super) unsafe fn flags_of(inst: LLVMValueRef, op: Op) -> Flags {
             }
             Op::UDiv | Op::SDiv | Op::LShr | Op::AShr => flag(LLVMGetExact(inst), Flags::EXACT),
             Op::Or => flag(LLVMGetIsDisjoint(inst), Flags::DISJOINT),
-            Op::ZExt | Op::UiToFp => flag(LLVMGetNNeg(inst), Flags::NNEG),
+            Op::ZExt => flag(LLVMGetNNeg(inst), Flags::NNEG),
+            // From LLVM 23 on it may have fast-math flags too.
+            Op::UiToFp => flag(LLVMGetNNeg(inst), Flags::NNEG) | flags_of(inst, Op::SiToFp),
             Op::ICmp(_) => flag(LLVMGetICmpSameSign(inst), Flags::SAMESIGN),
             Op::Abs | Op::Ctlz | Op::Cttz => {
                 flag(LLVMConstIntGetZExtValue(LLVMGetOperand(inst, 1)) as i32, Flags::EDGE_POISON)

@@ -286,7 +286,7 @@ unsafe fn details(inst: LLVMValueRef, opcode: LLVMOpcode) -> String {
             LLVMAtomicRMW => {
                 format!(
                     "{:?}",
-                    (access(), scope(), LLVMGetOrdering(inst), LLVMGetAtomicRMWBinOp(inst) as u32)
+                    (access(), scope(), LLVMGetOrdering(inst), LLVMGetAtomicRMWBinOp(inst))
                 )
             }
             LLVMAtomicCmpXchg => {

@@ -287,7 +287,10 @@ impl Handles {
                     let words = [value.get() as u64, (value.get() >> 64) as u64];
                     LLVMConstIntOfArbitraryPrecision(self.ty(ty.lane()), 2, words.as_ptr())
                 }
-                Op::Float(bits) => LLVMConstFPFromBits(self.ty(ty.lane()), &bits),
+                Op::Float(bits) => {
+                    let bits = self.constant(Op::int(bits.into()), Type::int(ty.lane_bits()));
+                    LLVMConstBitCast(bits, self.ty(ty.lane()))
+                }
                 Op::Constant(id) => return self.constants[id.index()],
                 Op::Null => return LLVMConstNull(self.ty(ty)),
                 Op::Undef => return LLVMGetUndef(self.ty(ty)),

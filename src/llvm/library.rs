@@ -10,22 +10,16 @@ use libloading::Library;
 
 use super::api::{self, LLVMParseCommandLineOptions};
 
-const MAJOR_VERSION: u32 = 22;
-
-/// The names that packages give it, for the dynamic loader, then places that it does not search.
-const SYSTEM_NAMES: [&str; 5] = [
-    "libLLVM.so.22.1",
-    "libLLVM-22.so",
-    "/usr/lib/llvm-22/lib/libLLVM.so",
-    "/opt/homebrew/opt/llvm@22/lib/libLLVM.dylib",
-    "/usr/local/opt/llvm@22/lib/libLLVM.dylib",
-];
+/// The supported major versions.
+pub const VERSIONS: [u32; 3] = [21, 22, 23];
+/// The one that the cost models are fitted to.
+pub const DEFAULT_VERSION: u32 = 22;
 
 /// No usable libLLVM was found.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "no usable libLLVM {MAJOR_VERSION}:\n{}\n\
-     Install LLVM {MAJOR_VERSION} (Debian: libllvm22) or Rust 1.95, which has it, \
+    "no usable libLLVM 21, 22 or 23:\n{}\n\
+     Install one (Debian: libllvm22) or a Rust toolchain that has one, such as 1.95, \
      or give the library's path with --llvm or EGGOPT_LLVM.",
     tried.iter().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
 )]
@@ -44,27 +38,35 @@ pub struct Llvm {
 static LOADED: OnceLock<Llvm> = OnceLock::new();
 
 impl Llvm {
-    /// Loads `path` or `EGGOPT_LLVM` if given; else the system's library, else the Rust toolchain's.
+    /// Loads `path` or `EGGOPT_LLVM` if given, and else the default version, or failing that another.
     /// Once a call has succeeded, later ones return the same library.
     pub fn load(path: Option<&Path>) -> Result<&'static Self, LoadError> {
+        Self::load_for(path, DEFAULT_VERSION)
+    }
+
+    /// As [`Self::load`], but prefers the major version `wanted`, and then the newer ones.
+    pub fn load_for(path: Option<&Path>, wanted: u32) -> Result<&'static Self, LoadError> {
         static LOADING: Mutex<()> = Mutex::new(());
         let _alone = LOADING.lock();
         if let Some(llvm) = LOADED.get() {
             return Ok(llvm);
         }
-        let from_environment = std::env::var_os("EGGOPT_LLVM").filter(|path| !path.is_empty());
         let mut tried = Vec::new();
-        let mut attempt = |path: PathBuf| Self::open(&path).map_err(|why| tried.push(why)).ok();
-        let found = match path.map(PathBuf::from).or(from_environment.map(PathBuf::from)) {
-            Some(path) => attempt(path),
-            None => SYSTEM_NAMES
-                .iter()
-                .find_map(|name| attempt(name.into()))
-                .or_else(|| toolchain_libraries().into_iter().find_map(&mut attempt)),
+        let mut attempt = |path: PathBuf, majors: &[u32]| {
+            Self::open(&path, majors).map_err(|why| tried.push(why)).ok()
+        };
+        let mut majors = VERSIONS;
+        majors.sort_by_key(|&major| (major < wanted, major.abs_diff(wanted)));
+        let found = match Self::chosen(path) {
+            Some(path) => attempt(path, &VERSIONS),
+            None => majors
+                .into_iter()
+                .find_map(|major| places(major).find_map(|path| attempt(path, &[major]))),
         };
         let llvm = found.ok_or(LoadError { tried })?;
+        // LLVM 21 lacks the last option, and passes over it.
         let options =
-            [c"eggopt", c"-preserve-bc-uselistorder", c"-disable-auto-upgrade-debug-info"];
+            [c"eggopt", c"-disable-auto-upgrade-debug-info", c"-preserve-bc-uselistorder"];
         let options = options.map(|option| option.as_ptr());
         // SAFETY: the strings are static, and the lock keeps every other thread out of LLVM.
         unsafe {
@@ -73,7 +75,13 @@ impl Llvm {
         Ok(LOADED.get_or_init(|| llvm))
     }
 
-    fn open(path: &Path) -> Result<Self, String> {
+    /// The library that the user has named, which no input overrules.
+    pub fn chosen(path: Option<&Path>) -> Option<PathBuf> {
+        let from_environment = || std::env::var_os("EGGOPT_LLVM").filter(|path| !path.is_empty());
+        path.map(PathBuf::from).or_else(|| from_environment().map(PathBuf::from))
+    }
+
+    fn open(path: &Path, majors: &[u32]) -> Result<Self, String> {
         let shown = path.display();
         // SAFETY: loading runs the library's initializers; the user or the system vouches for it.
         let library = unsafe { Library::new(path) }.map_err(|error| {
@@ -91,10 +99,10 @@ impl Llvm {
                 major, minor, patch,
             );
         }
-        if *major != MAJOR_VERSION {
+        if !majors.contains(major) {
             return Err(format!("{shown}: this is LLVM {major}.{minor}.{patch}"));
         }
-        api::bind(&library).map_err(|symbol| format!("{shown}: it lacks {symbol}"))?;
+        api::bind(&library, *major).map_err(|symbol| format!("{shown}: it lacks {symbol}"))?;
         Ok(Self { library, path: path.into(), version })
     }
 
@@ -139,22 +147,49 @@ impl Llvm {
     }
 }
 
-/// Each libLLVM in the Rust toolchain, or the place where one was expected.
-fn toolchain_libraries() -> Vec<PathBuf> {
+/// Where a major version may be: known to the dynamic loader, where packages put it, beside a
+/// folder of `PATH`, or in the Rust toolchain.
+fn places(major: u32) -> impl Iterator<Item = PathBuf> {
+    let name = format!("libLLVM.so.{major}.1");
+    let packaged = [
+        format!("/usr/lib/llvm-{major}/lib/libLLVM.so"),
+        format!("/opt/homebrew/opt/llvm@{major}/lib/libLLVM.dylib"),
+        format!("/usr/local/opt/llvm@{major}/lib/libLLVM.dylib"),
+    ];
+    let for_loader = [name.clone(), format!("libLLVM-{major}.so")].map(PathBuf::from);
+    let programs = std::env::var_os("PATH").unwrap_or_default();
+    // A relative folder would have a library loaded from wherever eggopt happens to run.
+    let programs = std::env::split_paths(&programs).filter(|folder| folder.is_absolute());
+    let beside_programs = programs.collect::<Vec<_>>().into_iter().flat_map(move |folder| {
+        let compiler = folder.join(format!("clang-{major}")).canonicalize().ok();
+        let folders = [Some(folder), compiler.and_then(|it| it.parent().map(Path::to_owned))];
+        folders.map(|folder| Some(folder?.parent()?.join("lib").join(&name))).into_iter().flatten()
+    });
+    let in_toolchain = std::iter::once_with(toolchain_libraries).flatten().filter(move |path| {
+        let is_other = |other| path.to_string_lossy().contains(&format!("libLLVM.so.{other}."));
+        !VERSIONS.into_iter().any(|other| other != major && is_other(other))
+    });
+    let files = packaged.map(PathBuf::from).into_iter().chain(beside_programs);
+    for_loader.into_iter().chain(files.filter(|path| path.exists())).chain(in_toolchain.cloned())
+}
+
+/// What `rustc` prints, if it runs.
+pub(super) fn ask_rustc(args: &[&str]) -> Option<String> {
     let rustc = std::env::var_os("RUSTC").unwrap_or(OsString::from("rustc"));
-    let output = Command::new(rustc).args(["--print", "sysroot"]).output();
-    let Some(output) = output.ok().filter(|output| output.status.success()) else {
-        return Vec::new();
-    };
-    let folder = Path::new(String::from_utf8_lossy(&output.stdout).trim()).join("lib");
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut found: Vec<PathBuf> = entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("libLLVM."))
-        .map(|entry| entry.path())
-        .collect();
-    found.sort();
-    if found.is_empty() {
-        found.push(folder.join("libLLVM.so"));
-    }
-    found
+    let output = Command::new(rustc).args(args).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn toolchain_libraries() -> &'static [PathBuf] {
+    static FOUND: OnceLock<Vec<PathBuf>> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let folder = ask_rustc(&["--print", "sysroot"]).map(|it| Path::new(it.trim()).join("lib"));
+        let entries = folder.into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+        let mut found: Vec<PathBuf> = entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("libLLVM."))
+            .map(|entry| entry.path())
+            .collect();
+        found.sort();
+        found
+    })
 }

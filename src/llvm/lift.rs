@@ -265,7 +265,7 @@ impl<'m, 'a> Lifter<'m, 'a> {
                 if ty != Type::VOID && matches!(opcode, LLVMLoad | LLVMCall | LLVMInvoke) {
                     self.lift_hints(value, raw, opcode);
                 }
-                self.function[block].has_records |= !LLVMGetFirstDbgRecord(raw).is_null();
+                self.function[block].has_records |= has_debug_records(raw);
                 self.function[block].phis_only |= opcode == LLVMCatchSwitch;
                 self.function.traits.fixed_cfg |= matches!(opcode, LLVMIndirectBr | LLVMCallBr)
                     || LLVMGetTypeKind(LLVMTypeOf(raw)) == LLVMTypeKind::LLVMTokenTypeKind;

@@ -38,6 +38,7 @@ pub(super) struct Machine {
 impl Machine {
     /// The machine that `llc -O3` makes for this triple, or why there is none.
     pub fn new(llvm: &Llvm, triple: &str, cpu: &str) -> Result<Self, String> {
+        require(CODE_GENERATOR)?;
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
             for back_end in BACK_ENDS {
@@ -93,6 +94,7 @@ impl Drop for Machine {
 impl Module {
     /// The assembly that `llc -O3` gives. Compiling changes the module, and may abort the process.
     pub fn compile(self, cpu: &str) -> Result<Vec<u8>, String> {
+        require(CODE_GENERATOR)?;
         // SAFETY: LLVM hands over the string.
         let host = || unsafe { take_text(LLVMGetDefaultTargetTriple()) };
         let triple = Some(self.triple()).filter(|triple| !triple.is_empty()).unwrap_or_else(host);

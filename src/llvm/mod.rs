@@ -16,12 +16,15 @@ mod machine;
 mod module;
 mod names;
 mod peer;
+mod producer;
 mod promises;
 mod structurize;
+mod versions;
 mod write_back;
 
 pub use crash::CRASHED;
-pub use library::{Llvm, LoadError};
+pub use library::{DEFAULT_VERSION, Llvm, LoadError};
 pub use lift::Binding;
 pub use module::{Format, Module, ReadError};
 pub use names::Names;
+pub use producer::{may_be_newer, version_for};

@@ -75,7 +75,7 @@ impl Module {
     }
 
     fn parse(llvm: &'static Llvm, name: &str, bytes: &[u8]) -> Result<Self, ReadError> {
-        // SAFETY: LLVM copies the bytes; the buffer is freed here, and the context on drop.
+        // SAFETY: LLVM copies the bytes; parsing frees the buffer, and dropping the context.
         unsafe {
             let context = LLVMContextCreate();
             let mut module = Self { llvm, context, raw: null_mut(), errors: Box::default() };
@@ -87,8 +87,7 @@ impl Module {
                 c_string(name).as_ptr(),
             );
             let mut message = null_mut();
-            let failed = LLVMParseIRInContext2(context, buffer, &mut module.raw, &mut message) != 0;
-            LLVMDisposeMemoryBuffer(buffer);
+            let failed = LLVMParseIRInContext(context, buffer, &mut module.raw, &mut message) != 0;
             if !failed {
                 return Ok(module);
             }

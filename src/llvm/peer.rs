@@ -28,6 +28,7 @@ impl Module {
 pub(super) unsafe fn with_pass_options(
     run: impl FnOnce(LLVMPassBuilderOptionsRef) -> LLVMErrorRef,
 ) -> Result<(), String> {
+    require(PASSES)?;
     // SAFETY: the options and the message are freed here, after their last use.
     unsafe {
         let options = LLVMCreatePassBuilderOptions();

@@ -8,8 +8,13 @@ use crate::rules::Rule;
 impl Workbench {
     /// Files count by their content, so that the digest is the same on every machine.
     pub fn fingerprint(&self) -> String {
-        let mut options =
-            Options { rules: Vec::new(), costs: None, llvm: None, ..self.options.clone() };
+        let mut options = Options {
+            rules: Vec::new(),
+            costs: None,
+            llvm: None,
+            llvm_version: None,
+            ..self.options.clone()
+        };
         options.measure.iter_mut().for_each(PathBuf::clear);
         // The build covers the embedded rules, and the options say which are off.
         let added = self.rules.set.added().iter();

@@ -82,6 +82,8 @@ pub struct Options {
     pub measure: Option<PathBuf>,
     /// The libLLVM to load. Only the first that a process loads counts.
     pub llvm: Option<PathBuf>,
+    /// Without `llvm`, the major version to load if it is installed. By default 22.
+    pub llvm_version: Option<u32>,
     /// For comparison: applies one rule at a time, and keeps its result only if that pays at once.
     pub greedy: bool,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.

@@ -6,7 +6,7 @@ use super::{Cause, Options, Settings, Source};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
-use crate::llvm::{Format, Llvm};
+use crate::llvm::{DEFAULT_VERSION, Format, Llvm};
 use crate::measure::{BackEnd, Listing};
 use crate::rules::RuleSet;
 use crate::text::suggestion;
@@ -65,7 +65,8 @@ impl Workbench {
     pub fn new(options: Options, program: PathBuf) -> Result<Self, Cause> {
         let rules = RuleIndex::new(RuleSet::configured(&options.rules, &options.disable)?);
         let costs = Costs::new(options.costs.as_deref(), &options.set)?;
-        let llvm = Llvm::load(options.llvm.as_deref())?;
+        let version = options.llvm_version.unwrap_or(DEFAULT_VERSION);
+        let llvm = Llvm::load_for(options.llvm.as_deref(), version)?;
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu };
         Ok(Self { llvm, options, rules, costs, back_end })
