@@ -27,6 +27,7 @@ mod egraph;
 mod explore;
 mod extract;
 mod facts;
+mod files;
 mod ir;
 mod launcher;
 #[allow(unsafe_code)]

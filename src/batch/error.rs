@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::files::FileError;
+
 /// Why a file failed, as the report names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -23,8 +25,10 @@ pub enum JobError {
     File { path: PathBuf, action: &'static str, cause: io::Error },
     #[error("{}: error: this folder holds no .ll or .bc file", .0.display())]
     NoModules(PathBuf),
-    #[error("{}: error: its output would replace another input, {}", .0.display(), .1.display())]
-    OutputIsInput(PathBuf, PathBuf),
+    #[error(transparent)]
+    Output(#[from] FileError),
+    #[error("{}: error: by way of a link this is the input {}, which would be lost", .0.display(), .1.display())]
+    LinkedToInput(PathBuf, PathBuf),
     #[error("{} and {} would both be written to {}", .0.display(), .1.display(), .2.display())]
     SameOutput(PathBuf, PathBuf, PathBuf),
     #[error("a folder or several inputs need an output folder: give one with -o")]
@@ -55,13 +59,13 @@ impl JobError {
     pub fn cause(&self) -> Cause {
         match self {
             Self::Fault { cause, .. } => *cause,
-            Self::File { .. } => Cause::Io,
+            Self::File { .. } | Self::Output(_) => Cause::Io,
             _ => Cause::Rejected,
         }
     }
 
     pub fn is_full_disk(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
-        matches!(self, Self::File { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
+        matches!(self, Self::Output(FileError::Unwritable { cause, .. }) if matches!(cause.kind(), StorageFull | QuotaExceeded))
     }
 }

@@ -1,23 +1,21 @@
 //! One module's way from its input to its output.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::FileReport;
 use super::error::{JobError, cannot};
 use super::task::{Account, Task};
-use super::{FileReport, write_atomically};
+use crate::files::{Output, is_standard};
 use crate::llvm::Format;
 use crate::pipeline::Optimizer;
 
-pub fn is_stream(path: &Path) -> bool {
-    path.as_os_str() == "-"
-}
-
-/// One module to optimize. `None` is standard input or output.
+/// One module to optimize.
 #[derive(Clone, Debug)]
 pub struct Job {
+    /// `None` is standard input.
     pub input: Option<PathBuf>,
-    pub output: Option<PathBuf>,
+    pub output: Output,
     /// `None` keeps the input's.
     pub format: Option<Format>,
     /// Whether the report shows what changed.
@@ -31,8 +29,8 @@ impl Job {
 
     /// A job for a command that writes no module.
     pub fn reading(path: PathBuf) -> Self {
-        let input = Some(path).filter(|path| !is_stream(path));
-        Self { input, output: None, format: None, diff: false }
+        let input = Some(path).filter(|path| !is_standard(path));
+        Self { input, output: Output::standard(), format: None, diff: false }
     }
 
     pub fn read(&self) -> Result<Vec<u8>, JobError> {
@@ -50,7 +48,7 @@ impl Job {
     /// Does the job in this process.
     pub fn run(&self, optimizer: &Optimizer, input: &[u8]) -> Result<FileReport, JobError> {
         let (account, bytes) = self.task(input).perform(optimizer, input)?;
-        self.write(&bytes)?;
+        self.output.write(&bytes)?;
         Ok(self.report(account))
     }
 
@@ -59,20 +57,9 @@ impl Job {
         Task { name: self.name(), as_text, diff: self.diff }
     }
 
-    pub(super) fn write(&self, bytes: &[u8]) -> Result<(), JobError> {
-        if let Some(path) = &self.output {
-            return write_atomically(path, bytes).map_err(cannot("write", path));
-        }
-        match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
-            // A reader such as `head` has seen all that it wants.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            result => result.map_err(cannot("write", Path::new("<stdout>"))),
-        }
-    }
-
     pub(super) fn report(&self, Account { costs, functions, hunks }: Account) -> FileReport {
         let input = self.name();
-        let output = self.output.as_deref().map(path_text);
+        let output = self.output.path().map(path_text);
         let diff = hunks.filter(|hunks| self.diff && !hunks.is_empty()).map(|hunks| {
             format!("--- {input}\n+++ {}\n{hunks}", output.as_deref().unwrap_or("<stdout>"))
         });

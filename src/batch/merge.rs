@@ -11,6 +11,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use super::error::{JobError, cannot};
 use super::report_file::FORMAT_VERSION;
 use super::{FileReport, ReportFile, Shard, Totals};
+use crate::files::Output;
 
 pub struct Merged {
     pub totals: Totals,
@@ -19,7 +20,7 @@ pub struct Merged {
 }
 
 /// The files come in the order of their names, and `seconds` is the sum of the runs'.
-pub fn merge(reports: &[PathBuf], output: &Path) -> Result<Merged, JobError> {
+pub fn merge(reports: &[PathBuf], output: Output) -> Result<Merged, JobError> {
     const MAX_NAMED: usize = 20;
     let mut merged = ReportFile::create(output, None)?;
     let mut totals = Totals::default();
@@ -32,7 +33,7 @@ pub fn merge(reports: &[PathBuf], output: &Path) -> Result<Merged, JobError> {
                 return Err(JobError::Report(path.clone(), message));
             }
             totals.add(&file);
-            merged.add(PathBuf::from(&file.input), &file)
+            Ok(merged.add(PathBuf::from(&file.input), &file)?)
         };
         let (shard, seconds) = read(path, add)?;
         totals.seconds += seconds;

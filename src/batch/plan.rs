@@ -5,11 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::error::{JobError, cannot};
-use super::jobs::{Job, is_stream};
+use super::jobs::Job;
+use super::state;
+use crate::files::{Files, Output, ends_in_slash, format_named, is_same_folder, is_standard};
 use crate::llvm::Format;
 
 /// Part `index` of `count`, from 1.
@@ -45,13 +46,14 @@ pub enum Plan {
     Batch(Batch),
 }
 
-/// Files that go into one folder. Jobs are made on demand, so that a file costs little but its name.
+/// Files that go into one folder. Jobs are made on demand, so that a file costs little but its names.
 pub struct Batch {
     pub folder: PathBuf,
     as_text: bool,
     roots: Vec<PathBuf>,
     /// Each file's root, and its path below that.
     files: Vec<(usize, Box<Path>)>,
+    outputs: Vec<Output>,
 }
 
 impl Plan {
@@ -62,21 +64,21 @@ impl Plan {
         as_text: bool,
         shard: Option<Shard>,
         is_part: bool,
+        files: &mut Files,
     ) -> Result<Self, JobError> {
-        let output = output.filter(|output| !is_stream(output));
-        for input in inputs.iter().filter(|input| !is_stream(input)) {
+        let output = output.filter(|output| !is_standard(output));
+        for input in inputs.iter().filter(|input| !is_standard(input)) {
             input.metadata().map_err(cannot("read", input))?;
         }
-        let names_folder = output.is_some_and(|output| {
-            output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/")
-        });
+        let names_folder = output.is_some_and(|output| output.is_dir() || ends_in_slash(output));
         let only = match inputs {
-            [only] if shard.is_none() && (is_stream(only) || !only.is_dir()) => Some(only),
+            [only] if shard.is_none() && (is_standard(only) || !only.is_dir()) => Some(only),
             _ => None,
         };
         if let Some(only) = only.filter(|_| !names_folder) {
             let format = if as_text { Some(Format::Text) } else { output.and_then(format_named) };
-            let output = output.map(PathBuf::from);
+            let input = files.read(only);
+            let output = files.module(output.unwrap_or(Path::new("-")), Some(input))?;
             return Ok(Self::Single(Job { output, format, ..Job::reading(only.clone()) }));
         }
         let folder = output.ok_or(JobError::NoOutputFolder)?;
@@ -86,8 +88,12 @@ impl Plan {
         if folder.is_file() {
             return Err(JobError::OutputIsFile(folder.into()));
         }
-        let batch = Batch::gather(inputs, folder, as_text)?.share(shard)?;
-        Ok(if only.is_some() && !is_part { Self::Single(batch.job(0)) } else { Self::Batch(batch) })
+        let batch = Batch::gather(inputs, folder, as_text)?.share(shard, files)?;
+        if only.is_none() || is_part {
+            return Ok(Self::Batch(batch));
+        }
+        batch.outputs[0].check()?;
+        Ok(Self::Single(batch.job(0)))
     }
 }
 
@@ -96,7 +102,7 @@ impl Batch {
         let (mut roots, mut files) = (Vec::new(), Vec::new());
         for input in inputs {
             let root = match input {
-                _ if is_stream(input) => return Err(JobError::NamelessInput),
+                _ if is_standard(input) => return Err(JobError::NamelessInput),
                 _ if input.is_dir() => input,
                 _ => input.parent().unwrap_or(Path::new("")),
             };
@@ -109,12 +115,12 @@ impl Batch {
             }
             roots.push(root.to_owned());
         }
-        Ok(Self { folder: folder.into(), as_text, roots, files })
+        Ok(Self { folder: folder.into(), as_text, roots, files, outputs: Vec::new() })
     }
 
     /// Deals the files out in the order of their outputs' names, which is the same everywhere.
     /// Every shard sees every clash of names.
-    fn share(mut self, shard: Option<Shard>) -> Result<Self, JobError> {
+    fn share(mut self, shard: Option<Shard>, files: &mut Files) -> Result<Self, JobError> {
         let mut order: Vec<usize> = (0..self.len()).collect();
         order.sort_by(|&a, &b| self.output_name(a).cmp(&self.output_name(b)));
         for pair in order.windows(2) {
@@ -125,36 +131,31 @@ impl Batch {
                 return Err(JobError::SameOutput(first, second, self.folder.join(name)));
             }
         }
-        self.refuse_to_overwrite_inputs()?;
+        self.outputs = self.claim_outputs(files)?;
         if let Some(shard) = shard {
             let mut is_taken = vec![false; self.len()];
             order.iter().enumerate().for_each(|(rank, &file)| is_taken[file] = shard.takes(rank));
-            let mut is_taken = is_taken.into_iter();
-            self.files.retain(|_| is_taken.next() == Some(true));
+            let [mut inputs, mut outputs] = [is_taken.iter(), is_taken.iter()];
+            self.files.retain(|_| inputs.next() == Some(&true));
+            self.outputs.retain(|_| outputs.next() == Some(&true));
         }
         Ok(self)
     }
 
-    /// A file may replace itself, but not another that may still have to be read.
-    fn refuse_to_overwrite_inputs(&self) -> Result<(), JobError> {
-        let Ok(folder) = self.folder.canonicalize() else { return Ok(()) };
-        let roots: Vec<PathBuf> = self
-            .roots
-            .iter()
-            .map(|root| root.join(".").canonicalize().unwrap_or(root.clone()))
-            .collect();
-        let real_input = |index: usize| roots[self.files[index].0].join(&self.files[index].1);
-        let inside: FxHashMap<PathBuf, usize> = (0..self.len())
-            .map(|index| (real_input(index), index))
-            .filter(|entry| entry.0.starts_with(&folder))
-            .collect();
-        for index in 0..self.len() {
-            let replaced = inside.get(&folder.join(self.output_name(index)));
-            if let Some(&other) = replaced.filter(|&&other| other != index) {
-                return Err(JobError::OutputIsInput(self.input(index), self.input(other)));
+    /// A file replaces itself only if the output folder is the one that it was looked for in.
+    fn claim_outputs(&self, files: &mut Files) -> Result<Vec<Output>, JobError> {
+        let inputs: Vec<_> = (0..self.len()).map(|index| files.read(self.input(index))).collect();
+        files.reserve(&self.folder.join(state::FOLDER))?;
+        let claim = |(index, input)| {
+            let path = self.folder.join(self.output_name(index));
+            let output = files.module_of_batch(&path, Some(input))?;
+            let root = &self.roots[self.files[index].0];
+            match files.is_in_place(&output, input) && !is_same_folder(root, &self.folder) {
+                true => Err(JobError::LinkedToInput(path, self.input(index))),
+                false => Ok(output),
             }
-        }
-        Ok(())
+        };
+        inputs.into_iter().enumerate().map(claim).collect()
     }
 
     pub fn len(&self) -> usize {
@@ -176,17 +177,10 @@ impl Batch {
     }
 
     pub fn job(&self, index: usize) -> Job {
-        let output = self.folder.join(self.output_name(index));
-        let format = if self.as_text { Some(Format::Text) } else { format_named(&output) };
-        Job { input: Some(self.input(index)), output: Some(output), format, diff: false }
-    }
-}
-
-pub fn format_named(path: &Path) -> Option<Format> {
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        "ll" => Some(Format::Text),
-        "bc" => Some(Format::Bitcode),
-        _ => None,
+        let output = self.outputs[index].clone();
+        let format =
+            if self.as_text { Some(Format::Text) } else { format_named(&self.files[index].1) };
+        Job { input: Some(self.input(index)), output, format, diff: false }
     }
 }
 

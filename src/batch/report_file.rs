@@ -1,17 +1,14 @@
 //! Writes a report without holding it in memory.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use super::error::{JobError, cannot};
-use super::jobs::is_stream;
-use super::output::{fill_atomically, folder_of};
 use super::{FileReport, Shard, Totals};
+use crate::files::{FileError, Output};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
 
@@ -25,8 +22,8 @@ pub struct Spool<Key> {
 }
 
 impl<Key: Ord> Spool<Key> {
-    pub fn new(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(folder)?, length: 0, pieces: Vec::new() })
+    pub fn new(file: File) -> Self {
+        Self { file, length: 0, pieces: Vec::new() }
     }
 
     pub fn add(&mut self, key: Key, piece: &[u8]) -> io::Result<()> {
@@ -46,18 +43,18 @@ impl<Key: Ord> Spool<Key> {
     }
 }
 
-/// A report on its way to `path`, which may be `-`.
+/// A report on its way to its output.
 pub struct ReportFile<Key> {
-    path: PathBuf,
+    output: Output,
     shard: Option<Shard>,
     sink: Sink<Key>,
 }
 
 enum Sink<Key> {
-    /// One JSON document, which appears whole at the end, with its files in the order of their keys.
-    Document(Spool<Key>),
+    /// The report appears whole at the end, with its files in the order of their keys.
+    Spooled(Spool<Key>),
     /// A line for each file as it ends.
-    Lines(File),
+    Live(File),
 }
 
 /// The document, and in part the first and the last of the lines.
@@ -73,81 +70,69 @@ struct Document<'a, Files> {
 }
 
 impl<Key: Ord> ReportFile<Key> {
-    /// Fails now, not after the work, if nothing can be written there.
-    pub fn create(path: &Path, shard: Option<Shard>) -> Result<Self, JobError> {
-        let open = || {
-            let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-            match path.metadata() {
-                _ if is_stream(path) => Spool::new(&std::env::temp_dir()).map(Sink::Document),
-                _ if names_folder || path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-                _ if path.extension().is_some_and(|extension| extension == "jsonl") => {
-                    fs::create_dir_all(folder_of(path))?;
-                    let mut file = File::create(path)?;
-                    let header = Document::<()> {
-                        version: FORMAT_VERSION,
-                        shard,
-                        totals: None,
-                        files: None,
-                    };
-                    write_line(&mut file, &header).map(|()| Sink::Lines(file))
-                }
-                Ok(device) if !device.is_file() => {
-                    Spool::new(&std::env::temp_dir()).map(Sink::Document)
-                }
-                Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-                _ => {
-                    let path = fs::canonicalize(path).unwrap_or(path.into());
-                    fs::create_dir_all(folder_of(&path))?;
-                    Spool::new(folder_of(&path)).map(Sink::Document)
-                }
-            }
-        };
-        Ok(Self { path: path.into(), shard, sink: open().map_err(cannot("write", path))? })
+    pub fn create(output: Output, shard: Option<Shard>) -> Result<Self, FileError> {
+        Ok(Self { sink: Sink::Spooled(Spool::new(output.scratch()?)), output, shard })
     }
 
-    pub fn add(&mut self, key: Key, file: &FileReport) -> Result<(), JobError> {
-        let add = || match &mut self.sink {
-            Sink::Document(spool) => spool.add(key, &serde_json::to_vec(file)?),
-            Sink::Lines(lines) => write_line(lines, file),
-        };
-        add().map_err(cannot("write", &self.path))
+    fn is_in_lines(&self) -> bool {
+        self.output.path().and_then(|path| path.extension()).is_some_and(|it| it == "jsonl")
     }
 
-    pub fn finish(self, totals: &Totals) -> Result<(), JobError> {
+    fn first_line(&self) -> Document<'static, ()> {
+        Document { version: FORMAT_VERSION, shard: self.shard, totals: None, files: None }
+    }
+
+    /// From now on, a report in lines can be followed as it grows.
+    pub fn go_live(&mut self) -> Result<(), FileError> {
+        if self.is_in_lines() {
+            self.output.file().map(|_| self.output.write("")).transpose()?;
+            let mut lines = self.output.append()?;
+            self.output.outcome(write_line(&mut lines, &self.first_line()))?;
+            self.sink = Sink::Live(lines);
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, key: Key, file: &FileReport) -> Result<(), FileError> {
+        let mut add = |key| match &mut self.sink {
+            Sink::Spooled(spool) => spool.add(key, &serde_json::to_vec(file)?),
+            Sink::Live(lines) => write_line(lines, file),
+        };
+        self.output.outcome(add(key))
+    }
+
+    pub fn finish(self, totals: &Totals) -> Result<(), FileError> {
         #[derive(Serialize)]
         struct LastLine<'a> {
             totals: &'a Totals,
         }
-        let Self { path, shard, sink } = self;
+        let (is_in_lines, first_line) = (self.is_in_lines(), self.first_line());
+        let Self { output, shard, sink } = self;
         match sink {
-            Sink::Lines(mut lines) => write_line(&mut lines, &LastLine { totals }),
-            Sink::Document(mut spool) => {
+            Sink::Live(mut lines) => output.outcome(write_line(&mut lines, &LastLine { totals })),
+            Sink::Spooled(mut spool) if is_in_lines => output.fill(|sink| {
+                write_line(sink, &first_line)?;
+                spool
+                    .in_order()
+                    .try_for_each(|line| sink.write_all(&[line?, vec![b'\n']].concat()))?;
+                write_line(sink, &LastLine { totals })
+            }),
+            Sink::Spooled(mut spool) => output.fill(|sink| {
                 let files = Some(Spooled(spool.in_order()));
                 let document =
                     Document { version: FORMAT_VERSION, shard, totals: Some(totals), files };
-                let write = |sink: &mut dyn Write| {
-                    let mut sink = BufWriter::new(sink);
-                    serde_json::to_writer_pretty(&mut sink, &document)?;
-                    sink.write_all(b"\n").and_then(|()| sink.flush())
-                };
-                match is_stream(&path) {
-                    true => write(&mut io::stdout()),
-                    false => fill_atomically(&path, |file| write(file)),
-                }
-            }
+                let mut sink = BufWriter::new(sink);
+                serde_json::to_writer_pretty(&mut sink, &document)?;
+                sink.write_all(b"\n").and_then(|()| sink.flush())
+            }),
         }
-        // A reader such as `head` has seen all that it wants.
-        .or_else(
-            |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
-        )
-        .map_err(cannot("write", &path))
     }
 }
 
-fn write_line(file: &mut File, value: &impl Serialize) -> io::Result<()> {
+fn write_line(sink: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
-    file.write_all(&line)
+    sink.write_all(&line)
 }
 
 /// The list of files, read back one at a time.

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::sync_channel;
 
 use super::error::{JobError, cannot};
-use super::output::sweep;
 use super::plan::Batch;
 use super::protocol::Request;
 use super::state::State;
@@ -25,6 +24,11 @@ pub struct Finished {
     pub report: FileReport,
     /// An earlier run had done it.
     pub was_done: bool,
+}
+
+pub struct Started<'a> {
+    workers: Vec<Worker<'a>>,
+    state: State,
 }
 
 pub struct Runner<'a> {
@@ -50,17 +54,23 @@ impl<'a> Runner<'a> {
         self.queue.iter().map(|entry| entry.0).sum()
     }
 
-    /// Hands each file to `finish` as it ends. Returns whether every file had its turn.
-    pub fn run<E: From<JobError>>(
-        &self,
-        mut finish: impl FnMut(Finished) -> Result<(), E>,
-    ) -> Result<bool, E> {
+    /// Fails if no file could be done.
+    pub fn start(&self) -> Result<Started<'a>, JobError> {
         let workers =
             (0..self.threads.min(self.queue.len()).max(1)).map(|_| Worker::start(self.crew));
         let mut workers = workers.collect::<Result<Vec<_>, _>>()?;
         // Bad options end the run before it writes anything.
         workers[0].fingerprint(&[])?;
-        let state = &State::open(&self.batch.folder)?;
+        let state = State::open(&self.batch.folder)?;
+        Ok(Started { workers, state })
+    }
+
+    /// Hands each file to `finish` as it ends. Returns whether every file had its turn.
+    pub fn run<E: From<JobError>>(
+        &self,
+        Started { workers, ref state }: Started,
+        mut finish: impl FnMut(Finished) -> Result<(), E>,
+    ) -> Result<bool, E> {
         let (next, full_disks) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
         let unfinished = &AtomicU64::new(self.weight());
         std::thread::scope(|scope| {
@@ -109,7 +119,7 @@ impl<'a> Runner<'a> {
         job: &Job,
         threads: usize,
     ) -> Result<(FileReport, bool), JobError> {
-        job.output.as_deref().inspect(|output| sweep(output));
+        job.output.sweep();
         let path = self.batch.input(index);
         let metadata = path.metadata().map_err(cannot("read", &path))?;
         // No limit covers the reading, which a pipe or a device might never let end.
@@ -126,9 +136,10 @@ impl<'a> Runner<'a> {
         if let Some(account) = self.resume.then(|| entry.recall(job)).flatten() {
             return Ok((job.report(account), true));
         }
+        job.output.check()?;
         let (account, output) = worker.ask(&Request { task, threads }, &input)?;
-        entry.record(account.clone(), &output).map_err(cannot("record the work on", &path))?;
-        job.write(&output)?;
+        entry.record(account.clone(), &output)?;
+        job.output.write(&output)?;
         Ok((job.report(account), false))
     }
 }

@@ -4,17 +4,18 @@
 //! an output folder gives the same bytes. It is trusted only as far as its digests match the files,
 //! so one that is cut short or out of date costs work, never a wrong result.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use super::Job;
 use super::error::{JobError, cannot};
 use super::task::{Account, Task};
+use crate::files::{FileError, Output};
 use crate::text::digest;
 
-const FOLDER: &str = ".eggopt";
+pub(super) const FOLDER: &str = ".eggopt";
 const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -33,7 +34,7 @@ pub(super) struct State {
 
 /// The place of one job's record, and what that must match.
 pub(super) struct Entry {
-    path: PathBuf,
+    file: Output,
     settings: String,
     input: String,
 }
@@ -49,8 +50,10 @@ impl State {
 
     pub fn entry(&self, output_name: &Path, fingerprint: &str, task: &Task, input: &[u8]) -> Entry {
         let name = digest(output_name.as_os_str().as_encoded_bytes());
+        let file = Output::private(self.folder.join(&name[..32]));
+        file.sweep();
         Entry {
-            path: self.folder.join(&name[..32]),
+            file,
             settings: digest(format!("{:?}", (fingerprint, &task.name, task.as_text))),
             input: digest(input),
         }
@@ -60,8 +63,8 @@ impl State {
 impl Entry {
     /// The account of the earlier work, if the job would only write what is there.
     pub fn recall(&self, job: &Job) -> Option<Account> {
-        let record: Record = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
-        let (input, output) = job.input.as_ref().zip(job.output.as_ref())?;
+        let record: Record = serde_json::from_slice(&fs::read(self.file.file()?).ok()?).ok()?;
+        let (input, output) = job.input.as_ref().zip(job.output.file())?;
         let is_in_place = || fs::canonicalize(input).ok() == fs::canonicalize(output).ok();
         let holds = record.version == FORMAT_VERSION
             && record.settings == self.settings
@@ -73,13 +76,13 @@ impl Entry {
     }
 
     /// Comes before the output is written, which may replace the input.
-    pub fn record(self, mut account: Account, output: &[u8]) -> io::Result<()> {
+    pub fn record(self, mut account: Account, output: &[u8]) -> Result<(), FileError> {
         for function in &mut account.functions {
             (function.seconds, function.phases) = Default::default();
         }
-        let Self { path, settings, input } = self;
+        let Self { file, settings, input } = self;
         let record =
             Record { version: FORMAT_VERSION, settings, input, output: digest(output), account };
-        fs::write(path, serde_json::to_vec(&record)?)
+        file.write(serde_json::to_vec(&record).expect("a record is plain data"))
     }
 }

@@ -117,7 +117,7 @@ impl<'a> Worker<'a> {
 
     pub fn run(&mut self, job: &Job, input: &[u8], threads: usize) -> Result<FileReport, JobError> {
         let (account, bytes) = self.ask(&Request { task: job.task(input), threads }, input)?;
-        job.write(&bytes)?;
+        job.output.write(&bytes)?;
         Ok(job.report(account))
     }
 

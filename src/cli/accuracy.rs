@@ -1,6 +1,7 @@
 //! `eggopt cost --against-backend`: the model's predictions beside the machine code.
 
 use super::cost::Args;
+use super::lab::LabOutputs;
 use super::{Outcome, lab, print_data, workbench};
 use crate::pipeline::Workbench;
 use crate::text::columns;
@@ -10,14 +11,14 @@ use crate::tune::pages;
 /// The text shows this many lines of each misprediction's diff; JSON has them all.
 const MAX_DIFF_LINES: usize = 40;
 
-pub fn run(args: &Args, bench: &Workbench) -> Outcome {
+pub fn run(args: &Args, outputs: &LabOutputs, bench: &Workbench) -> Outcome {
     let bar = lab::progress(0);
-    let (lab, status) = lab::open(bench, &args.inputs, args.lab.store()?, &bar)?;
+    let (lab, status) = lab::open(bench, &args.inputs, outputs.store()?, &bar)?;
     bar.set_length(lab.subjects.len() as u64);
     let accuracy = accuracy::against_back_end(&lab, &|| bar.inc(1))?;
-    if let Some(path) = &args.lab.html {
+    if let Some(page) = &outputs.html {
         bar.set_message("writing the page");
-        workbench::write(path, &pages::accuracy_page(&lab, &accuracy, &lab::title(&args.inputs))?)?;
+        page.write(pages::accuracy_page(&lab, &accuracy, &lab::title(&args.inputs))?)?;
     }
     let mut worst = accuracy.worst_of_each();
     worst.truncate(if args.csv { 0 } else { args.top });

@@ -14,6 +14,7 @@ use super::settings::Settings;
 use super::summary::refutations;
 use super::{Common, Failure, Outcome, Status, print_error};
 use crate::batch::{Crew, Job, JobError, ReportFile, Totals, Worker};
+use crate::files::{Files, Output};
 use crate::launcher::{self, Launch, Step};
 
 #[derive(clap::Args)]
@@ -74,7 +75,7 @@ fn run_steps(steps: &[Step], args: &Args, common: &Common, scratch: &Path) -> Re
     // The build tool keeps the cores busy.
     let threads = common.jobs.map_or(1, usize::from);
     let (before, after) = (scratch.join("before.bc"), scratch.join("after.bc"));
-    let job = Job { output: Some(after.clone()), ..Job::reading(before.clone()) };
+    let job = Job { output: Output::private(after.clone()), ..Job::reading(before.clone()) };
     let mut failure = None;
     for step in steps {
         let files = step.input_and_output();
@@ -131,7 +132,7 @@ fn optimize(
     // A build names files from many folders. An object that is linked at once has no lasting name.
     let absolute =
         |path: &Path| std::path::absolute(path).map(|it| it.to_string_lossy().into_owned());
-    let is_lasting = Path::new(output).parent() != job.output.as_deref().and_then(Path::parent);
+    let is_lasting = Path::new(output).parent() != job.output.path().and_then(Path::parent);
     file.input = absolute(Path::new(&*source))?;
     file.output = is_lasting.then(|| absolute(Path::new(output))).transpose()?;
     say(&refutations(&file));
@@ -140,8 +141,10 @@ fn optimize(
     if let Some(folder) = &args.reports {
         let digest = crate::text::digest(format!("{:?}", (&file.input, &file.output)));
         let stem = Path::new(&*source).file_stem().unwrap_or_default().to_string_lossy();
-        let mut report =
-            ReportFile::create(&folder.join(format!("{stem}-{}.json", &digest[..12])), None)?;
+        let mut files = Files::default();
+        files.read_all([args.settings.files(), vec![PathBuf::from(&*source)]].concat());
+        let report = files.document(&folder.join(format!("{stem}-{}.json", &digest[..12])))?;
+        let mut report = ReportFile::create(report, None)?;
         report.add((), &file)?;
         report.finish(&totals)?;
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::comparison::{self, Comparison, Difference};
-use super::{Common, Failure, Outcome, Status, overwrite, print_data, workbench};
+use super::{Common, Failure, Outcome, Status, print_data, workbench};
 use crate::batch;
 use crate::cost::{Costs, Model};
 use crate::llvm::{Llvm, Module};
@@ -65,9 +65,11 @@ pub fn compile(target: Target, common: &Common) -> Outcome {
 pub fn run(args: Args, common: &Common) -> Outcome {
     let llvm = workbench::llvm_for(common, &[args.before.clone(), args.after.clone()])?;
     let costs = Costs::new(args.costs.as_deref(), &args.set)?;
-    let mut read = vec![args.before.clone(), args.after.clone()];
-    read.extend(args.costs.iter().flat_map(|path| Model::files(path)));
-    overwrite::check_all(&Vec::from_iter(&args.html), &read)?;
+    let mut files = common.files();
+    files.read_all(workbench::modules(&[args.before.clone(), args.after.clone()])?);
+    files.read_all(args.costs.iter().flat_map(|path| Model::files(path)));
+    files.print(args.json)?;
+    let page = workbench::side_output(&mut files, args.html.as_deref())?;
     let Target { mtriple, mcpu } = &args.target;
     let back_end = BackEnd {
         program: std::env::current_exe()?,
@@ -86,9 +88,9 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let mut all: Vec<Difference> = modules.into_iter().flatten().collect();
     all.sort_by(|a, b| b.change.cmp(&a.change));
     let comparison = Comparison::of(&all);
-    if let Some(path) = &args.html {
+    if let Some(page) = page {
         let title = format!("{} and {}", args.before.display(), args.after.display());
-        workbench::write(path, &comparison::page(&comparison, &title))?;
+        page.write(comparison::page(&comparison, &title))?;
     }
     match &args.function {
         Some(name) => print_data(&comparison::side_by_side(&all, name)?),

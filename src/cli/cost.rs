@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::lab::LabArgs;
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Failure, Outcome, accuracy, overwrite, print_data};
+use super::{Common, Failure, Outcome, accuracy, print_data};
 use crate::batch::Job;
 use crate::pipeline::{LiveValue, Prediction, predict};
 
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "json", requires = "against_backend")]
     pub csv: bool,
     #[command(flatten)]
-    pub lab: LabArgs,
+    lab: LabArgs,
     #[command(flatten)]
     bench: WorkbenchArgs,
 }
@@ -51,10 +51,11 @@ struct File {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    overwrite::check_all(&args.lab.outputs(), &[args.inputs.clone(), args.bench.files()].concat())?;
+    let outputs =
+        args.lab.outputs(&mut args.bench.reading(&args.inputs, common)?, args.json || args.csv)?;
     let bench = args.bench.open(common, &args.inputs)?;
-    if args.against_backend || !args.lab.outputs().is_empty() {
-        return accuracy::run(&args, &bench);
+    if args.against_backend || outputs.html.is_some() || outputs.cache.is_some() {
+        return accuracy::run(&args, &outputs, &bench);
     }
     let (paths, options) = (workbench::modules(&args.inputs)?, &bench.options);
     if args.model {

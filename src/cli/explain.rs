@@ -36,14 +36,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let streams =
-        [&args.dot, &args.html].into_iter().flatten().filter(|path| workbench::is_stream(path));
-    if streams.count() + usize::from(args.json) > 1 {
-        return Err("only one of --json, --dot and --html can go to standard output".into());
+    let mut files = args.bench.reading(std::slice::from_ref(&args.file), common)?;
+    if args.json || (args.dot.is_none() && args.html.is_none()) {
+        files.print(true)?;
     }
-    for output in [&args.dot, &args.html].into_iter().flatten() {
-        super::overwrite::refuse(output, args.bench.rules.iter().chain([&args.file]))?;
-    }
+    let mut output =
+        |path: &Option<PathBuf>| path.as_ref().map(|path| files.document(path)).transpose();
+    let (dot, html) = (output(&args.dot)?, output(&args.html)?);
     let bench = args.bench.open(common, std::slice::from_ref(&args.file))?;
     let unit = workbench::load(&bench, args.file)?;
     let index = match (&args.function, unit.functions.len()) {
@@ -71,11 +70,11 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             .unfit(format!("@{name} has no round {}: it went through {rounds}", args.round))
             .into());
     }
-    if let Some(path) = &args.dot {
-        workbench::write(path, &explain::dot(&explanation, round))?;
+    if let Some(dot) = dot {
+        dot.write(explain::dot(&explanation, round))?;
     }
-    if let Some(path) = &args.html {
-        workbench::write(path, &explain::html(&explanation, args.top.unwrap_or(30)))?;
+    if let Some(html) = html {
+        html.write(explain::html(&explanation, args.top.unwrap_or(30)))?;
     }
     match (args.json, args.dot.or(args.html)) {
         (true, _) => print_data(&format!("{:#}\n", explain::json(&explanation, round))),

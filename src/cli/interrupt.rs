@@ -15,7 +15,7 @@ pub fn on_interrupt(tidy: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
     std::thread::Builder::new().spawn(move || {
         if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
-            crate::batch::stop_writing(PATIENCE);
+            crate::files::stop_writing(PATIENCE);
             tidy();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }

@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Failure, Status, workbench};
 use crate::cost::Metric;
+use crate::files::{Files, Output};
 use crate::measure::Counts;
 use crate::pipeline::Workbench;
 use crate::tune::{Lab, Store};
@@ -17,19 +18,30 @@ use crate::tune::{Lab, Store};
 pub struct LabArgs {
     /// Keep what the back end has compiled in this file, and use what it holds
     #[arg(long, value_name = "FILE")]
-    pub cache: Option<PathBuf>,
+    cache: Option<PathBuf>,
     /// Write a page with plots, which needs no network
     #[arg(long, value_name = "OUT")]
-    pub html: Option<PathBuf>,
+    html: Option<PathBuf>,
+}
+
+pub struct LabOutputs {
+    pub cache: Option<Output>,
+    pub html: Option<Output>,
 }
 
 impl LabArgs {
-    pub fn outputs(&self) -> Vec<&PathBuf> {
-        self.cache.iter().chain(&self.html).collect()
+    /// `prints_data` says that the result is printed as JSON or CSV.
+    pub fn outputs(&self, files: &mut Files, prints_data: bool) -> Result<LabOutputs, Failure> {
+        files.print(prints_data)?;
+        let [cache, html] =
+            [&self.cache, &self.html].map(|path| workbench::side_output(files, path.as_deref()));
+        Ok(LabOutputs { cache: cache?, html: html? })
     }
+}
 
+impl LabOutputs {
     pub fn store(&self) -> Result<Store, Failure> {
-        Ok(self.cache.as_ref().map_or(Ok(Store::default()), |path| Store::open(path, true))?)
+        Ok(self.cache.as_ref().map_or(Ok(Store::default()), |cache| Store::open(cache, true))?)
     }
 }
 

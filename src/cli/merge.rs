@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::summary::summary;
-use super::{Outcome, Status, print_error};
+use super::{Common, Outcome, Status, print_error};
 use crate::batch::{self, Shard};
 
 #[derive(clap::Args)]
@@ -20,15 +20,10 @@ pub struct Args {
     quiet: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
-    let output = args.output.unwrap_or("-".into());
-    let same = |report: &&PathBuf| super::overwrite::is_same_file(report, &output);
-    if let Some(report) = args.reports.iter().find(same) {
-        return Err(
-            format!("{}: error: the merged report would replace it", report.display()).into()
-        );
-    }
-    let merged = batch::merge(&args.reports, &output)?;
+pub fn run(args: Args, common: &Common) -> Outcome {
+    let mut files = common.files();
+    files.read_all(&args.reports);
+    let merged = batch::merge(&args.reports, files.document(&args.output.unwrap_or("-".into()))?)?;
     if !args.quiet {
         eprintln!("{}", summary(&merged.totals, 0));
     }

@@ -11,7 +11,6 @@ mod interrupt;
 mod lab;
 mod merge;
 mod optimize;
-mod overwrite;
 mod progress;
 mod rules;
 mod rules_discover;
@@ -31,6 +30,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::files::{Files, Output};
 use crate::llvm::Llvm;
 
 /// Deeply nested types and constants recurse, in LLVM as here. Untouched stack costs no memory.
@@ -86,6 +86,14 @@ impl Common {
     fn llvm(&self) -> Result<&'static Llvm, crate::llvm::LoadError> {
         Llvm::load(self.llvm.as_deref())
     }
+
+    /// What every run reads: eggopt itself, and the library and the solver if they are named.
+    fn files(&self) -> Files {
+        let mut files = Files::default();
+        files.read_all(std::env::current_exe().ok().iter().chain(&self.llvm));
+        files.read_all(["EGGOPT_LLVM", "EGGOPT_Z3"].into_iter().filter_map(std::env::var_os));
+        files
+    }
 }
 
 #[derive(Subcommand)]
@@ -136,7 +144,7 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
         None => optimize::run(optimize, &common),
         Some(Command::Cc(args)) => cc::run(args, &common),
         Some(Command::Completions(args)) => about::completions(args),
-        Some(Command::MergeReports(args)) => merge::run(args),
+        Some(Command::MergeReports(args)) => merge::run(args, &common),
         Some(Command::Worker) => Ok(crate::batch::serve(STACK_BYTES).map(|()| Status::Done)?),
         Some(Command::Compare(args)) => compare::run(args, &common),
         Some(Command::Compile(target)) => compare::compile(target, &common),
@@ -157,10 +165,8 @@ fn print_error(error: &dyn std::fmt::Display) {
     eprintln!("{prefix}{message}");
 }
 
-/// Prints a command's result. A reader such as `head` may stop early.
+/// Prints a command's result.
 fn print_data(text: &str) -> Outcome {
-    match std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(Status::Done),
-    }
+    Output::standard().write(text)?;
+    Ok(Status::Done)
 }

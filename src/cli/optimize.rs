@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::interrupt::on_interrupt;
-use super::overwrite::{self, is_same_file};
 use super::progress::{self, Progress, say};
 use super::settings::Settings;
 use super::summary::{refutations, summary};
@@ -50,14 +49,16 @@ pub struct Args {
 pub fn run(args: Args, common: &Common) -> Outcome {
     let started = Instant::now();
     refuse_mix_ups(&args)?;
-    let plan = Plan::new(&args.inputs, args.output.as_deref(), args.text, args.shard, args.resume)?;
+    let mut files = common.files();
+    files.read_all(args.settings.files());
+    let output = args.output.as_deref();
+    let plan = Plan::new(&args.inputs, output, args.text, args.shard, args.resume, &mut files)?;
+    let report = args.report.as_ref().map(|path| files.document(path)).transpose()?;
+    args.diff.then(|| files.print(false)).transpose()?;
+    drop(files);
     let mut results = Results {
-        report: args
-            .report
-            .as_ref()
-            .map(|path| ReportFile::create(path, args.shard))
-            .transpose()?,
-        diffs: args.diff.then(|| Spool::new(&std::env::temp_dir())).transpose()?,
+        report: report.map(|output| ReportFile::create(output, args.shard)).transpose()?,
+        diffs: args.diff.then(tempfile::tempfile).transpose()?.map(Spool::new),
         unmatched: args.settings.function.as_ref(),
         totals: Totals::default(),
         recalled: 0,
@@ -80,20 +81,12 @@ fn refuse_mix_ups(args: &Args) -> Result<(), String> {
         let word = word.display();
         return Err(format!("`{word}` is a command, and must come first: eggopt {word} ..."));
     }
-    args.output.iter().try_for_each(|output| overwrite::refuse(output, args.settings.files()))?;
-    let Some(report) = &args.report else { return Ok(()) };
-    let output = args.output.clone().unwrap_or("-".into());
-    if *report == output
-        || args.inputs.iter().chain([&output]).any(|path| is_same_file(path, report))
-    {
-        return Err(format!("{}: error: the report needs a file of its own", report.display()));
-    }
-    overwrite::refuse(report, args.inputs.iter().chain(&args.settings.files()))
+    Ok(())
 }
 
 fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results) -> Outcome {
     job.diff = args.diff;
-    if job.output.is_none() && std::io::stdout().is_terminal() {
+    if job.output.path().is_none() && std::io::stdout().is_terminal() {
         job.format = Some(Format::Text);
     }
     let input = job.read()?;
@@ -126,8 +119,10 @@ fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results)
         progress::clear();
         say("eggopt: interrupted; the same command with --resume does the rest\n");
     })?;
+    let started = runner.start()?;
+    results.report.as_mut().map(ReportFile::go_live).transpose()?;
     let mut progress = Progress::start(batch.len(), runner.weight(), args.quiet);
-    let is_whole = runner.run(|Finished { index, weight, report, was_done }| {
+    let is_whole = runner.run(started, |Finished { index, weight, report, was_done }| {
         progress.advance(weight, was_done);
         results.recalled += usize::from(was_done);
         results.add(index, &report)

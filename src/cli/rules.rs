@@ -134,7 +134,9 @@ fn export(args: Export, common: &Common) -> Outcome {
         (RuleSet::default(), RuleSet::embedded(), args.rule.to_string_lossy());
     let is_file = args.rule.is_file() && args.rules.is_empty();
     let paths = if is_file { std::slice::from_ref(&args.rule) } else { &args.rules };
-    super::overwrite::refuse(&args.output, paths)?;
+    let mut files = common.files();
+    files.read_all(super::workbench::rule_files(paths));
+    let output = files.module(&args.output, None)?;
     paths.iter().try_for_each(|path| own.add_path(path))?;
     let all = || own.rules().chain(embedded.rules());
     let rule = match own.added() {
@@ -157,7 +159,7 @@ fn export(args: Export, common: &Common) -> Outcome {
         ExportFormat::Alive2 => export::alive2,
         ExportFormat::Lit => export::lit,
     };
-    super::workbench::write(&args.output, &write(common.llvm()?, rule, args.width)?)?;
+    output.write(write(common.llvm()?, rule, args.width)?)?;
     Ok(Status::Done)
 }
 

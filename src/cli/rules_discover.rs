@@ -29,16 +29,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
+    let mut files = args.bench.reading(&args.inputs, common)?;
+    files.read_all(&args.z3);
+    let output = files.document(&args.output)?;
     let (bench, solver) =
         (args.bench.open(common, &args.inputs)?, Solver::find(args.z3.as_deref())?);
-    let inputs = bench.options.rules.iter().chain(&args.inputs);
-    if args.output.is_dir() || super::overwrite::refuse(&args.output, inputs).is_err() {
-        let output = args.output.display();
-        return Err(format!(
-            "{output}: error: this is a folder or an input; give a new file's name with -o"
-        )
-        .into());
-    }
     let (units, status) = workbench::load_all(&bench, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
@@ -56,8 +51,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
                 progress.set_prefix(findings.rules.len().to_string());
                 // Without the record, the rules are only warned of until `rules check` has run.
                 findings.rules.last().map(|finding| prove::record_proof(&finding.rule.rule));
-                if !workbench::is_stream(&args.output) {
-                    failure = workbench::write(&args.output, &findings.text()).err();
+                if output.file().is_some() {
+                    failure = output.write(findings.text()).err();
                 }
             }
         }
@@ -72,7 +67,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     );
     progress.finish_and_clear();
     let findings = failure.map_or(Ok(findings?), Err)?;
-    workbench::write(&args.output, &findings.text())?;
+    output.write(findings.text())?;
     eprint!("{}", summary(&findings, started.elapsed()));
     Ok(status)
 }

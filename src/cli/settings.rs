@@ -62,9 +62,9 @@ impl Settings {
         })
     }
 
-    /// The rules and the costs that are read.
+    /// The rules, the costs and the solver that are read.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.bench.files()
+        self.bench.files().into_iter().chain(self.z3.clone()).collect()
     }
 
     pub fn limits(&self) -> Limits {

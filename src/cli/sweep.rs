@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::lab::{self, LabArgs};
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Outcome, overwrite, print_data};
+use super::{Common, Outcome, print_data};
 use crate::text::columns;
 use crate::tune::pages;
 use crate::tune::sweep::{self, Point, Range, Sweep};
@@ -34,17 +34,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    overwrite::check_all(&args.lab.outputs(), &[args.corpus.clone(), args.bench.files()].concat())?;
+    let outputs =
+        args.lab.outputs(&mut args.bench.reading(&args.corpus, common)?, args.json || args.csv)?;
     let (grid, bench) = (sweep::grid(&args.vary)?, args.bench.open(common, &args.corpus)?);
     grid.iter()
         .try_for_each(|settings| bench.costs.check(settings))
         .map_err(|why| format!("--vary {why}"))?;
     let bar = lab::progress(grid.len());
-    let (lab, status) = lab::open(&bench, &args.corpus, args.lab.store()?, &bar)?;
+    let (lab, status) = lab::open(&bench, &args.corpus, outputs.store()?, &bar)?;
     let sweep = sweep::sweep(&lab, grid, &|| bar.inc(1))?;
     bar.finish_and_clear();
-    if let Some(path) = &args.lab.html {
-        workbench::write(path, &pages::sweep_page(&sweep, &lab::title(&args.corpus)))?;
+    if let Some(page) = &outputs.html {
+        page.write(pages::sweep_page(&sweep, &lab::title(&args.corpus)))?;
     }
     match (args.json, args.csv) {
         (true, _) => workbench::print_json(serde_json::to_value(&sweep)?),

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::interrupt::on_interrupt;
 use super::lab::{self, LabArgs};
 use super::workbench::{self, WorkbenchArgs};
-use super::{Common, Outcome, overwrite, print_data};
+use super::{Common, Outcome, print_data};
+use crate::files::Output;
 use crate::text::columns;
 use crate::tune::{self, Objective, Plan, Step, Store, pages};
 
@@ -64,19 +65,22 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let state = args.output.with_added_extension("state");
-    let others = [args.lab.outputs(), vec![&state]].concat();
-    overwrite::check_all(&others, &[args.corpus.clone(), args.bench.files()].concat())?;
-    // The result may replace the cost file that tuning starts from, or one that this extends.
-    overwrite::check_all(
-        &[others, vec![&args.output]].concat(),
-        &[&args.corpus[..], &args.bench.rules].concat(),
-    )?;
+    let (mut files, mut costs) = (common.files(), args.bench.cost_files().into_iter());
+    // The result may replace the cost file that tuning starts from.
+    let start = costs.next().map(|path| files.read(path));
+    files.read_all(costs.chain(workbench::rule_files(&args.bench.rules)));
+    files.read_all(workbench::modules(&args.corpus)?);
+    let outputs = args.lab.outputs(&mut files, args.json)?;
+    let output = files.new_document(workbench::named(&args.output)?, start)?;
+    let state = (outputs.cache.is_none() && output.file().is_some())
+        .then(|| files.document(&args.output.with_added_extension("state")))
+        .transpose()?;
     let bench = args.bench.open(common, &args.corpus)?;
-    let is_new = !state.exists();
-    let store = match args.lab.cache {
-        Some(_) => args.lab.store()?,
-        None => Store::open(&state, args.resume)?,
+    let state_file = state.as_ref().and_then(Output::file);
+    let is_new = state_file.is_some_and(|file| !file.exists());
+    let store = match &state {
+        Some(state) => Store::open(state, args.resume)?,
+        None => outputs.store()?,
     };
     let bar = if args.quiet {
         indicatif::ProgressBar::hidden()
@@ -115,15 +119,15 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         };
         Ok((tune::tune(&lab, &plan, &report)?, lab, status))
     });
-    let drop_state = || args.lab.cache.is_none() && std::fs::remove_file(&state).is_ok();
+    let drop_state = || state_file.is_some_and(|file| std::fs::remove_file(file).is_ok());
     // A run that was refused before its first step has nothing to resume.
     let (mut tuned, lab, status) =
         outcome.inspect_err(|_| _ = is_new && bar.position() == 0 && drop_state())?;
     tuned.model.name = args.output.file_stem().unwrap_or_default().to_string_lossy().into();
-    workbench::write(&args.output, &tuned.model.to_text())?;
-    if let Some(path) = &args.lab.html {
+    output.write(tuned.model.to_text())?;
+    if let Some(page) = &outputs.html {
         bar.set_message("writing the page");
-        workbench::write(path, &pages::tuning_page(&lab, &tuned, &lab::title(&args.corpus))?)?;
+        page.write(pages::tuning_page(&lab, &tuned, &lab::title(&args.corpus))?)?;
     }
     bar.finish_and_clear();
     drop_state();

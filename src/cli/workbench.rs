@@ -7,11 +7,12 @@ use rayon::prelude::*;
 
 use super::undef::UndefArgs;
 use super::{Common, Failure, Outcome, Status};
-pub use crate::batch::is_stream;
 use crate::batch::{self, Job};
 use crate::cost::Model;
+use crate::files::{Files, Output, is_standard};
 use crate::llvm::{DEFAULT_VERSION, Llvm, LoadError, may_be_newer, version_for};
 use crate::pipeline::{Effort, Options, Unit, Workbench};
+use crate::rules::RuleSet;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -61,11 +62,19 @@ impl WorkbenchArgs {
 
     /// The rules and the costs that are read.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.rules
-            .iter()
-            .cloned()
-            .chain(self.costs.iter().flat_map(|path| Model::files(path)))
-            .collect()
+        [rule_files(&self.rules), self.cost_files()].concat()
+    }
+
+    /// The cost file, then those that it extends.
+    pub fn cost_files(&self) -> Vec<PathBuf> {
+        self.costs.iter().flat_map(|path| Model::files(path)).collect()
+    }
+
+    /// All that a command reads, if its modules are those of `inputs`.
+    pub fn reading(&self, inputs: &[PathBuf], common: &Common) -> Result<Files, Failure> {
+        let mut files = common.files();
+        files.read_all([self.files(), modules(inputs)?].concat());
+        Ok(files)
     }
 
     pub fn open(&self, common: &Common, inputs: &[PathBuf]) -> Result<Workbench, Failure> {
@@ -83,6 +92,11 @@ pub fn llvm_for(common: &Common, inputs: &[PathBuf]) -> Result<&'static Llvm, Lo
         if may_be_newer(&module, version) { DEFAULT_VERSION } else { version }
     });
     Llvm::load_for(common.llvm.as_deref(), versions.max().unwrap_or(DEFAULT_VERSION))
+}
+
+/// A folder that cannot be read is reported when the rules are loaded.
+pub fn rule_files(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().flat_map(|path| RuleSet::files(path).unwrap_or_default()).collect()
 }
 
 pub fn load(bench: &Workbench, path: PathBuf) -> Result<Unit, Failure> {
@@ -120,11 +134,12 @@ pub fn print_json(mut object: serde_json::Value) -> Outcome {
     super::print_data(&format!("{object:#}\n"))
 }
 
-/// `-` is standard output.
-pub fn write(path: &Path, text: &str) -> Result<(), Failure> {
-    if is_stream(path) {
-        return super::print_data(text).map(drop);
-    }
-    batch::write_atomically(path, text.as_bytes())
-        .map_err(|cause| format!("{}: error: cannot write it: {cause}", path.display()).into())
+/// An output of a command that prints its result as well, and so has no use for `-`.
+pub fn named(path: &Path) -> Result<&Path, &'static str> {
+    let refusal = "-: error: give a file's name; the result goes to standard output";
+    if is_standard(path) { Err(refusal) } else { Ok(path) }
+}
+
+pub fn side_output(files: &mut Files, path: Option<&Path>) -> Result<Option<Output>, Failure> {
+    path.map(|path| Ok(files.document(named(path)?)?)).transpose()
 }

@@ -22,6 +22,10 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[error("{0}")]
 pub struct RuleError(String);
 
+fn failure(path: &Path, cause: &dyn std::fmt::Display) -> RuleError {
+    RuleError(format!("{}: error: {cause}", path.display()))
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct RuleSet {
     /// Indices into `SHIPPED`. These rules come first.
@@ -134,11 +138,8 @@ impl RuleSet {
         [stem.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
     }
 
-    /// Adds a file, or each `.rules` file below a folder.
-    pub fn add_path(&mut self, path: &Path) -> Result<(), RuleError> {
-        let failure = |path: &Path, cause: &dyn std::fmt::Display| {
-            RuleError(format!("{}: error: {cause}", path.display()))
-        };
+    /// The file itself, or each `.rules` file below a folder.
+    pub fn files(path: &Path) -> Result<Vec<PathBuf>, RuleError> {
         let mut files: Vec<PathBuf> = Vec::new();
         if path.is_dir() {
             for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
@@ -160,7 +161,12 @@ impl RuleSet {
         } else {
             files.push(path.into());
         }
-        for file in files {
+        Ok(files)
+    }
+
+    /// Adds each of the [`Self::files`] of `path`.
+    pub fn add_path(&mut self, path: &Path) -> Result<(), RuleError> {
+        for file in Self::files(path)? {
             let mut bytes = Vec::new();
             std::fs::File::open(&file)
                 .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))

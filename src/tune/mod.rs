@@ -23,6 +23,8 @@ pub use tuned::{Step, Tuned};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
+    Output(#[from] crate::files::FileError),
+    #[error(transparent)]
     Pipeline(#[from] crate::pipeline::Cause),
     #[error("{file}: error: {cause}")]
     Store { file: String, cause: String },

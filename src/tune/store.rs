@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Error;
+use crate::files::Output;
 
 const HEADER: &str = "{\"format\":\"eggopt-cache\",\"version\":1}\n";
 
@@ -26,11 +27,11 @@ fn failure(path: &Path, cause: impl std::fmt::Display) -> Error {
 
 impl Store {
     /// With `recalls`, what the file holds is used; without, it is dropped.
-    pub fn open(path: &Path, recalls: bool) -> Result<Self, Error> {
+    pub fn open(output: &Output, recalls: bool) -> Result<Self, Error> {
+        let path = output.path().unwrap_or(Path::new("-"));
         let cannot = |cause| failure(path, format!("cannot keep results in it: {cause}"));
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(cannot)?;
-        let mut file =
-            File::options().read(true).append(true).create(true).open(path).map_err(cannot)?;
+        output.file().ok_or_else(|| failure(path, "a cache must be a regular file"))?;
+        let mut file = output.append()?;
         let mut header = Vec::new();
         (&file).take(HEADER.len() as u64).read_to_end(&mut header).map_err(cannot)?;
         if !HEADER.as_bytes().starts_with(&header) {
@@ -80,6 +81,7 @@ mod tests {
         let folder = tempfile::TempDir::new().unwrap();
         let path = folder.path().join("cache");
         std::fs::write(&path, format!("{HEADER}[\"a\",1]\n[\"b\",")).unwrap();
+        let path = Output::private(path);
         Store::open(&path, true).unwrap().put("c".into(), &3).unwrap();
         let store = Store::open(&path, true).unwrap();
         assert_eq!(["a", "b", "c"].map(|key| store.get::<u32>(key)), [Some(1), None, Some(3)]);

@@ -162,7 +162,7 @@ fn what_no_file_could_survive_is_refused_before_any_work() {
     corpus.write("deep/twice/0.ll", "");
     corpus.write("deep/twice/twice/0.ll", "");
     for (args, message) in [
-        ("deep/twice -o deep", "its output would replace another input, deep/twice/0.ll"),
+        ("deep/twice -o deep", "deep/twice/0.ll: error: this is an input"),
         ("in -o out --report in/1.ll", "in/1.ll: error: this is an input"),
         ("in/0.ll --rules file -o file", "file: error: this is an input"),
         ("explain in/0.ll --html in/0.ll", "in/0.ll: error: this is an input"),
@@ -171,7 +171,7 @@ fn what_no_file_could_survive_is_refused_before_any_work() {
         ("in nested -o out", "in/3.ll and nested/3.ll/inner.ll would both be written"),
         ("in -o out --report file/r.json", "file/r.json: error: cannot write it"),
         ("in -o out --report in", "in: error: cannot write it"),
-        ("in/0.ll -o out --report in/0.ll", "the report needs a file of its own"),
+        ("in/0.ll -o out --report in/0.ll", "in/0.ll: error: this is an input"),
         ("in -o file/out", "file/out: error: cannot write it"),
         ("in -o out --rules missing.rules", "missing.rules: error: cannot read the rules"),
         ("in/0.ll -o out.ll --shard 1/2", "the output must be a folder"),

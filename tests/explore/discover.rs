@@ -61,7 +61,7 @@ fn what_the_rules_derive_is_not_found_again() {
         .eggopt(&["rules", "discover", "in.ll", "-o", "none.rules"])
         .expect(0, "rules found and proved: 0");
     space.eggopt(&["in.ll", "--rules", "none.rules"]).expect(0, "ret i32 %x");
-    space.eggopt(&["rules", "discover", "in.ll", "-o", "in.ll"]).expect(2, "a folder or an input");
+    space.eggopt(&["rules", "discover", "in.ll", "-o", "in.ll"]).expect(2, "this is an input");
 }
 
 #[test]

@@ -239,7 +239,7 @@ fn mistakes_are_refused_and_nothing_is_lost() {
             &["tune", &corpus, "-o", "out.json", "--cache=notes.txt"],
             "notes.txt: error: this is no cache",
         ),
-        (&["tune", &corpus, "-o", "out.json", "--html=./out.json"], "two outputs have this name"),
+        (&["tune", &corpus, "-o", "out.json", "--html=./out.json"], "two outputs collide"),
         (&["tune", "notes.txt", "-o", "notes.txt"], "this is an input"),
         (&["tune", &corpus, "-o", "out.json", "--html=out.json.state"], "two outputs"),
         (&["tune", &corpus, "-o", "notes.txt/out.json"], "cannot write it"),

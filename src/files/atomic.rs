@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
@@ -12,33 +12,33 @@ use std::time::{Duration, Instant};
 static WRITING: RwLock<()> = RwLock::new(());
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
-/// Writes under a temporary name and renames, so that a failure leaves what was there.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fill_atomically(path, |file| file.write_all(bytes))
-}
-
-pub(super) fn fill_atomically(
+/// Writes under a temporary name and renames, so that a failure leaves what was there. A link at
+/// `path` is replaced, not followed.
+pub(super) fn replace(
     path: &Path,
-    fill: impl FnOnce(&mut File) -> io::Result<()>,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    // A rename would put a file in the place of a device or a pipe.
-    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        return fill(&mut File::create(path)?);
-    }
-    let (path, temporary) = with_temporary(path);
-    fs::create_dir_all(folder_of(&path))?;
+    let existing = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
+    let temporary = temporary_of(path);
+    fs::create_dir_all(folder_of(path))?;
     let _writing = start_writing();
     let mut file = claim(&temporary)?;
-    fill(&mut file)
-        .and_then(|()| existing.map_or(Ok(()), |it| file.set_permissions(it.permissions())))
+    existing
+        .map_or(Ok(()), |existing| inherit(&file, &existing))
+        .and_then(|()| fill(&mut file))
         .and_then(|()| fs::rename(&temporary, path))
         .inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
-/// Removes what a process that was killed while it wrote `path` left behind.
+fn inherit(file: &File, replaced: &fs::Metadata) -> io::Result<()> {
+    // Only root may give a file away, and only a member may give it to a group.
+    let _ = fchown(file, None, Some(replaced.gid()));
+    let _ = fchown(file, Some(replaced.uid()), None);
+    file.set_permissions(replaced.permissions())
+}
+
 pub(super) fn sweep(path: &Path) {
-    let _ = remove_abandoned(&with_temporary(path).1);
+    let _ = remove_abandoned(&temporary_of(path));
 }
 
 /// For a process that is about to end: lets the writes under way finish, and holds up all others.
@@ -65,12 +65,10 @@ pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// The file behind any links, and its temporary. That has one name, so that a later run finds it.
-fn with_temporary(path: &Path) -> (PathBuf, PathBuf) {
-    let path = fs::canonicalize(path).unwrap_or(path.into());
+/// It has one name, so that a later run finds it.
+fn temporary_of(path: &Path) -> PathBuf {
     let digest = crate::text::digest(path.file_name().unwrap_or_default().as_encoded_bytes());
-    let temporary = folder_of(&path).join(format!(".eggopt-{}.tmp", &digest[..16]));
-    (path, temporary)
+    folder_of(path).join(format!(".eggopt-{}.tmp", &digest[..16]))
 }
 
 /// A temporary belongs to whoever holds its lock, so two runs that write one file take turns.
@@ -120,7 +118,7 @@ mod tests {
             for byte in 0..4 {
                 scope.spawn(move || {
                     for _ in 0..50 {
-                        write_atomically(path, &[byte; 50_000]).unwrap();
+                        replace(path, |file| file.write_all(&[byte; 50_000])).unwrap();
                         let read = fs::read(path).unwrap();
                         assert!(read == [read[0]; 50_000]);
                     }
