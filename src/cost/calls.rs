@@ -20,7 +20,11 @@ impl Calls {
         let mut before_block = vec![0; orders.len()];
         for &block in editor.cfg.order.iter().filter(|block| !orders[block.index()].is_empty()) {
             // A later trip comes after the calls of an earlier one.
-            editor.cfg.loops_around(block).for_each(|header| before_block[header.index()] = 1);
+            for header in editor.cfg.loops_around(block) {
+                if std::mem::replace(&mut before_block[header.index()], 1) == 1 {
+                    break;
+                }
+            }
         }
         for &block in &editor.cfg.order {
             let forward = editor[block]

@@ -26,10 +26,7 @@ pub fn block_frequencies(function: &Function, cfg: &Cfg, model: &Model) -> Vec<f
         let total = shares.iter().sum::<f32>().max(f32::MIN_POSITIVE);
         for (&succ, share) in function[block].succs.iter().zip(shares) {
             if cfg.rank(succ) > cfg.rank(block) {
-                let left = cfg
-                    .loops_around(block)
-                    .take_while(|&header| !cfg.loop_contains(header, succ))
-                    .last();
+                let left = cfg.loop_left(block, succ);
                 let flow = frequency[block.index()] * share / total;
                 frequency[succ.index()] +=
                     left.map_or(flow, |header| flow.min(entering[header.index()]));

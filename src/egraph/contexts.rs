@@ -30,12 +30,15 @@ pub fn offers(
     let mut walk = Walk { editor, classes, specializer, joins, depth, offers: Vec::new() };
     let mut has_focus = vec![focus.is_none(); editor.blocks.len()];
     let mut informs = has_focus.clone();
+    let mut holds_focus = vec![false; editor.blocks.len()];
     for &value in focus.unwrap_or_default() {
         let block = editor.position(value).block;
         has_focus[block.index()] = true;
         informs[block.index()] |= editor[value].ty.is_bool() || editor.is_pinned(value);
         // A phi's operands are specialized at the ends of the predecessors.
-        editor[block].preds.iter().for_each(|pred| has_focus[pred.index()] = true);
+        if !std::mem::replace(&mut holds_focus[block.index()], true) {
+            editor[block].preds.iter().for_each(|pred| has_focus[pred.index()] = true);
+        }
     }
     // Each block, with how many assumptions hold at the end of its immediate dominator, and whether any is new.
     let mut stack = vec![(Block::ENTRY, 0, false)];

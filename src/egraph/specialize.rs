@@ -14,12 +14,19 @@ use super::{Graph, Node, Reason, RuleIndex, matcher};
 use crate::ir::Op;
 use crate::rules::Builtin;
 
+/// A select's condition is rebuilt this deep even where the depth has run out.
+const CONDITION_DEPTH: u32 = 2;
+/// That is granted this often on one path, or it would lead down a whole chain of selects.
+const MAX_EXTENSIONS: u32 = 3;
+
 pub struct Specializer<'a> {
     pub graph: &'a mut Graph,
     pub index: &'a RuleIndex,
     pub assumed: Assumptions,
     /// Whether an integer is replaced by an older one that it is known to equal.
     substitutes: bool,
+    /// How many of the conditions that are being rebuilt got more depth.
+    extensions: u32,
     reason: Reason,
     done: FxHashMap<Id, Id>,
     /// The classes with an operand of which something is assumed, so that a pattern above may match.
@@ -34,6 +41,7 @@ impl<'a> Specializer<'a> {
             index,
             assumed,
             substitutes: false,
+            extensions: 0,
             reason: Reason::Builtin(rule),
             done,
             informed: FxHashSet::default(),
@@ -139,7 +147,11 @@ impl<'a> Specializer<'a> {
 
     fn rebuild(&mut self, class: Id, op: Op, node: &Node, depth: u32) -> Id {
         if op == Op::Select {
-            let condition = self.specialize(node.args[0], depth.max(2));
+            let extends = depth < CONDITION_DEPTH && self.extensions < MAX_EXTENSIONS;
+            self.extensions += u32::from(extends);
+            let condition =
+                self.specialize(node.args[0], if extends { CONDITION_DEPTH } else { depth });
+            self.extensions -= u32::from(extends);
             if let Some(holds) = self.graph.int(condition) {
                 return self.specialize(node.args[2 - holds as usize], depth);
             }

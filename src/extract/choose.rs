@@ -194,7 +194,7 @@ impl<'g> Extractor<'_, '_, 'g> {
             }
             None => (target.value, editor.users(target.value).len(), editor.place_of(target.value)),
         };
-        if uses == 0 {
+        if uses == 0 || (target.operand.is_none() && !self.ledger.may_replace(old)) {
             return None;
         }
         self.ledger.mark();
@@ -308,12 +308,15 @@ impl<'g> Extractor<'_, '_, 'g> {
         }
         // What stands for a freeze has made a choice, and so is not to be built a second time.
         for &(class, instance) in built.iter().filter(|_| !was_freeze) {
+            let editor = &self.ledger.editor;
             let is_superseded = |&other: &Value| {
                 editor.is_live(other) && editor.is_available(instance, editor.position(other))
             };
             for other in self.instances.of(class).filter(is_superseded).collect::<Vec<_>>() {
-                if editor.is_live(instance) && editor.is_live(other) {
-                    editor.replace(other, instance);
+                let are_live = [instance, other].iter().all(|&it| self.ledger.editor.is_live(it));
+                // A copy that stays for lack of fuel is merged when values are numbered.
+                if are_live && self.ledger.may_replace(other) {
+                    self.ledger.editor.replace(other, instance);
                 }
             }
             self.instances.add(instance, class);

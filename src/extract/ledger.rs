@@ -7,6 +7,13 @@ use crate::rules::{Builtin, Disabled};
 
 /// Prices are not followed through a value with more neighbours than this.
 const MAX_FAN: usize = 24;
+/// Pricing a value may read all its operands or users. One with more than this keeps its price
+/// while they change, until the whole function is priced again.
+const MAX_REPRICED_FAN: usize = 256;
+/// This many uses may always be moved from one value to another.
+const FEW_USES: usize = 32;
+/// More may be moved this often for each use that the value had when the ledger was opened.
+const MOVES_PER_USE: usize = 8;
 
 /// A state to go back to.
 #[derive(Clone, Copy)]
@@ -35,6 +42,8 @@ pub struct Ledger<'m> {
     visit: u32,
     /// After the first round, which values it has changed, or this one.
     is_fresh: Option<Vec<bool>>,
+    /// By value, how many more of its uses may be moved. An undo gives none back.
+    moves_left: Vec<usize>,
     pub judge: Judge,
     pub disabled: Disabled,
 }
@@ -60,7 +69,9 @@ impl<'m> Ledger<'m> {
         let model = pricer.model;
         let total = prices.iter().sum();
         let is_small = model.thresholds.is_small(editor.insts().count() as u32);
+        let moves = |index| MOVES_PER_USE * editor.users(Value::new(index)).len();
         Self {
+            moves_left: (0..editor.values.len()).map(moves).collect(),
             editor,
             pricer,
             tally: Tally::default(),
@@ -83,7 +94,9 @@ impl<'m> Ledger<'m> {
     pub fn focus_on(&mut self, values: &[Value]) {
         let mut is_fresh = vec![false; self.editor.values.len()];
         let edited = self.editor.journal().iter().flat_map(Change::touched);
-        for value in edited.chain(values.iter().copied()) {
+        let mut is_seen = is_fresh.clone();
+        let is_first = |value: &Value| !std::mem::replace(&mut is_seen[value.index()], true);
+        for value in edited.chain(values.iter().copied()).filter(is_first) {
             let around = self.editor[value].args.iter().chain(self.editor.users(value));
             around.chain([&value]).for_each(|near| is_fresh[near.index()] = true);
         }
@@ -96,6 +109,17 @@ impl<'m> Ledger<'m> {
             .as_ref()
             .and_then(|all| all.get(value.index()))
             .is_none_or(|&is_fresh| is_fresh)
+    }
+
+    /// Whether the fuel allows a trial that replaces the value. Without it, the uses that gather on
+    /// one value could be handed on at every step of a pass, or be moved and put back by every trial.
+    pub fn may_replace(&mut self, value: Value) -> bool {
+        let uses = self.editor.users(value).len();
+        uses <= FEW_USES
+            || self
+                .moves_left
+                .get_mut(value.index())
+                .is_some_and(|left| left.checked_sub(uses).map(|rest| *left = rest).is_some())
     }
 
     /// As of the last [`Self::mark`] or [`Self::change_since`].
@@ -197,8 +221,17 @@ impl<'m> Ledger<'m> {
                 around.push(value);
             }
         };
-        let touched = editor.journal()[skipped..].iter().flat_map(Change::touched);
-        touched.for_each(|value| add(&mut around, value));
+        let is_narrow = |value: Value| editor[value].args.len() <= MAX_REPRICED_FAN;
+        let follows =
+            |value: Value| is_narrow(value) && editor.users(value).len() <= MAX_REPRICED_FAN;
+        for change in &editor.journal()[skipped..] {
+            if let Change::Operand { user, old, .. } = *change {
+                is_narrow(user).then(|| add(&mut around, user));
+                follows(old).then(|| add(&mut around, old));
+            } else {
+                change.touched().for_each(|value| add(&mut around, value));
+            }
+        }
         let mut ring = 0..around.len();
         for distance in 0..reach {
             for index in ring.clone() {
@@ -208,7 +241,9 @@ impl<'m> Ledger<'m> {
                     .into_iter()
                     .filter(|neighbours| neighbours.len() <= MAX_FAN >> (2 * distance))
                 {
-                    neighbours.iter().for_each(|&neighbour| add(&mut around, neighbour));
+                    for &neighbour in neighbours.iter().filter(|&&it| follows(it)) {
+                        add(&mut around, neighbour);
+                    }
                 }
             }
             ring = ring.end..around.len();

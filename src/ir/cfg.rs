@@ -2,9 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::{Block, BlockData, Function};
+use super::tree::Tree;
+use super::{Block, BlockData, Function, immediate_dominators};
 
 const UNSEEN: u32 = u32::MAX;
+/// One op moves across the bounds of at most this many loops, however deep they are nested.
+pub const MAX_LOOPS_CROSSED: usize = 64;
 
 /// The shape of a function's control flow. It is stale once an edge changes.
 #[derive(Clone, Debug)]
@@ -12,13 +15,11 @@ pub struct Cfg {
     /// The reachable blocks in reverse postorder.
     pub order: Vec<Block>,
     rank: Vec<u32>,
-    idom: Vec<Block>,
+    dominators: Tree,
     children: Vec<SmallVec<[Block; 4]>>,
-    /// The preorder numbers in the dominator tree of each block and of its last descendant.
-    span: Vec<(u32, u32)>,
+    /// Below each header are the blocks of its loop, and below the entry those of no loop.
+    loops: Tree,
     innermost_loop: Vec<Option<Block>>,
-    outer_loop: Vec<Option<Block>>,
-    loop_depth: Vec<u32>,
     cycle_entry: Vec<bool>,
     /// Some cycle has more than one entry, and so is not counted as a loop.
     pub irreducible: bool,
@@ -29,28 +30,25 @@ impl Cfg {
         Self::of_blocks(&function.blocks)
     }
 
-    /// Only the edges of the blocks count, so this serves any graph.
+    /// Only the edges of the blocks count, so this serves any graph in which none enters the first.
     pub fn of_blocks(blocks: &[BlockData]) -> Self {
-        let count = blocks.len();
-        let mut cfg = Self {
-            order: reverse_postorder(blocks),
-            rank: vec![UNSEEN; count],
-            idom: vec![Block::ENTRY; count],
-            children: vec![SmallVec::new(); count],
-            span: vec![(UNSEEN, 0); count],
-            innermost_loop: vec![None; count],
-            outer_loop: vec![None; count],
-            loop_depth: vec![0; count],
-            cycle_entry: vec![false; count],
-            irreducible: false,
-        };
-        for (rank, block) in cfg.order.iter().enumerate() {
-            cfg.rank[block.index()] = rank as u32;
-        }
-        cfg.find_dominators(blocks);
-        cfg.number_dominator_tree();
-        cfg.find_loops(blocks);
-        cfg
+        let (count, order) = (blocks.len(), reverse_postorder(blocks));
+        let mut rank = vec![UNSEEN; count];
+        (0..).zip(&order).for_each(|(place, block)| rank[block.index()] = place);
+        let idom = immediate_dominators(
+            count,
+            std::iter::once(Block::ENTRY),
+            |block| &blocks[block.index()].succs,
+            |block| &blocks[block.index()].preds,
+        );
+        let dominators =
+            Tree::new(count, &order, |block| idom[block.index()].unwrap_or(Block::ENTRY));
+        let mut children = vec![SmallVec::new(); count];
+        order[1..].iter().for_each(|&block| children[dominators.parent(block).index()].push(block));
+        let Loops { innermost_loop, around, cycle_entry, irreducible } =
+            Loops::find(blocks, &order, &rank, &dominators);
+        let loops = Tree::new(count, &order, |block| around[block.index()]);
+        Self { order, rank, dominators, children, loops, innermost_loop, cycle_entry, irreducible }
     }
 
     pub fn is_reachable(&self, block: Block) -> bool {
@@ -63,7 +61,7 @@ impl Cfg {
     }
 
     pub fn idom(&self, block: Block) -> Option<Block> {
-        (block != Block::ENTRY).then(|| self.idom[block.index()])
+        (block != Block::ENTRY).then(|| self.dominators.parent(block))
     }
 
     /// The blocks that `block` dominates immediately, in reverse postorder.
@@ -72,19 +70,27 @@ impl Cfg {
     }
 
     pub fn dominates(&self, above: Block, below: Block) -> bool {
-        let (first, last) = self.span[above.index()];
-        (first..=last).contains(&self.span[below.index()].0)
+        self.dominators.contains(above, below)
     }
 
     pub fn strictly_dominates(&self, above: Block, below: Block) -> bool {
         above != below && self.dominates(above, below)
     }
 
-    pub fn common_dominator(&self, mut a: Block, b: Block) -> Block {
-        while a != Block::ENTRY && !self.dominates(a, b) {
-            a = self.idom[a.index()];
-        }
-        a
+    /// The block's place in an order in which those that it dominates follow it directly.
+    pub fn preorder(&self, block: Block) -> u32 {
+        self.dominators.number(block)
+    }
+
+    /// The nearest dominator of the block that passes the test, or else the entry. Whatever
+    /// dominates one that passes must pass too.
+    pub fn nearest_dominator(&self, block: Block, test: impl Fn(Block) -> bool) -> Block {
+        let failing = self.dominators.highest(block, |above| !test(above));
+        failing.map_or(block, |failing| self.dominators.parent(failing))
+    }
+
+    pub fn common_dominator(&self, a: Block, b: Block) -> Block {
+        self.nearest_dominator(a, |above| self.dominates(above, b))
     }
 
     /// Whether an edge comes back to the block: it heads a loop, or enters an irreducible cycle.
@@ -99,106 +105,77 @@ impl Cfg {
 
     /// The headers of the loops around the block, innermost first.
     pub fn loops_around(&self, block: Block) -> impl Iterator<Item = Block> + '_ {
-        std::iter::successors(self.loop_of(block), |header| self.outer_loop[header.index()])
+        std::iter::successors(self.loop_of(block), |&header| {
+            self.loop_of(self.loops.parent(header))
+        })
     }
 
     pub fn loop_contains(&self, header: Block, block: Block) -> bool {
-        self.loops_around(block).any(|around| around == header)
+        self.loop_of(header) == Some(header) && self.loops.contains(header, block)
+    }
+
+    /// The blocks of a header's loop, with those of the loops within it.
+    pub fn loop_blocks(&self, header: Block) -> &[Block] {
+        self.loops.subtree(header)
+    }
+
+    /// The header of the outermost loop around `from` that is not around `to`.
+    pub fn loop_left(&self, from: Block, to: Block) -> Option<Block> {
+        self.loops.highest(self.loop_of(from)?, |header| !self.loops.contains(header, to))
     }
 
     pub fn loop_depth(&self, block: Block) -> u32 {
-        self.loop_depth[block.index()]
+        self.loop_of(block).map_or(0, |header| self.loops.depth(header))
     }
+}
 
-    /// The iterative algorithm of Cooper, Harvey and Kennedy.
-    fn find_dominators(&mut self, blocks: &[BlockData]) {
-        let mut known = vec![false; self.rank.len()];
-        known[0] = true;
-        let mut changed = true;
-        while changed {
-            changed = false;
-            for &block in &self.order[1..] {
-                let mut preds = SmallVec::<[Block; 4]>::from_slice(&blocks[block.index()].preds);
-                preds.retain(|pred| known[pred.index()]);
-                // Deepest first, so that a ladder of predecessors is climbed once.
-                preds.sort_unstable_by_key(|pred| std::cmp::Reverse(self.rank[pred.index()]));
-                let meet = preds.into_iter().reduce(|mut a, mut b| {
-                    while a != b {
-                        if self.rank[a.index()] < self.rank[b.index()] {
-                            std::mem::swap(&mut a, &mut b);
-                        }
-                        a = self.idom[a.index()];
-                    }
-                    a
-                });
-                let meet = meet.expect("a predecessor comes earlier in reverse postorder");
-                changed |= !known[block.index()] || self.idom[block.index()] != meet;
-                known[block.index()] = true;
-                self.idom[block.index()] = meet;
-            }
-        }
-    }
+struct Loops {
+    innermost_loop: Vec<Option<Block>>,
+    /// The header of the innermost loop around each block that is not the block's own, or the entry.
+    around: Vec<Block>,
+    cycle_entry: Vec<bool>,
+    irreducible: bool,
+}
 
-    fn number_dominator_tree(&mut self) {
-        let mut size = vec![1; self.rank.len()];
-        for &block in self.order[1..].iter().rev() {
-            size[self.idom[block.index()].index()] += size[block.index()];
-        }
-        let mut next = vec![1; self.rank.len()];
-        self.span[0] = (0, size[0] - 1);
-        for &block in &self.order[1..] {
-            let parent = self.idom[block.index()].index();
-            let first = next[parent];
-            next[parent] += size[block.index()];
-            next[block.index()] = first + 1;
-            self.span[block.index()] = (first, first + size[block.index()] - 1);
-            self.children[parent].push(block);
-        }
-    }
-
-    fn find_loops(&mut self, blocks: &[BlockData]) {
+impl Loops {
+    fn find(blocks: &[BlockData], order: &[Block], rank: &[u32], dominators: &Tree) -> Self {
+        let mut loops = Self {
+            innermost_loop: vec![None; blocks.len()],
+            around: vec![Block::ENTRY; blocks.len()],
+            cycle_entry: vec![false; blocks.len()],
+            irreducible: false,
+        };
         // Inner loops come first, and each is then stepped over as a whole.
-        let mut outermost: Vec<Block> = (0..self.rank.len()).map(Block::new).collect();
-        for header in self.order.clone().into_iter().rev() {
-            let mut work = Vec::new();
+        let mut outermost: Vec<Block> = (0..blocks.len()).map(Block::new).collect();
+        let mut work = Vec::new();
+        for &header in order.iter().rev() {
             for &pred in &blocks[header.index()].preds {
-                if self.is_reachable(pred) && self.rank(pred) >= self.rank(header) {
-                    self.cycle_entry[header.index()] = true;
-                    if self.dominates(header, pred) {
+                if (rank[header.index()]..UNSEEN).contains(&rank[pred.index()]) {
+                    loops.cycle_entry[header.index()] = true;
+                    if dominators.contains(header, pred) {
                         work.push(pred);
                     } else {
-                        self.irreducible = true;
+                        loops.irreducible = true;
                     }
                 }
             }
             if !work.is_empty() {
-                self.innermost_loop[header.index()] = Some(header);
+                loops.innermost_loop[header.index()] = Some(header);
             }
             while let Some(mut block) = work.pop() {
                 while outermost[block.index()] != block {
                     outermost[block.index()] = outermost[outermost[block.index()].index()];
                     block = outermost[block.index()];
                 }
-                if block == header || !self.is_reachable(block) {
+                if block == header || rank[block.index()] == UNSEEN {
                     continue;
                 }
-                outermost[block.index()] = header;
-                match self.innermost_loop[block.index()] {
-                    Some(_) => self.outer_loop[block.index()] = Some(header),
-                    None => self.innermost_loop[block.index()] = Some(header),
-                }
+                (outermost[block.index()], loops.around[block.index()]) = (header, header);
+                loops.innermost_loop[block.index()].get_or_insert(header);
                 work.extend(&blocks[block.index()].preds);
             }
         }
-        for &block in &self.order {
-            self.loop_depth[block.index()] = match self.innermost_loop[block.index()] {
-                Some(header) if header != block => self.loop_depth[header.index()],
-                Some(_) => {
-                    1 + self.outer_loop[block.index()].map_or(0, |up| self.loop_depth[up.index()])
-                }
-                None => 0,
-            };
-        }
+        loops
     }
 }
 

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Block, Cfg, EffectKind, Flags, Function, Hints, Inst, Op, Type, Value};
+use super::uses::UseLists;
+use super::{
+    Block, Cfg, EffectKind, Flags, Function, Hints, Inst, MAX_LOOPS_CROSSED, Op, Type, Value,
+};
 
 /// The instructions that were there at the start are this far apart, to leave room between them.
 const SPACING: u64 = 1 << 40;
@@ -50,8 +53,7 @@ impl Change {
 pub struct Editor {
     function: Function,
     pub cfg: Cfg,
-    /// One entry for each use. Constants have none.
-    users: Vec<SmallVec<[Value; 4]>>,
+    uses: UseLists,
     order: Vec<u64>,
     /// What has been added to or moved into each block.
     arrivals: Vec<Vec<Value>>,
@@ -71,18 +73,12 @@ impl Deref for Editor {
 
 impl Editor {
     pub fn new(function: Function) -> Self {
-        let mut users = Vec::new();
-        users.resize_with(function.values.len(), SmallVec::new);
+        let uses = UseLists::new(&function);
         let mut order = vec![0; function.values.len()];
         for block in &function.blocks {
             for (index, &value) in (1..).zip(&block.insts) {
                 order[value.index()] =
                     if function[value].op == Op::Phi { 0 } else { index * SPACING };
-                for arg in
-                    function[value].args.iter().filter(|&&arg| !function[arg].op.is_constant())
-                {
-                    users[arg.index()].push(value);
-                }
             }
         }
         let arrivals = vec![Vec::new(); function.blocks.len()];
@@ -91,7 +87,7 @@ impl Editor {
         for &join in cfg.order.iter().filter(|&&join| function[join].preds.len() > MANY_PREDS) {
             slots.extend(function[join].preds.iter().map(|&pred| (join, pred)).zip(0..));
         }
-        Self { function, cfg, users, order, arrivals, constants, slots, journal: Vec::new() }
+        Self { function, cfg, uses, order, arrivals, constants, slots, journal: Vec::new() }
     }
 
     pub fn finish(mut self) -> Function {
@@ -136,7 +132,7 @@ impl Editor {
     }
 
     pub fn users(&self, value: Value) -> &[Value] {
-        &self.users[value.index()]
+        self.uses.users(value)
     }
 
     pub fn is_live(&self, value: Value) -> bool {
@@ -171,28 +167,16 @@ impl Editor {
         let mut users = SmallVec::<[Value; 8]>::from_slice(self.users(value));
         users.sort_unstable();
         let mut uses = Vec::with_capacity(users.len());
-        for run in users.chunk_by(|a, b| a == b) {
-            let (user, args) = (run[0], &self[run[0]].args);
-            match self.own_slot(user, value).filter(|_| run.len() == 1) {
-                Some(slot) => uses.push((user, slot)),
-                None => uses.extend(
-                    (0..args.len()).filter(|&slot| args[slot] == value).map(|slot| (user, slot)),
-                ),
-            }
+        users.dedup();
+        for user in users {
+            self.uses.slots(self, user, value).for_each(|slot| uses.push((user, slot)));
         }
         uses
     }
 
-    /// Where a phi of many edges reads a value, if that is on the edge from the value's own block.
-    fn own_slot(&self, user: Value, value: Value) -> Option<usize> {
-        let inst = Some(&self[user]).filter(|inst| inst.args.len() > MANY_PREDS)?;
-        let slot = *self.slots.get(&inst.block.zip(self[value].block)?)?;
-        (inst.args.get(slot) == Some(&value)).then_some(slot)
-    }
-
-    /// One of the operands of `user` that is `value`.
+    /// The first operand of `user` that is `value`, which is no constant.
     pub fn slot_of(&self, user: Value, value: Value) -> Option<usize> {
-        self.own_slot(user, value).or_else(|| self[user].args.iter().position(|&arg| arg == value))
+        self.uses.slots(self, user, value).next()
     }
 
     pub fn pred_index(&self, block: Block, pred: Block) -> Option<usize> {
@@ -221,8 +205,9 @@ impl Editor {
 
     /// The place above each loop around `at` in which the operands do not change.
     pub fn outside_loops(&self, args: &[Value], mut at: Position) -> Position {
-        while let Some(above) = self.cfg.loop_of(at.block).and_then(|header| self.cfg.idom(header))
-        {
+        for _ in 0..MAX_LOOPS_CROSSED {
+            let header = self.cfg.loop_of(at.block);
+            let Some(above) = header.and_then(|header| self.cfg.idom(header)) else { break };
             let place = self.end_of(above);
             let is_colder = self.cfg.loop_depth(above) < self.cfg.loop_depth(at.block);
             if !is_colder
@@ -270,7 +255,7 @@ impl Editor {
 
     fn push(&mut self, inst: Inst, order: u64) -> Value {
         let value = self.function.push(inst);
-        self.users.push(SmallVec::new());
+        self.uses.resize(self.function.values.len());
         self.order.push(order);
         self.journal.push(Change::Added(value));
         value
@@ -363,31 +348,18 @@ impl Editor {
     }
 
     fn swap_operand(&mut self, user: Value, index: usize, new: Value) -> Value {
+        self.uses.unlink(&self.function, user, index);
         let old = std::mem::replace(&mut self.function[user].args[index], new);
-        self.link(old, user, false);
-        self.link(new, user, true);
+        self.uses.link(&self.function, user, index);
         old
     }
 
     fn link_operands(&mut self, user: Value, linked: bool) {
         for index in 0..self[user].args.len() {
-            self.link(self[user].args[index], user, linked);
-        }
-    }
-
-    fn link(&mut self, value: Value, user: Value, linked: bool) {
-        let users = &mut self.users[value.index()];
-        if !linked {
-            // A value may have thousands of users, and a whole chunk is compared at once.
-            let has_user =
-                |chunk: &[Value]| chunk.iter().fold(false, |has, &other| has | (other == user));
-            let skipped = users.rchunks_exact(64).take_while(|chunk| !has_user(chunk)).count();
-            let end = users.len() - 64 * skipped;
-            if let Some(index) = users[..end].iter().rposition(|&other| other == user) {
-                users.swap_remove(index);
+            match linked {
+                true => self.uses.link(&self.function, user, index),
+                false => self.uses.unlink(&self.function, user, index),
             }
-        } else if !self.function[value].op.is_constant() {
-            users.push(user);
         }
     }
 
@@ -419,7 +391,7 @@ impl Editor {
                         ),
                     }
                     self.function.values.pop();
-                    self.users.pop();
+                    self.uses.resize(self.function.values.len());
                     self.order.pop();
                 }
                 Change::Operand { user, index, old } => drop(self.swap_operand(user, index, old)),

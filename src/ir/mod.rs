@@ -3,16 +3,20 @@
 mod cfg;
 mod content;
 mod description;
+mod dominators;
 mod editor;
 pub mod eval;
 mod function;
 mod op;
 mod surgery;
 mod tables;
+mod tree;
 mod types;
+mod uses;
 
-pub use cfg::Cfg;
+pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
 pub use description::{Conduct, ConstantDescription, Described, Promises, ValueDescription};
+pub use dominators::immediate_dominators;
 pub use editor::{Change, Editor, Position};
 pub use function::{Args, Block, BlockData, Function, Hints, Inst, Traits, Value};
 pub use op::{Checked, Flags, Op, Path, Pred};

@@ -2,7 +2,7 @@
 
 use crate::extract::Ledger;
 use crate::facts::{self, Facts};
-use crate::ir::{Editor, Flags, Inst, Op, Value};
+use crate::ir::{Editor, Flags, Inst, Op, Position, Value};
 use crate::rules::Builtin;
 
 /// A freeze moves through at most this many ops in one round.
@@ -102,19 +102,33 @@ fn push(editor: &mut Editor, facts: &[Facts], freeze: Value, freely: bool) -> Op
 
 /// Lets the uses of a value that come after its freeze read the freeze, so that rules see one value.
 pub fn share_freezes(ledger: &mut Ledger) {
+    if !ledger.disabled.allows(Builtin::ShareFreeze) {
+        return;
+    }
     let editor = &mut ledger.editor;
-    for freeze in
-        editor.schedule().into_iter().filter(|_| ledger.disabled.allows(Builtin::ShareFreeze))
-    {
-        if !editor.is_live(freeze) || editor[freeze].op != Op::Freeze {
-            continue;
-        }
-        let value = editor[freeze].args[0];
+    let place = |editor: &Editor, at: Position| (editor.cfg.preorder(at.block), at.order);
+    let mut freezes = editor.schedule();
+    freezes.retain(|&value| editor[value].op == Op::Freeze);
+    freezes.sort_by_key(|&it| (editor[it].args[0], place(editor, editor.position(it))));
+    // Of the freezes of one value only the topmost stay, so a use can be below just the last before it.
+    freezes.dedup_by(|&mut later, &mut earlier| {
+        editor[later].args == editor[earlier].args
+            && editor.is_available(earlier, editor.position(later))
+    });
+    let groups = freezes.chunk_by(|&a, &b| editor[a].args == editor[b].args);
+    let groups: Vec<(Value, &[Value])> =
+        groups.map(|group| (editor[group[0]].args[0], group)).collect();
+    for (value, group) in groups {
+        let places: Vec<_> = group.iter().map(|&it| place(editor, editor.position(it))).collect();
         for (user, slot) in editor.uses(value) {
             // Some of the skeleton needs an alloca itself, and no copy of it.
-            let is_pure =
-                editor.is_live(user) && !editor.is_pinned(user) && editor[user].args[slot] == value;
-            if is_pure && editor.is_available(freeze, editor.use_position(user, slot)) {
+            if !editor.is_live(user) || editor.is_pinned(user) {
+                continue;
+            }
+            let at = editor.use_position(user, slot);
+            let before = places.partition_point(|&other| other < place(editor, at));
+            if let Some(&freeze) = group[..before].last().filter(|&&it| editor.is_available(it, at))
+            {
                 editor.set_operand(user, slot, freeze);
                 ledger.tally.count(Builtin::ShareFreeze.name());
             }

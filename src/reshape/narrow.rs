@@ -20,16 +20,18 @@ pub fn narrow_wide_ops(ledger: &mut Ledger, known: &[Facts]) {
         // One op alone seldom pays: the conversions around it go only with its neighbours.
         let (mut tree, mut next) = (vec![root], 0);
         while let Some(&value) = tree.get(next).filter(|_| tree.len() < MAX_TREE) {
-            for &arg in &editor[value].args {
-                if editor[arg].ty == WIDE
-                    && widening(editor, known, arg).is_some()
+            for arg in ledger.editor[value].args.clone() {
+                if ledger.editor[arg].ty == WIDE
+                    && widening(&ledger.editor, known, arg).is_some()
                     && !tree.contains(&arg)
+                    && ledger.may_replace(arg)
                 {
                     tree.push(arg);
                 }
             }
             next += 1;
         }
+        let editor = &ledger.editor;
         let place = |&value: &Value| editor.position(value);
         tree.sort_by_key(|value| (editor.cfg.rank(place(value).block), place(value).order));
         let plan: Vec<(Value, Op)> = tree

@@ -11,6 +11,7 @@ const MAX_PHIS: usize = 256;
 /// Phis that feed each other, and otherwise only like extractvalues.
 struct Web {
     phis: Vec<Value>,
+    members: FxHashSet<Value>,
     path: Path,
     aggregate: Type,
 }
@@ -29,7 +30,7 @@ pub fn rewrite_webs(ledger: &mut Ledger) {
         else {
             continue;
         };
-        if seen.contains(&seed) {
+        if !seen.insert(seed) {
             continue;
         }
         let Some(web) = Web::around(&ledger.editor, seed, field) else { continue };
@@ -41,10 +42,11 @@ pub fn rewrite_webs(ledger: &mut Ledger) {
 impl Web {
     fn around(editor: &Editor, seed: Value, field: Value) -> Option<Self> {
         let Op::ExtractValue(path) = editor[field].op else { return None };
-        let mut web = Self { phis: Vec::new(), path, aggregate: editor[editor[field].args[0]].ty };
+        let (members, aggregate) = (FxHashSet::default(), editor[editor[field].args[0]].ty);
+        let mut web = Self { phis: Vec::new(), members, path, aggregate };
         web.take_in(editor, seed)?;
         // Phis further on belong to it too, if all that they merge does.
-        let mut next = 0;
+        let (mut next, mut tried) = (0, FxHashSet::default());
         while let Some(&phi) = web.phis.get(next) {
             let mut users: Vec<Value> = editor
                 .users(phi)
@@ -55,8 +57,9 @@ impl Web {
             users.sort_unstable();
             for user in users {
                 let size = web.phis.len();
-                if !web.phis.contains(&user) && web.take_in(editor, user).is_none() {
-                    web.phis.truncate(size);
+                let is_new = !web.members.contains(&user) && tried.insert(user);
+                if is_new && web.take_in(editor, user).is_none() {
+                    web.phis.drain(size..).for_each(|phi| _ = web.members.remove(&phi));
                 }
             }
             next += 1;
@@ -64,15 +67,20 @@ impl Web {
         Some(web)
     }
 
+    fn add(&mut self, phi: Value) {
+        self.phis.push(phi);
+        self.members.insert(phi);
+    }
+
     /// Adds a phi and all the phis that feed it, unless something else feeds them.
     fn take_in(&mut self, editor: &Editor, phi: Value) -> Option<()> {
         let mut next = self.phis.len();
-        self.phis.push(phi);
+        self.add(phi);
         while let Some(&phi) = self.phis.get(next) {
             for &arg in &editor[phi].args {
                 match editor[arg].op {
-                    Op::Phi if self.phis.contains(&arg) => {}
-                    Op::Phi if self.phis.len() < MAX_PHIS => self.phis.push(arg),
+                    Op::Phi if self.members.contains(&arg) => {}
+                    Op::Phi if self.phis.len() < MAX_PHIS => self.add(arg),
                     Op::ExtractValue(path)
                         if path == self.path
                             && editor[editor[arg].args[0]].ty == self.aggregate => {}

@@ -7,8 +7,9 @@ use super::registers::word_count;
 use super::spec::Gpu;
 use crate::ir::{Block, Editor, EffectKind, Op, Scalar, Value};
 
-/// Blocks that the search for joins may look at, for each block of the function.
-const WORK_PER_BLOCK: usize = 200;
+/// Edges and uses that the search for joins may look at, for each block and value of the function.
+const WORK_PER_BLOCK: usize = 400;
+const WORK_PER_VALUE: usize = 32;
 /// How far the operands of a new instruction are followed.
 const MAX_DEPTH: u32 = 5;
 
@@ -149,7 +150,7 @@ impl Divergence {
 
     fn propagate(&mut self, editor: &Editor, mut work: Vec<(Value, Spread)>) {
         let cfg = &editor.cfg;
-        let mut fuel = if cfg.irreducible { 0 } else { WORK_PER_BLOCK * cfg.order.len() };
+        let mut fuel = WORK_PER_BLOCK * cfg.order.len() + WORK_PER_VALUE * editor.values.len();
         let mut is_ragged = vec![false; editor.blocks.len()];
         let mut gave_up = self.foreign;
         while let Some((value, spread)) = work.pop() {
@@ -168,20 +169,25 @@ impl Divergence {
             }
             let mut parting = self.joins.part_at(editor, cfg, block);
             fuel = fuel.saturating_sub(parting.work);
-            if fuel == 0 {
+            for header in parting.loops {
+                if fuel > 0 && !std::mem::replace(&mut is_ragged[header.index()], true) {
+                    let is_outside = |_, reader| {
+                        fuel = fuel.saturating_sub(1);
+                        !cfg.loop_contains(header, reader)
+                    };
+                    add_late_readers(editor, cfg.loop_blocks(header), is_outside, &mut work);
+                }
+            }
+            if fuel == 0 || cfg.irreducible {
                 gave_up = true;
                 parting.joins.clone_from(&cfg.order);
-                parting.loops = cfg.order.iter().filter_map(|&block| cfg.loop_of(block)).collect();
+                let is_outside = |home, reader| cfg.loop_left(home, reader).is_some();
+                add_late_readers(editor, &cfg.order, is_outside, &mut work);
             }
             for join in parting.joins {
                 if !std::mem::replace(&mut self.is_join[join.index()], true) {
                     let chooses = editor.phis(join).filter(|&phi| has_choice(editor, phi));
                     work.extend(chooses.map(|phi| (phi, Spread::Divergent)));
-                }
-            }
-            for header in parting.loops {
-                if !std::mem::replace(&mut is_ragged[header.index()], true) {
-                    work.extend(readers_after(editor, header).map(|user| (user, spread)));
                 }
             }
         }
@@ -233,13 +239,19 @@ fn has_choice(editor: &Editor, phi: Value) -> bool {
     real.next().is_some_and(|&first| real.any(|&arg| !editor.same(first, arg)))
 }
 
-/// The instructions outside a loop that read its values, each lane that of its own last trip.
-fn readers_after(editor: &Editor, header: Block) -> impl Iterator<Item = Value> + '_ {
-    let inside = move |block: Block| editor.cfg.loop_contains(header, block);
-    let blocks = editor.cfg.order[editor.cfg.rank(header)..].iter().filter(move |&&b| inside(b));
-    blocks
-        .flat_map(|&block| &editor[block].insts)
-        .flat_map(|&value| editor.users(value).iter().copied())
-        .filter(move |&user| !inside(editor.position(user).block))
-        .filter(|&user| !is_always_uniform(editor, user))
+/// Marks the instructions outside a loop that read its values, each lane that of its own last trip.
+/// `is_outside` is given the blocks of a value and of its reader.
+fn add_late_readers(
+    editor: &Editor,
+    blocks: &[Block],
+    mut is_outside: impl FnMut(Block, Block) -> bool,
+    work: &mut Vec<(Value, Spread)>,
+) {
+    for &block in blocks {
+        for &user in editor[block].insts.iter().flat_map(|&value| editor.users(value)) {
+            if is_outside(block, editor.position(user).block) && !is_always_uniform(editor, user) {
+                work.push((user, Spread::Divergent));
+            }
+        }
+    }
 }

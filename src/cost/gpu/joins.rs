@@ -5,11 +5,11 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Cfg, Function};
+use crate::ir::{Block, Cfg, Function, immediate_dominators};
 
 pub struct Joins {
     post_dominator: Vec<Option<Block>>,
-    /// By header, the blocks that edges out of the loop lead to.
+    /// By header, the blocks that edges out of the loop lead to, once they have been asked for.
     exits: FxHashMap<Block, Vec<Block>>,
     /// For each block, the last branch whose paths came to it.
     seen_from: Vec<Option<Block>>,
@@ -24,19 +24,13 @@ pub struct Parting {
     pub joins: Vec<Block>,
     /// The headers of loops that lanes leave on different trips.
     pub loops: Vec<Block>,
-    /// How many blocks were looked at.
+    /// How many blocks and edges were looked at.
     pub work: usize,
 }
 
 impl Joins {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
-        let mut exits: FxHashMap<Block, Vec<Block>> = FxHashMap::default();
-        for &block in &cfg.order {
-            for &succ in &function[block].succs {
-                let left = cfg.loops_around(block).take_while(|&up| !cfg.loop_contains(up, succ));
-                left.for_each(|header| exits.entry(header).or_default().push(succ));
-            }
-        }
+        let exits = FxHashMap::default();
         let (seen_from, labels) =
             (vec![None; function.blocks.len()], vec![None; function.blocks.len()]);
         Self { post_dominator: post_dominators(function, cfg), exits, seen_from, labels }
@@ -58,16 +52,21 @@ impl Joins {
         let mut edges: Vec<(Block, Block)> = successors(branch).collect();
         while let Some((from, to)) = edges.pop() {
             let repeats = is_back(from, to);
+            parting.work += 1;
             if Some(to) == meeting
                 || (repeats && !cfg.loop_contains(to, branch))
                 || self.seen_from[to.index()].replace(branch) == Some(branch)
             {
                 continue;
             }
-            parting.work += 1;
             if repeats {
                 parting.loops.push(to);
-                let exits = self.exits.get(&to).into_iter().flatten();
+                let exits = self.exits.entry(to).or_insert_with(|| {
+                    let succs = cfg.loop_blocks(to).iter().flat_map(|&it| &function[it].succs);
+                    let succs = succs.copied().inspect(|_| parting.work += 1);
+                    succs.filter(|&succ| !cfg.loop_contains(to, succ)).collect()
+                });
+                let exits = exits.iter();
                 parting.joins.extend(exits.clone());
                 edges.extend(exits.map(|&exit| (to, exit)));
             } else {
@@ -80,6 +79,7 @@ impl Joins {
             successors(branch).map(|(from, to)| (from, to, to)).collect();
         arrivals.extend(parting.joins.iter().map(|&exit| (Block::ENTRY, exit, exit)));
         loop {
+            parting.work += arrivals.len();
             for (from, to, label) in arrivals.drain(..) {
                 if is_back(from, to) && !cfg.loop_contains(to, branch) {
                     continue;
@@ -105,22 +105,7 @@ impl Joins {
 
 /// `None` for a block whose paths end in different exits, or in none.
 fn post_dominators(function: &Function, cfg: &Cfg) -> Vec<Option<Block>> {
-    // The dominators of the reversed CFG, with a new entry that leads to every exit.
-    let shifted = |block: &Block| Block(block.0 + 1);
-    let mut reversed = vec![crate::ir::BlockData::default(); function.blocks.len() + 1];
-    for block in &cfg.order {
-        let (data, own) = (&function[*block], shifted(block));
-        reversed[own.index()].succs = data.preds.iter().map(shifted).collect();
-        reversed[own.index()].preds = data.succs.iter().map(shifted).collect();
-        if data.succs.is_empty() {
-            reversed[0].succs.push(own);
-            reversed[own.index()].preds.push(Block::ENTRY);
-        }
-    }
-    let tree = Cfg::of_blocks(&reversed);
-    let above = |index: usize| {
-        let own = Some(Block::new(index + 1)).filter(|&own| tree.is_reachable(own))?;
-        tree.idom(own)?.0.checked_sub(1).map(Block)
-    };
-    (0..function.blocks.len()).map(above).collect()
+    let exits = cfg.order.iter().copied().filter(|&block| function[block].succs.is_empty());
+    let (preds, succs) = (|it: Block| &function[it].preds[..], |it: Block| &function[it].succs[..]);
+    immediate_dominators(function.blocks.len(), exits, preds, succs)
 }

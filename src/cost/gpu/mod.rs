@@ -2,6 +2,7 @@
 
 mod divergence;
 mod joins;
+mod live_ranges;
 mod merging;
 mod motion;
 mod pressure;

@@ -1,6 +1,6 @@
 //! Where the back end's own passes leave each op: out of loops if it can be, then as late as it can be.
 
-use crate::ir::{Block, Editor, Op, Value};
+use crate::ir::{Block, Editor, MAX_LOOPS_CROSSED, Op, Value};
 
 pub struct Motion {
     homes: Vec<Block>,
@@ -15,7 +15,9 @@ impl Motion {
             editor.values.iter().map(|inst| inst.block.unwrap_or(Block::ENTRY)).collect();
         let moves = |&&value: &&Value| !editor.is_pinned(value) && editor[value].op != Op::Phi;
         for &value in schedule.iter().filter(moves) {
+            let mut crossings = 0..MAX_LOOPS_CROSSED;
             while let Some(header) = cfg.loop_of(homes[value.index()])
+                && crossings.next().is_some()
                 && !editor[value]
                     .args
                     .iter()
@@ -40,10 +42,18 @@ impl Motion {
             }
             let readers = editor.uses(value).into_iter().map(read_in);
             let mut late = readers.reduce(|a, b| cfg.common_dominator(a, b)).unwrap_or(home);
+            let mut crossings = 0..MAX_LOOPS_CROSSED;
             while cfg.strictly_dominates(home, late)
-                && cfg.loop_of(late).is_some_and(|header| Some(header) != cfg.loop_of(home))
+                && let Some(header) = cfg.loop_of(late).filter(|&it| Some(it) != cfg.loop_of(home))
             {
-                late = cfg.idom(late).unwrap_or(home);
+                late = match cfg.loop_of(home) {
+                    _ if crossings.next().is_none() => home,
+                    Some(own) if cfg.loop_contains(header, home) => cfg
+                        .nearest_dominator(late, |above| {
+                            cfg.loop_contains(own, above) || cfg.dominates(above, home)
+                        }),
+                    _ => cfg.idom(header).unwrap_or(home),
+                };
             }
             if cfg.dominates(home, late) {
                 homes[value.index()] = late;

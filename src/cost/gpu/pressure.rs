@@ -1,21 +1,13 @@
 //! The most registers that are live at once, on the CFG as the back end will structurize it.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::GpuPricer;
-use super::divergence::Divergence;
+use super::live_ranges::{LiveRanges, Use};
 use super::motion::Motion;
 use super::registers::{Register, Registers};
 use super::spec::Gpu;
 use crate::ir::{Block, Editor, EffectKind, Op, Value};
-
-/// Arms with more blocks are taken to run side by side.
-const MAX_ARM_BLOCKS: usize = 256;
-/// Room for this many registers at the end of a block spares most lists from growing.
-const USUAL_LIVE: usize = 64;
-
-type Preds = SmallVec<[Block; 4]>;
 
 /// The point of highest pressure.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +34,7 @@ struct Liveness<'a> {
     spec: &'a Gpu,
     motion: Motion,
     registers: Registers<'a>,
-    live_out: Vec<Vec<Register>>,
+    ranges: LiveRanges,
 }
 
 /// A set of registers that is quick to change and to empty.
@@ -108,7 +100,8 @@ pub fn peak(editor: &Editor, gpu: &GpuPricer) -> Peak {
         let mut makers = Vec::new();
         liveness.walk(block, &mut live, |value, [vgprs, _], live| {
             if value == at && vgprs == peak.vgprs {
-                let slots = live.iter().map(|register| &liveness.registers.slots[register.index()]);
+                let live = live.iter().copied().chain(liveness.ranges.passing(block));
+                let slots = live.map(|register| &liveness.registers.slots[register.index()]);
                 makers = slots.filter(|slot| slot.size[0] > 0).map(|slot| slot.maker).collect();
             }
         });
@@ -120,33 +113,6 @@ pub fn peak(editor: &Editor, gpu: &GpuPricer) -> Peak {
     peak
 }
 
-/// The arms of a divergent branch run in turn, the false one first; so its ends lead to the other.
-fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Preds> {
-    let cfg = &editor.cfg;
-    let mut preds: Vec<Preds> = editor.blocks.iter().map(|data| data.preds[..].into()).collect();
-    for &head in cfg.order.iter().filter(|&&head| divergence.parts_at(editor, head)) {
-        let is_arm = |succ: &&Block| {
-            editor[**succ].preds.len() == 1
-                && Some(**succ) != divergence.joins.meeting(head)
-                && cfg.loop_of(head).is_none_or(|header| cfg.loop_contains(header, **succ))
-        };
-        let mut arms: Vec<Block> = editor[head].succs.iter().filter(is_arm).copied().collect();
-        arms.dedup();
-        for pair in arms.windows(2) {
-            let (mut blocks, mut next) = (vec![pair[1]], 0);
-            while next < blocks.len().min(MAX_ARM_BLOCKS) {
-                let block = blocks[next];
-                blocks.extend(cfg.children(block));
-                if editor[block].succs.iter().any(|&succ| !cfg.dominates(pair[1], succ)) {
-                    preds[pair[0].index()].push(block);
-                }
-                next += 1;
-            }
-        }
-    }
-    preds
-}
-
 impl<'a> Liveness<'a> {
     /// With an empty set to walk with.
     fn new(editor: &'a Editor, gpu: &'a GpuPricer) -> (Self, Live) {
@@ -155,64 +121,11 @@ impl<'a> Liveness<'a> {
         let registers = Registers::new(editor, gpu, &motion);
         let live =
             Live { members: Vec::new(), places: vec![0; registers.slots.len()], counts: [0, 0] };
-        let live_out = vec![Vec::new(); editor.blocks.len()];
-        let mut liveness = Self { editor, spec, motion, registers, live_out };
-        liveness.solve(&structurized_preds(editor, divergence));
-        (liveness, live)
-    }
-
-    /// The block that makes a register; `None` if the wave starts with it.
-    fn home(&self, register: Register) -> Option<Block> {
-        let maker = self.registers.slots[register.index()].maker;
-        (!is_preloaded(self.editor, maker)).then(|| self.motion.home(maker))
-    }
-
-    /// Follows each register from its uses back to where it is made.
-    fn solve(&mut self, preds: &[Preds]) {
-        let (editor, registers) = (self.editor, &self.registers);
-        // Each use, and whether it is at the very end of the block.
-        let mut uses: Vec<(Register, Block, bool)> = Vec::new();
-        for &block in &editor.cfg.order {
-            for &value in &self.motion.members[block.index()] {
-                if editor[value].op != Op::Phi {
-                    // A register that is read where it is made is live in no other block.
-                    let from_elsewhere = |register: &Register| self.home(*register) != Some(block);
-                    let read = registers.read_by(value).into_iter().filter(from_elsewhere);
-                    uses.extend(read.map(|register| (register, block, false)));
-                    continue;
-                }
-                for register in registers.made_by(value) {
-                    let word = registers.slots[register.index()].word;
-                    for (&arg, &pred) in editor[value].args.iter().zip(&editor[block].preds) {
-                        uses.extend(registers.words(arg)[word].map(|input| (input, pred, true)));
-                    }
-                }
-            }
-        }
-        uses.sort_unstable_by_key(|entry| entry.0);
-        // For each block, the last register that was found live at its end, and at its start.
-        let mut latest = vec![[None; 2]; editor.blocks.len()];
-        let mut work = Vec::new();
-        for (register, block, at_end) in uses {
-            let home = self.home(register);
-            let mut reach = |block: Block, at_end: bool, work: &mut Vec<Block>| {
-                let [left, entered] = &mut latest[block.index()];
-                if at_end && left.replace(register) != Some(register) {
-                    let live_out = &mut self.live_out[block.index()];
-                    if live_out.is_empty() {
-                        live_out.reserve(USUAL_LIVE);
-                    }
-                    live_out.push(register);
-                }
-                if Some(block) != home && entered.replace(register) != Some(register) {
-                    work.push(block);
-                }
-            };
-            reach(block, at_end, &mut work);
-            while let Some(block) = work.pop() {
-                preds[block.index()].iter().for_each(|&pred| reach(pred, true, &mut work));
-            }
-        }
+        let uses = uses(editor, &motion, &registers);
+        let ranges = LiveRanges::new(editor, divergence, &registers, uses, |register| {
+            home(editor, &motion, &registers, register)
+        });
+        (Self { editor, spec, motion, registers, ranges }, live)
     }
 
     /// Goes backward through a block, and tells the registers in use just after and before each op.
@@ -224,8 +137,9 @@ impl<'a> Liveness<'a> {
     ) {
         let registers = &self.registers;
         live.members.clear();
-        live.counts = [0, 0];
-        self.live_out[block.index()]
+        live.counts = self.ranges.passing_counts(block);
+        self.ranges
+            .live_out(block)
             .iter()
             .for_each(|&register| live.set(registers, register, true));
         for &value in self.motion.members[block.index()].iter().rev() {
@@ -237,7 +151,9 @@ impl<'a> Liveness<'a> {
                 registers.made_by(value).for_each(|register| live.set(registers, register, false));
             }
             let read = registers.read_by(value);
-            read.iter().for_each(|&register| live.set(registers, register, true));
+            for &register in read.iter().filter(|&&it| !self.ranges.passes(it, block)) {
+                live.set(registers, register, true);
+            }
             if !read.is_empty() || self.editor.is_pinned(value) {
                 let [vgprs, sgprs] = live.counts;
                 visit(value, [vgprs + self.temporaries(value), sgprs], &live.members);
@@ -277,6 +193,41 @@ impl<'a> Liveness<'a> {
             _ => 0,
         }
     }
+}
+
+/// The block that makes a register; `None` if the wave starts with it.
+fn home(
+    editor: &Editor,
+    motion: &Motion,
+    registers: &Registers,
+    register: Register,
+) -> Option<Block> {
+    let maker = registers.slots[register.index()].maker;
+    (!is_preloaded(editor, maker)).then(|| motion.home(maker))
+}
+
+/// The uses that keep a register live across the bounds of a block.
+fn uses(editor: &Editor, motion: &Motion, registers: &Registers) -> Vec<Use> {
+    let mut uses = Vec::new();
+    for &block in &editor.cfg.order {
+        for &value in &motion.members[block.index()] {
+            if editor[value].op != Op::Phi {
+                let from_elsewhere =
+                    |&it: &Register| home(editor, motion, registers, it) != Some(block);
+                let read = registers.read_by(value).into_iter().filter(from_elsewhere);
+                uses.extend(read.map(|register| Use { register, block, at_end: false }));
+                continue;
+            }
+            for register in registers.made_by(value) {
+                let word = registers.slots[register.index()].word;
+                for (&arg, &block) in editor[value].args.iter().zip(&editor[block].preds) {
+                    let input = registers.words(arg)[word];
+                    uses.extend(input.map(|register| Use { register, block, at_end: true }));
+                }
+            }
+        }
+    }
+    uses
 }
 
 /// Whether a value is in its register when the wave starts.

@@ -11,10 +11,15 @@ use crate::rules::Builtin;
 
 /// How many joins above a select are asked whether their edges decide it.
 const JOINS_ABOVE: usize = 4;
+/// A join of more edges is not asked, since each select below it would go through them all.
+const MAX_EDGES: usize = 128;
 
 /// The condition of the branch above a join, and its value on each edge into the join.
 fn deciding_branch(editor: &Editor, join: Block) -> Option<(Value, Vec<bool>)> {
-    let head = editor.cfg.idom(join).filter(|_| !editor.cfg.is_cycle_entry(join))?;
+    let head = editor
+        .cfg
+        .idom(join)
+        .filter(|_| !editor.cfg.is_cycle_entry(join) && editor[join].preds.len() <= MAX_EDGES)?;
     let branch = &editor[editor.terminator(head)];
     let &[yes, no] = &editor[head].succs[..] else { return None };
     let only_after = |succ: Block, pred: Block| match succ == join {
