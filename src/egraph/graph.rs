@@ -13,6 +13,9 @@ use crate::ir::{Cfg, Flags, Op, Pred, Scalar, Tables, Type};
 
 /// Edges are followed to this many classes, the nearest first.
 const MAX_REACH: usize = 12;
+/// Only this many nodes or edges of a class are seen. Each of its users goes through them all, and
+/// a class that is one value computed in thousands of ways has thousands of users too.
+const MAX_MEMBERS: usize = 128;
 
 pub struct Graph {
     pub(super) egraph: EGraph<Node, Classes>,
@@ -80,7 +83,7 @@ impl Graph {
             true => &self.egraph[class].nodes[..],
             false => std::slice::from_ref(self.egraph.id_to_node(data.oldest)),
         };
-        nodes.iter().filter(|node| node.kind != Kind::Refine)
+        nodes.iter().take(MAX_MEMBERS).filter(|node| node.kind != Kind::Refine)
     }
 
     /// The first node that the class had, whose operands are all older than it.
@@ -90,7 +93,7 @@ impl Graph {
 
     /// The classes that may directly replace this one.
     pub fn edges(&self, class: Id) -> impl Iterator<Item = (Id, Reason)> {
-        self.data(class).edges.iter().map(|&(to, reason)| (self.find(to), reason))
+        self.data(class).edges.iter().take(MAX_MEMBERS).map(|&(to, reason)| (self.find(to), reason))
     }
 
     /// The class, then those that may replace it.

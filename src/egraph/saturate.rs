@@ -18,6 +18,8 @@ use crate::rules::Builtin;
 /// Classes that one task searches. Most functions fit in one.
 const SEARCH_CHUNK: usize = 4096;
 
+type Matches<'r> = Vec<(Id, Match<'r>)>;
+
 /// The limits of one saturation. None is a clock, so results do not depend on the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fuel {
@@ -103,7 +105,7 @@ pub fn saturate(
         }
         iterations += 1;
         graph.now.iteration += 1;
-        let matches = search(&graph, index, &news);
+        let matches = search(&graph, index, &news, graph.size() < max_size);
         // What simplifies goes first and may use more fuel, so that it is never crowded out.
         apply(&mut graph, &matches, false, 2 * max_size);
         for &class in &news.classes {
@@ -117,7 +119,13 @@ pub fn saturate(
     Saturated { graph, classes, offers, iterations, limit }
 }
 
-fn search<'r>(graph: &Graph, index: &'r RuleIndex, news: &News) -> Vec<(Id, Match<'r>)> {
+/// The matches of each chunk. They take more memory than the graph, so they are not copied into one list.
+fn search<'r>(
+    graph: &Graph,
+    index: &'r RuleIndex,
+    news: &News,
+    may_grow: bool,
+) -> Vec<Matches<'r>> {
     let search_chunk = |classes: &[Id]| {
         let known = Knowledge { graph, assumed: &Assumptions::default() };
         let (mut all, mut found) = (Vec::new(), Vec::new());
@@ -128,20 +136,21 @@ fn search<'r>(graph: &Graph, index: &'r RuleIndex, news: &News) -> Vec<(Id, Matc
                 let scope = if may_detour { Scope::All } else { Scope::Simplifying };
                 matcher::find(index, known, node, scope, &mut found);
             }
-            all.extend(found.drain(..).map(|found| (class, found)));
+            let usable = found.drain(..).filter(|found| may_grow || !found.rewrite.grows);
+            all.extend(usable.map(|found| (class, found)));
         }
         all
     };
     let dirty = &news.classes;
     if dirty.len() <= SEARCH_CHUNK {
-        search_chunk(dirty)
+        vec![search_chunk(dirty)]
     } else {
-        dirty.par_chunks(SEARCH_CHUNK).flat_map_iter(search_chunk).collect()
+        dirty.par_chunks(SEARCH_CHUNK).map(search_chunk).collect()
     }
 }
 
-fn apply(graph: &mut Graph, matches: &[(Id, Match)], grows: bool, max_size: usize) {
-    for (class, found) in matches.iter().filter(|entry| entry.1.rewrite.grows == grows) {
+fn apply(graph: &mut Graph, matches: &[Matches], grows: bool, max_size: usize) {
+    for (class, found) in matches.iter().flatten().filter(|entry| entry.1.rewrite.grows == grows) {
         if graph.size() >= max_size {
             return;
         }

@@ -11,7 +11,7 @@ const MAX_FAN: usize = 24;
 /// while they change, until the whole function is priced again.
 const MAX_REPRICED_FAN: usize = 256;
 /// This many uses may always be moved from one value to another.
-const FEW_USES: usize = 32;
+pub const FEW_USES: usize = 32;
 /// More may be moved this often for each use that the value had when the ledger was opened.
 const MOVES_PER_USE: usize = 8;
 

@@ -16,7 +16,7 @@ mod trial;
 
 pub use choose::{Breadth, extract};
 pub use judge::{Judge, Style};
-pub use ledger::Ledger;
+pub use ledger::{FEW_USES, Ledger};
 pub use place::{hoist, sink};
 pub use reuse::reuse;
 pub use tally::Tally;

@@ -174,7 +174,9 @@ impl Function {
     }
 
     pub fn pred_index(&self, block: Block, pred: Block) -> Option<usize> {
-        self[block].preds.iter().position(|&other| other == pred)
+        // Lifting leaves the list sorted, and edits disturb it little.
+        let preds = &self[block].preds;
+        preds.binary_search(&pred).ok().or_else(|| preds.iter().position(|&other| other == pred))
     }
 
     pub fn int(&self, value: Value) -> Option<u128> {

@@ -153,11 +153,16 @@ impl Writer<'_> {
             };
             let anchors: Vec<Value> = insts.iter().filter(stays).copied().collect();
             let mut anchors = anchors.into_iter().peekable();
+            let mut after_phis = None;
             for &value in insts {
                 if anchors.next_if_eq(&value).is_none() {
                     let anchor = anchors.peek().map(|anchor| self.values[anchor.index()]);
                     match anchor {
-                        _ if after[value].op == Op::Phi => self.position_among_phis(raw_block),
+                        // A phi must come before the block's debug records too.
+                        _ if after[value].op == Op::Phi => {
+                            let next = *after_phis.get_or_insert_with(|| first_non_phi(raw_block));
+                            LLVMPositionBuilderBeforeDbgRecords(builder, raw_block, next)
+                        }
                         Some(anchor) => LLVMPositionBuilderBefore(builder, anchor),
                         None => LLVMPositionBuilderAtEnd(builder, raw_block),
                     }
@@ -172,17 +177,6 @@ impl Writer<'_> {
                     self.update_operands(value, block);
                 }
             }
-        }
-    }
-
-    /// A phi must come before the block's debug records too.
-    unsafe fn position_among_phis(&self, block: LLVMBasicBlockRef) {
-        // SAFETY: the block is live; a null instruction stands for its end.
-        unsafe {
-            let is_other =
-                |&inst: &LLVMValueRef| LLVMGetInstructionOpcode(inst) != LLVMOpcode::LLVMPHI;
-            let first_other = super::lift::instructions(block).find(is_other).unwrap_or(null_mut());
-            LLVMPositionBuilderBeforeDbgRecords(self.factory.builder.raw, block, first_other);
         }
     }
 
@@ -467,5 +461,17 @@ impl Writer<'_> {
                 LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
             }
         }
+    }
+}
+
+/// Null, which stands for the block's end, if it has only phis.
+///
+/// # Safety
+/// The block is live.
+unsafe fn first_non_phi(block: LLVMBasicBlockRef) -> LLVMValueRef {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let is_other = |&inst: &LLVMValueRef| LLVMGetInstructionOpcode(inst) != LLVMOpcode::LLVMPHI;
+        super::lift::instructions(block).find(is_other).unwrap_or(null_mut())
     }
 }

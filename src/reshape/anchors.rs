@@ -123,7 +123,7 @@ impl Crossing<'_> {
                 network.connect(nodes[&value] + 1, node.unwrap_or(SINK), UNLIMITED);
             }
         }
-        let (crossing, is_early) = network.cut();
+        let Some((crossing, is_early)) = network.cut() else { return Vec::new() };
         ops.retain(|op| is_early[nodes[op]] && crossing.saturating_add(least_gain) <= live);
         ops
     }

@@ -4,13 +4,18 @@ use crate::extract::Tally;
 use crate::ir::{Block, Function, Op, Value};
 use crate::rules::{Builtin, Disabled};
 
+/// A sweep over the function clears one level of nested branches. There may be this many sweeps,
+/// or as many as look at `FUEL` values in all.
+const LEAST_SWEEPS: usize = 16;
+const FUEL: usize = 300_000;
+
 /// `input` is the function as it was lifted: its own empty blocks are there for a reason.
 pub fn tidy(function: &mut Function, input: &Function, disabled: Disabled, tally: &mut Tally) {
     function.delete_dead_code();
     if function.traits.fixed_cfg || !disabled.allows(Builtin::FoldBranch) {
         return;
     }
-    loop {
+    for _ in 0..LEAST_SWEEPS.max(FUEL / function.values.len()) {
         let mut folded = false;
         for block in function.live_blocks().collect::<Vec<_>>() {
             if fold(function, block) {

@@ -1,6 +1,6 @@
 //! The phis of loops, and choices between float ops, which the e-graph sees as leaves.
 
-use crate::extract::Ledger;
+use crate::extract::{FEW_USES, Ledger};
 use crate::ir::{Args, Editor, Flags, Inst, Op, Value};
 use crate::rules::Builtin;
 
@@ -50,7 +50,14 @@ pub(super) fn merge_with_twin(editor: &mut Editor, phi: Value) -> Option<()> {
     let block = editor[phi].block?;
     let others =
         editor.phis_now(block).filter(|&other| other != phi && editor[other].ty == editor[phi].ty);
-    let pairs = others.take(MAX_NEIGHBOURS).find_map(|other| in_step(editor, other, phi))?;
+    let mut pairs = others.take(MAX_NEIGHBOURS).find_map(|other| in_step(editor, other, phi))?;
+    // The side with the most uses stays, or a row of twins would hand them on from each to the next.
+    let uses = |side: fn(&(Value, Value)) -> Value| {
+        pairs.iter().map(|pair| editor.users(side(pair)).len()).sum::<usize>()
+    };
+    if uses(|pair| pair.1) > uses(|pair| pair.0) + FEW_USES {
+        pairs.iter_mut().for_each(|pair| *pair = (pair.1, pair.0));
+    }
     for &(kept, twin) in &pairs {
         editor.set_flags(kept, editor[kept].flags & editor[twin].flags);
     }

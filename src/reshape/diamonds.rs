@@ -1,5 +1,7 @@
 //! Trades a branch and its phis for selects, and the other way round.
 
+use rustc_hash::FxHashSet;
+
 use crate::extract::Ledger;
 use crate::ir::{Block, Editor, Flags, Function, Inst, Op, Type, Value};
 use crate::rules::Builtin;
@@ -113,7 +115,7 @@ pub fn selects_to_branches<'f>(
             is_alone.then(|| inst.args[0]).filter(|&condition| function[condition].ty == Type::BOOL)
         };
         let condition = function.phis(join).find_map(condition_of)?;
-        let phis: Vec<Value> =
+        let phis: FxHashSet<Value> =
             function.phis(join).filter(|&phi| condition_of(phi) == Some(condition)).collect();
         (phis.len() >= least_selects as usize)
             .then(|| branch_instead(function, block, slot, condition, &phis, is_defined(condition)))
@@ -125,7 +127,7 @@ fn branch_instead(
     block: Block,
     slot: usize,
     mut condition: Value,
-    phis: &[Value],
+    phis: &FxHashSet<Value>,
     is_defined: bool,
 ) -> Function {
     let (mut function, join) = (function.clone(), function[block].succs[0]);

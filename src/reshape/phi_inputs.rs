@@ -3,6 +3,8 @@
 //! LLVM 22 hoists an op that costs nothing, feeds a phi and has its operands above its block, and may
 //! then put it on a wrong edge. `llc` runs that pass on every GPU function.
 
+use rustc_hash::FxHashSet;
+
 use crate::cost::gpu::{Motion, is_float_modifier};
 use crate::ir::{Block, Editor, Flags, FloatKind, Function, Inst, Op, Scalar, Type, Value};
 
@@ -92,19 +94,23 @@ pub fn shelter_phi_inputs(function: Function, input: Option<&Function>) -> Funct
             })
         };
         let input = input.as_ref().filter(|input| block.index() < input.blocks.len());
-        let old = input.map(|input| (input, within(input, 1)));
+        let inputs =
+            |input| within(input, 1).into_iter().map(move |(phi, at)| (phi, input[phi].args[at]));
+        let old: FxHashSet<(Value, Value)> = input.into_iter().flat_map(inputs).collect();
         let mut new = within(editor, 0);
-        new.retain(|&(phi, slot)| {
-            let is_same = |input: &Editor, &(other, at): &(Value, usize)| {
-                other == phi && input[other].args[at] == editor[phi].args[slot]
-            };
-            !old.as_ref().is_some_and(|(input, old)| old.iter().any(|entry| is_same(input, entry)))
-        });
+        new.retain(|&(phi, slot)| !old.contains(&(phi, editor[phi].args[slot])));
         new
     };
+    // An input that leaves its block may expose those that read it.
     let hoist = |editor: &mut Editor, block: Block| {
-        let &(phi, slot) = newly_exposed(editor, block, None).first()?;
-        editor.move_to(editor[phi].args[slot], editor.end_of(editor.cfg.idom(block)?))
+        let (above, length) = (editor.end_of(editor.cfg.idom(block)?), editor.journal().len());
+        for (phi, slot) in newly_exposed(editor, block, None) {
+            let value = editor[phi].args[slot];
+            if editor[value].block == Some(block) {
+                editor.move_to(value, above)?;
+            }
+        }
+        (editor.journal().len() > length).then_some(())
     };
     for &block in &blocks {
         while hoist(&mut editor, block).is_some() {}

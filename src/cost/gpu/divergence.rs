@@ -167,10 +167,11 @@ impl Divergence {
             if !parts || spread != Spread::Divergent || gave_up {
                 continue;
             }
-            let mut parting = self.joins.part_at(editor, cfg, block);
+            let mut parting = self.joins.part_at(editor, cfg, block, fuel);
             fuel = fuel.saturating_sub(parting.work);
             for header in parting.loops {
                 if fuel > 0 && !std::mem::replace(&mut is_ragged[header.index()], true) {
+                    fuel = fuel.saturating_sub(cfg.loop_blocks(header).len());
                     let is_outside = |_, reader| {
                         fuel = fuel.saturating_sub(1);
                         !cfg.loop_contains(header, reader)

@@ -42,8 +42,14 @@ impl Joins {
     }
 
     /// Labels each path by the edge that it starts with; where two labels meet, a new one starts.
-    /// It may be asked once for each branch.
-    pub fn part_at(&mut self, function: &Function, cfg: &Cfg, branch: Block) -> Parting {
+    /// It may be asked once for each branch. The answer is partial if its work reaches the fuel.
+    pub fn part_at(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        branch: Block,
+        fuel: usize,
+    ) -> Parting {
         let mut parting = Parting::default();
         let meeting = self.meeting(branch);
         let successors = |from: Block| function[from].succs.iter().map(move |&to| (from, to));
@@ -53,6 +59,9 @@ impl Joins {
         while let Some((from, to)) = edges.pop() {
             let repeats = is_back(from, to);
             parting.work += 1;
+            if parting.work >= fuel {
+                return parting;
+            }
             if Some(to) == meeting
                 || (repeats && !cfg.loop_contains(to, branch))
                 || self.seen_from[to.index()].replace(branch) == Some(branch)
@@ -66,6 +75,7 @@ impl Joins {
                     let succs = succs.copied().inspect(|_| parting.work += 1);
                     succs.filter(|&succ| !cfg.loop_contains(to, succ)).collect()
                 });
+                parting.work += exits.len();
                 let exits = exits.iter();
                 parting.joins.extend(exits.clone());
                 edges.extend(exits.map(|&exit| (to, exit)));
