@@ -82,7 +82,7 @@ fn every_output_compiles_under_each_cost_model_and_effort() {
             ["--costs", "aarch64", "--effort", "high"],
             ["--costs", "generic", "--effort", "low"],
             ["--costs", "amdgpu", "--restructure", "auto"],
-            ["--strict-undef", "--quiet", "--restructure", "always"],
+            ["--no-undef-inputs", "--quiet", "--restructure", "always"],
         ] {
             succeed(Command::new("llc-22").arg("-O3"), optimize(&fixture, &options).0.as_bytes());
         }
@@ -98,6 +98,28 @@ fn the_form_of_a_saturating_subtract_does_not_matter() {
             "{output}"
         );
     }
+}
+
+#[test]
+fn an_input_is_frozen_only_if_it_may_be_undef_and_is_read_twice() {
+    let frozen = |options: &[&str]| {
+        let (output, _) = optimize("fixtures/rewrites/undef.ll", options);
+        let bodies = output.split("\ndefine ").skip(1).filter(|body| body.contains(" = freeze "));
+        bodies.map(|body| body.split(['@', '(']).nth(1).unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let expected = [
+        "argument",
+        "load",
+        "call_result",
+        "loop_phi",
+        "address_after_a_call_that_may_not_return",
+        "address_on_one_path",
+        "only_compared",
+    ];
+    assert_eq!(frozen(&[]), expected);
+    assert_eq!(frozen(&["--no-undef-inputs", "--strict-undef"]), expected);
+    assert_eq!(frozen(&["--strict-undef", "--no-undef-inputs"]), [""; 0]);
+    assert_eq!(frozen(&["--disable", "add-freeze"]), [""; 0]);
 }
 
 #[test]

@@ -1,4 +1,6 @@
 //! A stack of conditions, and what follows from them for the classes below. None of it enters the graph.
+//!
+//! A condition is never undef, so what follows from it holds for every read of a class that is.
 
 use egg::Id;
 use rustc_hash::FxHashMap;
@@ -131,7 +133,7 @@ impl Assumptions {
     pub fn note(&mut self, graph: &Graph, class: Id, facts: Facts) -> bool {
         let known = *Knowledge { graph, assumed: self }.facts(class);
         let narrowed = known.narrowed(facts);
-        let is_news = known.not_undef && !narrowed.same_values(&known);
+        let is_news = !narrowed.same_values(&known);
         if is_news {
             let class = graph.find(class);
             let undo = Undo::Facts(class, self.facts.insert(class, narrowed));
@@ -140,7 +142,7 @@ impl Assumptions {
         is_news
     }
 
-    /// Assumes that the class is not poison and has these facts, with all that follows.
+    /// Assumes that the class is neither poison nor undef and has these facts, with all that follows.
     pub fn assume(&mut self, graph: &Graph, class: Id, facts: Facts) {
         self.descend(graph, class, facts, ASSUME_DEPTH, &mut ASSUME_FUEL.clone());
     }
@@ -176,9 +178,6 @@ impl Assumptions {
         let Kind::Op(op) = node.kind else { return };
         let args: SmallVec<[Facts; 3]> =
             node.args.iter().map(|&arg| *Knowledge { graph, assumed: self }.facts(arg)).collect();
-        if !args.iter().all(|arg| arg.not_undef) {
-            return;
-        }
         match (op, result.constant()) {
             (Op::ICmp(pred), Some(holds)) => self.relate(
                 graph,

@@ -71,11 +71,7 @@ impl Match<'_> {
             }
         };
         self.rule.type_rules.iter().all(|rule| rule.holds(width))
-            && self
-                .rewrite
-                .repeated
-                .iter()
-                .all(|&var| self.class(var).is_none_or(|class| graph.facts(class).not_undef))
+            && self.none_is_undef(&self.rewrite.repeated, graph)
             && self.rule.conditions.iter().all(meets)
     }
 
@@ -133,8 +129,11 @@ impl Match<'_> {
 
     /// Whether the result and what was matched may replace each other.
     pub fn merges(&self, graph: &Graph) -> bool {
-        let is_defined = |bound: &Option<Bound>| !matches!(bound, Some(Bound::Class(class)) if !graph.facts(*class).not_undef);
-        self.exact && self.rewrite.merges && self.vars.iter().all(is_defined)
+        self.exact && self.rewrite.merges && self.none_is_undef(&self.rewrite.reread, graph)
+    }
+
+    fn none_is_undef(&self, vars: &[crate::rules::Var], graph: &Graph) -> bool {
+        vars.iter().all(|&var| self.class(var).is_none_or(|class| graph.facts(class).not_undef))
     }
 
     /// The class of the rule's result. `None` if it cannot be built at these types and constants.

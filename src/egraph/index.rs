@@ -121,6 +121,8 @@ pub struct Rewrite {
     pub merges: bool,
     /// Variables that the result reads more than once, or that a test has read, and so must not be undef.
     pub repeated: Vec<Var>,
+    /// Variables that what was found reads more than once. If one is undef, the result has fewer values.
+    pub reread: Vec<Var>,
     /// The result has more ops than what was found.
     pub grows: bool,
     /// It neither simplifies nor only moves a constant, so it pays only if a later rewrite does.
@@ -233,6 +235,10 @@ fn size(term: &Term, rule: &Rule) -> Option<usize> {
     }
 }
 
+fn repeats(vars: &[Var]) -> impl Iterator<Item = Var> {
+    vars.iter().copied().filter(|var| vars.iter().filter(|other| *other == var).count() > 1)
+}
+
 impl Rewrite {
     fn scope(&self) -> Scope {
         match (self.contextual, self.is_detour) {
@@ -283,12 +289,8 @@ impl Rewrite {
             needs,
             merges: rule.direction != Direction::Refines
                 && read_before.iter().all(|var| read_after.contains(var)),
-            repeated: read_after
-                .iter()
-                .copied()
-                .filter(|var| read_after.iter().filter(|other| *other == var).count() > 1)
-                .chain(given.iter().flat_map(variables))
-                .collect(),
+            repeated: repeats(&read_after).chain(given.iter().flat_map(variables)).collect(),
+            reread: repeats(&read_before).collect(),
             grows: size_after > size_before,
             is_detour: !(simplifies || moves_constant),
             result_terms: result.subterms().len(),

@@ -12,7 +12,8 @@ use crate::ir::{Checked, Flags, Op, Pred, Type};
 const ORDER_DEPTH: u32 = 2;
 const POISON_DEPTH: u32 = 4;
 
-/// The graph, seen under assumptions. Each answer holds unless a class asked about is poison.
+/// The graph, seen under assumptions. Each answer holds for every read of the classes asked about,
+/// unless one is poison.
 #[derive(Clone, Copy)]
 pub struct Knowledge<'a> {
     pub graph: &'a Graph,
@@ -55,9 +56,9 @@ impl<'a> Knowledge<'a> {
         {
             return Some(pred == Pred::Ne);
         }
+        // Two reads of an undef may differ in any way.
         if by_facts.is_some()
-            || !of_a.not_undef
-            || !of_b.not_undef
+            || (a == b && !of_a.not_undef)
             || of_a.constant().or(of_b.constant()).is_some()
         {
             return by_facts;
@@ -105,12 +106,11 @@ impl<'a> Knowledge<'a> {
                 let operand = |&arg: &Id| if is_class(arg) { *constant } else { *self.facts(arg) };
                 let operands: SmallVec<[Facts; 3]> = node.args.iter().map(operand).collect();
                 let result = facts::transfer(op, node.flags, node.ty, &operands);
-                operands.iter().all(|it| it.not_undef) && result.meet(*self.facts(user)).is_none()
+                result.meet(*self.facts(user)).is_none()
             }
         };
         constant.constant().is_some()
             && self.graph.ty(class).is_int()
-            && self.facts(class).not_undef
             && self.assumed.defined().take(RECENT_RELATIONS).any(contradicts)
     }
 
@@ -119,7 +119,7 @@ impl<'a> Knowledge<'a> {
         let (a, b) = (self.graph.find(a), self.graph.find(b));
         let (less, at_most) = if signed { (Pred::Slt, Pred::Sle) } else { (Pred::Ult, Pred::Ule) };
         let (of_a, of_b) = (self.facts(a), self.facts(b));
-        if !of_a.not_undef || !of_b.not_undef {
+        if a == b && !of_a.not_undef {
             return None;
         }
         let holds =
@@ -140,7 +140,7 @@ impl<'a> Knowledge<'a> {
             }
         }
         let (min, max) = if signed { (Op::SMin, Op::SMax) } else { (Op::UMin, Op::UMax) };
-        for node in self.graph.forms(a).take(NODES_PER_CLASS) {
+        for node in self.equal_forms(a) {
             for (above, strict) in self.bounds(node, signed, true) {
                 consider(self.order(signed, above, b, depth - 1), strict);
             }
@@ -164,7 +164,7 @@ impl<'a> Knowledge<'a> {
                 consider(Some(false), false);
             }
         }
-        for node in self.graph.forms(b).take(NODES_PER_CLASS) {
+        for node in self.equal_forms(b) {
             for (below, strict) in self.bounds(node, signed, false) {
                 consider(self.order(signed, a, below, depth - 1), strict);
             }
@@ -182,6 +182,14 @@ impl<'a> Knowledge<'a> {
             }
         }
         best
+    }
+
+    /// The nodes that have all the values of the class. What may replace an undef may have fewer.
+    fn equal_forms(self, class: Id) -> impl Iterator<Item = &'a Node> {
+        let graph = self.graph;
+        let count = if graph.facts(class).not_undef { usize::MAX } else { 1 };
+        let classes = graph.reach(class).into_iter().take(count);
+        classes.flat_map(move |class| graph.nodes(class)).take(NODES_PER_CLASS)
     }
 
     /// The operands that are at least (`upper`) or at most the node's value, each with whether it differs.

@@ -6,7 +6,7 @@ use super::analysis::Classes;
 use super::node::{Age, Ids};
 use super::{Graph, Kind, Node, Reason};
 use crate::facts::Facts;
-use crate::ir::{Block, Editor, EffectKind, Op, Value};
+use crate::ir::{Editor, EffectKind, Op, Value};
 use crate::rules::Builtin;
 
 /// A phi with more operands is a leaf: every rule on it would make as many nodes.
@@ -14,14 +14,11 @@ const MAX_PHI_OPERANDS: usize = 32;
 
 /// The graph, and the class of each value by its index. Only what some node reads has a class.
 pub fn lower(editor: &Editor, facts: &[Facts]) -> (Graph, Vec<Option<Id>>) {
-    let home = |value: Value| match editor[value].block {
-        Some(block) if value == editor.terminator(block) => {
-            editor[block].succs.first().copied().unwrap_or(block)
-        }
-        block => block.unwrap_or(Block::ENTRY),
-    };
-    let leaves =
-        facts.iter().enumerate().map(|(index, &facts)| (facts, home(Value::new(index)))).collect();
+    let leaves = facts
+        .iter()
+        .enumerate()
+        .map(|(index, &facts)| (facts, editor.home(Value::new(index))))
+        .collect();
     let classes = Classes::new(editor.tables.clone(), editor.cfg.clone(), leaves);
     let mut lowering = Lowering {
         editor,

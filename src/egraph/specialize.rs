@@ -62,7 +62,7 @@ impl<'a> Specializer<'a> {
 
     /// The class, if `condition` has this value.
     pub fn given(&mut self, condition: Id, holds: bool, class: Id, depth: u32) -> Id {
-        match self.may_inform(condition, class) {
+        match self.may_inform(condition, class) && self.graph.facts(condition).not_undef {
             true => self.assuming(condition, holds, |this| this.specialize(class, depth)),
             false => self.graph.find(class),
         }
@@ -72,6 +72,7 @@ impl<'a> Specializer<'a> {
         self.graph.data(condition).leaves & self.graph.data(class).leaves != 0
     }
 
+    /// The condition must not be undef.
     pub fn assuming<R>(
         &mut self,
         condition: Id,
@@ -129,8 +130,11 @@ impl<'a> Specializer<'a> {
             return class;
         };
         let result = self.rebuild(class, op, &node, depth - 1);
-        let known = *self.knowledge().facts(result);
-        self.assumed.note(self.graph, class, known);
+        // An undef class has values that what replaces it has not.
+        if self.graph.facts(class).not_undef {
+            let known = *self.knowledge().facts(result);
+            self.assumed.note(self.graph, class, known);
+        }
         self.done.insert(class, result);
         result
     }
@@ -184,7 +188,9 @@ impl<'a> Specializer<'a> {
             self.graph.log_step(outset, found.reason(), [class, simpler], &found.premises, true);
             return simpler;
         }
-        let rebuilt = if unchanged { class } else { self.graph.add(node).unwrap_or(class) };
+        let Some(rebuilt) = (if unchanged { Some(class) } else { self.graph.add(node) }) else {
+            return class;
+        };
         self.assumed.note(self.graph, rebuilt, facts);
         rebuilt
     }

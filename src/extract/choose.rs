@@ -5,11 +5,13 @@ use smallvec::SmallVec;
 
 use super::ledger::Mark;
 use super::plan::{Builder, Instances, Planner, Source, Way, reasons_between};
+use super::repeated_reads::freeze_repeated_reads;
 use super::{Cause, Fate, Ledger};
 use crate::cost::{Price, Pricer};
 use crate::egraph::{Graph, Id, Offer, Premise, Reason, Saturated};
+use crate::facts::Facts;
 use crate::ir::{Change, Editor, Op, Position, Value};
-use crate::rules::RuleSet;
+use crate::rules::{Builtin, RuleSet};
 
 /// A shared value is worth getting rid of if it has at most this many users left.
 const MAX_OTHER_USERS: usize = 4;
@@ -56,7 +58,14 @@ struct Options<'g> {
     candidates: Vec<Candidate<'g>>,
 }
 
-pub fn extract(ledger: &mut Ledger, saturated: &Saturated, rules: &RuleSet, breadth: Breadth) {
+/// `undef_facts` are the function's true facts, if the graph was saturated as if no input were undef.
+pub fn extract(
+    ledger: &mut Ledger,
+    saturated: &Saturated,
+    rules: &RuleSet,
+    breadth: Breadth,
+    undef_facts: Option<&[Facts]>,
+) {
     let graph = &saturated.graph;
     let mut instances = Instances::default();
     for (index, class) in saturated.classes.iter().enumerate() {
@@ -77,9 +86,11 @@ pub fn extract(ledger: &mut Ledger, saturated: &Saturated, rules: &RuleSet, brea
         instances,
         offers,
         breadth,
+        undef_facts,
         reasons: Vec::new(),
         premises: Vec::new(),
     };
+    let start = extractor.checkpoint();
     for pass in 0..breadth.passes {
         let before = extractor.ledger.editor.journal().len();
         let values = extractor
@@ -99,6 +110,10 @@ pub fn extract(ledger: &mut Ledger, saturated: &Saturated, rules: &RuleSet, brea
             break;
         }
     }
+    // A later edit can make an earlier one read an input again.
+    if extractor.freeze_repeated_reads(start).is_none() {
+        extractor.undo(start);
+    }
     for reason in extractor.reasons {
         match reason {
             Reason::Input => {}
@@ -114,6 +129,7 @@ struct Extractor<'a, 'm, 'g> {
     instances: Instances,
     offers: FxHashMap<Target, SmallVec<[Offer; 1]>>,
     breadth: Breadth,
+    undef_facts: Option<&'a [Facts]>,
     /// Of the rewrites in place now.
     reasons: Vec<Reason>,
     /// The same in full, if trials are recorded.
@@ -146,6 +162,16 @@ impl<'g> Extractor<'_, '_, 'g> {
     fn log_trial(&mut self, start: Checkpoint, target: Target, fate: Fate) {
         let cause = || Cause::Form(target.value, self.premises[start.premises..].to_vec());
         self.ledger.log_trial(start.mark, fate, cause);
+    }
+
+    fn freeze_repeated_reads(&mut self, start: Checkpoint) -> Option<()> {
+        let Some(facts) = self.undef_facts else { return Some(()) };
+        let edits = self.ledger.edits_since(start.mark).len();
+        let length = self.ledger.editor.journal().len() - edits;
+        if freeze_repeated_reads(&mut self.ledger.editor, facts, length)? > 0 {
+            self.reasons.push(Reason::Builtin(Builtin::AddFreeze));
+        }
+        Some(())
     }
 
     fn improve(&mut self, target: Target) {
@@ -331,6 +357,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         self.reasons.extend(reasons);
         if follows_up {
             self.follow_up(start);
+            self.freeze_repeated_reads(start)?;
         }
         Some(())
     }

@@ -10,6 +10,7 @@ mod judge;
 mod ledger;
 mod place;
 mod plan;
+mod repeated_reads;
 mod reuse;
 mod tally;
 mod trial;

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::implied::implied_well_defined;
 use super::{Facts, transfer};
 use crate::ir::eval::{mask, sign_bit};
 use crate::ir::{Cfg, EffectKind, Function, Op, Value};
@@ -10,12 +11,11 @@ use crate::ir::{Cfg, EffectKind, Function, Op, Value};
 const MAX_PASSES: u32 = 12;
 
 /// Which values may be undef.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UndefPolicy {
     /// Those that derive from a literal `undef`.
-    #[default]
     Literal,
-    /// Also parameters, loads and calls without `noundef`.
+    /// Also parameters, loads and calls, unless `noundef` or a later use says otherwise.
     Strict,
 }
 
@@ -24,6 +24,7 @@ pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> Vec<Facts
     let mut flow = Flow {
         function,
         policy,
+        is_implied: implied_well_defined(function, cfg),
         facts: Vec::new(),
         changed_at: Vec::new(),
         changes: vec![0; function.values.len()],
@@ -58,6 +59,7 @@ pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> Vec<Facts
 struct Flow<'a> {
     function: &'a Function,
     policy: UndefPolicy,
+    is_implied: Vec<bool>,
     facts: Vec<Facts>,
     /// The pass in which each value last changed; zero before it is first reached.
     changed_at: Vec<u32>,
@@ -96,12 +98,11 @@ impl Flow<'_> {
         let reached = inst.args.iter().filter(|arg| self.changed_at[arg.index()] != 0);
         let outside = matches!(inst.op, Op::Param(_) | Op::Effect(_));
         let facts = if outside {
-            let computed = self.function.effect_kind(value) == Some(EffectKind::Computation);
-            let not_undef = match self.policy {
-                UndefPolicy::Literal if computed => {
+            let not_undef = match self.function.effect_kind(value) {
+                Some(EffectKind::Computation) => {
                     reached.into_iter().all(|arg| self.facts[arg.index()].not_undef)
                 }
-                policy => policy == UndefPolicy::Literal,
+                _ => self.policy == UndefPolicy::Literal,
             };
             Facts { not_undef, ..Facts::unknown(Facts::width_of(inst.ty)) }
         } else {
@@ -111,6 +112,7 @@ impl Flow<'_> {
         let facts = inst.hints.as_deref().map_or(facts, |hints| facts.with_hints(hints));
         // A pure call loses `noundef` when it moves, so nothing may rest on it there.
         let defined = (outside && inst.has_hint(|hints| hints.noundef))
+            || self.is_implied[value.index()]
             || self.function.effect_kind(value) == Some(EffectKind::Alloca);
         if defined { Facts { not_poison: true, not_undef: true, ..facts } } else { facts }
     }

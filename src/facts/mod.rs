@@ -4,7 +4,9 @@
 
 mod backward;
 mod flow;
+mod implied;
 mod range;
+mod reconvergence;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -12,6 +14,7 @@ mod transfer;
 pub use backward::narrow_operand;
 pub use flow::{UndefPolicy, analyze};
 pub use range::Range;
+pub use reconvergence::reconvergent_choices;
 pub use transfer::{compare, kept_promises, may_create_poison, overflows, transfer};
 
 use crate::ir::eval::{mask, sign_bit, signed};

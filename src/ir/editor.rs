@@ -147,6 +147,16 @@ impl Editor {
         }
     }
 
+    /// The first block in which the value exists. An invoke's result does only beyond its first edge.
+    pub fn home(&self, value: Value) -> Block {
+        match self[value].block {
+            Some(block) if value == self.terminator(block) => {
+                self[block].succs.first().copied().unwrap_or(block)
+            }
+            block => block.unwrap_or(Block::ENTRY),
+        }
+    }
+
     /// Before the terminator.
     pub fn end_of(&self, block: Block) -> Position {
         self.position(self.terminator(block))
@@ -283,6 +293,13 @@ impl Editor {
         self.arrivals[at.block.index()].push(value);
         self.link_operands(value, true);
         Some(value)
+    }
+
+    /// Adds a freeze of `value`, which gives all its readers the same bits.
+    pub fn freeze(&mut self, value: Value, at: Position) -> Option<Value> {
+        let ty = Some(self[value].ty).filter(|ty| !ty.is_opaque())?;
+        let origin = self[value].block.map(|_| self.origin_of(value));
+        self.insert(Inst { origin, ..Inst::new(Op::Freeze, ty, Flags::NONE, &[value]) }, at)
     }
 
     /// Moves a pure instruction if its operands allow it. The caller answers for its uses.

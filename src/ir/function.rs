@@ -108,6 +108,8 @@ pub struct Traits {
     pub fixed_cfg: bool,
     /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
+    /// The result is `noundef`.
+    pub returns_defined: bool,
     pub big_endian: bool,
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,
@@ -217,6 +219,17 @@ impl Function {
                 .int(inst.args[1])
                 .is_some_and(|divisor| op.divides_safely(divisor, inst.ty.lane_bits())),
             _ => false,
+        }
+    }
+
+    /// Whether the behaviour is undefined if this operand is poison, or has an undef bit.
+    pub fn requires_defined(&self, user: Value, slot: usize) -> bool {
+        match self[user].op {
+            Op::Branch | Op::Switch => true,
+            Op::Return => self.traits.returns_defined,
+            _ => self.effect(user).is_some_and(|effect| {
+                effect.defined_operands.checked_shr(slot as u32).is_some_and(|bits| bits & 1 == 1)
+            }),
         }
     }
 

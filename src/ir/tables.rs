@@ -89,7 +89,7 @@ pub struct PureOp {
     pub accuracy: Option<f32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EffectKind {
     /// Operands: the address.
     Load,
@@ -110,10 +110,11 @@ pub enum EffectKind {
     Pad,
     /// An instruction without effects on a type that is not understood, or `addrspacecast`.
     Computation,
+    #[default]
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Effect {
     pub kind: EffectKind,
     /// For a call of an intrinsic, its name without type suffixes.
@@ -121,6 +122,10 @@ pub struct Effect {
     pub convergent: bool,
     /// Volatile or atomic.
     pub ordered: bool,
+    /// The next instruction is sure to run: this one neither unwinds, nor exits, nor spins.
+    pub returns: bool,
+    /// One bit for each of the first operands, set if undef or poison there is undefined behaviour.
+    pub defined_operands: u32,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::api::*;
+use super::guarantees::Guarantees;
 use super::hints::{Holder, attribute_kind, metadata_kind, metadata_operands};
 use super::interner::{Interner, PureMaker, int_value};
 use crate::ir::{
@@ -120,6 +121,7 @@ pub(super) struct Classifier<'a> {
     strict_floats: bool,
     fpmath: u32,
     convergent: u32,
+    guarantees: Guarantees,
     geps: FxHashMap<(LLVMTypeRef, GepShape), GepId>,
 }
 
@@ -156,7 +158,8 @@ impl<'a> Classifier<'a> {
         let fpmath = metadata_kind(interner.handles.context, "fpmath");
         let bytes = (interner.handles.gep_types[0], interner.tables.geps[0].clone());
         let geps = FxHashMap::from_iter([(bytes, GepId::BYTES)]);
-        Self { interner, strict_floats, fpmath, convergent: attribute_kind("convergent"), geps }
+        let (convergent, guarantees) = (attribute_kind("convergent"), Guarantees::new());
+        Self { interner, strict_floats, fpmath, convergent, guarantees, geps }
     }
 
     /// # Safety
@@ -334,8 +337,7 @@ impl<'a> Classifier<'a> {
 
     unsafe fn effect(&mut self, inst: LLVMValueRef) -> Op {
         use LLVMOpcode::*;
-        let mut effect =
-            Effect { kind: EffectKind::Other, intrinsic: None, convergent: false, ordered: false };
+        let mut effect = Effect::default();
         // SAFETY: each getter is called on the kind of instruction that it is for.
         unsafe {
             let opcode = LLVMGetInstructionOpcode(inst);
@@ -371,6 +373,7 @@ impl<'a> Classifier<'a> {
                 _ if !LLVMIsATerminatorInst(inst).is_null() => EffectKind::Other,
                 _ => EffectKind::Computation,
             };
+            self.guarantees.add_to(&mut effect, inst);
         }
         self.interner.tables.effects.push(effect);
         Op::Effect(EffectId::new(self.interner.tables.effects.len() - 1))

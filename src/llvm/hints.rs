@@ -119,15 +119,24 @@ pub(super) unsafe fn metadata_ints(inst: LLVMValueRef, kind: u32) -> Vec<u128> {
 /// Reads [`Hints`] for the functions of one module.
 pub(super) struct HintReader {
     context: LLVMContextRef,
-    attributes: [u32; 8],
+    attributes: [u32; 9],
     metadata: [u32; 3],
     ranges: FxHashMap<LLVMAttributeRef, Option<(u128, u128)>>,
 }
 
 impl HintReader {
     pub fn new(context: LLVMContextRef) -> Self {
-        let attributes =
-            ["range", "nonnull", "noundef", "nofpclass", "align", "zeroext", "signext", "inreg"];
+        let attributes = [
+            "range",
+            "nonnull",
+            "noundef",
+            "nofpclass",
+            "align",
+            "zeroext",
+            "signext",
+            "inreg",
+            "dereferenceable",
+        ];
         Self {
             context,
             attributes: attributes.map(attribute_kind),
@@ -141,7 +150,7 @@ impl HintReader {
         if holder.count() == 0 {
             return;
         }
-        let [range, nonnull, noundef, nofpclass, align, zeroext, signext, inreg] =
+        let [range, nonnull, noundef, nofpclass, align, zeroext, signext, inreg, dereferenceable] =
             self.attributes.map(|kind| holder.get(kind));
         if let Some((attribute, width)) = range.zip(ty.int_width()) {
             let context = self.context;
@@ -153,7 +162,7 @@ impl HintReader {
             hints.range = hints.range.or(bounds.map(|(low, end)| inclusive(low, end, width)));
         }
         hints.nonnull |= nonnull.is_some();
-        hints.noundef |= noundef.is_some();
+        hints.noundef |= noundef.or(dereferenceable).is_some();
         hints.other_poison |= nofpclass.or(align).is_some();
         hints.extended |= zeroext.or(signext).is_some();
         hints.inreg |= inreg.is_some();

@@ -106,6 +106,7 @@ impl<'m, 'a> Lifter<'m, 'a> {
                         .any(|name| attributes.has(name)),
                     fixed_cfg: false,
                     strict_floats: attributes.has("strictfp"),
+                    returns_defined: Holder::Function(raw, LLVMAttributeReturnIndex).has("noundef"),
                     big_endian: module.data_layout().split('-').any(|item| item == "E"),
                     cpu: string_attribute(raw, "target-cpu"),
                 },

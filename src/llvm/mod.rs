@@ -8,6 +8,7 @@ mod build;
 mod classify;
 mod crash;
 mod describe;
+mod guarantees;
 mod hints;
 mod interner;
 mod library;

@@ -5,7 +5,7 @@ use std::iter::repeat;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::limits::{Allowance, Limits};
+use super::limits::{Allowance, Limits, Reach};
 use super::trace::{Action, Recorder};
 use super::{FunctionReport, GraphSize, Graphs, Options, Phases, Restructure, gpu, levers};
 use crate::cost::{Cost, Model, Price, Pricer, Survey};
@@ -53,13 +53,15 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// What becomes of freezes whose operands may be poison.
+/// What a round does with freezes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Freezes {
     Stay,
     /// They go where that takes no more instructions.
     Push,
     PushFreely,
+    /// Rules apply as if no input were undef, and an input is frozen where the result needs that.
+    Add,
 }
 
 /// A function on its way, and how it got there.
@@ -123,6 +125,7 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
                 best = run.rounds(from, freezes).filter(|moved| run.pays(from, moved)).or(best);
             }
         }
+        best = run.rounds(best.as_ref().unwrap_or(&start), Freezes::Add).or(best);
         best =
             gpu::after_rounds(best.as_ref().unwrap_or(&start), settings, &mut run.judge).or(best);
     }
@@ -181,8 +184,12 @@ impl Run<'_> {
     fn rounds(&mut self, start: &Version, freezes: Freezes) -> Option<Version> {
         let mut best: Option<Version> = None;
         let mut current = None;
-        let mut focus = (freezes != Freezes::Stay).then(Vec::new);
-        for _ in 0..self.allowance.rounds + u32::from(freezes != Freezes::Stay) {
+        let (mut focus, rounds) = match freezes {
+            Freezes::Stay => (None, self.allowance.rounds),
+            Freezes::Push | Freezes::PushFreely => (Some(Vec::new()), self.allowance.rounds + 1),
+            Freezes::Add => (Some(self.held_back_by_undef(start)?), self.allowance.rounds),
+        };
+        for _ in 0..rounds {
             self.report.rounds += 1;
             let from = current.as_ref().unwrap_or(start);
             let Some(next) = self.round(from, freezes, focus.as_deref()) else { return best };
@@ -198,6 +205,23 @@ impl Run<'_> {
             self.limits.count("rounds");
         }
         best
+    }
+
+    /// The values near which rules may apply once inputs are frozen, if there are any.
+    fn held_back_by_undef(&self, version: &Version) -> Option<Vec<Value>> {
+        let (function, rules) = (&version.function, &self.settings.rules.set);
+        let is_allowed = self.settings.undef == UndefPolicy::Strict
+            && rules.disabled().allows(Builtin::AddFreeze);
+        let reach = self.allowance.adds_freezes.filter(|_| is_allowed)?;
+        let cfg = Cfg::new(function);
+        let known = facts::analyze(function, &cfg, UndefPolicy::Strict);
+        // Nothing tells where a user's rule reads a value twice.
+        let values: Vec<Value> = if reach == Reach::Everywhere || !rules.added().is_empty() {
+            function.insts().filter(|it| !known[it.index()].not_undef).collect()
+        } else {
+            facts::reconvergent_choices(function, &cfg, &known)
+        };
+        (!values.is_empty()).then_some(values)
     }
 
     /// Whether a change to the whole function is worth keeping.
@@ -222,7 +246,8 @@ impl Run<'_> {
         self.lap(|phases| &mut phases.price);
         let fuel = self.allowance.fuel;
         let editor = &ledger.editor;
-        let analyze = || facts::analyze(editor, &editor.cfg, undef);
+        let assumed = if freezes == Freezes::Add { UndefPolicy::Literal } else { undef };
+        let analyze = || facts::analyze(editor, &editor.cfg, assumed);
         let saturate = |known: &[_]| {
             Arc::new(egraph::saturate(editor, known, rules, fuel, focus, recorder.is_some()))
         };
@@ -244,16 +269,17 @@ impl Run<'_> {
         saturated.limit.into_iter().for_each(|limit| self.limits.count(limit));
         let breadth =
             Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..self.allowance.breadth };
-        extract::extract(&mut ledger, &saturated, &rules.set, breadth);
+        let at_start = LazyCell::new(|| from.facts(undef));
+        let undef_facts = (assumed != undef).then(|| at_start.as_slice());
+        extract::extract(&mut ledger, &saturated, &rules.set, breadth, undef_facts);
         let recording = recorder.zip(Some(saturated));
         self.lap(|phases| &mut phases.extract);
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
-        let at_start = LazyCell::new(|| from.facts(undef));
         reshape::thaw_conditions(&mut ledger, |value| {
             at_start.get(value.index()).is_some_and(|facts| facts.not_undef)
         });
-        if freezes != Freezes::Stay {
+        if matches!(freezes, Freezes::Push | Freezes::PushFreely) {
             reshape::push_freezes(&mut ledger, &known, breadth.pushes_freezes);
         }
         if breadth.pushes_freezes {

@@ -30,6 +30,15 @@ pub struct Allowance {
     pub breadth: Breadth,
     /// Whether freezes are also pushed only as far as that takes no more instructions.
     pub pushes_freezes_twice: bool,
+    /// Where rules are tried again as if no input were undef, if anywhere.
+    pub adds_freezes: Option<Reach>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Near selects and tests that read an input twice.
+    Choices,
+    Everywhere,
 }
 
 impl Limits {
@@ -87,6 +96,12 @@ impl Limits {
                 ..self.breadth
             },
             pushes_freezes_twice: !is_large,
+            adds_freezes: match self.effort {
+                _ if !is_large => Some(Reach::Everywhere),
+                Effort::High => Some(Reach::Everywhere),
+                Effort::Medium if !is_thrifty => Some(Reach::Choices),
+                _ => None,
+            },
         }
     }
 }

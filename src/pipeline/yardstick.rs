@@ -53,6 +53,7 @@ impl Totals {
             &saturated,
             &rules.set,
             limits.allowance(instructions).breadth,
+            None,
         );
         extract::reuse(&mut ledger);
         extract::hoist(&mut ledger);

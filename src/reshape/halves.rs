@@ -43,10 +43,11 @@ pub fn use_high_halves(ledger: &mut Ledger, known: &[Facts]) {
             Op::Add | Op::Sub => {
                 let is_swapped = op == Op::Add && has_low(first, 0);
                 let (whole, step) = if is_swapped { (second, first) } else { (first, second) };
-                // `whole` is read twice.
-                if has_low(step, 0) && known.get(whole.index()).is_some_and(|facts| facts.not_undef)
-                {
+                let is_defined = known.get(whole.index()).is_some_and(|facts| facts.not_undef);
+                if has_low(step, 0) {
                     ledger.attempt(Builtin::HighHalf, |editor| {
+                        // It is read twice.
+                        let whole = if is_defined { whole } else { editor.freeze(whole, at)? };
                         let sum =
                             Halves { editor, at, origin: value }.step_high(op, whole, step)?;
                         editor.replace(value, sum);

@@ -16,7 +16,7 @@ fn constant_index(function: &Function, index: Value, vector: Value) -> Option<us
     (index < function[vector].ty.lanes.into()).then_some(index as usize)
 }
 
-fn can_split(function: &Function, known: &[Facts], value: Value) -> bool {
+fn can_split(function: &Function, value: Value) -> bool {
     let inst = &function[value];
     // Lanes of 16 bits share registers and instructions.
     let is_apart = |ty: Type| ty.is_bool() || ty.lane_bits() >= 32;
@@ -32,10 +32,6 @@ fn can_split(function: &Function, known: &[Facts], value: Value) -> bool {
         Op::Phi | Op::Freeze | Op::Shuffle(_) => true,
         Op::InsertElement => constant_index(function, inst.args[2], value).is_some(),
         Op::Bitcast => function[inst.args[0]].ty.lanes == inst.ty.lanes,
-        // Each lane would read an undef condition anew.
-        Op::Select => {
-            function[inst.args[0]].ty.is_vector() || known[inst.args[0].index()].not_undef
-        }
         Op::Pure(id) => function.tables.pure_ops[id.index()].lanewise,
         op => op.is_lanewise(),
     }
@@ -48,7 +44,7 @@ pub fn split_lanes(function: &Function, known: &[Facts]) -> Option<Function> {
         matches!(function.effect_kind(value), Some(EffectKind::Invoke | EffectKind::Pad))
     };
     let mut is_chosen = vec![false; function.values.len()];
-    function.insts().for_each(|value| is_chosen[value.index()] = can_split(function, known, value));
+    function.insts().for_each(|value| is_chosen[value.index()] = can_split(function, value));
     if !is_chosen.contains(&true) || function.insts().any(is_cramped) {
         return None;
     }
@@ -56,6 +52,7 @@ pub fn split_lanes(function: &Function, known: &[Facts]) -> Option<Function> {
     let chosen = || order.iter().flat_map(|&b| &function[b].insts).filter(|v| is_chosen[v.index()]);
     let mut splitter = Splitter {
         function: function.clone(),
+        known,
         lanes: FxHashMap::default(),
         followers: FxHashMap::default(),
     };
@@ -78,20 +75,33 @@ pub fn split_lanes(function: &Function, known: &[Facts]) -> Option<Function> {
     Some(splitter.finish(&order, &heirs))
 }
 
-struct Splitter {
+struct Splitter<'a> {
     function: Function,
+    known: &'a [Facts],
     lanes: FxHashMap<Value, Args>,
     /// The new instructions that go after each old value.
     followers: FxHashMap<Value, Vec<Value>>,
 }
 
-impl Splitter {
+impl Splitter<'_> {
     fn add_after(&mut self, anchor: Value, inst: Inst) -> Value {
         let block = self.function[anchor].block.or(Some(Block::ENTRY));
         let origin = Some(self.function.origin_of(anchor));
         let value = self.function.push(Inst { block, origin, ..inst });
         self.followers.entry(anchor).or_default().push(value);
         value
+    }
+
+    /// `part` of `whole`, or all of it, in a form that several lanes may read: each read of an undef
+    /// could give another value.
+    fn shareable(&mut self, part: Value, whole: Value, anchor: Value) -> Value {
+        let Inst { op, ty, .. } = self.function[part];
+        match self.known[whole.index()].not_undef
+            || matches!(op, Op::Int(_) | Op::Float(_) | Op::Poison)
+        {
+            true => part,
+            false => self.add_after(anchor, Inst::new(Op::Freeze, ty, Flags::NONE, &[part])),
+        }
     }
 
     fn index(&mut self, lane: usize) -> Value {
@@ -102,10 +112,14 @@ impl Splitter {
     fn lanes_of(&mut self, vector: Value) -> &Args {
         if !self.lanes.contains_key(&vector) {
             let Inst { op, ty, .. } = self.function[vector];
+            // Only computation can make the undef bits of one lane depend on those of another.
+            let is_computed =
+                self.function[vector].block.is_some() && !self.function.is_pinned(vector);
+            let source = if is_computed { self.shareable(vector, vector, vector) } else { vector };
             let take = |lane: usize| match self.function.tables.element(op, ty, lane) {
                 Some(element) => self.function.constant(element, ty.lane()),
                 None => {
-                    let args = [vector, self.index(lane)];
+                    let args = [source, self.index(lane)];
                     self.add_after(
                         vector,
                         Inst::new(Op::ExtractElement, ty.lane(), Flags::NONE, &args),
@@ -139,12 +153,24 @@ impl Splitter {
                 let mut both = self.lanes_of(args[0]).clone();
                 both.extend_from_slice(self.lanes_of(args[1]));
                 let poison = self.function.constant(Op::Poison, ty.lane());
-                let mask = self.function.tables.masks[mask.index()].iter();
-                mask.map(|index| index.map_or(poison, |index| both[index as usize])).collect()
+                let mask = self.function.tables.masks[mask.index()].clone();
+                let count = both.len() / 2;
+                for (at, lane) in both.iter_mut().enumerate() {
+                    if mask.iter().filter(|&&index| index == Some(at as u32)).count() > 1 {
+                        *lane = self.shareable(*lane, args[at / count], value);
+                    }
+                }
+                mask.into_iter()
+                    .map(|index| index.map_or(poison, |index| both[index as usize]))
+                    .collect()
             }
             _ => {
+                let is_on_scalar = op == Op::Select && !self.function[args[0]].ty.is_vector();
+                let condition = is_on_scalar.then(|| self.shareable(args[0], args[0], value));
                 let scalar = |lane: usize| {
-                    let args = if op == Op::Phi { Args::new() } else { self.operands(value, lane) };
+                    let mut args =
+                        if op == Op::Phi { Args::new() } else { self.operands(value, lane) };
+                    condition.inspect(|&condition| args[0] = condition);
                     self.add_after(value, Inst::new(op, ty.lane(), flags, &args))
                 };
                 (0..ty.lanes.into()).map(scalar).collect()

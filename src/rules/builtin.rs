@@ -45,6 +45,7 @@ builtins! {
     Aggregate "aggregate" "extractvalue" "A field that was just set is that value; a rebuilt aggregate is the original.",
     PhiWeb "phi-web" "extractvalue" "A web of phis of one field is that field of a web of phis.",
     PushFreeze "push-freeze" "freeze" "A freeze moves onto the operands that may be poison.",
+    AddFreeze "add-freeze" "freeze" "A value that may be undef is frozen, so that a rewrite may read it twice.",
     ShareFreeze "share-freeze" "freeze" "What follows a freeze reads it in place of its operand.",
     Thaw "thaw-condition" "freeze" "A select needs no freeze of a compare of its own arms, unless one may be undef.",
     Reuse "reuse" "placement" "A value that is computed already is used again.",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use quickcheck::Gen;
 
 use crate::dice::{Dice, seeded};
-use crate::model::{self, BUFFER_BYTES, Function, Lane, Lanes, Outcome};
+use crate::model::{self, BUFFER_BYTES, Function, Input, Lane, Outcome};
 use crate::native;
 use crate::solver::Workspace;
 
@@ -39,15 +39,16 @@ pub struct Pair {
     pub before: String,
     pub after: String,
     source: Function,
-    cases: Vec<(Vec<Lanes>, Vec<Outcome>)>,
+    cases: Vec<(Input, Vec<Outcome>)>,
 }
 
 impl Pair {
-    pub fn new(before: String, after: String) -> Self {
+    /// With `strict_undef`, half of the inputs have undef bits.
+    pub fn new(before: String, after: String, strict_undef: bool) -> Self {
         let (source, mut dice) = (Function::parse(&before), seeded(0));
         let constants = source.constants();
         let cases = (0..INPUTS_TRIED)
-            .map(|_| input(&source, &constants, &mut dice))
+            .map(|number| input(&source, &constants, strict_undef && number % 2 == 1, &mut dice))
             .filter_map(|input| model::allowed_outcomes(&source, &input).map(|it| (input, it)))
             .collect();
         Self { before, after, source, cases }
@@ -72,7 +73,7 @@ impl Pair {
     }
 }
 
-fn input(function: &Function, constants: &[u128], dice: &mut Gen) -> Vec<Lanes> {
+fn input(function: &Function, constants: &[u128], has_undef: bool, dice: &mut Gen) -> Input {
     let (mut known, poison_rate) = (constants.to_vec(), dice.pick(&[0, 0, 0, 25]));
     let mut lane = |ty: &model::Type, range: Option<(u128, u128)>| {
         let bits = match range {
@@ -88,7 +89,30 @@ fn input(function: &Function, constants: &[u128], dice: &mut Gen) -> Vec<Lanes> 
         .params
         .iter()
         .map(|(ty, marks)| ty.scalars().iter().map(|scalar| lane(scalar, marks.range)).collect());
-    lanes.collect()
+    let mut input =
+        Input { args: lanes.collect(), undef_lanes: Vec::new(), undef_bytes: [0; BUFFER_BYTES] };
+    if has_undef {
+        add_undef(function, &mut input, dice);
+    }
+    input
+}
+
+/// Few bits, since all their values are tried: two reads that differ at all mostly show a fault.
+fn add_undef(function: &Function, input: &mut Input, dice: &mut Gen) {
+    for _ in 0..1 + dice.below(2) {
+        let index = dice.below(function.params.len());
+        let (ty, marks) = &function.params[index];
+        let (lanes, lane) = (ty.scalars(), dice.below(ty.lane_count()));
+        let width = lanes[lane].width() as usize;
+        let [some, other] = [0, 1].map(|_| dice.below(width));
+        let mask = 1 << dice.pick(&[0, width - 1, some]) | 1 << dice.pick(&[0, width - 1, other]);
+        if *ty == model::Type::Ptr {
+            let bit = |_| if dice.percent(30) { 1 << dice.below(8) } else { 0 };
+            input.undef_bytes = std::array::from_fn(bit);
+        } else if !marks.has("noundef") {
+            input.undef_lanes.push((index, lane, mask));
+        }
+    }
 }
 
 fn list(lanes: &[Lane]) -> String {
@@ -97,16 +121,27 @@ fn list(lanes: &[Lane]) -> String {
 }
 
 fn describe(outcome: &Outcome) -> String {
-    let changed = (0..BUFFER_BYTES).filter(|&at| outcome.buffer[at] != Some((37 * at) as u8));
-    let stores =
-        changed.map(|at| format!(" [{at}]={}", list(&[outcome.buffer[at].map(u128::from)])));
-    list(&outcome.values) + &stores.collect::<String>()
+    let one_of = |possible: &model::Possible| {
+        possible.values().iter().map(|lanes| list(lanes)).collect::<Vec<_>>().join("/")
+    };
+    let store = |(at, byte): (usize, &Option<(u8, u8)>)| match *byte {
+        Some((bits, 0)) if bits == (37 * at) as u8 => None,
+        Some((bits, 0)) => Some(format!("[{at}]={bits:#x}")),
+        Some((bits, undef)) => Some(format!("[{at}]={bits:#x}~{undef:#x}")),
+        None => Some(format!("[{at}]=poison")),
+    };
+    let stores = outcome.buffer.iter().enumerate().filter_map(store);
+    outcome.values.iter().map(one_of).chain(stores).collect::<Vec<_>>().join(" ")
 }
 
-fn mismatch(input: &[Lanes], allowed: &[Outcome], found: &str) -> String {
-    let input: Vec<String> = input.iter().map(|lanes| list(lanes)).collect();
+fn mismatch(input: &Input, allowed: &[Outcome], found: &str) -> String {
+    let args: Vec<String> = input.args.iter().map(|lanes| list(lanes)).collect();
+    let undef = |&(index, lane, mask): &(usize, usize, u128)| {
+        format!("; undef bits {mask:#x} in lane {lane} of argument {index}")
+    };
+    let undef: String = input.undef_lanes.iter().map(undef).collect();
     let allowed: Vec<String> = allowed.iter().take(4).map(describe).collect();
-    format!("input: {}\nallowed: {}\n{found}", input.join(", "), allowed.join(" | "))
+    format!("input: {}{undef}\nallowed: {}\n{found}", args.join(", "), allowed.join(" | "))
 }
 
 /// Runs both versions on the host. Returns the failures, with their places in `pairs`.
@@ -115,7 +150,7 @@ pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
         .map(|pair| native::Job {
             signature: &pair.source,
             versions: [&pair.before, &pair.after],
-            inputs: pair.cases.iter().take(INPUTS_RUN).map(|case| &case.0[..]).collect(),
+            inputs: pair.cases.iter().take(INPUTS_RUN).map(|case| &case.0.args[..]).collect(),
         })
         .collect();
     let failure = |detail| Failure { check: Check::Execution, detail };

@@ -50,6 +50,8 @@ fn substituted(text: &str, name: &str, replacement: &str) -> String {
 
 /// The definitions in a module.
 fn functions(module: &str) -> Vec<String> {
+    // LLVM numbers the one kind of metadata that they have.
+    let module = module.replace("!noundef !0", "!noundef !{}");
     let bodies = module.split("\ndefine ").skip(1).filter_map(|rest| rest.split_once("\n}"));
     bodies.map(|(body, _)| format!("define {body}\n}}\n")).collect()
 }
@@ -107,6 +109,40 @@ fn generated_functions_keep_their_meaning() {
 }
 
 #[test]
+fn the_interpreter_sees_a_second_read_of_an_undef() {
+    let function =
+        |params: &str, body: &str| format!("define i8 @f({params}) {{\nentry:\n{body}}}\n");
+    let (once, twice) =
+        ("  %r = shl i8 %x, 1\n  ret i8 %r\n", "  %r = add i8 %x, %x\n  ret i8 %r\n");
+    for (params, start, is_right) in [
+        ("i8 %x", "", false),
+        ("i8 noundef %x", "", true),
+        ("i8 %y", "  %x = freeze i8 %y\n", true),
+        ("i8 %y", "  %x = add i8 %y, 3\n", false),
+        ("ptr %p", "  %x = load i8, ptr %p, align 1\n", false),
+        ("ptr %p", "  %x = load i8, ptr %p, align 1, !noundef !{}\n", true),
+    ] {
+        let [before, after] = [once, twice].map(|end| function(params, &format!("{start}{end}")));
+        let passes = |strict| Pair::new(before.clone(), after.clone(), strict).interpret().is_ok();
+        assert_eq!([passes(true), passes(false)], [is_right, true], "{before}");
+        assert!(Pair::new(after.clone(), before.clone(), true).interpret().is_ok(), "{before}");
+    }
+}
+
+/// Shows that the generated functions are ones in which undef matters.
+#[test]
+fn ignoring_undef_inputs_is_caught() {
+    let mut dice = dice::seeded(0);
+    let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut dice)).collect();
+    let outcomes =
+        Trial::new(Setting { strict_undef: false, ..Setting::numbered(1) }).optimize(&sources);
+    let pairs =
+        sources.iter().zip(outcomes).map(|(it, new)| Pair::new(it.0.clone(), new.unwrap().0, true));
+    let caught = pairs.filter(|pair| pair.interpret().is_err()).count();
+    assert!(caught > BATCH / 50, "only {caught} are caught");
+}
+
+#[test]
 fn rules_with_a_given_test_apply_only_where_it_holds() {
     solver::Workspace::new()
         .eggopt(&["rules", "check", GUARDED_RULES])
@@ -144,7 +180,7 @@ fn llvms_own_structurizer_is_caught() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let structured = functions(&String::from_utf8_lossy(&output.stdout));
     let pairs: Vec<Pair> =
-        sources.into_iter().zip(structured).map(|(a, b)| Pair::new(a, b)).collect();
+        sources.into_iter().zip(structured).map(|(a, b)| Pair::new(a, b, true)).collect();
     let interpreted = pairs.iter().filter(|pair| pair.interpret().is_err()).count();
     let run = compare::execute(&Vec::from_iter(&pairs)).len();
     println!("of {}, {interpreted} fail in the interpreter and {run} on the host", pairs.len());

@@ -3,7 +3,9 @@
 use std::fmt::Write;
 use std::process::Command;
 
-use crate::model::{BUFFER_BYTES, Function, Lanes, Outcome, Type};
+use smallvec::smallvec;
+
+use crate::model::{BUFFER_BYTES, Function, Lanes, Outcome, Possible, Type};
 
 /// As in `driver.ll`.
 const RECORD_LANES: usize = 64;
@@ -59,8 +61,8 @@ fn outcome(line: &str) -> Outcome {
         line.split_whitespace().map(|word| u64::from_str_radix(word, 16).unwrap()).collect();
     let (values, buffer) = words.split_at(words.len() - BUFFER_BYTES / 8);
     Outcome {
-        values: values.iter().map(|&word| Some(word.into())).collect(),
-        buffer: std::array::from_fn(|at| Some(buffer[at / 8].to_le_bytes()[at % 8])),
+        values: values.iter().map(|&word| Possible::only(smallvec![Some(word.into())])).collect(),
+        buffer: std::array::from_fn(|at| Some((buffer[at / 8].to_le_bytes()[at % 8], 0))),
     }
 }
 

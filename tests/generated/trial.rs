@@ -38,7 +38,7 @@ impl Setting {
                 _ => Effort::Medium,
             },
             restructure: Restructure::Auto,
-            strict_undef: number % 7 == 6,
+            strict_undef: number % 7 != 6,
             rules: None,
         }
     }
@@ -49,7 +49,7 @@ impl Setting {
         }
         let Self { costs, effort, restructure, .. } = *self;
         let chaos = self.chaos.map(|seed| format!(" --chaos {seed}")).unwrap_or_default();
-        let strict = if self.strict_undef { " --strict-undef" } else { "" };
+        let strict = if self.strict_undef { "" } else { " --no-undef-inputs" };
         let rules = self.rules.map(|file| format!(" --rules {file}")).unwrap_or_default();
         let (effort, restructure) = (name(effort), name(restructure));
         format!(
@@ -104,7 +104,12 @@ impl Trial {
         Self { setting, optimizer: Optimizer::new(options).unwrap() }
     }
 
-    /// So many of the changed functions also go to the validator. Half have an undef, which only it judges.
+    fn pair(&self, source: &Source, after: String) -> Pair {
+        Pair::new(source.0.clone(), after, self.setting.strict_undef)
+    }
+
+    /// So many of the changed functions also go to the validator. Half have a literal undef, whose
+    /// values the interpreter tries only if they are few.
     pub fn run(&self, sources: &[Source], validated: usize, totals: &mut Totals) {
         let (mut pairs, mut failures) = (Vec::new(), Vec::new());
         for (source, outcome) in sources.iter().zip(self.optimize(sources)) {
@@ -115,7 +120,7 @@ impl Trial {
                         .rules
                         .into_keys()
                         .for_each(|it| *totals.rules.entry(it).or_default() += 1);
-                    let pair = Pair::new(source.0.clone(), after);
+                    let pair = self.pair(source, after);
                     match pair.interpret() {
                         Ok(()) => pairs.push(pair),
                         Err(failure) => failures.push((source.clone(), failure)),
@@ -172,7 +177,7 @@ impl Trial {
     /// How one check fails on a function, and what became of it. A function that LLVM rejects passes.
     fn failure(&self, source: &Source, check: Check) -> Option<(Failure, String)> {
         let pair = match self.optimize(std::slice::from_ref(source)).remove(0) {
-            Ok((after, report)) if report.changed => Pair::new(source.0.clone(), after),
+            Ok((after, report)) if report.changed => self.pair(source, after),
             Err(failure) if check == failure.check && failure.detail.contains("eggopt") => {
                 return Some((failure, String::new()));
             }

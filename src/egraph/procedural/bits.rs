@@ -22,7 +22,7 @@ impl Demand<'_> {
     fn narrow(&mut self, class: Id, wanted: u128, depth: u32) -> Id {
         let graph = &mut *self.graph;
         let known = *graph.facts(class);
-        if graph.literal(class).is_some() || wanted == mask(known.width) || !known.not_undef {
+        if graph.literal(class).is_some() || wanted == mask(known.width) {
             return class;
         }
         if (known.zeros | known.ones) & wanted == wanted {

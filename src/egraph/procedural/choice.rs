@@ -110,7 +110,10 @@ impl Procedures<'_> {
         for chooser in choosers {
             let split: SmallVec<[Option<Ids>; 3]> =
                 node.args.iter().map(|&arg| chooser.arms_of(graph, arg)).collect();
-            if !self.is_promising(graph, class, node, chooser, &split) {
+            // Both copies would give lanes to the result, each from its own read.
+            let repeats_undef = matches!(chooser, Chooser::Condition(it) if graph.ty(it).is_vector())
+                && node.args.iter().any(|&arg| !graph.facts(arg).not_undef);
+            if repeats_undef || !self.is_promising(graph, class, node, chooser, &split) {
                 continue;
             }
             let rule =

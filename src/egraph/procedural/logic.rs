@@ -84,8 +84,7 @@ fn test_for(graph: &mut Graph, subject: Id, range: Range, reason: Reason) -> Opt
 fn combine(graph: &mut Graph, is_and: bool, first: Id, second: Id, reason: Reason) -> Option<Id> {
     let seconds = range_tests(graph, second);
     let (subject, range) = range_tests(graph, first).into_iter().find_map(|(subject, one)| {
-        let other =
-            seconds.iter().find(|entry| entry.0 == subject && graph.facts(subject).not_undef)?.1;
+        let other = seconds.iter().find(|entry| entry.0 == subject)?.1;
         let width = graph.ty(subject).lane_bits();
         let both = match is_and {
             true => one.exact_intersection(other, width),

@@ -43,8 +43,8 @@ impl Procedures<'_> {
         });
         self.offer(graph, class, Builtin::PhiToSelect, |graph, reason| {
             let (condition, sides) = deciding_branch(self.editor, block)?;
-            let condition = self.classes[condition.index()]
-                .filter(|&condition| graph.facts(condition).not_undef)?;
+            // The branch has run, so its condition is not undef.
+            let condition = self.classes[condition.index()]?;
             let arm = |side: bool| {
                 let values: Ids = phi
                     .args

@@ -32,7 +32,8 @@ fn attempt(dice: &mut Gen) -> String {
     let (count, nesting) = (1 + body.at.dice.below(3), body.at.dice.pick(&[0, 1, 1, 1, 2]));
     body.statements(count, nesting);
     body.leave();
-    builder.finish(&result)
+    let start = if builder.dice.percent(10) { "define noundef " } else { "define " };
+    builder.finish(&result).replacen("define ", start, 1)
 }
 
 impl Builder<'_> {
@@ -93,7 +94,8 @@ impl Builder<'_> {
             Type::Int(_) => {
                 let (known, wide) = (self.scope.len(), self.resize(value, &long));
                 self.scope.truncate(known);
-                return self.line(format!("call void @observe({wide})"));
+                let promise = if self.dice.percent(8) { "noundef " } else { "" };
+                return self.line(format!("call void @observe(i64 {promise}{})", wide.name));
             }
             Type::Ptr => return self.line(format!("store i8 1, {value}, align 1")),
             Type::Float => self.define(&Type::Int(32), format!("bitcast {value} to i32")),

@@ -39,7 +39,8 @@ impl Builder<'_> {
                 7 => self.bitcast(ty, depth),
                 8 => (self.has(&Type::Ptr) && is_storable(ty)).then(|| {
                     let address = self.value(&Type::Ptr, depth + 1);
-                    self.define(ty, format!("load {ty}, {address}, align 1"))
+                    let promise = if self.dice.percent(15) { ", !noundef !{}" } else { "" };
+                    self.define(ty, format!("load {ty}, {address}, align 1{promise}"))
                 }),
                 _ => self.with_addresses(ty, depth).or_else(|| self.with_floats(ty, depth)),
             };

@@ -1,14 +1,15 @@
 //! Runs a function on one input.
 //!
-//! For the source, every behaviour must be covered: freezes of few bits are enumerated, and whatever
-//! else is not determined counts as poison, which allows anything. For the target, one real behaviour
-//! is drawn at random. So a target that no source outcome allows is wrong for certain.
+//! For the source, every behaviour must be covered: undefs and freezes of few bits are enumerated, and
+//! whatever else is not determined counts as poison, which allows anything. For the target, some real
+//! behaviours are drawn at random. So a target that no source outcome allows is wrong for certain.
 
 use quickcheck::{Arbitrary, Gen};
 use smallvec::{SmallVec, smallvec};
 
 use super::lanes;
-use super::syntax::{Function, Inst, Operand};
+use super::possible::{Bound, Possible};
+use super::syntax::{Function, Inst, Operand, Value};
 use super::types::{Lane, Lanes, Type, mask, signed};
 
 /// Every pointer argument points at the one buffer, whose bytes start as `37 * index`.
@@ -21,19 +22,35 @@ const MAX_SOURCE_BLOCKS: u32 = 300;
 /// Restructuring adds blocks to every path.
 const MAX_TARGET_BLOCKS: u32 = 100 * MAX_SOURCE_BLOCKS;
 
+/// The arguments, and which bits of them and of the buffer are undef.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub args: Vec<Lanes>,
+    /// Each as the argument, the lane and a mask.
+    pub undef_lanes: Vec<(usize, usize, u128)>,
+    pub undef_bytes: [u8; BUFFER_BYTES],
+}
+
+/// A byte's bits, and a mask of those that are undef. `None` is poison.
+pub type Byte = Option<(u8, u8)>;
+
 /// The arguments of the calls to `@observe`, then the result; and the buffer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    pub values: Vec<Lane>,
-    pub buffer: [Option<u8>; BUFFER_BYTES],
+    pub values: Vec<Possible>,
+    pub buffer: [Byte; BUFFER_BYTES],
 }
 
 impl Outcome {
     pub fn allows(&self, other: &Self) -> bool {
-        fn refines<T: PartialEq>(own: &[Option<T>], other: &[Option<T>]) -> bool {
-            own.len() == other.len() && own.iter().zip(other).all(|(a, b)| a.is_none() || a == b)
-        }
-        refines(&self.values, &other.values) && refines(&self.buffer, &other.buffer)
+        let allows_byte = |(own, new): (&Byte, &Byte)| {
+            own.is_none_or(|(bits, undef)| {
+                new.is_some_and(|new| (bits ^ new.0 | new.1) & !undef == 0)
+            })
+        };
+        self.values.len() == other.values.len()
+            && self.values.iter().zip(&other.values).all(|(own, new)| own.allows(new))
+            && self.buffer.iter().zip(&other.buffer).all(allows_byte)
     }
 }
 
@@ -41,7 +58,7 @@ impl Outcome {
 type Undefined = String;
 
 /// `None` if the function may do anything on this input.
-pub fn allowed_outcomes(function: &Function, input: &[Lanes]) -> Option<Vec<Outcome>> {
+pub fn allowed_outcomes(function: &Function, input: &Input) -> Option<Vec<Outcome>> {
     let (mut outcomes, mut bits) = (Vec::new(), 0);
     while outcomes.len() < 1 << bits {
         let mut choices = Choices::Enumerated { bits: outcomes.len() as u128, used: 0 };
@@ -56,7 +73,7 @@ pub fn allowed_outcomes(function: &Function, input: &[Lanes]) -> Option<Vec<Outc
 
 pub fn sample_outcome(
     function: &Function,
-    input: &[Lanes],
+    input: &Input,
     random: &mut Gen,
 ) -> Result<Outcome, Undefined> {
     run(function, input, &mut Choices::Random(random))
@@ -82,30 +99,42 @@ impl Choices<'_> {
         }
     }
 
-    fn undef(&mut self, width: u32) -> Lane {
-        if self.is_source() { None } else { self.freeze(width) }
+    fn bound(&self) -> Bound {
+        if self.is_source() { Bound::Above } else { Bound::Below }
+    }
+
+    /// One of the values, as a freeze picks it.
+    fn pick(&mut self, possible: &Possible) -> Lanes {
+        let values = possible.values();
+        let index = match values.len().next_power_of_two().ilog2() {
+            0 => Some(0),
+            width => self.freeze(width),
+        };
+        index.map_or_else(|| possible.covered(), |at| values[at as usize % values.len()].clone())
     }
 }
 
 struct Machine<'a, 'b> {
-    locals: Vec<Lanes>,
+    locals: Vec<Possible>,
+    returns_defined: bool,
     choices: &'a mut Choices<'b>,
     outcome: Outcome,
 }
 
-fn run(function: &Function, input: &[Lanes], choices: &mut Choices) -> Result<Outcome, Undefined> {
-    let mut locals = vec![Lanes::new(); function.slots];
-    for (((ty, marks), given), local) in function.params.iter().zip(input).zip(&mut locals) {
+fn run(function: &Function, input: &Input, choices: &mut Choices) -> Result<Outcome, Undefined> {
+    let mut locals = vec![Possible::only(Lanes::new()); function.slots];
+    for (index, (ty, marks)) in function.params.iter().enumerate() {
         let address = smallvec![Some(BUFFER_ADDRESS as u128)];
-        *local = if *ty == Type::Ptr { address } else { given.clone() };
-        marks.restrict(local);
-        if marks.has("noundef") && local.contains(&None) {
-            return Err("a noundef argument is poison".into());
-        }
+        let lanes = if *ty == Type::Ptr { address } else { input.args[index].clone() };
+        let undef = |lane| input.undef_lanes.iter().find(|it| (it.0, it.1) == (index, lane));
+        let masks = (0..lanes.len()).map(|lane| undef(lane).map_or(0, |it| it.2));
+        locals[index] = marks.apply(Possible::with_undef(lanes, masks, choices.bound()))?;
     }
     let limit = if choices.is_source() { MAX_SOURCE_BLOCKS } else { MAX_TARGET_BLOCKS };
-    let buffer = std::array::from_fn(|index| Some((37 * index) as u8));
-    let mut machine = Machine { locals, choices, outcome: Outcome { values: Vec::new(), buffer } };
+    let buffer = std::array::from_fn(|at| Some(((37 * at) as u8, input.undef_bytes[at])));
+    let (outcome, returns_defined) =
+        (Outcome { values: Vec::new(), buffer }, function.returns_defined);
+    let mut machine = Machine { locals, returns_defined, choices, outcome };
     let (mut from, mut at) = (function.entry, function.entry);
     for _ in 0..limit {
         match machine.block(&function.blocks[&at], from)? {
@@ -117,67 +146,122 @@ fn run(function: &Function, input: &[Lanes], choices: &mut Choices) -> Result<Ou
 }
 
 impl Machine<'_, '_> {
-    fn read(&mut self, operand: &Operand) -> Lanes {
-        operand.lanes(&self.locals, &mut |width| self.choices.undef(width))
+    fn read(&mut self, operand: &Operand) -> Possible {
+        if let Value::Local(slot) = operand.value {
+            return self.locals[slot].clone();
+        }
+        let bound = self.choices.bound();
+        let [low, high] = [0, u128::MAX].map(|bits| self.constant(operand, bits));
+        if low == high {
+            return Possible::only(low);
+        }
+        let masks = low.iter().zip(&high).map(|(low, high)| low.unwrap_or(0) ^ high.unwrap_or(0));
+        let random = if bound == Bound::Below { self.choices.freeze(128) } else { None };
+        Possible::with_undef(self.constant(operand, random.unwrap_or(0)), masks, bound)
+    }
+
+    /// With `undef` for the bits of each undef in it.
+    fn constant(&self, operand: &Operand, undef: u128) -> Lanes {
+        let local = |slot: usize| self.locals[slot].values()[0].clone();
+        operand.lanes(&local, &mut |width| Some(undef & mask(width)))
     }
 
     /// The next block, or `None` after a return.
     fn block(&mut self, insts: &[Inst], from: usize) -> Result<Option<usize>, Undefined> {
         let (phis, rest) = insts.split_at(insts.partition_point(|inst| inst.op == "phi"));
-        let incoming: Vec<Lanes> = phis
+        let incoming: Vec<Possible> = phis
             .iter()
             .map(|phi| {
                 let edge = phi.labels.iter().position(|&label| label == from).expect("an edge");
-                let chosen = self.read(&phi.args[edge]);
-                self.with_float_flags(phi, chosen)
+                self.read(&phi.args[edge]).map(|chosen| self.with_float_flags(phi, chosen))
             })
             .collect();
-        for (phi, lanes) in phis.iter().zip(incoming) {
-            self.locals[phi.slot.expect("a phi has a name")] = lanes;
+        for (phi, possible) in phis.iter().zip(incoming) {
+            self.locals[phi.slot.expect("a phi has a name")] = possible;
         }
         for inst in rest {
-            let args: SmallVec<[Lanes; 3]> = inst.args.iter().map(|arg| self.read(arg)).collect();
-            let condition = || args[0][0].ok_or_else(|| format!("{} on poison", inst.op));
+            let args: Vec<Possible> = inst.args.iter().map(|arg| self.read(arg)).collect();
+            let defined = |slot: usize| {
+                let bits = args[slot].defined().and_then(|lanes| lanes[0]);
+                bits.ok_or_else(|| format!("{} on poison or undef", inst.op))
+            };
             match inst.op.as_str() {
-                "ret" => {
-                    self.outcome.values.extend(args[0].iter());
-                    return Ok(None);
+                "ret" | "observe" => {
+                    let is_return = inst.op == "ret";
+                    if inst.marks.has("noundef") || is_return && self.returns_defined {
+                        defined(0)?;
+                    }
+                    self.outcome.values.push(args[0].clone());
+                    if is_return {
+                        return Ok(None);
+                    }
                 }
                 "br" if args.is_empty() => return Ok(Some(inst.labels[0])),
-                "br" => return Ok(Some(inst.labels[1 - condition()? as usize])),
+                "br" => return Ok(Some(inst.labels[1 - defined(0)? as usize])),
                 "switch" => {
-                    let value = Some(condition()?);
-                    let case = (1..args.len()).find(|&case| args[case][0] == value);
+                    defined(0)?;
+                    let case = (1..args.len()).find(|&case| args[case] == args[0]);
                     return Ok(Some(inst.labels[case.unwrap_or(0)]));
                 }
                 "unreachable" => return Err("unreachable is reached".into()),
-                "assume" if condition()? == 0 => return Err("an assumption is false".into()),
+                "assume" if defined(0)? == 0 => return Err("an assumption is false".into()),
                 "assume" => {}
-                "observe" => self.outcome.values.extend(args[0].iter()),
-                "store" => {
-                    let bytes = recut(&args[0], inst.args[0].ty.width(), 8);
-                    let cells = self.memory(args[1][0], &inst.args[0].ty)?;
-                    cells.iter_mut().zip(bytes).for_each(|(cell, b)| *cell = b.map(|b| b as u8));
-                }
-                _ => {
-                    let mut lanes = self.evaluate(inst, &args)?;
-                    inst.marks.restrict(&mut lanes);
-                    if inst.marks.has("noundef") && lanes.contains(&None) {
-                        return Err(format!("a noundef {} is poison", inst.op));
-                    }
-                    self.locals[inst.slot.expect("a value has a name")] = lanes;
+                "store" => self.store(defined(1)?, &inst.args[0].ty, &args[0])?,
+                op => {
+                    let result = match op {
+                        "load" => self.load(defined(0)?, &inst.ty)?,
+                        "freeze" => self.freeze(&inst.args[0].ty, &args[0]),
+                        _ => {
+                            let ways = Possible::combinations(args, self.choices.bound());
+                            let results = ways.iter().map(|args| self.evaluate(inst, args));
+                            Possible::of(results.collect::<Result<SmallVec<[_; 1]>, _>>()?)
+                        }
+                    };
+                    self.locals[inst.slot.expect("a value has a name")] =
+                        inst.marks.apply(result)?;
                 }
             }
         }
         panic!("a block has no terminator")
     }
 
-    fn memory(&mut self, address: Lane, ty: &Type) -> Result<&mut [Option<u8>], Undefined> {
-        let start = address.and_then(|it| usize::try_from(it as i128 - BUFFER_ADDRESS).ok());
+    fn freeze(&mut self, ty: &Type, operand: &Possible) -> Possible {
+        let lanes = self.choices.pick(operand).into_iter().zip(ty.scalars());
+        Possible::only(
+            lanes.map(|(lane, ty)| lane.or_else(|| self.choices.freeze(ty.width()))).collect(),
+        )
+    }
+
+    fn memory(&mut self, address: u128, ty: &Type) -> Result<&mut [Byte], Undefined> {
+        let start = usize::try_from(address as i128 - BUFFER_ADDRESS).ok();
         let cells = start.and_then(|start| self.outcome.buffer.get_mut(start..));
         cells
             .and_then(|cells| cells.get_mut(..ty.bits() as usize / 8))
             .ok_or("a bad address".into())
+    }
+
+    fn load(&mut self, address: u128, ty: &Type) -> Result<Possible, Undefined> {
+        let bound = self.choices.bound();
+        let cells = self.memory(address, ty)?;
+        let bytes = cells.iter().map(|cell| cell.map(|it| it.0.into())).collect();
+        let masks = cells.iter().map(|cell| cell.map_or(0, |it| it.1.into()));
+        Ok(Possible::with_undef(bytes, masks, bound).map(|bytes| recut(&bytes, 8, ty.width())))
+    }
+
+    /// The source's bits that vary become undef. The target stores one of its values.
+    fn store(&mut self, address: u128, ty: &Type, value: &Possible) -> Result<(), Undefined> {
+        let stored = match self.choices.bound() {
+            Bound::Above => value.clone(),
+            Bound::Below => Possible::only(self.choices.pick(value)),
+        };
+        let stored = stored.map(|lanes| recut(&lanes, ty.width(), 8));
+        for (at, cell) in self.memory(address, ty)?.iter_mut().enumerate() {
+            let mut bytes = stored.values().iter().map(|bytes| bytes[at].map(|it| it as u8));
+            *cell = bytes.next().flatten().and_then(|first| {
+                Some((first, bytes.try_fold(0, |undef, other| Some(undef | first ^ other?))?))
+            });
+        }
+        Ok(())
     }
 
     fn with_float_flags(&self, inst: &Inst, mut lanes: Lanes) -> Lanes {
@@ -187,7 +271,7 @@ impl Machine<'_, '_> {
         lanes
     }
 
-    fn evaluate(&mut self, inst: &Inst, args: &[Lanes]) -> Result<Lanes, Undefined> {
+    fn evaluate(&self, inst: &Inst, args: &[Lanes]) -> Result<Lanes, Undefined> {
         let (op, ty) = (inst.op.as_str(), &inst.args[0].ty);
         let (width, count) = (ty.width(), args[0].len());
         let index =
@@ -206,18 +290,10 @@ impl Machine<'_, '_> {
             }
         }
         Ok(match op {
-            "freeze" => (args[0].iter().zip(ty.scalars()))
-                .map(|(lane, ty)| lane.or_else(|| self.choices.freeze(ty.width())))
-                .collect(),
             "arithmetic.fence" => args[0].clone(),
             "select" => {
                 let pick = |at| args[2 - lane(&args[0], at)? as usize][at];
                 self.with_float_flags(inst, (0..args[1].len()).map(pick).collect())
-            }
-            "load" => {
-                let cells = self.memory(args[0][0], &inst.ty)?;
-                let bytes: Lanes = cells.iter().map(|cell| cell.map(u128::from)).collect();
-                recut(&bytes, 8, inst.ty.width())
             }
             "getelementptr" => smallvec![self.address(inst, args)],
             "bitcast" => recut(&args[0], width, inst.ty.width()),

@@ -3,9 +3,11 @@
 
 mod lanes;
 mod machine;
+mod possible;
 mod syntax;
 mod types;
 
-pub use machine::{BUFFER_BYTES, Outcome, allowed_outcomes, sample_outcome};
+pub use machine::{BUFFER_BYTES, Input, Outcome, allowed_outcomes, sample_outcome};
+pub use possible::Possible;
 pub use syntax::Function;
 pub use types::{Lane, Lanes, Type, mask};

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::possible::Possible;
 use super::types::{Lanes, Type, mask};
 
 #[derive(Clone, Debug)]
@@ -32,11 +33,15 @@ impl Marks {
         self.words.iter().any(|own| own == word)
     }
 
-    /// Makes poison of the lanes that are out of range.
-    pub fn restrict(&self, lanes: &mut Lanes) {
-        let Some((low, high)) = self.range else { return };
-        for lane in lanes {
-            *lane = lane.filter(|bits| bits.wrapping_sub(low) < high.wrapping_sub(low));
+    /// Makes poison of the lanes that are out of range, and fails if `noundef` does not hold.
+    pub fn apply(&self, mut value: Possible) -> Result<Possible, String> {
+        if let Some((low, high)) = self.range {
+            let is_inside = |bits: &u128| bits.wrapping_sub(low) < high.wrapping_sub(low);
+            value = value.map(|lanes| lanes.iter().map(|lane| lane.filter(is_inside)).collect());
+        }
+        match self.has("noundef") && value.defined().is_none() {
+            true => Err("a noundef value is poison or undef".into()),
+            false => Ok(value),
         }
     }
 }
@@ -57,6 +62,8 @@ pub struct Inst {
 #[derive(Clone, Debug)]
 pub struct Function {
     pub result: Type,
+    /// The result is `noundef`.
+    pub returns_defined: bool,
     /// They take the first slots.
     pub params: Vec<(Type, Marks)>,
     /// By the slot of the label.
@@ -73,7 +80,7 @@ impl Function {
             without_strings(text).replace("[\n", "[").replace("\n    ", " ").replace("\n  ]", " ]");
         let mut lines = joined.lines().filter_map(|line| line.split(';').next());
         parser.start(lines.next().expect("a header"));
-        parser.marks();
+        let returns_defined = parser.marks().has("noundef");
         let result = parser.ty().expect("a result type");
         parser.next();
         parser.expect("(");
@@ -93,14 +100,21 @@ impl Function {
             }
         }
         blocks.entry(labels[0]).or_default().splice(..0, parser.expressions);
-        Self { result, params, blocks, entry: labels[0], slots: parser.slots.len() }
+        Self {
+            result,
+            returns_defined,
+            params,
+            blocks,
+            entry: labels[0],
+            slots: parser.slots.len(),
+        }
     }
 
     /// The scalar constants in the body, in a fixed order.
     pub fn constants(&self) -> Vec<u128> {
         let args = self.blocks.values().flatten().flat_map(|inst| &inst.args);
         let mut all: Vec<u128> =
-            args.flat_map(|arg| arg.lanes(&[], &mut |_| None)).flatten().collect();
+            args.flat_map(|arg| arg.lanes(&|_| Lanes::new(), &mut |_| None)).flatten().collect();
         all.sort_unstable();
         all
     }
@@ -108,9 +122,13 @@ impl Function {
 
 impl Operand {
     /// `undef` gives the lane that stands for an undef of some width.
-    pub fn lanes(&self, locals: &[Lanes], undef: &mut impl FnMut(u32) -> Option<u128>) -> Lanes {
+    pub fn lanes(
+        &self,
+        locals: &impl Fn(usize) -> Lanes,
+        undef: &mut impl FnMut(u32) -> Option<u128>,
+    ) -> Lanes {
         match &self.value {
-            Value::Local(slot) => locals.get(*slot).cloned().unwrap_or_default(),
+            Value::Local(slot) => locals(*slot),
             Value::Scalar(bits) => smallvec![Some(*bits); self.ty.lane_count()],
             Value::Poison => smallvec![None; self.ty.lane_count()],
             Value::Undef => self.ty.scalars().iter().map(|ty| undef(ty.width())).collect(),
@@ -329,9 +347,14 @@ impl<'a> Parser<'a> {
             let parts = self.next()[1..].trim_start_matches("llvm.").split('.');
             inst.op = parts.filter(is_name).collect::<Vec<_>>().join(".");
             self.expect("(");
+            // The one argument of `@observe` may be `noundef`.
+            if let Some(at) = self.tokens.iter().position(|&token| token == "noundef") {
+                inst.marks.words.push(self.tokens.remove(at).into());
+            }
             inst.args = self.operands();
             return inst;
         }
+        inst.marks.words.extend(self.tokens.contains(&"!noundef").then(|| "noundef".into()));
         while !["", "align", ")"].contains(&self.peek()) {
             if inst.op == "phi" {
                 self.expect("[");

@@ -1,0 +1,129 @@
+//! Makes edits right for undef values when they are known to be right only for all others.
+//!
+//! Each read of an undef may give another value. If a new expression reads each input at most once,
+//! whatever it yields it also yields for some one value of each input. The old expression can read
+//! that value throughout, so the edit is right. An input that is read more often is frozen first:
+//!
+//! ```text
+//! %half = lshr i64 %x, 1              %once = freeze i64 %x
+//! %odd = and i64 %x, 1          ->    %half = lshr i64 %once, 1
+//! %up = add i64 %half, %odd           %up = sub i64 %once, %half
+//! ```
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::facts::Facts;
+use crate::ir::{Change, Editor, Op, Value};
+
+/// An edit is refused if its expression has more ops than this that may be undef.
+const MAX_OPS: usize = 96;
+
+type Inputs = SmallVec<[Value; 4]>;
+
+/// Freezes what the operands that have changed since the journal had `length` entries read twice.
+/// `facts` are the true ones from before those edits. Returns how many inputs that takes, or `None` if
+/// the edits cannot be kept.
+pub fn freeze_repeated_reads(editor: &mut Editor, facts: &[Facts], length: usize) -> Option<usize> {
+    let mut reads = Reads { editor, facts, of: FxHashMap::default(), repeated: Vec::new() };
+    for change in &editor.journal()[length..] {
+        if let Change::Operand { user, index, .. } = *change
+            && editor.is_live(user)
+        {
+            reads.of.clear();
+            reads.inputs(editor[user].args[index])?;
+        }
+    }
+    let mut repeated = reads.repeated;
+    repeated.sort_unstable();
+    repeated.dedup();
+    repeated.iter().try_for_each(|&input| freeze_for_all(editor, input))?;
+    Some(repeated.len())
+}
+
+struct Reads<'a> {
+    editor: &'a Editor,
+    facts: &'a [Facts],
+    of: FxHashMap<Value, Inputs>,
+    repeated: Vec<Value>,
+}
+
+impl Reads<'_> {
+    /// The inputs that may be undef and that the value is computed from.
+    fn inputs(&mut self, value: Value) -> Option<Inputs> {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        if inst.op == Op::Freeze {
+            return Some(self.behind_freeze(value));
+        }
+        if inst.op.is_constant() || self.facts.get(value.index()).is_some_and(|it| it.not_undef) {
+            return Some(Inputs::new());
+        }
+        if is_input(editor, value) {
+            return Some(Inputs::from_slice(&[value]));
+        }
+        if let Some(known) = self.of.get(&value) {
+            return Some(known.clone());
+        }
+        self.of.insert(value, Inputs::new());
+        (self.of.len() <= MAX_OPS).then_some(())?;
+        // Only one of a phi's operands is read, and only one arm of a select.
+        let together = match inst.op {
+            Op::Phi => 0,
+            Op::Select if !editor[inst.args[0]].ty.is_vector() => 1,
+            _ => inst.args.len(),
+        };
+        let (mut all, mut surely_read) = (Inputs::new(), 0);
+        for (slot, &arg) in inst.args.iter().enumerate() {
+            for input in self.inputs(arg)? {
+                match all.iter().position(|&other| other == input) {
+                    Some(at) if at < surely_read => self.repeated.push(input),
+                    Some(_) => {}
+                    None => all.push(input),
+                }
+            }
+            surely_read = if slot < together { all.len() } else { surely_read };
+        }
+        self.of.insert(value, all.clone());
+        Some(all)
+    }
+
+    /// A freeze that was added here stands for its operand only if nothing reads past it.
+    fn behind_freeze(&mut self, freeze: Value) -> Inputs {
+        let (editor, input) = (self.editor, self.editor[freeze].args[0]);
+        let reads_past = |&user: &Value| user != freeze && !editor.is_pinned(user);
+        if freeze.index() >= self.facts.len()
+            && is_input(editor, input)
+            && editor.users(input).iter().any(reads_past)
+        {
+            self.repeated.push(input);
+        }
+        Inputs::new()
+    }
+}
+
+/// Whether the e-graph sees the value as a leaf.
+fn is_input(editor: &Editor, value: Value) -> bool {
+    let inst = &editor[value];
+    match inst.block {
+        None => !inst.op.is_constant(),
+        Some(block) if inst.op == Op::Phi => editor.cfg.is_cycle_entry(block),
+        Some(_) => editor.is_pinned(value) || inst.op.may_vary(inst.flags),
+    }
+}
+
+/// Lets all computation read one freeze of the input.
+fn freeze_for_all(editor: &mut Editor, input: Value) -> Option<()> {
+    let at = editor.before_uses(input, editor.home(input));
+    let frozen = editor.freeze(input, at)?;
+    for (user, slot) in editor.uses(input) {
+        if user == frozen || editor.is_pinned(user) {
+            continue;
+        }
+        editor.is_available(frozen, editor.use_position(user, slot)).then_some(())?;
+        match editor[user].op {
+            Op::Freeze => editor.replace(user, frozen),
+            _ => editor.set_operand(user, slot, frozen),
+        }
+    }
+    Some(())
+}
