@@ -20,6 +20,7 @@
 
 #![deny(unsafe_code, missing_docs)]
 
+mod address_space;
 mod batch;
 mod cli;
 mod cost;

@@ -1,30 +1,19 @@
 //! Text as people save it, and help with what they mistype.
 
-use std::borrow::Cow;
+use std::io::Read;
 
-/// Drops a byte order mark, and turns UTF-16, which Windows shells write, into UTF-8.
-pub fn without_bom(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let (body, unit): (_, fn([u8; 2]) -> u16) = match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => return rest.into(),
-        [0xFF, 0xFE, rest @ ..] => (rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => (rest, u16::from_be_bytes),
-        _ => return bytes.into(),
-    };
-    let units: Vec<u16> = body.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-    String::from_utf16_lossy(&units).into_bytes().into()
+/// The text of a rule or cost file. A byte order mark tells its encoding, which is else UTF-8.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
-/// The text of a rule or cost file, with plain line ends and plain spaces.
-pub fn decode(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&without_bom(bytes)).replace("\r\n", "\n");
-    let plain = |c: char| match c {
-        '\r' | '\n' => '\n',
-        // The end-of-file mark of DOS, and what is invisible in text pasted from a web page.
-        '\u{1a}' | '\u{feff}' | '\u{200b}' => ' ',
-        c if c.is_whitespace() => ' ',
-        c => c,
-    };
-    text.chars().map(plain).collect()
+/// The same for LLVM's assembly, whose names and strings may hold bytes that are no UTF-8.
+pub fn decode_assembly(bytes: &[u8]) -> Vec<u8> {
+    let mut decoded = Vec::with_capacity(bytes.len());
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    let read = decoder.utf8_passthru(true).strip_bom(true).build(bytes).read_to_end(&mut decoded);
+    read.expect("memory can be read");
+    decoded
 }
 
 /// "; did you mean `x`?" for the nearest of `known`, or nothing if none is near.
@@ -52,6 +41,7 @@ pub fn diagnostic(file: &str, text: &str, line: usize, column: usize, cause: &st
         .chars()
         .skip(skipped)
         .take(SHOWN_COLUMNS)
+        .map(|c| if c == '\t' { ' ' } else { c })
         .map(|c| if c.is_control() { '?' } else { c })
         .collect();
     format!(

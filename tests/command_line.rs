@@ -99,6 +99,10 @@ fn text_is_read_as_editors_save_it() {
     for input in [format!("\u{feff}{windows}").into_bytes(), utf16] {
         assert!(text(&mut eggopt(ROOT, &["-"]), &input).contains(OPTIMIZED));
     }
+    for mark in ["", "\u{feff}"] {
+        let latin1 = [mark.as_bytes(), b"@g = global [1 x i8] c\"\xE9\""].concat();
+        assert!(text(&mut eggopt(ROOT, &["-"]), &latin1).contains(r#"c"\E9""#));
+    }
 }
 
 #[test]
@@ -160,6 +164,18 @@ fn bad_costs_are_refused() {
         ("{\"version\": 1, \"ops\": {\"shift\": -1}}", "ops.shift: -1 is not between"),
         ("{\"version\": 1,\n}", "c.json:2:1: error: invalid JSON"),
         ("{\"version\": 1, \"extends\": \"aarch46\"}", "did you mean `aarch64`?"),
+        (
+            "{\"version\": 1, \"ops\": {\"shift\": 1},\n\"ops\": {}}",
+            "c.json:2:5: error: the key `ops` is given twice",
+        ),
+        (
+            r#"{"version": 1, "machine": {"rank": [{"vgprs": 1, "vgprs": 2}]}}"#,
+            "`vgprs` is given twice",
+        ),
+        (
+            r#"{"version": 1, "gpu": {"expanded_intrinsics": ["fdiv", "llvm.sin", "sqtr"]}}"#,
+            "`sqtr` is no intrinsic's name without its types; did you mean `sqrt`?",
+        ),
         ("{}", "\"version\": 1"),
     ] {
         assert_refused(
@@ -168,6 +184,42 @@ fn bad_costs_are_refused() {
             &[message],
         );
     }
+}
+
+#[test]
+fn a_setting_cannot_repeat_a_key() {
+    assert_refused(
+        &[],
+        &["in.ll", "--set", r#"ops={"shift":1,"shift":2}"#],
+        &["`shift` is given twice"],
+    );
+}
+
+#[test]
+fn every_command_refuses_a_cpu_that_the_target_lacks() {
+    let folder = folder_with(&[("in/a.ll", MODULE.as_bytes())]);
+    let run = |command: &str, target: &str| {
+        let words = format!("{command} {target}");
+        let output = feed(&mut eggopt(&folder, &words.split(' ').collect::<Vec<_>>()), b"");
+        (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
+    };
+    for command in
+        ["in/a.ll", "cost in", "explain in/a.ll", "compare in in", "sweep in --vary ops.shift=1"]
+    {
+        for triple in ["aarch64", "amdgcn", "riscv64", "powerpc64le"] {
+            let (status, said) = run(command, &format!("--mtriple {triple} --mcpu znver3"));
+            assert!(status == Some(2) && said.contains("`znver3`"), "{command}, {triple}: {said}");
+        }
+        assert_eq!(run(command, "--mtriple x86_64 --mcpu znver3").0, Some(0));
+    }
+    for command in ["in -o out", "cost --model", "cost in --costs amdgpu"] {
+        let (status, said) = run(command, "--mcpu gfx999");
+        assert!(
+            status == Some(2) && said.starts_with("eggopt: error: --mcpu: there is no CPU"),
+            "{said}"
+        );
+    }
+    assert_eq!(run("cost in --costs amdgpu", "--mcpu gfx1030").0, Some(0));
 }
 
 #[test]

@@ -17,6 +17,7 @@ pub enum Cause {
     Timeout,
     Memory,
     Io,
+    Helper,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -5,11 +5,12 @@
 use std::io;
 use std::sync::mpsc::channel;
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::process::{Signal, getpid, kill_process_group};
 use serde::{Deserialize, Serialize};
 
+use super::error::{Cause, JobError};
 use super::task::{Account, Task, rule_warnings};
+use crate::address_space::{affordable_threads, thread_pool};
 use crate::message::{receive, send};
 use crate::pipeline::{Optimizer, Options};
 
@@ -27,32 +28,36 @@ pub(super) struct Request {
     pub threads: usize,
 }
 
-pub(super) type Reply = Result<Account, String>;
+/// A failure is a whole message, unless it has a cause.
+pub(super) type Reply = Result<Account, (Option<Cause>, String)>;
 
 /// Optimizes what arrives on standard input until that closes, as it does however the run ends.
-pub fn serve(stack_bytes: usize) -> io::Result<()> {
+pub fn serve() -> io::Result<()> {
     let (options, _) = receive::<Options>(io::stdin())?;
     let (sender, requests) = channel::<(Request, Vec<u8>)>();
     std::thread::spawn(move || {
         while receive(io::stdin()).is_ok_and(|request| sender.send(request).is_ok()) {}
-        // The solver and the back end are in the group that this process leads.
+        // The back end is in the group that this process leads.
         let _ = kill_process_group(getpid(), Signal::KILL);
     });
-    let optimizer = match Optimizer::new(options) {
+    let mut pool = thread_pool(1).map_err(io::Error::other)?;
+    let optimizer = match pool.install(|| Optimizer::new(options)) {
         Ok(optimizer) => optimizer,
         Err(error) => return send(io::stdout(), &Greeting::Err(error.to_string()), &[]),
     };
     let ready = Ready { fingerprint: optimizer.fingerprint(), warnings: rule_warnings(&optimizer) };
     send(io::stdout(), &Greeting::Ok(ready), &[])?;
-    let mut pool: Option<ThreadPool> = None;
     for (Request { task, threads }, input) in requests {
-        let fitting = pool.take().filter(|pool| pool.current_num_threads() == threads);
-        let build =
-            || ThreadPoolBuilder::new().num_threads(threads).stack_size(stack_bytes).build();
-        let pool = pool.insert(fitting.map_or_else(build, Ok).map_err(io::Error::other)?);
+        if pool.current_num_threads() != affordable_threads(threads) {
+            drop(pool);
+            pool = thread_pool(threads).map_err(io::Error::other)?;
+        }
         match pool.install(|| task.perform(&optimizer, &input)) {
             Ok((account, output)) => send(io::stdout(), &Reply::Ok(account), &output)?,
-            Err(error) => send(io::stdout(), &Reply::Err(error.to_string()), &[])?,
+            Err(JobError::Fault { cause, message, .. }) => {
+                send(io::stdout(), &Reply::Err((Some(cause), message)), &[])?
+            }
+            Err(error) => send(io::stdout(), &Reply::Err((None, error.to_string())), &[])?,
         }
     }
     Ok(())

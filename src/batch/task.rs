@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::JobError;
+use super::error::{Cause, JobError};
 use crate::llvm::Format;
 use crate::pipeline::{Error, FunctionReport, Optimizer};
 
@@ -31,6 +31,9 @@ impl Task {
     ) -> Result<(Account, Vec<u8>), JobError> {
         let name = &self.name;
         let rejected = |error: Error| match error.to_string() {
+            message if error.is_of_helper() => {
+                JobError::Fault { file: name.clone(), cause: Cause::Helper, message }
+            }
             message if message.contains(": error: ") => JobError::Rejected(message),
             message => JobError::Rejected(format!("{name}: error: {message}")),
         };

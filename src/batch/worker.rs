@@ -20,6 +20,7 @@ use super::limits::Breach;
 use super::protocol::{Greeting, Reply, Request};
 use super::task::Account;
 use super::{FileReport, Job, Limits};
+use crate::address_space::Limit;
 use crate::llvm::{DEFAULT_VERSION, Llvm, may_be_newer, version_for};
 use crate::message::{receive, send};
 use crate::pipeline::Options;
@@ -147,7 +148,11 @@ impl<'a> Worker<'a> {
                 (self.crew.warn)(&process.take_remarks());
                 process.is_used = true;
                 self.processes.insert(version, process);
-                return reply.map(|account| (account, output)).map_err(JobError::Rejected);
+                match reply {
+                    Ok(account) => return Ok((account, output)),
+                    Err((None, message)) => return Err(JobError::Rejected(message)),
+                    Err((Some(cause), message)) => (cause, message),
+                }
             }
             // The memory may be what earlier files left behind.
             Err((Cause::Memory, _)) if process.is_used => {
@@ -209,7 +214,7 @@ impl Process {
     fn start(crew: &Crew, version: u32) -> io::Result<Self> {
         // It leads a group, so that its own children can be ended with it.
         let mut child = Command::new(&crew.program)
-            .args([WORKER_COMMAND, "--jobs=1"])
+            .arg(WORKER_COMMAND)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -284,7 +289,11 @@ impl Process {
     }
 
     fn cause_of_death(mut self) -> Breach {
-        let signal = self.end().ok().and_then(|status| status.signal());
+        let status = self.end().ok();
+        if let Some(limit) = status.and_then(Limit::that_ended) {
+            return (Cause::Memory, limit.exhausted());
+        }
+        let signal = status.and_then(|status| status.signal());
         let name = signal.map(|signal| {
             signal_hook::low_level::signal_name(signal)
                 .map_or(format!("signal {signal}"), Into::into)

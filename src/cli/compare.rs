@@ -11,7 +11,7 @@ use crate::batch;
 use crate::cost::{Costs, Model};
 use crate::llvm::{Llvm, Module};
 use crate::measure::{BackEnd, Compiled, Listing};
-use crate::message::{receive, send};
+use crate::pipeline::check_cpu;
 use crate::tune::changes::Listings;
 
 #[derive(clap::Args)]
@@ -54,11 +54,7 @@ pub struct Target {
 
 /// The child process of `--measure` and `compare`.
 pub fn compile(target: Target, common: &Common) -> Outcome {
-    while let Ok(((), input)) = receive(std::io::stdin()) {
-        let module = Module::read(common.llvm()?, "<stdin>", &input, target.mtriple.as_deref())?;
-        let assembly = module.compile(target.mcpu.as_deref().unwrap_or_default())?;
-        send(std::io::stdout(), &(), &assembly)?;
-    }
+    crate::measure::serve(common.llvm()?, target.mtriple.as_deref(), target.mcpu.as_deref())?;
     Ok(Status::Done)
 }
 
@@ -80,14 +76,20 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let compare = |(module, paths): (String, [PathBuf; 2])| {
         compare_module(llvm, &back_end, &costs, &module, &paths, &args)
     };
-    let modules: Vec<Vec<Difference>> = pairs(&args.before, &args.after)?
+    let modules: Vec<Vec<Result<Difference, String>>> = pairs(&args.before, &args.after)?
         .into_par_iter()
         .with_max_len(1)
         .map(compare)
         .collect::<Result<_, _>>()?;
-    let mut all: Vec<Difference> = modules.into_iter().flatten().collect();
+    let (mut all, mut uncounted) = (Vec::new(), Vec::new());
+    for function in modules.into_iter().flatten() {
+        match function {
+            Ok(difference) => all.push(difference),
+            Err(name) => uncounted.push(name),
+        }
+    }
     all.sort_by(|a, b| b.change.cmp(&a.change));
-    let comparison = Comparison::of(&all);
+    let comparison = Comparison::of(&all, uncounted);
     if let Some(page) = page {
         let title = format!("{} and {}", args.before.display(), args.after.display());
         page.write(comparison::page(&comparison, &title))?;
@@ -140,6 +142,7 @@ fn pairs(before: &Path, after: &Path) -> Result<Vec<(String, [PathBuf; 2])>, Fai
     new.values().next().map_or(Ok(paired), |extra| Err(unpaired(extra, before).into()))
 }
 
+/// Each function, or only its name if one of its counts is unknown.
 fn compare_module(
     llvm: &'static Llvm,
     back_end: &BackEnd,
@@ -147,13 +150,14 @@ fn compare_module(
     module: &str,
     paths: &[PathBuf; 2],
     args: &Args,
-) -> Result<Vec<Difference>, Failure> {
+) -> Result<Vec<Result<Difference, String>>, Failure> {
     let compile = |path: &PathBuf| -> Result<(Listing, BTreeMap<String, String>, Model), Failure> {
         let name = path.to_string_lossy();
         let bytes = std::fs::read(path)
             .map_err(|cause| format!("{name}: error: cannot read it: {cause}"))?;
         let read = Module::read(llvm, &name, &bytes, back_end.triple.as_deref())?;
         let model = costs.for_module(&read.triple(), None)?;
+        check_cpu(llvm, back_end.cpu.as_deref(), Some(&read.triple()), None)?;
         let bodies = if args.html.is_some() { read.bodies() } else { Vec::new() };
         let bodies =
             bodies.into_iter().map(|(name, text)| (Listing::symbol(&name).into(), text)).collect();
@@ -171,26 +175,19 @@ fn compare_module(
         )
         .into());
     }
-    let difference = |((name, old), new): ((String, Compiled), Compiled)| Difference {
-        listings: match args.function.is_some() || (args.html.is_some() && old.counts != new.counts)
-        {
+    let difference = |((name, old), new): ((String, Compiled), Compiled)| {
+        let (before, after) =
+            old.counts().zip(new.counts()).ok_or_else(|| format!("{module}:{name}"))?;
+        let listings = match args.function.is_some() || (args.html.is_some() && before != after) {
             true => Listings {
                 ir: [&old_ir, &new_ir].map(|bodies| bodies.get(&name).cloned().unwrap_or_default()),
                 assembly: [&old, &new].map(|compiled| compiled.lines.join("\n")),
             },
             false => Listings::default(),
-        },
-        module: module.into(),
-        name,
-        before: old.counts,
-        after: new.counts,
-        change: new
-            .counts
-            .rank(&model.machine)
-            .into_iter()
-            .zip(old.counts.rank(&model.machine))
-            .map(|(new, old)| new - old)
-            .collect(),
+        };
+        let [old, new] = [before, after].map(|counts| counts.rank(&model.machine));
+        let change = new.into_iter().zip(old).map(|(new, old)| new - old).collect();
+        Ok(Difference { module: module.into(), name, before, after, change, listings })
     };
     Ok(old.into_iter().zip(new.into_values()).map(difference).collect())
 }

@@ -38,10 +38,12 @@ pub struct Comparison<'a> {
     pub before: Counts,
     pub after: Counts,
     pub differences: Vec<&'a Difference>,
+    /// The functions with an unknown count, as `MODULE:NAME`. No other field includes them.
+    pub uncounted: Vec<String>,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn of(all: &'a [Difference]) -> Self {
+    pub fn of(all: &'a [Difference], uncounted: Vec<String>) -> Self {
         let [mut before, mut after] = [Counts::default(); 2];
         for function in all {
             before += function.before;
@@ -54,11 +56,19 @@ impl<'a> Comparison<'a> {
             before,
             after,
             differences: all.iter().filter(|function| function.before != function.after).collect(),
+            uncounted,
         }
     }
 
     fn summary(&self) -> String {
-        format!("{} functions: {} better, {} worse", self.functions, self.better, self.worse)
+        let Self { functions, better, worse, uncounted, .. } = self;
+        let summary = format!("{functions} functions: {better} better, {worse} worse");
+        match &uncounted[..] {
+            [] => summary,
+            [first, ..] => {
+                format!("{summary}; {} more cannot be counted, such as {first}", uncounted.len())
+            }
+        }
     }
 }
 

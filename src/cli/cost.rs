@@ -61,17 +61,15 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     if args.model {
         let model = match paths.into_iter().next() {
             Some(path) => workbench::load(&bench, path)?.model,
-            None => bench.costs.for_module(
-                options.triple.as_deref().unwrap_or_default(),
-                options.cpu.as_deref(),
-            )?,
+            None if let Some(triple) = &options.triple => bench.model(triple)?,
+            None => bench.costs.for_module("", options.cpu.as_deref())?,
         };
         return print_data(&model.to_text());
     }
     let examine = |path: PathBuf| -> Result<File, Failure> {
         let job = Job::reading(path);
         let module = bench.source(&job.name(), &job.read()?).read()?;
-        let model = bench.costs.for_module(&module.triple(), options.cpu.as_deref())?;
+        let model = bench.model(&module.triple())?;
         Ok(File { input: job.name(), functions: predict(&module, &model), costs: model.name })
     };
     let files: Vec<_> = paths.into_par_iter().map(examine).collect();

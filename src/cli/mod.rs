@@ -30,11 +30,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::address_space::{EXHAUSTED_STATUS, Limit, thread_pool};
 use crate::files::{Files, Output};
 use crate::llvm::Llvm;
-
-/// Deeply nested types and constants recurse, in LLVM as here. Untouched stack costs no memory.
-const STACK_BYTES: usize = 256 << 20;
 
 /// How a command ended. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +45,7 @@ enum Status {
     Unknown = 3,
 }
 
-/// An error ends the command with [`Status::BadInput`].
+/// An error ends the command with [`Status::BadInput`], so that no failure passes for a verdict.
 type Outcome = Result<Status, Failure>;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -85,6 +83,11 @@ struct Common {
 impl Common {
     fn llvm(&self) -> Result<&'static Llvm, crate::llvm::LoadError> {
         Llvm::load(self.llvm.as_deref())
+    }
+
+    fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.jobs.map_or_else(cores, usize::from)
     }
 
     /// What every run reads: eggopt itself, and the library and the solver if they are named.
@@ -138,14 +141,22 @@ pub fn run_command_line() -> ExitCode {
 }
 
 fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, usize::from));
-    threads.stack_size(STACK_BYTES).build()?.install(|| match command {
+    if let Some(limit) = Limit::current() {
+        limit.restart_with_small_arenas();
+        let is_helper = matches!(command, Some(Command::Worker | Command::Compile(_)));
+        let status = if is_helper { EXHAUSTED_STATUS } else { Status::BadInput as u8 };
+        crate::llvm::blame_shortage_on(limit, status);
+    }
+    if let Some(Command::Worker) = command {
+        return Ok(crate::batch::serve().map(|()| Status::Done)?);
+    }
+    thread_pool(common.threads())?.install(|| match command {
         None if version => about::version(&common),
         None => optimize::run(optimize, &common),
         Some(Command::Cc(args)) => cc::run(args, &common),
         Some(Command::Completions(args)) => about::completions(args),
         Some(Command::MergeReports(args)) => merge::run(args, &common),
-        Some(Command::Worker) => Ok(crate::batch::serve(STACK_BYTES).map(|()| Status::Done)?),
+        Some(Command::Worker) => unreachable!("a worker has threads of its own"),
         Some(Command::Compare(args)) => compare::run(args, &common),
         Some(Command::Compile(target)) => compare::compile(target, &common),
         Some(Command::Cost(args)) => cost::run(args, &common),

@@ -94,7 +94,7 @@ fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results)
     let options = Options { llvm_version: Some(version), ..args.settings.options(common)? };
     let report = if args.settings.need_worker() || may_be_newer(&input, version) {
         let crew = Crew::new(options, args.settings.limits(), say)?;
-        Worker::start(&crew)?.run(&job, &input, rayon::current_num_threads())
+        Worker::start(&crew)?.run(&job, &input, common.threads())
     } else {
         // The process is about to end, and freeing the rules would show on a small file.
         let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
@@ -113,7 +113,7 @@ fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results)
 
 fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results) -> Outcome {
     let crew = Crew::new(args.settings.options(common)?, args.settings.limits(), say)?;
-    let mut runner = Runner::new(batch, &crew, rayon::current_num_threads());
+    let mut runner = Runner::new(batch, &crew, common.threads());
     (runner.resume, runner.diff) = (args.resume, args.diff);
     on_interrupt(|| {
         progress::clear();

@@ -74,7 +74,7 @@ impl Settings {
         }
     }
 
-    /// A worker enforces the limits, and takes the solver and the back end with it when it ends.
+    /// A worker enforces the limits, and takes the back end with it when it ends.
     pub fn need_worker(&self) -> bool {
         self.verify || self.measure || self.limits().are_set()
     }

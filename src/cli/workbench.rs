@@ -37,7 +37,7 @@ pub struct WorkbenchArgs {
     /// Replace each module's target triple
     #[arg(long, value_name = "TRIPLE")]
     mtriple: Option<String>,
-    /// The CPU whose limits count [default: each function's target-cpu]
+    /// The CPU whose limits count, as llc names it [default: each function's target-cpu]
     #[arg(long, value_name = "CPU")]
     mcpu: Option<String>,
     #[command(flatten)]

@@ -177,10 +177,11 @@ impl Source<'_> {
     }
 
     fn object(&self) -> Result<serde_json::Map<String, Json>, CostError> {
-        let parsed: Json = serde_json::from_str(&self.text).map_err(|error| {
+        let parsed = super::unique::parse(&self.text).map_err(|error| {
             let cause = error.to_string();
             let cause = cause.split(" at line ").next().unwrap_or_default();
-            self.error(error.line(), error.column().max(1), &format!("invalid JSON: {cause}"))
+            let kind = if error.is_data() { "" } else { "invalid JSON: " };
+            self.error(error.line(), error.column().max(1), &format!("{kind}{cause}"))
         })?;
         let Json::Object(own) = parsed else {
             return Err(self.error_at("", "expected a JSON object"));

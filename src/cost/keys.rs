@@ -17,7 +17,7 @@ pub type Setting = (String, Json);
 /// A value as it is typed: JSON, or else a word.
 pub fn parse_value(text: &str) -> Json {
     let text = text.trim();
-    serde_json::from_str(text).unwrap_or_else(|_| {
+    super::unique::parse(text).unwrap_or_else(|_| {
         text.parse::<f64>().ok().filter(|it| it.is_finite()).map_or(json!(text), Json::from)
     })
 }
@@ -89,6 +89,12 @@ impl Costs {
     /// `settings` are each `KEY=VALUE`.
     pub fn new(name_or_path: Option<&Path>, settings: &[String]) -> Result<Self, CostError> {
         let split = |text: &String| match text.split_once('=') {
+            Some((_, value))
+                if let Err(twice) = super::unique::parse(value)
+                    && twice.is_data() =>
+            {
+                Err(CostError(format!("--set {text}: {twice}")))
+            }
             Some((key, value)) => Ok((key.trim().into(), parse_value(value))),
             None => Err(CostError(format!("--set {text}: expected KEY=VALUE"))),
         };
@@ -104,6 +110,11 @@ impl Costs {
     pub fn check(&self, settings: &[Setting]) -> Result<(), String> {
         let model = self.chosen.as_ref().or_else(|| Model::shipped(GPU_BASE));
         model.map_or(Ok(()), |model| model.with(settings).map(drop))
+    }
+
+    /// The model that `--costs` names.
+    pub fn chosen(&self) -> Option<&Model> {
+        self.chosen.as_ref()
     }
 
     fn applied_to(&self, model: &Model) -> Result<Model, CostError> {

@@ -10,6 +10,7 @@ mod keys;
 mod machine;
 mod model;
 mod pricer;
+mod unique;
 
 pub use file::CostError;
 pub use keys::{Costs, Setting, parse_value};

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Error, Workbench};
 use crate::cost::Model;
 use crate::llvm::Format;
-use crate::measure::Counts;
+use crate::measure::{Counts, Listing};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Standing {
@@ -65,7 +65,10 @@ pub fn of(
     };
     let missing = |name: &str| Error::Unfit {
         file: file.into(),
-        cause: format!("no machine code is made for @{name}; give it external linkage"),
+        cause: match listing.0.contains_key(Listing::symbol(name)) {
+            true => format!("the assembly of @{name} cannot be counted"),
+            false => format!("no machine code is made for @{name}; give it external linkage"),
+        },
     };
     names.iter().map(|name| standing(name.as_ref()).ok_or_else(|| missing(name.as_ref()))).collect()
 }

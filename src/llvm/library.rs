@@ -9,6 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use libloading::Library;
 
 use super::api::{self, LLVMParseCommandLineOptions};
+use crate::address_space::Limit;
 
 /// The supported major versions.
 pub const VERSIONS: [u32; 3] = [21, 22, 23];
@@ -17,14 +18,16 @@ pub const DEFAULT_VERSION: u32 = 22;
 
 /// No usable libLLVM was found.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "no usable libLLVM 21, 22 or 23:\n{}\n\
-     Install one (Debian: libllvm22) or a Rust toolchain that has one, such as 1.95, \
-     or give the library's path with --llvm or EGGOPT_LLVM.",
-    tried.iter().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
-)]
-pub struct LoadError {
-    tried: Vec<String>,
+pub enum LoadError {
+    #[error(
+        "no usable libLLVM 21, 22 or 23:\n{}\n\
+         Install one (Debian: libllvm22) or a Rust toolchain that has one, such as 1.95, \
+         or give the library's path with --llvm or EGGOPT_LLVM.",
+        .0.iter().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
+    )]
+    Missing(Vec<String>),
+    #[error("libLLVM does not fit into {0}")]
+    NoRoom(Limit),
 }
 
 /// The loaded library. A process has one, since LLVM's options and targets are global.
@@ -51,8 +54,16 @@ impl Llvm {
         if let Some(llvm) = LOADED.get() {
             return Ok(llvm);
         }
-        let mut tried = Vec::new();
+        let mut tried: Vec<String> = Vec::new();
+        let no_room = |tried: &[String]| {
+            let is_cause = |why: &String| {
+                ["map segment", "map zero", "allocate"].iter().any(|it| why.contains(it))
+            };
+            Limit::current().filter(|_| tried.iter().any(is_cause)).map(LoadError::NoRoom)
+        };
         let mut attempt = |path: PathBuf, majors: &[u32]| {
+            // Another version that happens to fit would give other results.
+            no_room(&tried).is_none().then_some(())?;
             Self::open(&path, majors).map_err(|why| tried.push(why)).ok()
         };
         let mut majors = VERSIONS;
@@ -63,7 +74,7 @@ impl Llvm {
                 .into_iter()
                 .find_map(|major| places(major).find_map(|path| attempt(path, &[major]))),
         };
-        let llvm = found.ok_or(LoadError { tried })?;
+        let llvm = found.ok_or_else(|| no_room(&tried).unwrap_or(LoadError::Missing(tried)))?;
         // LLVM 21 lacks the last option, and passes over it.
         let options =
             [c"eggopt", c"-disable-auto-upgrade-debug-info", c"-preserve-bc-uselistorder"];
@@ -72,6 +83,7 @@ impl Llvm {
         unsafe {
             LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), api::UNNAMED)
         };
+        llvm.report_shortage();
         Ok(LOADED.get_or_init(|| llvm))
     }
 
@@ -136,9 +148,26 @@ impl Llvm {
         self.version.map(|part| part.to_string()).join(".")
     }
 
+    /// Whether `name` is that of an intrinsic, without any suffix for types.
+    pub fn has_intrinsic(&self, name: &str) -> bool {
+        // SAFETY: the name is live, and only the id of a real intrinsic is asked for its name.
+        unsafe {
+            let id = api::LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len());
+            id != 0
+                && api::counted_bytes(|length| api::LLVMIntrinsicGetName(id, length))
+                    == name.as_bytes()
+        }
+    }
+
+    /// `F` must be the type of the function with this name.
+    pub(super) unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
+        // SAFETY: the caller vouches for the type, and the library is never unloaded.
+        unsafe { self.library.get::<F>(name).ok().map(|function| *function) }
+    }
+
     /// Calls a function without arguments, if this build of LLVM has it.
     pub(super) fn call_if_present(&self, name: &str) {
-        // SAFETY: only the `LLVMInitialize*` functions are named, which take and return nothing.
+        // SAFETY: only functions that take and return nothing are named.
         unsafe {
             if let Ok(function) = self.library.get::<unsafe extern "C" fn()>(name) {
                 function();

@@ -8,7 +8,7 @@ use super::api::*;
 use super::module::{c_string, take_buffer};
 use super::{Llvm, Module};
 
-const BACK_ENDS: [&str; 20] = [
+const BACK_ENDS: [&str; 22] = [
     "AArch64",
     "AMDGPU",
     "ARM",
@@ -29,6 +29,8 @@ const BACK_ENDS: [&str; 20] = [
     "VE",
     "WebAssembly",
     "X86",
+    "XCore",
+    "Xtensa",
 ];
 
 pub(super) struct Machine {
@@ -91,13 +93,20 @@ impl Drop for Machine {
     }
 }
 
+/// A module without a triple is compiled for this machine.
+pub fn or_host(triple: &str) -> String {
+    if !triple.is_empty() || require(CODE_GENERATOR).is_err() {
+        return triple.into();
+    }
+    // SAFETY: LLVM hands over the string.
+    unsafe { take_text(LLVMGetDefaultTargetTriple()) }
+}
+
 impl Module {
     /// The assembly that `llc -O3` gives. Compiling changes the module, and may abort the process.
     pub fn compile(self, cpu: &str) -> Result<Vec<u8>, String> {
         require(CODE_GENERATOR)?;
-        // SAFETY: LLVM hands over the string.
-        let host = || unsafe { take_text(LLVMGetDefaultTargetTriple()) };
-        let triple = Some(self.triple()).filter(|triple| !triple.is_empty()).unwrap_or_else(host);
+        let triple = or_host(&self.triple());
         let machine = Machine::new(self.llvm, &triple, cpu)?;
         self.name_definitions();
         let (mut message, mut buffer) = (null_mut(), null_mut());

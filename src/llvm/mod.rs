@@ -6,6 +6,7 @@
 mod api;
 mod build;
 mod classify;
+mod cpus;
 mod crash;
 mod describe;
 mod guarantees;
@@ -24,9 +25,10 @@ mod structurize;
 mod versions;
 mod write_back;
 
-pub use crash::CRASHED;
+pub use crash::{CRASHED, blame_shortage_on};
 pub use library::{DEFAULT_VERSION, Llvm, LoadError};
 pub use lift::Binding;
+pub use machine::or_host;
 pub use module::{Format, Module, ReadError};
 pub use names::Names;
 pub use process::inherited_output;

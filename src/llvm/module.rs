@@ -1,5 +1,6 @@
 //! Reads, verifies and prints modules.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
@@ -50,7 +51,8 @@ impl Module {
             return Err(ReadError(bitcode_error(llvm, name, 0, "the file is empty")));
         }
         let is_text = Format::of(bytes) == Format::Text;
-        let decoded = if is_text { crate::text::without_bom(bytes) } else { bytes.into() };
+        let decoded =
+            if is_text { crate::text::decode_assembly(bytes).into() } else { Cow::from(bytes) };
         let mut module = Self::parse(llvm, name, &decoded)?;
         let target = triple.map_or_else(|| module.triple(), str::to_owned);
         // As `opt` and `llc` do: without the target's layout, sizes and alignments would be wrong.

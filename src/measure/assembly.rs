@@ -1,10 +1,13 @@
 //! Counts what is in a module's assembly.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::Serialize;
 
+use super::dialect::Dialect;
+use super::resources::Symbols;
 use crate::cost::{Machine, Metric};
 use crate::text::escaped;
 
@@ -68,7 +71,9 @@ impl AddAssign for Counts {
 
 #[derive(Clone, Debug, Default)]
 pub struct Compiled {
-    pub counts: Counts,
+    counts: Counts,
+    /// Some count is an expression that cannot be worked out.
+    is_unknown: bool,
     /// Its labels and instructions, without comments.
     pub lines: Vec<String>,
 }
@@ -78,10 +83,16 @@ pub struct Compiled {
 pub struct Listing(pub BTreeMap<String, Compiled>);
 
 impl Listing {
-    pub fn parse(assembly: &[u8], machine: &Machine) -> Self {
+    pub(super) fn parse(assembly: &[u8], triple: &str, machine: &Machine) -> Self {
         const BEGIN: &[u8] = b"-- Begin function ";
         let mut functions: Vec<(String, Compiled)> = Vec::new();
-        let (mut inside, mut depth) = (false, 0);
+        let (mut inside, mut depth, dialect) = (false, 0, Dialect::new(triple, machine));
+        let (text, symbols) = (OnceCell::new(), OnceCell::new());
+        let evaluate = |expression: &str| {
+            let text = || text.get_or_init(|| String::from_utf8_lossy(assembly));
+            let symbols = || symbols.get_or_init(|| Symbols::of(text()));
+            expression.parse().ok().or_else(|| symbols().evaluate(expression))
+        };
         let mut lines = assembly.split(|&byte| byte == b'\n').peekable();
         while let Some(bytes) = lines.next() {
             if let Some(start) = bytes.windows(BEGIN.len()).position(|window| window == BEGIN) {
@@ -94,7 +105,10 @@ impl Listing {
                 if name.len() > 1 && !bytes[0].is_ascii_whitespace() {
                     name.pop_if(|last| last.starts_with(b"@"));
                 }
-                functions.push((escaped(&name.join(&b'\n')), Compiled::default()));
+                // Until its registers are told.
+                let function =
+                    Compiled { is_unknown: triple.starts_with("amdgcn"), ..Compiled::default() };
+                functions.push((escaped(&name.join(&b'\n')), function));
                 (inside, depth) = (true, 0);
             }
             let (line, Some((_, function))) =
@@ -105,14 +119,12 @@ impl Listing {
             inside &= !line.trim_start_matches('.').starts_with("Lfunc_end")
                 && !line.contains("-- End function");
             if !inside {
-                note_resources(&line, &mut function.counts);
-            } else if line
-                .strip_prefix('\t')
-                .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_lowercase()))
-            {
-                function.add_instruction(&line, depth, machine);
+                function.note_resource(&line, evaluate);
+            } else if line.strip_prefix('\t').is_some_and(is_instruction) {
+                function.add_instruction(&line, depth, &dialect);
             } else {
-                let is_label = line.trim_start_matches('.').starts_with("LBB");
+                let is_label =
+                    ["LBB", ".LBB", "$BB", "$L__BB", "L..BB"].iter().any(|it| line.starts_with(it));
                 function.lines.extend(
                     line.split(':').next().filter(|_| is_label).map(|label| format!("{label}:")),
                 );
@@ -131,8 +143,9 @@ impl Listing {
         name.strip_prefix("\\01").unwrap_or(name)
     }
 
+    /// `None` if there is no code for it, or if one of its counts is unknown.
     pub fn counts(&self, name: &str) -> Option<Counts> {
-        self.0.get(Self::symbol(name)).map(|function| function.counts)
+        self.0.get(Self::symbol(name))?.counts()
     }
 
     pub fn text(&self, name: &str) -> String {
@@ -141,22 +154,44 @@ impl Listing {
 }
 
 impl Compiled {
-    fn add_instruction(&mut self, line: &str, depth: u32, machine: &Machine) {
+    pub fn counts(&self) -> Option<Counts> {
+        (!self.is_unknown).then_some(self.counts)
+    }
+
+    fn note_resource(&mut self, line: &str, evaluate: impl Fn(&str) -> Option<u64>) {
+        let (count, expression) = match line.split_once(": ") {
+            // This one comes first.
+            Some(("; NumVgprs", expression)) => {
+                self.is_unknown = false;
+                (&mut self.counts.vgprs, expression)
+            }
+            Some(("; Occupancy", expression)) => (&mut self.counts.occupancy, expression),
+            Some(("; ScratchSize", expression)) => (&mut self.counts.scratch, expression),
+            _ => return,
+        };
+        match evaluate(expression) {
+            Some(number) => *count = number,
+            None => self.is_unknown = true,
+        }
+    }
+
+    fn add_instruction(&mut self, line: &str, depth: u32, dialect: &Dialect) {
         let code = ["//", " ; ", " # "]
             .iter()
             .fold(line, |code, comment| code.split(comment).next().unwrap_or(code));
         let words: Vec<&str> = code.split_whitespace().collect();
-        let matches = |pattern: &String| {
-            pattern
-                .strip_suffix('*')
-                .map_or(words[0] == pattern, |prefix| words[0].starts_with(prefix))
-        };
         self.counts.instructions += 1;
         self.counts.weighted += LOOP_WEIGHT.pow(depth.min(MAX_DEPTH));
-        self.counts.selects += u64::from(machine.selects.iter().any(matches));
-        self.counts.branches += u64::from(machine.branches.iter().any(matches));
+        self.counts.selects += u64::from(dialect.is_select(&words));
+        self.counts.branches += u64::from(dialect.is_branch(&words));
         self.lines.push(format!("  {}", words.join(" ")));
     }
+}
+
+/// Of a line after its tab. BPF's stores begin with `*`, and PTX's predicated instructions with `@%`.
+fn is_instruction(code: &str) -> bool {
+    code.starts_with(|c: char| c.is_ascii_lowercase())
+        || ["*(", "@%", "@!%"].iter().any(|start| code.starts_with(start))
 }
 
 /// The text of a line that only carries on the comment above it, as a name with a line end makes.
@@ -169,18 +204,4 @@ fn continued_comment(line: &[u8]) -> Option<&[u8]> {
 fn loop_depth(comment: &str) -> Option<u32> {
     let is_own = comment.contains("in Loop: ") || comment.contains("Loop Header: ");
     comment.rsplit_once("Depth=").filter(|_| is_own)?.1.trim().parse().ok()
-}
-
-fn note_resources(line: &str, counts: &mut Counts) {
-    let Some((name, Ok(number))) =
-        line.split_once(": ").map(|(name, number)| (name, number.parse()))
-    else {
-        return;
-    };
-    match name {
-        "; NumVgprs" => counts.vgprs = number,
-        "; Occupancy" => counts.occupancy = number,
-        "; ScratchSize" => counts.scratch = number,
-        _ => {}
-    }
 }

@@ -1,12 +1,17 @@
 //! Compiles modules in child processes, since a back end that cannot select an instruction aborts.
 
 use std::io::{self, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::channel;
 use std::thread::JoinHandle;
 
 use super::Listing;
+use super::dialect::can_count;
+use crate::address_space::Limit;
 use crate::cost::Machine;
+use crate::llvm::{Llvm, Module, or_host};
 use crate::message::{receive, send};
 
 /// The subcommand of `eggopt` that answers each module on standard input with its assembly.
@@ -18,6 +23,31 @@ pub enum BackEndError {
     Start { program: PathBuf, cause: io::Error },
     #[error("{file}: error: the back end cannot compile it: {cause}")]
     Rejected { file: String, cause: String },
+    #[error("{file}: error: eggopt cannot count the assembly of {triple}")]
+    Uncounted { file: String, triple: String },
+    #[error("the back end died on {file}: {cause}")]
+    Died { file: String, cause: String },
+}
+
+/// The child's side. It answers each module with its triple, and with assembly if that can be counted.
+pub fn serve(
+    llvm: &'static Llvm,
+    triple: Option<&str>,
+    cpu: Option<&str>,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let (sender, modules) = channel();
+    std::thread::Builder::new().spawn(move || {
+        while receive::<()>(io::stdin()).is_ok_and(|request| sender.send(request.1).is_ok()) {}
+        // The input closes however the parent ends, and a compilation may take very long.
+        signal_hook::low_level::exit(0)
+    })?;
+    for input in modules {
+        let module = Module::read(llvm, "<stdin>", &input, triple)?;
+        let triple = or_host(&module.triple());
+        let assembly = can_count(&triple).then(|| module.compile(cpu.unwrap_or_default()));
+        send(io::stdout(), &triple, &assembly.transpose()?.unwrap_or_default())?;
+    }
+    Ok(())
 }
 
 #[derive(Clone, Debug)]
@@ -68,18 +98,39 @@ struct Process {
 }
 
 impl Process {
-    fn assembly(&mut self, module: &[u8]) -> Option<Vec<u8>> {
+    fn assembly(&mut self, module: &[u8]) -> Option<(String, Vec<u8>)> {
         send(self.child.stdin.as_mut()?, &(), module).ok()?;
-        Some(receive::<()>(self.child.stdout.as_mut()?).ok()?.1)
+        receive(self.child.stdout.as_mut()?).ok()
     }
 
-    /// Closes its pipes, and tells how it ended.
-    fn end(mut self) -> String {
+    /// Closes its pipes. Returns how it ended, and what it has printed.
+    fn end(mut self) -> (io::Result<ExitStatus>, String) {
         self.child.stdout = None;
-        let status = self.child.wait().map_or_else(|error| error.to_string(), |it| it.to_string());
-        let complaint = self.complaint.join().unwrap_or_default();
-        let Some(line) = complaint.lines().next() else { return status };
-        line.rsplit_once("error: ").map_or(line, |split| split.1).to_owned()
+        (self.child.wait(), self.complaint.join().unwrap_or_default())
+    }
+
+    /// Why it gave no answer on `file`. Only its own verdict, or a crash, says something of the module.
+    fn failure(self, file: String) -> BackEndError {
+        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+        let (status, complaint) = match self.end() {
+            (Ok(status), complaint) => (status, complaint),
+            (Err(cause), _) => return BackEndError::Died { file, cause: cause.to_string() },
+        };
+        if let Some(limit) = Limit::that_ended(status) {
+            return BackEndError::Died { file, cause: limit.exhausted() };
+        }
+        let said =
+            complaint.lines().next().map(|it| it.rsplit_once("error: ").map_or(it, |it| it.1));
+        let is_verdict = match status.signal() {
+            Some(signal) => [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP].contains(&signal),
+            None => !status.success() && said.is_some(),
+        };
+        match is_verdict {
+            true => {
+                BackEndError::Rejected { file, cause: said.map_or(status.to_string(), Into::into) }
+            }
+            false => BackEndError::Died { file, cause: format!("it ended with {status}") },
+        }
     }
 }
 
@@ -102,11 +153,14 @@ impl Compiler<'_> {
         let process = self.process.take().map_or_else(|| back_end.start(), Ok);
         let mut process = process
             .map_err(|cause| BackEndError::Start { program: back_end.program.clone(), cause })?;
-        let Some(assembly) = process.assembly(module) else {
-            return Err(BackEndError::Rejected { file: name.into(), cause: process.end() });
+        let Some((triple, assembly)) = process.assembly(module) else {
+            return Err(process.failure(name.into()));
         };
         self.process = Some(process);
-        Ok(Listing::parse(&assembly, machine))
+        match can_count(&triple) {
+            true => Ok(Listing::parse(&assembly, &triple, machine)),
+            false => Err(BackEndError::Uncounted { file: name.into(), triple }),
+        }
     }
 }
 

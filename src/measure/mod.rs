@@ -2,6 +2,8 @@
 
 mod assembly;
 mod back_end;
+mod dialect;
+mod resources;
 
 pub use assembly::{Compiled, Counts, Listing};
-pub use back_end::{BackEnd, BackEndError, COMPILE_COMMAND, Compiler};
+pub use back_end::{BackEnd, BackEndError, COMPILE_COMMAND, Compiler, serve};

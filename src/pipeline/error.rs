@@ -11,6 +11,20 @@ use crate::rules::RuleError;
 #[error(transparent)]
 pub struct Error(pub(super) Cause);
 
+impl Error {
+    pub(crate) fn is_of_helper(&self) -> bool {
+        self.0.is_of_helper()
+    }
+}
+
+impl Cause {
+    /// Whether a process that eggopt started has failed, so that another try may go better.
+    pub fn is_of_helper(&self) -> bool {
+        use BackEndError::{Died, Start};
+        matches!(self, Self::Solver(_) | Self::BackEnd(Start { .. } | Died { .. }))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
     #[error(transparent)]
@@ -25,6 +39,8 @@ pub enum Cause {
     Solver(#[from] SolverError),
     #[error(transparent)]
     Input(#[from] ReadError),
+    #[error("{0}")]
+    Name(String),
     #[error("the pattern for functions is no regular expression: {0}")]
     Pattern(#[from] regex_lite::Error),
     #[error("{file}: error: eggopt made invalid IR, which is a bug in it or in a rule, {fault}")]

@@ -68,11 +68,11 @@ impl Optimizer {
     /// Optimizes a module given as text or bitcode. `name` stands for it in messages.
     /// Functions are shared out on the current rayon pool; the result does not depend on its size.
     pub fn optimize(&self, name: &str, input: &[u8], format: Format) -> Result<Optimized, Error> {
-        let Workbench { options, rules, costs, back_end, .. } = &self.bench;
+        let Workbench { options, rules, back_end, .. } = &self.bench;
         let source = self.bench.source(name, input);
         let module = source.read().map_err(failed)?;
-        let (triple, cpu) = (module.triple(), options.cpu.as_deref());
-        let model = &costs.for_module(&triple, cpu).map_err(failed)?;
+        let triple = module.triple();
+        let model = &self.bench.model(&triple).map_err(failed)?;
         let settings = Settings::new(options, rules, model, &triple);
         let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         for function in &mut functions {

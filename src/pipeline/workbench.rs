@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Cause, Options, Settings, Source};
+use super::{Cause, Options, Settings, Source, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
@@ -67,6 +67,8 @@ impl Workbench {
         let costs = Costs::new(options.costs.as_deref(), &options.set)?;
         let version = options.llvm_version.unwrap_or(DEFAULT_VERSION);
         let llvm = Llvm::load_for(options.llvm.as_deref(), version)?;
+        names::check_cpu(llvm, options.cpu.as_deref(), None, costs.chosen())?;
+        costs.chosen().map(|model| names::check_intrinsics(llvm, model)).transpose()?;
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu };
         Ok(Self { llvm, options, rules, costs, back_end })
@@ -76,10 +78,19 @@ impl Workbench {
         Source { llvm: self.llvm, name, bytes, triple: self.options.triple.as_deref() }
     }
 
+    /// The costs for a module with this triple.
+    pub fn model(&self, triple: &str) -> Result<Model, Cause> {
+        let cpu = self.options.cpu.as_deref();
+        let model = self.costs.for_module(triple, cpu)?;
+        names::check_cpu(self.llvm, cpu, Some(triple), Some(&model))?;
+        names::check_intrinsics(self.llvm, &model)?;
+        Ok(model)
+    }
+
     pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<Unit, Cause> {
         let module = self.source(&name, &bytes).read()?;
         let triple = module.triple();
-        let model = self.costs.for_module(&triple, self.options.cpu.as_deref())?;
+        let model = self.model(&triple)?;
         let functions = module.lift().into_iter().map(|lifted| lifted.0).collect();
         Ok(Unit { name, bytes, triple, model, functions })
     }

@@ -57,7 +57,12 @@ impl Form {
     }
 }
 
-/// Reads every top-level list of `text`, in which all white space is spaces and line feeds.
+/// Also what joined files and pasted text hold unseen, and the end-of-file mark of DOS.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || ['\u{feff}', '\u{200b}', '\u{1a}'].contains(&c)
+}
+
+/// Reads every top-level list of `text`.
 pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
     let mut forms = Vec::new();
     let mut open: Vec<Place> = Vec::new();
@@ -65,7 +70,7 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
     // Where each list and atom of the current form starts, in the order of a walk over its tree.
     let mut starts = Vec::new();
     for (line, content) in (1..).zip(text.lines()) {
-        let code = content.split(';').next().unwrap_or_default();
+        let code = content.split(';').next().unwrap_or_default().replace(is_blank, " ");
         for (column, c) in (1..).zip(code.chars().chain([' '])) {
             let place = Place { line, column };
             match c {

@@ -184,7 +184,7 @@ impl RuleSet {
                 MAX_FILE_BYTES >> 20
             )));
         }
-        let source = text::decode(bytes);
+        let source = text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
         if source.trim().is_empty() {
             return Err(RuleError(format!("{file}: error: this rule file is empty")));
         }

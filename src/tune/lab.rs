@@ -120,9 +120,11 @@ impl<'a> Lab<'a> {
         let (mut subjects, mut rejected, mut kept) = (Vec::new(), Vec::new(), 0);
         for subject in units.into_par_iter().with_max_len(1).map(open).collect::<Vec<_>>() {
             match subject {
-                Err(Error::Pipeline(cause @ Cause::BackEnd(BackEndError::Rejected { .. }))) => {
-                    rejected.push(cause)
-                }
+                Err(Error::Pipeline(
+                    cause @ Cause::BackEnd(
+                        BackEndError::Rejected { .. } | BackEndError::Uncounted { .. },
+                    ),
+                )) => rejected.push(cause),
                 subject => subjects.push(subject?),
             }
         }

@@ -16,10 +16,8 @@ pub enum Objective {
     /// Machine instructions
     Instructions,
     /// Conditional selects
-    #[value(alias = "csels")]
     Selects,
     /// Instructions, four times over for each loop around them
-    #[value(alias = "loop-weighted")]
     Weighted,
     /// Vector registers, and spilled words
     Vgprs,

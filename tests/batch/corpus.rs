@@ -30,6 +30,13 @@ pub fn function(name: &str, width: usize) -> String {
     )
 }
 
+pub fn z3() -> PathBuf {
+    let command = eggopt(".", &[]);
+    let installed = command.get_envs().find(|(name, _)| *name == "EGGOPT_Z3");
+    let z3 = installed.and_then(|(_, path)| path.map(PathBuf::from));
+    z3.or(std::env::var_os("EGGOPT_Z3").map(PathBuf::from)).unwrap_or("z3".into())
+}
+
 pub struct Corpus(TempDir);
 
 impl Corpus {
@@ -41,20 +48,21 @@ impl Corpus {
             corpus.write(&format!("in/{index}.ll"), body + &";".repeat(10 * (FILES - index)));
         }
         // The real solver, behind a filter that can hold a query back for good.
-        let command = eggopt(corpus.path(""), &[]);
-        let installed = command.get_envs().find(|(name, _)| *name == "EGGOPT_Z3");
-        let z3 = installed.and_then(|(_, path)| path.map(PathBuf::from));
-        let z3 = z3.or(std::env::var_os("EGGOPT_Z3").map(PathBuf::from)).unwrap_or("z3".into());
+        let z3 = z3();
         let script = format!(
             "#!/bin/sh
              grep -qx -e any -e $PPID stall 2>/dev/null || exec {z3:?} \"$@\"
              {{ sed -u '/BitVec {STALLING_WIDTH}/Q1' || exec sh -c 'echo $$ $0 >>stalled; exec sleep 600' $PPID; }} | {z3:?} \"$@\""
         );
+        corpus.write_program("solver", &script);
+        corpus
+    }
+
+    pub fn write_program(&self, name: &str, script: &str) {
         // Written by a child: one that another test forks could inherit this process's descriptor.
         let mut writer = Command::new("sh");
-        writer.args(["-c", "cat >solver && chmod +x solver"]).current_dir(corpus.path(""));
+        writer.args(["-c", "cat >$0 && chmod +x $0", name]).current_dir(self.path(""));
         succeed(&mut writer, script.as_bytes());
-        corpus
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -178,7 +186,7 @@ pub fn parent(process: i32) -> i32 {
     status(process, "PPid:").unwrap().parse().unwrap()
 }
 
-fn is_running(process: i32) -> bool {
+pub fn is_running(process: i32) -> bool {
     status(process, "State:").is_some_and(|state| !state.starts_with('Z'))
 }
 

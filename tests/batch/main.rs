@@ -4,6 +4,7 @@
 mod common;
 mod corpus;
 mod faults;
+mod helpers;
 mod outputs;
 mod ray;
 mod reports;

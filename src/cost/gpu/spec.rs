@@ -126,6 +126,10 @@ impl Gpu {
         self.cpus.get_key_value(name).or_else(|| relatives.max_by_key(|entry| likeness(entry.1)))
     }
 
+    pub fn describes(&self, name: &str) -> bool {
+        self.cpus.contains_key(name)
+    }
+
     /// Why `--mcpu` cannot have this value, if it cannot.
     pub fn unknown_cpu(&self, name: &str) -> Option<String> {
         let known = || self.cpus.keys().map(String::as_str).collect::<Vec<_>>().join(", ");

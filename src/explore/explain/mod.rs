@@ -46,7 +46,7 @@ pub struct Explanation {
     report: FunctionReport,
     /// Before and after, as LLVM prints it, but with the input's numbers.
     ir: [String; 2],
-    /// `None` if the back end cannot compile the module.
+    /// `None` if the back end cannot compile the module, or its assembly cannot be counted.
     machine: Option<[Counts; 2]>,
     story: Story,
     /// The rules that added most to the e-graphs come first.
@@ -76,9 +76,13 @@ pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanati
         binding.write_back(&function, body);
     }
     let (after, _, pressure_after) = examine(&|number| format!("t.{number}"));
-    let counts = |bodies| bench.compile(unit, bodies).ok()?.counts(&input.name);
-    let machine = counts(&[])
-        .and_then(|old| Some([old, if body.is_some() { counts(&bodies)? } else { old }]));
+    let counts = |bodies| match bench.compile(unit, bodies) {
+        Err(cause) if cause.is_of_helper() => Err(cause),
+        listing => Ok(listing.ok().and_then(|listing| listing.counts(&input.name))),
+    };
+    let old = counts(&[])?;
+    let new = if old.is_some() && body.is_some() { counts(&bodies)? } else { old };
+    let machine = old.zip(new).map(Into::into);
     let mut work: Vec<_> = usage(&trace, &report, &bench.rules.set)
         .into_iter()
         .map(|(name, usage)| (name, usage.work))

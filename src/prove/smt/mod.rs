@@ -4,6 +4,7 @@ mod clock;
 mod fold;
 mod linear;
 mod print;
+mod process;
 mod simplify;
 mod solver;
 mod term;

@@ -1,20 +1,21 @@
 //! Z3, as child processes that are kept between queries.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::clock::{Stopwatch, Waits};
+use super::process::{Process, Silence};
 use super::{Precision, Query, Term, Terms};
 
 /// The further time for the values of an answer.
 const GRACE: Duration = Duration::from_secs(2);
 const START_LIMIT: Duration = Duration::from_secs(30);
 const MEMORY_MEGABYTES: u32 = 2048;
-const END_OF_REPLY: &str = "end-of-reply";
+/// How Z3 ends when it has used that up.
+const OUT_OF_MEMORY: i32 = 101;
+/// Z3's own clock goes by the wall and only backs up eggopt's, so it allows for a busy machine.
+const OWN_LIMIT_FACTOR: u32 = 10;
+const SHOWN_CHARACTERS: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SolverError {
@@ -22,8 +23,8 @@ pub enum SolverError {
         "cannot run the solver `{0}`: {1}\n  install Z3 (`pip install z3-solver`), or name it with --z3 or EGGOPT_Z3"
     )]
     Missing(PathBuf, String),
-    #[error("the solver `{0}` answered `{1}`")]
-    Confused(PathBuf, String),
+    #[error("the solver `{0}` died: {1}")]
+    Died(PathBuf, String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +48,7 @@ impl Solver {
         let named = std::env::var_os("EGGOPT_Z3").filter(|name| !name.is_empty());
         let program = program.map(PathBuf::from).or(named.map(PathBuf::from));
         let program = program.unwrap_or_else(|| "z3".into());
-        let idle = Mutex::new(vec![Process::greeted(&program)?]);
+        let idle = Mutex::new(vec![greeted(&program, SolverError::Missing)?]);
         Ok(Self { program, idle })
     }
 
@@ -66,7 +67,7 @@ impl Solver {
         let script = query.script(terms);
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
-        let mut process = spare.map_or_else(|| Process::greeted(&self.program), Ok)?;
+        let mut process = spare.map_or_else(|| greeted(&self.program, SolverError::Died), Ok)?;
         let tactic = match () {
             // It starts several times faster than the others, which is what counts for small queries.
             _ if query.for_all.is_empty() && query.precision != Precision::Exact => {
@@ -75,35 +76,87 @@ impl Solver {
             _ if script.only_bits => "qfbv",
             _ => "default",
         };
-        // Z3's own time-out goes by the wall, and is not heeded in every phase. So a late one is ended.
-        let commands = format!("(push)\n{}(check-sat-using {tactic})\n", script.problem);
-        let Some(reply) = process.ask(commands, limit) else { return Ok(Answer::Unknown) };
-        let confused =
-            |reply: &[String]| SolverError::Confused(self.program.clone(), reply.join(" "));
-        let gave_up = |line: &String| {
-            ["canceled", "memory", "timeout"].iter().any(|word| line.contains(word))
-        };
-        let answer = match reply.concat().as_str() {
-            "unsat" => Answer::Impossible,
-            "unknown" => Answer::Unknown,
-            "sat" if query.show.is_empty() => Answer::Possible(Vec::new()),
-            "sat" => {
-                let Some(lines) = process.ask(script.evaluations, limit.saturating_add(GRACE))
-                else {
-                    return Ok(Answer::Unknown);
-                };
-                let values: Option<Vec<u128>> = lines.iter().map(|line| number(line)).collect();
-                values
-                    .filter(|values| values.len() == query.show.len())
-                    .map_or(Answer::Unknown, Answer::Possible)
+        let own_limit = limit.saturating_add(GRACE).saturating_mul(OWN_LIMIT_FACTOR).as_millis();
+        let own_limit = own_limit.min(u32::MAX.into());
+        let problem = &script.problem;
+        let commands =
+            format!("(push)\n{problem}(check-sat-using {tactic} :timeout {own_limit})\n");
+        match converse(&mut process, &commands, &script.evaluations, query.show.len(), limit) {
+            Ok(answer) => {
+                process.tell("(pop)\n".into());
+                idle().push(process);
+                Ok(answer)
             }
-            _ if reply.iter().any(gave_up) => return Ok(Answer::Unknown),
-            _ => return Err(confused(&reply)),
-        };
-        if process.input.send("(pop)\n".into()).is_ok() {
-            idle().push(process);
+            Err(silence) => match cause_of_death(silence, process) {
+                Some(cause) => Err(SolverError::Died(self.program.clone(), cause)),
+                None => Ok(Answer::Unknown),
+            },
         }
-        Ok(answer)
+    }
+}
+
+/// Asks for a verdict, and after `sat` for the `count` values of `evaluations`.
+fn converse(
+    process: &mut Process,
+    commands: &str,
+    evaluations: &str,
+    count: usize,
+    limit: Duration,
+) -> Result<Answer, Silence> {
+    let is_verdict = |earlier: &[String], line: &str| {
+        earlier.is_empty() && ["sat", "unsat", "unknown"].contains(&line)
+    };
+    match process.ask(commands, limit, is_verdict)?.concat().as_str() {
+        "unsat" => return Ok(Answer::Impossible),
+        "unknown" => return Ok(Answer::Unknown),
+        "sat" if count == 0 => return Ok(Answer::Possible(Vec::new())),
+        "sat" => {}
+        nothing => return Err(Silence::Unexpected(nothing.into())),
+    }
+    // A value may be a term of several lines, if the model cannot reduce it to a number.
+    let is_value = |_: &[String], line: &str| {
+        number(line).is_some() || (line.starts_with(['(', ' ', '#']) && !line.starts_with("(error"))
+    };
+    let lines = process.ask(evaluations, limit.saturating_add(GRACE), is_value)?;
+    match lines.iter().map(|line| number(line)).collect::<Option<Vec<u128>>>() {
+        Some(values) if values.len() == count => Ok(Answer::Possible(values)),
+        Some(_) => Err(Silence::Unexpected(lines.join(" "))),
+        None => Ok(Answer::Unknown),
+    }
+}
+
+/// `None` if it has only reached a limit that it was given.
+fn cause_of_death(silence: Silence, mut process: Process) -> Option<String> {
+    const LIMITS: [&str; 5] =
+        ["canceled", "out of memory", "max. memory", "timeout", "resource limit"];
+    match silence {
+        Silence::Late => None,
+        Silence::Unexpected(line) => {
+            let gave_up = line.starts_with("(error") && LIMITS.iter().any(|it| line.contains(it));
+            let shown: String = line.chars().take(SHOWN_CHARACTERS).collect();
+            (!gave_up).then(|| format!("it answered {shown:?}, which makes no sense"))
+        }
+        Silence::Dead => match process.end() {
+            Some(status) if status.code() == Some(OUT_OF_MEMORY) => None,
+            Some(status) => Some(format!("it ended with {status}")),
+            None => Some("it ended".into()),
+        },
+    }
+}
+
+/// One that is ready, so that its start takes nothing from the time for a query.
+fn greeted(
+    program: &Path,
+    failure: fn(PathBuf, String) -> SolverError,
+) -> Result<Process, SolverError> {
+    let arguments = ["-in", "-smt2", &format!("-memory:{MEMORY_MEGABYTES}")];
+    let failure = |cause| failure(program.into(), cause);
+    let mut process =
+        Process::start(program, &arguments).map_err(|cause| failure(cause.to_string()))?;
+    let is_short = |earlier: &[String], _: &str| earlier.len() < 100;
+    match process.ask("(get-info :name)\n(push)\n(pop)\n", START_LIMIT, is_short) {
+        Ok(reply) if reply.concat().contains("Z3") => Ok(process),
+        _ => Err(failure("it does not answer as Z3 does".into())),
     }
 }
 
@@ -113,71 +166,5 @@ fn number(text: &str) -> Option<u128> {
         (_, Some(("#x", digits))) => u128::from_str_radix(digits, 16).ok(),
         (_, Some(("#b", digits))) => u128::from_str_radix(digits, 2).ok(),
         _ => None,
-    }
-}
-
-/// A thread serves each pipe, so that a solver that stalls cannot block its caller.
-struct Process {
-    child: Child,
-    input: Sender<String>,
-    output: Receiver<String>,
-}
-
-impl Process {
-    /// One that is ready, so that its start takes nothing from the time for a query.
-    fn greeted(program: &Path) -> Result<Self, SolverError> {
-        let mut process = Self::start(program)?;
-        match process.ask("(get-info :name)\n(push)\n(pop)\n".into(), START_LIMIT) {
-            Some(reply) if reply.concat().contains("Z3") => Ok(process),
-            _ => Err(SolverError::Missing(program.into(), "it does not answer as Z3 does".into())),
-        }
-    }
-
-    fn start(program: &Path) -> Result<Self, SolverError> {
-        let mut child = Command::new(program)
-            .args(["-in", "-smt2", &format!("-memory:{MEMORY_MEGABYTES}")])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(|error| SolverError::Missing(program.into(), error.to_string()))?;
-        let (mut stdin, stdout) =
-            child.stdin.take().zip(child.stdout.take()).expect("both were piped");
-        let ((input, commands), (lines, output)) = (channel::<String>(), channel());
-        std::thread::spawn(move || {
-            commands.iter().try_for_each(|text| stdin.write_all(text.as_bytes()))
-        });
-        std::thread::spawn(move || {
-            BufReader::new(stdout)
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| lines.send(line))
-        });
-        Ok(Self { child, input, output })
-    }
-
-    /// The lines of the reply; `None` if the process has died, or is late.
-    fn ask(&mut self, commands: String, limit: Duration) -> Option<Vec<String>> {
-        let (watch, mut waits) = (Stopwatch::start(), Waits::from_now(self.child.id()));
-        self.input.send(format!("{commands}(echo \"{END_OF_REPLY}\")\n")).ok()?;
-        let mut reply = Vec::new();
-        loop {
-            let line = self.output.recv_timeout(limit.checked_sub(watch.elapsed())?);
-            waits.count();
-            match line {
-                Ok(line) if line == END_OF_REPLY => return Some(reply),
-                Ok(line) => reply.push(line),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return None,
-            }
-        }
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // Either fails only if the process has ended already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
