@@ -38,6 +38,71 @@ fn what_is_not_modelled_is_unknown() {
     expect_all("unknown", 3);
 }
 
+/// The module before a change, or else after it: `«a|b»` is `a` before and `b` after.
+fn side(text: &str, is_after: bool) -> String {
+    let piece = |piece: &str| match piece.split_once('»') {
+        Some((both, rest)) => {
+            let (before, after) = both.split_once('|').unwrap();
+            format!("{}{rest}", if is_after { after } else { before })
+        }
+        None => piece.into(),
+    };
+    text.split('«').map(piece).collect()
+}
+
+/// Checks each change of a file in `fixtures/verify/changes` by the first word of its title.
+fn check_changes(file: &str) {
+    const UNPROVED: &[i32] = &[1, 3];
+    let all = std::fs::read_to_string(fixture(&format!("changes/{file}"))).unwrap();
+    let (workspace, mut surprises) = (Workspace::new(), String::new());
+    for change in all.split("== ").skip(1) {
+        let (title, text) = change.split_once('\n').unwrap();
+        let kind = title.split_once(':').unwrap().0;
+        // Each verdict is asked for in the mode in which it is the harder to get.
+        let runs: &[(&str, &[i32])] = match kind {
+            "wrong" => &[("--no-undef-inputs", UNPROVED)],
+            "refuted" => &[("--no-undef-inputs", &[1])],
+            "right" => &[("--strict-undef", &[0, 3])],
+            "proved" | "large" => &[("--strict-undef", &[0])],
+            "undef" => &[("--strict-undef", UNPROVED), ("--no-undef-inputs", &[0])],
+            _ => panic!("{title}"),
+        };
+        // Too long for the bounded search, so that the induction has to prove it.
+        let filler = "add i8 0, 0\n".repeat(if kind == "large" { 400 } else { 0 });
+        for (name, is_after) in [("a.ll", false), ("b.ll", true)] {
+            workspace
+                .write(name, &side(text, is_after).replacen("ret ", &format!("{filler}ret "), 1));
+        }
+        for &(flag, statuses) in runs {
+            let reply = workspace.eggopt(&["verify", "a.ll", "b.ll", flag]);
+            if !statuses.contains(&reply.status) {
+                writeln!(surprises, "{title}, under {flag}: {}", reply.text).unwrap();
+            }
+        }
+    }
+    assert!(all.starts_with("== ") && surprises.is_empty(), "{surprises}");
+}
+
+#[test]
+fn changes_to_attributes_are_judged_rightly() {
+    check_changes("attributes.txt");
+}
+
+#[test]
+fn changes_to_metadata_are_judged_rightly() {
+    check_changes("metadata.txt");
+}
+
+#[test]
+fn changes_to_instructions_types_and_globals_are_judged_rightly() {
+    check_changes("instructions.txt");
+}
+
+#[test]
+fn changes_that_meet_undef_are_judged_rightly() {
+    check_changes("undef.txt");
+}
+
 #[test]
 fn a_counterexample_tells_what_each_side_does() {
     let reply = Workspace::new().eggopt(&["verify", &fixture("refuted/float-plus-zero.ll")]);
@@ -52,10 +117,12 @@ fn a_bounded_result_says_so() {
 }
 
 #[test]
-fn arguments_are_undef_only_on_request() {
-    let verify = |name| Workspace::new().eggopt(&["verify", "--strict-undef", &fixture(name)]);
-    verify("proved/doubled-argument.ll").expect(1, "%x = undef");
-    verify("proved/diamond-to-select.ll").expect(0, "proved");
+fn arguments_may_be_undef_unless_that_is_ruled_out() {
+    let pair = fixture("refuted/doubled-argument.ll");
+    let reply = Workspace::new().eggopt(&["verify", &pair]);
+    reply.expect(1, "%x = undef");
+    reply.expect(1, "which --no-undef-inputs rules out");
+    Workspace::new().eggopt(&["verify", &pair, "--no-undef-inputs"]).expect(0, "proved");
 }
 
 #[test]

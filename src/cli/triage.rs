@@ -27,11 +27,12 @@ pub struct Args {
     solver: SolverArgs,
 }
 
-const VERDICTS: [(Verdict, &str); 5] = [
+const VERDICTS: [(Verdict, &str); 6] = [
     (Verdict::Wrong, "wrong"),
     (Verdict::NoGain, "no gain"),
     (Verdict::LlvmDoesIt, "LLVM does it"),
     (Verdict::EggoptDoesIt, "eggopt does it"),
+    (Verdict::Unproved, "unproved"),
     (Verdict::Missed, "missed"),
 ];
 
@@ -68,8 +69,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         print_data(&(cases.iter().map(describe).collect::<String>() + &summary(&cases)))?;
     }
     let wrong = cases.iter().filter(|case| case.verdict == Verdict::Wrong).count();
-    let unproved = cases.iter().filter(|case| case.unproved.is_some()).count();
-    Ok(Status::of_proofs(wrong + paths.len() - cases.len(), unproved))
+    Ok(Status::of_proofs(wrong + paths.len() - cases.len(), count_unproved(&cases)))
 }
 
 fn indented(text: &str) -> String {
@@ -114,8 +114,18 @@ fn summary(cases: &[Case]) -> String {
     text.extend(
         groups.iter().map(|(rule, files)| format!("  {rule}\n{}", indented(&files.join("\n")))),
     );
-    let count = |(verdict, name): (Verdict, &str)| {
-        format!("{name}: {}", cases.iter().filter(|case| case.verdict == verdict).count())
+    if cases.len() <= 1 {
+        return text;
+    }
+    let count = |(verdict, name): &(Verdict, &str)| {
+        format!("{name}: {}", cases.iter().filter(|case| case.verdict == *verdict).count())
     };
-    if cases.len() > 1 { format!("{text}\n{}\n", VERDICTS.map(count).join(", ")) } else { text }
+    let verdicts = VERDICTS.iter().filter(|entry| entry.0 != Verdict::Unproved);
+    let counts: Vec<String> = verdicts.map(count).collect();
+    format!("{text}\n{}; unproved: {}\n", counts.join(", "), count_unproved(cases))
+}
+
+/// Whatever their verdicts.
+fn count_unproved(cases: &[Case]) -> usize {
+    cases.iter().filter(|case| case.unproved.is_some()).count()
 }

@@ -1,5 +1,6 @@
 //! `eggopt verify`: validates a translation.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -61,11 +62,14 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let (mut names, mut verdicts) =
         (Vec::new(), compare_all(&validator, &wanted, &after.lift_described())?);
     names.extend(wanted.iter().map(|source| format!("@{}", source.function.name)));
-    let variables = after.describe_variables();
-    for (name, content) in before.describe_variables() {
-        if variables.get(&name) != Some(&content) {
-            names.push(name);
-            verdicts.push(Verdict::Unknown("the variable differs in the second module".into()));
+    let mut outlines = [before.outline(), after.outline()];
+    for outline in outlines.iter_mut().filter(|_| !args.function.is_empty()) {
+        outline.retain(|name, text| names.contains(name) || !text.starts_with("define "));
+    }
+    for (name, why) in differences(&outlines[0], &outlines[1]) {
+        if !names.contains(name) || why == DIFFERS {
+            names.push(name.clone());
+            verdicts.push(Verdict::Unknown(why.into()));
         }
     }
     let troubles = names.iter().zip(&verdicts).filter(|entry| *entry.1 != Verdict::Proved);
@@ -73,6 +77,20 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let (status, summary) = tally(&verdicts);
     print(&format!("{report}{summary}\n"))?;
     Ok(status)
+}
+
+type Outline = BTreeMap<String, String>;
+
+const DIFFERS: &str = "it is declared or initialized otherwise in the second module";
+
+/// What differs outside the code, and how. A declaration that only one module has is not used by both.
+fn differences<'a>(before: &'a Outline, after: &'a Outline) -> BTreeMap<&'a String, &'static str> {
+    let compare = |name| match (before.get(name), after.get(name)) {
+        (Some(one), Some(other)) => (one != other).then_some((name, DIFFERS)),
+        (Some(one), None) | (None, Some(one)) if one.starts_with("declare ") => None,
+        _ => Some((name, "only one of the modules has it")),
+    };
+    before.keys().chain(after.keys()).filter_map(compare).collect()
 }
 
 fn read(common: &Common, path: &Path) -> Result<Module, Error> {

@@ -14,6 +14,7 @@ pub enum Outcome {
     NoGain,
     LlvmDoesIt,
     EggoptDoesIt,
+    Unproved,
     Missed,
 }
 
@@ -86,6 +87,9 @@ pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<C
         let rules =
             observed.rules.into_iter().filter(|rule| rule.1.uses > 0).map(|rule| rule.0).collect();
         return Ok(Case { verdict: Outcome::EggoptDoesIt, rules, ..case });
+    }
+    if case.unproved.is_some() {
+        return Ok(Case { verdict: Outcome::Unproved, ..case });
     }
     let found = discover::rule_of_pair(bench, &validator.solver, unit)?.ok();
     let (needs, kind) = found.map(|(rule, _)| (rule.body, rule.untyped)).unzip();

@@ -15,7 +15,9 @@ mod types;
 mod uses;
 
 pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
-pub use description::{Conduct, ConstantDescription, Described, Promises, ValueDescription};
+pub use description::{
+    Conduct, ConstantDescription, Described, Grasp, Metadata, Promises, ValueDescription,
+};
 pub use dominators::immediate_dominators;
 pub use editor::{Change, Editor, Position};
 pub use function::{Args, Block, BlockData, Function, Hints, Inst, Traits, Value};

@@ -19,7 +19,8 @@ pub use llvm_sys::transforms::pass_builder::LLVMPassBuilderOptionsRef;
 pub use llvm_sys::{
     LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMAttributeIndex, LLVMAttributeReturnIndex,
     LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags, LLVMGEPNoWrapFlags,
-    LLVMIntPredicate, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind, LLVMTypeKind, LLVMValueKind,
+    LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind, LLVMTypeKind,
+    LLVMValueKind,
 };
 
 pub use super::versions::{
@@ -153,7 +154,6 @@ c_api! {
     core { LLVMAddCase(a: LLVMValueRef, b: LLVMValueRef, c: LLVMBasicBlockRef) }
     core { LLVMAddFunction(a: LLVMModuleRef, b: *const c_char, c: LLVMTypeRef) -> LLVMValueRef }
     core { LLVMAddIncoming(a: LLVMValueRef, b: *mut LLVMValueRef, c: *mut LLVMBasicBlockRef, d: u32) }
-    core { LLVMAliasGetAliasee(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMAppendBasicBlockInContext(a: LLVMContextRef, b: LLVMValueRef, c: *const c_char) -> LLVMBasicBlockRef }
     core { LLVMBFloatTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMBasicBlockAsValue(a: LLVMBasicBlockRef) -> LLVMValueRef }
@@ -208,7 +208,6 @@ c_api! {
     core { LLVMGetAlignment(a: LLVMValueRef) -> u32 }
     core { LLVMGetAllocatedType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetArrayLength2(a: LLVMTypeRef) -> u64 }
-    core { LLVMGetAtomicSyncScopeID(a: LLVMValueRef) -> u32 }
     core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetAttributesAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
     core { LLVMGetBasicBlockTerminator(a: LLVMBasicBlockRef) -> LLVMValueRef }
@@ -237,7 +236,6 @@ c_api! {
     core { LLVMGetFirstDbgRecord(a: LLVMValueRef) -> LLVMDbgRecordRef }
     core { LLVMGetFirstFunction(a: LLVMModuleRef) -> LLVMValueRef }
     core { LLVMGetFirstGlobal(a: LLVMModuleRef) -> LLVMValueRef }
-    core { LLVMGetFirstGlobalAlias(a: LLVMModuleRef) -> LLVMValueRef }
     core { LLVMGetFirstInstruction(a: LLVMBasicBlockRef) -> LLVMValueRef }
     core { LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef }
     core { LLVMGetFunctionCallConv(a: LLVMValueRef) -> u32 }
@@ -253,6 +251,7 @@ c_api! {
     core { LLVMGetIntrinsicDeclaration(a: LLVMModuleRef, b: u32, c: *mut LLVMTypeRef, d: usize) -> LLVMValueRef }
     core { LLVMGetIntrinsicID(a: LLVMValueRef) -> u32 }
     core { LLVMGetIsDisjoint(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGetLinkage(a: LLVMValueRef) -> LLVMLinkage }
     core { LLVMGetMDKindIDInContext(a: LLVMContextRef, b: *const c_char, c: u32) -> u32 }
     core { LLVMGetMDNodeNumOperands(a: LLVMValueRef) -> u32 }
     core { LLVMGetMDNodeOperands(a: LLVMValueRef, b: *mut LLVMValueRef) }
@@ -264,7 +263,6 @@ c_api! {
     core { LLVMGetNextBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
     core { LLVMGetNextFunction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextGlobal(a: LLVMValueRef) -> LLVMValueRef }
-    core { LLVMGetNextGlobalAlias(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextInstruction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetNextUse(a: LLVMUseRef) -> LLVMUseRef }
     core { LLVMGetNumArgOperands(a: LLVMValueRef) -> u32 }
@@ -279,7 +277,6 @@ c_api! {
     core { LLVMGetOperandBundleTag(a: LLVMOperandBundleRef, b: *mut usize) -> *const c_char }
     core { LLVMGetOrdering(a: LLVMValueRef) -> LLVMAtomicOrdering }
     core { LLVMGetParam(a: LLVMValueRef, b: u32) -> LLVMValueRef }
-    core { LLVMGetPersonalityFn(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetPointerAddressSpace(a: LLVMTypeRef) -> u32 }
     core { LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef }
     core { LLVMGetPreviousBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
@@ -298,7 +295,6 @@ c_api! {
     core { LLVMGlobalGetValueType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMHalfTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMHasMetadata(a: LLVMValueRef) -> i32 }
-    core { LLVMHasPersonalityFn(a: LLVMValueRef) -> LLVMBool }
     core { LLVMInsertIntoBuilderWithName(a: LLVMBuilderRef, b: LLVMValueRef, c: *const c_char) }
     core { LLVMInstructionClone(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMInstructionEraseFromParent(a: LLVMValueRef) }
@@ -312,9 +308,7 @@ c_api! {
     core { LLVMIsAGlobalValue(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAGlobalVariable(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAInstruction(a: LLVMValueRef) -> LLVMValueRef }
-    core { LLVMIsAMDNode(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsATerminatorInst(a: LLVMValueRef) -> LLVMValueRef }
-    core { LLVMIsAValueAsMetadata(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAtomic(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsCleanup(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }

@@ -14,6 +14,7 @@ mod hints;
 mod interner;
 mod library;
 mod lift;
+mod listing;
 mod machine;
 mod module;
 mod names;
@@ -22,6 +23,7 @@ mod process;
 mod producer;
 mod promises;
 mod structurize;
+mod understood;
 mod versions;
 mod write_back;
 

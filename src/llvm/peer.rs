@@ -5,9 +5,14 @@ use std::ptr::null_mut;
 
 use super::api::*;
 use super::build::Builder;
+use super::hints::Holder;
 use super::lift::instructions;
 use super::machine::Machine;
+use super::module::name_of;
 use super::{Binding, Module};
+
+const LINUX: &CStr = c"x86_64-unknown-linux-gnu";
+const FREEBSD: &CStr = c"x86_64-unknown-freebsd";
 
 impl Module {
     /// Does what `opt -O3` does. This is for comparing with LLVM, and never part of optimizing.
@@ -19,6 +24,43 @@ impl Module {
             with_pass_options(|options| {
                 LLVMRunPasses(self.raw, c"default<O3>".as_ptr(), machine, options)
             })
+        }
+    }
+
+    /// The declarations whose names tell LLVM what they do, or are reserved so that they might.
+    ///
+    /// LLVM's pass `inferattrs` gives an attribute to each function that it knows, so that is run on
+    /// bare copies: for this module's target, and for systems that have most functions between them.
+    pub(super) fn library_functions(&self) -> Vec<LLVMValueRef> {
+        // SAFETY: each scratch module lives in this one's context, and is freed here.
+        unsafe {
+            let is_plain = |&raw: &_| LLVMIsDeclaration(raw) != 0 && LLVMGetIntrinsicID(raw) == 0;
+            let is_reserved = |&raw: &_| {
+                let name = name_of(raw);
+                ["__", "_Zn", "_Zd", "??", "\\01"].iter().any(|start| name.starts_with(start))
+            };
+            let (mut known, others): (Vec<_>, Vec<_>) =
+                self.functions().filter(is_plain).partition(is_reserved);
+            for triple in [LLVMGetTarget(self.raw), LINUX.as_ptr(), FREEBSD.as_ptr()] {
+                let scratch = LLVMModuleCreateWithNameInContext(UNNAMED, self.context);
+                LLVMSetTarget(scratch, triple);
+                LLVMSetDataLayout(scratch, LLVMGetDataLayoutStr(self.raw));
+                let copy = |&raw: &_| {
+                    let name = LLVMGetValueName2(raw, &mut 0);
+                    (raw, LLVMAddFunction(scratch, name, LLVMGlobalGetValueType(raw)))
+                };
+                let copies: Vec<_> = others.iter().map(copy).collect();
+                let outcome = with_pass_options(|options| {
+                    LLVMRunPasses(scratch, c"inferattrs".as_ptr(), null_mut(), options)
+                });
+                let is_known = |copy: &(_, _)| {
+                    outcome.is_err()
+                        || Holder::Function(copy.1, LLVMAttributeFunctionIndex).count() > 0
+                };
+                known.extend(copies.into_iter().filter(is_known).map(|copy| copy.0));
+                LLVMDisposeModule(scratch);
+            }
+            known
         }
     }
 }

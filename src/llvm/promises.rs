@@ -1,46 +1,37 @@
-//! Reads every attribute and all metadata, in a form that can be compared across modules.
+//! Reads every attribute, in a form that can be compared across modules, and the metadata that is modelled.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::null_mut;
 
 use rustc_hash::FxHashMap;
 
 use super::api::*;
 use super::hints::{Holder, metadata_ints, metadata_kind, printed_attribute, range_bounds};
-use crate::ir::Promises;
-
-/// The kinds of metadata that can make a value poison or an access undefined. Others only advise.
-const BINDING_METADATA: [&str; 17] = [
-    "range",
-    "nonnull",
-    "noundef",
-    "align",
-    "dereferenceable",
-    "dereferenceable_or_null",
-    "tbaa",
-    "tbaa.struct",
-    "alias.scope",
-    "noalias",
-    "noalias.addrspace",
-    "invariant.load",
-    "invariant.group",
-    "callees",
-    "fpmath",
-    "nofpclass",
-    "amdgpu.noclobber",
-];
+use super::understood::{
+    PASSED_IN_MEMORY, PASSING, attribute_name, grasp_of_function_attribute,
+    grasp_of_value_attribute, is_among,
+};
+use crate::ir::{Conduct, Promises, Type};
 
 pub(super) struct PromiseReader {
     context: LLVMContextRef,
-    kinds: [u32; BINDING_METADATA.len()],
     attributes: FxHashMap<LLVMAttributeRef, String>,
-    digests: FxHashMap<LLVMValueRef, u64>,
+}
+
+pub(super) fn conduct(attributes: &[String]) -> Conduct {
+    let has = |name: &str| attributes.iter().any(|text| text == name);
+    let grasps = attributes.iter().map(|text| grasp_of_function_attribute(text));
+    Conduct {
+        will_return: has("willreturn"),
+        never_unwinds: has("nounwind"),
+        never_returns: has("noreturn"),
+        must_progress: has("mustprogress"),
+        grasp: grasps.max().unwrap_or_default(),
+    }
 }
 
 impl PromiseReader {
     pub fn new(context: LLVMContextRef) -> Self {
-        let kinds = BINDING_METADATA.map(|name| metadata_kind(context, name));
-        Self { context, kinds, attributes: FxHashMap::default(), digests: FxHashMap::default() }
+        Self { context, attributes: FxHashMap::default() }
     }
 
     /// The text of each attribute that the holders have, once.
@@ -70,71 +61,65 @@ impl PromiseReader {
         texts
     }
 
-    pub fn promises(&mut self, holders: impl IntoIterator<Item = Holder>) -> Promises {
-        let mut promises = Promises::default();
-        for text in self.attributes(holders) {
-            let number = |name| text.strip_prefix(name)?.trim_end_matches(')').parse::<u64>().ok();
-            if let Some(bounds) = range_bounds(&text) {
-                promises.ranges.push(vec![bounds]);
-            } else if let Some(bytes) = number("align ") {
-                promises.align = promises.align.max(bytes);
-            } else if let Some(bytes) = number("dereferenceable(") {
-                promises.dereferenceable = promises.dereferenceable.max(bytes);
-            } else {
-                match text.as_str() {
-                    "noundef" => promises.noundef = true,
-                    "nonnull" => promises.nonnull = true,
-                    "zeroext" | "signext" | "inreg" | "immarg" => promises.passing += &text,
-                    _ => promises.other += &format!("{text} "),
+    /// What the holders promise of a value of type `ty`.
+    pub fn promises(&mut self, holders: impl IntoIterator<Item = Holder>, ty: Type) -> Promises {
+        let (mut promises, texts) = (Promises::default(), self.attributes(holders));
+        let is_in_memory =
+            texts.iter().any(|text| is_among(attribute_name(text), PASSED_IN_MEMORY));
+        for text in &texts {
+            let name = attribute_name(text);
+            let number = text[name.len()..].trim_matches([' ', '(', ')']).parse::<u64>().ok();
+            // A string attribute may have any name.
+            let has_bits = !ty.is_opaque() && !text.starts_with('"');
+            match (name, number, range_bounds(text)) {
+                _ if text == "noundef" => promises.noundef = true,
+                _ if is_among(text, PASSING) || name == "align" && is_in_memory => {
+                    promises.passing += &format!("{text} ");
+                }
+                ("nonnull", ..) if has_bits => promises.nonnull = true,
+                ("range", _, Some(bounds)) if has_bits => promises.ranges.push(vec![bounds]),
+                ("align", Some(bytes), _) if has_bits => promises.align = promises.align.max(bytes),
+                ("dereferenceable", Some(bytes), _) if has_bits => {
+                    promises.dereferenceable = promises.dereferenceable.max(bytes);
+                }
+                _ => {
+                    promises.other += &format!("{text} ");
+                    promises.grasp = promises.grasp.max(grasp_of_value_attribute(text));
                 }
             }
         }
         promises
     }
 
+    /// Adds what one kind of an instruction's metadata promises. Returns whether that is modelled.
+    ///
     /// # Safety
-    /// `inst` is a live instruction.
-    pub unsafe fn add_metadata(&mut self, promises: &mut Promises, inst: LLVMValueRef) {
-        for (name, kind) in BINDING_METADATA.into_iter().zip(self.kinds) {
-            // SAFETY: the caller's promise.
-            let (node, numbers) =
-                unsafe { (LLVMGetMetadata(inst, kind), metadata_ints(inst, kind)) };
-            match (name, &numbers[..]) {
-                _ if node.is_null() => {}
-                ("noundef", _) => promises.noundef = true,
-                ("nonnull", _) => promises.nonnull = true,
-                ("align", &[bytes]) => promises.align = bytes as u64,
-                ("range", [_, ..]) => {
-                    promises
-                        .ranges
-                        .push(numbers.chunks(2).map(|pair| (pair[0], pair[1])).collect());
-                }
-                _ => promises.other += &format!("!{name}={:x} ", self.digest(node)),
+    /// `inst` is a live instruction, with a result of type `ty`.
+    pub unsafe fn add_metadata(
+        &self,
+        promises: &mut Promises,
+        inst: LLVMValueRef,
+        ty: Type,
+        kind: &str,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        let numbers = unsafe { metadata_ints(inst, metadata_kind(self.context, kind)) };
+        match (kind, &numbers[..]) {
+            // The verifier lets these stand on other instructions, where they mean nothing.
+            ("noundef" | "nonnull" | "align", _)
+                // SAFETY: the caller's promise.
+                if unsafe { LLVMGetInstructionOpcode(inst) } != LLVMOpcode::LLVMLoad =>
+            {
+                return false;
             }
-        }
-    }
-
-    /// A hash of what a piece of metadata holds. A node that refers to itself sees zero there.
-    pub fn digest(&mut self, metadata: LLVMValueRef) -> u64 {
-        if let Some(&digest) = self.digests.get(&metadata) {
-            return digest;
-        }
-        self.digests.insert(metadata, 0);
-        let mut hasher = DefaultHasher::new();
-        // SAFETY: metadata operands are live or null, and only a node is asked for its operands.
-        unsafe {
-            if metadata.is_null() {
-                return 0;
+            ("noundef", _) => promises.noundef = true,
+            ("nonnull", _) if ty.is_ptr() => promises.nonnull = true,
+            ("align", &[bytes]) if ty.is_ptr() => promises.align = bytes as u64,
+            ("range", [_, ..]) if ty.is_int() => {
+                promises.ranges.push(numbers.chunks(2).map(|pair| (pair[0], pair[1])).collect());
             }
-            if LLVMIsAMDNode(metadata).is_null() || !LLVMIsAValueAsMetadata(metadata).is_null() {
-                take_text(LLVMPrintValueToString(metadata)).hash(&mut hasher);
-            } else {
-                let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(metadata) as usize];
-                LLVMGetMDNodeOperands(metadata, operands.as_mut_ptr());
-                operands.into_iter().for_each(|operand| self.digest(operand).hash(&mut hasher));
-            }
+            _ => return false,
         }
-        self.digests.insert(metadata, hasher.finish());
-        hasher.finish()
+        true
     }
 }

@@ -3,6 +3,7 @@
 //! The semantics here are written from the LangRef, and share no logic with the rewriter.
 
 mod bounded;
+mod flow;
 mod induction;
 mod meaning;
 mod record;

@@ -55,7 +55,7 @@ pub struct Validator {
     pub solver: Solver,
     /// The time for each pair of functions.
     pub timeout: Duration,
-    /// Arguments may be undef.
+    /// Arguments, incoming memory and the results of calls may be undef.
     pub strict_undef: bool,
 }
 
@@ -73,6 +73,10 @@ impl Session<'_> {
     /// Gives the query `limit`, or the time that is left if that is less.
     pub fn check(self, query: &Query, limit: Duration) -> Result<Answer, Stop> {
         Ok(self.solver.check(self.t, query, limit.min(self.time_left()?))?)
+    }
+
+    pub fn with_half_the_time(self) -> Result<Self, Stop> {
+        Ok(Self { limit: self.limit - self.time_left()? / 2, ..self })
     }
 
     pub fn time_left(self) -> Result<Duration, Stop> {
@@ -94,6 +98,17 @@ impl Validator {
     /// Whether everything that `target` can do, `source` can do too.
     pub fn validate(&self, source: &Described, target: &Described) -> Result<Verdict, SolverError> {
         let watch = Stopwatch::start();
+        let differs =
+            |(name, body)| target.named_types.get(name).is_some_and(|other| other != body);
+        if let Some((name, _)) = source.named_types.iter().find(|&entry| differs(entry)) {
+            return Ok(Verdict::Unknown(format!("the type {name} differs in the two modules")));
+        }
+        if (source.fingerprint, &source.signature) == (target.fingerprint, &target.signature) {
+            return Ok(Verdict::Proved);
+        }
+        if let Some(what) = &target.obscurity {
+            return Ok(Verdict::Unknown(format!("the target has {what}, which is not understood")));
+        }
         let attempt =
             |share: f64, method: fn(Session, &Described, &Described) -> Result<Verdict, Stop>| {
                 let t = &Terms::new();
@@ -143,9 +158,7 @@ fn check_comparable(t: &Terms, source: &Described, target: &Described) -> Result
     if interface(source)? != interface(target)?
         || target.result.dereferenceable > source.result.dereferenceable
     {
-        return Err(Stop::Unknown(
-            "the two functions differ in type, attributes or data layout".into(),
-        ));
+        return Err(Stop::Unknown("the two functions differ in type, attributes or target".into()));
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Loads, stores and calls in a bounded run.
 
+use super::inputs::{Reading, Undef, input};
 use super::memory::{self, Change};
-use super::run::{Held, Observation, Run, Store};
-use crate::ir::{EffectKind, Op, Promises, Type, Value};
+use super::run::{Access, Held, Observation, Run, Store};
+use crate::ir::{EffectKind, Grasp, Op, Promises, Scalar, Type, Value};
 use crate::prove::meaning::{Lane, Lanes, Meaning, OBJECT_BITS};
 use crate::prove::smt::Term;
 
@@ -23,79 +24,85 @@ impl Run<'_> {
             .map_or(inst.ty, |&arg| function[arg].ty);
         let is_addressed = inst.args.last().is_some_and(|&arg| function[arg].ty.is_ptr());
         let size = memory::size_of(accessed).filter(|_| is_plain && is_addressed);
+        if self.footprint == Grasp::Footprint {
+            self.mark_inexact();
+        }
         let result = match (kind, size) {
             (Some(EffectKind::Assume), _) if inst.args.len() == 2 => {
-                let condition = self.read_defined(inst.args[0])[0].bits;
+                let condition = self.read_promised(inst.args[0], &about.operands[0])[0][0].bits;
                 return self.undefined_if(t.not(condition));
             }
             (Some(EffectKind::Store), Some(size)) => {
                 self.store(value, size);
                 if about.volatile { self.external(value) } else { Held::default() }
             }
-            (Some(EffectKind::Load), Some(_)) if about.volatile => self.external(value),
-            (Some(EffectKind::Load), Some(size)) => self.load(value, size),
-            _ => {
-                let says_more = |promises: &Promises| {
-                    !promises.other.is_empty() || promises.dereferenceable > 0
-                };
-                if !about.calls_external
-                    || about.conduct.limits_memory
-                    || about.operands.iter().chain([&about.result]).any(says_more)
-                {
-                    self.mark_inexact();
-                }
-                let (position, result) = (self.count, self.external(value));
-                self.memory.0.push((self.here, Change::Clobber(position)));
-                self.undefined_if(
-                    if about.conduct.never_returns && kind == Some(EffectKind::Call) {
-                        Term::TRUE
-                    } else {
-                        Term::FALSE
-                    },
-                );
-                result
+            (Some(EffectKind::Load), Some(size)) if about.volatile => {
+                self.access(value, size);
+                self.external(value)
             }
+            (Some(EffectKind::Load), Some(size)) => self.load(value, size),
+            _ => self.call(value),
         };
-        let limits_params =
-            function.params.iter().any(|&param| !subject.about(param).result.other.is_empty());
-        if subject.conduct.limits_memory || limits_params {
-            self.mark_inexact();
-        }
         self.values.insert(value, result.clone());
         self.read_promised(value, &about.result);
-        let Held { mut lanes, undefs } = result;
-        self.meaning.keep_promises(&about.result, &mut lanes);
-        self.values.insert(value, Held { lanes, undefs });
+        let result = self.settled(&about.result, result);
+        self.keep_null_plain(&result.lanes);
+        self.values.insert(value, result);
+    }
+
+    /// A call, or an effect that is not modelled and is taken for one.
+    fn call(&mut self, value: Value) -> Held {
+        let Meaning { subject, .. } = self.meaning;
+        let (function, about) = (&subject.function, subject.about(value));
+        let is_call = function.effect_kind(value) == Some(EffectKind::Call);
+        let says_more = |it: &Promises| !it.other.is_empty() || it.dereferenceable > 0;
+        if !function.is_call(value)
+            || about.conduct.grasp != Grasp::Exact
+            || about.operands.iter().chain([&about.result]).any(says_more)
+        {
+            self.mark_inexact();
+        }
+        self.doubt_unless(about.conduct.grasp != Grasp::Unknown);
+        let (position, result) = (self.count, self.external(value));
+        self.memory.changes.push((self.here, Change::Clobber(position)));
+        if about.conduct.never_returns && is_call {
+            self.undefined_if(Term::TRUE);
+        }
+        result
     }
 
     /// An effect that the world sees, and whose result it chooses.
     fn external(&mut self, value: Value) -> Held {
-        let Meaning { t, subject } = self.meaning;
-        let position = self.count;
-        self.observe(value, self.meaning.effect_signature(value), &subject.about(value).operands);
-        let lane = |(place, ty)| {
-            let mut names = ["bits", "object", "poison"].into_iter();
-            let mut part = |width| {
-                t.unknown(&format!("result {place} {:?}", names.next()), &[position], width)
-            };
-            let lane = Lane::build(t, ty, &mut part);
-            Lane { poison: part(1), ..lane }
+        let Meaning { subject, .. } = self.meaning;
+        let (position, about) = (self.count, subject.about(value));
+        self.observe(value, format!("{} {:?}", about.signature, about.identities), &about.operands);
+        let undef = match subject.function.effect_kind(value) {
+            Some(EffectKind::Alloca) => Undef::Never,
+            _ if subject.function.is_call(value) => self.memory.world.inputs,
+            _ => self.memory.world.clobbered,
         };
-        let types = self.meaning.lane_types(subject.function[value].ty);
-        Held { lanes: types.into_iter().enumerate().map(lane).collect(), undefs: Vec::new() }
+        let held = input(self.meaning, undef, "result", &[position], subject.function[value].ty);
+        self.choices.extend(&held.undefs);
+        held
     }
 
     pub(super) fn observe(&mut self, value: Value, signature: String, promises: &[Promises]) {
-        let (t, function) = (self.meaning.t, self.meaning.function());
+        let Meaning { t, subject } = self.meaning;
+        let (function, inst) = (&subject.function, &subject.function[value]);
+        self.doubt_unless(self.escapes.risky_operands(value).is_empty());
         let mut operands = Vec::new();
-        for (index, &arg) in function[value].args.iter().enumerate() {
+        for (index, &arg) in inst.args.iter().enumerate() {
             let [first, second] =
                 self.read_promised(arg, promises.get(index).unwrap_or(&Promises::default()));
             operands.extend(first.into_iter().zip(second).map(<[Lane; 2]>::from));
         }
+        let types = inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]);
+        let types: Vec<String> = types.map(|ty| self.meaning.type_name(ty)).collect();
+        let kind = function.effect_kind(value).filter(|_| !function.is_call(value));
         self.observations.push(Observation {
             value,
             signature,
+            outline: format!("{kind:?} {} {types:?}", inst.op == Op::Return),
             happens: self.here,
             position: self.count,
             operands,
@@ -105,64 +112,98 @@ impl Run<'_> {
         self.count = t.ite(self.here, t.add(self.count, t.like(self.count, 1)), self.count);
     }
 
-    /// The pointer of a load or a store, which must be fit for it.
-    fn access(&mut self, value: Value, size: usize) -> Lane {
+    /// The pointer of a load or a store, which must be fit for it, and the place of each byte.
+    fn access(&mut self, value: Value, size: usize) -> (Lane, Vec<Term>) {
         let Meaning { t, subject } = self.meaning;
         let about = subject.about(value);
         let operand = *subject.function[value].args.last().expect("an access has a pointer");
-        let pointer = self.read_defined(operand)[0];
+        let (pointer, ty) = (self.read_defined(operand)[0], subject.function[operand].ty);
         let alive = self.memory.is_alive(t, pointer.object);
-        let inside = self.meaning.covers(pointer, subject.function[operand].ty, size as u64);
-        self.undefined_if(t.not(t.all([
-            alive,
-            inside,
-            self.meaning.is_aligned(pointer.bits, about.align),
-        ])));
+        let is_valid = t.and(alive, self.meaning.covers(pointer, ty, size as u64));
+        self.undefined_if(t.not(self.meaning.is_aligned(pointer.bits, about.align)));
         self.realistic.push(alive);
+        if about.volatile {
+            // It may be meant for a device, at any address; but not every address has one.
+            self.realistic.push(t.implies(self.here, is_valid));
+        } else {
+            self.undefined_if(t.not(is_valid));
+        }
         if !about.result.other.is_empty() {
             self.mark_inexact();
-            self.unchecked = t.or(self.unchecked, self.here);
+            self.doubt_unless(about.volatile);
         }
-        pointer
+        let space = if let Scalar::Ptr { space, .. } = ty.scalar { space } else { 0 };
+        // Some address spaces are constant.
+        if space != 0 && !self.observations.is_empty() && subject.function[value].ty != Type::VOID {
+            self.mark_inexact();
+        }
+        let bytes: Vec<Term> = (0..size).map(|at| memory::address(t, pointer, space, at)).collect();
+        self.accesses.push(Access {
+            is_store: subject.function.effect_kind(value) == Some(EffectKind::Store),
+            happens: self.here,
+            position: self.count,
+            pointer,
+            space,
+            bytes: bytes.clone(),
+        });
+        (pointer, bytes)
     }
 
     fn load(&mut self, value: Value, size: usize) -> Held {
-        let t = self.meaning.t;
-        let pointer = self.access(value, size);
-        let mut undefs = Vec::new();
-        let mut bytes = Vec::new();
-        for offset in 0..size {
-            let [first, second] = self.memory.read(t, memory::address(t, pointer, offset));
-            let pick = if first == second { Term::TRUE } else { self.choose(Type::BOOL).bits };
-            undefs.extend((first != second).then_some(pick));
-            bytes.push(Lane::choose(t, pick, first, second));
+        let (t, ty) = (self.meaning.t, self.meaning.function()[value].ty);
+        let mut reading = Reading::new(t);
+        let addresses = self.access(value, size).1.into_iter();
+        let bytes: Vec<Lane> = addresses.map(|at| self.memory.read(&mut reading, at)).collect();
+        // What comes of reading part of a pointer, or a pointer as a number, is not settled.
+        for lane in bytes.chunks(ty.lane_bits().div_ceil(8) as usize) {
+            let object = if ty.is_ptr() { lane[0].object } else { memory::mark_of(t, ty) };
+            let is_plain = t.all(lane.iter().map(|byte| t.eq(byte.object, object)));
+            self.realistic.push(t.implies(self.here, is_plain));
         }
-        Held {
-            lanes: memory::from_bytes(self.meaning, &bytes, self.meaning.function()[value].ty),
-            undefs,
+        self.choices.extend(&reading.picks);
+        let lanes = memory::from_bytes(self.meaning, &bytes, ty);
+        let parts: Vec<Term> = lanes.iter().flat_map(|lane| lane.parts()).collect();
+        let mut undefs = reading.picks;
+        if !self.memory.undefs.is_empty() {
+            let cone = t.cone(&parts, |_| false);
+            undefs.extend(self.memory.undefs.iter().filter(|it| cone.binary_search(it).is_ok()));
         }
+        Held { lanes, undefs }
     }
 
     fn store(&mut self, value: Value, size: usize) {
-        let t = self.meaning.t;
-        let pointer = self.access(value, size);
-        self.undefined_if(t.unknown("read-only", &[pointer.object], 1));
-        let stored = self.meaning.function()[value].args[0];
-        let readings: [Lanes; 2] = [self.read(stored), self.read(stored)];
-        let [first, second] =
-            readings.each_ref().map(|lanes| memory::to_bytes(self.meaning, lanes));
-        for (offset, byte) in first.into_iter().zip(second).enumerate() {
-            let address = memory::address(t, pointer, offset);
-            self.memory.0.push((self.here, Change::Write { address, byte: byte.into() }));
+        let Meaning { t, subject } = self.meaning;
+        let (pointer, addresses) = self.access(value, size);
+        if !subject.about(value).volatile {
+            self.undefined_if(t.unknown("read-only", &[pointer.object], 1));
         }
-        let [first, second] = readings;
+        self.doubt_unless(self.escapes.risky_operands(value).is_empty());
+        let stored = subject.function[value].args[0];
+        let Held { lanes, undefs } = self.read_held(stored);
+        let ty = subject.function[stored].ty;
+        let spare_bits = size as u32 * 8 - ty.total_bits();
+        let padding = (spare_bits > 0).then(|| t.fresh(spare_bits));
+        self.choices.extend(padding);
+        self.memory.undefs.extend(undefs.into_iter().chain(padding));
+        let bytes = memory::to_bytes(self.meaning, &lanes, ty, padding);
+        for (address, byte) in addresses.into_iter().zip(bytes) {
+            self.memory.changes.push((self.here, Change::Write { address, byte }));
+        }
+        let again: Lanes = self.read(stored);
         self.stores.push(Store {
             value,
             happens: t.and(self.here, t.not(self.undefined)),
             pointer,
-            lanes: first.into_iter().zip(second).map(<[Lane; 2]>::from).collect(),
+            lanes: lanes.into_iter().zip(again).map(<[Lane; 2]>::from).collect(),
             observations_before: self.observations.len(),
         });
+    }
+
+    /// LLVM takes a pointer that equals null for null, so no counterexample may tell them apart.
+    pub(super) fn keep_null_plain(&mut self, lanes: &[Lane]) {
+        let t = self.meaning.t;
+        let pointers = lanes.iter().filter(|lane| lane.object != Term::FALSE);
+        self.realistic.extend(pointers.map(|it| t.implies(t.is(it.bits, 0), t.is(it.object, 0))));
     }
 
     /// Gives a global a place of its own in any counterexample. Other unknown constants allow none.
@@ -172,9 +213,8 @@ impl Run<'_> {
             Op::Constant(id) => &subject.constants[id.index()],
             _ => return,
         };
-        let size = about.size.or(about.is_function.then_some(0));
         let Some(size) =
-            size.filter(|size| size >> GLOBAL_SPACING == 0 && t.width(lane.bits) >= 32)
+            about.size.filter(|size| size >> GLOBAL_SPACING == 0 && t.width(lane.bits) >= 32)
         else {
             return self.mark_inexact();
         };

@@ -3,24 +3,29 @@
 //! It is exact where the induction is cautious: a source's free choices are quantified, and memory
 //! is modelled. So this is the only method that refutes.
 
+mod compare;
 mod counterexample;
 mod effects;
+mod inputs;
 mod memory;
+mod picks;
 mod run;
 
 use std::time::Duration;
 
-use super::meaning::{Lane, Meaning};
-use super::smt::{Answer, Precision, Query, Term, Terms};
+use super::flow::maybe_undef;
+use super::meaning::Meaning;
+use super::smt::{Answer, Precision, Query, Term};
 use super::validate::Bound;
 use super::{Session, Stop, Verdict};
-use crate::ir::{Cfg, Described, Op};
+use crate::ir::{Block, Cfg, Described, Op, Value};
+use compare::{Aim, Comparison};
 use counterexample::Counterexample;
-use run::{Held, Observation, Run};
+use inputs::{Undef, World, input};
+use picks::Picks;
+use run::{Held, Run};
 
 const MAX_INSTRUCTIONS: usize = 400;
-/// Comparing two memories takes the square of their changes, at each call that may see them.
-const MAX_MEMORY_WORK: usize = 100_000;
 /// The numbers of back edges to allow, in turn. Small bounds give simple counterexamples quickly.
 const BOUNDS: [u32; 3] = [1, 3, 8];
 /// The time for a query whose failure costs only a slower one.
@@ -33,7 +38,6 @@ pub fn can_unroll(subject: &Described) -> bool {
 pub fn decide(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
     let t = session.t;
     let [source, target] = [source, target].map(|subject| Meaning { t, subject });
-    let inputs = inputs(source, session.strict_undef);
     let has_loop = |side: Meaning| {
         let cfg = Cfg::new(side.function());
         cfg.order.iter().any(|&block| cfg.is_cycle_entry(block))
@@ -41,9 +45,7 @@ pub fn decide(session: Session, source: &Described, target: &Described) -> Resul
     let bounds = if has_loop(source) || has_loop(target) { &BOUNDS[..] } else { &[0] };
     let mut best = Verdict::Unknown("no run ends within the bound on loops".into());
     for &bound in bounds {
-        let runs = Run::new(source, &inputs, bound)
-            .and_then(|source| Ok((source, Run::new(target, &inputs, bound)?)));
-        match runs.and_then(|(source, target)| compare(session, &inputs, &source, &target, bound)) {
+        match (Search { session, source, target, bound }).decide() {
             Ok(Some(verdict @ Verdict::ProvedUpTo(_))) => best = verdict,
             Ok(Some(verdict)) => return Ok(verdict),
             Ok(None) => {}
@@ -54,55 +56,124 @@ pub fn decide(session: Session, source: &Described, target: &Described) -> Resul
     Ok(best)
 }
 
-fn inputs(source: Meaning, may_be_undef: bool) -> Vec<Held> {
-    let (t, function) = (source.t, source.function());
-    let input = |&param: &crate::ir::Value| {
-        let mut held = Held { lanes: source.fresh(function[param].ty), undefs: Vec::new() };
-        for lane in held.lanes.iter_mut().filter(|_| may_be_undef) {
-            let undef = t.fresh(t.width(lane.bits));
-            lane.bits = t.ite(t.fresh(1), undef, lane.bits);
-            held.undefs.push(undef);
-        }
-        held
-    };
-    function.params.iter().map(input).collect()
+/// Two functions, and a bound on their back edges.
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    session: Session<'a>,
+    source: Meaning<'a>,
+    target: Meaning<'a>,
+    bound: u32,
 }
 
-/// `None` if no run ends within the bound.
-fn compare(
-    session: Session,
-    inputs: &[Held],
-    source: &Run,
-    target: &Run,
-    bound: u32,
-) -> Result<Option<Verdict>, Stop> {
-    let t = session.t;
-    let pairs = source
-        .observations
-        .iter()
-        .flat_map(|seen| target.observations.iter().map(move |other| (seen, other)));
-    let alike = pairs.filter(|(seen, other)| seen.signature == other.signature);
-    if alike
-        .map(|(seen, other)| (1 + seen.memory.0.len() + other.memory.0.len()).pow(2))
-        .sum::<usize>()
-        > MAX_MEMORY_WORK
-    {
-        return Err(Stop::too_large());
+impl<'a> Search<'a> {
+    /// `None` if no run ends within the bound.
+    fn decide(self) -> Result<Option<Verdict>, Stop> {
+        let strict_undef = self.session.strict_undef;
+        let reads_undef = [self.source, self.target].iter().any(|side| {
+            let is_input = |op| matches!(op, Op::Param(_) | Op::Effect(_));
+            let function = side.function();
+            // Memory that is written on one side is read on the other, to compare.
+            strict_undef && function.insts().any(|value| function.effect(value).is_some())
+                || maybe_undef(side.subject, strict_undef)
+                    .iter()
+                    .any(|&it| is_input(function[it].op))
+        });
+        let (plain, whole) = (World::all(Undef::Never), World::all(Undef::Wholly));
+        let general = match (reads_undef, strict_undef) {
+            (false, _) => plain,
+            (true, true) => World::all(Undef::Partly),
+            (true, false) => World { clobbered: Undef::Partly, ..plain },
+        };
+        if let Some(counterexample) = self.refute(plain)? {
+            return Ok(Some(Verdict::Refuted(counterexample)));
+        }
+        if !strict_undef || !reads_undef {
+            return self.prove(general);
+        }
+        let outcome = Self { session: self.session.with_half_the_time()?, ..self }.prove(general);
+        if let Ok(Some(Verdict::Unknown(_))) | Err(Stop::Unknown(_)) = outcome
+            && let Some(counterexample) = self.refute(whole)?
+        {
+            let hint = "\n  it takes an input that is undef, which --no-undef-inputs rules out";
+            return Ok(Some(Verdict::Refuted(counterexample + hint)));
+        }
+        outcome
     }
-    let finished = t.not(t.or(source.unfinished, target.unfinished));
-    let wrong = t.and(finished, t.not(refines(t, source, target)));
-    let unchecked = t.all([finished, target.unchecked, t.not(source.undefined)]);
-    let ask = |formulas: Vec<Term>, show: Vec<Term>| {
-        let cone = t.cone(&formulas, |_| false);
-        let for_all =
-            source.choices.iter().copied().filter(|choice| cone.binary_search(choice).is_ok());
+
+    fn runs(self, world: World) -> Result<(Vec<Held>, Run<'a>, Run<'a>), Stop> {
+        let Self { source, target, bound, .. } = self;
+        let argument = |(index, &param)| {
+            let is_defined = source.subject.about(param).result.demands_value();
+            let undef = if is_defined { Undef::Never } else { world.inputs };
+            input(source, undef, &format!("argument {index}"), &[], source.function()[param].ty)
+        };
+        let inputs: Vec<Held> = source.function().params.iter().enumerate().map(argument).collect();
+        let [source, target] = [source, target].map(|side| Run::new(side, world, &inputs, bound));
+        Ok((inputs, source?, target?))
+    }
+
+    fn refute(self, world: World) -> Result<Option<String>, Stop> {
+        let (inputs, source, target) = self.runs(world)?;
+        let mut comparison = Comparison::new(&source, &target)?;
+        let fails = comparison.fails(Aim::Refute);
+        let counterexample = Counterexample::new(&inputs, &source, &target);
+        let values = self.ask(fails, &comparison.choices, counterexample.terms())?;
+        Ok(values.map(|values| counterexample.explain(&values)))
+    }
+
+    fn prove(self, world: World) -> Result<Option<Verdict>, Stop> {
+        // Which threads make such a call together depends on where in the code it stands.
+        let may_diverge = |side: Meaning| {
+            let function = side.function();
+            let is_convergent =
+                |&value: &Value| function.effect(value).is_some_and(|it| it.convergent);
+            function
+                .insts()
+                .filter(is_convergent)
+                .any(|it| function[it].block != Some(Block::ENTRY))
+        };
+        if may_diverge(self.source) || may_diverge(self.target) {
+            return Err(Stop::Unknown("a convergent call may be made by other threads".into()));
+        }
+        let (t, (inputs, source, target)) = (self.session.t, self.runs(world)?);
+        let mut comparison = Comparison::new(&source, &target)?;
+        let (fails, finished) = (comparison.fails(Aim::Prove), comparison.finished());
+        let picks = Picks::new(fails, &inputs, &comparison);
+        let may_fail =
+            |(formula, choices): (Term, Vec<Term>)| self.ask(formula, &choices, Vec::new());
+        if may_fail(picks.in_order())?.is_some()
+            && (picks.is_empty() || may_fail(picks.in_any_order())?.is_some())
+        {
+            let why = "a counterexample would rest on something that is modelled only in part";
+            return Ok(Some(Verdict::Unknown(why.into())));
+        }
+        let is_possible = |formula| {
+            let query = Query { formulas: vec![formula], ..Query::default() };
+            Ok::<_, Stop>(self.session.check(&query, SHORTCUT)? != Answer::Impossible)
+        };
+        Ok(match is_possible(t.not(finished))? {
+            false => Some(Verdict::Proved),
+            true => is_possible(finished)?.then_some(Verdict::ProvedUpTo(Bound(self.bound))),
+        })
+    }
+
+    /// The values of `show` for which `formula` holds whatever the source chooses, if there are any.
+    fn ask(
+        self,
+        formula: Term,
+        choices: &[Term],
+        show: Vec<Term>,
+    ) -> Result<Option<Vec<u128>>, Stop> {
+        let Self { session, .. } = self;
+        let cone = session.t.cone(&[formula], |_| false);
+        let for_all = choices.iter().copied().filter(|choice| cone.binary_search(choice).is_ok());
         let mut query = Query {
-            formulas,
+            formulas: vec![formula],
             for_all: for_all.collect(),
             precision: Precision::Blurred,
             ..Query::default()
         };
-        if cone.iter().any(|&term| t.is_hard(term))
+        if cone.iter().any(|&term| session.t.is_hard(term))
             && session.check(&query, SHORTCUT)? == Answer::Impossible
         {
             return Ok(None);
@@ -113,54 +184,5 @@ fn compare(
             Answer::Possible(values) => Ok(Some(values)),
             Answer::Unknown => Err(Stop::out_of_time()),
         }
-    };
-    let mut real = vec![wrong, t.not(source.inexact), t.not(target.inexact)];
-    real.extend(source.realistic.iter().chain(&target.realistic));
-    let real = t.all(real);
-    let counterexample = Counterexample::new(inputs, source, target);
-    if let Some(values) = ask(vec![real], counterexample.terms())? {
-        return Ok(Some(Verdict::Refuted(counterexample.explain(&values))));
     }
-    let doubtful = t.or(wrong, unchecked);
-    if doubtful != real && ask(vec![doubtful], Vec::new())?.is_some() {
-        let why = "a counterexample would rest on an instruction or attribute that is modelled only in part";
-        return Ok(Some(Verdict::Unknown(why.into())));
-    }
-    let is_possible = |formula| {
-        let answer =
-            session.check(&Query { formulas: vec![formula], ..Query::default() }, SHORTCUT)?;
-        Ok::<_, Stop>(answer != Answer::Impossible)
-    };
-    Ok(match is_possible(t.not(finished))? {
-        false => Some(Verdict::Proved),
-        true => is_possible(finished)?.then_some(Verdict::ProvedUpTo(Bound(bound))),
-    })
-}
-
-/// Whether the target does what the source does, until the source's behaviour is undefined.
-fn refines(t: &Terms, source: &Run, target: &Run) -> Term {
-    let is_matched = |seen: &Observation| {
-        let about = source.meaning.subject.about(seen.value);
-        let comes_back =
-            about.conduct.always_returns || source.meaning.function()[seen.value].op == Op::Return;
-        let excused = if comes_back { source.undefined } else { seen.undefined };
-        let alike = target.observations.iter().filter(|other| other.signature == seen.signature);
-        let matched = t.any(alike.map(|other| {
-            let pairs = seen.operands.as_flattened().iter().zip(other.operands.as_flattened());
-            let operands =
-                t.all(pairs.map(|(ours, theirs): (&Lane, &Lane)| ours.is_refined_by(t, *theirs)));
-            let memory = seen.memory.is_refined_by(t, &other.memory);
-            t.all([
-                other.happens,
-                t.not(other.undefined),
-                t.eq(seen.position, other.position),
-                operands,
-                memory,
-            ])
-        }));
-        t.implies(seen.happens, t.or(excused, matched))
-    };
-    let ends_well =
-        t.or(source.undefined, t.and(t.not(target.undefined), t.eq(source.count, target.count)));
-    t.and(ends_well, t.all(source.observations.iter().map(is_matched)))
 }

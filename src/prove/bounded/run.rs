@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::inputs::World;
 use super::memory::Memory;
-use crate::ir::{Block, Cfg, Op, Promises, Type, Value};
+use crate::ir::{Block, Cfg, Grasp, Metadata, Op, Promises, Type, Value};
 use crate::prove::Stop;
+use crate::prove::flow::Escapes;
 use crate::prove::meaning::{Evaluation, Lane, Lanes, Meaning, blend};
 use crate::prove::smt::Term;
 
@@ -26,6 +28,8 @@ pub struct Held {
 pub struct Observation {
     pub value: Value,
     pub signature: String,
+    /// Its kind and types, without its attributes.
+    pub outline: String,
     pub happens: Term,
     /// How many observations come before it.
     pub position: Term,
@@ -34,6 +38,18 @@ pub struct Observation {
     pub memory: Memory,
     /// Whether the behaviour is undefined before it happens.
     pub undefined: Term,
+}
+
+/// A load or a store.
+pub struct Access {
+    pub is_store: bool,
+    pub happens: Term,
+    /// How many observations come before it.
+    pub position: Term,
+    pub pointer: Lane,
+    pub space: u8,
+    /// The address of each.
+    pub bytes: Vec<Term>,
 }
 
 /// A store, as a counterexample shows it.
@@ -50,18 +66,26 @@ pub struct Run<'a> {
     pub meaning: Meaning<'a>,
     /// The variables that stand for its free choices.
     pub choices: Vec<Term>,
+    /// The first variable that each choice of a use is a copy of.
+    pub origins: FxHashMap<Term, Term>,
     pub observations: Vec<Observation>,
     pub undefined: Term,
     /// It takes more back edges than the bound allows.
     pub unfinished: Term,
     /// It does something whose meaning is known only in part, so a difference may be none.
     pub inexact: Term,
-    /// It makes a promise that is not understood, and that may be broken.
-    pub unchecked: Term,
+    /// When it makes a promise that is not understood, and after how many observations.
+    pub doubts: Vec<(Term, Term)>,
+    /// [`Grasp::Footprint`] if an attribute limits the memory that it may access.
+    pub footprint: Grasp,
+    pub accesses: Vec<Access>,
+    /// The parameters that are dereferenceable.
+    pub readable: Vec<Lane>,
     /// Conditions that keep a counterexample clear of what the memory model allows and no machine does.
     pub realistic: Vec<Term>,
     pub stores: Vec<Store>,
     pub(super) memory: Memory,
+    pub(super) escapes: Escapes<'a>,
     pub(super) count: Term,
     /// Whether control is in the block that is being run.
     pub(super) here: Term,
@@ -72,23 +96,39 @@ pub struct Run<'a> {
 type Arrival = (Term, BTreeMap<Value, Held>);
 
 impl<'a> Run<'a> {
-    pub fn new(meaning: Meaning<'a>, inputs: &[Held], bound: u32) -> Result<Self, Stop> {
+    pub fn new(
+        meaning: Meaning<'a>,
+        world: World,
+        inputs: &[Held],
+        bound: u32,
+    ) -> Result<Self, Stop> {
         let (t, function) = (meaning.t, meaning.function());
         let mut run = Self {
             meaning,
             choices: Vec::new(),
+            origins: FxHashMap::default(),
             observations: Vec::new(),
             undefined: Term::FALSE,
             unfinished: Term::FALSE,
-            inexact: if meaning.subject.conduct.never_returns { Term::TRUE } else { Term::FALSE },
-            unchecked: Term::FALSE,
+            inexact: Term::FALSE,
+            doubts: Vec::new(),
+            footprint: Grasp::Exact,
+            accesses: Vec::new(),
+            readable: Vec::new(),
             realistic: Vec::new(),
             stores: Vec::new(),
-            memory: Memory::default(),
+            memory: Memory { world, changes: Vec::new(), undefs: Vec::new() },
+            escapes: Escapes::new(meaning.subject),
             count: t.constant(0, COUNT_BITS),
             here: Term::TRUE,
             values: function.params.iter().copied().zip(inputs.iter().cloned()).collect(),
         };
+        let (conduct, result) = (meaning.subject.conduct, &meaning.subject.result);
+        run.accept_attributes(conduct.grasp);
+        run.accept_attributes(result.grasp);
+        if conduct.never_returns || !result.other.is_empty() || result.dereferenceable > 0 {
+            run.mark_inexact();
+        }
         function.params.iter().for_each(|&param| run.accept_param(param));
         let cfg = Cfg::new(function);
         let entry = vec![(Term::TRUE, std::mem::take(&mut run.values))];
@@ -110,19 +150,45 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
+    fn accept_attributes(&mut self, grasp: Grasp) {
+        self.doubt_unless(grasp != Grasp::Unknown);
+        match grasp {
+            Grasp::Exact => {}
+            Grasp::Footprint => self.footprint = grasp,
+            Grasp::Partial | Grasp::Unknown => self.mark_inexact(),
+        }
+    }
+
     fn accept_param(&mut self, param: Value) {
         let Meaning { t, subject } = self.meaning;
         let (promises, ty) = (&subject.about(param).result, subject.function[param].ty);
-        if !promises.other.is_empty() && !ty.is_ptr() {
+        self.accept_attributes(promises.grasp);
+        // The worst grasp hides the others.
+        if promises.grasp == Grasp::Footprint && promises.other.split_whitespace().count() > 1 {
             self.mark_inexact();
         }
         let [lanes, _] = self.read_promised(param, promises);
         if promises.dereferenceable > 0 {
-            self.undefined_if(t.not(self.meaning.covers(lanes[0], ty, promises.dereferenceable)));
+            let covers = self.meaning.covers(lanes[0], ty, promises.dereferenceable);
+            self.undefined_if(t.not(t.and(covers, self.memory.is_alive(t, lanes[0].object))));
+            self.readable.push(lanes[0]);
         }
-        let mut held = self.held(param);
+        self.keep_null_plain(&lanes);
+        let held = self.held(param);
+        self.values.insert(param, self.settled(promises, held));
+    }
+
+    /// A value with its promises kept. One that may not be undef is the same at each use.
+    pub(super) fn settled(&self, promises: &Promises, mut held: Held) -> Held {
+        let t = self.meaning.t;
         self.meaning.keep_promises(promises, &mut held.lanes);
-        self.values.insert(param, held);
+        if promises.demands_value() {
+            let any = held.undefs.drain(..).map(|undef| (undef, t.like(undef, 0))).collect();
+            held.lanes
+                .iter_mut()
+                .for_each(|lane| *lane = lane.map(|part| t.substitute(part, &any)));
+        }
+        held
     }
 
     fn join(&mut self, cfg: &Cfg, block: Block, arrivals: Vec<Arrival>) {
@@ -156,7 +222,12 @@ impl<'a> Run<'a> {
         let (t, function) = (self.meaning.t, self.meaning.function());
         let mut selector = Term::FALSE;
         for &value in &function[block].insts {
-            let inst = &function[value];
+            let (inst, about) = (&function[value], self.meaning.subject.about(value));
+            // Only runs that end are compared, so the promise that a loop does is idle.
+            if !about.loop_promises.iter().all(Metadata::is_must_progress) {
+                self.doubt_unless(false);
+                self.mark_inexact();
+            }
             match inst.op {
                 Op::Jump => {}
                 Op::Branch | Op::Switch => selector = self.read_defined(inst.args[0])[0].bits,
@@ -190,6 +261,14 @@ impl<'a> Run<'a> {
                 let lanes = self.read(value).into_iter().zip(types);
                 lanes.map(|(lane, ty)| evaluation.with_fast_math(lane, inst.flags, ty)).collect()
             }
+            // Each lane of the result is a use of its own.
+            Op::Shuffle(_) if inst.args.iter().any(|&arg| !self.held(arg).undefs.is_empty()) => {
+                let mut lane = |place| {
+                    evaluation.run(value, inst.args.iter().map(|&arg| self.read(arg)).collect())
+                        [place]
+                };
+                (0..types.len()).map(&mut lane).collect()
+            }
             Op::Freeze => {
                 let lanes = self.read(inst.args[0]).into_iter().zip(types);
                 lanes.map(|(lane, ty)| self.meaning.freeze(lane, ty, self.choose(ty))).collect()
@@ -200,22 +279,24 @@ impl<'a> Run<'a> {
             if inst.op == Op::Freeze { Vec::new() } else { self.choices[first_choice..].to_vec() };
         self.choices.extend(evaluation.choices.into_iter().flatten());
         self.undefined_if(evaluation.undefined);
-        if evaluation.inexact || inst.ty.is_opaque() {
+        if evaluation.inexact || self.meaning.lane_types(inst.ty).iter().any(|ty| ty.is_opaque()) {
             self.mark_inexact();
         }
         self.values.insert(value, Held { lanes, undefs });
-        if subject.about(value).result.noundef {
+        let about = subject.about(value);
+        let operands = inst.args.iter().copied().zip(&about.operands);
+        for (value, _) in operands.chain([(value, &about.result)]).filter(|it| it.1.noundef) {
             self.read_defined(value);
         }
     }
 
-    /// Any lane but poison. A pointer made so may access nothing.
-    pub(super) fn choose(&mut self, ty: Type) -> Lane {
+    /// Any lane but poison.
+    fn choose(&mut self, ty: Type) -> Lane {
         let t = self.meaning.t;
-        let lane = Lane::zero(t, ty);
-        let bits = t.fresh(t.width(lane.bits));
-        self.choices.push(bits);
-        Lane { bits, ..lane }
+        Lane::build(ty, |width| {
+            self.choices.push(t.fresh(width));
+            self.choices[self.choices.len() - 1]
+        })
     }
 
     fn held(&mut self, value: Value) -> Held {
@@ -225,10 +306,13 @@ impl<'a> Run<'a> {
         let (t, inst) = (self.meaning.t, &self.meaning.function()[value]);
         let mut held = Held { lanes: self.meaning.constant(inst.op, inst.ty), undefs: Vec::new() };
         for (lane, ty) in held.lanes.iter_mut().zip(self.meaning.lane_types(inst.ty)) {
-            if t.value(lane.undef) == Some(1) {
+            if lane.is_undef_constant() {
+                let first = self.choices.len();
                 *lane = self.choose(ty);
-                held.undefs.push(lane.bits);
+                held.undefs.extend(&self.choices[first..]);
             } else if t.value(lane.bits).is_none() {
+                self.doubt_unless(lane.undef == Term::FALSE);
+                *lane = lane.member();
                 self.place_global(inst.op, *lane);
             }
         }
@@ -236,29 +320,41 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn read(&mut self, value: Value) -> Lanes {
+        self.read_held(value).lanes
+    }
+
+    /// A use of a value, with the choices that it makes.
+    pub(super) fn read_held(&mut self, value: Value) -> Held {
         let t = self.meaning.t;
         let Held { lanes, undefs } = self.held(value);
         let anew: Vec<(Term, Term)> =
             undefs.into_iter().map(|old| (old, t.fresh(t.width(old)))).collect();
-        self.choices.extend(anew.iter().map(|pair| pair.1));
+        let undefs: Vec<Term> = anew.iter().map(|pair| pair.1).collect();
+        self.choices.extend(&undefs);
+        for &(old, new) in &anew {
+            self.origins.insert(new, self.origins.get(&old).copied().unwrap_or(old));
+        }
         let anew: FxHashMap<Term, Term> = anew.into_iter().collect();
-        lanes.into_iter().map(|lane| lane.map(|part| t.substitute(part, &anew))).collect()
+        let lanes = lanes.into_iter().map(|lane| lane.map(|part| t.substitute(part, &anew)));
+        Held { lanes: lanes.collect(), undefs }
     }
 
     /// Two readings of a value of which promises are made.
     pub(super) fn read_promised(&mut self, value: Value, promises: &Promises) -> [Lanes; 2] {
         let t = self.meaning.t;
-        let mut readings = [self.read(value), self.read(value)];
+        let [first, second] = [self.read_held(value), self.read_held(value)];
+        let mut readings = [first.lanes.clone(), second.lanes];
         for lanes in &mut readings {
             let broken = self.meaning.keep_promises(promises, lanes);
             self.undefined_if(broken);
         }
-        if promises.noundef || promises.dereferenceable > 0 {
-            self.undefined_if(
-                t.any(readings[0].iter().zip(&readings[1]).map(|(a, b)| t.ne(a.bits, b.bits))),
-            );
+        if !promises.demands_value() {
+            return readings;
         }
-        readings
+        let pairs = readings[0].iter().zip(&readings[1]);
+        self.undefined_if(t.any(pairs.map(|(first, second)| t.not(first.admits(t, *second)))));
+        let lanes = self.settled(promises, first).lanes;
+        [lanes.clone(), lanes]
     }
 
     /// A value that must be neither poison nor undef.
@@ -271,6 +367,10 @@ impl<'a> Run<'a> {
     pub(super) fn undefined_if(&mut self, condition: Term) {
         let t = self.meaning.t;
         self.undefined = t.or(self.undefined, t.and(self.here, condition));
+    }
+
+    pub(super) fn doubt_unless(&mut self, is_understood: bool) {
+        self.doubts.extend((!is_understood).then_some((self.here, self.count)));
     }
 
     pub(super) fn mark_inexact(&mut self) {

@@ -8,9 +8,8 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::{Cut, Event};
-use crate::ir::{Block, EffectKind, Op, Value};
+use crate::ir::{Block, EffectKind, Op, Value, ValueDescription};
 use crate::prove::Stop;
-use crate::prove::meaning::Meaning;
 use crate::prove::smt::Terms;
 
 /// How many events ahead are compared to tell alike events apart.
@@ -45,7 +44,7 @@ struct Keys<'a> {
 
 impl<'a> Keys<'a> {
     fn new(t: &Terms, cut: &'a Cut) -> Self {
-        let (meaning, function) = (Meaning { t, subject: &cut.subject }, &cut.subject.function);
+        let function = &cut.subject.function;
         let key = |&(_, event): &(Block, Event)| match event {
             Event::Enter(header) => ("enter".into(), function.phis(header).count().to_string()),
             Event::Repeat(_) => ("repeat".into(), String::new()),
@@ -62,7 +61,8 @@ impl<'a> Keys<'a> {
                     .last()
                     .filter(|&&callee| is_call && function[callee].op.is_constant());
                 let callee = callee.map(|&callee| sketch(cut, callee, 0)).unwrap_or_default();
-                (meaning.effect_signature(value) + &callee, sketch(cut, value, 3))
+                let ValueDescription { signature, result, operands, .. } = cut.subject.about(value);
+                (format!("{signature} {result:?} {operands:?} {callee}"), sketch(cut, value, 3))
             }
         };
         let numbers = |(signature, operands): (String, String)| {

@@ -11,10 +11,11 @@ use super::compare::{differences, topmost_choice};
 use super::cut::Cut;
 use super::guess::fit;
 use super::invariants::Invariants;
+use super::readings::{DEEP, Reader, sets_below};
 use super::simulate::Simulation;
 use super::slice::{Claim, Effort, Prover};
 use super::source::Source;
-use crate::ir::{Block, Value};
+use crate::ir::{Block, Op, Value};
 use crate::prove::Stop;
 use crate::prove::meaning::{Lane, Lanes};
 use crate::prove::smt::{Term, Terms};
@@ -25,6 +26,9 @@ const MAX_CANDIDATES: usize = 2;
 const PATIENCE: u32 = 3;
 /// How many conditions a claim is split on.
 const MAX_SPLITS: u32 = 2;
+/// How many of the source's uses that rule out undef are drawn on for one claim, and how deep.
+const MAX_DEMANDS: usize = 8;
+const DEMAND_DEPTH: u32 = 4;
 
 /// A point in one of the two functions.
 #[derive(Clone, Copy)]
@@ -78,6 +82,8 @@ pub struct Checker<'a> {
     /// poison less often than before, which a proof may need.
     pub adopts: bool,
     pub has_adopted: bool,
+    /// What the target's freezes have made of each lane, which is a member of its set.
+    pub frozen: Vec<(Lane, Lane)>,
     source_lanes: FxHashSet<Lane>,
     source_terms: FxHashSet<Term>,
     /// The source's lanes by their behaviour in the simulation, each with its time. Made on demand.
@@ -89,8 +95,13 @@ pub struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(source: &'a Source<'a>, prover: Prover<'a>, simulation: Simulation<'a>) -> Self {
         let walk = &source.walk;
-        let source_lanes: FxHashSet<Lane> =
-            walk.defined().flat_map(|entry| entry.1.clone()).collect();
+        let source_lanes: FxHashSet<Lane> = walk
+            .defined()
+            .map(|entry| entry.1)
+            .chain(walk.frozen.values())
+            .flatten()
+            .copied()
+            .collect();
         let mut conditions: FxHashMap<Term, Vec<Term>> = FxHashMap::default();
         for &block in &walk.cut.cfg.order {
             conditions.entry(walk.reach[block.index()]).or_default().extend(walk.condition(block));
@@ -105,6 +116,7 @@ impl<'a> Checker<'a> {
             invariants: Invariants::new(source),
             adopts: true,
             has_adopted: false,
+            frozen: Vec::new(),
             source_terms: source_lanes.iter().flat_map(|lane| lane.parts()).collect(),
             source_lanes,
             alike: None,
@@ -137,6 +149,92 @@ impl<'a> Checker<'a> {
         )
     }
 
+    /// Checks that a lane is neither poison nor undef.
+    pub fn well_defined(&mut self, site: Site, lane: Lane) -> Result<(), Stop> {
+        let (t, ill) = (self.t, lane.is_ill_defined(self.t));
+        if lane.undef == Term::FALSE {
+            return self.forbid(site, ill);
+        }
+        if self.prover.prove(&site.claim(Term::TRUE, t.not(ill)), Effort::PEEK)? {
+            return Ok(());
+        }
+        // It may have one member though its operands have more, as the source's conditions do.
+        let demands = self.demands_near(site, lane);
+        let lanes: Vec<Lane> = demands.iter().map(|demand| demand.0).collect();
+        for frontier in [sets_below(t, &lanes, DEMAND_DEPTH), FxHashSet::default()] {
+            let mut known = self.prover.known(site.reach, site.time);
+            let mut reader = Reader::new(t, &mut known, frontier).apart();
+            let reading = reader.read(lane, DEEP);
+            let is_fixed = t.and(t.not(lane.poison), lane.admits(t, reading));
+            let goal = t.implies(self.kept(&demands, &mut reader), is_fixed);
+            if self.prover.prove(&site.claim(Term::TRUE, goal), Effort::FAIR)? {
+                return Ok(());
+            }
+        }
+        self.forbid(site, ill)
+    }
+
+    /// The lanes that the source needs to be well defined, and that share a set with `lane`. Each
+    /// comes with its guard.
+    fn demands_near(&self, site: Site, lane: Lane) -> Vec<(Lane, Term)> {
+        let (t, ours) = (self.t, sets_below(self.t, &[lane], DEEP));
+        let mut known = self.prover.known(site.reach, site.time);
+        let mut near: Vec<(Lane, Term, Time)> = (self.source.demands.iter().copied())
+            .filter(|&(other, guard, time)| {
+                time < site.time
+                    && known.value(guard) != Some(false)
+                    && !sets_below(t, &[other], DEMAND_DEPTH).is_disjoint(&ours)
+            })
+            .collect();
+        near.sort_by_cached_key(|it| (known.value(it.1).is_none(), std::cmp::Reverse(it.2)));
+        near.into_iter().take(MAX_DEMANDS).map(|(other, guard, _)| (other, guard)).collect()
+    }
+
+    /// That the demands are met whichever of the target's readings the source takes.
+    fn kept(&self, demands: &[(Lane, Term)], reader: &mut Reader) -> Term {
+        let t = self.t;
+        t.all(demands.iter().map(|&(lane, guard)| {
+            let members = reader.members_of_single(lane);
+            t.implies(guard, t.all(members.into_iter().map(|member| lane.admits(t, member))))
+        }))
+    }
+
+    /// A member that stands for any of `ours`, and the members of `theirs` that it may refine. If it
+    /// is `thorough`, shared lanes are looked into, and the term is what the source's demands add.
+    fn read(
+        &self,
+        site: Site,
+        theirs: Lane,
+        ours: Lane,
+        thorough: bool,
+    ) -> (Vec<Lane>, Lane, Term) {
+        let t = self.t;
+        if theirs.undef == Term::FALSE && ours.undef == Term::FALSE {
+            return (vec![theirs], ours, Term::TRUE);
+        }
+        let mut known = self.prover.known(site.reach, site.time);
+        let frontier = if thorough { FxHashSet::default() } else { sets_below(t, &[theirs], DEEP) };
+        let mut reader = Reader::new(t, &mut known, frontier);
+        let reading = reader.read(ours, DEEP);
+        let used = t.cone(&[ours.bits], |part| self.source_terms.contains(&part));
+        for &(lane, frozen) in self.frozen.iter().filter(|it| used.contains(&it.1.bits)) {
+            reader.offer(lane, frozen);
+        }
+        let demands = if thorough { self.demands_near(site, ours) } else { Vec::new() };
+        (reader.members(theirs, reading, DEEP), reading, self.kept(&demands, &mut reader))
+    }
+
+    fn refines_some(
+        &mut self,
+        site: Site,
+        read: &(Vec<Lane>, Lane, Term),
+        effort: Effort,
+    ) -> Result<bool, Stop> {
+        let (t, (members, reading, kept)) = (self.t, read);
+        let goal = t.any(members.iter().map(|member| member.is_refined_by(t, *reading)));
+        self.prover.prove(&site.claim(Term::TRUE, t.implies(*kept, goal)), effort)
+    }
+
     /// `theirs` is when the source reaches the same event.
     pub fn same_path(&mut self, site: Site, theirs: Term) -> Result<(), Stop> {
         if site.reach == theirs {
@@ -162,6 +260,25 @@ impl<'a> Checker<'a> {
 
     pub fn refines(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<(), Stop> {
         self.failures_in_a_row = 0;
+        if theirs == ours {
+            return Ok(());
+        }
+        let read = self.read(site, theirs, ours, false);
+        if read.0.len() > 1 && self.refines_some(site, &read, Effort::FAIR)? {
+            return Ok(());
+        }
+        if (&read.0[..], read.1) != (&[theirs.member()], ours.member()) {
+            let is_proved = read.0.len() == 1 && self.refines_some(site, &read, Effort::GLANCE)?;
+            if is_proved
+                || self.refines_some(site, &self.read(site, theirs, ours, true), Effort::FAIR)?
+            {
+                return Ok(());
+            }
+        }
+        self.member_refines(site, read.0[0], read.1)
+    }
+
+    fn member_refines(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<(), Stop> {
         if theirs == ours
             || self.prover.prove(&self.refinement(site, theirs, ours), Effort::PEEK)?
         {
@@ -213,6 +330,24 @@ impl<'a> Checker<'a> {
 
     /// Tries a lemma, as hard as it is likely to be true.
     fn may_adopt(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {
+        let read = self.read(site, theirs, ours, false);
+        if (&read.0[..], read.1) == (&[theirs.member()], ours.member()) {
+            return self.may_adopt_member(site, theirs.member(), ours.member());
+        }
+        if self.refines_some(site, &read, Effort::PEEK)? {
+            return Ok(true);
+        }
+        if self.failures_in_a_row >= PATIENCE
+            || self.credulous.differences(theirs.bits, ours.bits) > 0
+        {
+            return Ok(false);
+        }
+        self.failures_in_a_row += 1;
+        Ok(self.refines_some(site, &read, Effort::GLANCE)?
+            || self.refines_some(site, &self.read(site, theirs, ours, true), Effort::GLANCE)?)
+    }
+
+    fn may_adopt_member(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {
         let claim = self.refinement(site, theirs, ours);
         if self.prover.prove(&claim, Effort::PEEK)? {
             return Ok(true);
@@ -252,10 +387,15 @@ impl<'a> Checker<'a> {
 
     /// The lanes to go on with for a value of the target.
     pub fn adopt_value(&mut self, site: Site, mut lanes: Lanes) -> Result<Lanes, Stop> {
+        let is_freeze = site.value.is_some_and(|it| site.cut.subject.function[it].op == Op::Freeze);
         for lane in &mut lanes {
             if self.adopts && !self.source_lanes.contains(lane) && self.t.value(lane.bits).is_none()
             {
                 for candidate in self.candidates(site.time, *lane) {
+                    // That would forget what the freeze is there for.
+                    if is_freeze && candidate.undef != Term::FALSE {
+                        continue;
+                    }
                     if self.may_adopt(site, candidate, *lane)? {
                         (*lane, self.has_adopted, self.failures_in_a_row) = (candidate, true, 0);
                         break;

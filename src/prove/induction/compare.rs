@@ -17,7 +17,11 @@ pub fn topmost_choice(t: &Terms, a: Term, b: Term) -> Option<Term> {
         if let Some(&choice) = level.iter().find(|&&term| t.kind(term) == Kind::Ite) {
             return Some(t.node(choice).args[0]);
         }
-        let below: Vec<Term> = level.iter().flat_map(|&term| t.node(term).args).collect();
+        let below: Vec<Term> = level
+            .iter()
+            .filter(|&&it| !t.is_label(it))
+            .flat_map(|&term| t.node(term).args)
+            .collect();
         // What occurs twice is most likely on both sides.
         level = below
             .iter()
@@ -37,7 +41,7 @@ pub fn differences(t: &Terms, a: Term, b: Term, simulation: &mut Simulation) -> 
         }
         let (one, mut other) = (t.node(a), t.node(b));
         let widths = |node: &Node| node.args.iter().map(|&arg| t.width(arg)).collect::<Vec<_>>();
-        let is_alike = one.kind == other.kind && widths(&one) == widths(&other);
+        let is_alike = one.kind == other.kind && !t.is_label(a) && widths(&one) == widths(&other);
         if let (&[p, q], &[r, s]) = (&one.args[..], &other.args[..])
             && is_alike
             && t.width(p) == t.width(q)

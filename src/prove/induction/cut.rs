@@ -3,10 +3,13 @@
 //! The back edges of each loop go to a new block that ends the run, and whose phis hold the values
 //! for the next trip. All returns go to one block likewise.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Block, BlockData, Cfg, Described, EffectKind, Flags, Inst, Op, Type, Value};
+use crate::ir::{
+    Block, BlockData, Cfg, Described, EffectKind, Flags, Inst, Metadata, Op, Type, Value,
+};
 use crate::prove::Stop;
+use crate::prove::flow::maybe_undef;
 
 /// Something that both sides must do at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,16 +34,19 @@ pub struct Cut {
     pub events: Vec<(Block, Event)>,
     /// The places in `events` of each block's.
     pub events_of: Vec<std::ops::Range<usize>>,
+    /// The values of the uncut function that may be undef.
+    pub maybe_undef: FxHashSet<Value>,
     original_blocks: usize,
 }
 
 impl Cut {
-    pub fn new(subject: &Described) -> Result<Self, Stop> {
+    pub fn new(subject: &Described, strict_undef: bool) -> Result<Self, Stop> {
         let loops = Cfg::new(&subject.function);
         if loops.irreducible {
             return Err(Stop::Unknown("a loop has more than one entry".into()));
         }
         let original_blocks = subject.function.blocks.len();
+        let maybe_undef = maybe_undef(subject, strict_undef);
         let mut subject = subject.clone();
         let headers = loops.order.iter().filter(|&&block| loops.is_cycle_entry(block));
         let latches: FxHashMap<Block, Block> =
@@ -59,15 +65,14 @@ impl Cut {
             events.extend(effects.map(|&value| (block, Event::Effect(value))));
             events_of[block.index()] = first..events.len();
         }
-        Ok(Self { subject, cfg, loops, latches, events, events_of, original_blocks })
+        Ok(Self { subject, cfg, loops, latches, events, events_of, maybe_undef, original_blocks })
     }
 
-    /// Whether the metadata of each back edge promises that the loop ends.
-    pub fn must_progress(&self, header: Block) -> bool {
+    /// What the metadata of each of a loop's back edges promises.
+    pub fn loop_promises(&self, header: Block) -> Vec<&[Metadata]> {
         let function = &self.subject.function;
-        let mut ends =
-            function[self.latches[&header]].preds.iter().map(|&pred| function.terminator(pred));
-        ends.all(|branch| self.subject.about(branch).must_progress)
+        let ends = function[self.latches[&header]].preds.iter().map(|&it| function.terminator(it));
+        ends.map(|branch| &self.subject.about(branch).loop_promises[..]).collect()
     }
 
     /// Whether the uncut function has a block.
@@ -87,6 +92,17 @@ pub fn is_event(subject: &Described, value: Value) -> bool {
     match subject.function.effect_kind(value) {
         Some(kind) => kind != EffectKind::Assume || inst.args.len() != 2,
         None => inst.op == Op::Return,
+    }
+}
+
+/// Whether the program may stop at an event, so that what is undefined after it excuses nothing before.
+pub fn may_not_go_on(subject: &Described, event: Value) -> bool {
+    use EffectKind::*;
+    match subject.function.effect(event).map(|effect| (effect.kind, effect.ordered)) {
+        Some((Call | Invoke, _)) => !subject.comes_back(event),
+        Some((Load | Store, ordered)) => ordered,
+        Some((Assume | Marker | Alloca | Computation, _)) => false,
+        _ => true,
     }
 }
 

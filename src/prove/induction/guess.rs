@@ -29,6 +29,8 @@ pub struct Guesses {
     /// The source's phi for each lane that a header of the target computes from phis of its own.
     pub results: FxHashMap<Place, Place>,
     frozen: Vec<Frozen>,
+    /// The lanes of the source that may be undef, and that the target freezes for all their users.
+    frozen_for_all: FxHashMap<Place, (Lane, Option<Block>)>,
 }
 
 impl Guesses {
@@ -105,7 +107,7 @@ impl Guesses {
     fn guess_freezes(&mut self, source: &Source, draft: &Target, simulation: &mut Simulation) {
         let (t, theirs) = (source.walk.meaning.t, source.walk.meaning.function());
         let (ours, their_freezes) = (freezes(draft.walk.cut), freezes(source.walk.cut));
-        if ours.is_empty() || their_freezes.is_empty() {
+        if ours.is_empty() {
             return;
         }
         let mut places: FxHashMap<u64, Vec<Place>> = FxHashMap::default();
@@ -122,9 +124,27 @@ impl Guesses {
             let Some(within) = within.map_or(Some(None), |header| header.map(Some)) else {
                 continue;
             };
-            let operands = draft.walk.get(draft.walk.meaning.function()[freeze].args[0]);
+            let operand = draft.walk.meaning.function()[freeze].args[0];
+            let (operands, is_for_all) =
+                (draft.walk.get(operand), is_frozen_for_all(draft.walk.cut, operand));
             for (lane, &choice) in operands.iter().zip(&draft.unknowns.lanes[&freeze]) {
                 let digest = simulation.digest(lane.bits);
+                let alike = places.get(&digest).into_iter().flatten().copied();
+                let alike = alike.filter(|&place| fit(t, *lane, source.walk.lane(place)));
+                let unlikeness = |&(value, place): &Place| {
+                    let name = |cut: &Cut, value| cut.subject.about(value).name.clone();
+                    (
+                        source.walk.lane((value, place)) != *lane,
+                        theirs[value].op.name() != draft.walk.meaning.function()[operand].op.name(),
+                        name(source.walk.cut, value) != name(draft.walk.cut, operand),
+                    )
+                };
+                if let Some(place) = alike.clone().min_by_key(unlikeness).filter(|_| is_for_all)
+                    && source.walk.lane(place).undef != Term::FALSE
+                    && !is_frozen_for_all(source.walk.cut, place.0)
+                {
+                    self.frozen_for_all.insert(place, (choice, within));
+                }
                 let mut twins = Vec::new();
                 for &twin in &their_freezes {
                     for (place, other) in source.walk.get(theirs[twin].args[0]).iter().enumerate() {
@@ -145,9 +165,7 @@ impl Guesses {
                         twin: Some(twin),
                     });
                 } else {
-                    let alike = places.get(&digest).into_iter().flatten();
-                    let alike = alike.filter(|place| fit(t, *lane, source.walk.lane(**place)));
-                    self.frozen.extend(alike.map(|&operand| Frozen {
+                    self.frozen.extend(alike.map(|operand| Frozen {
                         operand,
                         choice,
                         within,
@@ -156,6 +174,26 @@ impl Guesses {
                 }
             }
         }
+    }
+
+    /// Freezes a value of the source as the target does. That refines the source, and leaves the code
+    /// below it the same on both sides.
+    pub fn follow_freeze(&self, source: &mut Walk, value: Value) {
+        if self.frozen_for_all.is_empty() || !source.is_defined(value) {
+            return;
+        }
+        let (meaning, mut lanes) = (source.meaning, source.get(value));
+        let inst = &meaning.function()[value];
+        let is_here =
+            |header| source.cut.loops.loop_contains(header, inst.block.unwrap_or(Block::ENTRY));
+        for (place, (lane, ty)) in lanes.iter_mut().zip(meaning.lane_types(inst.ty)).enumerate() {
+            if let Some(&(choice, within)) = self.frozen_for_all.get(&(value, place))
+                && within.is_none_or(is_here)
+            {
+                *lane = meaning.freeze(*lane, ty, choice);
+            }
+        }
+        source.frozen.insert(value, lanes);
     }
 
     /// The substitution that makes the operand of one of the source's freezes read what the target
@@ -197,6 +235,13 @@ pub fn fit(t: &Terms, a: Lane, b: Lane) -> bool {
 fn freezes(cut: &Cut) -> Vec<Value> {
     let function = &cut.subject.function;
     function.insts().filter(|&value| function[value].op == Op::Freeze).collect()
+}
+
+/// Whether a freeze is a value's only user. That of a bit cast stands for no freeze of the source.
+fn is_frozen_for_all(cut: &Cut, value: Value) -> bool {
+    let function = &cut.subject.function;
+    let users = function.insts().filter(|&user| function[user].args.contains(&value));
+    function[value].op != Op::Bitcast && users.map(|user| function[user].op).eq([Op::Freeze])
 }
 
 /// What tells a carried lane from others that the simulation cannot tell it from.

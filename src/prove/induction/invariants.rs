@@ -4,11 +4,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Fact;
 use super::guess::fit;
+use super::readings::{DEEP, Reader};
 use super::simulate::Simulation;
 use super::slice::{Claim, Effort, Prover};
 use super::source::{Carried, Source, advance};
 use crate::ir::Block;
 use crate::prove::Stop;
+use crate::prove::meaning::Lane;
 use crate::prove::smt::{Kind, Term, Terms, ones};
 
 /// How many lanes are examined at once, how far below a term their neighbours and bounds are
@@ -97,25 +99,34 @@ impl<'a> Invariants<'a> {
     ) -> Result<bool, Stop> {
         let t = prover.session.t;
         let (time, block) = self.source.loop_event(header, on_entry);
-        let goal = t.substitute(claim, &advance(t, self.source.loops.of(header), on_entry));
-        prover.prove(
-            &Claim { assumptions: vec![self.source.walk.reach[block.index()]], goal, time },
-            Effort::GLANCE,
-        )
+        let (reach, mentioned) =
+            (self.source.walk.reach[block.index()], t.cone(&[claim], |_| false));
+        // The member that a phi holds stands for any, so the claim must hold of any that it is given.
+        let mut known = prover.known(reach, time);
+        let mut any_member = |lane: Lane| Lane {
+            undef: lane.undef,
+            set: lane.set,
+            ..Reader::new(t, &mut known, FxHashSet::default()).read(lane, DEEP)
+        };
+        let lanes = self.source.loops.of(header).iter().copied();
+        let lanes: Vec<Carried> = lanes
+            .filter(|lane| lane.now.parts().iter().any(|part| mentioned.contains(part)))
+            .map(|it| Carried { first: any_member(it.first), next: any_member(it.next), ..it })
+            .collect();
+        let goal = t.substitute(claim, &advance(t, &lanes, on_entry));
+        prover.prove(&Claim { assumptions: vec![reach], goal, time }, Effort::GLANCE)
     }
 
     fn guesses(&self, header: Block, lane: Carried, simulation: &mut Simulation) -> Vec<Term> {
         let (t, now) = (self.source.walk.meaning.t, lane.now);
-        let mut guesses = vec![
-            t.not(now.poison),
-            t.is(now.undef, 0),
-            t.at_most(false, now.undef, t.like(now.undef, 1)),
-        ];
+        let mut guesses = vec![t.not(now.poison), t.not(now.undef)];
         let samples = simulation.samples(now.bits);
         let others = self.source.loops.of(header).iter().map(|other| other.now).chain([lane.first]);
         for other in others.filter(|&other| other != now && fit(t, now, other)) {
             if simulation.samples(other.bits) == samples {
-                guesses.extend([now.is_refined_by(t, other), other.is_refined_by(t, now)]);
+                // The members of two sets are not tied to each other.
+                let twins = [now.is_refined_by(t, other), other.is_refined_by(t, now)];
+                guesses.extend(twins.map(|claim| t.any([now.undef, other.undef, claim])));
             }
         }
         let ty =
@@ -187,7 +198,11 @@ fn below(t: &Terms, roots: impl IntoIterator<Item = Term>) -> Vec<Term> {
     let mut start = 0;
     for _ in 0..DEPTH {
         let level = std::mem::replace(&mut start, found.len())..found.len();
-        let args: Vec<Term> = found[level].iter().flat_map(|&term| t.node(term).args).collect();
+        let args: Vec<Term> = found[level]
+            .iter()
+            .filter(|&&it| !t.is_label(it))
+            .flat_map(|&it| t.node(it).args)
+            .collect();
         found.extend(args.into_iter().filter(|&arg| seen.insert(arg)));
     }
     found

@@ -13,10 +13,14 @@ mod cut;
 mod facts;
 mod guess;
 mod invariants;
+mod partners;
+mod readings;
+mod sets;
 mod simulate;
 mod slice;
 mod source;
 mod target;
+mod twins;
 mod walk;
 
 use super::{Session, Stop, Verdict};
@@ -26,13 +30,16 @@ use check::{Checker, Site};
 use cut::{Cut, Event};
 use facts::Facts;
 use guess::Guesses;
+use partners::check_partners;
 use simulate::Simulation;
 use slice::Prover;
 use source::{Source, Unknowns};
 use target::Target;
+use twins::twins;
 
 pub fn prove(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
-    let (source, target) = (Cut::new(source)?, Cut::new(target)?);
+    let cut = |subject| Cut::new(subject, session.strict_undef);
+    let (source, target) = (cut(source)?, cut(target)?);
     let align = |tiebreak| Alignment::new(session.t, &source, &target, tiebreak);
     let first = align(Tiebreak::Layout);
     let first_failure = match &first {
@@ -60,13 +67,19 @@ fn prove_aligned(
     alignment: &Alignment,
 ) -> Result<Verdict, Stop> {
     let t = session.t;
-    let (theirs, ours) = (Unknowns::new(session, source), Unknowns::new(session, target));
+    check_partners(source, target, alignment)?;
+    let (mut theirs, ours) = (Unknowns::new(session, source), Unknowns::new(session, target));
+    let (no_guesses, times) = (Guesses::default(), &alignment.source_times);
+    let loops = Source::new(t, source, &theirs, times, &no_guesses, &mut Facts::default()).loops;
+    for ((phi, place), twin) in twins(t, &loops) {
+        theirs.lanes.entry(phi).and_modify(|lanes| lanes[place] = twin);
+    }
     let walk_source = |guesses: &Guesses, facts: &mut Facts| {
-        Source::new(t, source, &theirs, &alignment.source_times, guesses, facts)
+        Source::new(t, source, &theirs, times, guesses, facts)
     };
     let mut simulation = Simulation::new(t);
     let guesses = {
-        let source = walk_source(&Guesses::default(), &mut Facts::default());
+        let source = walk_source(&no_guesses, &mut Facts::default());
         let draft = Target::new(target, &ours, &source, alignment, None)?;
         simulation.add_loops(&source.loops);
         simulation.add_loops(&draft.loops);

@@ -67,6 +67,7 @@ impl<'a> Simulation<'a> {
                 Some(&(first, next)) => {
                     [trip.checked_sub(1).map_or((first, 0), |last| (next, last))][..].into()
                 }
+                None if self.t.is_label(term) => SmallVec::new(),
                 None => node.args.iter().map(|&arg| (arg, trip)).collect(),
             };
             let waiting = work.len();
@@ -87,6 +88,10 @@ impl<'a> Simulation<'a> {
 }
 
 fn evaluate(t: &Terms, node: &Node, args: &[&Row], is_credulous: bool) -> Row {
+    // Nothing is undef here, and the other labels count only where something is.
+    if let Kind::Label(_) = node.kind {
+        return [0; RUNS];
+    }
     let operand_width = node.args.last().map_or(node.width, |&last| t.width(last));
     std::array::from_fn(|run| {
         let mut values: SmallVec<[u128; 4]> = args.iter().map(|row| row[run]).collect();

@@ -97,7 +97,7 @@ impl Top {
                     top.inner.push(std::mem::replace(&mut term, inner));
                     top.terms.push(term);
                 }
-                if top.terms.len() < FACT_TERMS {
+                if top.terms.len() < FACT_TERMS && !t.is_label(term) {
                     top.inner.push(term);
                     let is_new = |arg: &Term| t.value(*arg).is_none() && !top.terms.contains(arg);
                     let new: Vec<Term> = t.node(term).args.into_iter().filter(is_new).collect();
@@ -137,6 +137,11 @@ impl<'a> Prover<'a> {
             suspects: Vec::new(),
             tops: FxHashMap::default(),
         }
+    }
+
+    /// What follows at a glance where `reach` holds.
+    pub fn known(&self, reach: Term, time: Time) -> Known<'a> {
+        Known::new(self.session.t, &self.facts, &self.trials, &[reach], time)
     }
 
     pub fn prove(&mut self, claim: &Claim, effort: Effort) -> Result<bool, Stop> {
@@ -298,7 +303,7 @@ impl<'a> Prover<'a> {
                     let Node { kind, width, .. } = t.node(term);
                     let is_settled = width == 1 && known.value(term).is_some();
                     // The parts of a settled connective are facts of their own.
-                    if !(is_settled && matches!(kind, Kind::And | Kind::Or)) {
+                    if !(t.is_label(term) || is_settled && matches!(kind, Kind::And | Kind::Or)) {
                         let is_free =
                             kind == Kind::Not || !(is_settled || self.shared.contains(&term));
                         push((!is_free).into(), Step::Open(term));
@@ -307,6 +312,7 @@ impl<'a> Prover<'a> {
                         push(supply.facts[index].2, Step::Assume(index));
                     }
                 }
+                Step::Open(term) if t.is_label(term) => push(0, Step::Reach(term)),
                 Step::Open(term) if may_open(term) && opened.insert(term) => {
                     push(0, Step::Reach(term));
                     t.node(term).args.into_iter().for_each(|arg| push(0, Step::Reach(arg)));

@@ -1,15 +1,15 @@
 //! Walks the source, and notes what holds unless its behaviour is undefined.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::align::Time;
-use super::cut::{Cut, Event, is_event};
+use super::cut::{Cut, Event, is_event, may_not_go_on};
 use super::facts::Facts;
 use super::guess::Guesses;
-use super::walk::{Place, Walk};
+use super::walk::{Demands, Place, Walk};
 use crate::ir::{Block, EffectKind, Op, Value};
 use crate::prove::Session;
-use crate::prove::meaning::{Lane, Lanes, Meaning, UNDEF_BITS};
+use crate::prove::meaning::{Lane, Lanes, Meaning};
 use crate::prove::smt::{Term, Terms};
 
 /// The variables of a proof: what one side is given, and what it cannot work out.
@@ -24,7 +24,6 @@ impl Unknowns {
     pub fn new(session: Session, cut: &Cut) -> Self {
         let (t, function) = (session.t, &cut.subject.function);
         let meaning = Meaning { t, subject: &cut.subject };
-        let from_undef = derived_from_undef(cut, session.strict_undef);
         let is_unknown = |&value: &Value| match function[value].op {
             Op::Phi => function[value].block.is_some_and(|block| cut.latches.contains_key(&block)),
             op => matches!(op, Op::Param(_) | Op::Effect(_) | Op::Freeze),
@@ -34,7 +33,7 @@ impl Unknowns {
             for lane in &mut lanes {
                 match function[value].op {
                     Op::Freeze => lane.poison = Term::FALSE,
-                    _ if from_undef.contains(&value) => lane.undef = t.fresh(UNDEF_BITS),
+                    _ if cut.maybe_undef.contains(&value) => *lane = lane.within(t, t.fresh(1)),
                     _ => {}
                 }
             }
@@ -57,38 +56,6 @@ impl Unknowns {
                 .collect(),
         }
     }
-}
-
-fn derived_from_undef(cut: &Cut, params_too: bool) -> FxHashSet<Value> {
-    let function = &cut.subject.function;
-    let mut users: Vec<Vec<Value>> = vec![Vec::new(); function.values.len()];
-    for value in
-        function.insts().filter(|&value| !matches!(function[value].op, Op::Effect(_) | Op::Freeze))
-    {
-        function[value].args.iter().for_each(|arg| users[arg.index()].push(value));
-    }
-    for (&header, &latch) in &cut.latches {
-        function
-            .phis(latch)
-            .zip(function.phis(header))
-            .for_each(|(next, phi)| users[next.index()].push(phi));
-    }
-    let meaning = Meaning { t: &Terms::new(), subject: &cut.subject };
-    let is_origin = |&value: &Value| match function[value].op {
-        Op::Param(_) => params_too,
-        op @ (Op::Undef | Op::Constant(_)) => meaning
-            .constant(op, function[value].ty)
-            .iter()
-            .any(|lane| meaning.t.value(lane.undef) != Some(0)),
-        _ => false,
-    };
-    let mut work: Vec<Value> =
-        (0..function.values.len()).map(Value::new).filter(is_origin).collect();
-    let mut derived: FxHashSet<Value> = work.iter().copied().collect();
-    while let Some(value) = work.pop() {
-        work.extend(users[value.index()].iter().filter(|&&user| derived.insert(user)));
-    }
-    derived
 }
 
 /// One lane of a loop-header phi.
@@ -157,6 +124,15 @@ pub struct Source<'a> {
     pub times: &'a [Time],
     /// The time of the last event that can come before each instruction.
     pub since: FxHashMap<Value, Time>,
+    /// The sets that must have one member, each with the guard and the time of that fact.
+    pub demands: Vec<(Lane, Term, Time)>,
+}
+
+/// The times of the last event so far, and of the last at which the program may stop.
+#[derive(Clone, Copy, Default)]
+struct Clock {
+    event: Time,
+    stop: Time,
 }
 
 impl<'a> Source<'a> {
@@ -174,66 +150,95 @@ impl<'a> Source<'a> {
             loops: Loops::default(),
             times,
             since: FxHashMap::default(),
+            demands: Vec::new(),
         };
         let function = &cut.subject.function;
+        let reads_whole =
+            |&user: &Value| !matches!(function[user].op, Op::ExtractValue(_) | Op::ExtractElement);
+        let whole = function.insts().filter(reads_whole).flat_map(|user| &function[user].args);
+        source.walk.read_whole = whole.copied().collect();
         for &param in &function.params {
-            facts.add(t, Term::TRUE, t.not(source.receive(param)), 0);
+            let demands = source.receive(param);
+            source.note(demands, Term::TRUE, 0, facts);
+            guesses.follow_freeze(&mut source.walk, param);
         }
-        let mut ends = vec![0; function.blocks.len()];
+        let mut ends = vec![Clock::default(); function.blocks.len()];
         for &block in &cut.cfg.order {
-            let start = function[block].preds.iter().map(|pred| ends[pred.index()]).max();
-            ends[block.index()] = source.block(block, start.unwrap_or(0), guesses, facts);
+            let later = |a: Clock, b: Clock| Clock {
+                event: a.event.max(b.event),
+                stop: a.stop.max(b.stop),
+            };
+            let start = function[block].preds.iter().map(|pred| ends[pred.index()]).reduce(later);
+            ends[block.index()] = source.block(block, start.unwrap_or_default(), guesses, facts);
         }
         source
     }
 
-    /// Defines a parameter or an effect's result. Returns whether a broken promise is undefined.
-    fn receive(&mut self, value: Value) -> Term {
-        let (meaning, mut lanes) =
-            (self.walk.meaning, self.unknowns.lanes.get(&value).cloned().unwrap_or_default());
-        let undefined = meaning.keep_promises(&meaning.subject.about(value).result, &mut lanes);
+    /// Defines a parameter or an effect's result.
+    fn receive(&mut self, value: Value) -> Demands {
+        let (meaning, mut demands) = (self.walk.meaning, Vec::new());
+        let mut lanes = self.unknowns.lanes.get(&value).cloned().unwrap_or_default();
         if meaning.function().effect_kind(value) == Some(EffectKind::Alloca) {
             lanes.iter_mut().for_each(|lane| lane.poison = Term::FALSE);
         }
+        let lanes = self.walk.promised(&meaning.subject.about(value).result, lanes, &mut demands);
         self.walk.set(value, lanes);
-        undefined
+        demands
     }
 
-    /// Returns the time of the last event up to the block's end.
-    fn block(&mut self, block: Block, mut now: Time, guesses: &Guesses, facts: &mut Facts) -> Time {
+    fn note(&mut self, demands: Demands, reach: Term, time: Time, facts: &mut Facts) {
+        let t = self.walk.meaning.t;
+        for lane in demands {
+            facts.add(t, reach, t.not(lane.is_ill_defined(t)), time);
+            self.demands.extend((lane.undef != Term::FALSE).then_some((lane, reach, time)));
+        }
+    }
+
+    /// Returns the clock at the block's end.
+    fn block(
+        &mut self,
+        block: Block,
+        mut now: Clock,
+        guesses: &Guesses,
+        facts: &mut Facts,
+    ) -> Clock {
         let (cut, t) = (self.walk.cut, self.walk.meaning.t);
         let function = &cut.subject.function;
         self.walk.enter(block);
         let reach = self.walk.reach[block.index()];
         let mut events = cut.events_of[block.index()].clone().peekable();
         let marker = events.next_if(|&event| !matches!(cut.events[event].1, Event::Effect(_)));
-        now = marker.map_or(now, |event| self.times[event]);
+        if let Some(event) = marker {
+            now = Clock { event: self.times[event], stop: self.times[event] };
+        }
         for &value in &function[block].insts {
-            self.since.insert(value, now);
-            let undefined = match function[value].op {
+            self.since.insert(value, now.event);
+            let demands = match function[value].op {
                 Op::Phi => {
                     let lanes = self.unknowns.lanes.get(&value).cloned();
                     lanes.iter().for_each(|now| self.loops.enter(&self.walk, block, value, now));
                     self.walk.set_phi(value, lanes.unwrap_or_else(|| self.walk.incoming(value)));
-                    Term::FALSE
+                    Vec::new()
                 }
                 Op::Freeze => {
                     let thawed = guesses.frozen_operands(&self.walk, value);
                     self.walk.set_freeze(value, |_, lane| {
-                        let [bits, object] =
-                            [lane.bits, lane.object].map(|part| t.substitute(part, &thawed));
-                        Lane { object, ..Lane::of(t, bits) }
+                        lane.well_defined().map(|part| t.substitute(part, &thawed))
                     });
-                    Term::FALSE
+                    Vec::new()
                 }
                 _ if is_event(&cut.subject, value) => {
-                    facts.add(t, reach, t.not(self.undefined_before(value)), now);
-                    now = events.next().map_or(now, |event| self.times[event]);
+                    self.note(self.demands_of(value), reach, now.stop, facts);
+                    now.event = events.next().map_or(now.event, |event| self.times[event]);
+                    if may_not_go_on(&cut.subject, value) {
+                        now.stop = now.event;
+                    }
                     self.receive(value)
                 }
                 _ => self.walk.run(value),
             };
-            facts.add(t, reach, t.not(undefined), now);
+            self.note(demands, reach, now.stop, facts);
+            guesses.follow_freeze(&mut self.walk, value);
         }
         if let Some(Event::Repeat(header)) = marker.map(|event| cut.events[event].1) {
             self.loops.repeat(&self.walk, header);
@@ -243,15 +248,17 @@ impl<'a> Source<'a> {
         now
     }
 
-    fn undefined_before(&self, event: Value) -> Term {
-        let (t, function) = (self.walk.meaning.t, self.walk.meaning.function());
-        let (lanes, undefined) = self.walk.operands(event);
-        let is_access =
-            matches!(function.effect_kind(event), Some(EffectKind::Load | EffectKind::Store));
-        lanes
-            .last()
-            .filter(|_| is_access)
-            .map_or(undefined, |pointer| t.or(undefined, pointer.is_ill_defined(t)))
+    fn demands_of(&self, event: Value) -> Demands {
+        use EffectKind::*;
+        let (function, mut demands) = (self.walk.meaning.function(), Vec::new());
+        let lanes = self.walk.operands(event, &mut demands);
+        // The address, or the callee.
+        demands.extend(match function.effect_kind(event) {
+            Some(Load | Store | Call | Invoke) => lanes.last(),
+            Some(Atomic) => lanes.first(),
+            _ => None,
+        });
+        demands
     }
 
     /// The time of a loop's entry, or else of its repeat, and the block where that is.

@@ -7,7 +7,7 @@ use super::check::{Checker, Site};
 use super::cut::{Cut, Event, is_event};
 use super::guess::Guesses;
 use super::source::{Carried, Loops, Source, Unknowns, advance};
-use super::walk::{Place, Walk};
+use super::walk::{Demands, Place, Walk};
 use crate::ir::{Block, Op, Value};
 use crate::prove::Stop;
 use crate::prove::meaning::{Lane, Lanes};
@@ -35,7 +35,8 @@ impl<'a, 'c> Target<'a, 'c> {
         alignment: &'a Alignment,
         proof: Option<(&'a Guesses, &'c mut Checker<'a>)>,
     ) -> Result<Self, Stop> {
-        let walk = Walk::new(source.walk.meaning.t, cut);
+        let mut walk = Walk::new(source.walk.meaning.t, cut);
+        walk.sealed = source.walk.sealed.clone();
         let mut target = Self {
             walk,
             unknowns,
@@ -79,19 +80,22 @@ impl<'a, 'c> Target<'a, 'c> {
                 &meaning.subject.about(param).result,
                 &source.walk.meaning.subject.about(theirs).result,
             );
-            let mut lanes = source.unknowns.lanes[&theirs].clone();
-            let mut undefined = meaning.keep_promises(promises, &mut lanes);
+            let (given, mut demands) = (source.unknowns.lanes[&theirs].clone(), Vec::new());
             if promises.dereferenceable > earlier.dereferenceable {
-                undefined = Term::TRUE;
+                return Err(Stop::Unknown(
+                    "only the target promises that bytes are readable".into(),
+                ));
             }
+            let lanes = self.walk.promised(promises, given, &mut demands);
             self.walk.set(param, lanes);
-            self.forbid(self.site(Block::ENTRY, 1, Some(param)), undefined)?;
+            self.require(self.site(Block::ENTRY, 1, Some(param)), demands)?;
         }
         Ok(())
     }
 
-    fn forbid(&mut self, site: Site, undefined: Term) -> Result<(), Stop> {
-        self.checker().map_or(Ok(()), |checker| checker.forbid(site, undefined))
+    fn require(&mut self, site: Site, demands: Demands) -> Result<(), Stop> {
+        let Some(checker) = self.checker() else { return Ok(()) };
+        demands.into_iter().try_for_each(|lane| checker.well_defined(site, lane))
     }
 
     fn block(&mut self, block: Block, end: Time) -> Result<(), Stop> {
@@ -125,16 +129,19 @@ impl<'a, 'c> Target<'a, 'c> {
                 Op::Freeze => {
                     let (choices, is_draft) = (&self.unknowns.lanes[&value], self.proof.is_none());
                     self.walk.set_freeze(value, |place, lane| {
-                        if is_draft { Lane { poison: Term::FALSE, ..lane } } else { choices[place] }
+                        if is_draft { lane.well_defined() } else { choices[place] }
                     });
+                    let pairs = self.walk.get(function[value].args[0]).into_iter();
+                    let pairs = pairs.zip(self.walk.get(value));
+                    self.checker().into_iter().for_each(|it| it.frozen.extend(pairs.clone()));
                 }
                 _ if is_event(&cut.subject, value) => {
                     let event = events.next().expect("the block lists each of its events");
                     way_out = self.effect(event, site)?.or(way_out);
                 }
                 _ => {
-                    let undefined = self.walk.run(value);
-                    self.forbid(site, undefined)?;
+                    let demands = self.walk.run(value);
+                    self.require(site, demands)?;
                 }
             }
             if has_results && self.walk.is_defined(value) {
@@ -196,10 +203,13 @@ impl<'a, 'c> Target<'a, 'c> {
             return Ok(None);
         };
         self.walk.set(value, source.walk.get(theirs));
-        if let Some((_, checker)) = &mut self.proof {
-            let (ours, undefined) = self.walk.operands(value);
-            checker.forbid(site, undefined)?;
-            for (theirs, ours) in source.walk.operands(theirs).0.into_iter().zip(ours) {
+        let mut demands = Vec::new();
+        let ours = self.walk.operands(value, &mut demands);
+        self.require(site, demands)?;
+        if let Some(checker) = self.checker() {
+            for (theirs, ours) in
+                source.walk.operands(theirs, &mut Vec::new()).into_iter().zip(ours)
+            {
                 checker.refines(site, theirs, ours)?;
             }
         }
@@ -254,15 +264,12 @@ impl<'a, 'c> Target<'a, 'c> {
         else {
             return Ok(());
         };
-        if self.walk.cut.must_progress(header) && !self.source.walk.cut.must_progress(theirs) {
-            return Err(Stop::Unknown("only the target promises that a loop ends".into()));
-        }
         let t = self.walk.meaning.t;
         let (guessed, own): (Vec<&Carried>, Vec<_>) =
             self.loops.of(header).iter().partition(|lane| guesses.phis.contains_key(&lane.at()));
         for lane in own.iter().filter(|lane| t.value(lane.now.undef).is_some()) {
             let given = if is_first { lane.first } else { lane.next };
-            checker.forbid(Site { value: Some(lane.phi), ..site }, t.not(t.is(given.undef, 0)))?;
+            checker.forbid(Site { value: Some(lane.phi), ..site }, given.undef)?;
         }
         let advance = advance(t, self.source.loops.of(theirs).iter().chain(own), is_first);
         let advanced = |lane: Lane| lane.map(|part| t.substitute(part, &advance));

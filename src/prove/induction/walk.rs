@@ -6,7 +6,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::Cut;
-use crate::ir::{Block, Op, Value};
+use super::sets::{Shape, lift, sealed};
+use crate::ir::{Block, Flags, Inst, Op, Promises, Value};
 use crate::prove::meaning::{Evaluation, Lane, Lanes, Meaning, blend};
 use crate::prove::smt::{Term, Terms};
 
@@ -25,6 +26,23 @@ pub struct Walk<'a> {
     gates: Vec<Term>,
     /// How often each float result that may vary is computed.
     pub varying: FxHashMap<Term, u128>,
+    /// What the users of a value see in its stead, where the source follows a freeze of the target.
+    pub frozen: FxHashMap<Value, Lanes>,
+    /// The source's sets that are tied to others of the same value.
+    pub sealed: FxHashSet<Term>,
+    /// The values of the source that some user reads whole.
+    pub read_whole: FxHashSet<Value>,
+}
+
+/// The lanes that are undefined behaviour if they are poison or undef.
+pub type Demands = Vec<Lane>;
+
+fn undefined_if(condition: Term) -> Lane {
+    Lane { poison: condition, ..Lane::of(Term::FALSE) }
+}
+
+fn members(lanes: &Lanes) -> Lanes {
+    lanes.iter().map(|lane| lane.member()).collect()
 }
 
 impl<'a> Walk<'a> {
@@ -40,6 +58,9 @@ impl<'a> Walk<'a> {
             exits: FxHashMap::default(),
             gates: Vec::new(),
             varying: FxHashMap::default(),
+            frozen: FxHashMap::default(),
+            sealed: FxHashSet::default(),
+            read_whole: FxHashSet::default(),
         }
     }
 
@@ -48,6 +69,11 @@ impl<'a> Walk<'a> {
         self.values[value.index()]
             .clone()
             .unwrap_or_else(|| self.meaning.constant(inst.op, inst.ty))
+    }
+
+    /// A value as its users see it.
+    pub fn operand(&self, value: Value) -> Lanes {
+        self.frozen.get(&value).cloned().unwrap_or_else(|| self.get(value))
     }
 
     pub fn lane(&self, (value, place): Place) -> Lane {
@@ -115,26 +141,58 @@ impl<'a> Walk<'a> {
 
     /// What a phi of the current block is given.
     pub fn incoming(&self, phi: Value) -> Lanes {
-        let args = self.meaning.function()[phi].args.iter().map(|&arg| self.get(arg));
-        blend(self.meaning.t, self.gates.iter().copied().zip(args).collect())
+        let t = self.meaning.t;
+        let arms = self.meaning.function()[phi].args.iter().map(|&arg| self.operand(arg));
+        let arms: Vec<Lanes> = arms.collect();
+        if let [first, others @ ..] = &arms[..]
+            && others.iter().all(|other| other == first)
+        {
+            return first.clone();
+        }
+        let gates = self.gates.iter().map(|&gate| Lane::of(gate)).collect();
+        let operands: Vec<Lanes> = std::iter::once(gates).chain(arms).collect();
+        self.on_sets(&operands, Shape::Choice(1), |operands| {
+            let gates = operands[0].iter().map(|gate| gate.bits);
+            blend(t, gates.zip(operands[1..].iter().cloned()).collect())
+        })
+    }
+
+    fn on_sets(&self, operands: &[Lanes], shape: Shape, op: impl Fn(Vec<Lanes>) -> Lanes) -> Lanes {
+        lift(self.meaning.t, operands, op(operands.iter().map(members).collect()), shape, op)
     }
 
     /// Defines a phi from what it is given.
     pub fn set_phi(&mut self, phi: Value, lanes: Lanes) {
         let inst = &self.meaning.function()[phi];
-        let mut evaluation = Evaluation::new(self.meaning, None);
-        let lanes = lanes.into_iter().zip(self.meaning.lane_types(inst.ty));
-        self.set(
-            phi,
-            lanes.map(|(lane, ty)| evaluation.with_fast_math(lane, inst.flags, ty)).collect(),
-        );
+        let lanes = self.on_sets(&[lanes], Shape::OTHER, |given| {
+            let mut evaluation = Evaluation::new(self.meaning, None);
+            let lanes = given[0].iter().zip(self.meaning.lane_types(inst.ty));
+            lanes.map(|(&lane, ty)| evaluation.with_fast_math(lane, inst.flags, ty)).collect()
+        });
+        self.set(phi, lanes);
+    }
+
+    /// A value of which promises are made.
+    pub fn promised(&self, promises: &Promises, lanes: Lanes, demands: &mut Demands) -> Lanes {
+        let lanes = self.on_sets(&[lanes], Shape::INJECTIVE, |mut given| {
+            self.meaning.poison_broken(promises, &mut given[0]);
+            given.swap_remove(0)
+        });
+        if !promises.demands_value() {
+            return lanes;
+        }
+        demands.extend(&lanes);
+        lanes.into_iter().map(Lane::well_defined).collect()
     }
 
     /// Defines a freeze; `choose` is given the place of each lane of the operand, and the lane.
     pub fn set_freeze(&mut self, value: Value, mut choose: impl FnMut(usize, Lane) -> Lane) {
         let inst = &self.meaning.function()[value];
-        let lanes =
-            self.get(inst.args[0]).into_iter().zip(self.meaning.lane_types(inst.ty)).enumerate();
+        let lanes = self
+            .operand(inst.args[0])
+            .into_iter()
+            .zip(self.meaning.lane_types(inst.ty))
+            .enumerate();
         self.set(
             value,
             lanes
@@ -143,58 +201,126 @@ impl<'a> Walk<'a> {
         );
     }
 
-    /// Runs an instruction that is no event, phi or freeze. Returns whether that is undefined.
-    pub fn run(&mut self, value: Value) -> Term {
+    /// Runs an instruction that is no event, phi or freeze.
+    pub fn run(&mut self, value: Value) -> Demands {
         let (t, inst) = (self.meaning.t, &self.meaning.function()[value]);
         match inst.op {
-            Op::Jump => Term::FALSE,
-            Op::Unreachable => Term::TRUE,
-            Op::Branch | Op::Switch => self.get(inst.args[0])[0].is_ill_defined(t),
+            Op::Jump => Vec::new(),
+            Op::Unreachable => vec![undefined_if(Term::TRUE)],
+            Op::Branch | Op::Switch => vec![self.operand(inst.args[0])[0]],
             Op::Effect(_) => {
-                let assumed = self.get(inst.args[0])[0];
-                t.or(assumed.is_ill_defined(t), t.not(assumed.bits))
+                let mut demands = Vec::new();
+                let assumed = self.operands(value, &mut demands)[0];
+                demands.extend([assumed, undefined_if(t.not(assumed.bits))]);
+                demands
             }
-            _ => {
-                let mut evaluation = Evaluation::new(self.meaning, None);
-                let lanes =
-                    evaluation.run(value, inst.args.iter().map(|&arg| self.get(arg)).collect());
-                self.set(value, lanes);
-                // An op in a loop counts as more than any number of copies outside.
-                let depth = inst.block.map_or(0, |block| self.cut.loops.loop_depth(block));
-                let runs = 1 << (16 * depth.min(6));
-                for result in evaluation.may_vary {
-                    *self.varying.entry(result).or_default() += runs;
-                }
-                evaluation.undefined
-            }
+            _ => self.compute(value),
         }
     }
 
-    /// The lanes that an event passes on, and whether passing them is undefined.
-    pub fn operands(&self, value: Value) -> (Vec<Lane>, Term) {
+    fn compute(&mut self, value: Value) -> Demands {
         let Meaning { t, subject } = self.meaning;
+        let (inst, about, mut demands) =
+            (&subject.function[value], subject.about(value), Vec::new());
+        let operand = |(index, &arg): (usize, &Value)| match about.operands.get(index) {
+            Some(promises) => self.promised(promises, self.operand(arg), &mut demands),
+            None => self.operand(arg),
+        };
+        let mut operands: Vec<Lanes> = inst.args.iter().enumerate().map(operand).collect();
+        if inst.op.is_commutative() || matches!(inst.op, Op::FAdd | Op::FMul) {
+            operands.sort_by_key(|lanes| (lanes[0].bits, lanes[0].set));
+        }
+        let evaluate = |operands| {
+            let mut evaluation = Evaluation::new(self.meaning, None);
+            let mut lanes = evaluation.op_with_attributes(value, operands);
+            lanes.push(undefined_if(evaluation.undefined));
+            (lanes, evaluation.may_vary)
+        };
+        let (lanes, may_vary) = evaluate(operands.iter().map(members).collect());
+        let mut lanes = lift(t, &operands, lanes, self.shape(inst), |it| evaluate(it).0);
+        demands.extend(lanes.pop());
+        let is_tied = self.ties_lanes(inst);
+        for lane in lanes.iter_mut().filter(|lane| is_tied && lane.undef != Term::FALSE) {
+            self.sealed.extend(self.read_whole.contains(&value).then_some(lane.set));
+            if self.sealed.contains(&lane.set) {
+                *lane = sealed(t, *lane);
+            }
+        }
+        let lanes = self.promised(&about.result, lanes, &mut demands);
+        self.set(value, lanes);
+        // An op in a loop counts as more than any number of copies outside.
+        let depth = inst.block.map_or(0, |block| self.cut.loops.loop_depth(block));
+        let runs = 1 << (16 * depth.min(6));
+        for result in may_vary {
+            *self.varying.entry(result).or_default() += runs;
+        }
+        demands
+    }
+
+    fn shape(&self, inst: &Inst) -> Shape {
+        let function = self.meaning.function();
+        let ty = |index: usize| function[inst.args[index]].ty;
+        let constant = || inst.args.iter().find_map(|&arg| function.int(arg));
+        let is_exact = inst.flags.intersects(Flags::NUW | Flags::NSW | Flags::EXACT);
+        let is_injective = match inst.op {
+            Op::Select if inst.flags.is_empty() => return Shape::Choice(1),
+            Op::Add | Op::Sub | Op::Xor | Op::ZExt | Op::SExt | Op::Bswap | Op::BitReverse => true,
+            Op::Bitcast | Op::PtrToInt | Op::IntToPtr => {
+                inst.ty.lane_bits().is_multiple_of(ty(0).lane_bits()) && !ty(0).is_ptr()
+            }
+            Op::Or => inst.flags.contains(Flags::DISJOINT),
+            Op::Trunc => is_exact,
+            Op::Shl | Op::LShr | Op::AShr => return Shape::Injective(is_exact.into()),
+            Op::Mul => constant().is_some_and(|factor| factor % 2 == 1 || is_exact && factor != 0),
+            Op::Gep(id) => {
+                let shows = |&(at, stride): &(usize, u64)| {
+                    let bits = ty(at).lane_bits() + stride.trailing_zeros();
+                    at < 64
+                        && stride != 0
+                        && (!inst.flags.is_empty() || bits <= inst.ty.lane_bits())
+                };
+                let indices = (1..).zip(function.tables.geps[id.index()].strides()).filter(shows);
+                return Shape::Injective(indices.fold(1, |mask, (at, _)| mask | 1 << at));
+            }
+            _ => false,
+        };
+        if is_injective { Shape::INJECTIVE } else { Shape::OTHER }
+    }
+
+    /// Whether several lanes of the result come of one reading of an operand's lane.
+    fn ties_lanes(&self, inst: &Inst) -> bool {
+        let function = self.meaning.function();
+        let first = function[inst.args[0]].ty;
+        let may_be_undef = |at: usize| self.operand(inst.args[at])[0].undef != Term::FALSE;
+        let is_tied = match inst.op {
+            Op::Select => !first.is_vector() && may_be_undef(0),
+            Op::Bitcast => !inst.ty.lane_bits().is_multiple_of(first.lane_bits()),
+            Op::InsertElement => may_be_undef(2),
+            Op::Pure(id) => !function.tables.pure_ops[id.index()].lanewise,
+            op => matches!(op, Op::WithOverflow(_)),
+        };
+        is_tied && self.meaning.lane_types(inst.ty).len() > 1
+    }
+
+    /// The lanes that an event passes on.
+    pub fn operands(&self, value: Value, demands: &mut Demands) -> Vec<Lane> {
+        let subject = self.meaning.subject;
         let inst = &subject.function[value];
         let promises = match inst.op {
             Op::Return => std::slice::from_ref(&subject.result),
             _ => &subject.about(value).operands,
         };
-        let (mut all, mut undefined) = (Vec::new(), Vec::new());
-        for (index, &arg) in inst.args.iter().enumerate() {
-            let mut lanes = self.get(arg);
-            undefined.extend(
-                promises
-                    .get(index)
-                    .map(|promises| self.meaning.keep_promises(promises, &mut lanes)),
-            );
-            all.extend(lanes);
-        }
-        (all, t.any(undefined))
+        let operand = |(index, &arg): (usize, &Value)| match promises.get(index) {
+            Some(promises) => self.promised(promises, self.operand(arg), demands),
+            None => self.operand(arg),
+        };
+        inst.args.iter().enumerate().flat_map(operand).collect()
     }
 
     /// The bits that a block's terminator branches on, if it is a branch or a switch.
     pub fn condition(&self, block: Block) -> Option<Term> {
         let function = self.meaning.function();
         let inst = &function[function.terminator(block)];
-        matches!(inst.op, Op::Branch | Op::Switch).then(|| self.get(inst.args[0])[0].bits)
+        matches!(inst.op, Op::Branch | Op::Switch).then(|| self.operand(inst.args[0])[0].bits)
     }
 }

@@ -44,6 +44,24 @@ impl<'a> Float<'a> {
         self.t.concat(sign, self.magnitude())
     }
 
+    /// This value, if an op on `operands` may give it as its NaN, and else the preferred NaN. The
+    /// LangRef also allows the payload of an operand that is a NaN, as it is or made quiet.
+    fn as_nan_from(self, operands: &[Self]) -> Term {
+        let (t, fraction) = (self.t, fraction_bits(self.format));
+        let (payload, quiet) = (t.extract(self.bits, 0, fraction), 1 << (fraction - 1));
+        let is_passed_on = |operand: &Self| {
+            let own = fraction_bits(operand.format);
+            let kept = t.extract(operand.bits, own.saturating_sub(fraction), own.min(fraction));
+            let shift = t.like(payload, fraction.saturating_sub(own).into());
+            let kept = t.binary(Kind::Shl, t.resize(false, kept, fraction), shift);
+            let quieted = t.or(kept, t.like(kept, quiet));
+            t.and(operand.is_nan(), t.or(t.eq(payload, kept), t.eq(payload, quieted)))
+        };
+        let is_allowed = t.and(self.is_nan(), t.any(operands.iter().map(is_passed_on)));
+        let preferred = t.or(self.infinity(), t.like(self.infinity(), quiet));
+        t.ite(is_allowed, self.bits, t.concat(t.sign(self.bits), preferred))
+    }
+
     fn breaks(self, flags: Flags) -> Term {
         let nan = flags.contains(Flags::NNAN).then(|| self.is_nan());
         let infinite =
@@ -79,7 +97,7 @@ impl<'a> Float<'a> {
 }
 
 /// The result of arithmetic, where no NaN, denormal or error bound leaves it open.
-fn on_constants(name: &str, op: Op, ty: Type, a: u128, b: u128) -> Option<u128> {
+fn on_constants(op: Op, ty: Type, a: u128, b: u128) -> Option<u128> {
     let is_single = ty.scalar == Scalar::Float(FloatKind::Single);
     (is_single || ty.scalar == Scalar::Float(FloatKind::Double)).then_some(())?;
     let read = |bits: u128| match is_single {
@@ -94,7 +112,6 @@ fn on_constants(name: &str, op: Op, ty: Type, a: u128, b: u128) -> Option<u128> 
         Op::FSub => a - b,
         Op::FMul => a * b,
         Op::FDiv => a / b,
-        _ if name.starts_with("fdiv ") && a == 0.0 => a / b,
         _ => return None,
     };
     let bits = if is_single { (result as f32).to_bits().into() } else { result.to_bits().into() };
@@ -138,8 +155,7 @@ impl Evaluation<'_> {
                 self.rounded(name, op, flags, from, to, bits)
             }
         };
-        let lane =
-            Lane::derive(t, || format!("{name} {flags:?} {from:?} {to:?}"), operands, result);
+        let lane = Lane::derive(t, operands, result);
         self.with_fast_math(lane.poisoned_if(t, t.any(broken)), flags, to)
     }
 
@@ -182,7 +198,7 @@ impl Evaluation<'_> {
         }
         if let &[a, b] = &bits[..]
             && let Some((a, b)) = t.value(a).zip(t.value(b)).filter(|_| !flags.intersects(LOOSE))
-            && let Some(result) = on_constants(name, op, to, a, b)
+            && let Some(result) = on_constants(op, to, a, b)
         {
             return t.constant(result, to.lane_bits());
         }
@@ -213,8 +229,9 @@ impl Evaluation<'_> {
         if let FloatOp::FromInt { .. } = exact {
             return result.bits;
         }
-        let nan = Float { bits: self.choice(result.bits), ..result };
-        t.ite(t.and(result.is_nan(), nan.is_nan()), nan.bits, result.bits)
+        let chosen = Float { bits: self.choice(result.bits), ..result };
+        let operands: Vec<Float> = bits.iter().filter_map(|&it| Float::new(t, it, from)).collect();
+        t.ite(result.is_nan(), chosen.as_nan_from(&operands), result.bits)
     }
 
     /// What the flags make of a result of type `ty`.

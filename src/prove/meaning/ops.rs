@@ -34,13 +34,23 @@ impl<'a> Evaluation<'a> {
         choice
     }
 
-    /// For any instruction but a phi, a freeze, an effect or a terminator.
+    /// For any instruction but a phi, a freeze, an effect or a terminator, on members.
     pub fn run(&mut self, value: Value, mut args: Vec<Lanes>) -> Lanes {
         let Meaning { t, subject } = self.meaning;
         let about = subject.about(value);
         for (promises, lanes) in about.operands.iter().zip(&mut args) {
             self.undefined = t.or(self.undefined, self.meaning.keep_promises(promises, lanes));
         }
+        let mut result = self.op_with_attributes(value, args);
+        self.undefined =
+            t.or(self.undefined, self.meaning.keep_promises(&about.result, &mut result));
+        result
+    }
+
+    /// The same without the promises that are modelled. The others may make any result poison.
+    pub fn op_with_attributes(&mut self, value: Value, args: Vec<Lanes>) -> Lanes {
+        let Meaning { t, subject } = self.meaning;
+        let about = subject.about(value);
         let mut result = self.op(&subject.function[value], &args);
         let others =
             about.operands.iter().chain([&about.result]).map(|promises| &promises.other[..]);
@@ -53,8 +63,6 @@ impl<'a> Evaluation<'a> {
                 *lane = lane.poisoned_if(t, t.unknown(&name, &bits, 1));
             }
         }
-        self.undefined =
-            t.or(self.undefined, self.meaning.keep_promises(&about.result, &mut result));
         result
     }
 
@@ -75,16 +83,14 @@ impl<'a> Evaluation<'a> {
                 let lane = lanes.fold(Lane::poison(t, to), |rest, (place, &lane)| {
                     Lane::choose(t, self.is_index(index, place), lane, rest)
                 });
-                let lane = lane.blurred_by(t, || "extractelement".into(), &[index], &flat());
                 [lane.poisoned_if(t, index.poison)].into()
             }
             Op::InsertElement => {
-                let (new, index, operands) = (args[1][0], args[2][0], flat());
+                let (new, index) = (args[1][0], args[2][0]);
                 let outside =
                     t.not(t.any((0..args[0].len()).map(|place| self.is_index(index, place))));
                 let lane = |(place, &old)| {
                     Lane::choose(t, self.is_index(index, place), new, old)
-                        .blurred_by(t, || format!("insertelement {place}"), &[index], &operands)
                         .poisoned_if(t, t.or(index.poison, outside))
                 };
                 args[0].iter().enumerate().map(lane).collect()
@@ -102,19 +108,16 @@ impl<'a> Evaluation<'a> {
                     let (condition, a, b) =
                         (args[0][place % args[0].len()], args[1][place], args[2][place]);
                     let lane = Lane::choose(t, condition.bits, a, b);
-                    let lane =
-                        lane.blurred_by(t, || "select".into(), &[condition], &[condition, a, b]);
                     self.with_fast_math(lane.poisoned_if(t, condition.poison), inst.flags, ty)
                 };
                 types.into_iter().enumerate().map(lane).collect()
             }
             Op::WithOverflow(checked) => {
-                let field =
-                    |index, bits| Lane::derive(t, || format!("{checked:?} {index}"), &flat(), bits);
+                let field = |bits| Lane::derive(t, &flat(), bits);
                 let (a, b) = (args[0][0].bits, args[1][0].bits);
                 Lanes::from_slice(&[
-                    field(0, integer::wrapping(t, checked, a, b)),
-                    field(1, integer::overflows(t, checked, a, b)),
+                    field(integer::wrapping(t, checked, a, b)),
+                    field(integer::overflows(t, checked, a, b)),
                 ])
             }
             // Elsewhere a fence restrains fast-math flags, which have no meaning here.
@@ -150,20 +153,12 @@ impl<'a> Evaluation<'a> {
             operands.sort_by_key(|operand| operand.bits);
         }
         let bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
-        let derive = |bits| Lane::derive(t, || format!("{op:?} {flags:?}"), &operands, bits);
+        let derive = |bits| Lane::derive(t, &operands, bits);
         if matches!(op, Op::UDiv | Op::SDiv | Op::URem | Op::SRem) {
             let [dividend, divisor] =
                 [0, 1].map(|index| Computed { bits: bits[index], poison: operands[index].poison });
-            let mut traps = integer::division_traps(t, op, dividend, divisor);
-            // Of a set of values nothing is known but one member.
-            let probe = Lane::of(t, Term::FALSE).blurred_by(
-                t,
-                || format!("{op:?} traps"),
-                &operands[1..],
-                &operands,
-            );
-            traps = t.or(traps, t.not(t.is(probe.undef, 0)));
-            self.undefined = t.or(self.undefined, traps);
+            self.undefined =
+                t.or(self.undefined, integer::division_traps(t, op, dividend, divisor));
         }
         if let Some(own) = integer::compute(t, op, flags, &bits, to.lane_bits()) {
             return derive(own.bits).poisoned_if(t, own.poison);
@@ -188,12 +183,13 @@ impl<'a> Evaluation<'a> {
         self.inexact = true;
         let types: Vec<Type> =
             inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]).collect();
-        let bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
+        // It may ignore a lane that is poison, or move it.
+        let parts: Vec<Term> = operands.iter().flat_map(|lane| [lane.bits, lane.poison]).collect();
         let lane = |place| {
             let name = format!("{} {:?} {types:?} {place}", pure_name(pure), inst.flags);
-            let result = t.unknown(&name, &bits, inst.ty.lane_bits());
-            let poison = t.unknown(&format!("poison of {name}"), &bits, 1);
-            Lane::derive(t, || name, operands, result).poisoned_if(t, poison)
+            let result = t.unknown(&name, &parts, inst.ty.lane_bits());
+            self.may_vary.extend(types.iter().any(|ty| ty.is_float()).then_some(result));
+            Lane::of(result).poisoned_if(t, t.unknown(&format!("poison of {name}"), &parts, 1))
         };
         (0..inst.ty.lane_count()).map(lane).collect()
     }
@@ -225,12 +221,7 @@ impl Meaning<'_> {
             };
             let bits = places.clone().map(piece).reduce(|below, above| t.concat(above, below));
             let sources = &lanes[*places.start() as usize..=*places.end() as usize];
-            Lane::derive(
-                t,
-                || format!("bits from {}", low % old),
-                sources,
-                bits.expect("a lane has a bit"),
-            )
+            Lane::derive(t, sources, bits.expect("a lane has a bit"))
         };
         let mut result = (0..lanes.len() as u32 * old).step_by(width as usize).map(lane).collect();
         flip(&mut result);
@@ -240,22 +231,20 @@ impl Meaning<'_> {
     /// `choice` is what poison and undef become.
     pub fn freeze(self, lane: Lane, ty: Type, choice: Lane) -> Lane {
         let t = self.t;
-        let single = Lane { object: lane.object, ..Lane::of(t, lane.bits) };
-        let member = |name, part| {
-            let parts = [lane.bits, lane.undef, choice.bits];
-            if part == Term::FALSE && name == "object" {
-                part
-            } else {
-                t.unknown(name, &parts, t.width(part))
-            }
+        let member = |name, part: Term, chosen| match part {
+            Term::FALSE if name == "object" => part,
+            _ => t.label(name, &[lane.set, chosen], t.width(part)),
         };
         let of_set = Lane {
-            object: member("object", lane.object),
-            ..Lane::of(t, member("member", lane.bits))
+            object: member("object", lane.object, choice.object),
+            ..Lane::of(member("bits", lane.bits, choice.bits))
         };
-        // A value of a type that is not understood may be poison in part.
-        let is_single = if ty.is_opaque() { Term::FALSE } else { t.is(lane.undef, 0) };
-        let is_free = t.or(lane.poison, t.is(lane.undef, 1));
-        Lane::choose(t, is_free, choice, Lane::choose(t, is_single, single, of_set))
+        let mut single = lane.well_defined();
+        if ty.is_opaque() {
+            // A value of a type that is not understood may be poison in part.
+            single.bits = t.unknown("frozen", &[lane.bits, choice.bits], t.width(lane.bits));
+        }
+        let of_set = if lane.is_undef_constant() { choice } else { of_set };
+        Lane::choose(t, lane.undef, of_set, Lane::choose(t, lane.poison, choice, single))
     }
 }

@@ -92,7 +92,7 @@ impl Meaning<'_> {
             }
             (address, total) = (next, t.add(total, offset));
         }
-        let lane = Lane::derive(t, || format!("{shape:?} {flags:?}"), operands, address);
+        let lane = Lane::derive(t, operands, address);
         Lane { object: base.object, ..lane }.poisoned_if(t, t.any(broken))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Lane, Lanes, OBJECT_BITS, UNDEF_BITS};
-use crate::ir::{Block, Constant, Described, Function, Op, Path, Promises, Type, Value};
+use super::{Lane, Lanes, OBJECT_BITS};
+use crate::ir::{Block, Constant, Described, Function, Op, Path, Promises, Type};
 use crate::prove::Stop;
 use crate::prove::smt::{Term, Terms};
 
@@ -65,14 +65,6 @@ impl<'a> Meaning<'a> {
         }
     }
 
-    /// All that an effect must have in common with another to be the same, but its operands' values.
-    pub fn effect_signature(self, value: Value) -> String {
-        let (function, inst) = (self.function(), &self.function()[value]);
-        let types = inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]);
-        let types: Vec<String> = types.map(|ty| self.type_name(ty)).collect();
-        format!("{} {types:?}", self.subject.about(value).signature)
-    }
-
     pub(super) fn field_lanes(self, mut ty: Type, path: Path) -> Range<usize> {
         let (tables, mut start) = (&self.function().tables, 0);
         for &index in path.indices() {
@@ -97,34 +89,32 @@ impl<'a> Meaning<'a> {
             return elements.iter().enumerate().flat_map(element).collect();
         }
         let lane = |(index, ty): (usize, Type)| match op {
-            Op::Int(value) => Lane::of(t, t.constant(value.get(), ty.lane_bits())),
-            Op::Float(bits) => Lane::of(t, t.constant(bits.into(), ty.lane_bits())),
+            Op::Int(value) => Lane::of(t.constant(value.get(), ty.lane_bits())),
+            Op::Float(bits) => Lane::of(t.constant(bits.into(), ty.lane_bits())),
             Op::Poison => Lane::poison(t, ty),
-            Op::Undef => Lane { undef: t.constant(1, UNDEF_BITS), ..Lane::zero(t, ty) },
+            Op::Undef => Lane::undef(t, ty),
             Op::Constant(id) => {
                 let about = &self.subject.constants[id.index()];
                 let part = |part: &str, width| {
                     t.unknown(&format!("{part} {index} of {}", about.text), &[], width)
                 };
-                let mut lane = Lane::build(t, ty, |width| part("bits", width));
+                let mut lane = Lane::build(ty, |width| part("bits", width));
                 if ty.is_ptr() {
                     lane.object = part("object", OBJECT_BITS);
                 }
                 if !about.is_global {
                     lane.poison = part("poison", 1);
                 }
-                lane
+                if about.holds_undef { lane.within(t, part("set", 1)) } else { lane }
             }
             _ => Lane::zero(t, ty),
         };
         self.lane_types(ty).into_iter().enumerate().map(lane).collect()
     }
 
-    /// Makes poison of what breaks a promise. Returns whether that is undefined behaviour, which
-    /// leaves the lanes free of poison otherwise. Whether they are dereferenceable is not checked.
-    pub fn keep_promises(self, promises: &Promises, lanes: &mut Lanes) -> Term {
+    /// Makes poison of the members that break a promise. Whether they are dereferenceable is not checked.
+    pub fn poison_broken(self, promises: &Promises, lanes: &mut Lanes) {
         let t = self.t;
-        let mut undefined = Vec::new();
         for lane in lanes {
             let bits = lane.bits;
             let within = |&(low, end): &(u128, u128)| {
@@ -134,16 +124,15 @@ impl<'a> Meaning<'a> {
                 promises.ranges.iter().map(|ranges| t.any(ranges.iter().map(within))).collect();
             kept.extend(promises.nonnull.then(|| t.not(t.is(bits, 0))));
             kept.push(self.is_aligned(bits, promises.align));
-            let kept = t.all(kept);
-            if promises.noundef || promises.dereferenceable > 0 {
-                undefined.extend([lane.is_ill_defined(t), t.not(kept)]);
-                *lane = Lane { object: lane.object, ..Lane::of(t, bits) };
-            } else if kept != Term::TRUE {
-                let name = || format!("{promises:?}");
-                *lane = lane.blurred_by(t, name, &[*lane], &[*lane]).poisoned_if(t, t.not(kept));
-            }
+            *lane = lane.member().poisoned_if(t, t.not(t.all(kept)));
         }
-        t.any(undefined)
+    }
+
+    /// The same, but returns whether that is undefined behaviour, which leaves no poison otherwise.
+    pub fn keep_promises(self, promises: &Promises, lanes: &mut Lanes) -> Term {
+        self.poison_broken(promises, lanes);
+        let demanded = lanes.iter_mut().filter(|_| promises.demands_value());
+        self.t.any(demanded.map(|lane| std::mem::replace(&mut lane.poison, Term::FALSE)))
     }
 
     /// When each successor follows, given the terminator's operand or the number of its way out.

@@ -19,7 +19,7 @@ pub fn fold(kind: Kind, width: u32, operand_width: u32, args: &[u128]) -> Option
     let oversized = b >= width.into();
     let result = match kind {
         Kind::Constant(value) => value,
-        Kind::Variable(_) | Kind::Unknown(_) | Kind::Float(..) => return None,
+        Kind::Variable(_) | Kind::Unknown(_) | Kind::Label(_) | Kind::Float(..) => return None,
         Kind::Not => !a,
         Kind::And => a & b,
         Kind::Or => a | b,

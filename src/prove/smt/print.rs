@@ -92,12 +92,14 @@ impl Printer<'_> {
     /// One term, or the conjunction of several.
     fn expression(&mut self, roots: &[Term]) -> String {
         let (mut text, mut ranges, mut depth) = (String::new(), String::new(), 0);
-        for term in self.terms.cone(roots, |term| self.query.opaque.contains(&term)) {
+        let (terms, query) = (self.terms, self.query);
+        let is_opaque = |term| query.opaque.contains(&term) || terms.is_label(term);
+        for term in terms.cone(roots, is_opaque) {
             let node = self.terms.node(term);
             if self.query.precision == Precision::Linear && node.width > 1 {
                 ranges += &linear::in_range(&format!("t{}", term.0), node.width);
             }
-            if self.query.opaque.contains(&term) || matches!(node.kind, Kind::Variable(_)) {
+            if is_opaque(term) || matches!(node.kind, Kind::Variable(_)) {
                 self.declarations.insert(format!(
                     "(declare-const t{} {})\n",
                     term.0,

@@ -7,6 +7,9 @@ use super::{Kind, Node, Term, Terms, fold, ones};
 impl Terms {
     pub fn make(&self, kind: Kind, width: u32, args: &[Term]) -> Term {
         use Kind::*;
+        if let Label(_) = kind {
+            return self.intern(kind, width, args);
+        }
         let values: Option<SmallVec<[u128; 4]>> = args.iter().map(|&arg| self.value(arg)).collect();
         let operand_width = args.last().map_or(width, |&last| self.width(last));
         if let Some(value) = values.and_then(|values| fold(kind, width, operand_width, &values)) {

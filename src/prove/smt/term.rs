@@ -47,6 +47,8 @@ pub enum Kind {
     Variable(u32),
     /// A function of which nothing is known, by the number of its name.
     Unknown(u32),
+    /// A variable that is told from others by its name and operands, which the solver never sees.
+    Label(u32),
     Not,
     And,
     Or,
@@ -160,6 +162,14 @@ impl Terms {
 
     pub fn unknown(&self, name: &str, args: &[Term], width: u32) -> Term {
         self.intern(Kind::Unknown(self.number_of(name)), width, args)
+    }
+
+    pub fn label(&self, name: &str, args: &[Term], width: u32) -> Term {
+        self.intern(Kind::Label(self.number_of(name)), width, args)
+    }
+
+    pub fn is_label(&self, term: Term) -> bool {
+        matches!(self.kind(term), Kind::Label(_))
     }
 
     /// An op whose result is as wide as its operands.

@@ -1,0 +1,202 @@
+//! Turns a claim about sets into one about members: whatever the target's uses pick, the source's
+//! can pick so that the target refines it.
+//!
+//! Each use in the target gets a *reading* of its own, and each use in the source may take any
+//! reading that the target has of the same lane. The first reading of an input is the member that
+//! its lane holds. So a target that reads nothing twice is proved as if there were no undef.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::facts::Known;
+use super::guess::fit;
+use super::sets::{Operand, Recipe, other_member};
+use crate::prove::meaning::Lane;
+use crate::prove::smt::{Term, Terms};
+
+/// How many recipes are opened for one lane, and how many of the source's members are tried.
+const FUEL: u32 = 150;
+const MAX_MEMBERS: usize = 48;
+
+/// How many ops deep a lane is read.
+pub const DEEP: u32 = 8;
+
+pub struct Reader<'a, 'k> {
+    t: &'a Terms,
+    known: &'k mut Known<'a>,
+    /// The lanes that are read as a whole.
+    frontier: FxHashSet<Lane>,
+    /// How often each lane has been read on the way to the current use.
+    uses: FxHashMap<Lane, usize>,
+    readings: FxHashMap<Lane, Vec<Lane>>,
+    members: FxHashMap<Lane, Vec<Lane>>,
+    fuel: u32,
+    /// Whether a first reading may be the member that a lane holds.
+    reuses: bool,
+}
+
+/// The lanes that may be undef within `depth` ops of `roots`.
+pub fn sets_below(t: &Terms, roots: &[Lane], depth: u32) -> FxHashSet<Lane> {
+    let (mut found, mut level) = (FxHashSet::default(), roots.to_vec());
+    for _ in 0..=depth {
+        level.retain(|&lane| {
+            lane.undef != Term::FALSE && found.len() < FUEL as usize && found.insert(lane)
+        });
+        let recipes = level.iter().filter_map(|&lane| Recipe::of(t, lane));
+        level = recipes.flat_map(|recipe| recipe.operands).map(|operand| operand.lane).collect();
+    }
+    found
+}
+
+impl<'a, 'k> Reader<'a, 'k> {
+    pub fn new(t: &'a Terms, known: &'k mut Known<'a>, frontier: FxHashSet<Lane>) -> Self {
+        let (uses, readings, members) = Default::default();
+        Self { t, known, frontier, uses, readings, members, fuel: FUEL, reuses: true }
+    }
+
+    /// Makes every reading independent of the members that the lanes hold.
+    pub fn apart(self) -> Self {
+        Self { reuses: false, ..self }
+    }
+
+    fn is_single(&mut self, lane: Lane) -> bool {
+        self.known.value(lane.undef) == Some(false)
+    }
+
+    /// A member of the target's lane that stands for every one.
+    pub fn read(&mut self, lane: Lane, depth: u32) -> Lane {
+        if self.is_single(lane) {
+            return lane.member();
+        }
+        let may_open = depth > 0 && self.fuel > 0 && !self.frontier.contains(&lane);
+        let reading = match Recipe::of(self.t, lane).filter(|_| may_open) {
+            Some(recipe) => {
+                self.fuel -= 1;
+                let members = self.for_operands(&recipe, |this, lane| this.read(lane, depth - 1));
+                recipe.apply(self.t, lane, &members)
+            }
+            None => self.read_whole(lane),
+        };
+        let readings = self.readings.entry(lane).or_default();
+        readings.extend((!readings.contains(&reading)).then_some(reading));
+        reading
+    }
+
+    fn read_whole(&mut self, lane: Lane) -> Lane {
+        let before = self.uses.clone();
+        if self.reuses && self.claim_inputs(lane, &mut { FUEL }) {
+            return lane.member();
+        }
+        self.uses = before;
+        let (t, uses) = (self.t, self.uses.entry(lane).or_default());
+        *uses += 1;
+        let number = t.constant(*uses as u128, 32);
+        other_member(t, lane, t.label("reading", &[lane.set, lane.bits, lane.object, number], 1))
+    }
+
+    /// Whether the member that a lane holds is as good as any: it reads no input that is read elsewhere.
+    fn claim_inputs(&mut self, lane: Lane, fuel: &mut u32) -> bool {
+        if self.is_single(lane) {
+            return true;
+        }
+        *fuel = fuel.saturating_sub(1);
+        match Recipe::of(self.t, lane) {
+            _ if *fuel == 0 || lane.is_undef_constant() => false,
+            Some(recipe) => (self
+                .for_operands(&recipe, |this, lane| this.claim_inputs(lane, fuel)))
+            .into_iter()
+            .all(|is_claimed| is_claimed),
+            None => {
+                let uses = self.uses.entry(lane).or_default();
+                *uses += 1;
+                *uses == 1
+            }
+        }
+    }
+
+    /// Only one arm of a choice counts, so the arms may share their readings.
+    fn for_operands<T>(
+        &mut self,
+        recipe: &Recipe,
+        mut visit: impl FnMut(&mut Self, Lane) -> T,
+    ) -> Vec<T> {
+        let mut before_arms = None;
+        let each = |operand: &Operand| {
+            if !operand.is_arm {
+                return visit(self, operand.lane);
+            }
+            let start = before_arms.get_or_insert_with(|| self.uses.clone()).clone();
+            let others = std::mem::replace(&mut self.uses, start);
+            let result = visit(self, operand.lane);
+            for (lane, count) in others {
+                let uses = self.uses.entry(lane).or_default();
+                *uses = count.max(*uses);
+            }
+            result
+        };
+        recipe.operands.iter().map(each).collect()
+    }
+
+    /// Notes a member of a lane that the source may pick.
+    pub fn offer(&mut self, lane: Lane, member: Lane) {
+        self.readings.entry(lane).or_default().push(member);
+    }
+
+    /// The members of the source's lane that come of the target's readings. `goal` is a guess at
+    /// what the constant `undef` should be.
+    pub fn members(&mut self, lane: Lane, goal: Lane, depth: u32) -> Vec<Lane> {
+        if self.is_single(lane) {
+            return vec![lane.member()];
+        }
+        if let Some(members) = self.members.get(&lane) {
+            return members.clone();
+        }
+        let (t, mut members) = (self.t, self.readings.get(&lane).cloned().unwrap_or_default());
+        let is_whole = !members.is_empty() && self.frontier.contains(&lane);
+        match Recipe::of(t, lane).filter(|_| depth > 0 && !is_whole) {
+            Some(recipe) => members.extend(self.combine(lane, &recipe, goal, depth - 1)),
+            None if lane.is_undef_constant() => {
+                members.extend(fit(t, lane, goal).then_some(goal.well_defined()));
+                members.push(lane.member());
+            }
+            None if members.is_empty() => members.push(lane.member()),
+            None => {}
+        }
+        let mut seen = FxHashSet::default();
+        members.retain(|&member| seen.len() < MAX_MEMBERS && seen.insert(member));
+        self.members.insert(lane, members.clone());
+        members
+    }
+
+    /// The same for a lane that is known to have one member, which tells something of its operands.
+    pub fn members_of_single(&mut self, lane: Lane) -> Vec<Lane> {
+        let recipe = Recipe::of(self.t, lane);
+        recipe.map(|recipe| self.combine(lane, &recipe, lane.member(), DEEP)).unwrap_or_default()
+    }
+
+    fn combine(&mut self, whole: Lane, recipe: &Recipe, goal: Lane, depth: u32) -> Vec<Lane> {
+        let mut options: Vec<Vec<Lane>> =
+            recipe.operands.iter().map(|it| self.members(it.lane, goal, depth)).collect();
+        let arms = || recipe.operands.iter().enumerate().filter(|entry| entry.1.is_arm);
+        // An arm that is undef is most often dropped for another arm.
+        if let Some((other, _)) = arms().find(|arm| !arm.1.lane.is_undef_constant()) {
+            let sibling = options[other][0].well_defined();
+            for (at, _) in arms().filter(|arm| arm.1.lane.is_undef_constant()) {
+                options[at].insert(0, sibling);
+            }
+        }
+        let widest_arm = arms().map(|(at, _)| options[at].len()).max().unwrap_or(1);
+        let others = recipe.operands.iter().zip(&options).filter(|entry| !entry.0.is_arm);
+        let count = others.fold(widest_arm, |count, entry| count.saturating_mul(entry.1.len()));
+        let member = |number: usize| {
+            let mut rest = number / widest_arm;
+            let mut pick = |is_arm: bool, options: &[Lane]| {
+                let digit = if is_arm { number % widest_arm } else { rest };
+                rest /= if is_arm { 1 } else { options.len() };
+                options[digit % options.len()]
+            };
+            let picks = recipe.operands.iter().zip(&options).map(|(it, all)| pick(it.is_arm, all));
+            recipe.apply(self.t, whole, &picks.collect::<Vec<_>>())
+        };
+        (0..count.min(MAX_MEMBERS)).map(member).collect()
+    }
+}
