@@ -29,8 +29,8 @@ mod explore;
 mod extract;
 mod facts;
 mod files;
+mod hosts;
 mod ir;
-mod launcher;
 #[allow(unsafe_code)]
 mod llvm;
 mod measure;

@@ -15,6 +15,7 @@ Examples:
   eggopt corpus -o out --resume                   go on after an interruption
   eggopt corpus -o out --shard 3/8                one job of an array
   make CC='eggopt cc -- clang-22'                 inside a build
+  eggopt cargo build --release                    inside a Rust build
   eggopt compare code.bc better.bc                the gain in machine code
   eggopt tune corpus -o costs.json                fit the cost model to the back end
 

@@ -9,7 +9,7 @@ use super::comparison::{self, Comparison, Difference};
 use super::{Common, Failure, Outcome, Status, print_data, workbench};
 use crate::batch;
 use crate::cost::{Costs, Model};
-use crate::llvm::{Llvm, Module};
+use crate::llvm::{Codegen, Llvm, Module};
 use crate::measure::{BackEnd, Compiled, Listing};
 use crate::pipeline::check_cpu;
 use crate::tune::changes::Listings;
@@ -72,6 +72,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         llvm: llvm.path().into(),
         triple: mtriple.clone(),
         cpu: mcpu.clone(),
+        codegen: Codegen::default(),
     };
     let compare = |(module, paths): (String, [PathBuf; 2])| {
         compare_module(llvm, &back_end, &costs, &module, &paths, &args)

@@ -2,15 +2,19 @@
 
 mod about;
 mod accuracy;
+mod cargo;
 mod cc;
 mod compare;
 mod comparison;
 mod cost;
 mod explain;
+mod hand_over;
 mod interrupt;
 mod lab;
 mod merge;
 mod optimize;
+mod pass;
+mod plugin;
 mod progress;
 mod rules;
 mod rules_discover;
@@ -43,6 +47,8 @@ enum Status {
     BadInput = 2,
     /// Neither proved nor refuted.
     Unknown = 3,
+    /// Only to the pass plugin: its host is to keep the module that it has.
+    Unchanged = 10,
 }
 
 /// An error ends the command with [`Status::BadInput`], so that no failure passes for a verdict.
@@ -101,6 +107,8 @@ impl Common {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run cargo with eggopt in the build
+    Cargo(cargo::Args),
     /// Run a compiler with eggopt between its optimizer and its back end
     Cc(cc::Args),
     /// Compare two versions of some modules by their machine code
@@ -115,9 +123,16 @@ enum Command {
     Explain(explain::Args),
     /// Join the reports of several shards or runs into one
     MergeReports(merge::Args),
+    #[command(name = crate::hosts::PASS_COMMAND, hide = true)]
+    Pass(pass::Args),
+    /// Print the path of the pass plugin for opt, clang and lld, which is built on first use
+    #[command(after_help = plugin::EXAMPLES)]
+    Plugin(plugin::PluginArgs),
     /// List, prove, try, discover and export rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
+    #[command(name = crate::hosts::rustc::RUSTC_COMMAND, hide = true)]
+    Rustc(cargo::RustcArgs),
     /// Vary one or two values of the cost model, and show what they trade
     Sweep(sweep::Args),
     /// Sort pairs of @src and @tgt: wrong, no gain, done by LLVM, done by eggopt, or missed
@@ -153,6 +168,10 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
     thread_pool(common.threads())?.install(|| match command {
         None if version => about::version(&common),
         None => optimize::run(optimize, &common),
+        Some(Command::Cargo(args)) => cargo::run(args, &common),
+        Some(Command::Rustc(args)) => cargo::rustc(args),
+        Some(Command::Plugin(args)) => plugin::run(args, &common),
+        Some(Command::Pass(args)) => pass::run(args, &common),
         Some(Command::Cc(args)) => cc::run(args, &common),
         Some(Command::Completions(args)) => about::completions(args),
         Some(Command::MergeReports(args)) => merge::run(args, &common),

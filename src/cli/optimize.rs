@@ -13,7 +13,7 @@ use crate::batch::{
     self, Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
     Totals, Worker,
 };
-use crate::llvm::{Format, may_be_newer, version_for};
+use crate::llvm::{Format, Llvm, may_be_newer, version_for};
 use crate::pipeline::{Optimizer, Options};
 
 #[derive(clap::Args)]
@@ -89,26 +89,40 @@ fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results)
     if job.output.path().is_none() && std::io::stdout().is_terminal() {
         job.format = Some(Format::Text);
     }
-    let input = job.read()?;
-    let version = version_for(&input);
-    let options = Options { llvm_version: Some(version), ..args.settings.options(common)? };
-    let report = if args.settings.need_worker() || may_be_newer(&input, version) {
-        let crew = Crew::new(options, args.settings.limits(), say)?;
-        Worker::start(&crew)?.run(&job, &input, common.threads())
-    } else {
-        // The process is about to end, and freeing the rules would show on a small file.
-        let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
-        say(&batch::rule_warnings(&optimizer));
-        common.llvm()?.blame_crashes_on(&job.name(), Status::Failed as u8);
-        job.run(&optimizer, &input)
-    };
-    match report {
+    match run_job(
+        &job,
+        &job.read()?,
+        args.settings.options(common)?,
+        &args.settings,
+        common.threads(),
+    )? {
         Err(error @ JobError::Fault { .. }) => {
             print_error(&error);
             Ok(Status::Failed)
         }
         report => results.add(0, &report?).map(|()| Status::Done),
     }
+}
+
+/// Does one job, in this process if that is safe. The outer error is one of the options.
+pub fn run_job(
+    job: &Job,
+    input: &[u8],
+    options: Options,
+    settings: &Settings,
+    threads: usize,
+) -> Result<Result<FileReport, JobError>, Failure> {
+    let version = version_for(input);
+    let options = Options { llvm_version: Some(version), ..options };
+    if settings.need_worker() || may_be_newer(input, version) {
+        let crew = Crew::new(options, settings.limits(), say)?;
+        return Ok(Worker::start(&crew)?.run(job, input, threads));
+    }
+    // The process is about to end, and freeing the rules would show on a small file.
+    let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
+    say(&batch::rule_warnings(&optimizer));
+    Llvm::load(None)?.blame_crashes_on(&job.name(), Status::Failed as u8);
+    Ok(job.run(&optimizer, input))
 }
 
 fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results) -> Outcome {

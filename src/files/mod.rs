@@ -26,6 +26,12 @@ pub enum FileError {
     Refused { path: PathBuf, why: String },
 }
 
+/// eggopt's part of the user's cache. There is none if neither `XDG_CACHE_HOME` nor `HOME` is set.
+pub fn cache_folder() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("eggopt"))
+}
+
 /// `-` stands for standard input or standard output.
 pub fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"

@@ -12,8 +12,8 @@ pub use llvm_sys::error_handling::LLVMFatalErrorHandler;
 pub use llvm_sys::prelude::*;
 pub use llvm_sys::target::LLVMTargetDataRef;
 pub use llvm_sys::target_machine::{
-    LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef,
-    LLVMTargetRef,
+    LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode,
+    LLVMTargetMachineOptionsRef, LLVMTargetMachineRef, LLVMTargetRef,
 };
 pub use llvm_sys::transforms::pass_builder::LLVMPassBuilderOptionsRef;
 pub use llvm_sys::{
@@ -366,12 +366,20 @@ c_api! {
     target { LLVMOffsetOfElement(a: LLVMTargetDataRef, b: LLVMTypeRef, c: u32) -> u64 }
     target { LLVMPointerSizeForAS(a: LLVMTargetDataRef, b: u32) -> u32 }
     target_machine { LLVMCreateTargetDataLayout(a: LLVMTargetMachineRef) -> LLVMTargetDataRef }
-    target_machine { LLVMCreateTargetMachine(a: LLVMTargetRef, b: *const c_char, c: *const c_char, d: *const c_char, e: LLVMCodeGenOptLevel, f: LLVMRelocMode, g: LLVMCodeModel) -> LLVMTargetMachineRef }
+    target_machine { LLVMCreateTargetMachineOptions() -> LLVMTargetMachineOptionsRef }
+    target_machine { LLVMCreateTargetMachineWithOptions(a: LLVMTargetRef, b: *const c_char, c: LLVMTargetMachineOptionsRef) -> LLVMTargetMachineRef }
+    target_machine { LLVMDisposeTargetMachineOptions(a: LLVMTargetMachineOptionsRef) }
     target_machine { LLVMDisposeTargetMachine(a: LLVMTargetMachineRef) }
     target_machine { LLVMGetDefaultTargetTriple() -> *mut c_char }
     target_machine { LLVMGetTargetFromTriple(a: *const c_char, b: *mut LLVMTargetRef, c: *mut *mut c_char) -> LLVMBool }
     target_machine { LLVMSetTargetMachineAsmVerbosity(a: LLVMTargetMachineRef, b: LLVMBool) }
     target_machine { LLVMTargetMachineEmitToMemoryBuffer(a: LLVMTargetMachineRef, b: LLVMModuleRef, c: LLVMCodeGenFileType, d: *mut *mut c_char, e: *mut LLVMMemoryBufferRef) -> LLVMBool }
+    target_machine { LLVMTargetMachineOptionsSetABI(a: LLVMTargetMachineOptionsRef, b: *const c_char) }
+    target_machine { LLVMTargetMachineOptionsSetCPU(a: LLVMTargetMachineOptionsRef, b: *const c_char) }
+    target_machine { LLVMTargetMachineOptionsSetCodeGenOptLevel(a: LLVMTargetMachineOptionsRef, b: LLVMCodeGenOptLevel) }
+    target_machine { LLVMTargetMachineOptionsSetCodeModel(a: LLVMTargetMachineOptionsRef, b: LLVMCodeModel) }
+    target_machine { LLVMTargetMachineOptionsSetFeatures(a: LLVMTargetMachineOptionsRef, b: *const c_char) }
+    target_machine { LLVMTargetMachineOptionsSetRelocMode(a: LLVMTargetMachineOptionsRef, b: LLVMRelocMode) }
     transforms::pass_builder { LLVMCreatePassBuilderOptions() -> LLVMPassBuilderOptionsRef }
     transforms::pass_builder { LLVMDisposePassBuilderOptions(a: LLVMPassBuilderOptionsRef) }
     transforms::pass_builder { LLVMRunPasses(a: LLVMModuleRef, b: *const c_char, c: LLVMTargetMachineRef, d: LLVMPassBuilderOptionsRef) -> LLVMErrorRef }

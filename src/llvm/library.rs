@@ -144,6 +144,10 @@ impl Llvm {
         (self.version(), self.file().metadata().ok().map(|library| library.len()))
     }
 
+    pub fn major(&self) -> u32 {
+        self.version[0]
+    }
+
     pub fn version(&self) -> String {
         self.version.map(|part| part.to_string()).join(".")
     }

@@ -4,6 +4,8 @@ use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Once;
 
+use serde::{Deserialize, Serialize};
+
 use super::api::*;
 use super::module::{c_string, take_buffer};
 use super::{Llvm, Module};
@@ -33,6 +35,71 @@ const BACK_ENDS: [&str; 22] = [
     "Xtensa",
 ];
 
+/// How code is generated. The default is what `llc -O3` does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Codegen {
+    /// For functions that name none of their own, as are the features.
+    pub cpu: String,
+    features: String,
+    abi: String,
+    /// These three are numbered as in LLVM's C++ API.
+    level: Option<u8>,
+    relocation_model: Option<u8>,
+    code_model: Option<u8>,
+}
+
+impl Codegen {
+    /// From the plugin's account of its host. `opt` has a machine at level 0, which makes no code.
+    pub fn from_fields(fields: &[String]) -> Option<Self> {
+        let [cpu, features, abi, level, relocation_model, code_model] = fields else { return None };
+        Some(Self {
+            cpu: cpu.clone(),
+            features: features.clone(),
+            abi: abi.clone(),
+            level: Some(level.parse().ok().filter(|&level| level > 0)?),
+            relocation_model: relocation_model.parse().ok(),
+            code_model: code_model.parse().ok(),
+        })
+    }
+
+    /// # Safety
+    /// `options` is live.
+    unsafe fn configure(&self, options: LLVMTargetMachineOptionsRef) {
+        use {LLVMCodeGenOptLevel::*, LLVMCodeModel::*, LLVMRelocMode::*};
+        let level = match self.level {
+            Some(1) => LLVMCodeGenLevelLess,
+            Some(2) => LLVMCodeGenLevelDefault,
+            _ => LLVMCodeGenLevelAggressive,
+        };
+        let relocation_model = match self.relocation_model {
+            Some(0) => LLVMRelocStatic,
+            Some(1) => LLVMRelocPIC,
+            Some(2) => LLVMRelocDynamicNoPic,
+            Some(3) => LLVMRelocROPI,
+            Some(4) => LLVMRelocRWPI,
+            Some(5) => LLVMRelocROPI_RWPI,
+            _ => LLVMRelocDefault,
+        };
+        let code_model = match self.code_model {
+            Some(0) => LLVMCodeModelTiny,
+            Some(1) => LLVMCodeModelSmall,
+            Some(2) => LLVMCodeModelKernel,
+            Some(3) => LLVMCodeModelMedium,
+            Some(4) => LLVMCodeModelLarge,
+            _ => LLVMCodeModelDefault,
+        };
+        // SAFETY: the caller's promise; LLVM copies the strings.
+        unsafe {
+            LLVMTargetMachineOptionsSetCPU(options, c_string(&self.cpu).as_ptr());
+            LLVMTargetMachineOptionsSetFeatures(options, c_string(&self.features).as_ptr());
+            LLVMTargetMachineOptionsSetABI(options, c_string(&self.abi).as_ptr());
+            LLVMTargetMachineOptionsSetCodeGenOptLevel(options, level);
+            LLVMTargetMachineOptionsSetRelocMode(options, relocation_model);
+            LLVMTargetMachineOptionsSetCodeModel(options, code_model);
+        }
+    }
+}
+
 pub(super) struct Machine {
     pub raw: LLVMTargetMachineRef,
 }
@@ -40,6 +107,10 @@ pub(super) struct Machine {
 impl Machine {
     /// The machine that `llc -O3` makes for this triple, or why there is none.
     pub fn new(llvm: &Llvm, triple: &str, cpu: &str) -> Result<Self, String> {
+        Self::with(llvm, triple, &Codegen { cpu: cpu.into(), ..Codegen::default() })
+    }
+
+    fn with(llvm: &Llvm, triple: &str, codegen: &Codegen) -> Result<Self, String> {
         require(CODE_GENERATOR)?;
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
@@ -49,24 +120,17 @@ impl Machine {
                 }
             }
         });
-        let (Ok(triple), Ok(cpu)) = (CString::new(triple), CString::new(cpu)) else {
-            return Err("the triple or the CPU has a NUL in its name".into());
-        };
+        let triple = CString::new(triple).or(Err("the triple has a NUL in its name"))?;
         let (mut target, mut message) = (null_mut(), null_mut());
         // SAFETY: the strings outlive the calls, and the target is used only if it was found.
         unsafe {
             if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut message) != 0 {
                 return Err(take_text(message));
             }
-            let raw = LLVMCreateTargetMachine(
-                target,
-                triple.as_ptr(),
-                cpu.as_ptr(),
-                UNNAMED,
-                LLVMCodeGenOptLevel::LLVMCodeGenLevelAggressive,
-                LLVMRelocMode::LLVMRelocDefault,
-                LLVMCodeModel::LLVMCodeModelDefault,
-            );
+            let options = LLVMCreateTargetMachineOptions();
+            codegen.configure(options);
+            let raw = LLVMCreateTargetMachineWithOptions(target, triple.as_ptr(), options);
+            LLVMDisposeTargetMachineOptions(options);
             if raw.is_null() {
                 Err("LLVM has no code generator for it".into())
             } else {
@@ -103,11 +167,11 @@ pub fn or_host(triple: &str) -> String {
 }
 
 impl Module {
-    /// The assembly that `llc -O3` gives. Compiling changes the module, and may abort the process.
-    pub fn compile(self, cpu: &str) -> Result<Vec<u8>, String> {
+    /// Its assembly. Compiling changes the module, and may abort the process.
+    pub fn compile(self, codegen: &Codegen) -> Result<Vec<u8>, String> {
         require(CODE_GENERATOR)?;
         let triple = or_host(&self.triple());
-        let machine = Machine::new(self.llvm, &triple, cpu)?;
+        let machine = Machine::with(self.llvm, &triple, codegen)?;
         self.name_definitions();
         let (mut message, mut buffer) = (null_mut(), null_mut());
         // SAFETY: the machine and the module are live, and the buffer is used only on success.

@@ -28,9 +28,9 @@ mod versions;
 mod write_back;
 
 pub use crash::{CRASHED, blame_shortage_on};
-pub use library::{DEFAULT_VERSION, Llvm, LoadError};
+pub use library::{DEFAULT_VERSION, Llvm, LoadError, VERSIONS};
 pub use lift::Binding;
-pub use machine::or_host;
+pub use machine::{Codegen, or_host};
 pub use module::{Format, Module, ReadError};
 pub use names::Names;
 pub use process::inherited_output;

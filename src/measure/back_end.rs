@@ -11,7 +11,7 @@ use super::Listing;
 use super::dialect::can_count;
 use crate::address_space::Limit;
 use crate::cost::Machine;
-use crate::llvm::{Llvm, Module, or_host};
+use crate::llvm::{Codegen, Llvm, Module, or_host};
 use crate::message::{receive, send};
 
 /// The subcommand of `eggopt` that answers each module on standard input with its assembly.
@@ -37,14 +37,15 @@ pub fn serve(
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let (sender, modules) = channel();
     std::thread::Builder::new().spawn(move || {
-        while receive::<()>(io::stdin()).is_ok_and(|request| sender.send(request.1).is_ok()) {}
+        while receive::<Codegen>(io::stdin()).is_ok_and(|request| sender.send(request).is_ok()) {}
         // The input closes however the parent ends, and a compilation may take very long.
         signal_hook::low_level::exit(0)
     })?;
-    for input in modules {
+    for (mut codegen, input) in modules {
+        codegen.cpu = cpu.map_or(codegen.cpu, String::from);
         let module = Module::read(llvm, "<stdin>", &input, triple)?;
         let triple = or_host(&module.triple());
-        let assembly = can_count(&triple).then(|| module.compile(cpu.unwrap_or_default()));
+        let assembly = can_count(&triple).then(|| module.compile(&codegen));
         send(io::stdout(), &triple, &assembly.transpose()?.unwrap_or_default())?;
     }
     Ok(())
@@ -57,6 +58,8 @@ pub struct BackEnd {
     pub llvm: PathBuf,
     pub triple: Option<String>,
     pub cpu: Option<String>,
+    /// How the build that eggopt is part of generates code. `cpu` overrules its CPU.
+    pub codegen: Codegen,
 }
 
 impl BackEnd {
@@ -98,8 +101,8 @@ struct Process {
 }
 
 impl Process {
-    fn assembly(&mut self, module: &[u8]) -> Option<(String, Vec<u8>)> {
-        send(self.child.stdin.as_mut()?, &(), module).ok()?;
+    fn assembly(&mut self, module: &[u8], codegen: &Codegen) -> Option<(String, Vec<u8>)> {
+        send(self.child.stdin.as_mut()?, codegen, module).ok()?;
         receive(self.child.stdout.as_mut()?).ok()
     }
 
@@ -142,7 +145,7 @@ pub struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    /// What `llc -O3` makes of these very bytes. `name` stands for them in messages.
+    /// What the back end makes of these very bytes. `name` stands for them in messages.
     pub fn compile(
         &mut self,
         name: &str,
@@ -153,7 +156,7 @@ impl Compiler<'_> {
         let process = self.process.take().map_or_else(|| back_end.start(), Ok);
         let mut process = process
             .map_err(|cause| BackEndError::Start { program: back_end.program.clone(), cause })?;
-        let Some((triple, assembly)) = process.assembly(module) else {
+        let Some((triple, assembly)) = process.assembly(module, &back_end.codegen) else {
             return Err(process.failure(name.into()));
         };
         self.process = Some(process);

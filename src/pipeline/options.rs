@@ -80,6 +80,8 @@ pub struct Options {
     pub verify: Option<super::Verify>,
     /// Turns on measured mode, with the path of an `eggopt` executable to compile in.
     pub measure: Option<PathBuf>,
+    /// How the host of the pass plugin generates code, for measured mode to do the same.
+    pub(crate) codegen: Option<crate::llvm::Codegen>,
     /// The libLLVM to load. Only the first that a process loads counts.
     pub llvm: Option<PathBuf>,
     /// Without `llvm`, the major version to load if it is installed. By default 22.

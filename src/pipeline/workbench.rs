@@ -70,7 +70,8 @@ impl Workbench {
         names::check_cpu(llvm, options.cpu.as_deref(), None, costs.chosen())?;
         costs.chosen().map(|model| names::check_intrinsics(llvm, model)).transpose()?;
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
-        let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu };
+        let codegen = options.codegen.clone().filter(|_| triple.is_none()).unwrap_or_default();
+        let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu, codegen };
         Ok(Self { llvm, options, rules, costs, back_end })
     }
 

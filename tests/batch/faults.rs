@@ -4,25 +4,30 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::common::{feed, succeed, text};
+use crate::common::{ROOT, feed, succeed, text};
 use crate::corpus::{Corpus, FILES, STALLING, assert_says, function, kill, messages};
 
-/// Modules on which LLVM gives up, reads through a bad pointer, and overflows its stack.
+/// Modules on which `faulty.so` gives up, reads through a bad pointer, and overflows its stack.
 fn crashers() -> [(&'static str, String, &'static str); 3] {
-    let old_intrinsic = "declare void @llvm.x86.sse2.storeu.pd()
-        define void @f() {
-          call void @llvm.x86.sse2.storeu.pd()
-          ret void
-        }";
-    [
-        (
-            "fatal",
-            "target triple = \"aarch64-unknown-linux-goff\"".into(),
-            "unsupported object format",
-        ),
-        ("segv", old_intrinsic.into(), "(SIG"),
-        ("stack", format!("@g = external global {}", "{".repeat(10_000_000)), "(SIG"),
-    ]
+    [("fatal", "LLVM ERROR: as asked"), ("segv", "(SIG"), ("stack", "(SIG")]
+        .map(|(name, detail)| (name, format!("source_filename = \"{name}\""), detail))
+}
+
+fn with_faulty_llvm() -> Corpus {
+    let corpus = Corpus::new();
+    let mut clang = Command::new("clang-22");
+    clang.args([
+        "-shared",
+        "-fPIC",
+        "-I/usr/lib/llvm-22/include",
+        "-Wl,--no-as-needed",
+        "-lLLVM-22",
+    ]);
+    succeed(
+        clang.arg(format!("{ROOT}/fixtures/faulty-llvm.c")).arg("-o").arg(corpus.path("faulty.so")),
+        b"",
+    );
+    corpus
 }
 
 /// Its text is a few bytes for each value, and LLVM needs hundreds.
@@ -32,12 +37,12 @@ fn large_module() -> String {
 
 #[test]
 fn invalid_files_and_crashes_fail_alone() {
-    let corpus = Corpus::new();
+    let corpus = with_faulty_llvm();
     corpus.run("in -o clean", 0);
     corpus.write("in/invalid.ll", "define");
     crashers().iter().for_each(|(name, module, _)| corpus.write(&format!("in/{name}.ll"), module));
     succeed(Command::new("mkfifo").arg(corpus.path("in/pipe.ll")), b"");
-    let said = corpus.run("in -o out -j2 --report r.json", 1);
+    let said = corpus.run("in -o out -j2 --report r.json --llvm ./faulty.so", 1);
     for (name, _, detail) in crashers() {
         assert_says(&said, &format!("in/{name}.ll: error: LLVM or eggopt crashed on it"));
         assert_says(&said, detail);
@@ -57,11 +62,11 @@ fn invalid_files_and_crashes_fail_alone() {
 
 #[test]
 fn a_crash_on_a_single_file_names_it() {
-    let corpus = Corpus::new();
+    let corpus = with_faulty_llvm();
     for (_, module, detail) in crashers() {
         corpus.write("bad.ll", module);
         for limit in ["", "--timeout 100"] {
-            let said = corpus.run(&format!("bad.ll -o out.ll {limit}"), 1);
+            let said = corpus.run(&format!("bad.ll -o out.ll --llvm ./faulty.so {limit}"), 1);
             assert_says(&said, "bad.ll: error: LLVM or eggopt crashed on it");
             assert_says(&said, detail);
             assert!(!corpus.path("out.ll").exists());

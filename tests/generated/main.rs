@@ -14,7 +14,6 @@ mod trial;
 
 use std::ops::Range;
 use std::path::Path;
-use std::process::Command;
 
 use eggopt::Restructure;
 use quickcheck::Arbitrary;
@@ -167,24 +166,23 @@ fn restructured_graphs_keep_their_meaning() {
     assert!(totals.run > totals.functions / 2, "{}", totals.summary());
 }
 
-/// Shows that the graphs are of the kind that a structurizer gets wrong, and that a run notices.
+/// A structurizer's usual fault is a phi that gets a wrong value. This shows that a run notices.
 #[test]
-fn llvms_own_structurizer_is_caught() {
+fn a_phi_with_wrong_inputs_is_caught() {
+    let input = regex_lite::Regex::new(r"\[ ?[^,]+,").unwrap();
+    let spoil = |text: String| {
+        let phi = text.lines().rfind(|line| line.contains(" = phi i"))?;
+        let spoiled = text.replace(phi, &input.replace_all(phi, "[ 1,"));
+        Some(Pair::new(text, spoiled, true))
+    };
     // A wrong loop might not end.
     let is_acyclic = |text: &String| !text.contains("icmp sgt");
-    let sources: Vec<String> = (0..3).flat_map(graphs).map(|it| it.0).filter(is_acyclic).collect();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, module(&sources)).unwrap();
-    let passes = "-passes=mergereturn,lower-switch,structurizecfg";
-    let output = Command::new("opt-22").args([passes, "-S"]).arg(file.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let structured = functions(&String::from_utf8_lossy(&output.stdout));
-    let pairs: Vec<Pair> =
-        sources.into_iter().zip(structured).map(|(a, b)| Pair::new(a, b, true)).collect();
+    let sources = graphs(0).into_iter().map(|it| it.0).filter(is_acyclic);
+    let pairs: Vec<Pair> = sources.filter_map(spoil).collect();
     let interpreted = pairs.iter().filter(|pair| pair.interpret().is_err()).count();
     let run = compare::execute(&Vec::from_iter(&pairs)).len();
     println!("of {}, {interpreted} fail in the interpreter and {run} on the host", pairs.len());
-    assert!(0 < run && run <= interpreted && interpreted < pairs.len() / 5);
+    assert!(pairs.len() / 10 < run && run <= interpreted);
 }
 
 #[test]

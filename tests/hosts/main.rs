@@ -1,6 +1,11 @@
 //! eggopt inside other programs, and with each version of LLVM.
 
+mod cargo;
 #[path = "../common/mod.rs"]
 mod common;
+mod launcher;
 mod other_llvms;
+mod plugin;
+mod project;
 mod tools;
+mod transparency;

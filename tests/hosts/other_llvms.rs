@@ -7,6 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::common::{ROOT, eggopt, feed, succeed, text};
+use crate::project::{MARKED, MARKING, Project, assert_says};
 use crate::tools::{clang, eggopt_with_all, llvm};
 
 /// It has something to gain, a switch, a float constant, debug records, and a variable whose lifetime
@@ -105,5 +106,27 @@ fn what_llvm_23_adds_survives() {
     let output = text(&mut eggopt(ROOT, &args), module.as_bytes());
     for part in ["<b8 1, b8 2>", "store b8 7", "fmaximumnum", "uitofp i32 %x", "ret float %exact"] {
         assert!(output.contains(part), "{part}: {output}");
+    }
+}
+
+#[test]
+fn the_launcher_builds_a_plugin_for_each_clang_or_names_what_it_lacks() {
+    for version in [21, 23] {
+        let project = Project::new();
+        let clang = format!("eggopt cc {MARKING} -- {} -O2 -g", clang(version).display());
+        if !llvm(version).join("include/llvm/Passes").exists() {
+            assert_says(
+                &project.said(&format!("{clang} -c answer.c"), 2),
+                &format!("llvm-{version}-dev"),
+            );
+            continue;
+        }
+        for flags in ["", "-flto -fuse-ld=lld", "-flto=thin -fuse-ld=lld"] {
+            project.run(&format!("{clang} {flags} main.c answer.c"));
+            assert_eq!(project.answer_of("a.out"), MARKED, "{version} {flags}");
+        }
+        let plugin = project.plugin(&format!("--llvm {}", library(version)));
+        let said = project.said(&format!("clang-22 -O2 -fpass-plugin={plugin} -c answer.c"), 1);
+        assert_says(&said, "unable to load plugin");
     }
 }
