@@ -43,6 +43,10 @@ impl Limit {
         (self.bytes.saturating_sub(LIBRARIES) / STACK_PARTS).max(LEAST_STACK) / MIB * MIB
     }
 
+    pub fn is_below(self, mebibytes: u32) -> bool {
+        self.bytes < u64::from(mebibytes) * MIB
+    }
+
     /// The cause of a failure to get memory.
     pub fn exhausted(self) -> String {
         format!("it ran out of memory under {self}")
@@ -80,6 +84,12 @@ impl std::fmt::Display for Limit {
 /// Threads go before their stacks shrink, so that what can be read does not depend on their number.
 pub fn affordable_threads(wanted: usize) -> usize {
     let most = Limit::current().map_or(u64::MAX, |limit| limit.for_stacks() / FULL_STACK);
+    (wanted as u64).min(most.max(1)) as usize
+}
+
+/// Each worker process has the limit to itself, but its parent needs a few small threads for it.
+pub fn affordable_workers(wanted: usize) -> usize {
+    let most = Limit::current().map_or(u64::MAX, |limit| limit.bytes / (32 * MIB));
     (wanted as u64).min(most.max(1)) as usize
 }
 

@@ -9,6 +9,7 @@ use super::progress::{self, Progress, say};
 use super::settings::Settings;
 use super::summary::{refutations, summary};
 use super::{Common, Failure, Outcome, Status, about, print_data, print_error};
+use crate::address_space::affordable_workers;
 use crate::batch::{
     self, Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
     Totals, Worker,
@@ -127,7 +128,7 @@ pub fn run_job(
 
 fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results) -> Outcome {
     let crew = Crew::new(args.settings.options(common)?, args.settings.limits(), say)?;
-    let mut runner = Runner::new(batch, &crew, common.threads());
+    let mut runner = Runner::new(batch, &crew, affordable_workers(common.threads()));
     (runner.resume, runner.diff) = (args.resume, args.diff);
     on_interrupt(|| {
         progress::clear();

@@ -38,6 +38,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
+    let mut files = args.bench.reading(&args.corpus, common)?;
+    files.read_all(workbench::rule_files(std::slice::from_ref(&args.new_rules)));
+    files.print(true)?;
     let bench = args.bench.open(common, &args.corpus)?;
     let mut set = bench.rules.set.clone();
     set.add_path(&args.new_rules)?;

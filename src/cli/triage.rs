@@ -37,6 +37,7 @@ const VERDICTS: [(Verdict, &str); 6] = [
 ];
 
 pub fn run(args: Args, common: &Common) -> Outcome {
+    args.bench.reading(&args.inputs, common)?.print(true)?;
     let (bench, paths) =
         (args.bench.open(common, &args.inputs)?, workbench::modules(&args.inputs)?);
     let validator = Validator {

@@ -127,7 +127,9 @@ fn with_suggestion(cause: &str) -> String {
         .map(|word| (word, text::suggestion(word, names)))
     {
         Some((word, hint)) if !hint.is_empty() => format!("`{word}` is unknown{hint}"),
-        _ => cause.replace("expected u32", "expected a whole number from 0"),
+        _ => cause
+            .replace("expected u32", "expected a whole number from 0")
+            .replace("expected f64", "expected a number"),
     }
 }
 

@@ -205,3 +205,22 @@ fn loop_depth(comment: &str) -> Option<u32> {
     let is_own = comment.contains("in Loop: ") || comment.contains("Loop Header: ");
     comment.rsplit_once("Depth=").filter(|_| is_own)?.1.trim().parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Listing;
+    use crate::cost::Model;
+
+    #[test]
+    fn a_function_with_a_count_that_is_unknown_has_no_counts() {
+        let counts = |resources: &str| {
+            let code = "\t.globl f ; -- Begin function f\n\ts_endpgm\n ; -- End function\n";
+            let (assembly, model) = (format!("{code}{resources}"), Model::for_triple("amdgcn"));
+            Listing::parse(assembly.as_bytes(), "amdgcn", &model.machine).counts("f")
+        };
+        assert_eq!(counts("; NumVgprs: n\n\t.set n, 7").map(|it| it.vgprs), Some(7));
+        for unknown in ["", "; NumVgprs: n", "; NumVgprs: 7\n; ScratchSize: 16+n"] {
+            assert_eq!(counts(unknown), None, "{unknown}");
+        }
+    }
+}

@@ -77,6 +77,11 @@ fn a_solver_that_dies_or_talks_nonsense_fails_the_file_until_it_is_well() {
         assert_says(&said, message);
         assert_eq!(corpus.failures("r.json"), ["one/a.ll helper"]);
     }
+    corpus
+        .write_program("ill", &format!("#!/bin/sh\nsed -u /check-sat/Q | {z3:?} \"$@\"; exit 101"));
+    let starved = shell(&corpus, &format!("ulimit -v 1024000; eggopt {args}"), 1);
+    assert_says(&starved, "died: it ran out of memory under the limit of 1000 MiB");
+
     corpus.write_program("ill", &format!("#!/bin/sh\nexec {z3:?} \"$@\""));
     assert_says(&corpus.run(args, 0), "1 proved");
 }

@@ -84,6 +84,7 @@ fn no_output_replaces_another_input() {
             ("inner -o in", "by way of a link this is the input inner/0.ll"),
             ("- -o out.ll --report in/0.ll < in/0.ll", "this is standard input"),
             ("in/0.ll >> in/0.ll", "would be spoiled"),
+            ("triage in >> in/1.ll", "would be spoiled"),
             ("in/0.ll --z3 solver -o solver", "this is an input"),
         ],
     );

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::process::{Process, Silence};
 use super::{Precision, Query, Term, Terms};
+use crate::address_space::Limit;
 
 /// The further time for the values of an answer.
 const GRACE: Duration = Duration::from_secs(2);
@@ -127,17 +128,25 @@ fn converse(
 
 /// `None` if it has only reached a limit that it was given.
 fn cause_of_death(silence: Silence, mut process: Process) -> Option<String> {
-    const LIMITS: [&str; 5] =
-        ["canceled", "out of memory", "max. memory", "timeout", "resource limit"];
+    const LIMITS: [&str; 3] = ["canceled", "timeout", "resource limit"];
+    // Under a tighter limit than its own, the answer would depend on the machine.
+    let out_of_memory =
+        || Limit::current().filter(|it| it.is_below(MEMORY_MEGABYTES)).map(Limit::exhausted);
+    let names = |line: &str, causes: &[&str]| {
+        line.starts_with("(error") && causes.iter().any(|cause| line.contains(cause))
+    };
     match silence {
         Silence::Late => None,
+        Silence::Unexpected(line) if names(&line, &LIMITS) => None,
+        Silence::Unexpected(line) if names(&line, &["out of memory", "max. memory"]) => {
+            out_of_memory()
+        }
         Silence::Unexpected(line) => {
-            let gave_up = line.starts_with("(error") && LIMITS.iter().any(|it| line.contains(it));
             let shown: String = line.chars().take(SHOWN_CHARACTERS).collect();
-            (!gave_up).then(|| format!("it answered {shown:?}, which makes no sense"))
+            Some(format!("it answered {shown:?}, which makes no sense"))
         }
         Silence::Dead => match process.end() {
-            Some(status) if status.code() == Some(OUT_OF_MEMORY) => None,
+            Some(status) if status.code() == Some(OUT_OF_MEMORY) => out_of_memory(),
             Some(status) => Some(format!("it ended with {status}")),
             None => Some("it ended".into()),
         },
