@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::interrupt::on_interrupt;
 use super::progress::{self, Progress, say};
 use super::settings::Settings;
-use super::summary::{refutations, summary};
+use super::summary::{remarks, summary};
 use super::{Common, Failure, Outcome, Status, about, print_data, print_error};
 use crate::address_space::affordable_workers;
 use crate::batch::{
@@ -171,7 +171,7 @@ impl Results<'_> {
         if let Some(error) = &file.error {
             say(&format!("{error}\n"));
         }
-        say(&refutations(file));
+        say(&remarks(file));
         self.totals.add(file);
         self.unmatched
             .take_if(|pattern| file.functions.iter().any(|it| pattern.is_match(&it.name)));

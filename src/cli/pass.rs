@@ -9,7 +9,7 @@ use clap::Parser;
 use super::optimize::run_job;
 use super::plugin::{OPTIONS_VARIABLE, PluginArgs};
 use super::progress::say;
-use super::summary::refutations;
+use super::summary::remarks;
 use super::{Common, Failure, Outcome, Status};
 use crate::address_space::thread_pool;
 use crate::batch::{FileReport, Job, ReportFile, Totals};
@@ -98,7 +98,7 @@ fn optimize(args: &Args, outer: &Common) -> Outcome {
     let threads = if common.jobs.is_some() || args.whole_program { common.threads() } else { 1 };
     let work = || run_job(&job, &input, options, &pass.settings, threads);
     let mut file = thread_pool(threads)?.install(work)??;
-    say(&refutations(&file));
+    say(&remarks(&file));
 
     file.input = source.to_string_lossy().into_owned();
     // An offloading compile makes one file of several modules.

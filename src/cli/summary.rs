@@ -4,12 +4,15 @@ use crate::batch::{FileReport, Totals};
 use crate::cost::Metric;
 use crate::pipeline::Validation;
 
-/// A line for each function whose new body the solver refuted.
-pub fn refutations(file: &FileReport) -> String {
+/// A line for each function whose new body the solver refuted, or that could not be structured.
+pub fn remarks(file: &FileReport) -> String {
     let mut text = String::new();
     for function in &file.functions {
+        let (file, name) = (&file.input, &function.name);
+        if let Some(why) = &function.unstructured {
+            text += &format!("{file}: warning: @{name} is left unstructured: {why}\n");
+        }
         if let Some(Validation::Refuted(counterexample)) = &function.validation {
-            let (file, name) = (&file.input, &function.name);
             text += &format!(
                 "{file}: error: @{name} is kept as it was, since eggopt or a rule is wrong: {counterexample}\n"
             );

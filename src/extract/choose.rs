@@ -347,6 +347,7 @@ impl<'g> Extractor<'_, '_, 'g> {
             }
             self.instances.add(instance, class);
         }
+        self.ledger.legalize(start.mark).then_some(())?;
         let mut seen = Vec::new();
         reasons.retain(|reason| {
             !seen.contains(reason) && {

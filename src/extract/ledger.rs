@@ -142,6 +142,11 @@ impl<'m> Ledger<'m> {
         &self.editor.journal()[mark.edits..]
     }
 
+    /// Whether the edits since the mark are legal for the target; see [`Editor::legalize`].
+    pub fn legalize(&mut self, mark: Mark) -> bool {
+        self.editor.legalize(mark.edits)
+    }
+
     pub fn undo(&mut self, mark: Mark) {
         self.editor.undo_to(mark.edits);
         for (value, price) in self.old_prices.drain(mark.repriced..).rev() {
@@ -175,10 +180,11 @@ impl<'m> Ledger<'m> {
         self.judge.accepts(change + thresholds.least_saving(is_tidier))
     }
 
-    /// Runs `edit`, and keeps what it did if it finishes and pays.
+    /// Runs `edit`, and keeps what it did if it finishes, is legal and pays.
     pub fn attempt(&mut self, rule: Builtin, edit: impl FnOnce(&mut Editor) -> Option<()>) -> bool {
         let mark = self.mark();
-        let is_made = self.disabled.allows(rule) && edit(&mut self.editor).is_some();
+        let is_made =
+            self.disabled.allows(rule) && edit(&mut self.editor).is_some() && self.legalize(mark);
         let kept = is_made && self.pays(mark);
         if is_made {
             self.log_trial(mark, if kept { Fate::Kept } else { Fate::NoGain }, || {

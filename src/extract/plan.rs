@@ -209,6 +209,10 @@ impl<'g> Planner<'g> {
         at: Position,
         depth: u32,
     ) -> Option<Price> {
+        if let Some(&first) = node.args.first().filter(|_| node.kind != Kind::Refine) {
+            let op = node.op().unwrap_or(Op::Phi);
+            ledger.editor.can_select(op, node.ty, self.graph.ty(first)).then_some(())?;
+        }
         let mut total = match node.kind {
             Kind::Op(op) => ledger.pricer.estimate(op, node.ty, at.block),
             Kind::Phi(block) if ledger.editor.cfg.dominates(block, at.block) => {

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 
 use super::uses::UseLists;
 use super::{
-    Block, Cfg, EffectKind, Flags, Function, Hints, Inst, MAX_LOOPS_CROSSED, Op, Type, Value,
+    Block, Branchless, Cfg, EffectKind, Flags, Function, Hints, Inst, MAX_LOOPS_CROSSED, Op, Type,
+    Value,
 };
 
 /// The instructions that were there at the start are this far apart, to leave room between them.
@@ -325,6 +326,11 @@ impl Editor {
         if old != flags {
             self.journal.push(Change::Flags { value, old });
         }
+    }
+
+    /// Only for a value that the present edit has added, since an undo does not take it back.
+    pub(super) fn set_branchless(&mut self, value: Value, branchless: Branchless) {
+        self.function[value].branchless = branchless;
     }
 
     /// Changes one operand, and deletes what that leaves unused.

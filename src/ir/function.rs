@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Effect, EffectKind, Flags, Op, Tables, Type, index_type};
+use super::{Effect, EffectKind, Flags, Op, Tables, Target, Type, index_type};
 
 index_type!(
     /// A constant, parameter or instruction. It keeps its index, op and type through every rewrite.
@@ -44,6 +44,17 @@ impl Hints {
     }
 }
 
+/// Whether a choice is to be made without a branch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Branchless {
+    #[default]
+    No,
+    /// A select that a rewrite made of arithmetic.
+    Implied,
+    /// A select, a branch or a switch with `!unpredictable`.
+    Marked,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Inst {
     pub op: Op,
@@ -57,6 +68,7 @@ pub struct Inst {
     pub origin: Option<Value>,
     /// An instruction of the input that has left its place.
     pub moved: bool,
+    pub branchless: Branchless,
 }
 
 /// A `SmallVec` clones one element at a time.
@@ -69,7 +81,8 @@ impl Clone for Inst {
 impl Inst {
     pub fn new(op: Op, ty: Type, flags: Flags, args: &[Value]) -> Self {
         let args = Args::from_slice(args);
-        Self { op, ty, flags, args, block: None, hints: None, origin: None, moved: false }
+        let (block, hints, origin) = (None, None, None);
+        Self { op, ty, flags, args, block, hints, origin, moved: false, branchless: Branchless::No }
     }
 
     pub fn has_hint(&self, test: impl FnOnce(&Hints) -> bool) -> bool {
@@ -113,6 +126,7 @@ pub struct Traits {
     pub big_endian: bool,
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,
+    pub target: Target,
 }
 
 #[derive(Clone, Debug)]

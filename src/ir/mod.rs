@@ -7,6 +7,7 @@ mod dominators;
 mod editor;
 pub mod eval;
 mod function;
+mod legality;
 mod op;
 mod surgery;
 mod tables;
@@ -20,7 +21,8 @@ pub use description::{
 };
 pub use dominators::immediate_dominators;
 pub use editor::{Change, Editor, Position};
-pub use function::{Args, Block, BlockData, Function, Hints, Inst, Traits, Value};
+pub use function::{Args, Block, BlockData, Branchless, Function, Hints, Inst, Traits, Value};
+pub use legality::{Attributes, Target};
 pub use op::{Checked, Flags, Op, Path, Pred};
 pub use tables::{
     Aggregate, Constant, ConstantId, Effect, EffectId, EffectKind, GepId, GepShape, GepStep,

@@ -193,8 +193,9 @@ pub enum Op {
     SExt,
 
     FNeg,
-    /// `llvm.arithmetic.fence`: its operand, which no pass looks through.
-    Fence,
+    /// `llvm.amdgcn.softwqm`: its operand, through a copy that the back end removes only after it
+    /// has merged like ops.
+    Copy,
     FAdd,
     FSub,
     FMul,
@@ -288,7 +289,7 @@ const NAMED: [(&str, Op); 63] = [
     ("zext", Op::ZExt),
     ("sext", Op::SExt),
     ("fneg", Op::FNeg),
-    ("arithmetic.fence", Op::Fence),
+    ("amdgcn.softwqm", Op::Copy),
     ("fadd", Op::FAdd),
     ("fsub", Op::FSub),
     ("fmul", Op::FMul),
@@ -353,7 +354,7 @@ impl Op {
 
     /// Whether LLVM spells it as a call to `llvm.` and its name.
     pub fn is_intrinsic(self) -> bool {
-        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self) || self == Self::Fence
+        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self) || self == Self::Copy
     }
 
     pub fn is_commutative(self) -> bool {
@@ -408,6 +409,11 @@ impl Op {
     /// Whether a poison operand always makes its lane of the result poison.
     pub fn propagates_poison(self) -> bool {
         (self.is_lanewise() && self != Self::Select) || matches!(self, Self::Gep(_))
+    }
+
+    /// Whether the result may depend on the function's denormal mode.
+    pub fn heeds_denormal_mode(self) -> bool {
+        self.may_vary(Flags::NONE) || matches!(self, Self::FCmp(_))
     }
 
     /// Whether two evaluations on the same operands may differ, in a NaN's payload at least.

@@ -17,6 +17,15 @@ impl FloatKind {
             Self::Double => 64,
         }
     }
+
+    pub fn fraction_bits(self) -> u32 {
+        match self {
+            Self::Half => 10,
+            Self::BFloat => 7,
+            Self::Single => 23,
+            Self::Double => 52,
+        }
+    }
 }
 
 /// A type that is not a vector, or the type of a vector's lane.
@@ -116,6 +125,13 @@ impl Type {
             Scalar::Float(kind) => kind.bits(),
             _ => 0,
         }
+    }
+
+    /// Whether these bits, as a lane of this type, are a denormal float.
+    pub fn is_denormal(self, bits: u64) -> bool {
+        let Scalar::Float(kind) = self.scalar else { return false };
+        let magnitude = bits & (u64::MAX >> (65 - kind.bits()));
+        magnitude != 0 && magnitude >> kind.fraction_bits() == 0
     }
 
     /// One for a scalar.

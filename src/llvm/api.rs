@@ -151,6 +151,7 @@ c_api! {
     analysis { LLVMVerifyModule(a: LLVMModuleRef, b: LLVMVerifierFailureAction, c: *mut *mut c_char) -> LLVMBool }
     bit_writer { LLVMWriteBitcodeToMemoryBuffer(a: LLVMModuleRef) -> LLVMMemoryBufferRef }
     core { LLVMAddAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: LLVMAttributeRef) }
+    core { LLVMAddCallSiteAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: LLVMAttributeRef) }
     core { LLVMAddCase(a: LLVMValueRef, b: LLVMValueRef, c: LLVMBasicBlockRef) }
     core { LLVMAddFunction(a: LLVMModuleRef, b: *const c_char, c: LLVMTypeRef) -> LLVMValueRef }
     core { LLVMAddIncoming(a: LLVMValueRef, b: *mut LLVMValueRef, c: *mut LLVMBasicBlockRef, d: u32) }
@@ -192,6 +193,7 @@ c_api! {
     core { LLVMCountParams(a: LLVMValueRef) -> u32 }
     core { LLVMCountStructElementTypes(a: LLVMTypeRef) -> u32 }
     core { LLVMCreateBuilderInContext(a: LLVMContextRef) -> LLVMBuilderRef }
+    core { LLVMCreateEnumAttribute(a: LLVMContextRef, b: u32, c: u64) -> LLVMAttributeRef }
     core { LLVMCreateMemoryBufferWithMemoryRangeCopy(a: *const c_char, b: usize, c: *const c_char) -> LLVMMemoryBufferRef }
     core { LLVMDeleteBasicBlock(a: LLVMBasicBlockRef) }
     core { LLVMDisposeBuilder(a: LLVMBuilderRef) }
@@ -227,6 +229,7 @@ c_api! {
     core { LLVMGetDiagInfoSeverity(a: LLVMDiagnosticInfoRef) -> LLVMDiagnosticSeverity }
     core { LLVMGetElementType(a: LLVMTypeRef) -> LLVMTypeRef }
     core { LLVMGetEnumAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
+    core { LLVMGetEnumAttributeKind(a: LLVMAttributeRef) -> u32 }
     core { LLVMGetEnumAttributeKindForName(a: *const c_char, b: usize) -> u32 }
     core { LLVMGetEnumAttributeValue(a: LLVMAttributeRef) -> u64 }
     core { LLVMGetExact(a: LLVMValueRef) -> LLVMBool }
@@ -282,6 +285,7 @@ c_api! {
     core { LLVMGetPreviousBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
     core { LLVMGetReturnType(a: LLVMTypeRef) -> LLVMTypeRef }
     core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
+    core { LLVMGetStringAttributeKind(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
     core { LLVMGetStringAttributeValue(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
     core { LLVMGetSuccessor(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
     core { LLVMGetTailCallKind(a: LLVMValueRef) -> LLVMTailCallKind }
@@ -316,6 +320,7 @@ c_api! {
     core { LLVMIsLiteralStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsOpaqueStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsPackedStruct(a: LLVMTypeRef) -> LLVMBool }
+    core { LLVMIsStringAttribute(a: LLVMAttributeRef) -> i32 }
     core { LLVMLookupIntrinsicID(a: *const c_char, b: usize) -> u32 }
     core { LLVMMDNodeInContext2(a: LLVMContextRef, b: *mut LLVMMetadataRef, c: usize) -> LLVMMetadataRef }
     core { LLVMMDStringInContext2(a: LLVMContextRef, b: *const c_char, c: usize) -> LLVMMetadataRef }

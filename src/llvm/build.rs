@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::api::*;
 use super::classify::{GEP_FLAGS, PLAIN_OPCODES, PREDICATES};
-use super::hints::metadata_kind;
+use super::hints::{attribute_kind, metadata_kind};
 use super::interner::{Handles, PureMaker};
-use crate::ir::{Flags, GepStep, Inst, Op, Path, Tables, Type};
+use crate::ir::{Flags, GepStep, Inst, Op, Path, Tables, Traits, Type};
 
 const FLOAT_PREDICATES: [LLVMRealPredicate; 16] = {
     use LLVMRealPredicate::*;
@@ -54,17 +54,34 @@ pub(super) struct Factory<'a> {
     pub module: LLVMModuleRef,
     pub handles: &'a Handles,
     pub tables: &'a Tables,
+    pub traits: &'a Traits,
     /// The C API builds one index at a time, so deeper accesses are cloned from the input's own.
     pub deep_accesses: FxHashMap<(Op, LLVMTypeRef), LLVMValueRef>,
 }
 
 impl Factory<'_> {
     /// Builds anything but a phi's entries, a terminator or an effect, at the builder's position.
-    /// On constant operands LLVM returns a constant.
+    /// On constant operands LLVM may return a constant.
     ///
     /// # Safety
     /// `args` are live values of the types that `inst` calls for, and the builder has a position.
     pub unsafe fn build(&self, inst: &Inst, args: &mut Vec<LLVMValueRef>) -> LLVMValueRef {
+        // SAFETY: the caller's promise; the stand-in has one use, which it loses before it goes.
+        unsafe {
+            if !(self.traits.target.may_flush_denormals && inst.op.heeds_denormal_mode()) {
+                return self.build_or_fold(inst, args);
+            }
+            // The builder would fold constants as if denormals counted.
+            let first = args[0];
+            args[0] = LLVMBuildFreeze(self.builder.raw, first, UNNAMED);
+            let built = self.build_or_fold(inst, args);
+            LLVMSetOperand(built, 0, first);
+            LLVMInstructionEraseFromParent(std::mem::replace(&mut args[0], first));
+            built
+        }
+    }
+
+    unsafe fn build_or_fold(&self, inst: &Inst, args: &mut Vec<LLVMValueRef>) -> LLVMValueRef {
         let builder = self.builder.raw;
         let ty = self.handles.ty(inst.ty);
         // SAFETY: the caller's promise.
@@ -207,14 +224,20 @@ impl Factory<'_> {
     unsafe fn call(&self, callee: LLVMValueRef, args: &mut [LLVMValueRef]) -> LLVMValueRef {
         // SAFETY: `callee` is a function that takes these arguments.
         unsafe {
-            LLVMBuildCall2(
+            let call = LLVMBuildCall2(
                 self.builder.raw,
                 LLVMGlobalGetValueType(callee),
                 callee,
                 args.as_mut_ptr(),
                 args.len() as u32,
                 UNNAMED,
-            )
+            );
+            if self.traits.strict_floats {
+                let kind = attribute_kind("strictfp");
+                let strict = LLVMCreateEnumAttribute(self.handles.context, kind, 0);
+                LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, strict);
+            }
+            call
         }
     }
 

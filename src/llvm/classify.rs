@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::api::*;
+use super::attributes::Harmless;
 use super::guarantees::Guarantees;
 use super::hints::{Holder, attribute_kind, metadata_kind, metadata_operands};
 use super::interner::{Interner, PureMaker, int_value};
@@ -119,6 +120,7 @@ pub(super) struct Classified {
 pub(super) struct Classifier<'a> {
     pub interner: Interner<'a>,
     strict_floats: bool,
+    harmless: &'a Harmless,
     fpmath: u32,
     convergent: u32,
     guarantees: Guarantees,
@@ -154,12 +156,12 @@ pub(super) fn operand_slots(inst: LLVMValueRef, op: Op, geps: &[GepShape]) -> Ve
 }
 
 impl<'a> Classifier<'a> {
-    pub fn new(interner: Interner<'a>, strict_floats: bool) -> Self {
+    pub fn new(interner: Interner<'a>, harmless: &'a Harmless, strict_floats: bool) -> Self {
         let fpmath = metadata_kind(interner.handles.context, "fpmath");
         let bytes = (interner.handles.gep_types[0], interner.tables.geps[0].clone());
         let geps = FxHashMap::from_iter([(bytes, GepId::BYTES)]);
         let (convergent, guarantees) = (attribute_kind("convergent"), Guarantees::new());
-        Self { interner, strict_floats, fpmath, convergent, guarantees, geps }
+        Self { interner, strict_floats, harmless, fpmath, convergent, guarantees, geps }
     }
 
     /// # Safety
@@ -182,7 +184,6 @@ impl<'a> Classifier<'a> {
             let first_type = |this: &mut Self| this.interner.type_of(LLVMGetOperand(inst, 0));
             let count = match opcode {
                 LLVMPHI => return Some(Op::Phi),
-                LLVMFreeze => return Some(Op::Freeze),
                 LLVMRet => return Some(Op::Return),
                 LLVMUnreachable => return Some(Op::Unreachable),
                 LLVMBr => {
@@ -193,10 +194,12 @@ impl<'a> Classifier<'a> {
                     });
                 }
                 LLVMSwitch => return first_type(self).is_int().then_some(Op::Switch),
-                LLVMSelect => return first_type(self).is_int().then_some(Op::Select),
                 LLVMLoad | LLVMStore | LLVMInvoke | LLVMAlloca | LLVMIndirectBr | LLVMCallBr => {
                     return None;
                 }
+                _ if !self.harmless.covers_metadata(inst) => return None,
+                LLVMFreeze => return Some(Op::Freeze),
+                LLVMSelect => return first_type(self).is_int().then_some(Op::Select),
                 LLVMCall => intrinsic_name(inst).map(|_| LLVMGetNumArgOperands(inst))?,
                 _ => LLVMGetNumOperands(inst) as u32,
             };
@@ -247,10 +250,9 @@ impl<'a> Classifier<'a> {
             let short_name = name.strip_prefix("llvm.")?;
             let callee = LLVMGetCalledValue(call);
             let attributes = Holder::Function(callee, LLVMAttributeFunctionIndex);
-            let at_call = Holder::Call(call, LLVMAttributeFunctionIndex);
             if LLVMGetNumOperandBundles(call) != 0
                 || is_musttail(call)
-                || at_call.get(self.convergent).is_some()
+                || !self.harmless.covers_attributes(call)
             {
                 return None;
             }

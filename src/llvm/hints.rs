@@ -43,6 +43,20 @@ impl Holder {
         self.get(attribute_kind(name)).is_some()
     }
 
+    pub fn all(self) -> Vec<LLVMAttributeRef> {
+        let mut all = vec![null_mut(); self.count()];
+        // SAFETY: as in `get`; the vector has room for all.
+        unsafe {
+            match self {
+                Self::Function(function, index) => {
+                    LLVMGetAttributesAtIndex(function, index, all.as_mut_ptr())
+                }
+                Self::Call(call, index) => LLVMGetCallSiteAttributes(call, index, all.as_mut_ptr()),
+            }
+        }
+        all
+    }
+
     pub fn count(self) -> usize {
         // SAFETY: as in `get`.
         let count = unsafe {

@@ -6,13 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Module;
 use super::api::*;
+use super::attributes::{Harmless, target_of};
 use super::classify::{Classified, Classifier, direct_callee, is_musttail};
 use super::hints::{HintReader, Holder, metadata_ints, metadata_kind, string_attribute};
 use super::interner::{Handles, Interner, Pointers, int_value};
 use super::module::name_of;
 use super::names::stand_in_name;
 use crate::ir::{
-    Block, BlockData, EffectKind, Flags, Function, Hints, Inst, Op, Traits, Type, Value,
+    Block, BlockData, Branchless, EffectKind, Flags, Function, Hints, Inst, Op, Traits, Type, Value,
 };
 
 /// LLVM's numbers for `ptx_kernel`, `spir_kernel` and `amdgpu_kernel`.
@@ -34,10 +35,12 @@ impl Module {
     pub fn lift(&self) -> Vec<(Function, Binding<'_>)> {
         let pointers = Pointers::of(self);
         let mut hints = HintReader::new(self.context);
+        let harmless = Harmless::new(self.context);
         let mut unnamed = 0..;
         let lift = |raw| {
             let strict_floats = Holder::Function(raw, LLVMAttributeFunctionIndex).has("strictfp");
-            let classifier = Classifier::new(Interner::new(self.context, &pointers), strict_floats);
+            let interner = Interner::new(self.context, &pointers);
+            let classifier = Classifier::new(interner, &harmless, strict_floats);
             // SAFETY: `raw` is a definition in this module, which has been verified.
             let (mut function, binding) =
                 unsafe { Lifter::new(self, raw, classifier, &mut hints).run() };
@@ -109,6 +112,7 @@ impl<'m, 'a> Lifter<'m, 'a> {
                     returns_defined: Holder::Function(raw, LLVMAttributeReturnIndex).has("noundef"),
                     big_endian: module.data_layout().split('-').any(|item| item == "E"),
                     cpu: string_attribute(raw, "target-cpu"),
+                    target: target_of(raw, &module.triple()),
                 },
                 replacements: Vec::new(),
             }
@@ -140,13 +144,15 @@ impl<'m, 'a> Lifter<'m, 'a> {
                     self.function.blocks[index].insts.push(value);
                 }
             }
-            let kinds = ["prof", "llvm.loop"].map(|name| metadata_kind(self.module.context, name));
+            let kinds = ["prof", "llvm.loop", "unpredictable"]
+                .map(|name| metadata_kind(self.module.context, name));
             for block in (0..self.raw_blocks.len()).map(Block::new) {
                 self.lift_block(block, kinds);
             }
         }
         let Interner { tables, handles, .. } = self.classifier.interner;
         self.function.tables = Arc::new(tables);
+        self.function.witness_ops();
         let binding = Binding {
             module: self.module,
             function: self.raw,
@@ -240,7 +246,7 @@ impl<'m, 'a> Lifter<'m, 'a> {
         }
     }
 
-    unsafe fn lift_block(&mut self, block: Block, [prof, loop_hints]: [u32; 2]) {
+    unsafe fn lift_block(&mut self, block: Block, [prof, loop_hints, unpredictable]: [u32; 3]) {
         use LLVMOpcode::*;
         // SAFETY: each getter is called on the kind of instruction that it is for.
         unsafe {
@@ -262,6 +268,11 @@ impl<'m, 'a> Lifter<'m, 'a> {
                 let args = operands.into_iter().map(|operand| self.operand(operand)).collect();
                 let inst = &mut self.function[value];
                 (inst.op, inst.flags, inst.args) = (op, flags, args);
+                if matches!(op, Op::Select | Op::Branch | Op::Switch)
+                    && !LLVMGetMetadata(raw, unpredictable).is_null()
+                {
+                    inst.branchless = Branchless::Marked;
+                }
                 let opcode = LLVMGetInstructionOpcode(raw);
                 if ty != Type::VOID && matches!(opcode, LLVMLoad | LLVMCall | LLVMInvoke) {
                     self.lift_hints(value, raw, opcode);

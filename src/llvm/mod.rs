@@ -4,6 +4,7 @@
 //! one thread at a time, and handles do not leave this layer.
 
 mod api;
+mod attributes;
 mod build;
 mod classify;
 mod cpus;
@@ -35,3 +36,4 @@ pub use module::{Format, Module, ReadError};
 pub use names::Names;
 pub use process::inherited_output;
 pub use producer::{may_be_newer, version_for};
+pub use structurize::Obstacle;

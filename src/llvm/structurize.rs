@@ -3,13 +3,16 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
+use rustc_hash::FxHashSet;
+
 use super::Binding;
 use super::api::*;
 use super::build::Builder;
 use super::classify::is_musttail;
+use super::hints::metadata_kind;
 use super::lift::instructions;
 use super::peer::with_pass_options;
-use crate::ir::{Block, Cfg, EffectKind, Function, Op};
+use crate::ir::{Block, Cfg, EffectKind, Function, Op, Value};
 
 /// What `structurizecfg` relies on: one exit, no switch, and loops with one way in and one way out.
 const PREPARE: &CStr = c"unreachableblockelim,lower-switch";
@@ -19,8 +22,25 @@ const SPLIT_EDGES: &CStr = c"break-crit-edges";
 const UNIFY: &CStr = c"mergereturn,fix-irreducible,unify-loop-exits";
 const STRUCTURIZE: &CStr = c"structurizecfg";
 
-/// The passes know only branches and switches, and need a way out of every loop.
-fn has_plain_control(function: &Function) -> bool {
+/// Why a function is left as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("it is optnone, naked or a coroutine that is not yet split")]
+    Untouchable,
+    #[error("it has exception handling, indirectbr, callbr or a block whose address is taken")]
+    Control,
+    #[error("it has a loop without an exit")]
+    EndlessLoop,
+    #[error("it has a call that must be followed by its own return")]
+    TailCall,
+    #[error("it has a token or a value of a target's own type, which no new phi may carry")]
+    RigidValue,
+    /// The passes have run, and the module must be dropped.
+    #[error("it has an instruction that is valid only with its operand or its terminator as it is")]
+    Invalid,
+}
+
+fn has_endless_loop(function: &Function) -> bool {
     let is_exit = |&block: &Block| function[block].succs.is_empty();
     let mut work: Vec<Block> = function.live_blocks().filter(is_exit).collect();
     let mut leaves = vec![false; function.blocks.len()];
@@ -29,30 +49,25 @@ fn has_plain_control(function: &Function) -> bool {
             work.extend(&function[block].preds);
         }
     }
-    let is_special = |value| {
-        function.effect(value).is_some_and(|effect| {
-            effect.kind == EffectKind::Pad
-                || effect.intrinsic.as_deref() == Some("llvm.experimental.deoptimize")
-        })
-    };
-    let ends_plainly =
-        |block: Block| !matches!(function[function.terminator(block)].op, Op::Effect(_));
-    function.live_blocks().all(|block| leaves[block.index()] && ends_plainly(block))
-        && !function.insts().any(is_special)
+    function.live_blocks().any(|block| !leaves[block.index()])
 }
 
 impl Binding<'_> {
-    /// `function` is what was lifted with this binding. One that the passes cannot take is left alone.
-    pub fn structurize(self, function: &Function) -> Result<(), String> {
-        let branches = function.blocks.iter().any(|block| block.succs.len() > 1);
+    /// `function` is what was lifted with this binding. Tells why it is not structured, if it is not.
+    pub fn structurize(self, function: &Function) -> Result<Option<Obstacle>, String> {
+        if function.blocks.iter().all(|block| block.succs.len() <= 1) {
+            return Ok(None);
+        }
         // SAFETY: the function is live and verified, and the binding is used up.
         unsafe {
-            if function.traits.untouchable
-                || !branches
-                || !has_plain_control(function)
-                || self.is_rigid()
-            {
-                return Ok(());
+            if let Some(obstacle) = self.obstacle(function) {
+                return Ok(Some(obstacle));
+            }
+            self.drop_distant_markers(function);
+            // The passes rebuild the loops, and may leave one's metadata on another.
+            let loop_hints = metadata_kind(self.module.context, "llvm.loop");
+            for block in self.all_blocks() {
+                LLVMSetMetadata(LLVMGetBasicBlockTerminator(block), loop_hints, null_mut());
             }
             let builder = Builder::new(self.module.context);
             self.run_passes(PREPARE)?;
@@ -67,7 +82,10 @@ impl Binding<'_> {
                 LLVMReplaceAllUsesWith(cover, LLVMGetOperand(cover, 0));
                 LLVMInstructionEraseFromParent(cover);
             }
-            result
+            let action = LLVMVerifierFailureAction::LLVMReturnStatusAction;
+            result.map(|()| {
+                (LLVMVerifyFunction(self.function, action) != 0).then_some(Obstacle::Invalid)
+            })
         }
     }
 
@@ -79,19 +97,63 @@ impl Binding<'_> {
         }
     }
 
-    /// No phi can carry a token, a `musttail` call keeps its own `ret`, and an address keeps its block.
-    unsafe fn is_rigid(&self) -> bool {
+    /// The passes know only branches and switches, need a way out of every loop, and give new phis to
+    /// any value that leaves its block.
+    unsafe fn obstacle(&self, function: &Function) -> Option<Obstacle> {
         // SAFETY: the blocks and their instructions are live, and are only read.
         unsafe {
-            let is_tied = |inst| {
-                is_musttail(inst)
-                    || LLVMGetTypeKind(LLVMTypeOf(inst)) == LLVMTypeKind::LLVMTokenTypeKind
-            };
             let is_address = |usage| LLVMIsAInstruction(LLVMGetUser(usage)).is_null();
-            self.all_blocks().into_iter().any(|block| {
-                instructions(block).any(is_tied)
-                    || uses(LLVMBasicBlockAsValue(block)).any(is_address)
-            })
+            let is_odd = |block: Block| {
+                matches!(function[function.terminator(block)].op, Op::Effect(_))
+                    || uses(LLVMBasicBlockAsValue(self.blocks[block.index()])).any(is_address)
+            };
+            let must_return = |value: Value| {
+                let intrinsic = function.effect(value).and_then(|it| it.intrinsic.as_deref());
+                intrinsic == Some("llvm.experimental.deoptimize")
+                    || is_musttail(self.values[value.index()])
+            };
+            let is_rigid_value = |value: Value| {
+                let raw = self.values[value.index()];
+                let is_distant = |usage| {
+                    LLVMGetInstructionParent(LLVMGetUser(usage)) != LLVMGetInstructionParent(raw)
+                };
+                let may_get_phi = match function[value].op {
+                    Op::Phi => true,
+                    _ => function[value].block != Some(Block::ENTRY) && uses(raw).any(is_distant),
+                };
+                // A convergence token is bound to the cycles around it.
+                LLVMGetTypeKind(LLVMTypeOf(raw)) == LLVMTypeKind::LLVMTokenTypeKind
+                    || (is_rigid(LLVMTypeOf(raw)) && may_get_phi)
+            };
+            let result = LLVMGetReturnType(LLVMGlobalGetValueType(self.function));
+            let found = [
+                (function.traits.untouchable, Obstacle::Untouchable),
+                (function.live_blocks().any(is_odd), Obstacle::Control),
+                (has_endless_loop(function), Obstacle::EndlessLoop),
+                (function.insts().any(must_return), Obstacle::TailCall),
+                (is_rigid(result) || function.insts().any(is_rigid_value), Obstacle::RigidValue),
+            ];
+            found.into_iter().find_map(|(is_there, obstacle)| is_there.then_some(obstacle))
+        }
+    }
+
+    /// A lifetime marker takes an alloca, and no phi of one. So an alloca that may get a phi loses
+    /// all its markers, and then lives until the function returns.
+    unsafe fn drop_distant_markers(&self, function: &Function) {
+        let slot_of = |marker: Value| {
+            let name = function.effect(marker)?.intrinsic.as_deref()?;
+            let is_slot = |arg: &Value| function.effect_kind(*arg) == Some(EffectKind::Alloca);
+            let args = &function[marker].args;
+            name.starts_with("llvm.lifetime.").then(|| args.iter().copied().find(is_slot))?
+        };
+        let markers = || function.insts().filter_map(|marker| Some((marker, slot_of(marker)?)));
+        let is_distant = |&(marker, slot): &(Value, Value)| {
+            ![Some(Block::ENTRY), function[marker].block].contains(&function[slot].block)
+        };
+        let slots: FxHashSet<Value> = markers().filter(is_distant).map(|it| it.1).collect();
+        for (marker, _) in markers().filter(|it| slots.contains(&it.1)) {
+            // SAFETY: a marker is live, and has no result.
+            unsafe { LLVMInstructionEraseFromParent(self.values[marker.index()]) };
         }
     }
 
@@ -164,6 +226,24 @@ impl Binding<'_> {
             }
         }
         covers
+    }
+}
+
+/// Whether a type is or holds one that a back end may be unable to copy.
+///
+/// # Safety
+/// `ty` is live.
+unsafe fn is_rigid(ty: LLVMTypeRef) -> bool {
+    use LLVMTypeKind::*;
+    // SAFETY: each getter is called on the kind of type that it is for.
+    unsafe {
+        match LLVMGetTypeKind(ty) {
+            LLVMX86_AMXTypeKind | LLVMTargetExtTypeKind | LLVMTokenTypeKind => true,
+            LLVMArrayTypeKind => is_rigid(LLVMGetElementType(ty)),
+            LLVMStructTypeKind => (0..LLVMCountStructElementTypes(ty))
+                .any(|field| is_rigid(LLVMStructGetTypeAtIndex(ty, field))),
+            _ => false,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use super::api::*;
 use super::build::{Builder, Factory};
 use super::classify::operand_slots;
 use super::hints::{metadata_ints, metadata_kind};
-use crate::ir::{Block, Cfg, Function, Op, Type, Value};
+use crate::ir::{Block, Branchless, Cfg, Function, Op, Type, Value};
 
 impl Binding<'_> {
     /// `before` is the function that was lifted with this binding, and `after` a rewrite of it.
@@ -28,6 +28,7 @@ impl Binding<'_> {
             module: self.module.raw,
             handles: &self.handles,
             tables: &before.tables,
+            traits: &before.traits,
             deep_accesses: before.insts().filter_map(deep).collect(),
         };
         let mut values = self.values.clone();
@@ -279,12 +280,22 @@ impl Writer<'_> {
                     self.after[block].weights.iter().map(|&weight| weight.into()).collect(),
                 );
             }
+            let is_marked = match inst.branchless {
+                Branchless::No => false,
+                Branchless::Implied => self.after.traits.target.needs_marks(),
+                Branchless::Marked => true,
+            };
+            if is_marked {
+                let context = self.binding.module.context;
+                let empty =
+                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, null_mut(), 0));
+                LLVMSetMetadata(raw, kind("unpredictable"), empty);
+            }
             let Some((origin, source)) = self.source(value) else { return };
             let copy = |name| LLVMSetMetadata(raw, kind(name), LLVMGetMetadata(source, kind(name)));
             let old = &self.before[origin];
             match (old.op, inst.op) {
                 (Op::Select, Op::Select) => {
-                    copy("unpredictable");
                     let mut weights = metadata_ints(source, kind("prof"));
                     let same = |old_slot: usize, slot: usize| {
                         self.after.same(old.args[old_slot], self.after.origin_of(inst.args[slot]))

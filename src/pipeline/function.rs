@@ -137,7 +137,7 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
             || levers::saves_registers(settings.model, &start.cost, &best.cost)
             || start.cost.weighted - best.cost.weighted >= least_saving;
         settings.recorder.inspect(|recorder| recorder.conclude(best, !is_worth_it));
-        is_worth_it
+        is_worth_it && best.function.is_selectable_since(input)
     });
     if let Some(best) = &mut best {
         reshape::merge_blocks(&mut best.function, input);
@@ -331,7 +331,8 @@ impl Run<'_> {
                 is_defined,
             ))
         });
-        switches.chain(selects).take(MAX_WHOLE_TRIALS).find_map(|(rule, trial)| {
+        let trials = switches.chain(selects).take(MAX_WHOLE_TRIALS);
+        trials.filter(|(_, trial)| trial.is_selectable_since(function)).find_map(|(rule, trial)| {
             let mut version = self.priced(trial, from.rules.clone());
             version.rules.count(rule.name());
             if let Some(recorder) = self.settings.recorder {

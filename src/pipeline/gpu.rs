@@ -11,7 +11,7 @@ use crate::cost::gpu::{Divergence, Gpu, Peak};
 use crate::extract::{self, Judge, Ledger};
 use crate::facts::Facts;
 use crate::ir::{Block, Cfg, Editor, Function};
-use crate::llvm::Module;
+use crate::llvm::{Module, Obstacle};
 use crate::reshape::{self, Fork};
 use crate::rules::Builtin;
 
@@ -92,6 +92,7 @@ impl<'a> Levers<'a> {
         for _ in 0..times {
             let edited = self.open(rule).and_then(|analysis| {
                 edit(analysis);
+                analysis.editor.undo_if_illegal(0);
                 analysis.editor.take_edits()
             });
             if !edited.is_some_and(|function| self.offer(rule, function)) {
@@ -118,7 +119,8 @@ impl<'a> Levers<'a> {
 
     /// Keeps the function if it is cheaper, or the lever is forced.
     fn offer(&mut self, rule: Builtin, function: Function) -> bool {
-        if function.has_same_body(&self.best.function) {
+        let best = &self.best.function;
+        if function.has_same_body(best) || !function.is_selectable_since(best) {
             return false;
         }
         let model = self.settings.model;
@@ -224,21 +226,28 @@ impl<'a> Levers<'a> {
     }
 }
 
-/// Structurizes each wanted function that can be, and brings the reports up to date.
+/// Structurizes each wanted function that can be, and brings the reports up to date. False if the
+/// passes have spoilt one: its report says so, and a fresh copy of the module must be done again.
 pub(super) fn structurize(
     module: &Module,
     settings: Settings,
     reports: &mut [FunctionReport],
     is_wanted: impl Fn(&FunctionReport) -> bool,
-) -> Result<(), String> {
-    let mut before = Vec::new();
-    for ((function, binding), report) in module.lift().into_iter().zip(&*reports) {
-        if is_wanted(report) {
-            binding.structurize(&function)?;
+) -> Result<bool, String> {
+    let (mut before, mut is_whole) = (Vec::new(), true);
+    for ((function, binding), report) in module.lift().into_iter().zip(&mut *reports) {
+        if is_wanted(report)
+            && report.unstructured.is_none()
+            && let Some(obstacle) = binding.structurize(&function)?
+        {
+            is_whole &= obstacle != Obstacle::Invalid;
+            report.unstructured = Some(obstacle.to_string());
         }
         before.push(function);
     }
-    module.verify()?;
+    if !is_whole {
+        return Ok(false);
+    }
     for ((before, (after, binding)), report) in before.iter().zip(module.lift()).zip(reports) {
         if before.blocks != after.blocks || before.values != after.values {
             report.changed = true;
@@ -248,5 +257,5 @@ pub(super) fn structurize(
             report.after = Version::priced(settings.model, after, Default::default()).cost;
         }
     }
-    module.verify()
+    module.verify().map(|()| true)
 }

@@ -104,14 +104,19 @@ impl Optimizer {
         if bodies.iter().any(Option::is_some) {
             module.verify().map_err(invalid)?;
         }
-        let write =
-            |module: Module, reports: &mut [_], is_wanted: &dyn Fn(&FunctionReport) -> bool| {
-                if options.restructure == Restructure::Always {
-                    gpu::structurize(&module, settings, reports, is_wanted).map_err(invalid)?;
-                }
-                Ok(module.write(format))
-            };
-        let mut bytes = write(module, &mut reports, &|report| self.wants(&report.name))?;
+        let write = |mut module: Module,
+                     bodies: &[Option<&Function>],
+                     reports: &mut [_],
+                     is_wanted: &dyn Fn(&FunctionReport) -> bool| {
+            while options.restructure == Restructure::Always
+                && !gpu::structurize(&module, settings, reports, is_wanted).map_err(invalid)?
+            {
+                module = source.rewritten(bodies).map_err(failed)?;
+            }
+            Ok(module.write(format))
+        };
+        let all: Vec<_> = bodies.iter().map(Option::as_ref).collect();
+        let mut bytes = write(module, &all, &mut reports, &|report| self.wants(&report.name))?;
         let mut is_as_measured = options.restructure != Restructure::Always;
         if let Some(validator) = &self.validator
             && !verify::proves_all(validator, source, &bytes, &mut reports).map_err(failed)?
@@ -120,7 +125,7 @@ impl Optimizer {
             let proved: Vec<_> =
                 pairs.map(|(body, it)| body.as_ref().filter(|_| it.changed)).collect();
             let module = source.rewritten(&proved).map_err(failed)?;
-            bytes = write(module, &mut reports, &|report| report.changed)?;
+            bytes = write(module, &proved, &mut reports, &|report| report.changed)?;
             is_as_measured = false;
         }
         if let Some(mut measurer) = measurer.filter(|_| !is_as_measured) {

@@ -70,6 +70,9 @@ pub struct FunctionReport {
     /// The verdict on its new body, if that was validated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<super::Validation>,
+    /// Why `--restructure always` has left its CFG as it was, if it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unstructured: Option<String>,
     /// In measured mode, its real machine code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured: Option<Measurement>,

@@ -1,7 +1,9 @@
 //! Folds decided branches, and clears away the blocks that rewriting has emptied.
 
+use std::cell::LazyCell;
+
 use crate::extract::Tally;
-use crate::ir::{Block, Function, Op, Value};
+use crate::ir::{Block, Cfg, Function, Op, Value};
 use crate::rules::{Builtin, Disabled};
 
 /// A sweep over the function clears one level of nested branches. There may be this many sweeps,
@@ -15,10 +17,15 @@ pub fn tidy(function: &mut Function, input: &Function, disabled: Disabled, tally
     if function.traits.fixed_cfg || !disabled.allows(Builtin::FoldBranch) {
         return;
     }
+    // Blocks with `!llvm.loop` are the input's, and no rewrite makes a cycle.
+    let cfg = LazyCell::new(|| Cfg::new(input));
+    let may_go_back = |from: Block, to: Block| {
+        to.index() < input.blocks.len() && (cfg.irreducible || cfg.dominates(to, from))
+    };
     for _ in 0..LEAST_SWEEPS.max(FUEL / function.values.len()) {
         let mut folded = false;
         for block in function.live_blocks().collect::<Vec<_>>() {
-            if fold(function, block) {
+            if fold(function, block, may_go_back) {
                 tally.count(Builtin::FoldBranch.name());
                 folded = true;
             }
@@ -34,7 +41,7 @@ pub fn tidy(function: &mut Function, input: &Function, disabled: Disabled, tally
                 .blocks
                 .get(block.index())
                 .is_some_and(|old| old.insts.len() == 1 && old.succs.len() == 1);
-            bypassed |= !was_empty && bypass(function, block);
+            bypassed |= !was_empty && bypass(function, block, may_go_back);
         }
         if !folded && !bypassed {
             return;
@@ -51,7 +58,7 @@ fn destination(function: &Function, from: Block, to: Block) -> (Block, Block) {
 }
 
 /// Turns a branch or switch into a jump if it always does the same.
-fn fold(function: &mut Function, block: Block) -> bool {
+fn fold(function: &mut Function, block: Block, may_go_back: impl Fn(Block, Block) -> bool) -> bool {
     let (terminator, data) = (&function[function.terminator(block)], &function[block]);
     if !matches!(terminator.op, Op::Branch | Op::Switch) {
         return false;
@@ -74,10 +81,16 @@ fn fold(function: &mut Function, block: Block) -> bool {
         (_, Some(value)) => {
             data.cases.iter().position(|&case| case == value).map_or(0, |case| case + 1)
         }
+        // Two ways back to one header are two loops, and the metadata is for one of them.
+        _ if data.has_loop_hints && data.succs.iter().any(|&succ| succ != data.succs[0]) => {
+            return false;
+        }
         _ if data.succs[1..].iter().all(does_the_same) => 0,
         _ => return false,
     };
-    function.keep_only_edge(block, data.succs[taken]);
+    let target = data.succs[taken];
+    function[block].has_loop_hints = data.has_loop_hints && may_go_back(block, target);
+    function.keep_only_edge(block, target);
     true
 }
 
@@ -101,12 +114,18 @@ fn replace_phis(function: &mut Function, blocks: &[Block]) {
 }
 
 /// Leads the one predecessor of an empty block straight to its successor.
-fn bypass(function: &mut Function, block: Block) -> bool {
+fn bypass(
+    function: &mut Function,
+    block: Block,
+    may_go_back: impl Fn(Block, Block) -> bool,
+) -> bool {
     let &[pred] = &function[block].preds[..] else { return false };
     let (join, via) = destination(function, pred, block);
     let is_plain =
         matches!(function[function.terminator(pred)].op, Op::Jump | Op::Branch | Op::Switch);
-    if via != block || join == block || !is_plain {
+    // One loop's metadata must not come to lie on the back edge of another.
+    let shares_hints = || function[pred].has_loop_hints && may_go_back(pred, join);
+    if via != block || join == block || !is_plain || shares_hints() {
         return false;
     }
     match function.pred_index(join, pred).zip(function.pred_index(join, block)) {
@@ -130,7 +149,7 @@ pub fn merge_blocks(function: &mut Function, input: &Function) {
     if function.traits.fixed_cfg {
         return;
     }
-    for block in crate::ir::Cfg::new(function).order {
+    for block in Cfg::new(function).order {
         let &[pred] = &function[block].preds[..] else { continue };
         let was_in_line = input
             .blocks

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::extract::Ledger;
-use crate::ir::{Block, Editor, Flags, Function, Inst, Op, Type, Value};
+use crate::ir::{Block, Branchless, Editor, Flags, Function, Inst, Op, Type, Value};
 use crate::rules::Builtin;
 
 /// Longer chains of blocks are not followed.
@@ -49,7 +49,12 @@ pub fn flatten(ledger: &mut Ledger) {
         if yes.join == no.join
             && ops(&yes).max(ops(&no)) <= max_arm
             && yes.exit != no.exit
-            && !yes.blocks.iter().chain(&no.blocks).any(|&block| editor[block].has_loop_hints)
+            && !yes
+                .blocks
+                .iter()
+                .chain(&no.blocks)
+                .chain([&head])
+                .any(|&block| editor[block].has_loop_hints)
         {
             ledger.attempt(Builtin::Flatten, |editor| flatten_diamond(editor, head, &yes, &no));
         }
@@ -71,9 +76,9 @@ fn flatten_diamond(editor: &mut Editor, head: Block, yes: &Arm, no: &Arm) -> Opt
     for phi in editor.phis_now(yes.join).collect::<Vec<_>>() {
         let [first, second] = slots.map(|slot| editor[phi].args[slot]);
         if !editor.same(first, second) {
-            (!editor[phi].ty.is_opaque()).then_some(())?;
             let inst = Inst {
                 origin: Some(editor.origin_of(phi)),
+                branchless: editor[branch].branchless,
                 ..Inst::new(Op::Select, editor[phi].ty, Flags::NONE, &[condition, first, second])
             };
             let select = editor.insert(inst, end)?;
@@ -96,10 +101,13 @@ pub fn selects_to_branches<'f>(
     is_defined: impl Fn(Value) -> bool + 'f,
 ) -> impl Iterator<Item = Function> + 'f {
     let mut use_counts = vec![0_u32; function.values.len()];
-    function
-        .insts()
-        .flat_map(|value| &function[value].args)
-        .for_each(|arg| use_counts[arg.index()] += 1);
+    let mut must_not_branch = vec![false; function.values.len()];
+    for inst in function.insts().map(|value| &function[value]) {
+        inst.args.iter().for_each(|arg| use_counts[arg.index()] += 1);
+        if inst.branchless != Branchless::No {
+            must_not_branch[inst.args[0].index()] = true;
+        }
+    }
     function.live_blocks().filter(|_| !function.traits.fixed_cfg).filter_map(move |block| {
         let &[join] = &function[block].succs[..] else { return None };
         let slot = function.pred_index(join, block).filter(|_| {
@@ -112,7 +120,9 @@ pub fn selects_to_branches<'f>(
                 && inst.block == Some(block)
                 && use_counts[select.index()] == 1
                 && inst.flags.is_empty();
-            is_alone.then(|| inst.args[0]).filter(|&condition| function[condition].ty == Type::BOOL)
+            is_alone.then(|| inst.args[0]).filter(|&condition| {
+                function[condition].ty == Type::BOOL && !must_not_branch[condition.index()]
+            })
         };
         let condition = function.phis(join).find_map(condition_of)?;
         let phis: FxHashSet<Value> =

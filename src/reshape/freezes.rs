@@ -22,8 +22,8 @@ pub fn push_freezes(ledger: &mut Ledger, facts: &[Facts], freely: bool) {
         .collect();
     while let Some((freeze, steps)) = work.pop() {
         let mark = ledger.mark();
-        match (steps < MAX_STEPS).then(|| push(&mut ledger.editor, facts, freeze, freely)).flatten()
-        {
+        let pushed = (steps < MAX_STEPS).then(|| push(&mut ledger.editor, facts, freeze, freely));
+        match pushed.flatten().filter(|_| ledger.legalize(mark)) {
             Some(pushed) => {
                 ledger.tally.count(Builtin::PushFreeze.name());
                 work.extend(pushed.into_iter().map(|freeze| (freeze, steps + 1)));

@@ -25,6 +25,7 @@ fn can_split(function: &Function, value: Value) -> bool {
         || !is_apart(inst.ty)
         || !types().all(|ty| is_apart(ty) && ty.lanes <= MAX_LANES)
         || function.is_pinned(value)
+        || !function.can_scalarize(value)
     {
         return false;
     }
@@ -85,9 +86,11 @@ struct Splitter<'a> {
 
 impl Splitter<'_> {
     fn add_after(&mut self, anchor: Value, inst: Inst) -> Value {
-        let block = self.function[anchor].block.or(Some(Block::ENTRY));
+        let Inst { block, branchless, .. } = self.function[anchor];
+        let block = block.or(Some(Block::ENTRY));
         let origin = Some(self.function.origin_of(anchor));
-        let value = self.function.push(Inst { block, origin, ..inst });
+        let branchless = if inst.op == Op::Select { branchless } else { inst.branchless };
+        let value = self.function.push(Inst { block, origin, branchless, ..inst });
         self.followers.entry(anchor).or_default().push(value);
         value
     }

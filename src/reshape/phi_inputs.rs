@@ -16,7 +16,7 @@ pub(super) fn is_free(function: &Function, value: Value) -> bool {
         |slot: usize| inst.args[slot..].iter().all(|&arg| function[arg].op.is_constant());
     match inst.op {
         ExtractValue(_) | InsertValue(_) | Shuffle(_) | Bitcast | Trunc | PtrToInt | IntToPtr
-        | Freeze | Fence => true,
+        | Freeze | Copy => true,
         ExtractElement | Gep(_) => constant_from(1),
         InsertElement => constant_from(2),
         _ => is_float_modifier(function, value),
@@ -122,7 +122,9 @@ pub fn shelter_phi_inputs(function: Function, input: Option<&Function>) -> Funct
         risky.flat_map(|&block| newly_exposed(&editor, block, Some(&motions))).collect();
     for (phi, slot) in sunk {
         let (value, block) = (editor[phi].args[slot], editor.use_position(phi, slot).block);
+        let length = editor.journal().len();
         disguise(&mut editor, value, block).inspect(|&same| editor.set_operand(phi, slot, same));
+        editor.undo_if_illegal(length);
     }
     editor.finish()
 }

@@ -1,26 +1,25 @@
 //! Computes cheap values again after the peak, so that only what they derive from lives across it.
 //!
-//! The back end would merge a plain copy with the original. So the copy starts from a fence, which
-//! returns its operand and leaves no code.
+//! The back end would merge a plain copy with the original. So the new ops start from an
+//! `Op::Copy`, which it does not look through and which leaves no code.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::cost::gpu::{Divergence, Motion, Peak};
-use crate::ir::{Block, Editor, Flags, FloatKind, Inst, Op, Position, Scalar, Type, Value};
+use crate::ir::{Block, Editor, Flags, Inst, Op, Position, Type, Value};
 
 /// A value is computed again by at most this many ops.
 const MAX_STEPS: usize = 3;
 /// And in at most this many blocks.
 const MAX_BLOCKS: usize = 2;
-const FLOAT: Type = Type { scalar: Scalar::Float(FloatKind::Single), lanes: 0 };
 
 /// A value, then each one's only operand in a vector register.
 type Chain = SmallVec<[Value; MAX_STEPS + 1]>;
 
 /// Does nothing unless that may free more than `doubted` registers.
 pub fn recompute_after(editor: &mut Editor, divergence: &Divergence, peak: &Peak, doubted: u32) {
-    let Some((_, peak_block)) = peak.at.filter(|_| !editor.traits.strict_floats) else { return };
+    let Some((_, peak_block)) = peak.at else { return };
     let motion = Motion::new(editor);
     let is_live: FxHashSet<Value> = peak.live.iter().map(|entry| entry.0).collect();
     // By the value that they start from: the chains, and the registers that they would free.
@@ -108,7 +107,7 @@ fn recompute(
     editor.users(value).iter().all(|&user| motion.knows(user)).then_some(())?;
     for uses in late_uses(editor, motion, value, peak)?.chunk_by(|a, b| a.0 == b.0) {
         let at = editor.before_uses(value, uses[0].0);
-        let (mut old, mut new) = (base, fenced(editor, base, at)?);
+        let (mut old, mut new) = (base, hidden(editor, base, at)?);
         for &step in chain.iter().rev() {
             let Inst { op, ty, flags, mut args, .. } = editor[step].clone();
             args.iter_mut().filter(|arg| **arg == old).for_each(|arg| *arg = new);
@@ -121,11 +120,9 @@ fn recompute(
     Some(())
 }
 
-/// The fence takes only floats.
-fn fenced(editor: &mut Editor, value: Value, at: Position) -> Option<Value> {
+/// On another target a freeze stands in, so that the lever can be tried on code that runs there.
+fn hidden(editor: &mut Editor, value: Value, at: Position) -> Option<Value> {
     let (ty, origin) = (editor[value].ty, Some(editor.origin_of(value)));
-    let steps = [(Op::Bitcast, FLOAT), (Op::Fence, FLOAT), (Op::Bitcast, ty)];
-    steps.into_iter().try_fold(value, |value, (op, ty)| {
-        editor.insert(Inst { origin, ..Inst::new(op, ty, Flags::NONE, &[value]) }, at)
-    })
+    let op = if editor.can_select(Op::Copy, ty, ty) { Op::Copy } else { Op::Freeze };
+    editor.insert(Inst { origin, ..Inst::new(op, ty, Flags::NONE, &[value]) }, at)
 }

@@ -1,7 +1,7 @@
 //! A switch on a value that a few tests decide becomes branches on those tests.
 
 use crate::ir::eval::{self, Outcome};
-use crate::ir::{Block, Flags, Function, Inst, Op, Pred, Type, Value};
+use crate::ir::{Block, Branchless, Flags, Function, Inst, Op, Pred, Type, Value};
 
 /// How many ops deep the switch's operand is looked into.
 const MAX_DEPTH: u32 = 4;
@@ -28,6 +28,7 @@ impl Tree {
         let fork = |test, yes, no| Self::Fork(test, Box::new([yes, no]));
         Some(match (inst.op, &inst.args[..]) {
             _ if width == 1 => fork(Test::Flag(value), Self::Constant(1), Self::Constant(0)),
+            (Op::Select, _) if inst.branchless != Branchless::No => return None,
             (Op::Select, &[condition, yes, no]) => fork(
                 Test::Flag(condition),
                 Self::of(function, yes, depth)?,
@@ -89,7 +90,8 @@ pub fn switches_to_branches(function: &Function) -> impl Iterator<Item = Functio
         .filter(|&block| !function.traits.fixed_cfg && !function[block].has_loop_hints)
         .filter_map(|block| {
             let switch = Some(function.terminator(block))
-                .filter(|&switch| function[switch].op == Op::Switch)?;
+                .filter(|&switch| function[switch].op == Op::Switch)
+                .filter(|&switch| function[switch].branchless == Branchless::No)?;
             let data = &function[block];
             let destination = |value| {
                 Some(

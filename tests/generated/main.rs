@@ -1,6 +1,7 @@
 //! Optimizes generated functions and checks that each still does what it did.
 //! `docs/correctness.md` describes the checks, and `scripts/campaign` runs them at length.
 
+mod backends;
 mod compare;
 mod dice;
 mod generate;
@@ -216,6 +217,9 @@ fn campaign() {
     if variable("KIND") == "readers" {
         let [accepted, refused] = readers::fuzz(seed..seed + count as u64);
         return println!("{accepted} files were usable, and {refused} refused by name");
+    }
+    if variable("KIND") == "backends" {
+        return backends::campaign(seed, count);
     }
     let check = match variable("KIND").as_str() {
         "graphs" => check_graphs,

@@ -43,7 +43,18 @@ impl Setting {
         }
     }
 
-    fn arguments(&self) -> String {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.costs = Some(self.costs.into());
+        options.chaos = self.chaos;
+        options.effort = self.effort;
+        options.restructure = self.restructure;
+        options.strict_undef = self.strict_undef;
+        options.rules.extend(self.rules.map(Into::into));
+        options
+    }
+
+    pub fn arguments(&self) -> String {
         fn name(value: impl ValueEnum) -> String {
             value.to_possible_value().expect("a name").get_name().into()
         }
@@ -94,14 +105,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(setting: Setting) -> Self {
-        let mut options = Options::default();
-        options.costs = Some(setting.costs.into());
-        options.chaos = setting.chaos;
-        options.effort = setting.effort;
-        options.restructure = setting.restructure;
-        options.strict_undef = setting.strict_undef;
-        options.rules.extend(setting.rules.map(Into::into));
-        Self { setting, optimizer: Optimizer::new(options).unwrap() }
+        Self { setting, optimizer: Optimizer::new(setting.options()).unwrap() }
     }
 
     fn pair(&self, source: &Source, after: String) -> Pair {

@@ -20,7 +20,7 @@ impl Selector<'_> {
         let (immediates, factors) = (self.model.immediates, &self.model.factors);
         let register_bits = self.model.limits.register_bits;
         match (inst.op, self.int_arg(value, 1)) {
-            (ExtractValue(_) | InsertValue(_) | Freeze | Fence, _) => only(0.0),
+            (ExtractValue(_) | InsertValue(_) | Freeze | Copy, _) => only(0.0),
             (Bitcast, _)
                 if source.is_int() && !source.is_vector()
                     || inst.ty.is_int() && !inst.ty.is_vector() =>

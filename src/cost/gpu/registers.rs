@@ -185,7 +185,7 @@ impl<'a> Registers<'a> {
         let is_pair = count == 2 && inst.ty.lane_bits() == 64;
         Some(match inst.op {
             _ if is_float_modifier(editor, value) => Words::from_slice(first),
-            Op::Freeze | Op::Fence => Words::from_slice(first),
+            Op::Freeze | Op::Copy => Words::from_slice(first),
             Op::Bitcast | Op::PtrToInt | Op::IntToPtr | Op::Trunc
                 if !inst.ty.is_bool()
                     && !editor[source].ty.is_bool()

@@ -6,7 +6,7 @@ use super::Procedures;
 use super::choice::sole_value;
 use crate::egraph::node::Ids;
 use crate::egraph::{Graph, Kind, Node, Offer, Reason, RuleIndex};
-use crate::ir::{Block, Editor, Op, Value};
+use crate::ir::{Block, Branchless, Editor, Op, Value};
 use crate::rules::Builtin;
 
 /// How many joins above a select are asked whether their edges decide it.
@@ -30,7 +30,9 @@ fn deciding_branch(editor: &Editor, join: Block) -> Option<(Value, Vec<bool>)> {
         only_after(yes, pred).then_some(true).or(only_after(no, pred).then_some(false))
     };
     let sides = editor[join].preds.iter().map(side).collect::<Option<_>>()?;
-    (branch.op == Op::Branch && yes != no).then(|| (branch.args[0], sides))
+    // No node carries `!unpredictable`, so such a branch is left to flattening, which keeps the mark.
+    (branch.op == Op::Branch && branch.branchless == Branchless::No && yes != no)
+        .then(|| (branch.args[0], sides))
 }
 
 impl Procedures<'_> {

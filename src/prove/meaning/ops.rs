@@ -120,10 +120,7 @@ impl<'a> Evaluation<'a> {
                     field(integer::overflows(t, checked, a, b)),
                 ])
             }
-            // Elsewhere a fence restrains fast-math flags, which have no meaning here.
-            Op::Fence if function[inst.args[0]].op == Op::Bitcast && inst.flags.is_empty() => {
-                args[0].clone()
-            }
+            Op::Copy if inst.flags.is_empty() => args[0].clone(),
             Op::Bitcast => self.meaning.regroup(&args[0], to.lane_bits()),
             Op::Gep(id) => {
                 [self.meaning.gep(&function.tables.geps[id.index()], inst.flags, to, &flat())]

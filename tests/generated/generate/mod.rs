@@ -5,9 +5,11 @@ mod control;
 mod expression;
 mod graph;
 mod guarded;
+mod machine_like;
 mod patterns;
 mod structure;
 
 pub use control::function;
 pub use graph::control_flow_graph;
 pub use guarded::guarded_function;
+pub use machine_like::{costly_choice, straight_function};

@@ -290,7 +290,6 @@ impl Machine<'_, '_> {
             }
         }
         Ok(match op {
-            "arithmetic.fence" => args[0].clone(),
             "select" => {
                 let pick = |at| args[2 - lane(&args[0], at)? as usize][at];
                 self.with_float_flags(inst, (0..args[1].len()).map(pick).collect())

@@ -1,0 +1,214 @@
+//! Which ops on which types every instruction selector of a target is known to take.
+
+use std::sync::Arc;
+
+use crate::ir::{Aggregate, Checked, FloatKind, Function, Op, Pred, Scalar, Tables, Type, Value};
+
+/// Targets whose selectors take the same. GlobalISel, where there is one, takes less than SelectionDAG.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Selector {
+    /// The module has no triple.
+    Any,
+    Aarch64,
+    Amdgcn,
+    Riscv {
+        word: u32,
+    },
+    X86 {
+        word: u32,
+    },
+    /// GlobalISel takes the plain ops on up to 32 bits, and no freeze.
+    Narrow,
+    /// GlobalISel takes a few ops in functions of one block. Any other function counts as for `Dag`.
+    Nascent,
+    /// There is only SelectionDAG.
+    Dag,
+    Spirv,
+    Unknown,
+}
+
+/// An op with the types of its result and of its first operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    op: Op,
+    ty: Type,
+    operand: Type,
+}
+
+impl Shape {
+    fn new(op: Op, ty: Type, operand: Type) -> Self {
+        // A selector that has one predicate has all.
+        Self { op: if let Op::ICmp(_) = op { Op::ICmp(Pred::Eq) } else { op }, ty, operand }
+    }
+
+    pub fn of(function: &Function, value: Value) -> Self {
+        let inst = &function[value];
+        Self::new(inst.op, inst.ty, inst.args.first().map_or(inst.ty, |&arg| function[arg].ty))
+    }
+
+    fn has_types(self, is_listed: impl Fn(Type) -> bool) -> bool {
+        is_listed(self.ty) && is_listed(self.operand)
+    }
+
+    /// Whether it only passes values on.
+    fn is_transfer(self) -> bool {
+        matches!(self.op, Op::Phi | Op::Select | Op::Freeze)
+    }
+
+    /// Whether it is one of the integer instructions that any machine has.
+    fn is_plain(self) -> bool {
+        use Op::*;
+        let is_logic = matches!(self.op, And | Or | Xor | Trunc | ZExt | SExt | Select | Phi);
+        let is_arithmetic =
+            matches!(self.op, Add | Sub | Mul | Shl | LShr | AShr | ICmp(_) | Gep(_));
+        is_logic || (is_arithmetic && !self.operand.is_bool())
+    }
+}
+
+/// A scalar that is a pointer, a boolean, or a power of two of bytes up to `bits`.
+fn is_word(ty: Type, bits: u32) -> bool {
+    let fits = |width: u32| width == 1 || (width.is_power_of_two() && (8..=bits).contains(&width));
+    !ty.is_vector() && (ty.is_ptr() || ty.int_width().is_some_and(fits))
+}
+
+fn is_single_or_double(ty: Type) -> bool {
+    matches!(ty.scalar, Scalar::Float(FloatKind::Single | FloatKind::Double))
+}
+
+/// Whether a type is, or holds, one that is not understood, such as `x86_amx` or a target's own.
+fn holds_opaque(tables: &Tables, ty: Type) -> bool {
+    let mut work = vec![ty];
+    let mut seen = rustc_hash::FxHashSet::default();
+    while let Some(ty) = work.pop() {
+        match ty.scalar {
+            Scalar::Opaque(_) => return true,
+            Scalar::Aggregate(index) if seen.insert(index) => {
+                match &tables.aggregates[index as usize] {
+                    Aggregate::Struct(fields) => work.extend(fields),
+                    Aggregate::Array(element, _) => work.push(*element),
+                }
+            }
+            _ => {}
+        }
+    }
+    false
+}
+
+impl Selector {
+    fn lists(self, shape: Shape) -> bool {
+        use Op::*;
+        let Shape { op, ty, operand } = shape;
+        let on_words = |bits| shape.has_types(|ty| is_word(ty, bits));
+        let is_field = matches!(op, ExtractValue(_) | InsertValue(_));
+        let is_checked =
+            |bits| matches!(op, WithOverflow(_)) && is_word(operand, bits) && !operand.is_bool();
+        let is_float = |ty: Type| is_single_or_double(ty) && !ty.is_vector();
+        let on_scalars = |bits| shape.has_types(|ty| is_word(ty, bits) || is_float(ty));
+        // Arithmetic on booleans is rare, and several back ends fail on it.
+        let is_whole = shape.is_plain() || shape.is_transfer() || !operand.is_bool();
+        match self {
+            _ if op == Copy => self == Self::Amdgcn,
+            Self::Any => true,
+            Self::Aarch64 | Self::Amdgcn => self.lists_as_full_selector(shape),
+            Self::Riscv { word } => {
+                is_field || is_checked(word) || (is_whole && on_scalars(2 * word))
+            }
+            Self::X86 { word } => {
+                let is_listed = shape.is_plain()
+                    || op == Freeze
+                    || ((op.is_min_max() || op.is_division()) && !ty.is_bool());
+                let is_carry = matches!(op, WithOverflow(Checked::UAdd | Checked::USub));
+                is_field
+                    || (is_listed && on_words(word))
+                    || (is_carry && is_checked(word))
+                    || (word == 64 && shape.is_transfer() && on_scalars(word))
+            }
+            Self::Narrow => shape.is_plain() && on_words(32),
+            Self::Nascent => false,
+            Self::Dag => is_field || is_checked(64) || (is_whole && on_scalars(64)),
+            // Other widths need a capability, and pointers may be logical.
+            Self::Spirv | Self::Unknown => {
+                let is_listed = shape.is_plain() || (op == Freeze && self == Self::Spirv);
+                is_listed && shape.has_types(|ty| [Type::BOOL, Type::int(32)].contains(&ty))
+            }
+        }
+    }
+
+    /// The GlobalISel of these two lacks little.
+    fn lists_as_full_selector(self, shape: Shape) -> bool {
+        use Op::*;
+        let Shape { op, operand, .. } = shape;
+        let is_amdgcn = self == Self::Amdgcn;
+        let width = operand.lane_bits();
+        let is_listed = |ty: Type| match ty.scalar {
+            Scalar::Float(FloatKind::BFloat) => shape.is_transfer() && !ty.is_vector(),
+            _ if !ty.is_vector() => ty.lane_bits() <= 64 || ty.lane_bits() == 128,
+            _ if is_amdgcn => ty.is_float() || is_word(ty.lane(), 64),
+            _ if !ty.lanes.is_power_of_two() => false,
+            Scalar::Int(1) => shape.is_plain(),
+            _ => {
+                (ty.is_float() || is_word(ty.lane(), 64)) && (op != Freeze || ty.total_bits() >= 64)
+            }
+        };
+        let is_lacking = match op {
+            UCmp | SCmp => is_amdgcn,
+            WithOverflow(Checked::SMul) if is_amdgcn => width > 32,
+            WithOverflow(Checked::UMul | Checked::SMul) => {
+                width > 64 || (width > 32 && width < 64 && is_amdgcn)
+            }
+            UDiv | SDiv | URem | SRem => width > 32 && width != 64,
+            _ => false,
+        };
+        !is_lacking && shape.has_types(is_listed)
+    }
+}
+
+impl Function {
+    /// Takes note of the ops that the input has, once it is lifted.
+    pub fn witness_ops(&mut self) {
+        let is_beyond_nascent = |value: Value| {
+            let inst = &self[value];
+            inst.op.is_shift()
+                || inst.op.is_intrinsic()
+                || inst.op == Op::Select
+                || self.is_call(value)
+        };
+        let target = &self.traits.target;
+        let selector = match target.selector {
+            Selector::Nascent if self.blocks.len() > 1 || self.insts().any(is_beyond_nascent) => {
+                Selector::Dag
+            }
+            selector => selector,
+        };
+        // An op on constants is folded before any selector sees it.
+        let is_computed = |&value: &Value| {
+            self.effect(value).is_none()
+                && self[value].args.iter().any(|&arg| !self[arg].op.is_constant())
+        };
+        let shapes = self.insts().filter(is_computed).map(|value| Shape::of(self, value));
+        let witnessed = shapes.filter(|&shape| !selector.lists(shape)).collect();
+        let target = &mut self.traits.target;
+        (target.selector, target.witnessed) = (selector, Arc::new(witnessed));
+    }
+
+    /// Whether a new instruction of this op and type, whose first operand has the type `operand`,
+    /// can be selected wherever the input could.
+    pub fn can_select(&self, op: Op, ty: Type, operand: Type) -> bool {
+        let (shape, target) = (Shape::new(op, ty, operand), &self.traits.target);
+        let is_opaque = || ty.is_opaque() || (ty.is_aggregate() && holds_opaque(&self.tables, ty));
+        !(shape.is_transfer() && is_opaque())
+            && (target.selector.lists(shape) || target.witnessed.contains(&shape))
+    }
+
+    pub(super) fn can_select_value(&self, value: Value) -> bool {
+        let Shape { op, ty, operand } = Shape::of(self, value);
+        self.can_select(op, ty, operand)
+    }
+
+    /// Whether each instruction that is new since an earlier version can be selected.
+    pub fn is_selectable_since(&self, earlier: &Self) -> bool {
+        let is_new = |value: &Value| value.index() >= earlier.values.len();
+        let is_control = |value: Value| self[value].ty == Type::VOID;
+        self.insts().filter(is_new).all(|value| is_control(value) || self.can_select_value(value))
+    }
+}

@@ -1,0 +1,263 @@
+//! Compiles generated functions before and after, with each of LLVM's back ends and both selectors.
+//! What compiled must still compile, with no new library call, and arithmetic with no new branch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::process::Command;
+
+use eggopt::{Format, Optimizer};
+
+use crate::dice::{self, Dice};
+use crate::generate;
+use crate::trial::Setting;
+
+/// The functions in one module. A batch's number is its seed, and decides its target and setting.
+const BATCH: usize = 50;
+/// Some selectors never finish on some inputs. The signal makes `llc` name the function.
+const TIME_LIMIT: [&str; 3] = ["--signal=ABRT", "--kill-after=10", "60"];
+const MATH_LIBRARY: &str =
+    "pow powf ldexp ldexpf fmod fmodf sqrt sqrtf .umul .udiv .urem .div .rem";
+
+/// A triple, its functions' features, and whether it has GlobalISel beside another selector.
+type Target = (&'static str, &'static str, bool);
+
+/// The number of them is odd, so that each meets chaos mode in every second turn.
+const TARGETS: [Target; 37] = [
+    ("aarch64-linux-gnu", "", true),
+    ("amdgcn-amd-amdhsa", "", true),
+    ("x86_64-linux-gnu", "", true),
+    ("riscv64-linux-gnu", "+m,+f,+d", true),
+    ("spirv64", "", false),
+    ("thumbv6m-none-eabi", "", false),
+    ("avr", "+avr5", false),
+    ("wasm32", "+simd128", false),
+    ("i386-linux-gnu", "", true),
+    ("armv7a-none-eabihf", "+vfp2", true),
+    ("riscv32", "", true),
+    ("bpfel", "", true),
+    ("msp430", "", false),
+    ("riscv64-linux-gnu", "+m,+zbb,+zicond", true),
+    ("x86_64-linux-gnu", "+avx2,+bmi,+lzcnt,+popcnt", true),
+    ("i686-linux-gnu", "+cmov,+sse2", true),
+    ("thumbv7m-none-eabi", "", true),
+    ("aarch64-linux-gnu", "-fp-armv8,-neon", true),
+    ("mips-linux-gnu", "", true),
+    ("mips64el-linux-gnuabi64", "", false),
+    ("powerpc64le-linux-gnu", "", true),
+    ("powerpc-linux-gnu", "", false),
+    ("s390x-linux-gnu", "", false),
+    ("loongarch64", "+f,+d", false),
+    ("loongarch32", "", false),
+    ("nvptx64", "", false),
+    ("hexagon", "", false),
+    ("sparc", "", false),
+    ("sparcv9", "", false),
+    ("m68k", "", true),
+    ("lanai", "", false),
+    ("ve", "", false),
+    ("xcore", "", false),
+    ("xtensa", "", false),
+    ("r600", "", false),
+    ("spirv-vulkan1.3-compute", "", false),
+    ("wasm64", "", false),
+];
+
+#[derive(Default)]
+struct Totals {
+    changed: usize,
+    /// Pairs of a changed function and a selector that compiles its input.
+    compiled: usize,
+    /// Those in which the input has no choice, and its code no branch.
+    branchless: usize,
+    failures: Vec<String>,
+}
+
+impl Totals {
+    fn summary(&self) -> String {
+        let Self { changed, compiled, branchless, failures } = self;
+        let failed = failures.len();
+        format!("{changed} changed, {compiled} compiled ({branchless} branchless), {failed} failed")
+    }
+}
+
+/// The assembly of a function, or why there is none.
+type Code = Result<String, String>;
+
+/// A module, as its definitions by their numbers and all the rest.
+struct Parts {
+    functions: BTreeMap<usize, String>,
+    rest: String,
+}
+
+impl Parts {
+    fn of(module: &str) -> Self {
+        let functions = crate::functions(module);
+        let rest = functions.iter().fold(module.to_owned(), |rest, it| rest.replacen(it, "", 1));
+        Self { functions: functions.into_iter().enumerate().collect(), rest }
+    }
+
+    /// One function may end the whole run, which is then repeated without it.
+    fn compile(&self, wanted: &[usize], flags: &[&str], results: &mut BTreeMap<usize, Code>) {
+        if wanted.is_empty() {
+            return;
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let bodies: String = wanted.iter().map(|at| self.functions[at].as_str()).collect();
+        std::fs::write(&file, format!("{}{bodies}", self.rest)).unwrap();
+        let mut command = Command::new("timeout");
+        command.args(TIME_LIMIT).args(["llc-22", "-O2", "-o", "-"]).args(flags).arg(file.path());
+        let output = command.env("LLVM_DISABLE_SYMBOLIZATION", "1").output().unwrap();
+        let [assembly, said] =
+            [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        if !output.status.success() {
+            let blamed = numbers_after(&said, "on function '@f").next().map(|it| it.0);
+            let at = wanted.iter().position(|&it| Some(it) == blamed);
+            let Some(at) = at.or((wanted.len() == 1).then_some(0)) else {
+                let halves = wanted.chunks(wanted.len().div_ceil(2));
+                return halves.for_each(|half| self.compile(half, flags, results));
+            };
+            results.insert(wanted[at], Err(said.lines().take(2).collect()));
+            self.compile(&wanted[..at], flags, results);
+            return self.compile(&wanted[at + 1..], flags, results);
+        }
+        for (number, text) in numbers_after(&assembly, "Begin function f") {
+            results.insert(number, Ok(text.split("End function").next().unwrap_or("").into()));
+        }
+        for (number, _) in numbers_after(&said, "fallback path for f") {
+            results.insert(number, Err("GlobalISel cannot select it".into()));
+        }
+    }
+}
+
+/// Each number that follows a marker, with the text from there to the next marker.
+fn numbers_after<'a>(text: &'a str, marker: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
+    text.split(marker).skip(1).filter_map(|rest| {
+        let end = rest.find(|it: char| !it.is_ascii_digit())?;
+        Some((rest[..end].parse().ok()?, &rest[end..]))
+    })
+}
+
+/// The words of the instructions, without labels and directives.
+fn words(assembly: &str) -> impl Iterator<Item = &str> {
+    let lines = assembly.lines().filter(|line| line.starts_with('\t') && !line.starts_with("\t."));
+    lines.flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && !"_.".contains(it)))
+}
+
+fn library_calls(assembly: &str) -> BTreeSet<&str> {
+    let is_helper = |word: &str| {
+        word.starts_with("__") && !["__stack_pointer", "__gnu_local_gp"].contains(&word)
+    };
+    words(assembly)
+        .filter(|&it| is_helper(it) || MATH_LIBRARY.split(' ').any(|f| f == it))
+        .collect()
+}
+
+fn branches(assembly: &str) -> bool {
+    words(assembly).any(|it| it.contains("BB") || ["br_if", "OpBranchConditional"].contains(&it))
+}
+
+fn has_choice(function: &str) -> bool {
+    let choices =
+        ["select ", "br ", "switch ", "@llvm.umin", "@llvm.umax", "@llvm.smin", "@llvm.smax"];
+    choices.iter().any(|word| function.contains(word))
+}
+
+fn sources(number: u64, features: &str) -> Vec<String> {
+    let mut dice = dice::seeded(number);
+    let attributes = format!(") nounwind \"target-features\"=\"{features}\" {{\n");
+    let source = |_| match dice.below(10) {
+        0..3 => generate::function(&mut dice),
+        3..5 => generate::straight_function(&mut dice, false),
+        5..9 => generate::straight_function(&mut dice, true),
+        _ => generate::costly_choice(&mut dice),
+    };
+    (0..BATCH).map(source).map(|text| text.replacen(") {\n", &attributes, 1)).collect()
+}
+
+fn check(batches: Range<u64>, totals: &mut Totals) {
+    for number in batches {
+        let (triple, features, has_global_isel) = TARGETS[number as usize % TARGETS.len()];
+        let setting = Setting::numbered(number);
+        let input =
+            format!("target triple = \"{triple}\"\n{}", crate::module(&sources(number, features)));
+        let optimizer = Optimizer::new(setting.options()).unwrap();
+        let optimized = optimizer.optimize("generated.ll", input.as_bytes(), Format::Text).unwrap();
+        let changed: Vec<usize> =
+            (0..BATCH).filter(|&at| optimized.functions[at].changed).collect();
+        let (before, after) =
+            (Parts::of(&input), Parts::of(&String::from_utf8_lossy(&optimized.bytes)));
+        totals.changed += changed.len();
+        let cpu = if triple.starts_with("amdgcn") { "-mcpu=gfx906" } else { "-mcpu=" };
+        let selectors: [&[&str]; 2] = [&[cpu], &[cpu, "-global-isel", "-global-isel-abort=2"]];
+        for flags in selectors.into_iter().take(1 + usize::from(has_global_isel)) {
+            let (mut old, mut new) = (BTreeMap::new(), BTreeMap::new());
+            before.compile(&changed, flags, &mut old);
+            assert_eq!(old.len(), changed.len(), "the assembly for {triple} is not understood");
+            old.retain(|_, code| code.is_ok());
+            after.compile(&Vec::from_iter(old.keys().copied()), flags, &mut new);
+            for (at, old) in old.iter().filter_map(|(at, code)| Some((at, code.as_ref().ok()?))) {
+                let is_branchless = !has_choice(&before.functions[at]) && !branches(old);
+                totals.compiled += 1;
+                totals.branchless += usize::from(is_branchless);
+                let Some(fault) = fault(old, &new[at], is_branchless) else { continue };
+                totals.failures.push(format!(
+                    "; seed {number}, {triple}: {fault}\n; eggopt {} | llc-22 -O2 {}\n{}{}",
+                    setting.arguments(),
+                    flags.join(" "),
+                    before.functions[at],
+                    after.functions[at]
+                ));
+            }
+        }
+    }
+}
+
+pub fn campaign(seed: u64, count: usize) {
+    let mut totals = Totals::default();
+    for batch in (seed..).take(count.div_ceil(BATCH)) {
+        let known = totals.failures.len();
+        check(batch..batch + 1, &mut totals);
+        totals.failures[known..].iter().for_each(|failure| println!("{failure}"));
+        println!("to seed {batch}: {}", totals.summary());
+    }
+    assert!(totals.failures.is_empty(), "{}", totals.summary());
+}
+
+fn fault(old: &str, new: &Code, is_branchless: bool) -> Option<String> {
+    match new {
+        Err(why) => Some(format!("it no longer compiles: {why}")),
+        Ok(new) if is_branchless && branches(new) => Some("it now branches".into()),
+        Ok(new) => library_calls(new)
+            .difference(&library_calls(old))
+            .next()
+            .map(|it| format!("it now calls {it}")),
+    }
+}
+
+#[test]
+fn what_compiled_still_compiles_without_new_calls_or_branches() {
+    let mut totals = Totals::default();
+    check(0..12, &mut totals);
+    assert!(totals.failures.is_empty(), "{}", totals.failures.join("\n"));
+    assert!(totals.compiled > 200 && totals.branchless > 40, "{}", totals.summary());
+}
+
+#[test]
+fn a_new_call_a_new_branch_and_a_failure_to_select_are_noticed() {
+    let module = |triple: &str, second: &str| {
+        let body =
+            |op: &str| format!("define i32 @f(i32 %x, i32 %y) {{\n  %r = {op}\n  ret i32 %r\n}}\n");
+        let bodies = ["add i32 %x, %y", second].map(body);
+        Parts::of(&format!("target triple = \"{triple}\"\n{}", crate::module(&bodies)))
+    };
+    for (triple, op, wanted) in [
+        ("riscv32", "mul i32 %x, %y", "calls __mulsi3"),
+        ("riscv32", "call i32 @llvm.umin(i32 %x, i32 %y)", "branches"),
+        ("wasm32", "call i32 @llvm.amdgcn.softwqm(i32 %x)", "no longer compiles"),
+    ] {
+        let mut codes = BTreeMap::new();
+        module(triple, op).compile(&[0, 1], &[], &mut codes);
+        let found = fault(codes[&0].as_ref().unwrap(), &codes[&1], true);
+        assert!(found.as_ref().is_some_and(|it| it.contains(wanted)), "{op}: {found:?}");
+    }
+}
