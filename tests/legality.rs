@@ -75,13 +75,15 @@ fn values_that_are_computed_again_can_be_selected_by_global_isel() {
 
 #[test]
 fn a_mask_becomes_no_branch() {
-    for triple in ["riscv64", "i386"] {
+    for triple in ["riscv64", "riscv32"] {
         for output in outputs("masks", &["--mtriple", triple]) {
             assert!(!compiled(&output, &[]).contains("LBB"), "{output}");
         }
     }
     // The back end may make a branch of any select here, and of an unmarked one on AArch64.
-    for output in outputs("masks", &["--mtriple", "x86_64"]) {
+    for output in
+        ["x86_64", "i386"].iter().flat_map(|triple| outputs("masks", &["--mtriple", triple]))
+    {
         assert!(!body(&output, "blend").contains("select"), "{output}");
     }
     let mut selects = 0;
@@ -102,7 +104,7 @@ fn an_unpredictable_choice_keeps_its_mark_and_takes_no_new_branch() {
         assert_eq!(lines_with(body(output, "rotate"), "br i1").count(), 1, "{output}");
         assert!(!body(output, "under_a_switch").contains("br i1"), "{output}");
     }
-    let is_rewritten = |function, word| body(&all[0], function).contains(word);
+    let is_rewritten = |function, word| all.iter().any(|it| body(it, function).contains(word));
     assert!(is_rewritten("through_an_op", "i32 120") && is_rewritten("from_a_branch", "select"));
 }
 

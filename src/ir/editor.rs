@@ -298,7 +298,7 @@ impl Editor {
 
     /// Adds a freeze of `value`, which gives all its readers the same bits.
     pub fn freeze(&mut self, value: Value, at: Position) -> Option<Value> {
-        let ty = Some(self[value].ty).filter(|ty| !ty.is_opaque())?;
+        let ty = Some(self[value].ty).filter(|&ty| self.can_select(Op::Freeze, ty, ty))?;
         let origin = self[value].block.map(|_| self.origin_of(value));
         self.insert(Inst { origin, ..Inst::new(Op::Freeze, ty, Flags::NONE, &[value]) }, at)
     }

@@ -2,7 +2,6 @@
 //! What compiled must still compile, with no new library call, and arithmetic with no new branch.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::process::Command;
 
 use eggopt::{Format, Optimizer};
@@ -174,40 +173,41 @@ fn sources(number: u64, features: &str) -> Vec<String> {
     (0..BATCH).map(source).map(|text| text.replacen(") {\n", &attributes, 1)).collect()
 }
 
-fn check(batches: Range<u64>, totals: &mut Totals) {
-    for number in batches {
-        let (triple, features, has_global_isel) = TARGETS[number as usize % TARGETS.len()];
-        let setting = Setting::numbered(number);
-        let input =
-            format!("target triple = \"{triple}\"\n{}", crate::module(&sources(number, features)));
-        let optimizer = Optimizer::new(setting.options()).unwrap();
-        let optimized = optimizer.optimize("generated.ll", input.as_bytes(), Format::Text).unwrap();
-        let changed: Vec<usize> =
-            (0..BATCH).filter(|&at| optimized.functions[at].changed).collect();
-        let (before, after) =
-            (Parts::of(&input), Parts::of(&String::from_utf8_lossy(&optimized.bytes)));
-        totals.changed += changed.len();
-        let cpu = if triple.starts_with("amdgcn") { "-mcpu=gfx906" } else { "-mcpu=" };
-        let selectors: [&[&str]; 2] = [&[cpu], &[cpu, "-global-isel", "-global-isel-abort=2"]];
-        for flags in selectors.into_iter().take(1 + usize::from(has_global_isel)) {
-            let (mut old, mut new) = (BTreeMap::new(), BTreeMap::new());
-            before.compile(&changed, flags, &mut old);
-            assert_eq!(old.len(), changed.len(), "the assembly for {triple} is not understood");
-            old.retain(|_, code| code.is_ok());
-            after.compile(&Vec::from_iter(old.keys().copied()), flags, &mut new);
-            for (at, old) in old.iter().filter_map(|(at, code)| Some((at, code.as_ref().ok()?))) {
-                let is_branchless = !has_choice(&before.functions[at]) && !branches(old);
-                totals.compiled += 1;
-                totals.branchless += usize::from(is_branchless);
-                let Some(fault) = fault(old, &new[at], is_branchless) else { continue };
-                totals.failures.push(format!(
-                    "; seed {number}, {triple}: {fault}\n; eggopt {} | llc-22 -O2 {}\n{}{}",
-                    setting.arguments(),
-                    flags.join(" "),
-                    before.functions[at],
-                    after.functions[at]
-                ));
-            }
+/// Unless `names_target`, only `llc` is told the triple.
+fn check(number: u64, names_target: bool, totals: &mut Totals) {
+    let (triple, features, has_global_isel) = TARGETS[number as usize % TARGETS.len()];
+    let setting = Setting::numbered(number);
+    let named = if names_target { triple } else { "" };
+    let functions = crate::module(&sources(number, features));
+    let input = format!("target triple = \"{named}\"\n{functions}");
+    let optimizer = Optimizer::new(setting.options()).unwrap();
+    let optimized = optimizer.optimize("generated.ll", input.as_bytes(), Format::Text).unwrap();
+    let changed: Vec<usize> = (0..BATCH).filter(|&at| optimized.functions[at].changed).collect();
+    let (before, after) =
+        (Parts::of(&input), Parts::of(&String::from_utf8_lossy(&optimized.bytes)));
+    totals.changed += changed.len();
+    let cpu = if triple.starts_with("amdgcn") { "-mcpu=gfx906" } else { "-mcpu=" };
+    let target = &format!("-mtriple={triple}");
+    let selectors: [&[&str]; 2] =
+        [&[target, cpu], &[target, cpu, "-global-isel", "-global-isel-abort=2"]];
+    for flags in selectors.into_iter().take(1 + usize::from(has_global_isel)) {
+        let (mut old, mut new) = (BTreeMap::new(), BTreeMap::new());
+        before.compile(&changed, flags, &mut old);
+        assert_eq!(old.len(), changed.len(), "the assembly for {triple} is not understood");
+        old.retain(|_, code| code.is_ok());
+        after.compile(&Vec::from_iter(old.keys().copied()), flags, &mut new);
+        for (at, old) in old.iter().filter_map(|(at, code)| Some((at, code.as_ref().ok()?))) {
+            let is_branchless = !has_choice(&before.functions[at]) && !branches(old);
+            totals.compiled += 1;
+            totals.branchless += usize::from(is_branchless);
+            let Some(fault) = fault(old, &new[at], is_branchless) else { continue };
+            totals.failures.push(format!(
+                "; seed {number}: {fault}\n; eggopt {} | llc-22 -O2 {}\n{}{}",
+                setting.arguments(),
+                flags.join(" "),
+                before.functions[at],
+                after.functions[at]
+            ));
         }
     }
 }
@@ -216,7 +216,7 @@ pub fn campaign(seed: u64, count: usize) {
     let mut totals = Totals::default();
     for batch in (seed..).take(count.div_ceil(BATCH)) {
         let known = totals.failures.len();
-        check(batch..batch + 1, &mut totals);
+        check(batch, true, &mut totals);
         totals.failures[known..].iter().for_each(|failure| println!("{failure}"));
         println!("to seed {batch}: {}", totals.summary());
     }
@@ -237,27 +237,21 @@ fn fault(old: &str, new: &Code, is_branchless: bool) -> Option<String> {
 #[test]
 fn what_compiled_still_compiles_without_new_calls_or_branches() {
     let mut totals = Totals::default();
-    check(0..12, &mut totals);
+    (0..12).for_each(|number| check(number, true, &mut totals));
     assert!(totals.failures.is_empty(), "{}", totals.failures.join("\n"));
     assert!(totals.compiled > 200 && totals.branchless > 40, "{}", totals.summary());
 }
 
+/// Shows that the functions tempt eggopt to each kind of fault, and that a run notices.
 #[test]
-fn a_new_call_a_new_branch_and_a_failure_to_select_are_noticed() {
-    let module = |triple: &str, second: &str| {
-        let body =
-            |op: &str| format!("define i32 @f(i32 %x, i32 %y) {{\n  %r = {op}\n  ret i32 %r\n}}\n");
-        let bodies = ["add i32 %x, %y", second].map(body);
-        Parts::of(&format!("target triple = \"{triple}\"\n{}", crate::module(&bodies)))
-    };
-    for (triple, op, wanted) in [
-        ("riscv32", "mul i32 %x, %y", "calls __mulsi3"),
-        ("riscv32", "call i32 @llvm.umin(i32 %x, i32 %y)", "branches"),
-        ("wasm32", "call i32 @llvm.amdgcn.softwqm(i32 %x)", "no longer compiles"),
-    ] {
-        let mut codes = BTreeMap::new();
-        module(triple, op).compile(&[0, 1], &[], &mut codes);
-        let found = fault(codes[&0].as_ref().unwrap(), &codes[&1], true);
-        assert!(found.as_ref().is_some_and(|it| it.contains(wanted)), "{op}: {found:?}");
+fn without_a_triple_each_kind_of_fault_is_caught() {
+    let mut totals = Totals::default();
+    [2, 3, 5, 10].into_iter().for_each(|number| check(number, false, &mut totals));
+    for fault in ["no longer compiles", "now calls", "now branches"] {
+        assert!(
+            totals.failures.iter().any(|it| it.contains(fault)),
+            "{fault}: {}",
+            totals.summary()
+        );
     }
 }

@@ -89,6 +89,7 @@ impl<'a> Edit<'a> {
     fn may_add(&mut self, value: Value) -> bool {
         let editor = self.editor;
         editor.can_select_value(value)
+            && editor[value].args.iter().all(|&arg| editor.can_select_operand(arg))
             && !self.may_fold_denormal(value)
             && match (editor.lowering(value), editor[value].op) {
                 (Lowering::Inline, _) => true,
@@ -116,7 +117,10 @@ impl<'a> Edit<'a> {
                 }
                 _ => false,
             };
-        !loses_constant && !loses_mark && !self.may_fold_denormal(user)
+        editor.can_select_operand(new)
+            && !loses_constant
+            && !loses_mark
+            && !self.may_fold_denormal(user)
     }
 
     /// A call may sink, but never runs where or when it did not.
@@ -133,18 +137,26 @@ impl<'a> Edit<'a> {
             || (cfg.dominates(other, block) && cfg.loop_of(block) == cfg.loop_of(other))
     }
 
-    /// Whether the edit deletes the same op with the same constants, for this one alone.
+    /// Whether the edit deletes the same op with the same constants, for this one alone: from where it
+    /// ran at least as often, or from each block that leads to this one's.
     fn takes_place_of_like(&mut self, value: Value) -> bool {
-        let (editor, inst) = (self.editor, &self.editor[value]);
+        let editor = self.editor;
         let block = editor.position(value).block;
+        let preds = &editor[block].preds;
+        self.claim_like(value, |edit, from| edit.runs_no_more_often(block, from))
+            || (!preds.is_empty()
+                && preds.iter().all(|&pred| self.claim_like(value, |_, from| from == pred)))
+    }
+
+    fn claim_like(&mut self, value: Value, suits: impl Fn(&Self, Block) -> bool) -> bool {
+        let editor = self.editor;
+        let keeps_constant =
+            |(&was, &is): (&Value, &Value)| !editor[was].op.is_constant() || editor.same(was, is);
         let is_like = |&(old, from): &(Value, Block)| {
-            let keeps_constant = |(&was, &is): (&Value, &Value)| {
-                !editor[was].op.is_constant() || editor.same(was, is)
-            };
-            editor[old].op == inst.op
+            editor[old].op == editor[value].op
                 && Shape::of(editor, old) == Shape::of(editor, value)
-                && editor[old].args.iter().zip(&inst.args).all(keeps_constant)
-                && (self.runs_no_more_often(block, from) || editor[from].succs == [block])
+                && editor[old].args.iter().zip(&editor[value].args).all(keeps_constant)
+                && suits(self, from)
         };
         self.removed.iter().position(is_like).map(|at| self.removed.swap_remove(at)).is_some()
     }

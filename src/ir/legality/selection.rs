@@ -205,6 +205,12 @@ impl Function {
         self.can_select(op, ty, operand)
     }
 
+    /// The smallest selectors have no instruction for a value that is left open.
+    pub(super) fn can_select_operand(&self, value: Value) -> bool {
+        !matches!(self[value].op, Op::Poison | Op::Undef)
+            || !matches!(self.traits.target.selector, Selector::Nascent | Selector::Narrow)
+    }
+
     /// Whether each instruction that is new since an earlier version can be selected.
     pub fn is_selectable_since(&self, earlier: &Self) -> bool {
         let is_new = |value: &Value| value.index() >= earlier.values.len();
