@@ -96,10 +96,8 @@ fn run_on_host(workspace: &Workspace, module: &str) -> String {
     let is_portable =
         |line: &&str| !line.starts_with("target ") && !line.starts_with("attributes ");
     let lines: Vec<&str> = module.lines().filter(is_portable).collect();
-    workspace.write(
-        "functions.ll",
-        &lines.join("\n").replace(" addrspace(1)", "").replace(" inreg", ""),
-    );
+    let text = lines.join("\n").replace(" addrspace(1)", "").replace(" inreg", "");
+    workspace.write("functions.ll", &text.replace("@llvm.amdgcn.softwqm.i32", "@copy"));
     let output = Command::new("lli-22")
         .arg("--extra-module")
         .arg(workspace.path("functions.ll"))

@@ -40,7 +40,7 @@ const TARGETS: [Target; 37] = [
     ("i686-linux-gnu", "+cmov,+sse2", true),
     ("thumbv7m-none-eabi", "", true),
     ("aarch64-linux-gnu", "-fp-armv8,-neon", true),
-    ("mips-linux-gnu", "", true),
+    ("mipsel-linux-gnu", "", true),
     ("mips64el-linux-gnuabi64", "", false),
     ("powerpc64le-linux-gnu", "", true),
     ("powerpc-linux-gnu", "", false),

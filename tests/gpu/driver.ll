@@ -57,3 +57,8 @@ trial:
 done:
   ret i32 0
 }
+
+; Stands for llvm.amdgcn.softwqm.
+define i32 @copy(i32 %x) {
+  ret i32 %x
+}
