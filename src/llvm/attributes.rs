@@ -38,9 +38,10 @@ const VALUE_ATTRIBUTES: [&str; 7] =
     ["immarg", "inreg", "nofpclass", "noundef", "range", "signext", "zeroext"];
 
 /// The metadata that is lifted with an op, or that says nothing of one that touches no memory.
-const METADATA: [&str; 12] = [
+const METADATA: [&str; 13] = [
     "alias.scope",
     "annotation",
+    "dbg",
     "fpmath",
     "llvm.access.group",
     "noalias",

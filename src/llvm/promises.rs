@@ -1,7 +1,5 @@
 //! Reads every attribute, in a form that can be compared across modules, and the metadata that is modelled.
 
-use std::ptr::null_mut;
-
 use rustc_hash::FxHashMap;
 
 use super::api::*;
@@ -38,20 +36,7 @@ impl PromiseReader {
     pub fn attributes(&mut self, holders: impl IntoIterator<Item = Holder>) -> Vec<String> {
         let mut texts = Vec::new();
         for holder in holders {
-            // SAFETY: a holder is made from a live function or call; the vector has room for all.
-            let all = unsafe {
-                let mut all = vec![null_mut(); holder.count()];
-                match holder {
-                    Holder::Function(function, index) => {
-                        LLVMGetAttributesAtIndex(function, index, all.as_mut_ptr());
-                    }
-                    Holder::Call(call, index) => {
-                        LLVMGetCallSiteAttributes(call, index, all.as_mut_ptr());
-                    }
-                }
-                all
-            };
-            for attribute in all {
+            for attribute in holder.all() {
                 let print = || printed_attribute(self.context, attribute);
                 texts.push(self.attributes.entry(attribute).or_insert_with(print).clone());
             }

@@ -127,7 +127,10 @@ pub fn selects_to_branches<'f>(
         let condition = function.phis(join).find_map(condition_of)?;
         let phis: FxHashSet<Value> =
             function.phis(join).filter(|&phi| condition_of(phi) == Some(condition)).collect();
-        (phis.len() >= least_selects as usize)
+        // Masks are how a program avoids a branch.
+        let are_masks =
+            phis.iter().all(|&phi| function.is_masking_select(function[phi].args[slot]));
+        (phis.len() >= least_selects as usize && !are_masks)
             .then(|| branch_instead(function, block, slot, condition, &phis, is_defined(condition)))
     })
 }

@@ -91,7 +91,14 @@ struct Parts {
 impl Parts {
     fn of(module: &str) -> Self {
         let functions = crate::functions(module);
-        let rest = functions.iter().fold(module.to_owned(), |rest, it| rest.replacen(it, "", 1));
+        let mut is_inside = false;
+        let is_outside = |line: &&str| {
+            is_inside |= line.starts_with("define ");
+            let was_inside = is_inside;
+            is_inside &= !line.starts_with('}');
+            !was_inside
+        };
+        let rest = module.split_inclusive('\n').filter(is_outside).collect();
         Self { functions: functions.into_iter().enumerate().collect(), rest }
     }
 
@@ -165,9 +172,10 @@ fn sources(number: u64, features: &str) -> Vec<String> {
     let mut dice = dice::seeded(number);
     let attributes = format!(") nounwind \"target-features\"=\"{features}\" {{\n");
     let source = |_| match dice.below(10) {
-        0..3 => generate::function(&mut dice),
-        3..5 => generate::straight_function(&mut dice, false),
-        5..9 => generate::straight_function(&mut dice, true),
+        0..2 => generate::function(&mut dice),
+        2..4 => generate::straight_function(&mut dice, false),
+        4..6 => generate::straight_function(&mut dice, true),
+        6..9 => generate::idiom(&mut dice),
         _ => generate::costly_choice(&mut dice),
     };
     (0..BATCH).map(source).map(|text| text.replacen(") {\n", &attributes, 1)).collect()
@@ -227,10 +235,11 @@ fn fault(old: &str, new: &Code, is_branchless: bool) -> Option<String> {
     match new {
         Err(why) => Some(format!("it no longer compiles: {why}")),
         Ok(new) if is_branchless && branches(new) => Some("it now branches".into()),
-        Ok(new) => library_calls(new)
-            .difference(&library_calls(old))
-            .next()
-            .map(|it| format!("it now calls {it}")),
+        Ok(new) => {
+            // One call may give way to another, as when a division turns out to be unsigned.
+            let (old, new) = (library_calls(old), library_calls(new));
+            (new.len() > old.len()).then(|| format!("it now calls {new:?}, and not only {old:?}"))
+        }
     }
 }
 
@@ -246,7 +255,7 @@ fn what_compiled_still_compiles_without_new_calls_or_branches() {
 #[test]
 fn without_a_triple_each_kind_of_fault_is_caught() {
     let mut totals = Totals::default();
-    [2, 3, 5, 10].into_iter().for_each(|number| check(number, false, &mut totals));
+    [2, 3, 5, 6, 9, 10, 12].into_iter().for_each(|number| check(number, false, &mut totals));
     for fault in ["no longer compiles", "now calls", "now branches"] {
         assert!(
             totals.failures.iter().any(|it| it.contains(fault)),

@@ -91,6 +91,7 @@ impl<'a> Edit<'a> {
         editor.can_select_value(value)
             && editor[value].args.iter().all(|&arg| editor.can_select_operand(arg))
             && !self.may_fold_denormal(value)
+            && !(editor[value].op == Op::Select && editor.may_merge_into_call(value))
             && match (editor.lowering(value), editor[value].op) {
                 (Lowering::Inline, _) => true,
                 (Lowering::Branch, Op::Select) => {

@@ -1,7 +1,7 @@
 //! Whether the back end makes straight-line code of an instruction.
 
 use super::target::{Selects, Target};
-use crate::ir::{Checked, Function, Op, Type, Value, eval};
+use crate::ir::{Checked, Function, Inst, Op, Type, Value, eval};
 
 /// The worst that an instruction may become.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Function {
     }
 
     /// Whether it is a select of zero or of all ones, of which back ends make a mask.
-    pub(super) fn is_masking_select(&self, value: Value) -> bool {
+    pub fn is_masking_select(&self, value: Value) -> bool {
         let inst = &self[value];
         let masks = |&arm: &Value| {
             self[arm].op == Op::Null
@@ -128,6 +128,24 @@ impl Function {
             }
             _ => Inline,
         }
+    }
+
+    /// Whether a select is of two ops on one value, which the back end would make into one op with a
+    /// variable operand, and so into a call.
+    pub(super) fn may_merge_into_call(&self, select: Value) -> bool {
+        let (inst, target) = (&self[select], &self.traits.target);
+        let scaled = |arm: Value| {
+            let Inst { op, ref args, .. } = self[arm];
+            let inline_bits = match op {
+                Op::Shl | Op::LShr | Op::AShr => target.shift_bits,
+                Op::Mul => target.shift_bits.min(target.multiply_bits),
+                _ if op.is_division() => target.divide_bits,
+                _ => return None,
+            };
+            (inst.ty.lane_bits() > inline_bits && self[args[1]].op.is_constant()).then(|| args[0])
+        };
+        target.has_library
+            && scaled(inst.args[1]).is_some_and(|it| scaled(inst.args[2]) == Some(it))
     }
 
     /// Whether the op can be done one lane at a time without a new call or branch.

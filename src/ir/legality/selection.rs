@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use crate::ir::{Aggregate, Checked, FloatKind, Function, Op, Pred, Scalar, Tables, Type, Value};
 
 /// Targets whose selectors take the same. GlobalISel, where there is one, takes less than SelectionDAG.
@@ -19,7 +21,7 @@ pub(super) enum Selector {
     },
     /// GlobalISel takes the plain ops on up to 32 bits, and no freeze.
     Narrow,
-    /// GlobalISel takes a few ops in functions of one block. Any other function counts as for `Dag`.
+    /// GlobalISel takes a few ops in functions of one block without calls. Any other function counts as for `Dag`.
     Nascent,
     /// There is only SelectionDAG.
     Dag,
@@ -75,23 +77,21 @@ fn is_single_or_double(ty: Type) -> bool {
     matches!(ty.scalar, Scalar::Float(FloatKind::Single | FloatKind::Double))
 }
 
-/// Whether a type is, or holds, one that is not understood, such as `x86_amx` or a target's own.
-fn holds_opaque(tables: &Tables, ty: Type) -> bool {
-    let mut work = vec![ty];
-    let mut seen = rustc_hash::FxHashSet::default();
+/// The types that an aggregate is made of in the end, or the type itself.
+fn leaves(tables: &Tables, ty: Type) -> Vec<Type> {
+    let (mut work, mut leaves, mut seen) = (vec![ty], Vec::new(), FxHashSet::default());
     while let Some(ty) = work.pop() {
         match ty.scalar {
-            Scalar::Opaque(_) => return true,
-            Scalar::Aggregate(index) if seen.insert(index) => {
-                match &tables.aggregates[index as usize] {
-                    Aggregate::Struct(fields) => work.extend(fields),
-                    Aggregate::Array(element, _) => work.push(*element),
-                }
-            }
-            _ => {}
+            _ if !seen.insert(ty) => {}
+            Scalar::Checked(bits) => work.extend([Type::int(bits.into()), Type::BOOL]),
+            Scalar::Aggregate(index) => match &tables.aggregates[index as usize] {
+                Aggregate::Struct(fields) => work.extend(fields),
+                Aggregate::Array(element, _) => work.push(*element),
+            },
+            _ => leaves.push(ty),
         }
     }
-    false
+    leaves
 }
 
 impl Selector {
@@ -115,7 +115,7 @@ impl Selector {
             }
             Self::X86 { word } => {
                 let is_listed = shape.is_plain()
-                    || op == Freeze
+                    || matches!(op, Freeze | Bswap)
                     || ((op.is_min_max() || op.is_division()) && !ty.is_bool());
                 let is_carry = matches!(op, WithOverflow(Checked::UAdd | Checked::USub));
                 is_field
@@ -166,18 +166,9 @@ impl Selector {
 impl Function {
     /// Takes note of the ops that the input has, once it is lifted.
     pub fn witness_ops(&mut self) {
-        let is_beyond_nascent = |value: Value| {
-            let inst = &self[value];
-            inst.op.is_shift()
-                || inst.op.is_intrinsic()
-                || inst.op == Op::Select
-                || self.is_call(value)
-        };
         let target = &self.traits.target;
         let selector = match target.selector {
-            Selector::Nascent if self.blocks.len() > 1 || self.insts().any(is_beyond_nascent) => {
-                Selector::Dag
-            }
+            Selector::Nascent if self.blocks.len() > 1 || self.has_calls() => Selector::Dag,
             selector => selector,
         };
         // An op on constants is folded before any selector sees it.
@@ -186,7 +177,9 @@ impl Function {
                 && self[value].args.iter().any(|&arg| !self[arg].op.is_constant())
         };
         let shapes = self.insts().filter(is_computed).map(|value| Shape::of(self, value));
-        let witnessed = shapes.filter(|&shape| !selector.lists(shape)).collect();
+        // A wide division is a call, and whether its operands can be passed depends on their source.
+        let is_proof = |shape: &Shape| !shape.op.is_division() || shape.ty.lane_bits() <= 32;
+        let witnessed = shapes.filter(is_proof).filter(|&shape| !selector.lists(shape)).collect();
         let target = &mut self.traits.target;
         (target.selector, target.witnessed) = (selector, Arc::new(witnessed));
     }
@@ -195,9 +188,17 @@ impl Function {
     /// can be selected wherever the input could.
     pub fn can_select(&self, op: Op, ty: Type, operand: Type) -> bool {
         let (shape, target) = (Shape::new(op, ty, operand), &self.traits.target);
-        let is_opaque = || ty.is_opaque() || (ty.is_aggregate() && holds_opaque(&self.tables, ty));
-        !(shape.is_transfer() && is_opaque())
-            && (target.selector.lists(shape) || target.witnessed.contains(&shape))
+        if !shape.is_transfer() || !(ty.is_aggregate() || ty.is_opaque()) {
+            return target.selector.lists(shape) || target.witnessed.contains(&shape);
+        }
+        // Selectors take an aggregate apart, unless their machine has aggregates of its own.
+        let parts = leaves(&self.tables, ty);
+        let is_listed = |&part: &Type| {
+            !matches!(target.selector, Selector::Spirv | Selector::Unknown)
+                && target.selector.lists(Shape::new(op, part, part))
+        };
+        !parts.iter().any(|part| part.is_opaque())
+            && (parts.iter().all(is_listed) || target.witnessed.contains(&shape))
     }
 
     pub(super) fn can_select_value(&self, value: Value) -> bool {

@@ -193,7 +193,11 @@ impl Target {
             "s390x" | "systemz" | "sparcv9" | "sparc64" => Self::basic(Selector::Dag, 64),
             _ if starts(&["powerpc", "ppc"]) => Self {
                 compare_bits: bits_if(name.ends_with("64le"), 64),
-                ..Self::basic(Selector::Nascent, word)
+                // Its GlobalISel refuses big-endian code.
+                ..Self::basic(
+                    if name.ends_with("le") { Selector::Nascent } else { Selector::Dag },
+                    word,
+                )
             },
             "bpf" | "bpfel" | "bpfeb" => {
                 Self { compare_bits: 0, add_bits: 64, ..Self::basic(Selector::Nascent, 64) }

@@ -22,6 +22,29 @@ const COSTLY: [(&str, &str, [&str; 2]); 12] = [
     ("i16", "call i16 @llvm.fshl(i16 $, i16 $, i16 #)", ["3", "9"]),
 ];
 
+/// Arithmetic that computes a choice, a sum with overflow, a rotation or a count. `T` is the type,
+/// `S` the position of its sign bit, and the result is `%r`.
+const IDIOMS: [&str; 10] = [
+    "%c = icmp ult T %x, %y; %m = sext i1 %c to T; %d = xor T %x, %y; %e = and T %d, %m; %r = xor T %e, %y",
+    "%c = icmp eq T %x, 0; %m = sext i1 %c to T; %b = zext i1 %c to T; %f = xor T %y, %m; %r = add T %f, %b",
+    "%m = ashr T %x, S; %f = add T %x, %m; %r = xor T %f, %m",
+    "%m = ashr T %x, S; %n = xor T %m, -1; %a = and T %m, %y; %b = and T %n, %z; %r = or T %a, %b",
+    "%s = add T %x, %y; %c = icmp ult T %s, %x; %m = sext i1 %c to T; %r = or T %s, %m",
+    "%s = add T %x, %y; %a = xor T %s, %x; %b = xor T %s, %y; %o = and T %a, %b; %c = icmp slt T %o, 0; %r = zext i1 %c to T",
+    "%g = icmp sgt T %x, %y; %l = icmp slt T %x, %y; %a = zext i1 %g to T; %b = zext i1 %l to T; %r = sub T %a, %b",
+    "%c = icmp ugt T %x, %y; %b = zext i1 %c to T; %d = sub T %x, %y; %r = mul T %d, %b",
+    "%a = shl T %x, 1; %b = lshr T %x, S; %r = or T %a, %b",
+    "%p = add T %x, -1; %a = and T %x, %p; %c = icmp eq T %a, 0; %r = zext i1 %c to T",
+];
+
+pub fn idiom(dice: &mut Gen) -> String {
+    let width = dice.pick(&[8, 16, 32, 32, 64]);
+    let body = dice.pick(&IDIOMS).replace("; ", "\n  ").replace('S', &(width - 1).to_string());
+    let params = "T noundef %x, T noundef %y, T noundef %z";
+    let text = format!("define T @f({params}) {{\nentry:\n  {body}\n  ret T %r\n}}\n");
+    text.replace('T', &format!("i{width}"))
+}
+
 /// One block of integer ops. With `is_branchless`, none of them is a choice.
 pub fn straight_function(dice: &mut Gen, is_branchless: bool) -> String {
     loop {

@@ -12,4 +12,4 @@ mod structure;
 pub use control::function;
 pub use graph::control_flow_graph;
 pub use guarded::guarded_function;
-pub use machine_like::{costly_choice, straight_function};
+pub use machine_like::{costly_choice, idiom, straight_function};
