@@ -14,6 +14,8 @@ const MAX_REPRICED_FAN: usize = 256;
 pub const FEW_USES: usize = 32;
 /// More may be moved this often for each use that the value had when the ledger was opened.
 const MOVES_PER_USE: usize = 8;
+/// Uses that have gathered since then draw on a reserve of this many moves for each value.
+const SPARE_MOVES: usize = 2;
 
 /// A state to go back to.
 #[derive(Clone, Copy)]
@@ -44,6 +46,7 @@ pub struct Ledger<'m> {
     is_fresh: Option<Vec<bool>>,
     /// By value, how many more of its uses may be moved. An undo gives none back.
     moves_left: Vec<usize>,
+    spare_moves: usize,
     pub judge: Judge,
     pub disabled: Disabled,
 }
@@ -72,6 +75,7 @@ impl<'m> Ledger<'m> {
         let moves = |index| MOVES_PER_USE * editor.users(Value::new(index)).len();
         Self {
             moves_left: (0..editor.values.len()).map(moves).collect(),
+            spare_moves: SPARE_MOVES * editor.values.len(),
             editor,
             pricer,
             tally: Tally::default(),
@@ -115,11 +119,10 @@ impl<'m> Ledger<'m> {
     /// one value could be handed on at every step of a pass, or be moved and put back by every trial.
     pub fn may_replace(&mut self, value: Value) -> bool {
         let uses = self.editor.users(value).len();
+        let pay = |left: &mut usize| left.checked_sub(uses).map(|rest| *left = rest).is_some();
         uses <= FEW_USES
-            || self
-                .moves_left
-                .get_mut(value.index())
-                .is_some_and(|left| left.checked_sub(uses).map(|rest| *left = rest).is_some())
+            || self.moves_left.get_mut(value.index()).is_some_and(pay)
+            || pay(&mut self.spare_moves)
     }
 
     /// As of the last [`Self::mark`] or [`Self::change_since`].

@@ -199,3 +199,63 @@ fn reverse_postorder(blocks: &[BlockData]) -> Vec<Block> {
     order.reverse();
     order
 }
+
+#[cfg(test)]
+mod tests {
+    use rand_xoshiro::SplitMix64;
+    use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+    use super::*;
+
+    /// Most edges are short, which makes deep trees and nested loops.
+    fn random_graph(seed: u64) -> Vec<BlockData> {
+        let mut random = SplitMix64::seed_from_u64(seed);
+        let mut below = |bound: usize| random.next_u64() as usize % bound;
+        let count = 2 + below(30);
+        let mut blocks = vec![BlockData::default(); count];
+        for from in 0..count {
+            let targets = [(from + 1, 8), (from + below(4), 3), (below(count), 2)];
+            for (to, tenths) in targets {
+                if (1..count).contains(&to) && below(9) <= tenths {
+                    blocks[from].succs.push(Block::new(to));
+                    blocks[to].preds.push(Block::new(from));
+                }
+            }
+        }
+        blocks
+    }
+
+    fn reaches(blocks: &[BlockData], from: Block, to: Block, avoided: Block) -> bool {
+        let (mut work, mut seen) = (vec![from], vec![avoided]);
+        while let Some(block) = work.pop() {
+            if !seen.contains(&block) {
+                seen.push(block);
+                work.extend(&blocks[block.index()].succs);
+            }
+        }
+        seen[1..].contains(&to)
+    }
+
+    #[test]
+    fn dominators_and_loops_are_as_their_definitions_say() {
+        for seed in 0..300 {
+            let blocks = random_graph(seed);
+            let cfg = Cfg::of_blocks(&blocks);
+            let pairs = || cfg.order.iter().flat_map(|&a| cfg.order.iter().map(move |&b| (a, b)));
+            for (a, b) in pairs() {
+                assert_eq!(cfg.dominates(a, b), !reaches(&blocks, Block::ENTRY, b, a), "{seed}");
+                let mut above = std::iter::successors(Some(a), |&block| cfg.idom(block));
+                let common = above.find(|&block| cfg.dominates(block, b));
+                assert_eq!(Some(cfg.common_dominator(a, b)), common, "{seed}");
+
+                let mut latches =
+                    blocks[a.index()].preds.iter().filter(|&&it| cfg.dominates(a, it));
+                let is_inside = latches.any(|&latch| a == b || reaches(&blocks, b, latch, a));
+                assert_eq!(cfg.loop_contains(a, b), is_inside, "{seed}");
+                let left = cfg.loops_around(a).filter(|&header| !cfg.loop_contains(header, b));
+                assert_eq!(cfg.loop_left(a, b), left.last(), "{seed}");
+                assert_eq!(cfg.loop_depth(a) as usize, cfg.loops_around(a).count(), "{seed}");
+            }
+        }
+    }
+}

@@ -118,3 +118,42 @@ impl UseLists {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand_xoshiro::SplitMix64;
+    use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::ir::{Block, BlockData, Flags, Inst, Op, Type};
+
+    #[test]
+    fn long_lists_follow_every_edit() {
+        let (name, params, values, tables, traits, replacements) = Default::default();
+        let blocks = vec![BlockData::default()];
+        let mut function = Function { name, params, values, blocks, tables, traits, replacements };
+        let inst = |op, args: &[Value]| Inst::new(op, Type::BOOL, Flags::NONE, args);
+        let values = [0, 1, 2].map(|index| function.push(inst(Op::Param(index), &[])));
+        let widths = [1, 3, SEARCHED_OPERANDS, SEARCHED_OPERANDS + 1, 2 * SEARCHED_USERS];
+        let users =
+            widths.map(|it| function.insert(Block::ENTRY, 0, inst(Op::Phi, &vec![values[0]; it])));
+        let (mut lists, mut random) = (UseLists::new(&function), SplitMix64::seed_from_u64(1));
+        let mut below = |bound: usize| random.next_u64() as usize % bound;
+        for _ in 0..4000 {
+            let user = users[below(users.len())];
+            let slot = below(function[user].args.len());
+            lists.unlink(&function, user, slot);
+            function[user].args[slot] = values[below(values.len())];
+            lists.link(&function, user, slot);
+            for value in values {
+                let args = &function[user].args;
+                let slots: Vec<usize> = (0..args.len()).filter(|&it| args[it] == value).collect();
+                assert_eq!(lists.slots(&function, user, value).collect::<Vec<_>>(), slots);
+                assert_eq!(
+                    lists.users(value).iter().filter(|&&it| it == user).count(),
+                    slots.len()
+                );
+            }
+        }
+    }
+}

@@ -6,6 +6,9 @@ use crate::cost::pricer::Charge;
 use crate::ir::eval::mask;
 use crate::ir::{EffectKind, Op, Value};
 
+/// A call or a phi may have more. Nothing folds into those, and each operand would ask all the others.
+const MANY_OPERANDS: usize = 16;
+
 impl Selector<'_> {
     /// Whether `user` needs no separate instruction for `value`.
     pub(super) fn folds_into(self, value: Value, user: Value) -> bool {
@@ -18,6 +21,7 @@ impl Selector<'_> {
             || inst.ty.lane_bits() > self.model.limits.register_bits
             || !self.editor.is_live(value)
             || !self.same_block(value, user)
+            || self.editor[user].args.len() > MANY_OPERANDS
         {
             return false;
         }

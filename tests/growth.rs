@@ -1,0 +1,105 @@
+//! Large generated functions: they are improved as small ones are.
+
+mod common;
+
+use common::{ROOT, eggopt, text};
+use serde_json::Value;
+
+/// A function whose body is `step` for each number below `size`, and then `end`.
+fn repeated(size: usize, start: &str, step: impl Fn(usize) -> String, end: &str) -> String {
+    let steps: String = (0..size).map(step).collect();
+    let params = "ptr %p, i32 noundef %x, i32 noundef %y, i32 noundef %v0";
+    format!("define void @f({params}) {{\nentry:\n{start}\n{steps}{end}\nret void\n}}\n")
+}
+
+fn store(value: &str) -> String {
+    format!("store volatile i32 {value}, ptr %p\n")
+}
+
+/// The output, and the function's report.
+fn optimize(module: &str, options: &[&str]) -> (String, Value) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = eggopt(ROOT, &["-", "--report"]);
+    let output = text(command.arg(file.path()).args(options), module.as_bytes());
+    let report: Value = serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap();
+    (output, report["files"][0]["functions"][0].clone())
+}
+
+/// Each condition reads the select before it, which invites specializing to walk the whole chain.
+#[test]
+fn every_link_of_a_long_chain_of_selects_is_simplified() {
+    let size = 3000;
+    let step = |at: usize| {
+        format!(
+            "%c{at} = icmp ult i32 %v{at}, {}\n%s{at} = select i1 %c{at}, i32 %y, i32 %x\n\
+             %v{} = select i1 %c{at}, i32 %s{at}, i32 %v{at}\n",
+            at * 7919 % 100_003 + 2,
+            at + 1
+        )
+    };
+    let module = repeated(size, "", step, &store(&format!("%v{size}")));
+    let (output, _) = optimize(&module, &["--costs=aarch64", "--effort=low"]);
+    assert_eq!(output.matches(" = select ").count(), size);
+}
+
+#[test]
+fn a_thousand_selects_on_one_condition_become_one() {
+    let step = |at| {
+        format!(
+            "%l{at} = load volatile i32, ptr %p, !noundef !{{}}\n\
+             %a{at} = sub i32 %l{at}, %x\n%b{at} = sub i32 %l{at}, %y\n\
+             %s{at} = select i1 %c, i32 %a{at}, i32 %b{at}\n{}",
+            store(&format!("%s{at}"))
+        )
+    };
+    let module = repeated(1000, "%c = icmp eq i32 %v0, 0", step, "");
+    let (output, _) = optimize(&module, &["--costs=aarch64"]);
+    assert_eq!(
+        (output.matches(" = select ").count(), output.matches(" = sub ").count()),
+        (1, 1000)
+    );
+}
+
+#[test]
+fn a_value_that_is_computed_in_a_thousand_ways_is_computed_once() {
+    let step = |at| {
+        let sum =
+            format!("%a{at} = add i32 %x, {}\n%b{at} = add i32 %a{at}, {}\n", at + 1, 4000 - at);
+        sum + &store(&format!("%b{at}"))
+    };
+    let (output, _) = optimize(&repeated(1000, "", step, ""), &["--costs=aarch64"]);
+    assert_eq!(output.matches(" = add ").count(), 1);
+}
+
+#[test]
+fn a_long_row_of_twin_counters_becomes_one() {
+    let size = 1000;
+    let phi = |at| format!("%i{at} = phi i32 [0, %entry], [%n{at}, %loop]\n");
+    let start = format!("br label %loop\nloop:\n{}", (0..size).map(phi).collect::<String>());
+    let step = |at| format!("%n{at} = add i32 %i{at}, %x\n{}", store(&format!("%n{at}")));
+    let end = "%c = icmp ult i32 %n0, %y\nbr i1 %c, label %loop, label %done\ndone:";
+    let (output, _) = optimize(&repeated(size, &start, step, end), &["--costs=aarch64"]);
+    assert_eq!(output.matches(" = phi ").count(), 1);
+}
+
+/// The large one has too many live sets to be computed exactly.
+#[test]
+fn each_loop_of_a_nest_takes_one_register_at_any_depth() {
+    let beside_counters = |depth: usize| {
+        let head = |at: usize| {
+            let before = at.checked_sub(1).map_or("entry".into(), |outer| format!("h{outer}"));
+            format!("br label %h{at}\nh{at}:\n%i{at} = phi i32 [%x, %{before}], [%n{at}, %e{at}]\n")
+        };
+        let latch = |at: usize| {
+            format!(
+                "br label %e{at}\ne{at}:\n%n{at} = add i32 %i{at}, 1\n%c{at} = icmp ult i32 %n{at}, %y\n\
+                 br i1 %c{at}, label %h{at}, label %x{at}\nx{at}:\n"
+            )
+        };
+        let latches: String = (0..depth).rev().map(latch).collect();
+        let module = repeated(depth, "", head, &(store("%y") + &latches));
+        let (_, report) = optimize(&module, &["--costs=amdgpu", "--effort=low"]);
+        report["before"]["vgprs"].as_u64().unwrap() - depth as u64
+    };
+    assert_eq!(beside_counters(1000), beside_counters(4));
+}
