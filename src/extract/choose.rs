@@ -111,7 +111,7 @@ pub fn extract(
         }
     }
     // A later edit can make an earlier one read an input again.
-    if extractor.freeze_repeated_reads(start).is_none() {
+    if extractor.freeze_repeated_reads(start, false).is_none() {
         extractor.undo(start);
     }
     for reason in extractor.reasons {
@@ -164,11 +164,11 @@ impl<'g> Extractor<'_, '_, 'g> {
         self.ledger.log_trial(start.mark, fate, cause);
     }
 
-    fn freeze_repeated_reads(&mut self, start: Checkpoint) -> Option<()> {
+    fn freeze_repeated_reads(&mut self, start: Checkpoint, is_trial: bool) -> Option<()> {
         let Some(facts) = self.undef_facts else { return Some(()) };
         let edits = self.ledger.edits_since(start.mark).len();
         let length = self.ledger.editor.journal().len() - edits;
-        if freeze_repeated_reads(&mut self.ledger.editor, facts, length)? > 0 {
+        if freeze_repeated_reads(self.ledger, facts, length, is_trial)? > 0 {
             self.reasons.push(Reason::Builtin(Builtin::AddFreeze));
         }
         Some(())
@@ -358,7 +358,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         self.reasons.extend(reasons);
         if follows_up {
             self.follow_up(start);
-            self.freeze_repeated_reads(start)?;
+            self.freeze_repeated_reads(start, true)?;
         }
         Some(())
     }

@@ -13,6 +13,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::{FEW_USES, Ledger};
 use crate::facts::Facts;
 use crate::ir::{Change, Editor, Op, Value};
 
@@ -23,8 +24,14 @@ type Inputs = SmallVec<[Value; 4]>;
 
 /// Freezes what the operands that have changed since the journal had `length` entries read twice.
 /// `facts` are the true ones from before those edits. Returns how many inputs that takes, or `None` if
-/// the edits cannot be kept.
-pub fn freeze_repeated_reads(editor: &mut Editor, facts: &[Facts], length: usize) -> Option<usize> {
+/// the edits cannot be kept. A trial, of which there are many, pays fuel for the uses that it moves.
+pub fn freeze_repeated_reads(
+    ledger: &mut Ledger,
+    facts: &[Facts],
+    length: usize,
+    is_trial: bool,
+) -> Option<usize> {
+    let editor = &ledger.editor;
     let mut reads = Reads { editor, facts, of: FxHashMap::default(), repeated: Vec::new() };
     for change in &editor.journal()[length..] {
         if let Change::Operand { user, index, .. } = *change
@@ -37,7 +44,7 @@ pub fn freeze_repeated_reads(editor: &mut Editor, facts: &[Facts], length: usize
     let mut repeated = reads.repeated;
     repeated.sort_unstable();
     repeated.dedup();
-    repeated.iter().try_for_each(|&input| freeze_for_all(editor, input))?;
+    repeated.iter().try_for_each(|&input| freeze_for_all(ledger, facts, input, is_trial))?;
     Some(repeated.len())
 }
 
@@ -112,17 +119,41 @@ fn is_input(editor: &Editor, value: Value) -> bool {
 }
 
 /// Lets all computation read one freeze of the input.
-fn freeze_for_all(editor: &mut Editor, input: Value) -> Option<()> {
-    let at = editor.before_uses(input, editor.home(input));
-    let frozen = editor.freeze(input, at)?;
-    for (user, slot) in editor.uses(input) {
-        if user == frozen || editor.is_pinned(user) {
-            continue;
-        }
-        editor.is_available(frozen, editor.use_position(user, slot)).then_some(())?;
-        match editor[user].op {
-            Op::Freeze => editor.replace(user, frozen),
-            _ => editor.set_operand(user, slot, frozen),
+fn freeze_for_all(
+    ledger: &mut Ledger,
+    facts: &[Facts],
+    input: Value,
+    is_trial: bool,
+) -> Option<()> {
+    let may_replace =
+        |ledger: &mut Ledger, value| (!is_trial || ledger.may_replace(value)).then_some(());
+    may_replace(ledger, input)?;
+    let editor = &mut ledger.editor;
+    let mut uses = editor.uses(input);
+    uses.retain(|&(user, _)| !editor.is_pinned(user));
+    let serves = |editor: &Editor, frozen: Value| {
+        let is_below = |&(user, slot): &(Value, usize)| {
+            user == frozen || editor.is_available(frozen, editor.use_position(user, slot))
+        };
+        uses.iter().all(is_below)
+    };
+    // An added freeze with many uses stays, or each edit would hand them all on to a new one.
+    let is_much_used = |&user: &Value| {
+        user.index() >= facts.len()
+            && editor[user].op == Op::Freeze
+            && editor.users(user).len() > FEW_USES
+    };
+    let kept = uses.iter().map(|entry| entry.0).find(is_much_used).filter(|&it| serves(editor, it));
+    let frozen = kept.or_else(|| {
+        let at = editor.before_uses(input, editor.home(input));
+        editor.freeze(input, at).filter(|&it| serves(editor, it))
+    })?;
+    for &(user, slot) in uses.iter().filter(|entry| entry.0 != frozen) {
+        if ledger.editor[user].op == Op::Freeze {
+            may_replace(ledger, user)?;
+            ledger.editor.replace(user, frozen);
+        } else {
+            ledger.editor.set_operand(user, slot, frozen);
         }
     }
     Some(())
