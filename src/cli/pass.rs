@@ -1,4 +1,4 @@
-//! The plugin's child process: a module from standard input to standard output.
+//! The plugin's child process: optimizes one module, and writes it to standard output.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use super::{Common, Failure, Outcome, Status};
 use crate::address_space::thread_pool;
 use crate::batch::{FileReport, Job, ReportFile, Totals};
 use crate::hosts::OUTPUT_VARIABLE;
-use crate::llvm::Codegen;
+use crate::llvm::{Codegen, Llvm};
 use crate::pipeline::Options;
 
 /// Names a second folder for the report, from which `eggopt cargo` makes its summary.
@@ -30,6 +30,9 @@ pub struct Args {
     folder: Option<PathBuf>,
     #[arg(long)]
     module: PathBuf,
+    /// Holds the module once standard input has closed
+    #[arg(long)]
+    bitcode: PathBuf,
     /// What stands between the angle brackets of `eggopt<effort=high;measure>`
     #[arg(long)]
     parameters: String,
@@ -72,14 +75,15 @@ impl Args {
 
 /// The host puts `error: eggopt:` in front of whatever this prints when it fails.
 pub fn run(args: Args, common: &Common) -> Outcome {
-    Ok(optimize(&args, common).unwrap_or_else(|error| {
+    let status = optimize(&args, common).unwrap_or_else(|error| {
         eprintln!("{}", error.to_string().replacen(": error: ", ": ", 1));
         Status::Failed
-    }))
+    });
+    // The host is waiting, and LLVM's static destructors take milliseconds.
+    signal_hook::low_level::exit(status as i32)
 }
 
 fn optimize(args: &Args, outer: &Common) -> Outcome {
-    let started = Instant::now();
     let PassOptions { common, pass } = args.options()?;
     let codegen = Codegen::from_fields(&args.machine);
     // A build names files from many folders.
@@ -88,12 +92,21 @@ fn optimize(args: &Args, outer: &Common) -> Outcome {
     let output = std::env::var_os(OUTPUT_VARIABLE).and_then(|it| std::path::absolute(it).ok());
     let object = Path::new(source.file_name().unwrap_or_default()).with_extension("o");
     let output = output.map(|output| if output.is_dir() { output.join(object) } else { output });
+    let bitcode = std::path::absolute(&args.bitcode)?;
     args.folder.as_ref().map(std::env::set_current_dir).transpose()?;
-    let input = Job::reading("-".into()).read()?;
     let job = Job { input: Some(args.module.clone()), ..Job::reading("-".into()) };
     let options = pass.settings.options(&common)?;
     let options =
         Options { llvm: options.llvm.or(outer.llvm.clone()), codegen: codegen.clone(), ..options };
+    if options.llvm.is_some() && !pass.settings.need_worker() {
+        Llvm::load(options.llvm.as_deref())?;
+    }
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
+    let (started, input) = (Instant::now(), Job::reading(bitcode).read()?);
+    // The host has given up on the pass, or has been killed.
+    if input.is_empty() {
+        return Err("the plugin has handed over no module".into());
+    }
     // The build tool or the linker keeps the cores busy, unless this module is all that it has.
     let threads = if common.jobs.is_some() || args.whole_program { common.threads() } else { 1 };
     let work = || run_job(&job, &input, options, &pass.settings, threads);

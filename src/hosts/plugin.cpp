@@ -18,6 +18,9 @@
 #include "llvm/Passes/PassPlugin.h"
 #endif
 
+#include <fcntl.h>
+#include <unistd.h>
+
 using namespace llvm;
 
 // The executable and its arguments, up to a null. Each set of options is linked with its own.
@@ -32,15 +35,6 @@ using Phase = ThinOrFullLTOPhase;
 
 // The status with which eggopt says that it has found nothing to change.
 constexpr int Unchanged = 10;
-
-// What the passes of one PassBuilder share.
-struct Host {
-  const PassBuilder *Builder = nullptr;
-  TargetMachine *Machine = nullptr;
-  // A pipeline that names the pass gets it only there, and any other only in the last place.
-  bool NamesThePass = false;
-  unsigned Places = 0;
-};
 
 struct ScratchFile {
   SmallString<128> Path;
@@ -125,6 +119,95 @@ Error replaceModule(Module &M, ModuleAnalysisManager &Analyses, StringRef Bitcod
   return Error::success();
 }
 
+// One run of eggopt. It loads LLVM at once, and reads the module when its standard input closes.
+class Child {
+  const ScratchFile Input, Output, Messages;
+  std::string Problem;
+  sys::ProcessInfo Process;
+  int Gate = -1;
+
+  int finish() {
+    close(std::exchange(Gate, -1));
+    return Process.Pid == 0 ? -1 : sys::Wait(std::exchange(Process, {}), {}, &Problem).ReturnCode;
+  }
+
+public:
+  Child(const Module &M, const TargetMachine *TM, Phase When, StringRef Parameters) {
+    std::array<int, 2> Pipe{};
+    for (const ScratchFile *File : {&Input, &Output, &Messages})
+      if (File->Problem)
+        Problem = "cannot make a temporary file: " + File->Problem.message();
+    if (Problem.empty() && pipe(Pipe.data()) != 0)
+      Problem = "cannot make a pipe";
+    if (!Problem.empty())
+      return;
+    for (const int End : Pipe)
+      fcntl(End, F_SETFD, FD_CLOEXEC);
+    Gate = Pipe[1];
+
+    std::vector<std::string> Words;
+    for (const char *const *Word = EggoptCommand; *Word != nullptr; ++Word)
+      Words.emplace_back(*Word);
+    // A linker's modules are often named after temporary files.
+    const std::string Name = When == Phase::None ? M.getModuleIdentifier() : M.getSourceFileName();
+    Words.insert(Words.end(), {"--module=" + Name, "--bitcode=" + std::string(Input.Path),
+                               "--parameters=" + Parameters.str()});
+    if (When == Phase::FullLTOPostLink)
+      Words.emplace_back("--whole-program");
+    if (TM != nullptr)
+      Words.insert(Words.end(),
+                   {"--machine", TM->getTargetCPU().str(), TM->getTargetFeatureString().str(),
+                    TM->Options.MCOptions.ABIName, std::to_string(static_cast<int>(TM->getOptLevel())),
+                    std::to_string(TM->getRelocationModel()), std::to_string(TM->getCodeModel())});
+    const std::string FromPipe = "/dev/fd/" + std::to_string(Pipe[0]);
+    Process = sys::ExecuteNoWait(Words[0], SmallVector<StringRef>(Words.begin(), Words.end()), {},
+                                 {FromPipe, Output.Path.str(), Messages.Path.str()}, 0, &Problem);
+    close(Pipe[0]);
+  }
+  Child(const Child &) = delete;
+  ~Child() { finish(); }
+
+  // The new module as bitcode, unless nothing has changed.
+  Expected<std::optional<std::string>> optimize(const Module &M) {
+    if (Error Failure = Problem.empty() ? writeBitcode(M, Input.Path) : Error::success())
+      return std::move(Failure);
+    const int Status = finish();
+    std::string Said = Messages.read();
+    if (Status != 0 && Status != Unchanged) {
+      if (Said.empty() || Status < 0)
+        Said += std::string(EggoptCommand[0]) + " failed. " + Problem;
+      return createStringError(StringRef(Said).trim());
+    }
+    errs() << Said;
+    return Status == 0 ? std::optional(Output.read()) : std::nullopt;
+  }
+};
+
+// What the passes of one PassBuilder share.
+struct Host {
+  const PassBuilder *Builder = nullptr;
+  TargetMachine *Machine = nullptr;
+  // A pipeline that names the pass gets it only there, and any other only in the last place.
+  bool NamesThePass = false;
+  unsigned Places = 0;
+  std::unique_ptr<Child> Started;
+};
+
+bool hasCode(const Module &M) {
+  return any_of(M, [](const Function &F) { return !F.isDeclaration(); });
+}
+
+// Lets eggopt get ready while LLVM's passes run. That takes as long as optimizing a typical file.
+struct StartEggoptPass : PassInfoMixin<StartEggoptPass> {
+  std::shared_ptr<Host> Shared;
+
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager & /*Analyses*/) const {
+    if (Shared->Places == 1 && !Shared->NamesThePass && hasCode(M))
+      Shared->Started = std::make_unique<Child>(M, Shared->Machine, Phase::None, "");
+    return PreservedAnalyses::all();
+  }
+};
+
 struct EggoptPass : PassInfoMixin<EggoptPass> {
   std::shared_ptr<Host> Shared;
   Phase When = Phase::None;
@@ -135,10 +218,14 @@ struct EggoptPass : PassInfoMixin<EggoptPass> {
   static StringRef name() { return "eggopt"; }
 
   PreservedAnalyses run(Module &M, ModuleAnalysisManager &Analyses) const {
-    if (Place != 0 && (Shared->NamesThePass || Place != Shared->Places))
+    if (!hasCode(M) || (Place != 0 && (Shared->NamesThePass || Place != Shared->Places)))
       return PreservedAnalyses::all();
-    bool Changed = false;
-    if (Error Failure = optimize(M, Analyses, Changed)) {
+    const auto Eggopt = Shared->Started ? std::move(Shared->Started)
+                                        : std::make_unique<Child>(M, Shared->Machine, When, Parameters);
+    auto Result = Eggopt->optimize(M);
+    if (Result && !*Result)
+      return PreservedAnalyses::all();
+    if (Error Failure = Result ? replaceModule(M, Analyses, Result->value_or("")) : Result.takeError()) {
       M.getContext().emitError("eggopt: " + toString(std::move(Failure)));
       // The linker would go on and cache this module's code, and the next link would succeed with it.
       if (When == Phase::ThinLTOPostLink) {
@@ -146,50 +233,7 @@ struct EggoptPass : PassInfoMixin<EggoptPass> {
         sys::Process::Exit(1, /*NoCleanup=*/true);
       }
     }
-    return Changed ? PreservedAnalyses::none() : PreservedAnalyses::all();
-  }
-
-  std::vector<std::string> command(const Module &M) const {
-    std::vector<std::string> Words;
-    for (const char *const *Word = EggoptCommand; *Word != nullptr; ++Word)
-      Words.emplace_back(*Word);
-    // A linker's modules are often named after temporary files.
-    const bool Links = When != Phase::None;
-    Words.push_back("--module=" + (Links ? M.getSourceFileName() : M.getModuleIdentifier()));
-    Words.push_back("--parameters=" + Parameters);
-    if (When == Phase::FullLTOPostLink)
-      Words.emplace_back("--whole-program");
-    if (const TargetMachine *TM = Shared->Machine)
-      Words.insert(Words.end(), {"--machine", TM->getTargetCPU().str(),
-                                 TM->getTargetFeatureString().str(), TM->Options.MCOptions.ABIName,
-                                 std::to_string(static_cast<int>(TM->getOptLevel())),
-                                 std::to_string(TM->getRelocationModel()),
-                                 std::to_string(TM->getCodeModel())});
-    return Words;
-  }
-
-  Error optimize(Module &M, ModuleAnalysisManager &Analyses, bool &Changed) const {
-    if (all_of(M, [](const Function &F) { return F.isDeclaration(); }))
-      return Error::success();
-    const ScratchFile Input, Output, Messages;
-    for (const ScratchFile *File : {&Input, &Output, &Messages})
-      if (File->Problem)
-        return createStringError("cannot make a temporary file: " + File->Problem.message());
-    if (Error Failure = writeBitcode(M, Input.Path))
-      return Failure;
-    const std::vector<std::string> Words = command(M);
-    std::string Ending;
-    const int Status =
-        sys::ExecuteAndWait(Words[0], SmallVector<StringRef>(Words.begin(), Words.end()), {},
-                            {Input.Path.str(), Output.Path.str(), Messages.Path.str()}, 0, 0, &Ending);
-    const std::string Said = Messages.read();
-    if (Status != 0 && Status != Unchanged) {
-      Ending = Said.empty() || Status < 0 ? Words[0] + " failed. " + Ending : "";
-      return createStringError(StringRef(Said + Ending).trim());
-    }
-    errs() << Said;
-    Changed = Status == 0;
-    return Changed ? replaceModule(M, Analyses, Output.read()) : Error::success();
+    return PreservedAnalyses::none();
   }
 };
 
@@ -233,7 +277,7 @@ void registerCallbacks(PassBuilder &Builder) {
   if (const auto Known = Latest.lock(); Known && Known->Builder == &Builder)
     return;
   // The machine is private, and no other way leads to it in every host; hence -fno-access-control.
-  const auto Shared = std::make_shared<Host>(Host{&Builder, Builder.TM});
+  const auto Shared = std::make_shared<Host>(Host{&Builder, Builder.TM, false, 0, nullptr});
   Latest = Shared;
 
   const auto AddLast = [Shared](ModulePassManager &Passes, OptimizationLevel Level, Phase When) {
@@ -251,6 +295,7 @@ void registerCallbacks(PassBuilder &Builder) {
       });
   Builder.registerPipelineStartEPCallback([Shared](ModulePassManager &Passes, auto &&...) {
     Passes.addPass(ForgetLauncherPass{{}, Shared->Machine});
+    Passes.addPass(StartEggoptPass{{}, Shared});
   });
   Builder.registerPipelineParsingCallback(
       [Shared](StringRef Text, ModulePassManager &Passes, auto &&...) {

@@ -11,7 +11,8 @@ const FUNCTION_ATTRIBUTES: [(Grasp, &str); 3] = [
          nonlazybind noprofile norecurse noredzone noreturn nosync nounwind null_pointer_is_valid \
          optdebug optforfuzzing optnone optsize skipprofile ssp sspreq sspstrong uwtable willreturn \
          alignstack fn_ret_thunk_extern safestack shadowcallstack vscale_range \
-         denormal-fp-math denormal-fp-math-f32 frame-pointer function-inline-cost-multiplier \
+         denormal-fp-math denormal-fp-math-f32 denormal_fpenv \
+         frame-pointer function-inline-cost-multiplier \
          min-legal-vector-width no-builtins no-jump-tables no-trapping-math prefer-vector-width \
          probe-stack stack-protector-buffer-size target-cpu target-features tune-cpu \
          branch-target-enforcement sign-return-address sign-return-address-key \

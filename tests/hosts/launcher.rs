@@ -1,7 +1,7 @@
 //! `eggopt cc`, with the real clang, lld, make and CMake.
 
 use crate::common::succeed;
-use crate::project::{MARKED, MARKING, Project, UNMARKED, assert_says};
+use crate::project::{ANSWER, MARKED, MARKING, Project, UNMARKED, assert_says};
 
 #[test]
 fn every_way_to_a_program_goes_through_eggopt() {
@@ -189,4 +189,16 @@ fn make_and_cmake_build_through_it() {
     succeed(configure.args(launchers), b"");
     project.run("cmake --build build");
     assert_eq!(["build/plain", "build/lto"].map(|it| project.answer_of(it)), [MARKED; 2]);
+}
+
+#[test]
+fn file_scope_assembly_survives_a_change() {
+    let project = Project::new();
+    project.write("crc.c", &format!("__asm__(\"crc32w w0, w0, w1\");\n{ANSWER}"));
+    let clang = "clang-22 -O2 --target=aarch64-linux-gnu -march=armv8-a+crc -c crc.c";
+    for options in ["", "--measure"] {
+        project.run(&format!("eggopt cc {MARKING} {options} -- {clang}"));
+        let code = project.run("llvm-objdump-22 -d crc.o");
+        assert!(code.contains("crc32w") && !code.contains("rev"), "{code}");
+    }
 }

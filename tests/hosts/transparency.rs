@@ -26,11 +26,15 @@ void use(Shape &);
 int measure(int n) { try { Box<int> box; box.side = n; use(box); return box.area(); } catch (int e) { return e; } }
 int early = measure(3);
 ";
-const SOURCES: [(&str, &str); 13] = [
+const SOURCES: [(&str, &str); 14] = [
     ("a.c", C),
     ("odd $\"x\\.c", C),
     ("b.cpp", CPP),
     ("whole.c", "int main(int count, char **words) { return words[count - 1][0] / 7; }"),
+    (
+        "unused.c",
+        "static int one(void) { return 1; }\nstatic int (*unused)(void) = one; inline int two(void) { return 2; } int (*used)(void) = two;",
+    ),
     ("crc.c", r#"__asm__("crc32w w0, w0, w1"); int one(void) { return 1; }"#),
     ("vector.c", r#"void scratch(void) { __asm__ volatile("vspltisw 31, 0" ::: "v31"); }"#),
     ("bad.c", r#"void f(void) { __asm__("no such instruction"); }"#),
@@ -103,6 +107,7 @@ fn flags_make_no_difference() {
          0 -O2 -fprofile-instr-generate -fcoverage-mapping --coverage -c a.c
          0 -O2 -ffast-math -march=haswell X86 -mllvm -x86-asm-syntax=intel -S a.c
          0 -O2 -x c - -c -o -
+         0 -O2 -c unused.c
          0 -O2 -c a.c b.cpp -lm
          1 -O2 -Werror -c a.c
          1 -O2 -c bad.c
