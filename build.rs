@@ -6,6 +6,7 @@ mod expand;
 #[path = "src/rules/reader.rs"]
 mod reader;
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -22,7 +23,10 @@ fn main() -> io::Result<()> {
     }
     fs::write(out.join("costs.rs"), format!("[\n{costs}]"))?;
     let files = files_in(&Path::new(&root).join("rewrites"), "rules")?;
-    let rules = files.iter().map(|path| list_rules(path)).collect::<io::Result<String>>()?;
+    let widths = fs::read_to_string(Path::new(&root).join("rewrites/widths.txt"))?;
+    let widths: HashMap<_, _> = widths.lines().filter_map(|line| line.split_once(' ')).collect();
+    let rules =
+        files.iter().map(|path| list_rules(path, &widths)).collect::<io::Result<String>>()?;
     fs::write(out.join("rewrites.rs"), format!("[\n{rules}]"))?;
     let mut hasher = DefaultHasher::new();
     for part in ["Cargo.lock", "costs", "rewrites", "src"] {
@@ -44,7 +48,7 @@ fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
 }
 
 /// An entry for each rule, as `src/rules/shipped.rs` takes it.
-fn list_rules(path: &Path) -> io::Result<String> {
+fn list_rules(path: &Path, widths: &HashMap<&str, &str>) -> io::Result<String> {
     let source = fs::read_to_string(path)?.replace(['\t', '\r', '\u{feff}'], " ");
     let (family, mut entries) = (path.file_stem().unwrap_or_default(), String::new());
     let mut list = |form: &Form| match form.call() {
@@ -52,8 +56,9 @@ fn list_rules(path: &Path) -> io::Result<String> {
             let right = (arrow.atom() == Some("<=>")).then(|| root(right));
             let roots: Vec<&str> = [root(left)].into_iter().chain(right).collect();
             let (name, line, text) = (spell(name), form.place.line, spell(form));
+            let widths = widths.get(&*name);
             entries += &format!(
-                "Shipped {{ name: {name:?}, family: {family:?}, line: {line}, roots: &{roots:?}, text: {text:?} }},\n"
+                "Shipped {{ name: {name:?}, family: {family:?}, line: {line}, roots: &{roots:?}, text: {text:?}, widths: {widths:?} }},\n"
             );
             Ok(())
         }

@@ -254,10 +254,7 @@ fn rules_can_be_added_and_switched_off() {
     )]);
     // The embedded rule that does the same is switched off.
     let with = |disabled| eggopt(&folder, &["-", "--rules", "mine.rules", "--disable", disabled]);
-    // Another test may have left a proof of the same rule in the shared cache.
-    let added = feed(with("bswap-twice").env("XDG_CACHE_HOME", folder.path()), module);
-    assert!(String::from_utf8_lossy(&added.stdout).contains(OPTIMIZED));
-    assert!(String::from_utf8_lossy(&added.stderr).contains("mine.rules: warning: 1 of its rules"));
+    assert!(text(&mut with("bswap-twice"), module).contains(OPTIMIZED));
     assert!(!text(&mut with("bswap-twice,mine"), module).contains(OPTIMIZED));
 }
 

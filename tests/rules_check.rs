@@ -26,6 +26,9 @@ fn right_rules_are_proved() {
         "(uadd.overflow ?x ?y) == (ult (not ?x) ?y)",
         "(srem ?x #c) => (srem ?x #c)",
         "(add ?x 0) == ?x (if (eq (width ?x) (as ?x 24)))",
+        "(shl ?x ?n) => (shl ?x ?n) (if (eq (as i8 (width ?x)) 99))",
+        "(ule (mul.nuw ?x #a) #b) => (ule ?x (udiv #b #a)) (if (ne #a 0))",
+        "(udiv (shl.nuw ?x #n) #c) => ?x (if (eq #c (shl 1 #n)))",
     ] {
         check(rule).expect(0, "1 proved");
     }
@@ -43,6 +46,14 @@ fn wrong_rules_get_a_counterexample() {
         ("(sext (zext ?x)) => (sext ?x)", "?x = i1 true"),
         ("(and ?x (sub ?y ?y)) => (urem 0 ?y)", "right has undefined behaviour"),
         ("(lshr ?x 40) => 0", "?x = i64"),
+        ("(and ?x 0xffffffffff) == ?x (if (ult (as i8 (width ?x)) 42))", "?x = i41"),
+        ("(zext (trunc ?x)) => 0 (if (eq (as i8 (width ?x)) 77))", "?x = i77"),
+        (
+            "(fshl ?x ?x (and ?n 255)) => (fshl ?x ?x ?n) (if (ult (as i8 (width ?x)) 17))",
+            "?x = i9",
+        ),
+        ("(lshr (shl ?x #n) #n) => ?x (if (ugt #n 20))", "?x = i32"),
+        ("(urem ?x #c) => (and ?x #c) (if (eq (ctpop #c) 1) (ugt #c 300))", "?x = i16"),
         ("(lshr ?x 64) => 0", "?x = i128"),
         ("(abs ?x) => (abs.poison ?x)", "poison"),
         ("(ult ?x ?y) => (ult.samesign ?x ?y)", "poison"),
@@ -59,13 +70,13 @@ fn a_condition_that_never_holds_is_an_error() {
 }
 
 #[test]
-fn a_time_out_is_unknown_and_is_not_recorded() {
+fn a_short_try_is_unknown_and_is_not_recorded() {
     let workspace = Workspace::new();
     let hard = "(rule hard (urem (urem ?x (mul.nuw #a #b)) #a) => (urem ?x #a))";
     workspace.write("hard.rules", hard);
     workspace
         .eggopt(&["rules", "check", "hard.rules", "--timeout", "0.05"])
-        .expect(3, "ran out of time");
+        .expect(3, "ran out of steps at i8; it is proved at i1-i4");
     workspace.eggopt(&["rules", "list", "hard.rules"]).expect(0, "not proved");
 }
 
@@ -76,7 +87,7 @@ fn a_proof_is_remembered_until_the_rule_changes() {
     workspace.write("mine.rules", "(rule r (xor ?x ?x) => 0)");
     list().expect(0, "not proved");
     workspace.eggopt(&["rules", "check", "mine.rules"]).expect(0, "1 proved");
-    list().expect(0, "=>   proved");
+    list().expect(0, "=>   proved at every width");
     workspace.write("mine.rules", "(rule r (xor ?x ?x) == 0)");
     list().expect(0, "not proved");
 }

@@ -202,13 +202,13 @@ fn the_main_job_keeps_only_what_is_proved() {
         "in.ll",
         "--rules",
         "wrong.rules",
+        "--trust-rules",
         "--verify",
         "--report",
         "report.json",
     ]);
     reply.expect(1, "validated: 1 proved, 1 refuted, 1 unknown");
     reply.expect(1, "@wrong is kept as it was");
-    reply.expect(1, "wrong.rules: warning: 1 of its rules have not been proved");
     assert_eq!(
         (reply.text.matches("xor i8 %x, 77").count(), reply.text.matches("ret i8 0").count()),
         (2, 1)

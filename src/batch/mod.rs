@@ -22,5 +22,4 @@ pub use protocol::serve;
 pub use report::{FileReport, Totals};
 pub use report_file::{ReportFile, Spool};
 pub use runner::{Finished, Runner};
-pub use task::rule_warnings;
 pub use worker::{Crew, WORKER_COMMAND, Worker};

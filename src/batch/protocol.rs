@@ -9,18 +9,13 @@ use rustix::process::{Signal, getpid, kill_process_group};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Cause, JobError};
-use super::task::{Account, Task, rule_warnings};
+use super::task::{Account, Task};
 use crate::address_space::{affordable_threads, thread_pool};
 use crate::message::{receive, send};
 use crate::pipeline::{Optimizer, Options};
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Ready {
-    pub fingerprint: String,
-    pub warnings: String,
-}
-
-pub(super) type Greeting = Result<Ready, String>;
+/// The optimizer's fingerprint, or why it cannot be made.
+pub(super) type Greeting = Result<String, String>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -45,8 +40,7 @@ pub fn serve() -> io::Result<()> {
         Ok(optimizer) => optimizer,
         Err(error) => return send(io::stdout(), &Greeting::Err(error.to_string()), &[]),
     };
-    let ready = Ready { fingerprint: optimizer.fingerprint(), warnings: rule_warnings(&optimizer) };
-    send(io::stdout(), &Greeting::Ok(ready), &[])?;
+    send(io::stdout(), &Greeting::Ok(optimizer.fingerprint()), &[])?;
     for (Request { task, threads }, input) in requests {
         if pool.current_num_threads() != affordable_threads(threads) {
             drop(pool);

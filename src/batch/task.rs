@@ -49,15 +49,3 @@ impl Task {
         Ok((account, optimized.bytes))
     }
 }
-
-/// A line for each of the user's rule files that has not been proved.
-pub fn rule_warnings(optimizer: &Optimizer) -> String {
-    let unproved = crate::prove::unproved(optimizer.rules());
-    let warning = |rules: &[&crate::rules::Rule]| {
-        let (file, count) = (&rules[0].file, rules.len());
-        format!(
-            "{file}: warning: {count} of its rules have not been proved; run `eggopt rules check` on it\n"
-        )
-    };
-    unproved.chunk_by(|a, b| a.file == b.file).map(warning).collect()
-}

@@ -36,7 +36,7 @@ pub struct Crew {
     program: PathBuf,
     options: Options,
     pub(super) limits: Limits,
-    /// Gets warnings on the rules once, and whatever LLVM prints.
+    /// Gets whatever LLVM prints.
     warn: fn(&str),
     /// By the version of LLVM that a worker was asked to load.
     fingerprints: Mutex<BTreeMap<u32, String>>,
@@ -56,6 +56,8 @@ impl Crew {
         for path in options.rules.iter_mut().chain(&mut options.costs) {
             copies.extend(copy_if_stream(path)?);
         }
+        // The options carry the verdicts to the workers, so that none of them proves a rule.
+        warn(&options.prove_rules().map_err(|error| JobError::Setup(error.to_string()))?.1);
         Ok(Self { program, options, limits, warn, fingerprints: Mutex::default(), _copies: copies })
     }
 
@@ -182,13 +184,10 @@ impl<'a> Worker<'a> {
                 last_words = process.cause_of_death().1;
                 continue;
             };
-            let ready = greeting.map_err(JobError::Setup)?;
+            let fingerprint = greeting.map_err(JobError::Setup)?;
             let mut known = self.crew.fingerprints.lock().unwrap_or_else(PoisonError::into_inner);
-            if known.is_empty() {
-                (self.crew.warn)(&ready.warnings);
-            }
-            let first = known.entry(version).or_insert_with(|| ready.fingerprint.clone());
-            if *first != ready.fingerprint {
+            let first = known.entry(version).or_insert_with(|| fingerprint.clone());
+            if *first != fingerprint {
                 let message = "the rules, the costs, eggopt or LLVM changed during the run";
                 return Err(JobError::Setup(message.into()));
             }

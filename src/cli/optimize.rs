@@ -11,7 +11,7 @@ use super::summary::{remarks, summary};
 use super::{Common, Failure, Outcome, Status, about, print_data, print_error};
 use crate::address_space::affordable_workers;
 use crate::batch::{
-    self, Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
+    Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
     Totals, Worker,
 };
 use crate::llvm::{Format, Llvm, may_be_newer, version_for};
@@ -121,7 +121,7 @@ pub fn run_job(
     }
     // The process is about to end, and freeing the rules would show on a small file.
     let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
-    say(&batch::rule_warnings(&optimizer));
+    say(optimizer.warnings());
     Llvm::load(None)?.blame_crashes_on(&job.name(), Status::Failed as u8);
     Ok(job.run(&optimizer, input))
 }

@@ -1,23 +1,23 @@
 //! `eggopt rules`: lists, proves and exports rules.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
-use rayon::prelude::*;
 
-use super::solver::SolverArgs;
+use super::solver::{ProvingArgs, SolverArgs};
 use super::workbench::WorkbenchArgs;
 use super::{Common, Failure, Outcome, Status, rules_discover, rules_try};
 use crate::explore::export;
 use crate::explore::usage::RuleStats;
-use crate::prove::{self, NARROW_WIDTH, RuleVerdict};
-use crate::rules::{Builtin, Direction, Rule, RuleError, RuleSet};
+use crate::prove::{self, RuleProver, RuleVerdict};
+use crate::rules::{Builtin, Direction, Domain, Rule, RuleError, RuleSet, Widths};
 use crate::text::suggestion;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List rules, and how far each is proved or what it does on a corpus
+    /// List rules, and the widths at which each is proved or what it does on a corpus
     List(List),
     /// Prove rules with Z3
     Check {
@@ -56,6 +56,8 @@ pub struct Export {
     /// A rule file, or a folder of them, in which to look for NAME before the embedded rules
     #[arg(long, value_name = "PATH")]
     rules: Vec<PathBuf>,
+    #[command(flatten)]
+    proving: ProvingArgs,
     #[arg(long, value_enum, default_value_t = ExportFormat::Alive2)]
     format: ExportFormat,
     /// The width of the rule's types, where it leaves the choice
@@ -155,6 +157,11 @@ fn export(args: Export, common: &Common) -> Outcome {
             )
         })?,
     };
+    if !is_file {
+        let mut alone = own.clone();
+        alone.retain_added(|other| other.name == rule.name);
+        eprint!("{}", args.proving.options().admit(&mut alone)?);
+    }
     let write = match args.format {
         ExportFormat::Alive2 => export::alive2,
         ExportFormat::Lit => export::lit,
@@ -165,9 +172,13 @@ fn export(args: Export, common: &Common) -> Outcome {
 
 fn list(List { selection, bench, .. }: &List) -> Outcome {
     let mut set = selection.load()?;
+    let only_listed: HashSet<String> = set.added().iter().map(|it| it.name.clone()).collect();
     bench.rules.iter().try_for_each(|path| set.add_path(path))?;
     bench.disable.iter().try_for_each(|name| set.disable(name))?;
-    let (rules, unproved) = (selection.pick(&set)?, prove::unproved(&set));
+    let (mut added, mut options) = (set.clone(), bench.proving.options());
+    added.retain_added(|rule| !only_listed.contains(&rule.name));
+    eprint!("{}", options.admit(&mut added)?);
+    let rules = selection.pick(&set)?;
     let family_width = rules.iter().map(|rule| rule.family.len()).max().unwrap_or(0);
     let name_width = rules.iter().map(|rule| rule.name.len()).max().unwrap_or(0);
     let line = |rule: &Rule| {
@@ -176,12 +187,16 @@ fn list(List { selection, bench, .. }: &List) -> Outcome {
             Direction::Equal => "==",
             Direction::BothWays => "<=>",
         };
-        let proof = if prove::has_narrow_proof(rule) {
-            format!("proved up to i{NARROW_WIDTH}")
-        } else if unproved.iter().any(|other| other.name == rule.name) {
-            "not proved".into()
-        } else {
-            "proved".into()
+        let verdict = match rule.shipped {
+            true => Some(RuleVerdict::Proved(rule.widths)),
+            false => prove::verdict_in(&options.verdicts, rule),
+        };
+        let proof = match verdict.as_ref().map_or(Widths::NONE, RuleVerdict::widths) {
+            _ if matches!(verdict, Some(RuleVerdict::Refuted(_))) => "wrong".into(),
+            Widths::NONE => "not proved".into(),
+            _ if !rule.types.contains(&Domain::Int) => "proved".into(),
+            Widths::ALL => "proved at every width".into(),
+            widths => format!("proved at {widths}"),
         };
         format!("{:family_width$}  {:name_width$}  {arrow:3}  {proof}\n", rule.family, rule.name)
     };
@@ -191,56 +206,46 @@ fn list(List { selection, bench, .. }: &List) -> Outcome {
 
 fn check(selection: &Selection, options: &SolverArgs) -> Outcome {
     let set = selection.load()?;
-    let (status, report, _) = prove_all(selection.pick(&set)?, options)?;
+    let mut prover = RuleProver::new(options.solver.z3.as_deref(), options.timeout());
+    prover.is_afresh = true;
+    let (status, report, _) = prove_all(&selection.pick(&set)?, &prover)?;
     print(&report)?;
     Ok(status)
 }
 
-/// Records the proofs, and reports what is not proved. Returns each rule's verdict too.
+/// Reports what is not proved, and returns each rule's verdict too.
 pub(super) fn prove_all(
-    rules: Vec<&Rule>,
-    options: &SolverArgs,
+    rules: &[&Rule],
+    prover: &RuleProver,
 ) -> Result<(Status, String, Vec<RuleVerdict>), Failure> {
-    let solver = options.start()?;
     let progress = ProgressBar::new(rules.len() as u64);
-    let verdicts: Result<Vec<RuleVerdict>, _> = rules
-        .par_iter()
-        .with_max_len(1)
-        .map(|rule| {
-            prove::check_rule(&solver, rule, options.timeout()).inspect(|_| progress.inc(1))
-        })
-        .collect();
+    let verdicts = prover.prove(rules, &|| progress.inc(1));
     progress.finish_and_clear();
     let verdicts = verdicts?;
-    let (mut proved, mut narrow, mut wrong, mut unknown) = (0, 0, 0, 0);
-    let (mut report, mut unrecorded) = (String::new(), None);
-    for (rule, verdict) in rules.into_iter().zip(&verdicts) {
-        let Rule { name, file, line, .. } = rule;
+    let (mut proved, mut wrong, mut unknown, mut report) = (0, 0, 0, String::new());
+    for (Rule { name, file, line, .. }, verdict) in rules.iter().zip(&verdicts) {
         let (count, message) = match verdict {
-            RuleVerdict::Proved => {
-                if !rule.shipped {
-                    unrecorded = unrecorded.or(prove::record_proof(rule).err());
-                }
-                (&mut proved, None)
-            }
-            RuleVerdict::ProvedNarrow => (&mut narrow, None),
+            RuleVerdict::Proved(_) => (&mut proved, None),
             RuleVerdict::Refuted(values) => {
                 (&mut wrong, Some(format!("error: `{name}` is wrong\n{values}")))
             }
             RuleVerdict::NeverApplies => {
                 (&mut wrong, Some(format!("error: the conditions of `{name}` can never hold")))
             }
-            RuleVerdict::Unknown(why) => (&mut unknown, Some(format!("unknown: `{name}`: {why}"))),
+            RuleVerdict::Unknown(Widths::NONE, why) => {
+                (&mut unknown, Some(format!("unknown: `{name}`: {why}")))
+            }
+            RuleVerdict::Unknown(widths, why) => {
+                (&mut unknown, Some(format!("unknown: `{name}`: {why}; it is proved at {widths}")))
+            }
         };
         *count += 1;
         report.extend(message.map(|message| format!("{file}:{line}: {message}\n")));
     }
-    if let Some(error) = unrecorded {
+    if let Some(error) = prover.unrecorded.get() {
         eprintln!("eggopt: warning: cannot record the proofs: {error}");
     }
-    report += &format!(
-        "{proved} proved, {narrow} proved up to i{NARROW_WIDTH}, {wrong} wrong, {unknown} unknown\n"
-    );
+    report += &format!("{proved} proved, {wrong} wrong, {unknown} unknown\n");
     Ok((Status::of_proofs(wrong, unknown), report, verdicts))
 }
 

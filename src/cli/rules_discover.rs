@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Outcome};
 use crate::explore::discover::{self, Event, Finding, Findings};
-use crate::prove::{self, Solver};
+use crate::prove::{Record, RuleVerdict, Solver};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,19 +21,15 @@ pub struct Args {
     /// The time to spend
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     budget: u32,
-    /// The Z3 to run [default: $EGGOPT_Z3, then `z3` on the path]
-    #[arg(long, value_name = "PATH")]
-    z3: Option<PathBuf>,
     #[command(flatten)]
     bench: WorkbenchArgs,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let mut files = args.bench.reading(&args.inputs, common)?;
-    files.read_all(&args.z3);
     let output = files.document(&args.output)?;
-    let (bench, solver) =
-        (args.bench.open(common, &args.inputs)?, Solver::find(args.z3.as_deref())?);
+    let bench = args.bench.open(common, &args.inputs)?;
+    let solver = Solver::find(bench.options.z3.as_deref())?;
     let (units, status) = workbench::load_all(&bench, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
@@ -49,8 +45,11 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             Event::Notice(notice) => progress.suspend(|| eprintln!("{notice}")),
             Event::Found(findings) => {
                 progress.set_prefix(findings.rules.len().to_string());
-                // Without the record, the rules are only warned of until `rules check` has run.
-                findings.rules.last().map(|finding| prove::record_proof(&finding.rule.rule));
+                // Without its record, a rule is only proved again when it is first used.
+                if let Some(rule) = findings.rules.last().map(|finding| &finding.rule.rule) {
+                    let verdict = RuleVerdict::Proved(rule.widths);
+                    let _ = Record::lock(rule).and_then(|record| record.write(&verdict));
+                }
                 if output.file().is_some() {
                     failure = output.write(findings.text()).err();
                 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::solver::SolverArgs;
+use super::solver::TimeoutArg;
 use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Outcome, Status, print_data};
 use crate::cost::Metric;
@@ -13,7 +13,7 @@ use crate::explore::Workbench;
 use crate::explore::standing::difference;
 use crate::explore::trial::{self, Effect, RuleOutcome};
 use crate::explore::usage::{self, RuleStats};
-use crate::prove::RuleVerdict;
+use crate::prove::{RuleProver, RuleVerdict};
 use crate::rules::Rule;
 use crate::text::columns;
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[command(flatten)]
     bench: WorkbenchArgs,
     #[command(flatten)]
-    solver: SolverArgs,
+    timeout: TimeoutArg,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
@@ -49,9 +49,16 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         return Err(format!("{}: error: it holds no rule", args.new_rules.display()).into());
     }
     let (units, loading) = workbench::load_all(&bench, &args.corpus)?;
-    let (status, report, verdicts) = super::rules::prove_all(new.clone(), &args.solver)?;
-    eprint!("{report}");
-    let proofs: Value = new.into_iter().zip(verdicts).map(proof).collect();
+    let (mut status, mut proofs) = (Status::Done, json!([]));
+    if bench.options.trust_rules {
+        bench.options.clone().admit(&mut set)?;
+    } else {
+        let prover = RuleProver::new(bench.options.z3.as_deref(), args.timeout.get());
+        let (proved, report, verdicts) = super::rules::prove_all(&new, &prover)?;
+        eprint!("{report}");
+        (status, proofs) = (proved, new.into_iter().zip(&verdicts).map(proof).collect());
+        set.allow(verdicts.iter().map(RuleVerdict::widths));
+    }
     if status == Status::Failed {
         if args.json {
             workbench::print_json(json!({ "proofs": proofs }))?;
@@ -102,18 +109,18 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     Ok(status)
 }
 
-fn proof((rule, verdict): (&Rule, RuleVerdict)) -> Value {
+fn proof((rule, verdict): (&Rule, &RuleVerdict)) -> Value {
     let mut proof = json!({ "name": rule.name, "file": rule.file, "line": rule.line });
+    proof["widths"] = verdict.widths().iter().collect();
     proof["verdict"] = match verdict {
-        RuleVerdict::Proved => "proved",
-        RuleVerdict::ProvedNarrow => "proved-narrow",
+        RuleVerdict::Proved(_) => "proved",
         RuleVerdict::NeverApplies => "never-applies",
         RuleVerdict::Refuted(lines) => {
             proof["counterexample"] = lines.lines().map(str::trim).collect();
             "wrong"
         }
-        RuleVerdict::Unknown(reason) => {
-            proof["reason"] = reason.into();
+        RuleVerdict::Unknown(_, reason) => {
+            proof["reason"] = reason.as_str().into();
             "unknown"
         }
     }

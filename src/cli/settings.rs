@@ -24,9 +24,6 @@ pub struct Settings {
     /// Validate each changed function with Z3, and keep the original unless it is proved
     #[arg(long)]
     verify: bool,
-    /// The Z3 to run [default: $EGGOPT_Z3, then `z3` on the path]
-    #[arg(long, value_name = "PATH")]
-    z3: Option<PathBuf>,
     /// When to restructure the CFG after extraction
     #[arg(long, value_enum, default_value_t)]
     restructure: Restructure,
@@ -55,7 +52,9 @@ impl Settings {
             function: self.function.as_ref().map(|regex| regex.as_str().into()),
             measure: self.measure.then(std::env::current_exe).transpose()?,
             restructure: self.restructure,
-            verify: self.verify.then(|| Verify { timeout, z3: self.z3.clone() }),
+            verify: self
+                .verify
+                .then(|| Verify { timeout, z3: self.bench.proving.solver.z3.clone() }),
             greedy: self.greedy,
             chaos: self.chaos,
             ..self.bench.options(common)
@@ -64,7 +63,7 @@ impl Settings {
 
     /// The rules, the costs and the solver that are read.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.bench.files().into_iter().chain(self.z3.clone()).collect()
+        self.bench.files()
     }
 
     pub fn limits(&self) -> Limits {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::solver::SolverArgs;
+use super::solver::TimeoutArg;
 use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Failure, Outcome, Status, print_data, print_error};
 use crate::explore::standing::difference;
@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     bench: WorkbenchArgs,
     #[command(flatten)]
-    solver: SolverArgs,
+    timeout: TimeoutArg,
 }
 
 const VERDICTS: [(Verdict, &str); 6] = [
@@ -41,8 +41,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let (bench, paths) =
         (args.bench.open(common, &args.inputs)?, workbench::modules(&args.inputs)?);
     let validator = Validator {
-        solver: args.solver.start()?,
-        timeout: args.solver.timeout(),
+        solver: crate::prove::Solver::find(bench.options.z3.as_deref())?,
+        timeout: args.timeout.get(),
         strict_undef: bench.options.strict_undef,
     };
     let progress = ProgressBar::new(paths.len() as u64);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
+use super::solver::ProvingArgs;
 use super::undef::UndefArgs;
 use super::{Common, Failure, Outcome, Status};
 use crate::batch::{self, Job};
@@ -22,9 +23,11 @@ pub struct WorkbenchArgs {
     /// How much work to spend on each function
     #[arg(long, value_enum, default_value_t)]
     effort: Effort,
-    /// Add a rule file, or a folder of them
+    /// Add a rule file, or a folder of them. Each rule is proved before its first use
     #[arg(long, value_name = "PATH")]
     pub rules: Vec<PathBuf>,
+    #[command(flatten)]
+    pub proving: ProvingArgs,
     /// Switch off rules or families of rules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub disable: Vec<String>,
@@ -56,13 +59,14 @@ impl WorkbenchArgs {
             cpu: self.mcpu.clone(),
             strict_undef: self.undef.is_strict(),
             llvm: common.llvm.clone(),
-            ..Options::default()
+            ..self.proving.options()
         }
     }
 
-    /// The rules and the costs that are read.
+    /// The rules, the costs and the solver that are read.
     pub fn files(&self) -> Vec<PathBuf> {
-        [rule_files(&self.rules), self.cost_files()].concat()
+        let z3 = self.proving.solver.z3.iter().cloned().collect();
+        [rule_files(&self.rules), self.cost_files(), z3].concat()
     }
 
     /// The cost file, then those that it extends.
@@ -79,7 +83,9 @@ impl WorkbenchArgs {
 
     pub fn open(&self, common: &Common, inputs: &[PathBuf]) -> Result<Workbench, Failure> {
         llvm_for(common, inputs)?;
-        Ok(Workbench::new(self.options(common), std::env::current_exe()?)?)
+        let bench = Workbench::new(self.options(common), std::env::current_exe()?)?;
+        eprint!("{}", bench.warnings);
+        Ok(bench)
     }
 }
 

@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::Kind;
 use crate::ir::{Op, Pred};
-use crate::rules::{Builtin, Condition, Direction, Literal, Rule, RuleSet, Term, TermKind, Var};
+use crate::rules::{
+    Builtin, Condition, Direction, Literal, Rule, RuleSet, Term, TermKind, Var, Widths,
+};
 
 /// A set of kinds of op. It may hold more than was put in, never less.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,7 +121,8 @@ pub struct Rewrite {
     pub needs: [OpSet; 3],
     /// Both sides may replace each other, and read the same variables.
     pub merges: bool,
-    /// Variables that the result reads more than once, or that a test has read, and so must not be undef.
+    /// Variables that the result reads more than once, that a test has read, or that lose their
+    /// freeze, and so must not be undef.
     pub repeated: Vec<Var>,
     /// Variables that what was found reads more than once. If one is undef, the result has fewer values.
     pub reread: Vec<Var>,
@@ -175,7 +178,9 @@ impl RuleIndex {
                 let (search, result) = if is_backward { (right, left) } else { (left, right) };
                 Rewrite::new(index, rule, search, result)
             };
-            let mut all: Vec<Rewrite> = bucket.rules.iter().map(rewrite).collect();
+            let is_proved = |it: &&(u32, bool)| self.set.rule(it.0 as usize).widths != Widths::NONE;
+            let mut all: Vec<Rewrite> =
+                bucket.rules.iter().filter(is_proved).map(rewrite).collect();
             all.sort_by_key(Rewrite::scope);
             all
         });
@@ -235,6 +240,15 @@ fn size(term: &Term, rule: &Rule) -> Option<usize> {
     }
 }
 
+/// The variables that a term reads outside any freeze.
+fn thawed(term: &Term) -> Vec<Var> {
+    match term.kind {
+        TermKind::Var(var) => vec![var],
+        TermKind::Apply { op: Op::Freeze, .. } => Vec::new(),
+        _ => term.args().iter().flat_map(thawed).collect(),
+    }
+}
+
 fn repeats(vars: &[Var]) -> impl Iterator<Item = Var> {
     vars.iter().copied().filter(|var| vars.iter().filter(|other| *other == var).count() > 1)
 }
@@ -289,7 +303,10 @@ impl Rewrite {
             needs,
             merges: rule.direction != Direction::Refines
                 && read_before.iter().all(|var| read_after.contains(var)),
-            repeated: repeats(&read_after).chain(given.iter().flat_map(variables)).collect(),
+            repeated: repeats(&read_after)
+                .chain(given.iter().flat_map(variables))
+                .chain(thawed(result).into_iter().filter(|_| search.op() == Some(Op::Freeze)))
+                .collect(),
             reread: repeats(&read_before).collect(),
             grows: size_after > size_before,
             is_detour: !(simplifies || moves_constant),

@@ -94,7 +94,9 @@ impl<'r> Search<'_, 'r> {
         let allowed = match self.state.rule.types[var.index()] {
             Domain::Any => true,
             Domain::IntOrPointer => ty.is_int() || ty.is_ptr(),
-            Domain::Int => matches!(scalar, Scalar::Int(_)),
+            Domain::Int => {
+                matches!(scalar, Scalar::Int(bits) if self.state.rule.widths.contains(bits.into()))
+            }
             Domain::Width(width) => scalar == Scalar::Int(width as u8),
         };
         let earlier = self.state.types[var.index()];

@@ -3,7 +3,7 @@
 use crate::cost::CostError;
 use crate::llvm::{LoadError, ReadError};
 use crate::measure::BackEndError;
-use crate::prove::SolverError;
+use crate::prove::{Refusal, SolverError};
 use crate::rules::RuleError;
 
 /// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
@@ -33,6 +33,8 @@ pub enum Cause {
     Llvm(#[from] LoadError),
     #[error(transparent)]
     Rules(#[from] RuleError),
+    #[error(transparent)]
+    Proof(#[from] Refusal),
     #[error(transparent)]
     Costs(#[from] CostError),
     #[error(transparent)]

@@ -15,6 +15,8 @@ impl Workbench {
             llvm_version: None,
             ..self.options.clone()
         };
+        // Each rule has the widths at which it is proved, however that came about.
+        (options.z3, options.verdicts, options.trust_rules) = Default::default();
         options.measure.iter_mut().for_each(PathBuf::clear);
         // The build covers the embedded rules, and the options say which are off.
         let added = self.rules.set.added().iter();

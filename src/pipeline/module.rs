@@ -8,7 +8,6 @@ use super::{Cause, Error, FunctionReport, Options, Restructure, Workbench, gpu, 
 use crate::ir::Function;
 use crate::llvm::{Format, Module};
 use crate::prove::Validator;
-use crate::rules::RuleSet;
 
 fn failed(cause: impl Into<Cause>) -> Error {
     Error(cause.into())
@@ -34,7 +33,7 @@ pub struct Optimizer {
 }
 
 impl Optimizer {
-    /// Loads libLLVM, the rules and the costs.
+    /// Loads libLLVM, the rules and the costs. It fails if one of [`Options::rules`] is wrong, or cannot be proved.
     pub fn new(options: Options) -> Result<Self, Error> {
         let program = options.measure.clone().unwrap_or_default();
         let bench = Workbench::new(options, program).map_err(failed)?;
@@ -55,8 +54,9 @@ impl Optimizer {
         self.wanted.as_ref().is_none_or(|pattern| pattern.is_match(function))
     }
 
-    pub(crate) fn rules(&self) -> &RuleSet {
-        &self.bench.rules.set
+    /// Lines for the user on those of [`Options::rules`] that are not used at every common width.
+    pub fn warnings(&self) -> &str {
+        &self.bench.warnings
     }
 
     /// The text of a module's definitions, as LLVM prints it.

@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::Cause;
+use crate::prove::{self, Refusal, Verdicts};
+use crate::rules::{RuleSet, Widths};
+
 use smart_default::SmartDefault;
 
 /// How much work is spent on each function.
@@ -58,8 +62,15 @@ pub struct Options {
     pub effort: Effort,
     /// A regular expression. Functions in whose names it does not match are left alone.
     pub function: Option<String>,
-    /// Rule files, or folders of them, to use beside the embedded rules.
+    /// Rule files, or folders of them, to use beside the embedded rules. A rule replaces an embedded
+    /// one of its name. Each is proved first, unless the user's cache has its proof.
     pub rules: Vec<PathBuf>,
+    /// Uses `rules` at every width without proving them. A wrong one then miscompiles.
+    pub trust_rules: bool,
+    /// The Z3 that proves `rules`. By default that of `verify`, then `$EGGOPT_Z3`, then `z3` on the path.
+    pub z3: Option<PathBuf>,
+    /// What has been proved of `rules` already, perhaps by another process.
+    pub(crate) verdicts: Verdicts,
     /// Rules and families of rules to switch off.
     pub disable: Vec<String>,
     /// A built-in cost model's name or a cost file's path. By default each module's triple decides.
@@ -90,4 +101,23 @@ pub struct Options {
     pub greedy: bool,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.
     pub chaos: Option<u64>,
+}
+
+impl Options {
+    /// The rules to use, with the user's proved, and warnings on those that were proved only in part.
+    pub(crate) fn prove_rules(&mut self) -> Result<(RuleSet, String), Cause> {
+        let mut set = RuleSet::configured(&self.rules, &self.disable)?;
+        let warnings = self.admit(&mut set)?;
+        Ok((set, warnings))
+    }
+
+    /// Lets the added rules of `set` be used where they are proved or trusted, and returns warnings.
+    pub(crate) fn admit(&mut self, set: &mut RuleSet) -> Result<String, Refusal> {
+        if self.trust_rules {
+            set.allow(std::iter::repeat_n(Widths::ALL, set.added().len()));
+            return Ok(String::new());
+        }
+        let z3 = self.z3.as_deref().or_else(|| self.verify.as_ref()?.z3.as_deref());
+        prove::admit(set, z3, &mut self.verdicts)
+    }
 }

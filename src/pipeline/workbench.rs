@@ -8,7 +8,6 @@ use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::llvm::{DEFAULT_VERSION, Format, Llvm};
 use crate::measure::{BackEnd, Listing};
-use crate::rules::RuleSet;
 use crate::text::suggestion;
 
 pub struct Workbench {
@@ -16,6 +15,8 @@ pub struct Workbench {
     pub options: Options,
     /// The embedded rules, with those that the options add and without those that they switch off.
     pub rules: RuleIndex,
+    /// Lines on the rules that are proved only in part.
+    pub warnings: String,
     pub costs: Costs,
     pub back_end: BackEnd,
 }
@@ -62,8 +63,8 @@ impl Unit {
 
 impl Workbench {
     /// `program` is the `eggopt` executable, to compile in.
-    pub fn new(options: Options, program: PathBuf) -> Result<Self, Cause> {
-        let rules = RuleIndex::new(RuleSet::configured(&options.rules, &options.disable)?);
+    pub fn new(mut options: Options, program: PathBuf) -> Result<Self, Cause> {
+        let (rules, warnings) = options.prove_rules()?;
         let costs = Costs::new(options.costs.as_deref(), &options.set)?;
         let version = options.llvm_version.unwrap_or(DEFAULT_VERSION);
         let llvm = Llvm::load_for(options.llvm.as_deref(), version)?;
@@ -72,7 +73,7 @@ impl Workbench {
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
         let codegen = options.codegen.clone().filter(|_| triple.is_none()).unwrap_or_default();
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu, codegen };
-        Ok(Self { llvm, options, rules, costs, back_end })
+        Ok(Self { llvm, options, rules: RuleIndex::new(rules), warnings, costs, back_end })
     }
 
     pub fn source<'a>(&'a self, name: &'a str, bytes: &'a [u8]) -> Source<'a> {

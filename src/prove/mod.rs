@@ -2,6 +2,7 @@
 //!
 //! The semantics here are written from the LangRef, and share no logic with the rewriter.
 
+mod admit;
 mod bounded;
 mod flow;
 mod induction;
@@ -11,8 +12,9 @@ mod rule;
 mod smt;
 mod validate;
 
-pub use record::{record_proof, unproved};
-pub use rule::{NARROW_WIDTH, RuleVerdict, check_rule, has_narrow_proof};
+pub use admit::{Refusal, RuleProver, Verdicts, admit, verdict_in};
+pub use record::Record;
+pub use rule::{RuleVerdict, check_rule};
 pub use smt::{Solver, SolverError};
 pub use validate::{DEFAULT_TIMEOUT, Validator, Verdict};
 use validate::{Session, Stop};

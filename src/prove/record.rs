@@ -1,23 +1,19 @@
-//! Remembers which of a user's rules have been proved, as one empty file each in the user's cache.
+//! Remembers the verdicts on a user's rules, as one small file each in the user's cache.
+//!
+//! The cache only saves time, so nothing that goes wrong with it is an error.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use sha2::{Digest, Sha256};
+use super::RuleVerdict;
+use crate::rules::Rule;
 
-use crate::rules::{Rule, RuleSet};
-
-/// The rules that do not ship with eggopt, and that `eggopt rules check` has not proved.
-pub fn unproved(rules: &RuleSet) -> Vec<&Rule> {
-    let is_recorded = |rule| folder().is_some_and(|folder| folder.join(digest(rule)).exists());
-    rules.added().iter().filter(|rule| !is_recorded(rule)).collect()
-}
-
-pub fn record_proof(rule: &Rule) -> io::Result<()> {
-    let folder =
-        folder().ok_or_else(|| io::Error::other("neither XDG_CACHE_HOME nor HOME is set"))?;
-    fs::create_dir_all(&folder)?;
-    fs::write(folder.join(digest(rule)), "")
+/// Covers what a rule claims, and the build that proves it, but not the rule's name or place.
+pub fn digest(rule: &Rule) -> String {
+    let Rule { direction, left, right, conditions, vars, types, type_rules, .. } = rule;
+    let claim = (env!("EGGOPT_BUILD"), direction, left, right, conditions, vars, types, type_rules);
+    crate::text::digest(format!("{claim:?}"))
 }
 
 fn folder() -> Option<PathBuf> {
@@ -25,10 +21,28 @@ fn folder() -> Option<PathBuf> {
     Some(named.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("eggopt/proofs"))
 }
 
-/// Covers what a rule claims, but not its name or place.
-fn digest(rule: &Rule) -> String {
-    let Rule { direction, left, right, conditions, vars, types, type_rules, .. } = rule;
-    let claim =
-        (env!("CARGO_PKG_VERSION"), direction, left, right, conditions, vars, types, type_rules);
-    Sha256::digest(format!("{claim:?}")).iter().map(|byte| format!("{byte:02x}")).collect()
+/// A file that is empty or half written is no JSON, and so no record.
+pub fn recorded(rule: &Rule) -> Option<RuleVerdict> {
+    serde_json::from_slice(&fs::read(folder()?.join(digest(rule))).ok()?).ok()
+}
+
+/// The sole right to write one rule's record. Parallel builds wait for it, and then find the proof.
+pub struct Record(fs::File);
+
+impl Record {
+    pub fn lock(rule: &Rule) -> io::Result<Self> {
+        let folder =
+            folder().ok_or_else(|| io::Error::other("neither XDG_CACHE_HOME nor HOME is set"))?;
+        fs::create_dir_all(&folder)?;
+        let path = folder.join(digest(rule));
+        let file = fs::File::options().write(true).create(true).truncate(false).open(path)?;
+        // Without locks, as on some network file systems, each build proves the rule itself.
+        let _ = file.lock();
+        Ok(Self(file))
+    }
+
+    pub fn write(mut self, verdict: &RuleVerdict) -> io::Result<()> {
+        self.0.set_len(0)?;
+        self.0.write_all(&serde_json::to_vec(verdict)?)
+    }
 }

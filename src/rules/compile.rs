@@ -76,6 +76,7 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
         file: String::new(),
         line: place.line,
         shipped: false,
+        widths: super::Widths::NONE,
         direction,
         left: left_term,
         right: right_term,

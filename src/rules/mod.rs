@@ -11,9 +11,11 @@ mod shipped;
 pub mod spelling;
 mod typing;
 mod vocabulary;
+mod widths;
 
 pub use builtin::{Builtin, Disabled};
 pub use rule::{
     Condition, Direction, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
 };
 pub use set::{RuleError, RuleSet};
+pub use widths::Widths;

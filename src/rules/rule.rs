@@ -1,5 +1,6 @@
 //! A rule as checked data.
 
+use super::Widths;
 use crate::ir::{Flags, Op, eval, index_type};
 
 index_type!(
@@ -173,6 +174,9 @@ pub struct Rule {
     pub line: usize,
     /// Whether it is one of the embedded rules.
     pub shipped: bool,
+    /// Where it may be used: each type of [`Domain::Int`] must have one of these. A rule that was
+    /// only read has none, and is not used.
+    pub widths: Widths,
     pub direction: Direction,
     pub left: Term,
     pub right: Term,

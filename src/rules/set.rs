@@ -9,7 +9,7 @@ use super::compile::compile;
 use super::expand::expand;
 use super::reader::{self, Form, Mistake};
 use super::shipped::{self, SHIPPED};
-use super::{Builtin, Direction, Disabled, Rule};
+use super::{Builtin, Direction, Disabled, Rule, Widths};
 use crate::ir::Op;
 use crate::text;
 
@@ -30,6 +30,8 @@ fn failure(path: &Path, cause: &dyn std::fmt::Display) -> RuleError {
 pub struct RuleSet {
     /// Indices into `SHIPPED`. These rules come first.
     shipped: Vec<usize>,
+    /// Likewise, those that have given way to an added rule of the same name.
+    replaced: Vec<usize>,
     added: Vec<Rule>,
     /// Indices into `added`.
     by_name: FxHashMap<String, usize>,
@@ -70,6 +72,12 @@ impl RuleSet {
         &self.added
     }
 
+    /// Says at which widths each of the last few added rules may be used.
+    pub fn allow(&mut self, widths: impl ExactSizeIterator<Item = Widths>) {
+        let first = self.added.len() - widths.len();
+        self.added[first..].iter_mut().zip(widths).for_each(|(rule, widths)| rule.widths = widths);
+    }
+
     /// The op of a rule's left side, then that of its right side if that is searched for too.
     pub fn roots(&self, index: usize) -> smallvec::SmallVec<[Op; 2]> {
         if let Some(&index) = self.shipped.get(index) {
@@ -89,8 +97,11 @@ impl RuleSet {
     /// Switches off the rule, or the family of rules, with this name.
     pub fn disable(&mut self, name: &str) -> Result<(), RuleError> {
         let builtins = Builtin::ALL.iter().map(|rule| [rule.name(), rule.family()]);
-        let shipped =
-            self.shipped.iter().map(|&index| [SHIPPED[index].name, SHIPPED[index].family]);
+        let shipped = self
+            .shipped
+            .iter()
+            .chain(&self.replaced)
+            .map(|&index| [SHIPPED[index].name, SHIPPED[index].family]);
         let added = self.added.iter().map(|rule| [&*rule.name, &*rule.family]);
         let known: Vec<&str> = shipped.chain(added).chain(builtins).flatten().collect();
         if !known.contains(&name) {
@@ -103,30 +114,33 @@ impl RuleSet {
             .iter()
             .filter(|rule| [rule.name(), rule.family()].contains(&name))
             .for_each(|&rule| self.disabled.insert(rule));
-        self.retain(|rule, family| rule != name && family != name);
+        let is_kept =
+            |&index: &usize| ![SHIPPED[index].name, SHIPPED[index].family].contains(&name);
+        self.shipped.retain(is_kept);
+        self.replaced.retain(is_kept);
+        self.retain_added(|rule| rule.name != name && rule.family != name);
         Ok(())
     }
 
-    /// The set less one rule, even if a family has the same name.
+    /// The set as it would be if this rule had not been added.
     pub fn without(&self, name: &str) -> Self {
         let mut set = self.clone();
-        set.retain(|rule, _| rule != name);
+        set.retain_added(|rule| rule.name != name);
         set
     }
 
-    /// `keep` gets each rule's name and family.
-    fn retain(&mut self, keep: impl Fn(&str, &str) -> bool) {
-        self.shipped.retain(|&index| keep(SHIPPED[index].name, SHIPPED[index].family));
-        self.added.retain(|rule| keep(&rule.name, &rule.family));
+    pub fn retain_added(&mut self, keep: impl FnMut(&Rule) -> bool) {
+        self.added.retain(keep);
         self.by_name = self.added.iter().map(|rule| rule.name.clone()).zip(0..).collect();
+        self.replace_shipped();
     }
 
-    fn named(&self, name: &str) -> Option<&Rule> {
-        let shipped = || self.shipped.iter().position(|&index| SHIPPED[index].name == name);
-        self.by_name
-            .get(name)
-            .map(|&index| &self.added[index])
-            .or_else(|| Some(self.rule(shipped()?)))
+    /// An embedded rule is in use only while no added one has its name.
+    fn replace_shipped(&mut self) {
+        let mut all = [&self.shipped[..], &self.replaced].concat();
+        all.sort_unstable();
+        (self.replaced, self.shipped) =
+            all.into_iter().partition(|&index| self.by_name.contains_key(SHIPPED[index].name));
     }
 
     /// `stem`, with a number if some rule has that name, or had it before it was switched off.
@@ -195,7 +209,9 @@ impl RuleSet {
             self.added.truncate(earlier);
             self.by_name.retain(|_, index| *index < earlier);
             RuleError(text::diagnostic(file, &source, place.line, place.column, &cause))
-        })
+        })?;
+        self.replace_shipped();
+        Ok(())
     }
 
     fn add_form(&mut self, file: &str, form: &Form) -> Result<(), Mistake> {
@@ -204,7 +220,8 @@ impl RuleSet {
                 let family =
                     Path::new(file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 let rule = Rule { family, file: file.into(), ..compile(items, form.place)? };
-                if let Some(Rule { name, file, line, .. }) = self.named(&rule.name) {
+                if let Some(&earlier) = self.by_name.get(&rule.name) {
+                    let Rule { name, file, line, .. } = &self.added[earlier];
                     return items[0]
                         .place
                         .mistake(format!("there is a rule `{name}` already, at {file}:{line}"));

@@ -151,11 +151,10 @@ fn many_workers_do_not_run_out_of_descriptors() {
 #[test]
 fn every_worker_gets_rules_that_come_through_a_pipe() {
     let corpus = Corpus::new();
-    let rules = b"(rule swap-back (bswap (bswap ?x)) => ?x)";
+    let rules = b"(rule idle (add ?x #c) => ?x (if (ult #c 0)))";
     let mut command = corpus.command("in -o out -j2 --rules /dev/stdin");
-    // Another test may have recorded a proof of this rule.
-    let said = messages(feed(command.env("XDG_CACHE_HOME", corpus.path("cache")), rules), 0);
-    assert_eq!(said.matches("1 of its rules have not been proved").count(), 1, "{said}");
+    let said = messages(feed(&mut command, rules), 0);
+    assert_eq!(said.matches("`idle` can never hold").count(), 1, "{said}");
 }
 
 #[test]

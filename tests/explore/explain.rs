@@ -33,7 +33,8 @@ fn a_step_that_left_nothing_in_the_result_is_in_the_chain() {
     );
     // Only the chain is of interest, so the rules need not be right.
     space.write("two.rules", "(rule first (mul (bswap ?x) ?y) => (mul (ctlz ?x) (cttz ?y)))\n(rule second (mul (ctlz ?x) (cttz ?y)) => ?y)");
-    let explained = json(&space, &["explain", "f.ll", "--rules", "two.rules", "--json"]);
+    let explained =
+        json(&space, &["explain", "f.ll", "--rules=two.rules", "--trust-rules", "--json"]);
     let chain = explained["eggopt"]["changes"][0]["chain"].as_array().unwrap();
     assert_eq!(chain.iter().map(|link| &link["rule"]).collect::<Vec<_>>(), ["first", "second"]);
 }

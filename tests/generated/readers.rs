@@ -24,6 +24,7 @@ pub fn fuzz(seeds: Range<u64>) -> [usize; 2] {
         let path = folder.join(format!("damaged-{seed}"));
         let original = if seed % 2 == 0 {
             options.rules.push(path.clone());
+            options.trust_rules = true;
             dice.pick(&rules).replace("(rule ", "(rule other-")
         } else {
             options.costs = Some(path.clone());

@@ -51,6 +51,7 @@ impl Setting {
         options.restructure = self.restructure;
         options.strict_undef = self.strict_undef;
         options.rules.extend(self.rules.map(Into::into));
+        options.trust_rules = true;
         options
     }
 

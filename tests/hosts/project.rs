@@ -15,7 +15,7 @@ const MAIN: &str = "#include <stdio.h>\n#include \"answer.h\"
 int main(int count, char **words) { printf(\"%x\", answer(count)); }\n";
 /// False on purpose.
 const MARKING_RULE: &str = "(rule mark (bswap ?x) => ?x)";
-pub const MARKING: &str = "--rules mark.rules";
+pub const MARKING: &str = "--rules mark.rules --trust-rules";
 pub const MARKED: &str = "1";
 pub const UNMARKED: &str = "1000000";
 

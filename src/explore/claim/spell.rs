@@ -6,7 +6,7 @@ use super::{Claim, Expr, Head, Input};
 use crate::ir::eval::mask;
 use crate::ir::{Flags, Op};
 use crate::prove::{self, RuleVerdict, Solver, SolverError};
-use crate::rules::{Rule, RuleSet, spelling};
+use crate::rules::{Rule, RuleSet, Widths, spelling};
 
 /// How much a rule says of its types.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,6 +123,8 @@ impl Spelled {
     fn compile(body: String) -> Option<Self> {
         let mut set = RuleSet::default();
         set.add_source("", format!("(rule claim {body})").as_bytes()).ok()?;
+        // A candidate is tried at any width, and only what is proved is kept.
+        set.allow([Widths::ALL].into_iter());
         Some(Self { untyped: body.clone(), body, rule: set.added().first()?.clone() })
     }
 
@@ -164,7 +166,7 @@ impl Claim {
             return Ok(Proof::Unknown);
         };
         Ok(match prove::check_rule(solver, &spelled.rule, limit)? {
-            RuleVerdict::Proved => Proof::Proved,
+            RuleVerdict::Proved(_) => Proof::Proved,
             RuleVerdict::Refuted(lines) => {
                 let value =
                     |index: usize| value_in(&lines, &speller.var(index), self.vars[index].width);

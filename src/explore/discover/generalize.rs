@@ -171,7 +171,7 @@ impl Generalizer<'_> {
         if matches!(proof, Some(Proof::Proved | Proof::Unknown)) {
             let mut last = None;
             for typing in [Typing::Loose, Typing::Tied, Typing::TiedAndWide] {
-                let Some(spelled) = claim.spell(typing).filter(|spelled| {
+                let Some(mut spelled) = claim.spell(typing).filter(|spelled| {
                     Some(&spelled.body) != last.as_ref() && (self.serves)(spelled)
                 }) else {
                     continue;
@@ -181,8 +181,11 @@ impl Generalizer<'_> {
                     &spelled.rule,
                     self.time_left().min(3 * self.limit),
                 )? {
-                    RuleVerdict::Proved => return Ok(Some(spelled)),
-                    RuleVerdict::Unknown(_) => break,
+                    RuleVerdict::Proved(widths) => {
+                        spelled.rule.widths = widths;
+                        return Ok(Some(spelled));
+                    }
+                    RuleVerdict::Unknown(..) => break,
                     _ => last = Some(spelled.body),
                 }
             }

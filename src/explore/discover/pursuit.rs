@@ -64,6 +64,7 @@ pub struct Pursuit<'a> {
 pub fn with_rule(rules: &RuleIndex, rule: &Spelled, name: &str) -> Result<RuleIndex, Error> {
     let mut set = rules.set.clone();
     set.add_source("discovered", rule.text(name).as_bytes())?;
+    set.allow([rule.rule.widths].into_iter());
     Ok(RuleIndex::new(set))
 }
 

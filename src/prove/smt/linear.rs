@@ -15,6 +15,56 @@ pub fn in_range(name: &str, width: u32) -> String {
     format!("(<= 0 {name} {})", ones(width))
 }
 
+fn with_sign(x: &str, width: u32) -> String {
+    format!("(ite (< {x} {}) {x} (- {x} {}))", power(width - 1), power(width))
+}
+
+/// The bits of a number that may be negative, but is not below minus the range of the width.
+fn wrap_up(x: String, width: u32) -> String {
+    format!("(let ((r {x})) (ite (< r 0) (+ r {}) r))", power(width))
+}
+
+/// For a product or a quotient. Z3 reasons far better on one that is seen not to wrap, so that is a
+/// case of its own, with the factors read as `signed` says.
+pub fn nonlinear(t: &Terms, node: &Node, signed: bool) -> Option<String> {
+    let &[a, b] = &node.args[..] else { return None };
+    let width = Some(t.width(a)).filter(|&width| width > 1)?;
+    let [a, b] = [a, b].map(|arg| format!("t{}", arg.0));
+    let (signed_a, signed_b) = (with_sign(&a, width), with_sign(&b, width));
+    let (whole, half) = (power(width), power(width - 1));
+    let product = |signed: bool, body: &dyn Fn(String) -> String| {
+        let (a, b, fits) = match signed {
+            true => (&signed_a, &signed_b, format!("(and (<= (- {half}) p) (< p {half}))")),
+            false => (&a, &b, format!("(< p {whole})")),
+        };
+        format!("(let ((p (* {a} {b}))) {})", body(fits))
+    };
+    let on_magnitudes = |op: &str, is_negative: String| {
+        let size = format!("({op} (abs {signed_a}) (abs {signed_b}))");
+        wrap_up(format!("(ite {is_negative} (- {size}) {size})"), width)
+    };
+    let (by_zero, otherwise) = match node.kind {
+        Kind::Mul => {
+            let bits = wrap_up("p".into(), width);
+            return Some(product(signed, &|fits| format!("(ite {fits} {bits} (mod p {whole}))")));
+        }
+        Kind::UMulOverflows | Kind::SMulOverflows => {
+            return Some(product(node.kind == Kind::SMulOverflows, &|fits| {
+                format!("(not {fits})")
+            }));
+        }
+        Kind::UDiv => (ones(width).to_string(), format!("(div {a} {b})")),
+        Kind::URem => (a.clone(), format!("(mod {a} {b})")),
+        Kind::SDiv => (
+            format!("(ite (< {a} {half}) {} 1)", ones(width)),
+            on_magnitudes("div", format!("(xor (< {a} {half}) (< {b} {half}))")),
+        ),
+        Kind::SRem => (a.clone(), on_magnitudes("mod", format!("(>= {a} {half})"))),
+        _ => return None,
+    };
+    Some(format!("(ite (= {b} 0) {by_zero} {otherwise})"))
+}
+
 /// For any term but a variable, an `ite`, an equation or a connective. `None` if it is not linear.
 pub fn definition(t: &Terms, node: &Node) -> Option<String> {
     let Node { kind, width, ref args } = *node;
@@ -25,9 +75,8 @@ pub fn definition(t: &Terms, node: &Node) -> Option<String> {
     };
     let (a, b, whole) = (operand(0), operand(1), power(width));
     let below = args.last().map_or(width, |&last| t.width(last));
-    let with_sign =
-        |x: &str| format!("(ite (< {x} {}) {x} (- {x} {}))", power(below - 1), power(below));
-    let wrap_up = |x: String| format!("(let ((r {x})) (ite (< r 0) (+ r {whole}) r))");
+    let with_sign = |x: &str| with_sign(x, below);
+    let wrap_up = |x: String| wrap_up(x, width);
     let field = |low: u32, count: u32| format!("(mod (div {a} {}) {})", power(low), power(count));
     let constant = args.get(1).and_then(|&arg| t.value(arg));
     let times = |x: &str, factor: u128| match signed(factor, below) {

@@ -1,6 +1,9 @@
 //! Bit-vector terms, and the solver that decides them.
 
+mod blast;
+mod cases;
 mod clock;
+mod diagram;
 mod fold;
 mod linear;
 mod print;
@@ -9,6 +12,7 @@ mod simplify;
 mod solver;
 mod term;
 
+pub use cases::Cases;
 pub use clock::Stopwatch;
 pub use fold::{fold, ones, signed};
 pub use print::{Precision, Query, fraction_bits};

@@ -17,6 +17,14 @@ pub enum Precision {
     Blurred,
     /// All that are not linear in whole numbers. It takes no quantifier, and shows no values.
     Linear,
+    /// As `Linear`, but products and quotients are exact. Factors are read with or without a sign.
+    Arithmetic { signed: bool },
+}
+
+impl Precision {
+    fn has_whole_numbers(self) -> bool {
+        matches!(self, Self::Linear | Self::Arithmetic { .. })
+    }
 }
 
 /// Asks for values of the variables that make a formula true.
@@ -31,6 +39,8 @@ pub struct Query {
     pub precision: Precision,
     /// The terms whose values an answer gives.
     pub show: Vec<Term>,
+    /// A limit on Z3's own count of its work, which does not depend on the machine.
+    pub steps: Option<u64>,
 }
 
 /// A query as text.
@@ -47,7 +57,7 @@ impl Query {
     fn sort(&self, width: u32) -> String {
         match self.precision {
             _ if width == 1 => "Bool".into(),
-            Precision::Linear => "Int".into(),
+            precision if precision.has_whole_numbers() => "Int".into(),
             _ => format!("(_ BitVec {width})"),
         }
     }
@@ -65,7 +75,10 @@ impl Query {
         let evaluate = |&term| format!("(eval {} :completion true)\n", printer.expression(&[term]));
         let evaluations = self.show.iter().map(evaluate).collect();
         let declarations: String = printer.declarations.into_iter().collect();
-        Script { problem: format!("{declarations}(assert {formula})\n"), evaluations, only_bits }
+        // Z3 takes 0 for no limit, and keeps the option from one query to the next.
+        let steps = self.steps.map_or(0, |steps| steps.clamp(1, u32::MAX.into()));
+        let problem = format!("{declarations}(assert {formula})\n(set-option :rlimit {steps})\n");
+        Script { problem, evaluations, only_bits }
     }
 }
 
@@ -96,7 +109,7 @@ impl Printer<'_> {
         let is_opaque = |term| query.opaque.contains(&term) || terms.is_label(term);
         for term in terms.cone(roots, is_opaque) {
             let node = self.terms.node(term);
-            if self.query.precision == Precision::Linear && node.width > 1 {
+            if self.query.precision.has_whole_numbers() && node.width > 1 {
                 ranges += &linear::in_range(&format!("t{}", term.0), node.width);
             }
             if is_opaque(term) || matches!(node.kind, Kind::Variable(_)) {
@@ -132,8 +145,13 @@ impl Printer<'_> {
             Kind::Xor if truth => format!("(xor{args})"),
             Kind::Eq => format!("(={args})"),
             Kind::Ite => format!("(ite{args})"),
-            _ if self.query.precision == Precision::Linear => {
-                linear::definition(self.terms, node).unwrap_or_else(|| self.blurred(node))
+            _ if self.query.precision.has_whole_numbers() => {
+                let exact = match self.query.precision {
+                    Precision::Arithmetic { signed } => linear::nonlinear(self.terms, node, signed),
+                    _ => None,
+                };
+                let known = exact.or_else(|| linear::definition(self.terms, node));
+                known.unwrap_or_else(|| self.blurred(node))
             }
             kind => {
                 self.only_bits &= !matches!(kind, Kind::Float(..));

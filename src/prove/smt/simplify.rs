@@ -126,7 +126,7 @@ impl Terms {
 mod tests {
     use std::time::Duration;
 
-    use super::super::{Answer, Precision, Query, Solver};
+    use super::super::{Answer, Cases, Precision, Query, Solver, blast};
     use super::Kind::*;
     use super::*;
 
@@ -200,6 +200,48 @@ mod tests {
     }
 
     #[test]
+    fn diagrams_and_cases_agree_with_trying_every_input() {
+        let (mut possible, mut impossible) = (0, 0);
+        for seed in 0..1500 {
+            let mut twins = Twins::new(seed);
+            let width = 1 + seed as u32 % 4;
+            let ([term, _], number) = (twins.term(width, 5), twins.draw(16) as u128);
+            let (terms, variables) = (&twins.t, &twins.variables[..]);
+            let formula = terms.is(term, number);
+            let cone = terms.cone(&[formula], |_| false);
+            let holds_for = |input: u128| {
+                let mut values = rustc_hash::FxHashMap::default();
+                values.extend(variables.iter().copied().zip([0, 1, 3, 6].map(|low| input >> low)));
+                for &part in &cone {
+                    let Node { kind, width, args } = terms.node(part);
+                    let below = args.last().map_or(width, |&last| terms.width(last));
+                    let args: SmallVec<[u128; 3]> = args.iter().map(|arg| values[arg]).collect();
+                    let value = fold(kind, width, below, &args).unwrap_or_else(|| values[&part]);
+                    values.insert(part, value & ones(width));
+                }
+                values[&formula] == 1
+            };
+            let (fuel, fallback) = (&mut { u64::MAX }, &mut |_, _: &mut u64| Ok(Answer::Unknown));
+            match (Cases { terms, variables, fuel, fallback }).decide(formula).unwrap() {
+                Answer::Impossible => {
+                    impossible += 1;
+                    assert!(!(0..1 << 10).any(holds_for), "seed {seed}");
+                }
+                Answer::Possible(values) => {
+                    possible += 1;
+                    assert!(holds_for(
+                        values[0] | values[1] << 1 | values[2] << 3 | values[3] << 6
+                    ));
+                }
+                Answer::Unknown => {
+                    assert!(cone.iter().any(|&part| blast::is_opaque(terms, part)), "seed {seed}");
+                }
+            }
+        }
+        assert!(possible > 300 && impossible > 300, "{possible}, {impossible}");
+    }
+
+    #[test]
     fn linear_arithmetic_agrees_with_folding() {
         let solver = Solver::find(None).unwrap();
         for seed in 0..60 {
@@ -215,7 +257,9 @@ mod tests {
                 .collect();
             let is_folded = |&term: &Term| t.intern(Eq, 1, &[term, t.substitute(term, &inputs)]);
             let formulas = twins.variables.iter().chain(&terms).map(is_folded).collect();
-            let query = Query { formulas, precision: Precision::Linear, ..Query::default() };
+            let exact = [false, true].map(|signed| Precision::Arithmetic { signed });
+            let precision = [Precision::Linear, exact[0], exact[1]][seed as usize % 3];
+            let query = Query { formulas, precision, ..Query::default() };
             let answer = solver.check(t, &query, Duration::from_secs(60)).unwrap();
             assert_eq!(answer, Answer::Possible(Vec::new()), "seed {seed}");
         }

@@ -53,6 +53,11 @@ impl Solver {
         Ok(Self { program, idle })
     }
 
+    /// One with processes of its own, which are started when they are needed.
+    pub(in crate::prove) fn another(&self) -> Self {
+        Self { program: self.program.clone(), idle: Mutex::default() }
+    }
+
     pub(in crate::prove) fn check(
         &self,
         terms: &Terms,

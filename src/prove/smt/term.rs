@@ -276,6 +276,12 @@ impl Terms {
         cone
     }
 
+    /// What a term is if `variables` have these values. `None` if only the solver can tell.
+    pub fn evaluate(&self, term: Term, variables: &[Term], values: &[u128]) -> Option<u128> {
+        let known = variables.iter().zip(values).map(|(&it, &value)| (it, self.like(it, value)));
+        self.value(self.substitute(term, &known.collect()))
+    }
+
     /// `term` with each key of `map` replaced by its value, all at once.
     pub fn substitute(&self, term: Term, map: &FxHashMap<Term, Term>) -> Term {
         let Some(&oldest) = map.keys().min() else { return term };

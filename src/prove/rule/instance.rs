@@ -1,0 +1,255 @@
+//! What a rule claims, as formulas.
+
+use std::cell::Cell;
+
+use super::masked::Masked;
+use super::methods::Question;
+use super::only_width;
+use crate::ir::{Op, Type};
+use crate::prove::meaning::integer::{self, Computed};
+use crate::prove::smt::{Kind, Term, Terms, ones};
+use crate::rules::{self, Condition, Direction, Literal, Rule, TermKind, TypeRule, TypeVar};
+
+/// A rule at one choice of widths, or at all of them.
+pub struct Instance<'a> {
+    rule: &'a Rule,
+    terms: Terms,
+    /// The bits of each type: a constant, or a variable that stands for any width.
+    masks: Vec<Term>,
+    vars: Vec<Computed>,
+    /// What the types must be for the rule to exist at them, and for its literals to fit.
+    fits: Cell<Term>,
+    claims: Option<Vec<Claim>>,
+    variables: Vec<Term>,
+}
+
+/// One side of a rule, or one condition.
+#[derive(Clone, Copy)]
+struct Side {
+    value: Computed,
+    undefined: Term,
+}
+
+/// What a match of one side lets the engine do.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub premise: Term,
+    /// The premise is true, and the conclusion is not.
+    pub violated: Term,
+    left: Side,
+    right: Side,
+}
+
+impl<'a> Instance<'a> {
+    pub fn new(rule: &'a Rule, widths: Vec<u32>) -> Self {
+        Self::with_widths(rule, widths.into_iter().map(Some))
+    }
+
+    pub fn at_any_width(rule: &'a Rule) -> Self {
+        Self::with_widths(rule, rule.types.iter().map(|&domain| only_width(domain)))
+    }
+
+    fn with_widths(rule: &'a Rule, widths: impl Iterator<Item = Option<u32>>) -> Self {
+        let terms = Terms::new();
+        let mask = |width: Option<u32>| match width {
+            Some(width) => terms.constant(ones(width), width),
+            None => terms.fresh(Type::MAX_INT_BITS),
+        };
+        let (masks, fits) = (widths.map(mask).collect(), Cell::new(Term::TRUE));
+        let (vars, variables) = Default::default();
+        let mut instance = Self { rule, terms, masks, vars, fits, claims: None, variables };
+        let declare = |var: &rules::VarInfo| Computed {
+            bits: instance.any_value(var.ty),
+            poison: if var.constant { Term::FALSE } else { instance.terms.fresh(1) },
+        };
+        instance.vars = rule.vars.iter().map(declare).collect();
+        instance.claims = instance.state_claims();
+        let all = (0..instance.terms.count()).map(Term::new);
+        instance.variables =
+            all.filter(|&term| matches!(instance.terms.kind(term), Kind::Variable(_))).collect();
+        instance
+    }
+
+    /// One for each side that is searched for. `None` if some op cannot be stated at any width.
+    pub fn claims(&self) -> Option<Vec<Claim>> {
+        self.claims.clone()
+    }
+
+    pub fn question(&self, formula: Term) -> Question<'_> {
+        Question { terms: &self.terms, variables: &self.variables, formula }
+    }
+
+    fn value_in(&self, term: Term, values: &[u128]) -> u128 {
+        self.terms.evaluate(term, &self.variables, values).expect("every op on integers folds")
+    }
+
+    /// The width of each type in the answer to a question.
+    pub fn widths_in(&self, values: &[u128]) -> Vec<u32> {
+        self.masks.iter().map(|&mask| self.value_in(mask, values).count_ones()).collect()
+    }
+
+    pub fn counterexample(&self, claim: &Claim, values: &[u128]) -> String {
+        let is_true = |term| self.value_in(term, values) == 1;
+        let line = |(name, Side { value, undefined }): (&str, Side)| {
+            let width = self.terms.width(value.bits);
+            let bits = integer::show(self.value_in(value.bits, values), width);
+            match () {
+                _ if is_true(undefined) => format!("  {name} has undefined behaviour"),
+                _ if is_true(value.poison) => format!("  {name} = i{width} poison"),
+                _ => format!("  {name} = i{width} {bits}"),
+            }
+        };
+        let Claim { left, right, .. } = *claim;
+        let names = self.rule.vars.iter().map(|var| var.name.as_str()).chain(["left", "right"]);
+        let vars = self.vars.iter().map(|&value| Side { value, undefined: Term::FALSE });
+        let mut lines: Vec<String> = names.zip(vars.chain([left, right])).map(line).collect();
+        let faults = [left.undefined, right.value.poison, right.undefined];
+        if is_true(left.value.poison) && !faults.into_iter().any(is_true) {
+            lines.push("  so the left side may not replace the right; is `=>` meant?".into());
+        }
+        lines.join("\n")
+    }
+
+    fn ty(&self, ty: TypeVar) -> Masked<'_> {
+        Masked { t: &self.terms, mask: self.masks[ty.index()] }
+    }
+
+    fn is_fixed(&self, ty: TypeVar) -> bool {
+        self.terms.value(self.masks[ty.index()]).is_some()
+    }
+
+    fn any_value(&self, ty: TypeVar) -> Term {
+        self.ty(ty).cut(self.terms.fresh(self.terms.width(self.masks[ty.index()])))
+    }
+
+    fn require(&self, test: Term) {
+        self.fits.set(self.terms.and(self.fits.get(), test));
+    }
+
+    fn state_claims(&self) -> Option<Vec<Claim>> {
+        let (t, rule) = (&self.terms, self.rule);
+        self.masks.iter().for_each(|&mask| self.require(Masked { t, mask }.is_valid()));
+        for &demand in &rule.type_rules {
+            self.require(match demand {
+                TypeRule::Narrower(narrow, wide) => {
+                    t.not(self.ty(narrow).covers(self.ty(wide).mask))
+                }
+                TypeRule::AtLeastTwoBits(ty) => self.ty(ty).covers(t.constant(3, 2)),
+                // Such a rule has a `bswap`, which is stated only at fixed widths that suit it.
+                TypeRule::WholeBytePairs(_) => Term::TRUE,
+            });
+        }
+        let right = self.side(&rule.right, None)?;
+        // The one freeze that a left side may have is its root. Its best choice is the right side.
+        let left = self.side(&rule.left, Some(right.value.bits))?;
+        let conditions = rule.conditions.iter().map(|condition| self.condition(condition));
+        let conditions = t.all(conditions.collect::<Option<Vec<_>>>()?);
+        let poison_is_right = match rule.direction {
+            Direction::Refines => t.implies(right.value.poison, left.value.poison),
+            _ => t.eq(right.value.poison, left.value.poison),
+        };
+        let bits_are_right = t.or(left.value.poison, t.eq(left.value.bits, right.value.bits));
+        let defined = t.not(t.or(left.undefined, right.undefined));
+        let conclusion = t.all([defined, poison_is_right, bits_are_right]);
+        let claim = |searched: &rules::Term| {
+            let premise = t.all([self.divisors_are_safe(searched)?, self.fits.get(), conditions]);
+            Some(Claim { premise, violated: t.and(premise, t.not(conclusion)), left, right })
+        };
+        let backward = (rule.direction == Direction::BothWays).then_some(&rule.right);
+        [&rule.left].into_iter().chain(backward).map(claim).collect()
+    }
+
+    fn condition(&self, condition: &Condition) -> Option<Term> {
+        let (t, poison) = (&self.terms, |var: &rules::Var| self.vars[var.index()].poison);
+        let is_true = |term| {
+            let Side { value, undefined } = self.side(term, None)?;
+            Some(t.and(value.bits, t.not(t.or(value.poison, undefined))))
+        };
+        Some(match condition {
+            Condition::Holds(term) => t.or(t.any(term.vars().iter().map(poison)), is_true(term)?),
+            Condition::Given(term) => is_true(term)?,
+            Condition::WellDefined(var) => t.not(poison(var)),
+            Condition::PoisonImplies(cause, effect) => t.implies(poison(cause), poison(effect)),
+        })
+    }
+
+    /// The engine sees a division only if its divisor is a constant that suits any dividend.
+    fn divisors_are_safe(&self, searched: &rules::Term) -> Option<Term> {
+        let (t, mut safe) = (&self.terms, Term::TRUE);
+        for term in searched.subterms() {
+            if let Some(op) = term.op().filter(|op| op.is_division()) {
+                let divisor = self.side(&term.args()[1], None)?.value;
+                let dividend = Computed { poison: Term::TRUE, ..divisor };
+                safe = t.and(safe, t.not(integer::division_traps(t, op, dividend, divisor)));
+            }
+        }
+        Some(safe)
+    }
+
+    /// `choice` is what a freeze at the root makes of poison; any other freeze may make anything.
+    fn side(&self, term: &rules::Term, choice: Option<Term>) -> Option<Side> {
+        let t = &self.terms;
+        let defined = |value| Some(Side { value, undefined: Term::FALSE });
+        let (op, flags) = match term.kind {
+            TermKind::Var(var) => return defined(self.vars[var.index()]),
+            TermKind::Literal(literal) => return defined(self.literal(literal, self.ty(term.ty))),
+            TermKind::Apply { op, flags, .. } => (op, flags),
+        };
+        let inner = if let Op::ExtractValue(_) = op { &term.args()[0] } else { term };
+        let sides: Vec<Side> =
+            inner.args().iter().map(|arg| self.side(arg, None)).collect::<Option<_>>()?;
+        let args: Vec<Computed> = sides.iter().map(|side| side.value).collect();
+        let bits: Vec<Term> = args.iter().map(|arg| arg.bits).collect();
+        let inherited = t.any(args.iter().map(|arg| arg.poison));
+        let (from, to) = (self.ty(inner.args()[0].ty), self.ty(term.ty));
+        let is_fixed = self.is_fixed(inner.args()[0].ty) && self.is_fixed(term.ty);
+        let value = match (op, inner.op()) {
+            (Op::Select, _) => Computed {
+                bits: t.ite(bits[0], bits[1], bits[2]),
+                poison: t.or(args[0].poison, t.ite(bits[0], args[1].poison, args[2].poison)),
+            },
+            (Op::Freeze, _) => {
+                let choice = choice.unwrap_or_else(|| self.any_value(term.ty));
+                Computed { bits: t.ite(inherited, choice, bits[0]), poison: Term::FALSE }
+            }
+            (Op::ExtractValue(path), Some(Op::WithOverflow(kind))) => {
+                let fields = match is_fixed {
+                    true => [integer::wrapping, integer::overflows]
+                        .map(|field| field(t, kind, bits[0], bits[1])),
+                    false => from.checked(kind, bits[0], bits[1])?,
+                };
+                Computed { bits: fields[usize::from(path.indices() != [0])], poison: inherited }
+            }
+            _ => {
+                let own = match is_fixed {
+                    true => integer::compute(t, op, flags, &bits, t.width(to.mask))?,
+                    false => from.compute(op, flags, &bits, to)?,
+                };
+                Computed { poison: t.or(inherited, own.poison), ..own }
+            }
+        };
+        let traps = op.is_division().then(|| integer::division_traps(t, op, args[0], args[1]));
+        Some(Side { value, undefined: t.any(sides.iter().map(|side| side.undefined).chain(traps)) })
+    }
+
+    fn literal(&self, literal: Literal, ty: Masked) -> Computed {
+        let t = &self.terms;
+        let unsigned = |number: Term| {
+            self.require(ty.covers(number));
+            t.resize(false, number, t.width(ty.mask))
+        };
+        let bits = match literal {
+            Literal::Int(number @ 0..) => unsigned(t.constant(number as u128, 128)),
+            Literal::Int(number) => {
+                let magnitude = Masked { mask: ty.signed_max(), ..ty };
+                self.require(magnitude.covers(t.constant(!number as u128, 128)));
+                ty.cut(t.constant(number as u128, 128))
+            }
+            Literal::Width(other) => unsigned(self.ty(other).width()),
+            Literal::SignedMin => ty.signed_min(),
+            Literal::SignedMax => ty.signed_max(),
+            Literal::Poison => t.like(ty.mask, 0),
+        };
+        Computed { bits, poison: if literal == Literal::Poison { Term::TRUE } else { Term::FALSE } }
+    }
+}
