@@ -151,7 +151,7 @@ fn two_modules_are_paired_by_name() {
 fn hash_loop(pick: impl Fn(usize, &str, &str, &str) -> String) -> String {
     const ROUNDS: usize = 150;
     let mut text = String::from(
-        "declare i32 @word()\ndefine i32 @hash(i32 %w0, i32 %w1) {\nentry: br label %loop\nloop:\n",
+        "declare noundef i32 @word()\ndefine i32 @hash(i32 noundef %w0, i32 noundef %w1) {\nentry: br label %loop\nloop:\n",
     );
     writeln!(text, "%w2 = phi i32 [ 0, %entry ], [ %w{}, %loop ]", ROUNDS + 2).unwrap();
     text += "%in = call i32 @word()\n";

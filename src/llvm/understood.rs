@@ -16,6 +16,7 @@ const FUNCTION_ATTRIBUTES: [(Grasp, &str); 3] = [
          min-legal-vector-width no-builtins no-jump-tables no-trapping-math prefer-vector-width \
          probe-stack stack-protector-buffer-size target-cpu target-features tune-cpu \
          branch-target-enforcement sign-return-address sign-return-address-key \
+         disable-tail-calls guarded-control-stack no-builtin-* patchable-function-entry amdgpu-no-* \
          amdgpu-agpr-alloc amdgpu-flat-work-group-size amdgpu-waves-per-eu uniform-work-group-size",
     ),
     (
@@ -60,8 +61,12 @@ pub const ADVISORY_LOOP_PROPERTIES: &str = "disable_nonforced distribute.enable 
     unroll_and_jam.enable unswitch.injection.disable unswitch.nontrivial.disable \
     unswitch.partial.disable";
 
+/// A listed name that ends in `*` stands for all that start so.
 pub fn is_among(name: &str, list: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == name)
+    let fits = |listed: &str| {
+        listed.strip_suffix('*').map_or(listed == name, |start| name.starts_with(start))
+    };
+    list.split_ascii_whitespace().any(fits)
 }
 
 /// The name of a printed attribute, without its quotes or its value.

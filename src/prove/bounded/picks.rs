@@ -32,7 +32,7 @@ impl<'a> Picks<'a> {
         Self { t, formula, choices, groups }
     }
 
-    /// Whether the source has at most one way to pick.
+    /// Whether the source picks nothing.
     pub fn is_empty(&self) -> bool {
         self.groups.iter().all(|[theirs, _]| theirs.is_empty())
     }
@@ -50,7 +50,8 @@ impl<'a> Picks<'a> {
                 choices.push(t.fresh(1));
                 t.ite(choices[choices.len() - 1], pick, rest)
             };
-            ours[1..].iter().fold(ours[0], &mut either)
+            // A value that may not be undef is taken at the member zero.
+            ours.iter().fold(t.constant(0, PICK_BITS), &mut either)
         })
     }
 

@@ -7,7 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
-use super::compare::{differences, topmost_choice};
+use super::compare::{are_same_by_cases, differences, topmost_choice};
 use super::cut::Cut;
 use super::guess::fit;
 use super::invariants::Invariants;
@@ -76,6 +76,7 @@ pub struct Checker<'a> {
     prover: Prover<'a>,
     simulation: Simulation<'a>,
     credulous: Simulation<'a>,
+    with_undef: Simulation<'a>,
     failures_in_a_row: u32,
     invariants: Invariants<'a>,
     /// Whether the source's terms may stand for the target's values. That forgets that a value is
@@ -111,6 +112,7 @@ impl<'a> Checker<'a> {
             source,
             prover,
             credulous: simulation.credulous(),
+            with_undef: simulation.with_undef(),
             failures_in_a_row: 0,
             simulation,
             invariants: Invariants::new(source),
@@ -124,17 +126,17 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Tries a claim, with as many invariants as can be found for it.
+    fn insist(&mut self, claim: &Claim) -> Result<bool, Stop> {
+        let mut is_proved = self.prover.prove(claim, Effort::FAIR)?;
+        while !is_proved && self.invariants.strengthen(&mut self.prover, &mut self.simulation)? {
+            is_proved = self.prover.prove(claim, Effort::FAIR)?;
+        }
+        Ok(is_proved)
+    }
+
     fn demand(&mut self, site: Site, claim: Claim, what: &str) -> Result<(), Stop> {
-        let is_proved = self.prover.prove(&claim, Effort::FAIR)? || {
-            let mut is_proved = false;
-            while !is_proved
-                && self.invariants.strengthen(&mut self.prover, &mut self.simulation)?
-            {
-                is_proved = self.prover.prove(&claim, Effort::FAIR)?;
-            }
-            is_proved || self.prover.prove(&claim, Effort::FULL)?
-        };
-        if is_proved {
+        if self.insist(&claim)? || self.prover.prove(&claim, Effort::FULL)? {
             Ok(())
         } else {
             Err(Stop::Unknown(format!("cannot show that {} {what}", site.describe())))
@@ -167,7 +169,7 @@ impl<'a> Checker<'a> {
             let reading = reader.read(lane, DEEP);
             let is_fixed = t.and(t.not(lane.poison), lane.admits(t, reading));
             let goal = t.implies(self.kept(&demands, &mut reader), is_fixed);
-            if self.prover.prove(&site.claim(Term::TRUE, goal), Effort::FAIR)? {
+            if self.insist(&site.claim(Term::TRUE, goal))? {
                 return Ok(());
             }
         }
@@ -199,10 +201,10 @@ impl<'a> Checker<'a> {
         }))
     }
 
-    /// A member that stands for any of `ours`, and the members of `theirs` that it may refine. If it
+    /// A member that stands for any of `ours`, and the members of `theirs`, the likeliest first. If it
     /// is `thorough`, shared lanes are looked into, and the term is what the source's demands add.
     fn read(
-        &self,
+        &mut self,
         site: Site,
         theirs: Lane,
         ours: Lane,
@@ -221,7 +223,18 @@ impl<'a> Checker<'a> {
             reader.offer(lane, frozen);
         }
         let demands = if thorough { self.demands_near(site, ours) } else { Vec::new() };
-        (reader.members(theirs, reading, DEEP), reading, self.kept(&demands, &mut reader))
+        let mut members = reader.members(theirs, reading, DEEP);
+        let kept = self.kept(&demands, &mut reader);
+        if members.len() > 1 {
+            members.sort_by_cached_key(|it| {
+                let differences = self.with_undef.differences(it.bits, reading.bits);
+                (
+                    differences,
+                    differences > 0 || !are_same_by_cases(t, it.bits, reading.bits, MAX_SPLITS),
+                )
+            });
+        }
+        (members, reading, kept)
     }
 
     fn refines_some(
@@ -264,14 +277,14 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         let read = self.read(site, theirs, ours, false);
-        if read.0.len() > 1 && self.refines_some(site, &read, Effort::FAIR)? {
-            return Ok(());
-        }
         if (&read.0[..], read.1) != (&[theirs.member()], ours.member()) {
-            let is_proved = read.0.len() == 1 && self.refines_some(site, &read, Effort::GLANCE)?;
-            if is_proved
-                || self.refines_some(site, &self.read(site, theirs, ours, true), Effort::FAIR)?
+            if self.may_adopt_member(site, read.0[0], read.1)?
+                || read.0.len() > 1 && self.refines_some(site, &read, Effort::FAIR)?
             {
+                return Ok(());
+            }
+            let thorough = self.read(site, theirs, ours, true);
+            if self.refines_some(site, &thorough, Effort::FAIR)? {
                 return Ok(());
             }
         }
@@ -331,20 +344,22 @@ impl<'a> Checker<'a> {
     /// Tries a lemma, as hard as it is likely to be true.
     fn may_adopt(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {
         let read = self.read(site, theirs, ours, false);
-        if (&read.0[..], read.1) == (&[theirs.member()], ours.member()) {
-            return self.may_adopt_member(site, theirs.member(), ours.member());
-        }
-        if self.refines_some(site, &read, Effort::PEEK)? {
+        let failures = self.failures_in_a_row;
+        if self.may_adopt_member(site, read.0[0], read.1)? {
             return Ok(true);
         }
-        if self.failures_in_a_row >= PATIENCE
+        let is_plain = (&read.0[..], read.1) == (&[theirs.member()], ours.member());
+        if is_plain
+            || failures >= PATIENCE
             || self.credulous.differences(theirs.bits, ours.bits) > 0
         {
             return Ok(false);
         }
-        self.failures_in_a_row += 1;
-        Ok(self.refines_some(site, &read, Effort::GLANCE)?
-            || self.refines_some(site, &self.read(site, theirs, ours, true), Effort::GLANCE)?)
+        if read.0.len() > 1 && self.refines_some(site, &read, Effort::GLANCE)? {
+            return Ok(true);
+        }
+        let thorough = self.read(site, theirs, ours, true);
+        self.refines_some(site, &thorough, Effort::GLANCE)
     }
 
     fn may_adopt_member(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {

@@ -1,6 +1,6 @@
 //! Finds where two terms differ, so that a claim about them can be taken apart.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::simulate::Simulation;
 use crate::prove::smt::{Kind, Node, Term, Terms};
@@ -30,6 +30,17 @@ pub fn topmost_choice(t: &Terms, a: Term, b: Term) -> Option<Term> {
             .collect();
     }
     None
+}
+
+/// Whether two terms are one in each case of their topmost choices.
+pub fn are_same_by_cases(t: &Terms, a: Term, b: Term, splits: u32) -> bool {
+    let holds_on = |condition| {
+        [Term::TRUE, Term::FALSE].into_iter().all(|value| {
+            let case = FxHashMap::from_iter([(condition, value)]);
+            are_same_by_cases(t, t.substitute(a, &case), t.substitute(b, &case), splits - 1)
+        })
+    };
+    a == b || splits > 0 && topmost_choice(t, a, b).is_some_and(holds_on)
 }
 
 /// The pairs of parts in which two terms differ below the top that they have in common.

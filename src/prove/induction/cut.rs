@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{
-    Block, BlockData, Cfg, Described, EffectKind, Flags, Inst, Metadata, Op, Type, Value,
+    Block, BlockData, Cfg, Described, EffectKind, Flags, Function, Inst, Metadata, Op, Type, Value,
 };
 use crate::prove::Stop;
 use crate::prove::flow::maybe_undef;
@@ -48,6 +48,7 @@ impl Cut {
         let original_blocks = subject.function.blocks.len();
         let maybe_undef = maybe_undef(subject, strict_undef);
         let mut subject = subject.clone();
+        bypass_steady_phis(&mut subject.function, &loops, &maybe_undef);
         let headers = loops.order.iter().filter(|&&block| loops.is_cycle_entry(block));
         let latches: FxHashMap<Block, Block> =
             headers.map(|&header| (header, cut_loop(&mut subject, &loops, header))).collect();
@@ -103,6 +104,30 @@ pub fn may_not_go_on(subject: &Described, event: Value) -> bool {
         Some((Load | Store, ordered)) => ordered,
         Some((Assume | Marker | Alloca | Computation, _)) => false,
         _ => true,
+    }
+}
+
+/// Lets the users of a header's phi that never changes use its first value. No invariant can say that
+/// of a phi that may be undef, so those are the `candidates`.
+fn bypass_steady_phis(function: &mut Function, loops: &Cfg, candidates: &FxHashSet<Value>) {
+    for &header in loops.order.iter().filter(|&&block| loops.is_cycle_entry(block)) {
+        let phis: Vec<Value> = function.phis(header).filter(|it| candidates.contains(it)).collect();
+        for phi in phis {
+            let (mut work, mut seen, mut inputs) = (vec![phi], FxHashSet::default(), Vec::new());
+            while let Some(value) = work.pop() {
+                let Inst { op, flags, block, args, .. } = &function[value];
+                let is_inside = block.is_some_and(|block| loops.loop_contains(header, block));
+                match *op == Op::Phi && flags.is_empty() && is_inside {
+                    _ if !seen.insert(value) => {}
+                    true => work.extend(args),
+                    false => inputs.push(value),
+                }
+            }
+            if let [first] = inputs[..] {
+                let args = function.values.iter_mut().flat_map(|inst| &mut inst.args);
+                args.filter(|arg| **arg == phi).for_each(|arg| *arg = first);
+            }
+        }
     }
 }
 

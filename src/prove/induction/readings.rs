@@ -18,7 +18,7 @@ const FUEL: u32 = 150;
 const MAX_MEMBERS: usize = 48;
 
 /// How many ops deep a lane is read.
-pub const DEEP: u32 = 8;
+pub const DEEP: u32 = 12;
 
 pub struct Reader<'a, 'k> {
     t: &'a Terms,
@@ -32,6 +32,8 @@ pub struct Reader<'a, 'k> {
     fuel: u32,
     /// Whether a first reading may be the member that a lane holds.
     reuses: bool,
+    /// Whether a lane that is known to have one member is looked into all the same.
+    opens_singles: bool,
 }
 
 /// The lanes that may be undef within `depth` ops of `roots`.
@@ -50,7 +52,17 @@ pub fn sets_below(t: &Terms, roots: &[Lane], depth: u32) -> FxHashSet<Lane> {
 impl<'a, 'k> Reader<'a, 'k> {
     pub fn new(t: &'a Terms, known: &'k mut Known<'a>, frontier: FxHashSet<Lane>) -> Self {
         let (uses, readings, members) = Default::default();
-        Self { t, known, frontier, uses, readings, members, fuel: FUEL, reuses: true }
+        Self {
+            t,
+            known,
+            frontier,
+            uses,
+            readings,
+            members,
+            fuel: FUEL,
+            reuses: true,
+            opens_singles: false,
+        }
     }
 
     /// Makes every reading independent of the members that the lanes hold.
@@ -144,7 +156,7 @@ impl<'a, 'k> Reader<'a, 'k> {
     /// The members of the source's lane that come of the target's readings. `goal` is a guess at
     /// what the constant `undef` should be.
     pub fn members(&mut self, lane: Lane, goal: Lane, depth: u32) -> Vec<Lane> {
-        if self.is_single(lane) {
+        if lane.undef == Term::FALSE || !self.opens_singles && self.is_single(lane) {
             return vec![lane.member()];
         }
         if let Some(members) = self.members.get(&lane) {
@@ -152,13 +164,20 @@ impl<'a, 'k> Reader<'a, 'k> {
         }
         let (t, mut members) = (self.t, self.readings.get(&lane).cloned().unwrap_or_default());
         let is_whole = !members.is_empty() && self.frontier.contains(&lane);
-        match Recipe::of(t, lane).filter(|_| depth > 0 && !is_whole) {
+        let recipe = Recipe::of(t, lane);
+        let is_input = recipe.is_none();
+        match recipe.filter(|_| depth > 0 && !is_whole) {
             Some(recipe) => members.extend(self.combine(lane, &recipe, goal, depth - 1)),
             None if lane.is_undef_constant() => {
                 members.extend(fit(t, lane, goal).then_some(goal.well_defined()));
                 members.push(lane.member());
             }
-            None if members.is_empty() => members.push(lane.member()),
+            // The target may have read it as part of a whole.
+            None if members.is_empty()
+                || is_input && self.reuses && self.uses.contains_key(&lane) =>
+            {
+                members.push(lane.member());
+            }
             None => {}
         }
         let mut seen = FxHashSet::default();
@@ -169,8 +188,10 @@ impl<'a, 'k> Reader<'a, 'k> {
 
     /// The same for a lane that is known to have one member, which tells something of its operands.
     pub fn members_of_single(&mut self, lane: Lane) -> Vec<Lane> {
-        let recipe = Recipe::of(self.t, lane);
-        recipe.map(|recipe| self.combine(lane, &recipe, lane.member(), DEEP)).unwrap_or_default()
+        if !std::mem::replace(&mut self.opens_singles, true) {
+            self.members.clear();
+        }
+        self.members(lane, lane.member(), DEEP)
     }
 
     fn combine(&mut self, whole: Lane, recipe: &Recipe, goal: Lane, depth: u32) -> Vec<Lane> {

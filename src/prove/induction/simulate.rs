@@ -6,6 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::source::Loops;
+use crate::prove::meaning::UNDEF;
 use crate::prove::smt::{Kind, Node, Term, Terms, fold, ones};
 
 const RUNS: usize = 8;
@@ -19,6 +20,8 @@ pub struct Simulation<'a> {
     t: &'a Terms,
     /// Unequal numbers compare as equal half of the time, which takes the paths that are rarely taken.
     is_credulous: bool,
+    /// Whatever may be undef is, and each reading of it differs.
+    has_undef: bool,
     /// The first and the next value of each variable that a loop carries.
     carried: FxHashMap<Term, (Term, Term)>,
     rows: FxHashMap<(Term, usize), Row>,
@@ -26,12 +29,23 @@ pub struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     pub fn new(t: &'a Terms) -> Self {
-        Self { t, is_credulous: false, carried: FxHashMap::default(), rows: FxHashMap::default() }
+        Self {
+            t,
+            is_credulous: false,
+            has_undef: false,
+            carried: FxHashMap::default(),
+            rows: FxHashMap::default(),
+        }
     }
 
     /// A simulation that tells more terms apart, and some that are the same too.
     pub fn credulous(&self) -> Self {
         Self { is_credulous: true, carried: self.carried.clone(), ..Self::new(self.t) }
+    }
+
+    /// A simulation that tells the readings of a lane apart.
+    pub fn with_undef(&self) -> Self {
+        Self { has_undef: true, carried: self.carried.clone(), ..Self::new(self.t) }
     }
 
     pub fn add_loops(&mut self, loops: &Loops) {
@@ -76,6 +90,8 @@ impl<'a> Simulation<'a> {
                 let args: SmallVec<[&Row; 4]> = needs.iter().map(|need| &self.rows[need]).collect();
                 let row = if carried.is_some() {
                     *args[0]
+                } else if self.t.is_label(term) {
+                    self.label(&node)
                 } else {
                     evaluate(self.t, &node, &args, self.is_credulous)
                 };
@@ -85,13 +101,18 @@ impl<'a> Simulation<'a> {
         }
         self.rows[&(term, trip)]
     }
+
+    /// Where nothing is undef, the other labels do not count.
+    fn label(&self, node: &Node) -> Row {
+        let is_flag = node.kind == Kind::Label(self.t.number_of(UNDEF));
+        std::array::from_fn(|run| match (self.has_undef, is_flag) {
+            (true, false) => made_up(FxBuildHasher.hash_one((node, run)), run) & ones(node.width),
+            _ => self.has_undef.into(),
+        })
+    }
 }
 
 fn evaluate(t: &Terms, node: &Node, args: &[&Row], is_credulous: bool) -> Row {
-    // Nothing is undef here, and the other labels count only where something is.
-    if let Kind::Label(_) = node.kind {
-        return [0; RUNS];
-    }
     let operand_width = node.args.last().map_or(node.width, |&last| t.width(last));
     std::array::from_fn(|run| {
         let mut values: SmallVec<[u128; 4]> = args.iter().map(|row| row[run]).collect();

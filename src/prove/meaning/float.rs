@@ -44,22 +44,24 @@ impl<'a> Float<'a> {
         self.t.concat(sign, self.magnitude())
     }
 
-    /// This value, if an op on `operands` may give it as its NaN, and else the preferred NaN. The
-    /// LangRef also allows the payload of an operand that is a NaN, as it is or made quiet.
-    fn as_nan_from(self, operands: &[Self]) -> Term {
+    /// The NaN that an op gives in place of this one: the preferred NaN, or the payload of an operand
+    /// that is a NaN, as it is or made quiet, and with either sign. The bits of `choice` say which.
+    fn nan_from(self, operands: &[Self], choice: Term) -> Term {
         let (t, fraction) = (self.t, fraction_bits(self.format));
-        let (payload, quiet) = (t.extract(self.bits, 0, fraction), 1 << (fraction - 1));
-        let is_passed_on = |operand: &Self| {
+        let chosen = |bit| t.extract(choice, bit, 1);
+        let (flips, quiets) = (chosen(0), chosen(1));
+        let quiet = t.like(self.infinity(), 1 << (fraction - 1));
+        let preferred = t.concat(flips, t.or(self.infinity(), quiet));
+        (2..).zip(operands).fold(preferred, |other, (bit, operand)| {
             let own = fraction_bits(operand.format);
             let kept = t.extract(operand.bits, own.saturating_sub(fraction), own.min(fraction));
-            let shift = t.like(payload, fraction.saturating_sub(own).into());
-            let kept = t.binary(Kind::Shl, t.resize(false, kept, fraction), shift);
-            let quieted = t.or(kept, t.like(kept, quiet));
-            t.and(operand.is_nan(), t.or(t.eq(payload, kept), t.eq(payload, quieted)))
-        };
-        let is_allowed = t.and(self.is_nan(), t.any(operands.iter().map(is_passed_on)));
-        let preferred = t.or(self.infinity(), t.like(self.infinity(), quiet));
-        t.ite(is_allowed, self.bits, t.concat(t.sign(self.bits), preferred))
+            let shift = t.like(quiet, fraction.saturating_sub(own).into());
+            let kept = t.binary(Kind::Shl, t.resize(false, kept, t.width(quiet)), shift);
+            let payload = t.ite(t.or(quiets, t.is(kept, 0)), t.or(kept, quiet), kept);
+            let sign = t.xor(flips, t.sign(operand.bits));
+            let passed_on = t.concat(sign, t.or(self.infinity(), payload));
+            t.ite(t.and(chosen(bit), operand.is_nan()), passed_on, other)
+        })
     }
 
     fn breaks(self, flags: Flags) -> Term {
@@ -229,9 +231,9 @@ impl Evaluation<'_> {
         if let FloatOp::FromInt { .. } = exact {
             return result.bits;
         }
-        let chosen = Float { bits: self.choice(result.bits), ..result };
         let operands: Vec<Float> = bits.iter().filter_map(|&it| Float::new(t, it, from)).collect();
-        t.ite(result.is_nan(), chosen.as_nan_from(&operands), result.bits)
+        let choice = self.choice(t.constant(0, 2 + operands.len() as u32));
+        t.ite(result.is_nan(), result.nan_from(&operands, choice), result.bits)
     }
 
     /// What the flags make of a result of type `ty`.

@@ -6,6 +6,8 @@ use crate::ir::Type;
 use crate::prove::smt::{Term, Terms};
 
 pub const OBJECT_BITS: u32 = 32;
+/// The name of the labels that say whether a set has several members.
+pub const UNDEF: &str = "undef";
 /// A value of a type that is not understood is a number that names it.
 const OPAQUE_BITS: u32 = 64;
 
@@ -62,7 +64,7 @@ impl Lane {
 
     /// This member of a set of which nothing else is known.
     pub fn within(self, t: &Terms, set: Term) -> Self {
-        Self { undef: t.label("undef", &[set], 1), set, ..self }
+        Self { undef: t.label(UNDEF, &[set], 1), set, ..self }
     }
 
     /// The member alone.

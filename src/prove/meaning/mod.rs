@@ -7,6 +7,6 @@ mod ops;
 mod pointer;
 mod values;
 
-pub use lane::{Lane, Lanes, OBJECT_BITS, blend};
+pub use lane::{Lane, Lanes, OBJECT_BITS, UNDEF, blend};
 pub use ops::Evaluation;
 pub use values::Meaning;
