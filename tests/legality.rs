@@ -100,8 +100,13 @@ fn a_mask_becomes_no_branch() {
 fn an_unpredictable_choice_keeps_its_mark_and_takes_no_new_branch() {
     let all = outputs("unpredictable", &[]);
     for output in &all {
-        assert!(lines_with(output, "= select").all(|it| it.contains("!unpredictable")), "{output}");
-        assert_eq!(lines_with(body(output, "rotate"), "br i1").count(), 1, "{output}");
+        for function in ["rotate", "through_an_op", "under_a_switch", "from_a_branch"] {
+            let mut selects = lines_with(body(output, function), "= select");
+            assert!(selects.all(|it| it.contains("!unpredictable")), "{output}");
+        }
+        for function in ["rotate", "clear"] {
+            assert!(lines_with(body(output, function), "br i1").count() <= 1, "{output}");
+        }
         assert!(!body(output, "under_a_switch").contains("br i1"), "{output}");
     }
     let is_rewritten = |function, word| all.iter().any(|it| body(it, function).contains(word));

@@ -181,13 +181,23 @@ fn sources(number: u64, features: &str) -> Vec<String> {
     (0..BATCH).map(source).map(|text| text.replacen(") {\n", &attributes, 1)).collect()
 }
 
+/// Otherwise an input may compile only because the back end folds what it cannot select.
+fn simplified(module: &str) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, module).unwrap();
+    let mut command = Command::new("opt-22");
+    let output = command.args(["-passes=instsimplify", "-S"]).arg(file.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 /// Unless `names_target`, only `llc` is told the triple.
 fn check(number: u64, names_target: bool, totals: &mut Totals) {
     let (triple, features, has_global_isel) = TARGETS[number as usize % TARGETS.len()];
     let setting = Setting::numbered(number);
     let named = if names_target { triple } else { "" };
     let functions = crate::module(&sources(number, features));
-    let input = format!("target triple = \"{named}\"\n{functions}");
+    let input = simplified(&format!("target triple = \"{named}\"\n{functions}"));
     let optimizer = Optimizer::new(setting.options()).unwrap();
     let optimized = optimizer.optimize("generated.ll", input.as_bytes(), Format::Text).unwrap();
     let changed: Vec<usize> = (0..BATCH).filter(|&at| optimized.functions[at].changed).collect();

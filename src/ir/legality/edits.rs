@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::lowering::Lowering;
 use super::selection::Shape;
 use super::target::Selects;
-use crate::ir::{Block, Branchless, Change, Editor, Op, Value};
+use crate::ir::{Block, Branchless, Change, Editor, Flags, Op, Value};
 
 /// How many ops deep conditions and constant expressions are looked into.
 const MAX_DEPTH: u32 = 4;
@@ -33,6 +33,11 @@ impl Editor {
             self.undo_to(length);
         }
     }
+}
+
+/// Whether a count of zeros is now defined for zero, which may take a branch.
+fn needs_zero_test(old: Flags, new: Flags) -> bool {
+    (old - new).contains(Flags::EDGE_POISON)
 }
 
 struct Edit<'a> {
@@ -75,6 +80,10 @@ impl<'a> Edit<'a> {
                     self.may_set_operand(user, old, editor[user].args[index])
                 }
                 Change::Moved { value, from, .. } => self.may_move(value, from.block),
+                Change::Flags { value, old } => {
+                    !needs_zero_test(old, editor[value].flags)
+                        || editor.lowering(value) == Lowering::Inline
+                }
                 _ => true,
             };
             is_legal.then_some(())?;
@@ -157,6 +166,7 @@ impl<'a> Edit<'a> {
             editor[old].op == editor[value].op
                 && Shape::of(editor, old) == Shape::of(editor, value)
                 && editor[old].args.iter().zip(&editor[value].args).all(keeps_constant)
+                && !needs_zero_test(editor[old].flags, editor[value].flags)
                 && suits(self, from)
         };
         self.removed.iter().position(is_like).map(|at| self.removed.swap_remove(at)).is_some()
