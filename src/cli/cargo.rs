@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use super::hand_over::{become_program, end_as, run_to_end};
 use super::pass::SUMMARY_VARIABLE;
 use super::plugin::PluginArgs;
+use super::progress::say;
 use super::summary::summary;
 use super::{Common, Failure, Outcome, print_data};
 use crate::files::Output;
@@ -36,6 +37,8 @@ pub struct Args {
 pub fn run(Args { args, pass }: Args, common: &Common) -> Outcome {
     let toolchain = Toolchain::find(args[0].to_str().and_then(|word| word.strip_prefix('+')))?;
     let plugin = pass.plugin(common, args.len(), Some(toolchain.llvm), None)?;
+    // rustc hides what a linker that succeeds has said.
+    say(&pass.settings.options(common)?.prove_rules()?.1);
     let reports = TempDir::with_prefix("eggopt-")
         .map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
     let mut cargo = Command::new("cargo");

@@ -26,6 +26,8 @@ pub struct Launch<'a> {
     pub warning: Option<String>,
     links: bool,
     links_for_gpu: bool,
+    /// Offloaded code stays bitcode until such a link, as with OpenMP or `-fgpu-rdc`.
+    defers_gpu_code: bool,
     lto_cache: Option<PathBuf>,
 }
 
@@ -134,6 +136,10 @@ impl<'a> Launch<'a> {
 
     fn plan_links(&mut self, jobs: &[Job], major: u32) {
         self.links_for_gpu = jobs.iter().any(Job::links_for_amdgpu);
+        let mut on_device = jobs.iter().filter(|job| job.is_for_device());
+        let is_deferred = |job: &Job| job.has("amdgcn-amd-amdhsa") && job.has("-emit-llvm-bc");
+        self.defers_gpu_code =
+            !self.has("-emit-llvm") && on_device.next_back().is_some_and(is_deferred);
         let Some(job) = jobs.last().filter(|job| job.links() && !self.has("-c")) else { return };
         // With offloading, a wrapper runs the linker.
         let linker = Path::new(value_of(&job.0, "--linker-path=").unwrap_or(&job.0[0]));
@@ -164,8 +170,9 @@ impl<'a> Launch<'a> {
         };
         let naming_plugin =
             |option: &str| OsString::from_iter([option.as_ref(), plugin.path().as_os_str()]);
+        let compilers = if self.defers_gpu_code { "-Xarch_host" } else { "-Xclang" };
         command
-            .args(["--start-no-unused-arguments", "-Xclang"])
+            .args(["--start-no-unused-arguments", compilers])
             .arg(naming_plugin("-fpass-plugin="));
         let linkers =
             [(self.links, "-Xlinker"), (self.links_for_gpu, "-Xoffload-linker-amdgcn-amd-amdhsa")];
@@ -195,7 +202,7 @@ pub fn forget_plugin(database: &Path) -> Result<(), crate::files::FileError> {
     else {
         return Ok(());
     };
-    let added = r#", "-X[-a-z]+", "-[-a-z]+-plugin=([^"\\]|\\.)*/eggopt-plugin\.so""#;
+    let added = r#", "-X[-_a-z]+", "-[-a-z]+-plugin=([^"\\]|\\.)*/eggopt-plugin\.so""#;
     let added = regex_lite::Regex::new(added).expect("the pattern is fixed");
     Output::private(file).write(&*added.replace_all(&text, ""))
 }
@@ -227,6 +234,10 @@ impl Job {
 
     fn makes_code(&self) -> bool {
         self.has("-cc1") && ACTIONS.iter().any(|action| self.has(action))
+    }
+
+    fn is_for_device(&self) -> bool {
+        self.has("-fcuda-is-device") || self.has("-fopenmp-is-target-device")
     }
 
     fn links(&self) -> bool {

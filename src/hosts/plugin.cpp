@@ -263,7 +263,7 @@ struct ForgetLauncherPass : PassInfoMixin<ForgetLauncherPass> {
     std::string Rest = Command.str();
     if (!Command.contains("/eggopt-plugin.so"))
       return Rest;
-    const Regex Added(R"( -X[-a-z]+ -[-a-z]+-plugin=([^ \]|\\.)*/eggopt-plugin\.so)"
+    const Regex Added(R"( -X[-_a-z]+ -[-a-z]+-plugin=([^ \]|\\.)*/eggopt-plugin\.so)"
                       R"(| "-fpass-plugin=[^"]*/eggopt-plugin\.so")");
     while (Added.match(Rest))
       Rest = Added.sub("", Rest);

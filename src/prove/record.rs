@@ -4,7 +4,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use super::RuleVerdict;
 use crate::rules::Rule;
@@ -17,8 +17,7 @@ pub fn digest(rule: &Rule) -> String {
 }
 
 fn folder() -> Option<PathBuf> {
-    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("eggopt/proofs"))
+    Some(crate::files::cache_folder()?.join("proofs"))
 }
 
 /// A file that is empty or half written is no JSON, and so no record.

@@ -101,6 +101,13 @@ fn device_code_goes_through_eggopt() {
             .run(&format!("eggopt cc {MARKING} --reports reports -- {compile} {flags} -o k.out"));
         assert_eq!(project.take_reports()["totals"]["changed"], 1, "{flags}");
     }
+    // This device code waits for a link, and only the host's is final.
+    project.write("k.c", "void k(int *p) {\n#pragma omp target map(p[:1])\n*p *= 2; }");
+    let compile = "clang-22 -O2 -fopenmp --offload-arch=gfx906 -nogpulib -nogpuinc -c k.c";
+    project.run(&format!("eggopt cc --reports reports -- {compile}"));
+    let report = project.take_reports();
+    assert_eq!(report["totals"]["files"], 1);
+    assert_ne!(report["files"][0]["costs"], "amdgpu");
 }
 
 #[test]

@@ -126,6 +126,7 @@ fn languages_and_actions_make_no_difference() {
          0 -O2 --cuda-device-only --offload-arch=sm_70 --cuda-feature=+ptx80 -nogpulib -nogpuinc -cuid=a -S e.cu
          0 -O2 -x hip --cuda-device-only --offload-arch=gfx90a -nogpulib -nogpuinc -cuid=a -S e.cu
          0 -O2 -fopenmp -c a.c
+         0 -O2 -x hip -fgpu-rdc --offload-arch=gfx90a -nogpulib -nogpuinc -cuid=a --cuda-device-only --no-gpu-bundle-output -MJ e.json -frecord-command-line -c e.cu
          0 -O2 -g -grecord-command-line -Werror -c f.S
          0 -O2 -x c-header g.h -o g.pch
          0 -O2 -E a.c
