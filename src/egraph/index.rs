@@ -196,6 +196,13 @@ impl RuleIndex {
         })
     }
 
+    /// Whether a user's rule for this op applies only to values that are not undef.
+    pub fn has_added_rule_that_repeats(&self, op: Op) -> bool {
+        let repeats =
+            |rewrite: &Rewrite| !rewrite.repeated.is_empty() && !self.rule(rewrite).shipped;
+        !self.set.added().is_empty() && self.rooted_at(op, Scope::All).iter().any(repeats)
+    }
+
     pub(super) fn rule(&self, rewrite: &Rewrite) -> &Rule {
         self.set.rule(rewrite.rule as usize)
     }

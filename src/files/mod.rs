@@ -4,17 +4,18 @@
 //! it will write. So whatever would lose a file is refused before the work begins.
 
 mod atomic;
-mod ledger;
+
 mod output;
 mod place;
+mod registry;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use atomic::stop_writing;
-pub use ledger::Files;
 pub use output::Output;
 pub use place::is_same_folder;
+pub use registry::Files;
 
 use crate::llvm::Format;
 

@@ -209,18 +209,21 @@ impl Run<'_> {
 
     /// The values near which rules may apply once inputs are frozen, if there are any.
     fn held_back_by_undef(&self, version: &Version) -> Option<Vec<Value>> {
-        let (function, rules) = (&version.function, &self.settings.rules.set);
+        let (function, rules) = (&version.function, self.settings.rules);
         let is_allowed = self.settings.undef == UndefPolicy::Strict
-            && rules.disabled().allows(Builtin::AddFreeze);
+            && rules.set.disabled().allows(Builtin::AddFreeze);
         let reach = self.allowance.adds_freezes.filter(|_| is_allowed)?;
         let cfg = Cfg::new(function);
         let known = facts::analyze(function, &cfg, UndefPolicy::Strict);
-        // Nothing tells where a user's rule reads a value twice.
-        let values: Vec<Value> = if reach == Reach::Everywhere || !rules.added().is_empty() {
-            function.insts().filter(|it| !known[it.index()].not_undef).collect()
-        } else {
-            facts::reconvergent_choices(function, &cfg, &known)
+        let is_wanted = |value: &Value| {
+            !known[value.index()].not_undef
+                && (reach == Reach::Everywhere
+                    || rules.has_added_rule_that_repeats(function[*value].op))
         };
+        let mut values: Vec<Value> = function.insts().filter(is_wanted).collect();
+        if reach == Reach::Choices {
+            values.extend(facts::reconvergent_choices(function, &cfg, &known));
+        }
         (!values.is_empty()).then_some(values)
     }
 

@@ -142,7 +142,7 @@ fn tuning_mends_a_wrong_model_and_writes_the_one_that_it_reports() {
     let modules =
         ["training_modules", "validation_modules"].map(|set| run[set].as_array().unwrap());
     assert!(
-        modules[0].len() + modules[1].len() == 8
+        modules[0].len() + modules[1].len() == std::fs::read_dir(&corpus).unwrap().count()
             && !modules[0].iter().any(|it| modules[1].contains(it))
     );
 
