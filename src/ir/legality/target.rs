@@ -190,7 +190,9 @@ impl Target {
                 Self { float_bits: floats("f", "d"), ..Self::complete(Selector::Dag, 64) }
             }
             "wasm32" | "wasm64" => Self { min_max_bits: 0, ..Self::complete(Selector::Dag, 64) },
-            "s390x" | "systemz" | "sparcv9" | "sparc64" => Self::basic(Selector::Dag, 64),
+            // The oldest of these makes a mask with a branch.
+            "s390x" | "systemz" => Self { compare_bits: 0, ..Self::basic(Selector::Dag, 64) },
+            "sparcv9" | "sparc64" => Self::basic(Selector::Dag, 64),
             _ if starts(&["powerpc", "ppc"]) => Self {
                 compare_bits: bits_if(name.ends_with("64le"), 64),
                 // Its GlobalISel refuses big-endian code.
