@@ -103,7 +103,7 @@ fn the_form_of_a_saturating_subtract_does_not_matter() {
 #[test]
 fn an_input_is_frozen_only_if_it_may_be_undef_and_is_read_twice() {
     let frozen = |options: &[&str]| {
-        let (output, _) = optimize("fixtures/rewrites/undef.ll", options);
+        let (output, _) = optimize("fixtures/survival/undef.ll", options);
         let bodies = output.split("\ndefine ").skip(1).filter(|body| body.contains(" = freeze "));
         bodies.map(|body| body.split(['@', '(']).nth(1).unwrap().to_owned()).collect::<Vec<_>>()
     };

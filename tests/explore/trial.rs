@@ -118,6 +118,7 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
             &fixture("tutorial/wraps.rules"),
             "--stats",
             &corpus,
+            "--no-undef-inputs",
             "--json",
         ],
     );

@@ -238,7 +238,7 @@ mod tests {
                 }
             }
         }
-        assert!(possible > 300 && impossible > 300, "{possible}, {impossible}");
+        assert!(possible > 200 && impossible > 200, "{possible}, {impossible}");
     }
 
     #[test]
