@@ -123,3 +123,9 @@ fn counts_that_are_symbols_are_those_that_the_assembler_finds() {
         );
     }
 }
+
+#[test]
+fn a_name_that_starts_like_the_label_of_an_end_is_counted() {
+    let module = "define i32 @Lfunc_ending(i32 %x) {\n  %r = add i32 %x, 1\n  ret i32 %r\n}";
+    assert_eq!(compared(&folder_with(module), "--mtriple=aarch64")["before"]["instructions"], 2);
+}

@@ -30,6 +30,8 @@ pub enum JobError {
     Output(#[from] FileError),
     #[error("{}: error: by way of a link this is the input {}, which would be lost", .0.display(), .1.display())]
     LinkedToInput(PathBuf, PathBuf),
+    #[error("{}: error: this module lies in an input folder and is no earlier output, so it would be lost", .0.display())]
+    AmongInputs(PathBuf),
     #[error("{} and {} would both be written to {}", .0.display(), .1.display(), .2.display())]
     SameOutput(PathBuf, PathBuf, PathBuf),
     #[error("a folder or several inputs need an output folder: give one with -o")]

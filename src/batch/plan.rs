@@ -88,7 +88,9 @@ impl Plan {
         if folder.is_file() {
             return Err(JobError::OutputIsFile(folder.into()));
         }
-        let batch = Batch::gather(inputs, folder, as_text)?.share(shard, files)?;
+        let batch = Batch::gather(inputs, folder, as_text)?;
+        batch.spare_unsearched(inputs)?;
+        let batch = batch.share(shard, files)?;
         if only.is_none() || is_part {
             return Ok(Self::Batch(batch));
         }
@@ -116,6 +118,19 @@ impl Batch {
             roots.push(root.to_owned());
         }
         Ok(Self { folder: folder.into(), as_text, roots, files, outputs: Vec::new() })
+    }
+
+    /// An output folder inside an input folder is not searched, but it may hold the user's own modules.
+    fn spare_unsearched(&self, inputs: &[PathBuf]) -> Result<(), JobError> {
+        let Ok(folder) = self.folder.canonicalize() else { return Ok(()) };
+        let holds_folder = |input: PathBuf| input != folder && folder.starts_with(input);
+        if !inputs.iter().any(|input| input.canonicalize().is_ok_and(holds_folder)) {
+            return Ok(());
+        }
+        let mut names = (0..self.len()).map(|index| self.output_name(index));
+        let own =
+            names.find(|name| folder.join(name).is_file() && !state::has_record(&folder, name));
+        own.map_or(Ok(()), |name| Err(JobError::AmongInputs(self.folder.join(name))))
     }
 
     /// Deals the files out in the order of their outputs' names, which is the same everywhere.

@@ -39,6 +39,15 @@ pub(super) struct Entry {
     input: String,
 }
 
+fn record_name(output_name: &Path) -> String {
+    digest(output_name.as_os_str().as_encoded_bytes())[..32].into()
+}
+
+/// Whether some run has written this output.
+pub(super) fn has_record(outputs: &Path, output_name: &Path) -> bool {
+    outputs.join(FOLDER).join(record_name(output_name)).exists()
+}
+
 impl State {
     /// Fails if nothing can be written there.
     pub fn open(outputs: &Path) -> Result<Self, JobError> {
@@ -49,8 +58,7 @@ impl State {
     }
 
     pub fn entry(&self, output_name: &Path, fingerprint: &str, task: &Task, input: &[u8]) -> Entry {
-        let name = digest(output_name.as_os_str().as_encoded_bytes());
-        let file = Output::private(self.folder.join(&name[..32]));
+        let file = Output::private(self.folder.join(record_name(output_name)));
         file.sweep();
         Entry {
             file,

@@ -220,6 +220,10 @@ impl<'g> Extractor<'_, '_, 'g> {
             }
             None => (target.value, editor.users(target.value).len(), editor.place_of(target.value)),
         };
+        // All readers of a freeze must agree, which reading each input once does not bring about.
+        if self.undef_facts.is_some() && editor[old].op == Op::Freeze {
+            return None;
+        }
         if uses == 0 || (target.operand.is_none() && !self.ledger.may_replace(old)) {
             return None;
         }

@@ -240,6 +240,7 @@ impl<'m> Describer<'m> {
             let (text, is_global) = (self.constant_text(raw), !LLVMIsAGlobalObject(raw).is_null());
             let size = match () {
                 _ if !is_global || LLVMGetLinkage(raw) != LLVMExternalLinkage => None,
+                _ if self.listing.has_absolute_symbols => None,
                 _ if !LLVMIsAFunction(raw).is_null() => Some(0),
                 _ if LLVMIsAGlobalVariable(raw).is_null() || LLVMIsGlobalConstant(raw) != 0 => None,
                 _ => Some(LLVMGlobalGetValueType(raw))

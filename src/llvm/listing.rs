@@ -28,6 +28,8 @@ pub struct Listing<'a> {
     /// One for each definition, in order.
     pub bodies: Vec<Body<'a>>,
     pub named_types: BTreeMap<String, String>,
+    /// Some global's address lies in a range that its metadata gives.
+    pub has_absolute_symbols: bool,
     /// What each `!N` and each `#N` stands for.
     numbered: FxHashMap<&'a str, Tokens<'a>>,
     /// Declarations, variables, aliases, comdats, named metadata, assembly and the target.
@@ -94,7 +96,9 @@ impl<'a> Body<'a> {
 
 impl<'a> Listing<'a> {
     pub fn new(text: &'a str) -> Self {
-        let (mut listing, mut is_inside) = (Self::default(), false);
+        let has_absolute_symbols = text.contains("!absolute_symbol");
+        let (mut listing, mut is_inside) =
+            (Self { has_absolute_symbols, ..Self::default() }, false);
         for line in text.lines() {
             let tokens = tokens(line);
             let Some(&first) = tokens.first() else { continue };

@@ -116,8 +116,9 @@ impl Listing {
             else {
                 continue;
             };
-            inside &= !line.trim_start_matches('.').starts_with("Lfunc_end")
-                && !line.contains("-- End function");
+            let number = line.trim_start_matches('.').strip_prefix("Lfunc_end");
+            let is_end = number.and_then(|it| it.strip_suffix(':')?.parse::<u32>().ok()).is_some();
+            inside &= !is_end && !line.contains("-- End function");
             if !inside {
                 function.note_resource(&line, evaluate);
             } else if line.strip_prefix('\t').is_some_and(is_instruction) {

@@ -277,6 +277,17 @@ impl Run<'_> {
         extract::extract(&mut ledger, &saturated, &rules.set, breadth, undef_facts);
         let recording = recorder.zip(Some(saturated));
         self.lap(|phases| &mut phases.extract);
+        // The passes below take undef into account, and have had their turn.
+        if freezes == Freezes::Add && ledger.editor.journal().is_empty() {
+            if let Some((recorder, saturated)) = recording {
+                recorder.stage(
+                    Action::Round(saturated, ledger.trials.unwrap_or_default()),
+                    from,
+                    None,
+                );
+            }
+            return None;
+        }
 
         // From here on values lose flags and move, so they are no longer instances of their classes.
         reshape::thaw_conditions(&mut ledger, |value| {

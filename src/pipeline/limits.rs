@@ -99,7 +99,7 @@ impl Limits {
             adds_freezes: match self.effort {
                 _ if !is_large => Some(Reach::Everywhere),
                 Effort::High => Some(Reach::Everywhere),
-                Effort::Medium if !is_thrifty => Some(Reach::Choices),
+                Effort::Medium if !self.is_gpu => Some(Reach::Choices),
                 _ => None,
             },
         }

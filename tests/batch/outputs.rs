@@ -188,3 +188,10 @@ fn a_run_that_is_refused_leaves_an_earlier_report() {
         ],
     );
 }
+
+#[test]
+fn an_output_folder_among_the_inputs_keeps_the_modules_that_it_had() {
+    let setup = "mkdir in/lib; cp in/1.ll in/lib/0.ll";
+    assert_refused(setup, &[("in -o in/lib", "in/lib/0.ll: error: this module lies in an input")]);
+    shell(&Corpus::new(), "eggopt in -o in/out; eggopt in -o in/out; test ! -e in/out/out", 0);
+}

@@ -136,6 +136,11 @@ impl<'a> Search<'a> {
             return Err(Stop::Unknown("a convergent call may be made by other threads".into()));
         }
         let (t, (inputs, source, target)) = (self.session.t, self.runs(world)?);
+        if target.repeats_varying(&source) {
+            return Err(Stop::Unknown(
+                "the target repeats a float op whose result may vary".into(),
+            ));
+        }
         let mut comparison = Comparison::new(&source, &target)?;
         let (fails, finished) = (comparison.fails(Aim::Prove), comparison.finished());
         let picks = Picks::new(fails, &inputs, &comparison);

@@ -68,6 +68,8 @@ pub struct Run<'a> {
     pub choices: Vec<Term>,
     /// The first variable that each choice of a use is a copy of.
     pub origins: FxHashMap<Term, Term>,
+    /// The result of each float op that is taken to be a function of its operands, though it may vary.
+    pub varying: Vec<Term>,
     pub observations: Vec<Observation>,
     pub undefined: Term,
     /// It takes more back edges than the bound allows.
@@ -96,6 +98,14 @@ pub struct Run<'a> {
 type Arrival = (Term, BTreeMap<Value, Held>);
 
 impl<'a> Run<'a> {
+    /// Whether it may run a float op again where the source has one result for all uses. Two copies
+    /// may have operands that are equal but look different, so the totals count too.
+    pub fn repeats_varying(&self, source: &Self) -> bool {
+        let copies = |run: &Self, result| run.varying.iter().filter(|&it| it == result).count();
+        self.varying.len() > source.varying.len().max(1)
+            || self.varying.iter().any(|it| copies(self, it) > copies(source, it).max(1))
+    }
+
     pub fn new(
         meaning: Meaning<'a>,
         world: World,
@@ -107,6 +117,7 @@ impl<'a> Run<'a> {
             meaning,
             choices: Vec::new(),
             origins: FxHashMap::default(),
+            varying: Vec::new(),
             observations: Vec::new(),
             undefined: Term::FALSE,
             unfinished: Term::FALSE,
@@ -278,6 +289,7 @@ impl<'a> Run<'a> {
         let undefs =
             if inst.op == Op::Freeze { Vec::new() } else { self.choices[first_choice..].to_vec() };
         self.choices.extend(evaluation.choices.into_iter().flatten());
+        self.varying.extend(evaluation.may_vary);
         self.undefined_if(evaluation.undefined);
         if evaluation.inexact || self.meaning.lane_types(inst.ty).iter().any(|ty| ty.is_opaque()) {
             self.mark_inexact();
