@@ -156,7 +156,12 @@ pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
     let failure = |detail| Failure { check: Check::Execution, detail };
     let outcomes = match native::run(&jobs) {
         Ok(outcomes) => outcomes,
-        Err(detail) if pairs.len() == 1 => return vec![(0, failure(detail))],
+        Err(detail) if pairs.len() == 1 => {
+            // x86's division can trap on a poison dividend. If the input crashes, that tells nothing.
+            let alone = native::Job { versions: [pairs[0].before.as_str(); 2], ..jobs[0].clone() };
+            let is_input = detail.contains("SIGFPE") && native::run(&[alone]).is_err();
+            return if is_input { Vec::new() } else { vec![(0, failure(detail))] };
+        }
         Err(_) => {
             let (first, second) = pairs.split_at(pairs.len() / 2);
             let later = execute(second).into_iter().map(|(at, it)| (first.len() + at, it));

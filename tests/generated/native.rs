@@ -11,6 +11,7 @@ use crate::model::{BUFFER_BYTES, Function, Lanes, Outcome, Possible, Type};
 const RECORD_LANES: usize = 64;
 
 /// Versions of one function, and the inputs to run each on.
+#[derive(Clone)]
 pub struct Job<'a> {
     pub signature: &'a Function,
     pub versions: [&'a str; 2],
