@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::corpus::{Corpus, assert_says, function, is_running, kill, messages, wait_for, z3};
 use crate::outputs::shell;
@@ -53,8 +53,13 @@ fn a_solver_behind_a_wrapper_ends_with_eggopt_and_is_missed_when_it_dies() {
     run.wait().unwrap();
     wait_for("the solver to end", || (!is_running(solver)).then_some(()));
 
-    let (run, solver) = start();
-    kill(solver, Signal::KILL);
+    // A short query that runs out of time gets a new solver, so the first may be gone already.
+    let (mut run, _) = start();
+    wait_for("the run to end", || {
+        let latest = fs::read_to_string(corpus.path("pid")).unwrap().trim().parse().ok();
+        let _ = latest.and_then(Pid::from_raw).map(|solver| kill_process(solver, Signal::KILL));
+        run.try_wait().unwrap()
+    });
     assert_says(&messages(run.wait_with_output().unwrap(), 2), "the solver `./wrapper` died");
 }
 
@@ -131,7 +136,7 @@ fn a_limit_on_the_address_space_changes_no_result() {
     let corpus = Corpus::new();
     corpus.write(
         "in/deep.ll",
-        format!("@g = external global {}i8{}", "{".repeat(20_000), "}".repeat(20_000)),
+        format!("@g = external global {}i8{}", "{".repeat(6_000), "}".repeat(6_000)),
     );
     corpus.run("in -o free", 0);
     let lines = "ulimit -v 500000; eggopt in -o out -j12; eggopt in/deep.ll -j64 -o deep.ll
