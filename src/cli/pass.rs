@@ -20,6 +20,9 @@ use crate::pipeline::Options;
 /// Names a second folder for the report, from which `eggopt cargo` makes its summary.
 pub const SUMMARY_VARIABLE: &str = "EGGOPT_SUMMARY";
 
+/// The most threads beside other compiles. They shorten a serial build, and cost a parallel one little.
+const SHARED_THREADS: usize = 4;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A word of the options that the plugin was made with
@@ -107,8 +110,8 @@ fn optimize(args: &Args, outer: &Common) -> Outcome {
     if input.is_empty() {
         return Err("the plugin has handed over no module".into());
     }
-    // The build tool or the linker keeps the cores busy, unless this module is all that it has.
-    let threads = if common.jobs.is_some() || args.whole_program { common.threads() } else { 1 };
+    let is_alone = common.jobs.is_some() || args.whole_program;
+    let threads = common.threads().min(if is_alone { usize::MAX } else { SHARED_THREADS });
     let work = || run_job(&job, &input, options, &pass.settings, threads);
     let mut file = thread_pool(threads)?.install(work)??;
     say(&remarks(&file));
