@@ -171,12 +171,13 @@ pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
     let (mut outcomes, mut failures) = (outcomes.iter(), Vec::new());
     for (at, pair) in pairs.iter().enumerate() {
         for (input, allowed) in pair.cases.iter().take(INPUTS_RUN) {
-            for version in ["before", "after"] {
-                let outcome = outcomes.next().expect("a line for each run");
-                if !allowed.iter().any(|it| it.allows(outcome)) {
-                    let found = format!("{version}: {}", describe(outcome));
-                    failures.push((at, failure(mismatch(input, allowed, &found))));
-                }
+            let is_wrong = |run: &(&str, &Outcome)| !allowed.iter().any(|it| it.allows(run.1));
+            let runs = ["before", "after"].map(|it| (it, outcomes.next().expect("a line a run")));
+            let Some((version, outcome)) = runs.into_iter().find(is_wrong) else { continue };
+            // LLVM's back end gets some compares with an undef lane wrong, in the input too.
+            if version == "after" || !pair.before.contains(" undef") {
+                let found = format!("{version}: {}", describe(outcome));
+                failures.push((at, failure(mismatch(input, allowed, &found))));
             }
         }
     }
