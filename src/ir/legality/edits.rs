@@ -106,6 +106,8 @@ impl<'a> Edit<'a> {
                 (Lowering::Branch, Op::Select) => {
                     self.is_exposed(editor[value].args[0]) || self.has_like_select(value)
                 }
+                // One compare may fit an idiom that needs no branch, and its like may not.
+                (Lowering::Branch, Op::ICmp(_)) => self.is_exposed(value),
                 (Lowering::Branch, _) => self.is_exposed(value) || self.takes_place_of_like(value),
                 (Lowering::Call, _) => self.takes_place_of_like(value),
             }
