@@ -21,13 +21,14 @@
 #![deny(unsafe_code, missing_docs)]
 
 mod address_space;
+mod analysis;
 mod batch;
 mod cli;
 mod cost;
+mod driver;
 mod egraph;
 mod explore;
 mod extract;
-mod facts;
 mod files;
 mod hosts;
 mod ir;
@@ -36,7 +37,6 @@ mod llvm;
 mod measure;
 mod message;
 mod page;
-mod pipeline;
 mod prove;
 mod reshape;
 mod rules;
@@ -45,9 +45,9 @@ mod tune;
 
 pub use cli::run_command_line;
 pub use cost::Cost;
-pub use llvm::Format;
-pub use measure::Counts;
-pub use pipeline::{
+pub use driver::{
     Effort, Error, FunctionReport, GraphSize, Measurement, Optimized, Optimizer, Options, Phases,
     Restructure, Validation, Verify,
 };
+pub use llvm::Format;
+pub use measure::Counts;

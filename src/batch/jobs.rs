@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use super::FileReport;
 use super::error::{JobError, cannot};
 use super::task::{Account, Task};
+use crate::driver::Optimizer;
 use crate::files::{Output, is_standard};
 use crate::llvm::Format;
-use crate::pipeline::Optimizer;
 
 /// One module to optimize.
 #[derive(Clone, Debug)]

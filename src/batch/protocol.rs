@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::error::{Cause, JobError};
 use super::task::{Account, Task};
 use crate::address_space::{affordable_threads, thread_pool};
+use crate::driver::{Optimizer, Options};
 use crate::message::{receive, send};
-use crate::pipeline::{Optimizer, Options};
 
 /// The optimizer's fingerprint, or why it cannot be made.
 pub(super) type Greeting = Result<String, String>;

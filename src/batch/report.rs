@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::error::Cause;
+use crate::driver::{FunctionReport, Validation};
 use crate::measure::Counts;
-use crate::pipeline::{FunctionReport, Validation};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FileReport {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::error::{Cause, JobError};
+use crate::driver::{Error, FunctionReport, Optimizer};
 use crate::llvm::Format;
-use crate::pipeline::{Error, FunctionReport, Optimizer};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Task {

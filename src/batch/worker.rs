@@ -21,9 +21,9 @@ use super::protocol::{Greeting, Reply, Request};
 use super::task::Account;
 use super::{FileReport, Job, Limits};
 use crate::address_space::Limit;
+use crate::driver::Options;
 use crate::llvm::{DEFAULT_VERSION, Llvm, may_be_newer, version_for};
 use crate::message::{receive, send};
-use crate::pipeline::Options;
 
 /// The subcommand of `eggopt` that is a worker.
 pub const WORKER_COMMAND: &str = "internal-worker";

@@ -3,7 +3,7 @@
 use super::cost::Args;
 use super::lab::LabOutputs;
 use super::{Outcome, lab, print_data, workbench};
-use crate::pipeline::Workbench;
+use crate::driver::Workbench;
 use crate::text::columns;
 use crate::tune::accuracy::{self, Accuracy, Judged};
 use crate::tune::pages;

@@ -9,9 +9,9 @@ use super::comparison::{self, Comparison, Difference};
 use super::{Common, Failure, Outcome, Status, print_data, workbench};
 use crate::batch;
 use crate::cost::{Costs, Model};
+use crate::driver::check_cpu;
 use crate::llvm::{Codegen, Llvm, Module};
 use crate::measure::{BackEnd, Compiled, Listing};
-use crate::pipeline::check_cpu;
 use crate::tune::changes::Listings;
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use super::lab::LabArgs;
 use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Failure, Outcome, accuracy, print_data};
 use crate::batch::Job;
-use crate::pipeline::{LiveValue, Prediction, predict};
+use crate::driver::{LiveValue, Prediction, predict};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

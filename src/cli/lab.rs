@@ -8,9 +8,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Failure, Status, workbench};
 use crate::cost::Metric;
+use crate::driver::Workbench;
 use crate::files::{Files, Output};
 use crate::measure::Counts;
-use crate::pipeline::Workbench;
 use crate::tune::{Lab, Store};
 
 // Where results are kept and shown.

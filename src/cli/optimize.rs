@@ -14,8 +14,8 @@ use crate::batch::{
     Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
     Totals, Worker,
 };
+use crate::driver::{Optimizer, Options};
 use crate::llvm::{Format, Llvm, may_be_newer, version_for};
-use crate::pipeline::{Optimizer, Options};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -13,9 +13,9 @@ use super::summary::remarks;
 use super::{Common, Failure, Outcome, Status};
 use crate::address_space::thread_pool;
 use crate::batch::{FileReport, Job, ReportFile, Totals};
+use crate::driver::Options;
 use crate::hosts::OUTPUT_VARIABLE;
 use crate::llvm::{Codegen, Llvm};
-use crate::pipeline::Options;
 
 /// Names a second folder for the report, from which `eggopt cargo` makes its summary.
 pub const SUMMARY_VARIABLE: &str = "EGGOPT_SUMMARY";

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::settings::Settings;
 use super::{Common, Failure, Outcome, Status, about};
+use crate::driver::{Optimizer, Options};
 use crate::files::Output;
 use crate::hosts::{Installation, PASS_COMMAND, Plugin};
 use crate::llvm::Llvm;
-use crate::pipeline::{Optimizer, Options};
 
 /// More options for the pass, as a shell would read them.
 pub const OPTIONS_VARIABLE: &str = "EGGOPT_OPTIONS";

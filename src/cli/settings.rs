@@ -7,7 +7,7 @@ use super::Common;
 use super::solver::seconds;
 use super::workbench::WorkbenchArgs;
 use crate::batch::Limits;
-use crate::pipeline::{Options, Restructure, Verify};
+use crate::driver::{Options, Restructure, Verify};
 use crate::prove::DEFAULT_TIMEOUT;
 
 #[derive(clap::Args)]

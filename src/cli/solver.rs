@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Status;
-use crate::pipeline::Options;
+use crate::driver::Options;
 use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError};
 
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use crate::batch::{FileReport, Totals};
 use crate::cost::Metric;
-use crate::pipeline::Validation;
+use crate::driver::Validation;
 
 /// A line for each function whose new body the solver refuted, or that could not be structured.
 pub fn remarks(file: &FileReport) -> String {

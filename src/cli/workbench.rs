@@ -10,9 +10,9 @@ use super::undef::UndefArgs;
 use super::{Common, Failure, Outcome, Status};
 use crate::batch::{self, Job};
 use crate::cost::Model;
+use crate::driver::{Effort, Options, Unit, Workbench};
 use crate::files::{Files, Output, is_standard};
 use crate::llvm::{DEFAULT_VERSION, Llvm, LoadError, may_be_newer, version_for};
-use crate::pipeline::{Effort, Options, Unit, Workbench};
 use crate::rules::RuleSet;
 
 const FORMAT_VERSION: u32 = 1;

@@ -18,19 +18,19 @@ impl Calls {
         let orders: Vec<Vec<u64>> =
             editor.blocks.iter().map(|block| orders_in(&block.insts)).collect();
         let mut before_block = vec![0; orders.len()];
-        for &block in editor.cfg.order.iter().filter(|block| !orders[block.index()].is_empty()) {
+        for &block in editor.cfg().order.iter().filter(|block| !orders[block.index()].is_empty()) {
             // A later trip comes after the calls of an earlier one.
-            for header in editor.cfg.loops_around(block) {
+            for header in editor.cfg().loops_around(block) {
                 if std::mem::replace(&mut before_block[header.index()], 1) == 1 {
                     break;
                 }
             }
         }
-        for &block in &editor.cfg.order {
+        for &block in &editor.cfg().order {
             let forward = editor[block]
                 .preds
                 .iter()
-                .filter(|&&pred| editor.cfg.rank(pred) < editor.cfg.rank(block));
+                .filter(|&&pred| editor.cfg().rank(pred) < editor.cfg().rank(block));
             let most = forward
                 .map(|pred| before_block[pred.index()] + orders[pred.index()].len() as u32)
                 .max();

@@ -89,7 +89,7 @@ impl<'m> Pricer<'m> {
     /// The survey is of this very function, under a model that differs at most in its weights.
     pub fn knowing(model: &'m Model, editor: &Editor, survey: Survey) -> Self {
         let frequency = &model.frequency;
-        let frequencies = block_frequencies(editor, &editor.cfg, model);
+        let frequencies = block_frequencies(editor, editor.cfg(), model);
         let weight = |(index, runs): (usize, f32)| {
             frequency.size * copies(editor, Block::new(index)) + frequency.speed * runs
         };
@@ -200,7 +200,8 @@ impl<'m> Pricer<'m> {
 
 fn ephemeral_values(editor: &Editor) -> Vec<bool> {
     let mut ephemeral = vec![false; editor.values.len()];
-    for &value in editor.cfg.order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
+    for &value in
+        editor.cfg().order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
     {
         ephemeral[value.index()] = match editor.effect_kind(value) {
             Some(kind) => matches!(kind, EffectKind::Assume | EffectKind::Marker),

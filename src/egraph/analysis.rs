@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::index::OpSet;
 use super::{Kind, Node, Reason};
-use crate::facts::{self, Facts};
+use crate::analysis::facts::{self, Facts};
 use crate::ir::{Block, Cfg, Op, Tables, Type};
 
 /// On a cycle a range can shrink by one value a step, so each class narrows only this often.

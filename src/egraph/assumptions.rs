@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::knowledge::Knowledge;
 use super::{Graph, Kind, Node};
-use crate::facts::{self, Facts};
+use crate::analysis::facts::{self, Facts};
 use crate::ir::{Op, Pred};
 
 /// How far below a condition its consequences are followed.

@@ -5,7 +5,7 @@ use egg::Id;
 use super::joins::Joins;
 use super::specialize::Specializer;
 use super::{Graph, Offer, Reason, RuleIndex};
-use crate::facts::Facts;
+use crate::analysis::facts::Facts;
 use crate::ir::{Block, Editor, EffectKind, Op, Value};
 use crate::rules::Builtin;
 
@@ -53,7 +53,7 @@ pub fn offers(
         }
         let (assumed, is_informed) =
             (walk.specializer.assumed.depth(), is_informed || informs[block.index()]);
-        let children = editor.cfg.children(block).iter().rev();
+        let children = editor.cfg().children(block).iter().rev();
         stack.extend(children.map(|&child| (child, assumed, is_informed)));
     }
     walk.offers.extend(walk.joins.offers(walk.specializer.graph, REASON));
@@ -74,7 +74,7 @@ impl Walk<'_> {
         let editor = self.editor;
         // What holds on the way into a loop still holds inside: it speaks of values from outside.
         let mut entries =
-            editor[block].preds.iter().filter(|&&pred| !editor.cfg.dominates(block, pred));
+            editor[block].preds.iter().filter(|&&pred| !editor.cfg().dominates(block, pred));
         if let (Some(&pred), None) = (entries.next(), entries.next()) {
             self.assume_edge(pred, block);
         }

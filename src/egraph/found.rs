@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::index::Rewrite;
 use super::knowledge::Knowledge;
 use super::{Graph, Node, Premise, Reason};
-use crate::facts::{self, Facts};
+use crate::analysis::facts::{self, Facts};
 use crate::ir::{Flags, Op, Scalar, Type, eval};
 use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
 

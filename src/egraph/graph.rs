@@ -7,7 +7,7 @@ use super::analysis::{ClassData, Classes};
 use super::log::Log;
 use super::node::Age;
 use super::{Kind, Node, Reason};
-use crate::facts::Facts;
+use crate::analysis::facts::Facts;
 use crate::ir::eval::{self, Outcome};
 use crate::ir::{Cfg, Flags, Op, Pred, Scalar, Tables, Type};
 

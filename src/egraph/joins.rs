@@ -47,7 +47,7 @@ impl<'a> Joins<'a> {
             .entry(join)
             .or_insert_with(|| forms_at(editor, classes, specializer.graph, join));
         // The branch above the join has run, so what it tests is not poison.
-        let head = editor.cfg.idom(join).map(|head| &editor[editor.terminator(head)]);
+        let head = editor.cfg().idom(join).map(|head| &editor[editor.terminator(head)]);
         let tested = head.filter(|head| matches!(head.op, Op::Branch | Op::Switch));
         let tested = tested.and_then(|head| classes[head.args[0].index()]);
         for form in forms {

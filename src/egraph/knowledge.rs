@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::assumptions::{Assumptions, NODES_PER_CLASS, RECENT_RELATIONS, Relation};
 use super::{Graph, Node};
-use crate::facts::{self, Facts};
+use crate::analysis::facts::{self, Facts};
 use crate::ir::eval::sign_bit;
 use crate::ir::{Checked, Flags, Op, Pred, Type};
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use egg::{Id, Language};
 
 use super::{Graph, Node, Reason};
-use crate::facts::Facts;
+use crate::analysis::facts::Facts;
 
 /// Something in the graph that a rewrite relies on.
 #[derive(Clone, Debug)]

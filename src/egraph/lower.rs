@@ -5,7 +5,7 @@ use egg::{EGraph, Id};
 use super::analysis::Classes;
 use super::node::{Age, Ids};
 use super::{Graph, Kind, Node, Reason};
-use crate::facts::Facts;
+use crate::analysis::facts::FactTable;
 use crate::ir::{Editor, EffectKind, Op, Value};
 use crate::rules::Builtin;
 
@@ -13,13 +13,13 @@ use crate::rules::Builtin;
 const MAX_PHI_OPERANDS: usize = 32;
 
 /// The graph, and the class of each value by its index. Only what some node reads has a class.
-pub fn lower(editor: &Editor, facts: &[Facts]) -> (Graph, Vec<Option<Id>>) {
+pub fn lower(editor: &Editor, facts: &FactTable) -> (Graph, Vec<Option<Id>>) {
     let leaves = facts
         .iter()
         .enumerate()
         .map(|(index, &facts)| (facts, editor.home(Value::new(index))))
         .collect();
-    let classes = Classes::new(editor.tables.clone(), editor.cfg.clone(), leaves);
+    let classes = Classes::new(editor.tables.clone(), editor.cfg().clone(), leaves);
     let mut lowering = Lowering {
         editor,
         graph: Graph {
@@ -56,7 +56,7 @@ impl Lowering<'_> {
         let block = editor.position(value).block;
         let kind = match inst.op {
             op if editor.is_pinned(value) || op.may_vary(inst.flags) || op == Op::Freeze => None,
-            Op::Phi if editor.cfg.is_cycle_entry(block) || inst.args.len() > MAX_PHI_OPERANDS => {
+            Op::Phi if editor.cfg().is_cycle_entry(block) || inst.args.len() > MAX_PHI_OPERANDS => {
                 None
             }
             Op::Phi => Some(Kind::Phi(block)),

@@ -11,7 +11,7 @@ use super::matcher;
 use super::news::News;
 use super::procedural::{self, Procedures};
 use super::{Graph, Node, Reason, RuleIndex, contexts, lower};
-use crate::facts::Facts;
+use crate::analysis::facts::FactTable;
 use crate::ir::{Editor, Flags, Op, Value};
 use crate::rules::Builtin;
 
@@ -57,7 +57,7 @@ pub struct Saturated {
 /// With a `focus`, rules are tried only near those values: the rest has been saturated before.
 pub fn saturate(
     editor: &Editor,
-    facts: &[Facts],
+    facts: &FactTable,
     index: &RuleIndex,
     fuel: Fuel,
     focus: Option<&[Value]>,

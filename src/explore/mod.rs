@@ -10,4 +10,4 @@ pub mod triage;
 pub mod trial;
 pub mod usage;
 
-pub use crate::pipeline::{Cause as Error, Unit, Workbench};
+pub use crate::driver::{Cause as Error, Unit, Workbench};

@@ -10,10 +10,10 @@ use serde::Serialize;
 use super::usage::{Observed, Usage, observe};
 use super::{Error, Unit, Workbench};
 use crate::cost::Metric;
+use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::measure::Counts;
-use crate::pipeline;
 
 /// A function without some rules, and with them.
 #[derive(Clone, Serialize)]
@@ -210,7 +210,7 @@ impl Trial<'_> {
         if matched > 0 {
             run.bodies.push(body.unwrap_or_else(|| input.clone()));
             let mut under = |rules: &RuleIndex| {
-                let body = pipeline::optimize(input, self.bench.settings(unit, rules))
+                let body = driver::optimize(input, self.bench.settings(unit, rules))
                     .0
                     .unwrap_or_else(|| input.clone());
                 run.bodies.iter().position(|known| known.has_same_body(&body)).unwrap_or_else(

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::provenance::{Provenance, rule_name};
 use super::{Unit, Workbench};
+use crate::driver::{self, Action, FunctionReport, Settings, Trace};
 use crate::egraph::Work;
 use crate::extract::{Cause, Fate};
 use crate::ir::Function;
-use crate::pipeline::{self, Action, FunctionReport, Settings, Trace};
 use crate::rules::{Builtin, RuleSet};
 
 /// A rule is explosive if it adds this share of all nodes, and this many for each use.
@@ -68,7 +68,7 @@ pub struct Observed {
 }
 
 pub fn observe(input: &Function, settings: Settings) -> Observed {
-    let (body, report, trace) = pipeline::trace(input, settings);
+    let (body, report, trace) = driver::trace(input, settings);
     Observed {
         body,
         rules: usage(&trace, &report, &settings.rules.set),

@@ -7,9 +7,9 @@ use super::ledger::Mark;
 use super::plan::{Builder, Instances, Planner, Source, Way, reasons_between};
 use super::repeated_reads::freeze_repeated_reads;
 use super::{Cause, Fate, Ledger};
+use crate::analysis::facts::FactTable;
 use crate::cost::{Price, Pricer};
 use crate::egraph::{Graph, Id, Offer, Premise, Reason, Saturated};
-use crate::facts::Facts;
 use crate::ir::{Change, Editor, Op, Position, Value};
 use crate::rules::{Builtin, RuleSet};
 
@@ -64,7 +64,7 @@ pub fn extract(
     saturated: &Saturated,
     rules: &RuleSet,
     breadth: Breadth,
-    undef_facts: Option<&[Facts]>,
+    undef_facts: Option<&FactTable>,
 ) {
     let graph = &saturated.graph;
     let mut instances = Instances::default();
@@ -129,7 +129,7 @@ struct Extractor<'a, 'm, 'g> {
     instances: Instances,
     offers: FxHashMap<Target, SmallVec<[Offer; 1]>>,
     breadth: Breadth,
-    undef_facts: Option<&'a [Facts]>,
+    undef_facts: Option<&'a FactTable>,
     /// Of the rewrites in place now.
     reasons: Vec<Reason>,
     /// The same in full, if trials are recorded.

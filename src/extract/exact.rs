@@ -123,7 +123,7 @@ impl<'a> Program<'a> {
     fn ways(&mut self, class: Id, block: Block) -> Vec<Choice> {
         let (editor, graph) = (&self.ledger.editor, &self.saturated.graph);
         let above: Vec<Block> =
-            std::iter::successors(Some(block), |&block| editor.cfg.idom(block)).collect();
+            std::iter::successors(Some(block), |&block| editor.cfg().idom(block)).collect();
         let (mut reached, mut next, mut ways) = (vec![class], 0, Vec::new());
         while let Some(&class) = reached.get(next) {
             next += 1;

@@ -36,7 +36,8 @@ pub fn hoist(ledger: &mut Ledger) {
             && (ledger.is_fresh(twin) || ledger.is_fresh(value))
             && Signature::of(&ledger.editor, twin).as_ref() == Some(&signature)
             && ledger.attempt(Builtin::Hoist, |editor| {
-                let above = editor.cfg.common_dominator(editor[twin].block?, editor[value].block?);
+                let above =
+                    editor.cfg().common_dominator(editor[twin].block?, editor[value].block?);
                 if Some(above) != editor[twin].block {
                     editor.move_to(twin, editor.end_of(above))?;
                 }
@@ -74,13 +75,14 @@ pub fn sink(ledger: &mut Ledger) {
         // What may vary must keep one value, also over the trips of a loop.
         let is_repeatable = !inst.op.may_vary(inst.flags);
         let runs_no_more_often = |block: Block| {
-            !editor.cfg.irreducible
+            !editor.cfg().irreducible
                 && editor
-                    .cfg
+                    .cfg()
                     .loop_of(block)
-                    .is_none_or(|header| editor.cfg.loop_contains(header, home))
+                    .is_none_or(|header| editor.cfg().loop_contains(header, home))
         };
-        let Some(common) = blocks.iter().copied().reduce(|a, b| editor.cfg.common_dominator(a, b))
+        let Some(common) =
+            blocks.iter().copied().reduce(|a, b| editor.cfg().common_dominator(a, b))
         else {
             continue;
         };

@@ -215,7 +215,7 @@ impl<'g> Planner<'g> {
         }
         let mut total = match node.kind {
             Kind::Op(op) => ledger.pricer.estimate(op, node.ty, at.block),
-            Kind::Phi(block) if ledger.editor.cfg.dominates(block, at.block) => {
+            Kind::Phi(block) if ledger.editor.cfg().dominates(block, at.block) => {
                 ledger.pricer.estimate(Op::Phi, node.ty, block)
             }
             _ => return None,

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{FEW_USES, Ledger};
-use crate::facts::Facts;
+use crate::analysis::facts::FactTable;
 use crate::ir::{Change, Editor, Op, Value};
 
 /// An edit is refused if its expression has more ops than this that may be undef.
@@ -27,7 +27,7 @@ type Inputs = SmallVec<[Value; 4]>;
 /// the edits cannot be kept. A trial, of which there are many, pays fuel for the uses that it moves.
 pub fn freeze_repeated_reads(
     ledger: &mut Ledger,
-    facts: &[Facts],
+    facts: &FactTable,
     length: usize,
     is_trial: bool,
 ) -> Option<usize> {
@@ -50,7 +50,7 @@ pub fn freeze_repeated_reads(
 
 struct Reads<'a> {
     editor: &'a Editor,
-    facts: &'a [Facts],
+    facts: &'a FactTable,
     of: FxHashMap<Value, Inputs>,
     repeated: Vec<Value>,
 }
@@ -113,7 +113,7 @@ fn is_input(editor: &Editor, value: Value) -> bool {
     let inst = &editor[value];
     match inst.block {
         None => !inst.op.is_constant(),
-        Some(block) if inst.op == Op::Phi => editor.cfg.is_cycle_entry(block),
+        Some(block) if inst.op == Op::Phi => editor.cfg().is_cycle_entry(block),
         Some(_) => editor.is_pinned(value) || inst.op.may_vary(inst.flags),
     }
 }
@@ -121,7 +121,7 @@ fn is_input(editor: &Editor, value: Value) -> bool {
 /// Lets all computation read one freeze of the input.
 fn freeze_for_all(
     ledger: &mut Ledger,
-    facts: &[Facts],
+    facts: &FactTable,
     input: Value,
     is_trial: bool,
 ) -> Option<()> {

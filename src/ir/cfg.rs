@@ -27,7 +27,7 @@ pub struct Cfg {
 
 impl Cfg {
     pub fn new(function: &Function) -> Self {
-        Self::of_blocks(&function.blocks)
+        Self::of_blocks(&function.blocks.raw)
     }
 
     /// Only the edges of the blocks count, so this serves any graph in which none enters the first.

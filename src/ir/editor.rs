@@ -53,7 +53,7 @@ impl Change {
 /// While it is open, `BlockData::insts` is as it was at the start: use [`Editor::members`].
 pub struct Editor {
     function: Function,
-    pub cfg: Cfg,
+    cfg: Cfg,
     uses: UseLists,
     order: Vec<u64>,
     /// What has been added to or moved into each block.
@@ -89,6 +89,10 @@ impl Editor {
             slots.extend(function[join].preds.iter().map(|&pred| (join, pred)).zip(0..));
         }
         Self { function, cfg, uses, order, arrivals, constants, slots, journal: Vec::new() }
+    }
+
+    pub fn cfg(&self) -> &Cfg {
+        &self.cfg
     }
 
     pub fn finish(mut self) -> Function {

@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::{Effect, EffectKind, Flags, Op, Tables, Target, Type, index_type};
@@ -134,8 +135,8 @@ pub struct Function {
     /// Bytes outside printable ASCII are escaped as LLVM escapes them.
     pub name: String,
     pub params: Vec<Value>,
-    pub values: Vec<Inst>,
-    pub blocks: Vec<BlockData>,
+    pub values: IndexVec<Value, Inst>,
+    pub blocks: IndexVec<Block, BlockData>,
     pub tables: Arc<Tables>,
     pub traits: Traits,
     /// Each value that another has replaced for all its users, in order. Debug records follow.
@@ -146,13 +147,13 @@ impl Index<Value> for Function {
     type Output = Inst;
 
     fn index(&self, value: Value) -> &Inst {
-        &self.values[value.index()]
+        &self.values[value]
     }
 }
 
 impl IndexMut<Value> for Function {
     fn index_mut(&mut self, value: Value) -> &mut Inst {
-        &mut self.values[value.index()]
+        &mut self.values[value]
     }
 }
 
@@ -160,13 +161,13 @@ impl Index<Block> for Function {
     type Output = BlockData;
 
     fn index(&self, block: Block) -> &BlockData {
-        &self.blocks[block.index()]
+        &self.blocks[block]
     }
 }
 
 impl IndexMut<Block> for Function {
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
-        &mut self.blocks[block.index()]
+        &mut self.blocks[block]
     }
 }
 
@@ -254,8 +255,7 @@ impl Function {
 
     /// Adds a value that is in no block yet.
     pub fn push(&mut self, inst: Inst) -> Value {
-        self.values.push(inst);
-        Value::new(self.values.len() - 1)
+        self.values.push(inst)
     }
 
     /// Adds a constant. Equal constants need not be one value: compare with [`Self::same`].

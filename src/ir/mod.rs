@@ -8,6 +8,7 @@ mod editor;
 pub mod eval;
 mod function;
 mod legality;
+mod limit;
 mod op;
 mod surgery;
 mod tables;
@@ -23,6 +24,7 @@ pub use dominators::immediate_dominators;
 pub use editor::{Change, Editor, Position};
 pub use function::{Args, Block, BlockData, Branchless, Function, Hints, Inst, Traits, Value};
 pub use legality::{Attributes, Target};
+pub use limit::Limit;
 pub use op::{Checked, Flags, Op, Path, Pred};
 pub use tables::{
     Aggregate, Constant, ConstantId, Effect, EffectId, EffectKind, GepId, GepShape, GepStep,
@@ -30,7 +32,7 @@ pub use tables::{
 };
 pub use types::{FloatKind, Scalar, Type};
 
-/// Declares a typed index into a flat vector.
+/// Declares a typed index into an `IndexVec`.
 macro_rules! index_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -43,6 +45,16 @@ macro_rules! index_type {
             }
 
             pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl index_vec::Idx for $name {
+            fn from_usize(index: usize) -> Self {
+                Self::new(index)
+            }
+
+            fn index(self) -> usize {
                 self.0 as usize
             }
         }

@@ -130,7 +130,7 @@ mod tests {
     #[test]
     fn long_lists_follow_every_edit() {
         let (name, params, values, tables, traits, replacements) = Default::default();
-        let blocks = vec![BlockData::default()];
+        let blocks = index_vec::index_vec![BlockData::default()];
         let mut function = Function { name, params, values, blocks, tables, traits, replacements };
         let inst = |op, args: &[Value]| Inst::new(op, Type::BOOL, Flags::NONE, args);
         let values = [0, 1, 2].map(|index| function.push(inst(Op::Param(index), &[])));

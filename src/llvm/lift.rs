@@ -98,8 +98,8 @@ impl<'m, 'a> Lifter<'m, 'a> {
             Function {
                 name: name_of(raw),
                 params: Vec::new(),
-                values: Vec::new(),
-                blocks: Vec::new(),
+                values: Default::default(),
+                blocks: Default::default(),
                 tables: Arc::default(),
                 traits: Traits {
                     kernel: KERNEL_CONVENTIONS.contains(&LLVMGetFunctionCallConv(raw)),
@@ -222,7 +222,8 @@ impl<'m, 'a> Lifter<'m, 'a> {
                 .enumerate()
                 .map(|(index, &raw)| (raw, Block::new(index)))
                 .collect();
-            self.function.blocks = vec![BlockData::default(); self.raw_blocks.len()];
+            self.function.blocks =
+                index_vec::index_vec![BlockData::default(); self.raw_blocks.len()];
             for raw in all {
                 let block = self.blocks.get(&raw).copied();
                 let mut uses = chain(LLVMGetFirstUse(LLVMBasicBlockAsValue(raw)), |usage| {

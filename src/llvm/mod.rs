@@ -37,3 +37,10 @@ pub use names::Names;
 pub use process::inherited_output;
 pub use producer::{may_be_newer, version_for};
 pub use structurize::Obstacle;
+
+/// The first function of a module in LLVM's assembly.
+#[cfg(test)]
+pub fn lift_text(text: &str) -> crate::ir::Function {
+    let module = Module::read(Llvm::load(None).unwrap(), "test.ll", text.as_bytes(), None).unwrap();
+    module.lift().swap_remove(0).0
+}

@@ -21,16 +21,16 @@ pub fn anchor_above(editor: &mut Editor, divergence: &Divergence, peak: Block, l
     let is_join = |&block: &Block| {
         let data = &editor[block];
         (2..=MAX_PREDS).contains(&data.preds.len())
-            && !editor.cfg.is_cycle_entry(block)
+            && !editor.cfg().is_cycle_entry(block)
             && data.preds.iter().all(|&pred| {
-                editor.cfg.loop_of(pred) == editor.cfg.loop_of(block)
+                editor.cfg().loop_of(pred) == editor.cfg().loop_of(block)
                     && editor.effect(editor.terminator(pred)).is_none()
             })
     };
-    let above = std::iter::successors(Some(peak), |&block| editor.cfg.idom(block));
+    let above = std::iter::successors(Some(peak), |&block| editor.cfg().idom(block));
     let joins: Vec<Block> = above.filter(is_join).take(FUEL / editor.values.len()).collect();
     let mut motion = Motion::new(editor);
-    for join in joins.into_iter().rev().filter(|_| !editor.cfg.irreducible).collect::<Vec<_>>() {
+    for join in joins.into_iter().rev().filter(|_| !editor.cfg().irreducible).collect::<Vec<_>>() {
         let early = Crossing { editor, divergence, motion: &motion, join }.best_cut(least_gain);
         let length = editor.journal().len();
         if early.is_empty() {
@@ -53,7 +53,8 @@ struct Crossing<'a> {
 
 impl Crossing<'_> {
     fn is_after(&self, value: Value) -> bool {
-        self.editor.is_live(value) && self.editor.cfg.dominates(self.join, self.motion.home(value))
+        self.editor.is_live(value)
+            && self.editor.cfg().dominates(self.join, self.motion.home(value))
     }
 
     /// What it costs to carry an op's result across, if it is computed early.
@@ -69,7 +70,7 @@ impl Crossing<'_> {
 
     /// The ops to compute early, operands first; none unless that gains enough.
     fn best_cut(&self, least_gain: u32) -> Vec<Value> {
-        let (editor, cfg) = (self.editor, &self.editor.cfg);
+        let (editor, cfg) = (self.editor, self.editor.cfg());
         let is_before = |value: Value| {
             !editor.is_live(value) || cfg.strictly_dominates(self.motion.home(value), self.join)
         };
@@ -130,13 +131,13 @@ impl Crossing<'_> {
 }
 
 fn anchor(editor: &mut Editor, join: Block, early: &[Value]) -> Option<()> {
-    let above = editor.cfg.idom(join)?;
+    let above = editor.cfg().idom(join)?;
     for &value in early {
         bring_above(editor, value, above)?;
     }
     for &value in early {
         let is_late = |&(user, slot): &(Value, usize)| {
-            editor.cfg.dominates(join, editor.use_position(user, slot).block)
+            editor.cfg().dominates(join, editor.use_position(user, slot).block)
         };
         let late: Vec<(Value, usize)> = editor.uses(value).into_iter().filter(is_late).collect();
         if late.is_empty() || twin_type(editor[value].ty).is_none() {
@@ -162,6 +163,6 @@ fn bring_above(editor: &mut Editor, value: Value, block: Block) -> Option<()> {
     if editor.is_available(value, end) {
         return Some(());
     }
-    editor.cfg.dominates(block, editor.position(value).block).then_some(())?;
+    editor.cfg().dominates(block, editor.position(value).block).then_some(())?;
     editor.move_to(value, end)
 }

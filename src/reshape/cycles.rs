@@ -10,9 +10,9 @@ const MAX_CYCLE: usize = 64;
 const MAX_NEIGHBOURS: usize = 32;
 
 pub fn simplify_cycles(ledger: &mut Ledger) {
-    for block in ledger.editor.cfg.order.clone() {
+    for block in ledger.editor.cfg().order.clone() {
         let editor = &ledger.editor;
-        if !editor.cfg.is_cycle_entry(block) {
+        if !editor.cfg().is_cycle_entry(block) {
             continue;
         }
         for phi in editor.phis_now(block).collect::<Vec<_>>() {

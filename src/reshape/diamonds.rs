@@ -37,7 +37,7 @@ pub fn flatten(ledger: &mut Ledger) {
         return;
     }
     let max_arm = ledger.pricer.model.limits.flattened_arm as usize;
-    for head in ledger.editor.cfg.order.clone().into_iter().rev() {
+    for head in ledger.editor.cfg().order.clone().into_iter().rev() {
         let editor = &ledger.editor;
         let branch = editor.terminator(head);
         if editor[branch].op != Op::Branch || editor[editor[branch].args[0]].op.is_constant() {

@@ -1,7 +1,8 @@
 //! Moves freezes toward what may be poison, so that the ops above them can be rewritten.
 
+use crate::analysis::facts::FactTable;
+use crate::analysis::facts::{self, Facts};
 use crate::extract::Ledger;
-use crate::facts::{self, Facts};
 use crate::ir::{Editor, Flags, Inst, Op, Position, Value};
 use crate::rules::Builtin;
 
@@ -9,7 +10,7 @@ use crate::rules::Builtin;
 const MAX_STEPS: u32 = 8;
 
 /// With `freely`, a freeze also goes through ops with several users or several doubtful operands.
-pub fn push_freezes(ledger: &mut Ledger, facts: &[Facts], freely: bool) {
+pub fn push_freezes(ledger: &mut Ledger, facts: &FactTable, freely: bool) {
     if !ledger.disabled.allows(Builtin::PushFreeze) {
         return;
     }
@@ -34,7 +35,7 @@ pub fn push_freezes(ledger: &mut Ledger, facts: &[Facts], freely: bool) {
 }
 
 /// Makes the operand of a freeze well defined, and returns the freezes that this takes.
-fn push(editor: &mut Editor, facts: &[Facts], freeze: Value, freely: bool) -> Option<Vec<Value>> {
+fn push(editor: &mut Editor, facts: &FactTable, freeze: Value, freely: bool) -> Option<Vec<Value>> {
     editor[freeze].block?;
     let value = editor[freeze].args[0];
     let inst = editor[value].clone();
@@ -54,7 +55,7 @@ fn push(editor: &mut Editor, facts: &[Facts], freeze: Value, freely: bool) -> Op
         })
     };
     let operands: Vec<Facts> = inst.args.iter().map(|&arg| known(arg)).collect();
-    let is_cycle = inst.op == Op::Phi && editor.cfg.is_cycle_entry(inst.block?);
+    let is_cycle = inst.op == Op::Phi && editor.cfg().is_cycle_entry(inst.block?);
     if !editor.is_live(value)
         || editor.is_pinned(value)
         || inst.hints.is_some()
@@ -106,7 +107,7 @@ pub fn share_freezes(ledger: &mut Ledger) {
         return;
     }
     let editor = &mut ledger.editor;
-    let place = |editor: &Editor, at: Position| (editor.cfg.preorder(at.block), at.order);
+    let place = |editor: &Editor, at: Position| (editor.cfg().preorder(at.block), at.order);
     let mut freezes = editor.schedule();
     freezes.retain(|&value| editor[value].op == Op::Freeze);
     freezes.sort_by_key(|&it| (editor[it].args[0], place(editor, editor.position(it))));

@@ -3,8 +3,8 @@
 //! The half is read through a vector: the back end would fold a shift and a truncation back together.
 
 use super::narrow::low_half;
+use crate::analysis::facts::FactTable;
 use crate::extract::Ledger;
-use crate::facts::Facts;
 use crate::ir::{Editor, Flags, Inst, Op, Position, Pred, Type, Value};
 use crate::rules::Builtin;
 
@@ -13,7 +13,7 @@ const HALF: Type = Type::int(32);
 const WHOLE: Type = Type::int(64);
 
 /// `known` has the facts of the values that were there when the ledger was opened.
-pub fn use_high_halves(ledger: &mut Ledger, known: &[Facts]) {
+pub fn use_high_halves(ledger: &mut Ledger, known: &FactTable) {
     for value in ledger.editor.schedule() {
         let editor = &ledger.editor;
         let inst = &editor[value];

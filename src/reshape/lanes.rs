@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::facts::Facts;
+use crate::analysis::facts::FactTable;
 use crate::ir::{Args, Block, Cfg, EffectKind, Flags, Function, Inst, Op, Type, Value};
 
 /// A longer vector is left whole.
@@ -39,7 +39,7 @@ fn can_split(function: &Function, value: Value) -> bool {
 }
 
 /// `None` if there is nothing to split.
-pub fn split_lanes(function: &Function, known: &[Facts]) -> Option<Function> {
+pub fn split_lanes(function: &Function, known: &FactTable) -> Option<Function> {
     // Nothing can follow an invoke in its block, or come before a pad.
     let is_cramped = |value: Value| {
         matches!(function.effect_kind(value), Some(EffectKind::Invoke | EffectKind::Pad))
@@ -78,7 +78,7 @@ pub fn split_lanes(function: &Function, known: &[Facts]) -> Option<Function> {
 
 struct Splitter<'a> {
     function: Function,
-    known: &'a [Facts],
+    known: &'a FactTable,
     lanes: FxHashMap<Value, Args>,
     /// The new instructions that go after each old value.
     followers: FxHashMap<Value, Vec<Value>>,

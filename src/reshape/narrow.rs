@@ -1,7 +1,7 @@
 //! Computes in 32 bits what is known to fit in them, since 64 take a pair of registers.
 
+use crate::analysis::facts::FactTable;
 use crate::extract::Ledger;
-use crate::facts::Facts;
 use crate::ir::{Args, Editor, Flags, Inst, Op, Position, Type, Value};
 use crate::rules::Builtin;
 
@@ -11,7 +11,7 @@ const WIDE: Type = Type::int(64);
 const MAX_TREE: usize = 32;
 
 /// `known` has the facts of the values that were there when the ledger was opened.
-pub fn narrow_wide_ops(ledger: &mut Ledger, known: &[Facts]) {
+pub fn narrow_wide_ops(ledger: &mut Ledger, known: &FactTable) {
     for root in ledger.editor.schedule().into_iter().rev() {
         let editor = &ledger.editor;
         if !editor.is_live(root) || widening(editor, known, root).is_none() {
@@ -33,7 +33,7 @@ pub fn narrow_wide_ops(ledger: &mut Ledger, known: &[Facts]) {
         }
         let editor = &ledger.editor;
         let place = |&value: &Value| editor.position(value);
-        tree.sort_by_key(|value| (editor.cfg.rank(place(value).block), place(value).order));
+        tree.sort_by_key(|value| (editor.cfg().rank(place(value).block), place(value).order));
         let plan: Vec<(Value, Op)> = tree
             .into_iter()
             .filter_map(|value| Some((value, widening(editor, known, value)?)))
@@ -45,7 +45,7 @@ pub fn narrow_wide_ops(ledger: &mut Ledger, known: &[Facts]) {
 }
 
 /// The extension that gives the op's result from the same op on 32 bits, if there is one.
-fn widening(editor: &Editor, known: &[Facts], value: Value) -> Option<Op> {
+fn widening(editor: &Editor, known: &FactTable, value: Value) -> Option<Op> {
     use Op::*;
     let inst = &editor[value];
     (editor[*inst.args.last()?].ty == WIDE && !editor.is_pinned(value)).then_some(())?;

@@ -10,7 +10,7 @@ use crate::ir::{Block, Editor, EffectKind, Function, Op, Value};
 /// With `is_eager`, ops that end live ranges go as early as they can; without, all go as late.
 pub fn reorder(editor: &Editor, divergence: &Divergence, is_eager: bool) -> Function {
     let mut function = Function::clone(editor);
-    for &block in &editor.cfg.order {
+    for &block in &editor.cfg().order {
         let insts = &editor[block].insts;
         if insts.iter().any(|&value| editor.effect_kind(value) == Some(EffectKind::Pad)) {
             continue;

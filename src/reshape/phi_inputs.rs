@@ -84,7 +84,7 @@ fn is_plain_arm(function: &Function, block: Block) -> bool {
 pub fn shelter_phi_inputs(function: Function, input: Option<&Function>) -> Function {
     let input = input.map(|input| Editor::new(input.clone()));
     let mut editor = Editor::new(function);
-    let blocks: Vec<Block> = editor.cfg.order.iter().rev().copied().collect();
+    let blocks: Vec<Block> = editor.cfg().order.iter().rev().copied().collect();
     let newly_exposed = |editor: &Editor, block: Block, motions: Option<&[Option<Motion>; 2]>| {
         let within = |editor: &Editor, side: usize| {
             let motion = motions.and_then(|motions| motions[side].as_ref());
@@ -103,7 +103,7 @@ pub fn shelter_phi_inputs(function: Function, input: Option<&Function>) -> Funct
     };
     // An input that leaves its block may expose those that read it.
     let hoist = |editor: &mut Editor, block: Block| {
-        let (above, length) = (editor.end_of(editor.cfg.idom(block)?), editor.journal().len());
+        let (above, length) = (editor.end_of(editor.cfg().idom(block)?), editor.journal().len());
         for (phi, slot) in newly_exposed(editor, block, None) {
             let value = editor[phi].args[slot];
             if editor[value].block == Some(block) {

@@ -86,7 +86,7 @@ fn late_uses(
     for (user, slot) in editor.uses(value) {
         let block = editor.use_position(user, slot).block;
         let home = if editor[user].op == Op::Phi { block } else { motion.home(user) };
-        if editor.cfg.rank(home) > editor.cfg.rank(peak) {
+        if editor.cfg().rank(home) > editor.cfg().rank(peak) {
             late.push((block, user, slot));
         }
     }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::changes::Listings;
 use super::{Error, Store};
 use crate::cost::{Cost, Model, Setting};
+use crate::driver::{self, Cause, Graphs, Settings, Unit, Workbench};
 use crate::ir::Function;
 use crate::measure::{BackEndError, Counts};
-use crate::pipeline::{self, Cause, Graphs, Settings, Unit, Workbench};
 use crate::text::digest;
 
 /// The e-graphs of this many values are kept, which takes about a gigabyte. The rest are made anew.
@@ -157,7 +157,7 @@ impl<'a> Lab<'a> {
     pub fn extractions<'m>(&'m self, subject: &Subject, model: &'m Model) -> Vec<Settings<'m>> {
         let base =
             Settings::new(&self.bench.options, &self.bench.rules, model, &subject.unit.triple);
-        [base].into_iter().chain(pipeline::variants(base)).collect()
+        [base].into_iter().chain(driver::variants(base)).collect()
     }
 
     /// The functions that these settings change.
@@ -169,7 +169,7 @@ impl<'a> Lab<'a> {
         let extract = |(function, input): (usize, &Function)| {
             let before = subject.originals[function]?;
             let settings = Settings { graphs: subject.graphs.get(function), ..settings };
-            let (body, report) = pipeline::optimize(input, settings);
+            let (body, report) = driver::optimize(input, settings);
             let body = body.filter(|body| !body.has_same_body(input))?;
             Some(Candidate {
                 function,
@@ -209,7 +209,7 @@ impl<'a> Lab<'a> {
     /// A body that the back end rejects gets no counts, and so is no candidate.
     fn compile(&self, subject: &Subject, batch: &[&(String, Candidate)]) -> Result<(), Error> {
         let bodies = subject.with_bodies(batch.iter().map(|(_, it)| (it.function, &it.body)));
-        let listing = pipeline::unless_rejected(self.bench.compile_some(&subject.unit, &bodies))?;
+        let listing = driver::unless_rejected(self.bench.compile_some(&subject.unit, &bodies))?;
         if listing.is_none() && batch.len() > 1 {
             let mut halves = batch.chunks(batch.len().div_ceil(2));
             return halves.try_for_each(|half| self.compile(subject, half));

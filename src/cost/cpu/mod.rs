@@ -213,7 +213,7 @@ impl Selector<'_> {
         } else if self.editor.is_live(value)
             && users.iter().any(|&user| self.op(user) != Op::Phi && !self.same_block(user, value))
         {
-            let cfg = &self.editor.cfg;
+            let cfg = self.editor.cfg();
             let depth = |value: Value| cfg.loop_depth(self.editor.position(value).block);
             let enters_loop =
                 |&user: &Value| self.op(user) != Op::Phi && depth(user) > depth(value);

@@ -132,7 +132,7 @@ impl Divergence {
     pub fn new(editor: &Editor, spec: &Gpu) -> Self {
         let foreign = spec.foreign;
         let mut analysis = Self {
-            joins: Joins::new(editor, &editor.cfg),
+            joins: Joins::new(editor, editor.cfg()),
             spread: vec![Spread::Scalar; editor.values.len()],
             is_join: vec![false; editor.blocks.len()],
             foreign,
@@ -149,7 +149,7 @@ impl Divergence {
     }
 
     fn propagate(&mut self, editor: &Editor, mut work: Vec<(Value, Spread)>) {
-        let cfg = &editor.cfg;
+        let cfg = editor.cfg();
         let mut fuel = WORK_PER_BLOCK * cfg.order.len() + WORK_PER_VALUE * editor.values.len();
         let mut is_ragged = vec![false; editor.blocks.len()];
         let mut gave_up = self.foreign;

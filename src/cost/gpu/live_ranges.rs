@@ -111,7 +111,7 @@ impl LiveRanges {
         uses: &[Use],
         home: impl Fn(Register) -> Option<Block>,
     ) {
-        let (cfg, loop_ends) = (&editor.cfg, loop_ends(editor));
+        let (cfg, loop_ends) = (editor.cfg(), loop_ends(editor));
         let mut passed = vec![0..0; registers.slots.len()];
         let mut steps = vec![[0_u32; 2]; cfg.order.len() + 1];
         for uses in uses.chunk_by(|a, b| a.register == b.register) {
@@ -161,7 +161,7 @@ impl LiveRanges {
 
 /// By header, the rank of its loop's last block.
 fn loop_ends(editor: &Editor) -> Vec<usize> {
-    let (cfg, mut ends) = (&editor.cfg, vec![0; editor.blocks.len()]);
+    let (cfg, mut ends) = (editor.cfg(), vec![0; editor.blocks.len()]);
     for (rank, &block) in cfg.order.iter().enumerate().rev() {
         for header in cfg.loops_around(block) {
             if ends[header.index()] != 0 {
@@ -175,7 +175,7 @@ fn loop_ends(editor: &Editor) -> Vec<usize> {
 
 /// The arms of a divergent branch run in turn, the false one first; so its ends lead to the other.
 fn structurized_preds(editor: &Editor, divergence: &Divergence) -> Vec<Preds> {
-    let cfg = &editor.cfg;
+    let cfg = editor.cfg();
     let mut preds: Vec<Preds> = editor.blocks.iter().map(|data| data.preds[..].into()).collect();
     for &head in cfg.order.iter().filter(|&&head| divergence.parts_at(editor, head)) {
         let is_arm = |succ: &&Block| {

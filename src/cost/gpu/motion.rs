@@ -10,7 +10,7 @@ pub struct Motion {
 
 impl Motion {
     pub fn new(editor: &Editor) -> Self {
-        let (cfg, schedule) = (&editor.cfg, editor.schedule());
+        let (cfg, schedule) = (editor.cfg(), editor.schedule());
         let mut homes: Vec<Block> =
             editor.values.iter().map(|inst| inst.block.unwrap_or(Block::ENTRY)).collect();
         let moves = |&&value: &&Value| !editor.is_pinned(value) && editor[value].op != Op::Phi;

@@ -69,7 +69,7 @@ impl Live {
 pub fn profile(editor: &Editor, gpu: &GpuPricer) -> Vec<(Value, Block, u32)> {
     let (liveness, mut live) = Liveness::new(editor, gpu);
     let mut points: Vec<(Value, Block, u32)> = Vec::new();
-    for &block in editor.cfg.order.iter().rev() {
+    for &block in editor.cfg().order.iter().rev() {
         liveness.walk(block, &mut live, |value, [vgprs, _], _| match points.last_mut() {
             Some(last) if last.0 == value => last.2 = last.2.max(vgprs),
             _ => points.push((value, block, vgprs)),
@@ -88,7 +88,7 @@ pub fn peak(editor: &Editor, gpu: &GpuPricer) -> Peak {
             peak.live_shares.insert(maker, needed as f32 / slots.len() as f32);
         }
     }
-    for &block in &editor.cfg.order {
+    for &block in &editor.cfg().order {
         liveness.walk(block, &mut live, |value, [vgprs, sgprs], _| {
             peak.sgprs = peak.sgprs.max(sgprs);
             if vgprs > peak.vgprs {
@@ -209,7 +209,7 @@ fn home(
 /// The uses that keep a register live across the bounds of a block.
 fn uses(editor: &Editor, motion: &Motion, registers: &Registers) -> Vec<Use> {
     let mut uses = Vec::new();
-    for &block in &editor.cfg.order {
+    for &block in &editor.cfg().order {
         for &value in &motion.members[block.index()] {
             if editor[value].op != Op::Phi {
                 let from_elsewhere =

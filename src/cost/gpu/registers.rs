@@ -74,7 +74,7 @@ impl<'a> Registers<'a> {
         let words = editor.values.iter().map(|inst| constant(inst.ty)).collect();
         let mut all =
             Self { editor, slots: Vec::with_capacity(editor.values.len()), words, most_words };
-        let insts = editor.cfg.order.iter().flat_map(|block| &motion.members[block.index()]);
+        let insts = editor.cfg().order.iter().flat_map(|block| &motion.members[block.index()]);
         for &value in editor.params.iter().chain(insts.clone()) {
             let size = match divergence.spread(editor, value) {
                 _ if editor[value].ty.is_bool() => [0, u32::from(cpu.wave_size.get()).div_ceil(32)],

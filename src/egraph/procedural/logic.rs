@@ -2,10 +2,10 @@
 
 use egg::Id;
 
+use crate::analysis::facts::Range;
 use crate::egraph::knowledge::Knowledge;
 use crate::egraph::specialize::Specializer;
 use crate::egraph::{Graph, Node, Reason, RuleIndex};
-use crate::facts::Range;
 use crate::ir::eval::{mask, sign_bit};
 use crate::ir::{Op, Pred, Type};
 use crate::rules::Builtin;

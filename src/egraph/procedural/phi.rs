@@ -17,14 +17,14 @@ const MAX_EDGES: usize = 128;
 /// The condition of the branch above a join, and its value on each edge into the join.
 fn deciding_branch(editor: &Editor, join: Block) -> Option<(Value, Vec<bool>)> {
     let head = editor
-        .cfg
+        .cfg()
         .idom(join)
-        .filter(|_| !editor.cfg.is_cycle_entry(join) && editor[join].preds.len() <= MAX_EDGES)?;
+        .filter(|_| !editor.cfg().is_cycle_entry(join) && editor[join].preds.len() <= MAX_EDGES)?;
     let branch = &editor[editor.terminator(head)];
     let &[yes, no] = &editor[head].succs[..] else { return None };
     let only_after = |succ: Block, pred: Block| match succ == join {
         true => pred == head,
-        false => editor[succ].preds.len() == 1 && editor.cfg.dominates(succ, pred),
+        false => editor[succ].preds.len() == 1 && editor.cfg().dominates(succ, pred),
     };
     let side = |&pred: &Block| {
         only_after(yes, pred).then_some(true).or(only_after(no, pred).then_some(false))
@@ -75,7 +75,7 @@ pub fn selects_as_phis(
         let inst = &editor[value];
         let [condition, yes, no] = [0, 1, 2].map(|slot| classes[inst.args[slot].index()]);
         let (condition, yes, no) = (graph.find(condition?), yes?, no?);
-        let above = std::iter::successors(inst.block, |&block| editor.cfg.idom(block));
+        let above = std::iter::successors(inst.block, |&block| editor.cfg().idom(block));
         let (join, sides) = above
             .take(2 * JOINS_ABOVE)
             .filter(|&block| editor[block].preds.len() > 1)

@@ -3,13 +3,13 @@
 use super::pattern::Pattern;
 use super::sightings::Sighting;
 use crate::cost::{Price, Pricer};
+use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::explore::claim::Expr;
 use crate::explore::standing::{self, Standing};
 use crate::explore::{Error, Unit, Workbench};
 use crate::ir::{Editor, Function};
 use crate::llvm::Module;
-use crate::pipeline;
 
 const FILE: &str = "<expression>";
 
@@ -67,7 +67,7 @@ impl<'a> Appraiser<'a> {
 
     /// What the optimizer makes of a function under these rules.
     pub fn optimized_price(&self, function: &Function, rules: &RuleIndex) -> Price {
-        pipeline::optimize(function, self.bench.settings(self.unit, rules)).1.after.price
+        driver::optimize(function, self.bench.settings(self.unit, rules)).1.after.price
     }
 
     /// The pattern's machine code, then that of the others.

@@ -24,9 +24,9 @@ fn entry_test(editor: &Editor, block: Block) -> Option<(Value, bool)> {
 /// The operands of the select that the e-graph offers for the phi of a diamond.
 pub fn as_select(editor: &Editor, phi: Value) -> Option<[Value; 3]> {
     let (inst, join) = (&editor[phi], editor[phi].block?);
-    (inst.op == Op::Phi && inst.args.len() == 2 && !editor.cfg.is_cycle_entry(join))
+    (inst.op == Op::Phi && inst.args.len() == 2 && !editor.cfg().is_cycle_entry(join))
         .then_some(())?;
-    let head = editor.cfg.idom(join)?;
+    let head = editor.cfg().idom(join)?;
     let side = |slot: usize| match editor[join].preds[slot] {
         pred if pred == head => edge_test(editor, head, join),
         pred => entry_test(editor, pred).filter(|_| editor[pred].preds[0] == head),
@@ -42,7 +42,7 @@ pub fn as_select(editor: &Editor, phi: Value) -> Option<[Value; 3]> {
 /// Whether a value is computed above a join, or could be.
 fn may_precede(editor: &Editor, value: Value, join: Block, depth: u32) -> bool {
     let inst = &editor[value];
-    inst.block.is_none_or(|block| editor.cfg.strictly_dominates(block, join))
+    inst.block.is_none_or(|block| editor.cfg().strictly_dominates(block, join))
         || depth > 0
             && !(editor.is_pinned(value) || matches!(inst.op, Op::Phi | Op::Freeze))
             && inst.args.iter().all(|&arg| may_precede(editor, arg, join, depth - 1))
@@ -79,7 +79,7 @@ impl Tests {
         let assumes =
             self.0.iter().rev().filter(|&&it| editor.dominates(editor.position(it), place));
         let assumed = assumes.map(|&it| (editor[it].args[0], true)).take(MAX_DOMINATORS);
-        let blocks = successors(Some(place.block), |&block| editor.cfg.idom(block));
+        let blocks = successors(Some(place.block), |&block| editor.cfg().idom(block));
         let branched = blocks.take(MAX_DOMINATORS).filter_map(|block| entry_test(editor, block));
         let tests = last.into_iter().chain(assumed).chain(branched);
         tests.flat_map(|test| split(editor, test, MAX_DEPTH)).collect()

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::control;
 use super::pattern::Pattern;
+use crate::analysis::facts::{self, Facts, UndefPolicy};
 use crate::cost::{Model, Pricer};
 use crate::explore::claim::{Claim, Expr, Head, Sink};
-use crate::facts::{self, Facts, UndefPolicy};
 use crate::ir::{Editor, Flags, Function, Op, Pred, Type, Value};
 
 const MAX_OPS: usize = 12;
@@ -42,7 +42,7 @@ pub struct Harvested {
 
 struct Cutter {
     editor: Editor,
-    facts: Vec<Facts>,
+    facts: index_vec::IndexVec<Value, Facts>,
     max_width: u32,
     /// The operands of the select that each of some phis is.
     choices: FxHashMap<Value, [Value; 3]>,
@@ -74,7 +74,7 @@ impl Cutting {
 impl Cutter {
     fn new(function: &Function, undef: UndefPolicy, max_width: u32) -> Self {
         let editor = Editor::new(function.clone());
-        let facts = facts::analyze(&editor, &editor.cfg, undef);
+        let facts = facts::analyze(&editor, editor.cfg(), undef);
         let choice = |value| Some((value, control::as_select(&editor, value)?));
         let choices = editor.insts().filter_map(choice).collect();
         Self { facts, editor, max_width, choices, ephemeral: BTreeSet::new() }
@@ -367,7 +367,7 @@ pub fn harvest(function: &Function, model: &Model, undef: UndefPolicy) -> Vec<Ha
     // The optimizer copies an op of a phi onto each edge, where it meets what the edge brings.
     for join in function.live_blocks().filter(|_| is_small) {
         let edges = function[join].preds.len();
-        if edges > MAX_EDGES || cutter.editor.cfg.is_cycle_entry(join) {
+        if edges > MAX_EDGES || cutter.editor.cfg().is_cycle_entry(join) {
             continue;
         }
         for edge in 0..edges {

@@ -12,11 +12,11 @@ use super::harvest::is_small;
 use super::search::Search;
 use super::sightings::{Sighting, remaining, without_numbers};
 use crate::cost::Price;
+use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::explore::claim::{Claim, Expr, Proof, Spelled, Typing};
 use crate::explore::{Error, Unit, Workbench};
 use crate::ir::Function;
-use crate::pipeline;
 use crate::prove::Solver;
 
 /// The solver may refute this many forms of one pattern.
@@ -74,7 +74,7 @@ fn shape(claim: &Claim) -> Shape {
 
 impl Pursuit<'_> {
     fn optimized(&self, unit: &Unit, input: &Function, rules: &RuleIndex) -> (Function, Price) {
-        let (body, report) = pipeline::optimize(input, self.bench.settings(unit, rules));
+        let (body, report) = driver::optimize(input, self.bench.settings(unit, rules));
         (body.unwrap_or_else(|| input.clone()), report.after.price)
     }
 

@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::harvest::{Harvested, harvest, is_small};
 use super::pattern::Pattern;
+use crate::driver::{self, Settings};
 use crate::explore::claim::Expr;
 use crate::ir::Function;
-use crate::pipeline::{self, Settings};
 
 /// Where a pattern occurs.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Sighting {
 
 /// The patterns that optimizing leaves of a function.
 pub fn remaining(input: &Function, settings: Settings) -> Vec<Harvested> {
-    let body = pipeline::optimize(input, settings).0;
+    let body = driver::optimize(input, settings).0;
     let of = |function| harvest(function, settings.model, settings.undef);
     let mut found = of(body.as_ref().unwrap_or(input));
     // The optimizer may have taken a small gain that hides a larger one.

@@ -18,9 +18,9 @@ use self::story::Story;
 use super::usage::usage;
 use super::{Error, Unit, Workbench};
 use crate::cost::Metric;
+use crate::driver::{self, FunctionReport};
 use crate::egraph::Work;
 use crate::measure::Counts;
-use crate::pipeline::{self, FunctionReport};
 
 /// LLVM numbers unnamed values anew after any change, so that every line would differ. They are
 /// therefore named, with their numbers between these marks.
@@ -57,7 +57,7 @@ pub struct Explanation {
 
 pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanation, Error> {
     let input = &unit.functions[index];
-    let (body, report, trace) = pipeline::trace(input, bench.settings(unit, &bench.rules));
+    let (body, report, trace) = driver::trace(input, bench.settings(unit, &bench.rules));
     let bodies = unit.only(index, body.as_ref());
     let module = bench.source(&unit.name, &unit.bytes).read()?;
     let examine = |name: &dyn Fn(usize) -> String| {

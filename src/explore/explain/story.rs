@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::notation::{Notation, Terms};
 use super::view::View;
 use crate::cost::{Model, Price, Pricer};
+use crate::driver::{Action, Stage, Trace};
 use crate::egraph::{Growth, Id, Premise, Reason};
 use crate::explore::provenance::{Provenance, rule_name};
 use crate::extract::{Cause, Fate, Trial};
 use crate::ir::{Change, Function, Value};
 use crate::llvm::Names;
-use crate::pipeline::{Action, Stage, Trace};
 use crate::rules::RuleSet;
 
 /// One use of a rule. Those that edit the function directly have no terms.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::notation::{Terms, type_name};
 use super::story::instructions;
+use crate::analysis::facts::Facts;
 use crate::cost::{Model, Pricer};
+use crate::driver::Stage;
 use crate::egraph::{Id, Kind, Node, Premise, Reason};
 use crate::explore::provenance::rule_name;
 use crate::extract::{Cause, Fate, Trial};
-use crate::facts::Facts;
 use crate::ir::{Block, Editor, Op, Type};
-use crate::pipeline::Stage;
 use crate::rules::RuleSet;
 
 /// A node, or a one-way edge to its only child.

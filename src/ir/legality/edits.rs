@@ -144,7 +144,7 @@ impl<'a> Edit<'a> {
     }
 
     fn runs_no_more_often(&self, block: Block, other: Block) -> bool {
-        let cfg = &self.editor.cfg;
+        let cfg = self.editor.cfg();
         !self.editor.traits.target.has_library
             || (cfg.dominates(other, block) && cfg.loop_of(block) == cfg.loop_of(other))
     }

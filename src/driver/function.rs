@@ -8,10 +8,10 @@ use std::time::Instant;
 use super::limits::{Allowance, Limits, Reach};
 use super::trace::{Action, Recorder};
 use super::{FunctionReport, GraphSize, Graphs, Options, Phases, Restructure, gpu, levers};
+use crate::analysis::facts::{self, Facts, UndefPolicy};
 use crate::cost::{Cost, Model, Price, Pricer, Survey};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Breadth, Judge, Ledger, Style, Tally};
-use crate::facts::{self, Facts, UndefPolicy};
 use crate::ir::{Cfg, Editor, Function, Op, Value};
 use crate::reshape;
 use crate::rules::{Builtin, Disabled};
@@ -76,7 +76,7 @@ pub struct Version {
 }
 
 impl Version {
-    pub fn facts(&self, undef: UndefPolicy) -> Vec<Facts> {
+    pub fn facts(&self, undef: UndefPolicy) -> index_vec::IndexVec<crate::ir::Value, Facts> {
         facts::analyze(&self.function, &Cfg::new(&self.function), undef)
     }
 
@@ -250,13 +250,15 @@ impl Run<'_> {
         let fuel = self.allowance.fuel;
         let editor = &ledger.editor;
         let assumed = if freezes == Freezes::Add { UndefPolicy::Literal } else { undef };
-        let analyze = || facts::analyze(editor, &editor.cfg, assumed);
-        let saturate = |known: &[_]| {
+        let analyze = || facts::analyze(editor, editor.cfg(), assumed);
+        let saturate = |known: &facts::FactTable| {
             Arc::new(egraph::saturate(editor, known, rules, fuel, focus, recorder.is_some()))
         };
         // Only a first round is the same under other costs, and only the others push freezes.
         let (saturated, known) = match graphs.filter(|_| focus.is_none()) {
-            Some(graphs) => (graphs.get_or(editor, fuel, || saturate(&analyze())), Vec::new()),
+            Some(graphs) => {
+                (graphs.get_or(editor, fuel, || saturate(&analyze())), Default::default())
+            }
             None => {
                 let known = analyze();
                 (saturate(&known), known)

@@ -20,6 +20,9 @@ pub use transfer::{compare, kept_promises, may_create_poison, overflows, transfe
 use crate::ir::eval::{mask, sign_bit, signed};
 use crate::ir::{Constant, Hints, Op, Tables, Type};
 
+/// The facts of each value of a function.
+pub type FactTable = index_vec::IndexSlice<crate::ir::Value, [Facts]>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Facts {
     pub zeros: u128,

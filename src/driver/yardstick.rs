@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Effort;
+use crate::analysis::facts::{self, UndefPolicy};
 use crate::cost::{Model, Price};
 use crate::egraph::{self, RuleIndex};
 use crate::extract::{self, Judge, Ledger, Style, exact};
-use crate::facts::{self, UndefPolicy};
 use crate::ir::Function;
 use crate::llvm::{Llvm, Module};
 use crate::rules::{Disabled, RuleSet};
@@ -32,7 +32,7 @@ impl Totals {
         let (name, instructions) = (function.name.clone(), function.insts().count() as u32);
         let limits = super::limits::Limits::new(Effort::Medium, false, false);
         let mut ledger = Ledger::new(function, model, Judge::new(Style::Best), Disabled::default());
-        let known = facts::analyze(&ledger.editor, &ledger.editor.cfg, UndefPolicy::Literal);
+        let known = facts::analyze(&ledger.editor, ledger.editor.cfg(), UndefPolicy::Literal);
         let mut saturated = egraph::saturate(
             &ledger.editor,
             &known,

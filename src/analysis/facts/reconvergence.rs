@@ -1,7 +1,7 @@
 //! Finds the choices that read a value twice although it may be undef. Nearly all rewrites that need
 //! a freeze start at one of these.
 
-use super::Facts;
+use super::FactTable;
 use crate::ir::{Cfg, Function, Op, Value};
 
 /// Reads are looked for in this many levels of ops, counting the one in which they meet.
@@ -9,7 +9,7 @@ const DEPTH: usize = 5;
 
 /// The selects and tests two of whose operands derive from one value that may be undef, and the
 /// intrinsics on such a value that stand for a test and a select.
-pub fn reconvergent_choices(function: &Function, cfg: &Cfg, facts: &[Facts]) -> Vec<Value> {
+pub fn reconvergent_choices(function: &Function, cfg: &Cfg, facts: &FactTable) -> Vec<Value> {
     use Op::*;
     // For each value and depth, a bit for each value down to that depth. Two may share a bit.
     let mut below = vec![[0_u128; DEPTH]; function.values.len()];

@@ -6,10 +6,11 @@ use super::function::{Settings, Version};
 use super::levers::{self, Use};
 use super::trace::Action;
 use super::{FunctionReport, Restructure};
+use crate::analysis::facts::FactTable;
+use crate::analysis::facts::Facts;
 use crate::cost::Pricer;
 use crate::cost::gpu::{Divergence, Gpu, Peak};
 use crate::extract::{self, Judge, Ledger};
-use crate::facts::Facts;
 use crate::ir::{Block, Cfg, Editor, Function};
 use crate::llvm::{Module, Obstacle};
 use crate::reshape::{self, Fork};
@@ -101,7 +102,7 @@ impl<'a> Levers<'a> {
         }
     }
 
-    fn facts(&self) -> Vec<Facts> {
+    fn facts(&self) -> index_vec::IndexVec<crate::ir::Value, Facts> {
         self.best.facts(self.settings.undef)
     }
 
@@ -143,7 +144,7 @@ impl<'a> Levers<'a> {
         if self.best.function.values.iter().all(|inst| inst.ty.int_width() != Some(64)) {
             return;
         }
-        let narrow: fn(&mut Ledger, &[Facts]) = reshape::narrow_wide_ops;
+        let narrow: fn(&mut Ledger, &FactTable) = reshape::narrow_wide_ops;
         let mut unedited = None;
         for (rule, edit) in
             [(Builtin::Narrow, narrow), (Builtin::HighHalf, reshape::use_high_halves)]
@@ -208,8 +209,9 @@ impl<'a> Levers<'a> {
             return;
         };
         let parts = |&head: &Block| divergence.parts_at(editor, head);
-        let heads: Vec<Block> = editor.cfg.order.iter().rev().copied().filter(parts).collect();
-        let (mut cfg, mut trials) = (editor.cfg.clone(), (TRIAL_FUEL / editor.values.len()).max(1));
+        let heads: Vec<Block> = editor.cfg().order.iter().rev().copied().filter(parts).collect();
+        let (mut cfg, mut trials) =
+            (editor.cfg().clone(), (TRIAL_FUEL / editor.values.len()).max(1));
         for (head, side) in heads.into_iter().flat_map(|head| [(head, 0), (head, 1)]) {
             let function = &self.best.function;
             let fork = Fork::at(function, &cfg, head, side).filter(|_| trials > 0);

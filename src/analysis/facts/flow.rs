@@ -1,5 +1,6 @@
 //! The facts of every value of a function, by optimistic iteration around its loops.
 
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::implied::implied_well_defined;
@@ -20,12 +21,12 @@ pub enum UndefPolicy {
 }
 
 /// The facts of each value, by its index.
-pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> Vec<Facts> {
+pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> IndexVec<Value, Facts> {
     let mut flow = Flow {
         function,
         policy,
         is_implied: implied_well_defined(function, cfg),
-        facts: Vec::new(),
+        facts: IndexVec::new(),
         changed_at: Vec::new(),
         changes: vec![0; function.values.len()],
     };
@@ -60,7 +61,7 @@ struct Flow<'a> {
     function: &'a Function,
     policy: UndefPolicy,
     is_implied: Vec<bool>,
-    facts: Vec<Facts>,
+    facts: IndexVec<Value, Facts>,
     /// The pass in which each value last changed; zero before it is first reached.
     changed_at: Vec<u32>,
     changes: Vec<u8>,

@@ -1,0 +1,3 @@
+//! What is known of a function without running it.
+
+pub mod facts;
