@@ -1,26 +1,13 @@
 //! Files, folders, pipes and bad input.
 
-mod common;
-
 use std::fs;
 use std::process::Command;
 
-use common::{ROOT, eggopt, feed, succeed, text};
-use tempfile::TempDir;
+use crate::support::{ROOT, Workspace, assert_says, eggopt, feed, messages, succeed, text};
 
 const MODULE: &str =
     "define i32 @f(i32 %x) {\n  %a = xor i32 %x, 5\n  %b = xor i32 %a, 5\n  ret i32 %b\n}\n";
 const OPTIMIZED: &str = "define i32 @f(i32 %x) {\n  ret i32 %x\n}\n";
-
-fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for (name, bytes) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, bytes).unwrap();
-    }
-    folder
-}
 
 fn bitcode(module: &str) -> Vec<u8> {
     succeed(&mut Command::new("llvm-as-22"), module.as_bytes())
@@ -30,12 +17,11 @@ fn bitcode(module: &str) -> Vec<u8> {
 #[track_caller]
 fn assert_refused(files: &[(&str, &[u8])], args: &[&str], parts: &[&str]) {
     let folder =
-        folder_with(&[files, &[("in.ll", MODULE.as_bytes()), ("out.ll", b"earlier")]].concat());
+        Workspace::with(&[files, &[("in.ll", MODULE.as_bytes()), ("out.ll", b"earlier")]].concat());
     let output = feed(eggopt(&folder, args).args(["-o", "out.ll"]), b"");
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert_eq!(output.status.code(), Some(2), "{message}");
-    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
-    assert_eq!(fs::read(folder.path().join("out.ll")).unwrap(), b"earlier");
+    let said = messages(output, 2);
+    parts.iter().for_each(|part| assert_says(&said, part));
+    assert_eq!(fs::read(folder.path("out.ll")).unwrap(), b"earlier");
 }
 
 #[test]
@@ -48,16 +34,15 @@ fn a_pipe_keeps_its_format_unless_text_is_asked_for() {
 
 #[test]
 fn a_folder_is_mirrored_and_a_bad_file_fails_alone() {
-    let folder = folder_with(&[
+    let folder = Workspace::with(&[
         ("in/a b.ll", MODULE.as_bytes()),
         ("in/deep/c.bc", &bitcode(MODULE)),
         ("in/broken.ll", b"define"),
         ("in/notes.txt", b"no module"),
     ]);
     let output = feed(&mut eggopt(&folder, &["in", "-o", "out", "--report", "report.json"]), b"");
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("in/broken.ll:1:7: error:"));
-    let read = |name: &str| fs::read(folder.path().join(name));
+    assert_says(&messages(output, 1), "in/broken.ll:1:7: error:");
+    let read = |name: &str| fs::read(folder.path(name));
     assert!(String::from_utf8(read("out/a b.ll").unwrap()).unwrap().contains(OPTIMIZED));
     assert!(read("out/deep/c.bc").unwrap().starts_with(b"BC"));
     assert!(read("out/broken.ll").is_err() && read("out/notes.txt").is_err());
@@ -75,15 +60,14 @@ fn a_folder_is_mirrored_and_a_bad_file_fails_alone() {
 
 #[test]
 fn two_inputs_cannot_share_an_output() {
-    let folder = folder_with(&[("in/a.ll", MODULE.as_bytes()), ("in/a.bc", &bitcode(MODULE))]);
+    let folder = Workspace::with(&[("in/a.ll", MODULE.as_bytes()), ("in/a.bc", &bitcode(MODULE))]);
     let output = feed(&mut eggopt(&folder, &["in", "-S", "-o", "out"]), b"");
-    assert_eq!(output.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("would both be written to out/a.ll"));
+    assert_says(&messages(output, 2), "would both be written to out/a.ll");
 }
 
 #[test]
 fn the_diff_shows_before_and_after() {
-    let folder = folder_with(&[("in.ll", MODULE.as_bytes())]);
+    let folder = Workspace::with(&[("in.ll", MODULE.as_bytes())]);
     let diff = text(&mut eggopt(&folder, &["in.ll", "-o", "out.bc", "--diff"]), b"");
     assert!(diff.contains("-  ret i32 %b\n+  ret i32 %x\n"), "{diff}");
 }
@@ -197,7 +181,7 @@ fn a_setting_cannot_repeat_a_key() {
 
 #[test]
 fn every_command_refuses_a_cpu_that_the_target_lacks() {
-    let folder = folder_with(&[("in/a.ll", MODULE.as_bytes())]);
+    let folder = Workspace::with(&[("in/a.ll", MODULE.as_bytes())]);
     let run = |command: &str, target: &str| {
         let words = format!("{command} {target}");
         let output = feed(&mut eggopt(&folder, &words.split(' ').collect::<Vec<_>>()), b"");
@@ -248,7 +232,7 @@ fn the_toolchains_own_llvm_serves() {
 #[test]
 fn rules_can_be_added_and_switched_off() {
     let module = b"define i32 @f(i32 %x) {\n  %a = call i32 @llvm.bswap.i32(i32 %x)\n  %b = call i32 @llvm.bswap.i32(i32 %a)\n  ret i32 %b\n}";
-    let folder = folder_with(&[(
+    let folder = Workspace::with(&[(
         "mine.rules",
         "\u{feff}(rule\tswap-back\r\n\t(bswap (bswap ?x)) => ?x)\r\n".as_bytes(),
     )]);
@@ -261,7 +245,7 @@ fn rules_can_be_added_and_switched_off() {
 #[test]
 fn a_cost_file_changes_what_is_chosen() {
     let module = b"define i32 @f(i32 %x) {\n  %r = mul i32 %x, 8\n  ret i32 %r\n}";
-    let folder = folder_with(&[("dear.json", br#"{"version": 1, "ops": {"shift": 50}}"#)]);
+    let folder = Workspace::with(&[("dear.json", br#"{"version": 1, "ops": {"shift": 50}}"#)]);
     assert!(text(&mut eggopt(&folder, &["-"]), module).contains("shl i32 %x, 3"));
     assert!(
         text(&mut eggopt(&folder, &["-", "--costs", "dear.json"]), module)
@@ -333,7 +317,7 @@ fn bash_completes_options_and_commands() {
 
 #[test]
 fn a_module_may_come_in_by_one_pipe_and_the_report_leave_by_the_other() {
-    let folder = folder_with(&[]);
+    let folder = Workspace::new();
     let report =
         text(&mut eggopt(&folder, &["-", "-o", "out.ll", "--report", "-"]), MODULE.as_bytes());
     assert!(report.contains("\"totals\""), "{report}");
@@ -342,15 +326,15 @@ fn a_module_may_come_in_by_one_pipe_and_the_report_leave_by_the_other() {
 #[test]
 fn a_missing_symbol_costs_only_its_feature() {
     const NAME: &[u8] = b"\0LLVMRunPassesOnFunction\0";
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = Workspace::beside_the_build();
     let mut library = std::fs::read("/usr/lib/llvm-22/lib/libLLVM.so").unwrap();
     let start = library.windows(NAME.len()).position(|it| it == NAME).unwrap();
     library[start + 1] = b'X';
-    std::fs::write(folder.path().join("lacking.so"), library).unwrap();
+    std::fs::write(folder.path("lacking.so"), library).unwrap();
     let args = ["-", "--llvm", "./lacking.so", "--restructure"];
     assert!(text(eggopt(&folder, &args).arg("never"), MODULE.as_bytes()).contains(OPTIMIZED));
     let module = std::fs::read(format!("{ROOT}/fixtures/amdgpu/flow-edge.ll")).unwrap();
-    let said = common::feed(eggopt(&folder, &args).arg("always"), &module).stderr;
+    let said = feed(eggopt(&folder, &args).arg("always"), &module).stderr;
     let said = String::from_utf8_lossy(&said);
     assert!(said.contains("this libLLVM lacks LLVMRunPassesOnFunction"), "{said}");
 }

@@ -1,13 +1,10 @@
 //! Counts of machine code, beside what LLVM's own tools say.
 
-mod common;
-
-use std::fs;
 use std::process::Command;
 
-use common::{eggopt, feed, text};
 use serde_json::Value;
-use tempfile::TempDir;
+
+use crate::support::{Workspace, assert_says, eggopt, feed, messages, text};
 
 /// One conditional branch closes the loop. The select stays one, or becomes a second branch.
 const LOOP: &str = "
@@ -27,13 +24,11 @@ const LOOP: &str = "
       ret i16 %chosen
     }";
 
-fn folder_with(module: &str) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("in.ll"), module).unwrap();
-    folder
+fn folder_with(module: &str) -> Workspace {
+    Workspace::with(&[("in.ll", module.as_bytes())])
 }
 
-fn compared(folder: &TempDir, option: &str) -> Value {
+fn compared(folder: &Workspace, option: &str) -> Value {
     let args = ["compare", "in.ll", "in.ll", "--json", option];
     serde_json::from_str(&text(&mut eggopt(folder, &args), b"")).unwrap()
 }
@@ -76,10 +71,8 @@ fn any_other_target_is_refused() {
         for command in ["compare in.ll in.ll", "in.ll --measure", "sweep in.ll --vary ops.shift=1"]
         {
             let words: Vec<&str> = command.split(' ').chain(["--mtriple", triple]).collect();
-            let output = feed(&mut eggopt(&folder, &words), b"");
-            let said = String::from_utf8_lossy(&output.stderr);
-            assert_eq!(output.status.code(), Some(2), "{command}: {said}");
-            assert!(said.contains(&format!("cannot count the assembly of {triple}")), "{said}");
+            let said = messages(feed(&mut eggopt(&folder, &words), b""), 2);
+            assert_says(&said, &format!("cannot count the assembly of {triple}"));
         }
     }
 }

@@ -3,14 +3,11 @@
 //! A comment above each function says what must happen, so that a refresh cannot hide a loss:
 //! `; uses: RULE...` or `; unchanged`.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use common::{ROOT, eggopt, succeed, text};
-use serde_json::Value;
+use crate::support::{ROOT, eggopt, optimize, succeed, text};
 
 fn fixtures() -> Vec<String> {
     let mut found = Vec::new();
@@ -27,20 +24,12 @@ fn read(path: &str) -> String {
     fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
 }
 
-/// The output, and the report of each function.
-fn optimize(fixture: &str, options: &[&str]) -> (String, Vec<Value>) {
-    let report = tempfile::NamedTempFile::new().unwrap();
-    let output = text(eggopt(ROOT, &[fixture, "--report"]).arg(report.path()).args(options), b"");
-    let report: Value = serde_json::from_slice(&fs::read(report.path()).unwrap()).unwrap();
-    (output, report["files"][0]["functions"].as_array().unwrap().clone())
-}
-
 #[test]
 fn each_gives_its_expected_output_on_any_number_of_threads() {
     for fixture in fixtures() {
         let expected = read(&fixture.replace("fixtures/", "fixtures/expected/"));
         for jobs in ["1", "3"] {
-            let (output, _) = optimize(&fixture, &["-j", jobs]);
+            let (output, _) = optimize(&fixture, "", &["-j", jobs]);
             assert!(
                 output == expected,
                 "{fixture} differs; see scripts/refresh-fixtures:\n{output}"
@@ -57,7 +46,7 @@ fn each_function_does_what_its_comment_says() {
             .lines()
             .filter(|line| line.starts_with("; uses: ") || *line == "; unchanged")
             .collect();
-        let (_, functions) = optimize(&fixture, &[]);
+        let (_, functions) = optimize(&fixture, "", &[]);
         assert_eq!(claims.len(), functions.len(), "{fixture}");
         for (claim, function) in claims.into_iter().zip(functions) {
             assert_eq!(function["changed"], claim != "; unchanged", "{fixture}: {function}");
@@ -71,7 +60,11 @@ fn each_function_does_what_its_comment_says() {
 #[test]
 fn every_change_is_proved() {
     for fixture in fixtures() {
-        assert_eq!(optimize(&fixture, &["--verify"]).0, optimize(&fixture, &[]).0, "{fixture}");
+        assert_eq!(
+            optimize(&fixture, "", &["--verify"]).0,
+            optimize(&fixture, "", &[]).0,
+            "{fixture}"
+        );
     }
 }
 
@@ -84,14 +77,17 @@ fn every_output_compiles_under_each_cost_model_and_effort() {
             ["--costs", "amdgpu", "--restructure", "auto"],
             ["--no-undef-inputs", "--quiet", "--restructure", "always"],
         ] {
-            succeed(Command::new("llc-22").arg("-O3"), optimize(&fixture, &options).0.as_bytes());
+            succeed(
+                Command::new("llc-22").arg("-O3"),
+                optimize(&fixture, "", &options).0.as_bytes(),
+            );
         }
     }
 }
 
 #[test]
 fn the_form_of_a_saturating_subtract_does_not_matter() {
-    let (output, _) = optimize("fixtures/rewrites/saturating.ll", &[]);
+    let (output, _) = optimize("fixtures/rewrites/saturating.ll", "", &[]);
     for form in ["intrinsic", "select", "maximum"] {
         assert!(
             output.contains(&format!("@as_{form}(i32 %x, i32 %y) {{\n  ret i32 %x\n}}")),
@@ -103,7 +99,7 @@ fn the_form_of_a_saturating_subtract_does_not_matter() {
 #[test]
 fn an_input_is_frozen_only_if_it_may_be_undef_and_is_read_twice() {
     let frozen = |options: &[&str]| {
-        let (output, _) = optimize("fixtures/survival/undef.ll", options);
+        let (output, _) = optimize("fixtures/survival/undef.ll", "", options);
         let bodies = output.split("\ndefine ").skip(1).filter(|body| body.contains(" = freeze "));
         bodies.map(|body| body.split(['@', '(']).nth(1).unwrap().to_owned()).collect::<Vec<_>>()
     };
@@ -124,7 +120,7 @@ fn an_input_is_frozen_only_if_it_may_be_undef_and_is_read_twice() {
 
 #[test]
 fn names_locations_and_weights_go_to_what_replaces_an_instruction() {
-    let (output, _) = optimize("fixtures/survival/debug-info.ll", &[]);
+    let (output, _) = optimize("fixtures/survival/debug-info.ll", "", &[]);
     let select = output
         .lines()
         .find(|line| line.contains("%second = select i1 %low, i32 %x, i32 0"))

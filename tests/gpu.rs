@@ -1,13 +1,11 @@
 //! The AMDGPU model and its levers. A fixture that shows a lever has that lever's name.
 
-mod solver;
-
 use std::process::Command;
 
 use serde_json::Value;
-use solver::Workspace;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::support::{EGGOPT, ROOT, Workspace, command, functions_of, text};
+
 const PRICED_LEVERS: [&str; 7] = [
     "split-lanes",
     "narrow-wide",
@@ -22,22 +20,15 @@ fn fixture(name: &str) -> String {
     format!("{ROOT}/fixtures/amdgpu/{name}.ll")
 }
 
-fn read(workspace: &Workspace, name: &str) -> String {
-    std::fs::read_to_string(workspace.path(name)).unwrap()
-}
-
 /// Optimizes into `out.ll`, and returns the report's functions.
 fn optimize(workspace: &Workspace, input: &str, options: &[&str]) -> Vec<Value> {
     let args = [&[input, "-o", "out.ll", "--report", "report.json"], options].concat();
     workspace.eggopt(&args).expect(0, "changed");
-    let report: Value = serde_json::from_str(&read(workspace, "report.json")).unwrap();
-    report["files"][0]["functions"].as_array().unwrap().clone()
+    functions_of(&workspace.read("report.json"))
 }
 
 fn predictions(workspace: &Workspace, args: &[&str]) -> Vec<Value> {
-    let reply = workspace.eggopt(&[&["cost", "--json"], args].concat());
-    let report: Value = serde_json::from_str(&reply.text).expect(&reply.text);
-    report["files"][0]["functions"].as_array().unwrap().clone()
+    functions_of(&workspace.eggopt(&[&["cost", "--json"], args].concat()).text)
 }
 
 fn uses(function: &Value, rule: &str) -> bool {
@@ -46,7 +37,7 @@ fn uses(function: &Value, rule: &str) -> bool {
 
 fn check_model(check: &str) {
     let output = Command::new(format!("{ROOT}/scripts/check-gpu-model"))
-        .args([check, "--eggopt", env!("CARGO_BIN_EXE_eggopt")])
+        .args([check, "--eggopt", EGGOPT])
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -96,16 +87,10 @@ fn run_on_host(workspace: &Workspace, module: &str) -> String {
     let is_portable =
         |line: &&str| !line.starts_with("target ") && !line.starts_with("attributes ");
     let lines: Vec<&str> = module.lines().filter(is_portable).collect();
-    let text = lines.join("\n").replace(" addrspace(1)", "").replace(" inreg", "");
-    workspace.write("functions.ll", &text.replace("@llvm.amdgcn.softwqm.i32", "@copy"));
-    let output = Command::new("lli-22")
-        .arg("--extra-module")
-        .arg(workspace.path("functions.ll"))
-        .arg(format!("{ROOT}/tests/gpu/driver.ll"))
-        .output()
-        .expect("lli-22 is installed");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    let portable = lines.join("\n").replace(" addrspace(1)", "").replace(" inreg", "");
+    workspace.write("functions.ll", &portable.replace("@llvm.amdgcn.softwqm.i32", "@copy"));
+    let driver = format!("{ROOT}/tests/gpu/driver.ll");
+    text(command("lli-22", workspace).args(["--extra-module", "functions.ll", &driver]), b"")
 }
 
 #[test]
@@ -120,7 +105,7 @@ fn the_levers_keep_results_on_the_host() {
     assert!(expected.lines().count() > 100);
     for options in [&[][..], &["--chaos", "1"], &["--chaos", "2"], &["--restructure", "always"]] {
         assert!(optimize(&workspace, "all.ll", options).iter().any(|f| f["changed"] == true));
-        assert_eq!(run_on_host(&workspace, &read(&workspace, "out.ll")), expected, "{options:?}");
+        assert_eq!(run_on_host(&workspace, &workspace.read("out.ll")), expected, "{options:?}");
     }
 }
 
@@ -130,7 +115,7 @@ fn floats_are_regrouped_only_as_both_ops_allow() {
     // Chaos pulls the lever wherever it may be pulled.
     let functions = optimize(&workspace, &fixture("regroup-floats"), &["--chaos", "1"]);
     assert!(uses(&functions[0], "regroup-uniform") && !uses(&functions[1], "regroup-uniform"));
-    let output = read(&workspace, "out.ll");
+    let output = workspace.read("out.ll");
     let (entry, _) = output.split_once("scale:").unwrap();
     assert!(entry.contains("= fmul reassoc nsz float %a, %b"), "{output}");
 }
@@ -153,7 +138,7 @@ fn convergent_operations_never_move() {
         let functions =
             optimize(&workspace, &fixture("convergent"), &["--chaos", &seed.to_string()]);
         assert_eq!(functions[0]["changed"], true);
-        assert_eq!(skeleton(&read(&workspace, "out.ll")), expected, "seed {seed}");
+        assert_eq!(skeleton(&workspace.read("out.ll")), expected, "seed {seed}");
     }
 }
 
@@ -189,7 +174,7 @@ fn always_leaves_alone_what_the_passes_cannot_take() {
     let functions = optimize(&workspace, "in.ll", &["--restructure", "always"]);
     let changed: Vec<bool> = functions.iter().map(|function| function["changed"] == true).collect();
     assert_eq!(changed, [true, false, false, false, false]);
-    assert_eq!(read(&workspace, "out.ll").matches("\nFlow:").count(), 1);
+    assert_eq!(workspace.read("out.ll").matches("\nFlow:").count(), 1);
 }
 
 #[test]
@@ -209,7 +194,7 @@ fn no_new_free_phi_input_is_left_in_an_arm() {
         }";
     workspace.write("in.ll", module);
     optimize(&workspace, "in.ll", &[]);
-    let output = read(&workspace, "out.ll");
+    let output = workspace.read("out.ll");
     let arm = output.split_once("\nshared:").unwrap().1.split_once("\njoin:").unwrap().0;
     assert!(!arm.contains("extractelement") && arm.contains("freeze"), "{output}");
 }

@@ -1,9 +1,8 @@
 //! Large generated functions: they are improved as small ones are.
 
-mod common;
-
-use common::{ROOT, eggopt, text};
 use serde_json::Value;
+
+use crate::support::{self};
 
 /// A function whose body is `step` for each number below `size`, and then `end`.
 fn repeated(size: usize, start: &str, step: impl Fn(usize) -> String, end: &str) -> String {
@@ -18,11 +17,8 @@ fn store(value: &str) -> String {
 
 /// The output, and the function's report.
 fn optimize(module: &str, options: &[&str]) -> (String, Value) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let mut command = eggopt(ROOT, &["-", "--report"]);
-    let output = text(command.arg(file.path()).args(options), module.as_bytes());
-    let report: Value = serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap();
-    (output, report["files"][0]["functions"][0].clone())
+    let (output, mut functions) = support::optimize("-", module, options);
+    (output, functions.remove(0))
 }
 
 /// Each condition reads the select before it, which invites specializing to walk the whole chain.

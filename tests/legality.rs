@@ -1,10 +1,8 @@
 //! What no cost model may allow: each fixture is optimized by its own costs, by others, and in chaos mode.
 
-mod common;
-
 use std::process::Command;
 
-use common::{ROOT, eggopt, feed, succeed, text};
+use crate::support::{ROOT, eggopt, feed, succeed, text};
 
 const SETTINGS: [&str; 9] = [
     "--effort medium",

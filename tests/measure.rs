@@ -1,13 +1,12 @@
 //! Measured mode and `compare`, against `llc`.
 
-mod common;
-
 use std::fs;
 use std::process::Command;
 
-use common::{ROOT, eggopt, feed, succeed, text};
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::support::{ROOT, assert_says, eggopt, feed, messages, succeed, text};
 
 fn compare(before: &str, after: impl AsRef<std::path::Path>) -> Value {
     serde_json::from_str(&text(
@@ -89,11 +88,7 @@ fn the_counts_are_those_of_the_module_as_written() {
 fn a_back_end_that_aborts_is_an_error_and_no_crash() {
     let module = b"target triple = \"aarch64\"\ndefine i32 @f() {\n  %id = call i32 @llvm.amdgcn.workitem.id.x()\n  ret i32 %id\n}";
     let output = feed(&mut eggopt(ROOT, &["-", "--measure"]), module);
-    assert_eq!(output.status.code(), Some(2));
-    assert!(
-        String::from_utf8_lossy(&output.stderr)
-            .contains("<stdin>: error: the back end cannot compile it")
-    );
+    assert_says(&messages(output, 2), "<stdin>: error: the back end cannot compile it");
 }
 
 #[test]

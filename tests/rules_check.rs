@@ -1,8 +1,6 @@
 //! `eggopt rules check` and `eggopt rules list`.
 
-mod solver;
-
-use solver::{Reply, Workspace};
+use crate::support::{Reply, Workspace};
 
 fn check(rule: &str) -> Reply {
     let workspace = Workspace::new();

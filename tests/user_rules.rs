@@ -1,10 +1,6 @@
 //! A user's rules are proved before they are used, and used only where they are proved.
 
-mod solver;
-
-use std::os::unix::fs::PermissionsExt;
-
-use solver::{Reply, Workspace};
+use crate::support::{Reply, Workspace, z3};
 
 const NO_SOLVER: &str = "--z3=./absent";
 /// No embedded rule knows this.
@@ -99,14 +95,12 @@ fn a_solver_is_needed_unless_a_rule_is_proved_trusted_or_switched_off() {
 fn a_batch_proves_once_even_without_a_cache() {
     let space = with_rules(RIGHT);
     space.write("eggopt", "a file where the cache should be");
-    let z3 = std::env::var("EGGOPT_Z3").unwrap_or("z3".into());
-    space.write("z3", &format!("#!/bin/sh\necho $PPID >>callers\nexec '{z3}' \"$@\"\n"));
-    std::fs::set_permissions(space.path("z3"), PermissionsExt::from_mode(0o755)).unwrap();
+    let z3 = z3();
+    space.write_program("z3", &format!("#!/bin/sh\necho $PPID >>callers\nexec {z3:?} \"$@\"\n"));
     space.write("other.ll", &counting("f", "i32"));
     run(&space, "in.ll other.ll -o out -j2 --rules mine.rules --z3 ./z3").expect(0, "");
-    let read = |name| std::fs::read_to_string(space.path(name)).unwrap();
-    assert!(!read("out/other.ll").contains("%a = "));
-    let callers = read("callers");
+    assert!(!space.read("out/other.ll").contains("%a = "));
+    let callers = space.read("callers");
     assert!(callers.lines().all(|line| callers.starts_with(line)), "{callers}");
 }
 

@@ -1,13 +1,11 @@
 //! `eggopt verify`. The folder of each fixture names its verdict.
 
-mod solver;
-
 use std::fmt::Write;
 
-use solver::Workspace;
+use crate::support::{ROOT, Workspace};
 
 fn fixture(name: &str) -> String {
-    format!("{}/fixtures/verify/{name}", env!("CARGO_MANIFEST_DIR"))
+    format!("{ROOT}/fixtures/verify/{name}")
 }
 
 fn expect_all(verdict: &str, status: i32) {
@@ -213,8 +211,7 @@ fn the_main_job_keeps_only_what_is_proved() {
         (reply.text.matches("xor i8 %x, 77").count(), reply.text.matches("ret i8 0").count()),
         (2, 1)
     );
-    let report: serde_json::Value =
-        serde_json::from_slice(&std::fs::read(workspace.path("report.json")).unwrap()).unwrap();
+    let report: serde_json::Value = workspace.read_json("report.json");
     assert_eq!(report["totals"]["changed"], 1);
     assert_eq!(
         report["totals"]["validations"],

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Deref;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -9,9 +10,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tempfile::TempDir;
 
-use crate::common::{eggopt, feed, succeed};
+use crate::support::{Workspace, eggopt, feed, messages, z3};
 
 pub const FILES: usize = 8;
 /// With these, a run stands still at `in/3.ll` after [`Corpus::stall`].
@@ -30,19 +30,20 @@ pub fn function(name: &str, width: usize) -> String {
     )
 }
 
-pub fn z3() -> PathBuf {
-    let command = eggopt(".", &[]);
-    let installed = command.get_envs().find(|(name, _)| *name == "EGGOPT_Z3");
-    let z3 = installed.and_then(|(_, path)| path.map(PathBuf::from));
-    z3.or(std::env::var_os("EGGOPT_Z3").map(PathBuf::from)).unwrap_or("z3".into())
-}
+pub struct Corpus(Workspace);
 
-pub struct Corpus(TempDir);
+impl Deref for Corpus {
+    type Target = Workspace;
+
+    fn deref(&self) -> &Workspace {
+        &self.0
+    }
+}
 
 impl Corpus {
     /// `in/0.ll` is the largest and so goes first, `in/1.ll` next, and so on.
     pub fn new() -> Self {
-        let corpus = Self(TempDir::new().unwrap());
+        let corpus = Self(Workspace::new());
         for index in 0..FILES {
             let body = function("f", if index == 3 { STALLING_WIDTH } else { 32 });
             corpus.write(&format!("in/{index}.ll"), body + &";".repeat(10 * (FILES - index)));
@@ -56,22 +57,6 @@ impl Corpus {
         );
         corpus.write_program("solver", &script);
         corpus
-    }
-
-    pub fn write_program(&self, name: &str, script: &str) {
-        // Written by a child: one that another test forks could inherit this process's descriptor.
-        let mut writer = Command::new("sh");
-        writer.args(["-c", "cat >$0 && chmod +x $0", name]).current_dir(self.path(""));
-        succeed(&mut writer, script.as_bytes());
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), bytes).unwrap();
     }
 
     pub fn command(&self, args: &str) -> Command {
@@ -120,8 +105,7 @@ impl Corpus {
 
     /// A report, less the times and the name of the output folder.
     pub fn report(&self, name: &str) -> Value {
-        let mut report: Value =
-            serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap();
+        let mut report: Value = self.read_json(name);
         report["totals"]["seconds"].take();
         for file in report["files"].as_array_mut().unwrap() {
             let output = file["output"].as_str().and_then(|output| output.split_once('/'));
@@ -159,18 +143,6 @@ impl Stalled {
         }
         output
     }
-}
-
-#[track_caller]
-pub fn messages(output: Output, status: i32) -> String {
-    let messages = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert_eq!(output.status.code(), Some(status), "{messages}");
-    messages
-}
-
-#[track_caller]
-pub fn assert_says(messages: &str, part: &str) {
-    assert!(messages.contains(part), "no `{part}` in:\n{messages}");
 }
 
 pub fn kill(process: i32, signal: Signal) {

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::common::{ROOT, feed, succeed, text};
-use crate::corpus::{Corpus, FILES, STALLING, assert_says, function, kill, messages};
+use super::corpus::{Corpus, FILES, STALLING, function, kill};
+use crate::support::{EGGOPT, ROOT, assert_says, feed, messages, succeed, text};
 
 /// Modules on which `faulty.so` gives up, reads through a bad pointer, and overflows its stack.
 fn crashers() -> [(&'static str, String, &'static str); 3] {
@@ -143,7 +143,7 @@ fn a_worker_gives_what_this_process_gives() {
 fn many_workers_do_not_run_out_of_descriptors() {
     let corpus = Corpus::new();
     let mut shell = Command::new("sh");
-    shell.args(["-c", "ulimit -Sn 16; exec \"$0\" in -o out -j8", env!("CARGO_BIN_EXE_eggopt")]);
+    shell.args(["-c", "ulimit -Sn 16; exec \"$0\" in -o out -j8", EGGOPT]);
     succeed(shell.current_dir(corpus.path("")), b"");
     assert_eq!(corpus.outputs("out").len(), FILES);
 }

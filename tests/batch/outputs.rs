@@ -1,28 +1,16 @@
 //! No command loses a file, by whatever name it is reached.
 
-use std::process::Command;
-
-use crate::common::feed;
-use crate::corpus::{Corpus, assert_says, messages};
-
-/// Runs shell lines in which `eggopt` is the program under test. Returns their messages.
-#[track_caller]
-pub fn shell(corpus: &Corpus, lines: &str, status: i32) -> String {
-    let (eggopt, mut shell) = (corpus.command(""), Command::new("sh"));
-    shell.envs(eggopt.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let script = format!("eggopt() {{ \"$0\" \"$@\"; }}; set -e; {lines}");
-    shell.args(["-c", &script]).arg(eggopt.get_program()).current_dir(corpus.path(""));
-    messages(feed(&mut shell, b""), status)
-}
+use super::corpus::Corpus;
+use crate::support::assert_says;
 
 /// After `setup`, each command must be refused with its message, and no file may change.
 #[track_caller]
 fn assert_refused(setup: &str, cases: &[(&str, &str)]) {
     let corpus = Corpus::new();
-    shell(&corpus, setup, 0);
+    corpus.shell(setup, 0);
     let before = corpus.tree("");
     for (command, message) in cases {
-        assert_says(&shell(&corpus, &format!("eggopt {command}"), 2), message);
+        assert_says(&corpus.shell(&format!("eggopt {command}"), 2), message);
         assert!(corpus.tree("") == before, "{command}");
     }
 }
@@ -115,17 +103,14 @@ fn the_originals_of_a_tree_of_links_survive() {
     let corpus = Corpus::new();
     let originals = corpus.tree("in");
     corpus.run("in -o plain", 0);
-    shell(
-        &corpus,
-        "cp -rs \"$PWD/in\" soft; cp -rl in hard; eggopt in -o soft; eggopt in -o hard",
-        0,
-    );
+    corpus
+        .shell("cp -rs \"$PWD/in\" soft; cp -rl in hard; eggopt in -o soft; eggopt in -o hard", 0);
     assert_eq!(corpus.tree("in"), originals);
     assert_eq!([corpus.tree("soft"), corpus.tree("hard")], [(); 2].map(|()| corpus.tree("plain")));
 
     // Nor does a run into a copy of an output folder change the first, or its records.
     let first = corpus.tree("plain");
-    shell(&corpus, "cp -rl plain copy; eggopt in -o copy --effort low", 0);
+    corpus.shell("cp -rl plain copy; eggopt in -o copy --effort low", 0);
     assert_eq!(corpus.tree("plain"), first);
 }
 
@@ -137,7 +122,7 @@ fn a_module_may_replace_itself_and_keeps_its_permissions() {
         eggopt - -o in/1.ll < in/1.ll; test $(grep -c 'call i32' in/1.ll) = 0
         ln -s in same; eggopt in -o same; test $(grep -c 'call i32' in/2.ll) = 0
         ln -s new/2.ll dangling; eggopt in/2.ll -o dangling; test -L dangling; test -s new/2.ll";
-    shell(&corpus, lines, 0);
+    corpus.shell(lines, 0);
 }
 
 #[test]
@@ -149,7 +134,7 @@ fn a_read_only_file_is_heeded() {
     assert_refused(setup, &commands.map(|it| (it, "it is read-only")).collect::<Vec<_>>());
 
     let corpus = Corpus::new();
-    shell(&corpus, &format!("{setup}; eggopt in -o out --report r.json"), 1);
+    corpus.shell(&format!("{setup}; eggopt in -o out --report r.json"), 1);
     assert_eq!(corpus.failures("r.json"), ["in/3.ll io"]);
     assert_eq!(corpus.tree("out")[std::path::Path::new("3.ll")], "mine\n");
 }
@@ -157,7 +142,7 @@ fn a_read_only_file_is_heeded() {
 #[test]
 fn a_stream_is_written_in_place() {
     let corpus = Corpus::new();
-    shell(&corpus, "ln -s /dev/stdout link.jsonl; mkfifo pipe", 0);
+    corpus.shell("ln -s /dev/stdout link.jsonl; mkfifo pipe", 0);
     for (command, content) in [
         ("eggopt in/0.ll -o /dev/stdout", "define"),
         ("eggopt in/0.ll -o /dev/null --report /proc/self/fd/1", "totals"),
@@ -168,8 +153,8 @@ fn a_stream_is_written_in_place() {
     ] {
         for redirection in [">", ">>"] {
             let lines = format!("{{ echo earlier; {command}; echo later; }} {redirection} log");
-            shell(&corpus, &format!("rm -f log; {lines}"), 0);
-            let log = std::fs::read_to_string(corpus.path("log")).unwrap();
+            corpus.shell(&format!("rm -f log; {lines}"), 0);
+            let log = corpus.read("log");
             assert!(log.starts_with("earlier\n") && log.ends_with("later\n"), "{lines}: {log}");
             assert_says(&log, content);
         }
@@ -193,5 +178,5 @@ fn a_run_that_is_refused_leaves_an_earlier_report() {
 fn an_output_folder_among_the_inputs_keeps_the_modules_that_it_had() {
     let setup = "mkdir in/lib; cp in/1.ll in/lib/0.ll";
     assert_refused(setup, &[("in -o in/lib", "in/lib/0.ll: error: this module lies in an input")]);
-    shell(&Corpus::new(), "eggopt in -o in/out; eggopt in -o in/out; test ! -e in/out/out", 0);
+    Corpus::new().shell("eggopt in -o in/out; eggopt in -o in/out; test ! -e in/out/out", 0);
 }

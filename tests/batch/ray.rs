@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::common::{ROOT, feed};
-use crate::corpus::{Corpus, STALLING, assert_says, kill, messages, parent, wait_for};
+use super::corpus::{Corpus, STALLING, kill, parent, wait_for};
+use crate::support::{EGGOPT, ROOT, assert_says, feed, messages};
 
 struct Cluster {
     process: Child,
@@ -40,7 +40,7 @@ impl Cluster {
 
     fn driver(&self, corpus: &Corpus, args: &str) -> Command {
         let mut command = python(&self.home, "scripts/run-on-ray");
-        command.args(["--address", &self.address, "--eggopt", env!("CARGO_BIN_EXE_eggopt")]);
+        command.args(["--address", &self.address, "--eggopt", EGGOPT]);
         // The script must keep itself on loopback.
         command.env_remove("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER");
         command.args(args.split_whitespace()).current_dir(corpus.path(""));
@@ -80,7 +80,7 @@ fn no_cluster_is_started_and_no_file_is_lost() {
         ("--address 127.0.0.1:1 --report costs.json -- --costs costs.json", "", "this is an input"),
     ] {
         let mut command = python(&home, "scripts/run-on-ray");
-        command.args(["in", "-o", "out", "--eggopt", env!("CARGO_BIN_EXE_eggopt")]);
+        command.args(["in", "-o", "out", "--eggopt", EGGOPT]);
         command.args(args.split_whitespace()).env("RAY_ADDRESS", variable);
         assert_says(&messages(feed(command.current_dir(corpus.path("")), b""), 2), message);
     }

@@ -1,13 +1,12 @@
 //! Shards, reports and progress.
 
-use std::fs;
 use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::common::text;
-use crate::corpus::{Corpus, FILES, STALLING, assert_says, function, kill, wait_for};
+use super::corpus::{Corpus, FILES, STALLING, function, kill, wait_for};
+use crate::support::{EGGOPT, assert_says, text};
 
 #[test]
 fn shards_together_equal_one_run() {
@@ -40,7 +39,7 @@ fn reports_that_do_not_fit_together_are_not_merged_in_silence() {
     let corpus = Corpus::new();
     corpus.run("in -o out --shard 1/2 --report 1.json", 0);
     assert_says(&corpus.run("merge-reports 1.json -o part.json", 1), "shard 2/2 is missing");
-    let report = fs::read_to_string(corpus.path("1.json")).unwrap();
+    let report = corpus.read("1.json");
     corpus.write("cut.json", &report[..report.len() / 2]);
     corpus.write("newer.json", report.replace("\"version\": 1", "\"version\": 2"));
     corpus.write("other.json", "[]");
@@ -61,8 +60,7 @@ fn lines_are_written_as_files_end() {
     let stalled =
         corpus.stall(&mut corpus.command(&format!("in -o out -j1 --report r.jsonl {STALLING}")));
     let lines = wait_for("the lines", || {
-        Some(fs::read_to_string(corpus.path("r.jsonl")).unwrap())
-            .filter(|it| it.matches('\n').count() == 4)
+        Some(corpus.read("r.jsonl")).filter(|it| it.matches('\n').count() == 4)
     });
     kill(stalled.run.id() as i32, Signal::KILL);
     stalled.finish();
@@ -90,7 +88,7 @@ fn a_terminal_shows_progress() {
         let command = format!("stty cols 100 rows 24; \"$EGGOPT\" in -o out {options}");
         let mut terminal = Command::new("script");
         terminal.args(["-qec", &command, "/dev/null"]).current_dir(corpus.path(""));
-        text(terminal.env("EGGOPT", env!("CARGO_BIN_EXE_eggopt")).env("TERM", "xterm"), b"")
+        text(terminal.env("EGGOPT", EGGOPT).env("TERM", "xterm"), b"")
     };
     let shown = screen("");
     ["/8 files, ", "/s, ", " left"].iter().for_each(|part| assert_says(&shown, part));

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::common::feed;
-use crate::corpus::{Corpus, FILES, STALLING, assert_says, function, messages};
+use super::corpus::{Corpus, FILES, STALLING, function};
+use crate::support::{EGGOPT, assert_says, feed, messages};
 
 /// Resumes, and returns the outputs that were written anew.
 #[track_caller]
@@ -96,7 +96,7 @@ fn a_folder_that_is_its_own_output_is_not_optimized_twice() {
 fn with_little_room(corpus: &Corpus, args: &str) -> Command {
     let mut shell = Command::new("sh");
     let script = format!("ulimit -c 0; ulimit -f 16; exec \"$0\" {args}");
-    shell.args(["-c", &script, env!("CARGO_BIN_EXE_eggopt")]).current_dir(corpus.path(""));
+    shell.args(["-c", &script, EGGOPT]).current_dir(corpus.path(""));
     shell
 }
 

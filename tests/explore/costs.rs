@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::common::ROOT;
-use crate::{AARCH64, Workspace, function, json, output};
+use super::{AARCH64, function, json, output};
+use crate::support::{ROOT, Workspace};
 
 fn model(space: &Workspace, options: &[&str]) -> Value {
     json(space, &[&["cost", "--model"], options].concat())
@@ -68,7 +68,7 @@ fn set_changes_what_is_chosen_and_what_resume_may_keep() {
     space.write("in/a.ll", &function("f", "%r = mul i32 %x, 8"));
     for (setting, kept) in [("ops.shift=1", "shl"), ("ops.shift=50", "mul")] {
         output(&space, &["in", "-o", "out", "--resume", "--set", setting]);
-        assert!(fs::read_to_string(space.path("out/a.ll")).unwrap().contains(kept), "{setting}");
+        assert!(space.read("out/a.ll").contains(kept), "{setting}");
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::process::{ExitStatus, Stdio};
 
-use crate::{AARCH64, Workspace, common, function, json, output, pair};
+use super::{AARCH64, function, json, output, pair};
+use crate::support::{Workspace, eggopt};
 
 /// So that the tests do not depend on what the shipped rules can do.
 const BARE: [&str; 2] =
@@ -14,7 +15,7 @@ fn discover(space: &Workspace, input: &str) -> String {
     space.write("in.ll", input);
     output(space, &[&["rules", "discover", "in.ll", "-o", "found.rules"][..], &BARE].concat());
     space.eggopt(&["rules", "check", "found.rules"]).expect(0, " 0 wrong, 0 unknown");
-    let text = std::fs::read_to_string(space.path("found.rules")).unwrap();
+    let text = space.read("found.rules");
     text.lines()
         .filter(|line| !line.starts_with(';'))
         .flat_map(str::split_whitespace)
@@ -42,7 +43,7 @@ fn a_rule_that_is_found_serves_other_constants_and_widths() {
     let rules = discover(&space, &(AARCH64.to_owned() + &aligned(3, 21, -8)));
     assert!(is_changed(&space, &aligned(5, 77, -4).replace("i32", "i64")), "{rules}");
     assert!(!is_changed(&space, &aligned(2, 21, -8)), "{rules}");
-    let text = std::fs::read_to_string(space.path("found.rules")).unwrap();
+    let text = space.read("found.rules");
     assert!(
         text.contains("LLVM's -O3 lacks it")
             && text.contains("-1 instructions; functions: 1 better"),
@@ -108,8 +109,7 @@ fn what_holds_at_one_width_says_so() {
 
 /// Searches `in.ll`, and ends the run once it has written a rule.
 fn first_rule(space: &Workspace, options: &[&str]) -> ExitStatus {
-    let mut command =
-        common::eggopt(space.path(""), &["rules", "discover", "in.ll", "-o", "found.rules"]);
+    let mut command = eggopt(&space, &["rules", "discover", "in.ll", "-o", "found.rules"]);
     let mut child = command.args(options).stderr(Stdio::null()).spawn().unwrap();
     while !space.path("found.rules").exists() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(20));
@@ -140,7 +140,7 @@ fn a_rule_may_rest_on_a_branch_and_applies_under_that_branch_alone() {
     let test = |pred| format!("%a = and i32 %y, %x; %t = icmp {pred} i32 %a, 0");
     let after = improved(&space, &guarded(&test("ne"), work), &[]);
     assert!(after.contains("udiv i32 %x, %y"), "{after}");
-    assert!(std::fs::read_to_string(space.path("found.rules")).unwrap().contains("(given "));
+    assert!(space.read("found.rules").contains("(given "));
     space.write("other.ll", &(AARCH64.to_owned() + &guarded(&test("eq"), work)));
     let other = output(&space, &["other.ll", "--rules", "found.rules"]);
     assert!(!other.contains("udiv i32 %x, %y"), "{other}");

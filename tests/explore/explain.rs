@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::common::text;
-use crate::{AARCH64, HOSTILE, Workspace, fixture, function, json, output};
+use super::{AARCH64, HOSTILE, function, json, output};
+use crate::support::{Workspace, fixture, text};
 
 #[test]
 fn the_chain_has_each_step_in_order_with_its_terms() {
@@ -47,8 +47,7 @@ fn what_is_explained_is_what_the_optimizer_does() {
             .map(fixture)
     {
         output(&space, &[&file, "-o", "out.ll", "--report", "report.json"]);
-        let report: Value =
-            serde_json::from_slice(&std::fs::read(space.path("report.json")).unwrap()).unwrap();
+        let report: Value = space.read_json("report.json");
         for reported in report["files"][0]["functions"].as_array().unwrap() {
             let name = reported["name"].as_str().unwrap();
             let explained =

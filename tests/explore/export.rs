@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::common::{feed, succeed};
-use crate::{Workspace, fixture, output};
+use super::output;
+use crate::support::{Workspace, feed, fixture, succeed};
 
 #[test]
 fn a_pair_is_right_if_and_only_if_its_rule_is() {

@@ -1,6 +1,6 @@
 //! Mistakes in rule files.
 
-use crate::Workspace;
+use crate::support::Workspace;
 
 #[test]
 fn each_gets_its_line_a_caret_and_a_suggestion() {

@@ -1,7 +1,8 @@
 //! The page of `eggopt explain --html`, in a browser.
 
-use crate::browser::Browser;
-use crate::{AARCH64, HOSTILE, Workspace, fixture, output};
+use super::browser::Browser;
+use super::{AARCH64, HOSTILE, output};
+use crate::support::{Workspace, fixture};
 
 /// 1,000 unnamed instructions, with one thing to gain in the middle.
 fn long_function() -> String {

@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use crate::browser::Browser;
-use crate::{HOSTILE, Workspace, fixture, output};
+use super::browser::Browser;
+use super::{HOSTILE, output};
+use crate::support::{Workspace, fixture};
 
 /// The numbers of a column, from the top.
 fn column(browser: &mut Browser, index: usize) -> Vec<f64> {

@@ -1,6 +1,7 @@
 //! `eggopt triage`.
 
-use crate::{Workspace, common, fixture, pair};
+use super::pair;
+use crate::support::{Workspace, eggopt, feed, fixture};
 
 #[test]
 fn each_verdict_is_given_and_like_cases_are_grouped() {
@@ -35,7 +36,7 @@ fn each_verdict_is_given_and_like_cases_are_grouped() {
     cases.iter().for_each(|(name, text)| space.write(&format!("cases/{name}.ll"), text));
 
     let args = ["triage", "cases", "--no-undef-inputs", "--json"];
-    let printed = common::feed(&mut common::eggopt(space.path(""), &args), b"");
+    let printed = feed(&mut eggopt(&space, &args), b"");
     assert_eq!(printed.status.code(), Some(1));
     let report: serde_json::Value = serde_json::from_slice(&printed.stdout).unwrap();
     assert_eq!(report["cases"].as_array().unwrap().len(), cases.len());

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{AARCH64, Workspace, fixture, function, json, output};
+use super::{AARCH64, function, json, output};
+use crate::support::{Workspace, eggopt, fixture};
 
 fn named<'a>(report: &'a Value, name: &str) -> &'a Value {
     report["rules"].as_array().unwrap().iter().find(|rule| rule["name"] == name).unwrap()
@@ -91,7 +92,7 @@ fn json_has_the_counterexample_of_a_wrong_rule() {
     let (rules, corpus) = (fixture("tutorial/guess.rules"), fixture("tutorial/corpus"));
     let args = ["rules", "try", &rules, &corpus, "--json"];
     let space = Workspace::new();
-    let reply = crate::common::eggopt(space.path(""), &args).output().unwrap();
+    let reply = eggopt(&space, &args).output().unwrap();
     assert_eq!(reply.status.code(), Some(1));
     let report: Value = serde_json::from_slice(&reply.stdout).unwrap();
     let proof = &report["proofs"][0];
@@ -134,10 +135,9 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
 
 #[test]
 fn a_bad_module_is_named_and_the_rest_are_measured() {
-    let space = crate::Workspace::new();
+    let space = Workspace::new();
     space.write("bad.ll", "define");
-    let (rules, corpus) =
-        (crate::fixture("tutorial/wraps.rules"), crate::fixture("tutorial/corpus"));
+    let (rules, corpus) = (fixture("tutorial/wraps.rules"), fixture("tutorial/corpus"));
     let reply = space.eggopt(&["rules", "try", &rules, &corpus, "bad.ll"]);
     reply.expect(1, "bad.ll:1:");
     reply.expect(1, "2 better, 0 worse");

@@ -6,7 +6,8 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::{AARCH64, Workspace, common, fixture, function, json, output};
+use super::{AARCH64, function, json, output};
+use crate::support::{Workspace, eggopt, fixture};
 
 /// Selects cost nothing, and all else much.
 const WRONG: [&str; 5] = [
@@ -108,7 +109,7 @@ fn a_sweep_counts_what_the_optimizer_and_compare_do() {
         assert_eq!(points[0][key], compared[key], "{key}");
     }
 
-    let kept = fs::read_to_string(space.path("cache")).unwrap();
+    let kept = space.read("cache");
     let csv = output(&space, &[&["sweep", &corpus, "--csv"][..], &ranges].concat());
     let first = format!(
         "0,true,{},{},",
@@ -119,11 +120,7 @@ fn a_sweep_counts_what_the_optimizer_and_compare_do() {
             && csv.contains(&first),
         "{csv}"
     );
-    assert_eq!(
-        fs::read_to_string(space.path("cache")).unwrap().trim(),
-        kept.trim(),
-        "nothing is compiled twice"
-    );
+    assert_eq!(space.read("cache").trim(), kept.trim(), "nothing is compiled twice");
 }
 
 #[test]
@@ -203,18 +200,18 @@ fn a_killed_run_resumes_to_the_result_of_an_unbroken_one() {
 
     // The state does not depend on the budget, and this one leaves time for the kill.
     let long = args("-j1").map(|arg| if arg == "--budget=8" { "--budget=10000" } else { arg });
-    let mut child = common::eggopt(space.path(""), &long).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = eggopt(&space, &long).stderr(Stdio::piped()).spawn().unwrap();
     let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(progress.next().unwrap().unwrap().starts_with("start: "));
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(!space.path("out.json").exists());
-    let kept = fs::read_to_string(space.path("out.json.state")).unwrap();
+    let kept = space.read("out.json.state");
     fs::hard_link(space.path("out.json.state"), space.path("state")).unwrap();
 
     let resumed = output(&space, &[&args("-j1")[..], &["--resume"]].concat());
     assert_eq!((resumed, fs::read(space.path("out.json")).unwrap()), unbroken);
-    let state = fs::read_to_string(space.path("state")).unwrap();
+    let state = space.read("state");
     let added = state.strip_prefix(&kept).unwrap();
     assert!(
         kept.lines().count() > 20 && !kept.lines().any(|line| added.lines().any(|it| it == line))
@@ -253,5 +250,5 @@ fn mistakes_are_refused_and_nothing_is_lost() {
         space.eggopt(args).expect(2, message);
     }
     assert_eq!(fs::read_dir(space.path("")).unwrap().count(), 2);
-    assert_eq!(fs::read_to_string(space.path("notes.txt")).unwrap(), "mine");
+    assert_eq!(space.read("notes.txt"), "mine");
 }

@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::common::{self, ROOT, succeed};
-use crate::{Workspace, fixture};
+use crate::support::{ROOT, Workspace, eggopt, fixture, succeed};
 
 /// In `shown`, `...` stands for any text.
 fn fits(shown: &str, printed: &str) -> bool {
@@ -31,7 +30,7 @@ fn an_experiment_on_costs() {
 fn follow(page: &str, folder: &str, copy: &str) {
     let space = Workspace::new();
     succeed(Command::new("cp").args(["-R", &fixture(folder)]).arg(space.path(copy)), b"");
-    let eggopt = common::eggopt(ROOT, &[]);
+    let eggopt = eggopt(ROOT, &[]);
     let folder = Path::new(eggopt.get_program()).parent().unwrap();
     let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
     let tutorial = std::fs::read_to_string(format!("{ROOT}/docs/{page}")).unwrap();

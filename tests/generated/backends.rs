@@ -6,9 +6,10 @@ use std::process::Command;
 
 use eggopt::{Format, Optimizer};
 
-use crate::dice::{self, Dice};
-use crate::generate;
-use crate::trial::Setting;
+use super::generate;
+use super::rng::{self, Rng};
+use super::trial::Setting;
+use crate::support::text;
 
 /// The functions in one module. A batch's number is its seed, and decides its target and setting.
 const BATCH: usize = 50;
@@ -90,7 +91,7 @@ struct Parts {
 
 impl Parts {
     fn of(module: &str) -> Self {
-        let functions = crate::functions(module);
+        let functions = super::functions(module);
         let mut is_inside = false;
         let is_outside = |line: &&str| {
             is_inside |= line.starts_with("define ");
@@ -169,26 +170,21 @@ fn has_choice(function: &str) -> bool {
 }
 
 fn sources(number: u64, features: &str) -> Vec<String> {
-    let mut dice = dice::seeded(number);
+    let mut rng = rng::seeded(number);
     let attributes = format!(") nounwind \"target-features\"=\"{features}\" {{\n");
-    let source = |_| match dice.below(10) {
-        0..2 => generate::function(&mut dice),
-        2..4 => generate::straight_function(&mut dice, false),
-        4..6 => generate::straight_function(&mut dice, true),
-        6..9 => generate::idiom(&mut dice),
-        _ => generate::costly_choice(&mut dice),
+    let source = |_| match rng.below(10) {
+        0..2 => generate::function(&mut rng),
+        2..4 => generate::straight_function(&mut rng, false),
+        4..6 => generate::straight_function(&mut rng, true),
+        6..9 => generate::idiom(&mut rng),
+        _ => generate::costly_choice(&mut rng),
     };
     (0..BATCH).map(source).map(|text| text.replacen(") {\n", &attributes, 1)).collect()
 }
 
 /// Otherwise an input may compile only because the back end folds what it cannot select.
 fn simplified(module: &str) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, module).unwrap();
-    let mut command = Command::new("opt-22");
-    let output = command.args(["-passes=instsimplify", "-S"]).arg(file.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    text(Command::new("opt-22").args(["-passes=instsimplify", "-S"]), module.as_bytes())
 }
 
 /// Unless `names_target`, only `llc` is told the triple.
@@ -196,7 +192,7 @@ fn check(number: u64, names_target: bool, totals: &mut Totals) {
     let (triple, features, has_global_isel) = TARGETS[number as usize % TARGETS.len()];
     let setting = Setting::numbered(number);
     let named = if names_target { triple } else { "" };
-    let functions = crate::module(&sources(number, features));
+    let functions = super::module(&sources(number, features));
     let input = simplified(&format!("target triple = \"{named}\"\n{functions}"));
     let optimizer = Optimizer::new(setting.options()).unwrap();
     let optimized = optimizer.optimize("generated.ll", input.as_bytes(), Format::Text).unwrap();

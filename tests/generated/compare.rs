@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use quickcheck::Gen;
 
-use crate::dice::{Dice, seeded};
-use crate::model::{self, BUFFER_BYTES, Function, Input, Lane, Outcome};
-use crate::native;
-use crate::solver::Workspace;
+use super::model::{self, BUFFER_BYTES, Function, Input, Lane, Outcome};
+use super::native;
+use super::rng::{Rng, seeded};
+use crate::support::Workspace;
 
 const INPUTS_TRIED: usize = 96;
 /// Of the inputs with a defined result, this many are also run on the host.
@@ -45,10 +45,10 @@ pub struct Pair {
 impl Pair {
     /// With `strict_undef`, half of the inputs have undef bits.
     pub fn new(before: String, after: String, strict_undef: bool) -> Self {
-        let (source, mut dice) = (Function::parse(&before), seeded(0));
+        let (source, mut rng) = (Function::parse(&before), seeded(0));
         let constants = source.constants();
         let cases = (0..INPUTS_TRIED)
-            .map(|number| input(&source, &constants, strict_undef && number % 2 == 1, &mut dice))
+            .map(|number| input(&source, &constants, strict_undef && number % 2 == 1, &mut rng))
             .filter_map(|input| model::allowed_outcomes(&source, &input).map(|it| (input, it)))
             .collect();
         Self { before, after, source, cases }
@@ -59,9 +59,9 @@ impl Pair {
     }
 
     pub fn interpret(&self) -> Result<(), Failure> {
-        let (target, mut dice) = (Function::parse(&self.after), seeded(1));
+        let (target, mut rng) = (Function::parse(&self.after), seeded(1));
         for (input, allowed) in &self.cases {
-            let found = match model::sample_outcome(&target, input, &mut dice) {
+            let found = match model::sample_outcome(&target, input, &mut rng) {
                 Ok(outcome) if allowed.iter().any(|it| it.allows(&outcome)) => continue,
                 Ok(outcome) => describe(&outcome),
                 Err(cause) => cause,
@@ -73,17 +73,15 @@ impl Pair {
     }
 }
 
-fn input(function: &Function, constants: &[u128], has_undef: bool, dice: &mut Gen) -> Input {
-    let (mut known, poison_rate) = (constants.to_vec(), dice.pick(&[0, 0, 0, 25]));
+fn input(function: &Function, constants: &[u128], has_undef: bool, rng: &mut Gen) -> Input {
+    let (mut known, poison_rate) = (constants.to_vec(), rng.pick(&[0, 0, 0, 25]));
     let mut lane = |ty: &model::Type, range: Option<(u128, u128)>| {
         let bits = match range {
-            Some((low, high)) if dice.percent(90) => {
-                dice.pick(&[low, low + 1, high.wrapping_sub(1)])
-            }
-            _ => dice.scalar(ty, &known),
+            Some((low, high)) if rng.percent(90) => rng.pick(&[low, low + 1, high.wrapping_sub(1)]),
+            _ => rng.scalar(ty, &known),
         };
         known.extend(vec![bits; 1 + constants.len() / 4]);
-        (!dice.percent(poison_rate)).then_some(bits & model::mask(ty.width()))
+        (!rng.percent(poison_rate)).then_some(bits & model::mask(ty.width()))
     };
     let lanes = function
         .params
@@ -92,22 +90,22 @@ fn input(function: &Function, constants: &[u128], has_undef: bool, dice: &mut Ge
     let mut input =
         Input { args: lanes.collect(), undef_lanes: Vec::new(), undef_bytes: [0; BUFFER_BYTES] };
     if has_undef {
-        add_undef(function, &mut input, dice);
+        add_undef(function, &mut input, rng);
     }
     input
 }
 
 /// Few bits, since all their values are tried: two reads that differ at all mostly show a fault.
-fn add_undef(function: &Function, input: &mut Input, dice: &mut Gen) {
-    for _ in 0..1 + dice.below(2) {
-        let index = dice.below(function.params.len());
+fn add_undef(function: &Function, input: &mut Input, rng: &mut Gen) {
+    for _ in 0..1 + rng.below(2) {
+        let index = rng.below(function.params.len());
         let (ty, marks) = &function.params[index];
-        let (lanes, lane) = (ty.scalars(), dice.below(ty.lane_count()));
+        let (lanes, lane) = (ty.scalars(), rng.below(ty.lane_count()));
         let width = lanes[lane].width() as usize;
-        let [some, other] = [0, 1].map(|_| dice.below(width));
-        let mask = 1 << dice.pick(&[0, width - 1, some]) | 1 << dice.pick(&[0, width - 1, other]);
+        let [some, other] = [0, 1].map(|_| rng.below(width));
+        let mask = 1 << rng.pick(&[0, width - 1, some]) | 1 << rng.pick(&[0, width - 1, other]);
         if *ty == model::Type::Ptr {
-            let bit = |_| if dice.percent(30) { 1 << dice.below(8) } else { 0 };
+            let bit = |_| if rng.percent(30) { 1 << rng.below(8) } else { 0 };
             input.undef_bytes = std::array::from_fn(bit);
         } else if !marks.has("noundef") {
             input.undef_lanes.push((index, lane, mask));
@@ -188,8 +186,8 @@ pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
 /// Returns how many the validator proves, and those that it refutes, with their places in `pairs`.
 pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Failure)>) {
     let workspace = Workspace::new();
-    workspace.write("before.ll", &crate::module(pairs.iter().map(|pair| &pair.before)));
-    workspace.write("after.ll", &crate::module(pairs.iter().map(|pair| &pair.after)));
+    workspace.write("before.ll", &super::module(pairs.iter().map(|pair| &pair.before)));
+    workspace.write("after.ll", &super::module(pairs.iter().map(|pair| &pair.after)));
     let seconds = SOLVER_TIME.as_secs().to_string();
     let mut args = vec!["verify", "before.ll", "after.ll", "-j1", "--timeout", &seconds];
     args.extend((!strict_undef).then_some("--no-undef-inputs"));

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use smallvec::smallvec;
 
-use crate::model::{BUFFER_BYTES, Function, Lanes, Outcome, Possible, Type};
+use super::model::{BUFFER_BYTES, Function, Lanes, Outcome, Possible, Type};
 
 /// As in `driver.ll`.
 const RECORD_LANES: usize = 64;
@@ -32,7 +32,7 @@ pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
             }
         }
         for version in job.versions {
-            module += &crate::renamed(version, &format!("run{}", rows.len()));
+            module += &super::renamed(version, &format!("run{}", rows.len()));
             rows.push(format!("[2 x ptr] [ptr @call{number}, ptr @run{}]", rows.len()));
         }
     }

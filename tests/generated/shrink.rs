@@ -3,7 +3,7 @@
 
 use quickcheck::{Arbitrary, Gen};
 
-use crate::{generate, substituted};
+use super::{generate, substituted};
 
 const FLAGS: &str = "nuw nsw exact disjoint nneg samesign inbounds nusw nnan ninf nsz noundef";
 
@@ -11,8 +11,8 @@ const FLAGS: &str = "nuw nsw exact disjoint nneg samesign inbounds nusw nnan nin
 pub struct Source(pub String);
 
 impl Arbitrary for Source {
-    fn arbitrary(dice: &mut Gen) -> Self {
-        Self(generate::function(dice))
+    fn arbitrary(rng: &mut Gen) -> Self {
+        Self(generate::function(rng))
     }
 
     fn shrink(&self) -> Box<dyn Iterator<Item = Self>> {

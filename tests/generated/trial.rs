@@ -7,8 +7,8 @@ use std::path::Path;
 use clap::ValueEnum;
 use eggopt::{Effort, Format, FunctionReport, Optimizer, Options, Restructure};
 
-use crate::compare::{self, Check, Failure, Pair};
-use crate::shrink::Source;
+use super::compare::{self, Check, Failure, Pair};
+use super::shrink::Source;
 
 /// One bug fails many functions, and shrinking is slow.
 const MAX_SHRUNK: usize = 1;
@@ -159,11 +159,11 @@ impl Trial {
 
     /// A batch that fails as a whole is halved until the function at fault stands alone.
     pub fn optimize(&self, sources: &[Source]) -> Vec<Result<(String, FunctionReport), Failure>> {
-        let module = crate::module(sources.iter().map(|source| &source.0));
+        let module = super::module(sources.iter().map(|source| &source.0));
         let attempt = || self.optimizer.optimize("generated.ll", module.as_bytes(), Format::Text);
         let detail = match catch_unwind(AssertUnwindSafe(attempt)) {
             Ok(Ok(optimized)) => {
-                let bodies = crate::functions(&String::from_utf8_lossy(&optimized.bytes));
+                let bodies = super::functions(&String::from_utf8_lossy(&optimized.bytes));
                 return bodies.into_iter().zip(optimized.functions).map(Ok).collect();
             }
             Ok(Err(error)) => error.to_string(),
@@ -207,7 +207,7 @@ impl Trial {
         let (arguments, detail) = (self.setting.arguments(), failure.detail);
         let account = format!("caught by: {checks:?}\neggopt {arguments}\n{detail}\n\n{after}");
         let comments: String = account.lines().map(|line| format!("; {line}\n")).collect();
-        let text = format!("{comments}\n{}", crate::module([&small.0]));
+        let text = format!("{comments}\n{}", super::module([&small.0]));
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("failures");
         let hash = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, &small.0);
         let path = folder.join(format!("{hash:016x}.ll"));

@@ -2,8 +2,8 @@
 
 use std::process::{Command, Output};
 
-use crate::common::feed;
-use crate::project::{MARKED, MARKING, Project, UNMARKED, assert_says, messages};
+use super::project::{MARKED, MARKING, Project, UNMARKED};
+use crate::support::{assert_says, feed, messages};
 
 const APP: &str = r#"
     maker::make!();

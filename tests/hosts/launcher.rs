@@ -1,7 +1,7 @@
 //! `eggopt cc`, with the real clang, lld, make and CMake.
 
-use crate::common::succeed;
-use crate::project::{ANSWER, MARKED, MARKING, Project, UNMARKED, assert_says};
+use super::project::{ANSWER, MARKED, MARKING, Project, UNMARKED};
+use crate::support::{EGGOPT, assert_says, succeed};
 
 #[test]
 fn every_way_to_a_program_goes_through_eggopt() {
@@ -169,7 +169,7 @@ fn make_and_cmake_build_through_it() {
     let project = Project::new();
     let marking = MARKING.replace("mark.rules", project.path("mark.rules").to_str().unwrap());
     let reports = format!("--reports={}", project.path("reports").display());
-    let mut launcher = vec![env!("CARGO_BIN_EXE_eggopt"), "cc"];
+    let mut launcher = vec![EGGOPT, "cc"];
     launcher.extend(marking.split(' ').chain([&reports, "--"]));
     project.write("Makefile", "CFLAGS = -O2 -MMD\nmain: main.o answer.o\n-include answer.d\n");
     let compiler = format!("CC='{}' clang-22", launcher.join("' '"));

@@ -4,11 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-use crate::common::{ROOT, eggopt, feed, succeed, text};
-use crate::project::{MARKED, MARKING, Project, assert_says};
-use crate::tools::{clang, eggopt_with_all, llvm};
+use super::project::{MARKED, MARKING, Project};
+use super::tools::{clang, eggopt_with_all, llvm};
+use crate::support::{ROOT, Workspace, assert_says, eggopt, feed, succeed, text};
 
 /// It has something to gain, a switch, a float constant, debug records, and a variable whose lifetime
 /// LLVM 21 marks in its own way.
@@ -36,8 +35,8 @@ fn assert_compiles(version: u32, module: &[u8]) {
 
 #[test]
 fn a_batch_gives_each_file_back_to_the_llvm_that_wrote_it() {
-    let folder = TempDir::new().unwrap();
-    let path = |name: &str| folder.path().join(name);
+    let folder = Workspace::new();
+    let path = |name: &str| folder.path(name);
     fs::create_dir(path("in")).unwrap();
     let files =
         [21, 22, 23].map(|it| [(it, "-S", format!("{it}.ll")), (it, "-c", format!("{it}.bc"))]);
@@ -74,7 +73,7 @@ fn text_that_a_later_llvm_has_rewritten_loads() {
 #[test]
 fn every_version_gives_the_same_results() {
     let results = [21, 22, 23].map(|version| {
-        let (folder, library) = (TempDir::new().unwrap(), library(version));
+        let (folder, library) = (Workspace::new(), library(version));
         let inputs = ["rewrites", "amdgpu", "survival"].map(|it| format!("{ROOT}/fixtures/{it}"));
         let mut command = eggopt(&folder, &["-o", "out", "--report", "-", "--llvm", &library]);
         let report: Value = serde_json::from_slice(&succeed(command.args(inputs), b"")).unwrap();

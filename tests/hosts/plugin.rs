@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Stdio;
 
-use crate::common::{feed, succeed, text};
-use crate::project::{MARKED, MARKING, Project, UNMARKED, assert_says, messages};
+use super::project::{MARKED, MARKING, Project, UNMARKED};
+use crate::support::{EGGOPT, Workspace, assert_says, feed, messages, succeed, text};
 
 fn with_module() -> Project {
     let project = Project::new();
@@ -123,26 +123,24 @@ fn a_fault_in_eggopt_is_an_error_of_the_host() {
 
 /// A plugin whose eggopt can be replaced by a script.
 struct StandIn {
-    folder: tempfile::TempDir,
+    folder: Workspace,
     plugin: String,
 }
 
 impl StandIn {
     fn new() -> Self {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let program = folder.path().join("eggopt");
-        fs::hard_link(env!("CARGO_BIN_EXE_eggopt"), &program).unwrap();
+        let folder = Workspace::beside_the_build();
+        let program = folder.path("eggopt");
+        fs::hard_link(EGGOPT, &program).unwrap();
         let plugin = Project::new().run(&format!("{} plugin", program.display()));
         Self { folder, plugin: plugin.trim_end().into() }
     }
 
     fn replace_eggopt(&self, script: Option<&str>) {
-        fs::remove_file(self.folder.path().join("eggopt")).unwrap();
-        let Some(script) = script else { return };
-        // Written by a child: one that another test forks could inherit this process's descriptor.
-        let mut writer = std::process::Command::new("sh");
-        writer.args(["-c", "cat >eggopt && chmod +x eggopt"]).current_dir(&self.folder);
-        succeed(&mut writer, format!("#!/bin/sh\n{script}\n").as_bytes());
+        fs::remove_file(self.folder.path("eggopt")).unwrap();
+        if let Some(script) = script {
+            self.folder.write_program("eggopt", &format!("#!/bin/sh\n{script}\n"));
+        }
     }
 }
 

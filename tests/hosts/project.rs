@@ -1,13 +1,12 @@
 //! A small program that prints whether eggopt was at work on it.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::{Command, Output};
+use std::ops::Deref;
+use std::process::Command;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
-use crate::common::{eggopt, feed, succeed, text};
+use crate::support::{EGGOPT, Workspace, command, feed, messages, succeed, text};
 
 pub const ANSWER: &str = "#include \"answer.h\"
 __attribute__((noinline)) unsigned answer(unsigned x) { return __builtin_bswap32(x); }\n";
@@ -19,11 +18,19 @@ pub const MARKING: &str = "--rules mark.rules --trust-rules";
 pub const MARKED: &str = "1";
 pub const UNMARKED: &str = "1000000";
 
-pub struct Project(TempDir);
+pub struct Project(Workspace);
+
+impl Deref for Project {
+    type Target = Workspace;
+
+    fn deref(&self) -> &Workspace {
+        &self.0
+    }
+}
 
 impl Project {
     pub fn new() -> Self {
-        let project = Self(TempDir::new().unwrap());
+        let project = Self(Workspace::new());
         project.write("answer.h", "unsigned answer(unsigned);\n");
         project.write("answer.c", ANSWER);
         project.write("main.c", MAIN);
@@ -32,30 +39,12 @@ impl Project {
         project
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.path(name).exists()
-    }
-
-    /// Its first word may be `eggopt`. Any eggopt that it leads to has the tests' cache and solver.
+    /// Its first word may be `eggopt`.
     pub fn command(&self, line: &str) -> Command {
-        let (own, mut words) = (eggopt(&self.0, &[]), line.split_whitespace());
+        let mut words = line.split_whitespace();
         let program = words.next().filter(|&word| word != "eggopt");
-        let mut command = Command::new(program.map_or(own.get_program(), AsRef::as_ref));
-        command.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.args(words).current_dir(&self.0).env("TMPDIR", self.path("tmp"));
+        let mut command = command(program.unwrap_or(EGGOPT), &self.0);
+        command.args(words).env("TMPDIR", self.path("tmp"));
         command
     }
 
@@ -91,16 +80,4 @@ impl Project {
         fs::remove_dir_all(self.path("reports")).unwrap();
         serde_json::from_slice(&merged).unwrap()
     }
-}
-
-#[track_caller]
-pub fn messages(output: Output, status: i32) -> String {
-    let said = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert_eq!(output.status.code(), Some(status), "{said}");
-    said
-}
-
-#[track_caller]
-pub fn assert_says(said: &str, part: &str) {
-    assert!(said.contains(part), "`{part}` is not in:\n{said}");
 }

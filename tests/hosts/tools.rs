@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::common::{ROOT, eggopt, text};
+use crate::support::{ROOT, eggopt, text};
 
 /// The folder of a version of LLVM, with `bin` and `lib`.
 pub fn llvm(version: u32) -> PathBuf {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use crate::common::feed;
-use crate::project::{MARKING, Project};
+use super::project::{MARKING, Project};
+use crate::support::feed;
 
 const C: &str = r#"
 #warning heeded

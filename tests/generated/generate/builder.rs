@@ -4,8 +4,8 @@ use std::fmt::{self, Write};
 
 use quickcheck::Gen;
 
-use crate::dice::Dice;
-use crate::model::Type;
+use crate::generated::model::Type;
+use crate::generated::rng::Rng;
 
 #[derive(Clone, PartialEq)]
 pub struct Value {
@@ -20,7 +20,7 @@ impl fmt::Display for Value {
 }
 
 pub struct Builder<'a> {
-    pub dice: &'a mut Gen,
+    pub rng: &'a mut Gen,
     /// The few integer types of this function, so that its values meet each other.
     pub palette: Vec<Type>,
     /// The values that dominate the end of the text.
@@ -37,9 +37,9 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(dice: &'a mut Gen) -> Self {
+    pub fn new(rng: &'a mut Gen) -> Self {
         Self {
-            dice,
+            rng,
             palette: Vec::new(),
             scope: Vec::new(),
             block: "entry".into(),
@@ -91,15 +91,15 @@ impl<'a> Builder<'a> {
     }
 
     pub fn int_type(&mut self) -> Type {
-        self.dice.pick(&self.palette)
+        self.rng.pick(&self.palette)
     }
 
     /// A value in scope, more likely a recent one.
     pub fn recall(&mut self, fits: impl Fn(&Type) -> bool) -> Option<Value> {
         let found: Vec<&Value> = self.scope.iter().filter(|value| fits(&value.ty)).collect();
         let last = found.len().checked_sub(1)?;
-        let reach = if self.dice.percent(40) { last.min(2) } else { last };
-        Some(found[last - self.dice.below(reach + 1)].clone())
+        let reach = if self.rng.percent(40) { last.min(2) } else { last };
+        Some(found[last - self.rng.below(reach + 1)].clone())
     }
 
     pub fn splat(ty: &Type, bits: u128) -> Value {
@@ -110,17 +110,17 @@ impl<'a> Builder<'a> {
 
     pub fn constant(&mut self, ty: &Type) -> Value {
         let name = match ty {
-            _ if self.dice.percent(self.poison_rate) => "poison".into(),
-            _ if self.dice.percent(self.undef_rate) => "undef".into(),
+            _ if self.rng.percent(self.poison_rate) => "poison".into(),
+            _ if self.rng.percent(self.undef_rate) => "undef".into(),
             Type::Ptr => return self.recall(|it| it == ty).expect("a pointer argument"),
-            Type::Struct(_) | Type::Array(..) if self.dice.percent(60) => {
-                self.dice.word("poison zeroinitializer").into()
+            Type::Struct(_) | Type::Array(..) if self.rng.percent(60) => {
+                self.rng.word("poison zeroinitializer").into()
             }
             Type::Struct(_) => format!("{{ {} }}", self.constant_parts(ty)),
             Type::Array(..) => format!("[{}]", self.constant_parts(ty)),
-            Type::Vector(..) if self.dice.percent(25) => format!("<{}>", self.constant_parts(ty)),
+            Type::Vector(..) if self.rng.percent(25) => format!("<{}>", self.constant_parts(ty)),
             _ => {
-                let bits = self.dice.scalar(ty.lane(), &self.constants);
+                let bits = self.rng.scalar(ty.lane(), &self.constants);
                 self.constants.push(bits);
                 return Self::splat(ty, bits);
             }
@@ -146,18 +146,18 @@ impl<'a> Builder<'a> {
             _ => &[],
         };
         let rate = if op == "icmp" { self.flag_rate / 3 } else { self.flag_rate };
-        let mut takes = |flag| self.dice.percent(if wanted.contains(flag) { 90 } else { rate });
+        let mut takes = |flag| self.rng.percent(if wanted.contains(flag) { 90 } else { rate });
         possible.iter().filter(|flag| takes(flag)).map(|flag| format!("{flag} ")).collect()
     }
 
     /// Now and then a `range` attribute, followed by a space.
     pub fn range(&mut self, ty: &Type, chance: usize) -> String {
         let lane = ty.lane();
-        if !ty.is_int() || ty.width() == 1 || !self.dice.percent(chance) {
+        if !ty.is_int() || ty.width() == 1 || !self.rng.percent(chance) {
             return String::new();
         }
-        let [low, high] = [0, 1].map(|_| lane.literal(Some(self.dice.scalar(lane, &[]))));
-        let low = if self.dice.percent(60) { "0".into() } else { low };
+        let [low, high] = [0, 1].map(|_| lane.literal(Some(self.rng.scalar(lane, &[]))));
+        let low = if self.rng.percent(60) { "0".into() } else { low };
         if low == high { String::new() } else { format!("range({lane} {low}, {high}) ") }
     }
 }

@@ -4,9 +4,9 @@ use quickcheck::Gen;
 
 use super::builder::{Builder, Value};
 use super::structure::is_storable;
-use crate::dice::Dice;
-use crate::model::Type;
-use crate::substituted;
+use crate::generated::model::Type;
+use crate::generated::rng::Rng;
+use crate::generated::substituted;
 
 /// Narrow types are common: their edges are met by chance, and the solver is quick on them.
 const WIDTHS: [u32; 16] = [2, 3, 4, 4, 5, 8, 8, 8, 8, 13, 16, 32, 32, 33, 64, 64];
@@ -14,61 +14,61 @@ const WIDTHS: [u32; 16] = [2, 3, 4, 4, 5, 8, 8, 8, 8, 13, 16, 32, 32, 33, 64, 64
 /// Most functions are small, because time grows faster than size and most bugs need little room.
 const MAX_LINES: [usize; 10] = [12, 16, 16, 20, 20, 25, 25, 35, 45, 100];
 
-pub fn function(dice: &mut Gen) -> String {
-    let limit = dice.pick(&MAX_LINES);
+pub fn function(rng: &mut Gen) -> String {
+    let limit = rng.pick(&MAX_LINES);
     loop {
-        let text = attempt(dice);
+        let text = attempt(rng);
         if (limit / 3..=limit).contains(&text.lines().count()) {
             return text;
         }
     }
 }
 
-fn attempt(dice: &mut Gen) -> String {
-    let mut builder = Builder::new(dice);
+fn attempt(rng: &mut Gen) -> String {
+    let mut builder = Builder::new(rng);
     builder.signature();
     let result = builder.palette[0].clone();
     let mut body = Body { at: &mut builder, result: result.clone() };
-    let (count, nesting) = (1 + body.at.dice.below(3), body.at.dice.pick(&[0, 1, 1, 1, 2]));
+    let (count, nesting) = (1 + body.at.rng.below(3), body.at.rng.pick(&[0, 1, 1, 1, 2]));
     body.statements(count, nesting);
     body.leave();
-    let start = if builder.dice.percent(10) { "define noundef " } else { "define " };
+    let start = if builder.rng.percent(10) { "define noundef " } else { "define " };
     builder.finish(&result).replacen("define ", start, 1)
 }
 
 impl Builder<'_> {
     fn signature(&mut self) {
-        self.flag_rate = self.dice.pick(&[0, 10, 25, 50]);
-        self.poison_rate = self.dice.pick(&[0, 0, 2, 6]);
-        self.undef_rate = self.dice.pick(&[0, 0, 0, 0, 0, 0, 0, 12]);
-        let main = Type::Int(self.dice.pick(&WIDTHS));
+        self.flag_rate = self.rng.pick(&[0, 10, 25, 50]);
+        self.poison_rate = self.rng.pick(&[0, 0, 2, 6]);
+        self.undef_rate = self.rng.pick(&[0, 0, 0, 0, 0, 0, 0, 12]);
+        let main = Type::Int(self.rng.pick(&WIDTHS));
         self.palette = vec![main.clone(); 2];
-        let mut types = vec![main.clone(); 2 + self.dice.below(2)];
-        types.extend(vec![Type::BOOL; self.dice.below(3)]);
-        if self.dice.percent(50) {
-            self.palette.push(Type::Int(self.dice.pick(&WIDTHS)));
+        let mut types = vec![main.clone(); 2 + self.rng.below(2)];
+        types.extend(vec![Type::BOOL; self.rng.below(3)]);
+        if self.rng.percent(50) {
+            self.palette.push(Type::Int(self.rng.pick(&WIDTHS)));
             types.push(self.palette[2].clone());
         }
-        if self.dice.percent(20) {
-            let count = if main.width() > 32 { 2 } else { self.dice.pick(&[2, 2, 3, 4]) };
+        if self.rng.percent(20) {
+            let count = if main.width() > 32 { 2 } else { self.rng.pick(&[2, 2, 3, 4]) };
             let vector = Type::vector(count, main);
-            if self.dice.percent(30) {
+            if self.rng.percent(30) {
                 self.palette.push(Type::Int(vector.bits()));
             }
             self.palette.extend([vector.clone(), vector.clone()]);
             types.extend([vector.clone(), vector]);
         }
-        if self.dice.percent(20) {
+        if self.rng.percent(20) {
             types.extend(vec![self.aggregate_type(); 2]);
         }
-        if self.dice.percent(12) {
+        if self.rng.percent(12) {
             types.extend([Type::Float, Type::Float]);
         }
-        if self.dice.percent(20) {
+        if self.rng.percent(20) {
             types.push(Type::Ptr);
         }
         for ty in types {
-            let noundef = if self.dice.percent(20) { "noundef " } else { "" };
+            let noundef = if self.rng.percent(20) { "noundef " } else { "" };
             let attributes = format!("{noundef}{}", self.range(&ty, 6));
             self.param(ty, &attributes);
         }
@@ -76,8 +76,8 @@ impl Builder<'_> {
 
     /// The type of something in scope, so that every kind of argument is put to use.
     fn any_type(&mut self) -> Type {
-        match self.dice.percent(50) {
-            true => self.dice.pick(&self.scope).ty,
+        match self.rng.percent(50) {
+            true => self.rng.pick(&self.scope).ty,
             false => self.int_type(),
         }
     }
@@ -85,16 +85,16 @@ impl Builder<'_> {
     /// Makes the value matter.
     pub fn observe(&mut self, value: Value) {
         let (long, parts) = (Type::Int(64), value.ty.parts());
-        if self.has(&Type::Ptr) && is_storable(&value.ty) && self.dice.percent(60) {
+        if self.has(&Type::Ptr) && is_storable(&value.ty) && self.rng.percent(60) {
             let address = self.value(&Type::Ptr, 1);
             return self.line(format!("store {value}, {address}, align 1"));
         }
-        let first = self.dice.below(parts.len().max(1));
+        let first = self.rng.below(parts.len().max(1));
         let smaller = match &value.ty {
             Type::Int(_) => {
                 let (known, wide) = (self.scope.len(), self.resize(value, &long));
                 self.scope.truncate(known);
-                let promise = if self.dice.percent(8) { "noundef " } else { "" };
+                let promise = if self.rng.percent(8) { "noundef " } else { "" };
                 return self.line(format!("call void @observe(i64 {promise}{})", wide.name));
             }
             Type::Ptr => return self.line(format!("store i8 1, {value}, align 1")),
@@ -105,7 +105,7 @@ impl Builder<'_> {
             _ => self.define(&parts[first], format!("extractvalue {value}, {first}")),
         };
         self.observe(smaller);
-        if !parts.is_empty() && self.dice.percent(50) {
+        if !parts.is_empty() && self.rng.percent(50) {
             self.observe(value);
         }
     }
@@ -123,14 +123,14 @@ impl Builder<'_> {
             copy = substituted(&copy, &old.name, &new.name);
             second = if old == first { new } else { second };
         }
-        copy = copy.replacen("zext nneg", "sext", self.dice.below(2));
+        copy = copy.replacen("zext nneg", "sext", self.rng.below(2));
         for flag in ["nuw ", "nsw ", "exact ", "disjoint ", "inbounds ", "samesign ", "nnan "] {
-            copy = copy.replacen(flag, "", self.dice.below(2));
+            copy = copy.replacen(flag, "", self.rng.below(2));
         }
         self.text += &copy;
         let condition = self.value(&Type::BOOL, 0);
         self.define(&ty, format!("select {condition}, {first}, {second}"));
-        if self.dice.percent(50) {
+        if self.rng.percent(50) {
             self.observe(second);
         }
     }
@@ -154,7 +154,7 @@ struct Body<'a, 'b> {
 /// What the arms of one branch hand to a phi. Arms that are alike let ops move through it.
 struct Merge {
     ty: Type,
-    /// The dice of each arm start from this seed, if they are to be alike.
+    /// The generator of each arm starts from this seed, if they are to be alike.
     seed: Option<u64>,
     incoming: Vec<(Value, String)>,
 }
@@ -162,16 +162,16 @@ struct Merge {
 impl Body<'_, '_> {
     fn statements(&mut self, count: usize, nesting: u32) {
         for _ in 0..count {
-            match self.at.dice.below(if nesting > 0 { 20 } else { 9 }) {
+            match self.at.rng.below(if nesting > 0 { 20 } else { 9 }) {
                 0 => {
                     let condition = self.at.value(&Type::BOOL, 1);
                     self.at.line(format!("call void @llvm.assume({condition})"));
                 }
                 1..3 => self.at.twins(),
                 3..9 => {
-                    let (ty, depth) = (self.at.any_type(), self.at.dice.below(2) as u32);
+                    let (ty, depth) = (self.at.any_type(), self.at.rng.below(2) as u32);
                     let value = self.at.expression(&ty, depth);
-                    if self.at.dice.percent(25) {
+                    if self.at.rng.percent(25) {
                         self.at.observe(value);
                     }
                 }
@@ -184,7 +184,7 @@ impl Body<'_, '_> {
 
     /// Returns, after observing what was computed and not yet used.
     fn leave(&mut self) {
-        let depth = self.at.dice.below(2) as u32;
+        let depth = self.at.rng.below(2) as u32;
         let result = self.at.expression(&self.result, depth);
         self.observe_unused(self.at.params.len(), Some(&result));
         self.at.line(format!("ret {result}"));
@@ -206,8 +206,8 @@ impl Body<'_, '_> {
 
     fn switch(&mut self, nesting: u32) {
         let ty = self.at.palette[0].clone();
-        let (value, count) = (self.at.value(&ty, 1), 2 + self.at.dice.below(3));
-        let mut cases: Vec<u128> = (0..count).map(|_| self.at.dice.scalar(&ty, &[])).collect();
+        let (value, count) = (self.at.value(&ty, 1), 2 + self.at.rng.below(3));
+        let mut cases: Vec<u128> = (0..count).map(|_| self.at.rng.scalar(&ty, &[])).collect();
         cases.sort_unstable();
         cases.dedup();
         self.fork(cases.len() + 1, nesting, |to| {
@@ -222,19 +222,19 @@ impl Body<'_, '_> {
         let (from, join) = (self.at.block.clone(), self.at.label());
         let mut targets = vec![self.at.label()];
         for _ in 1..ways {
-            targets.push(match self.at.dice.below(10) {
+            targets.push(match self.at.rng.below(10) {
                 0..3 => join.clone(),
-                3 if ways > 2 => self.at.dice.pick(&targets),
+                3 if ways > 2 => self.at.rng.pick(&targets),
                 _ => self.at.label(),
             });
         }
-        targets.rotate_left(self.at.dice.below(ways));
+        targets.rotate_left(self.at.rng.below(ways));
         let mut merges: Vec<Merge> = Vec::new();
-        for _ in 0..self.at.dice.pick(&[1, 1, 2, 3]) {
+        for _ in 0..self.at.rng.pick(&[1, 1, 2, 3]) {
             let ty = self.at.any_type();
             let direct = (self.at.value(&ty, 0), from.clone());
             let incoming = vec![direct; targets.iter().filter(|to| **to == join).count()];
-            let seed = self.at.dice.percent(40).then(|| self.at.dice.bits() as u64);
+            let seed = self.at.rng.percent(40).then(|| self.at.rng.bits() as u64);
             merges.push(Merge { ty, seed, incoming });
         }
         self.at.line(terminator(&targets));
@@ -249,9 +249,9 @@ impl Body<'_, '_> {
         let phis =
             merges.iter().map(|merge| self.at.define(&merge.ty, Builder::phi(&merge.incoming)));
         for phi in phis.collect::<Vec<_>>() {
-            if phi.ty.is_int() && self.at.dice.percent(40) {
+            if phi.ty.is_int() && self.at.rng.percent(40) {
                 let other = self.at.constant(&phi.ty);
-                let op = self.at.dice.word("add and mul umin xor eq ult sgt");
+                let op = self.at.rng.word("add and mul umin xor eq ult sgt");
                 let is_test = ["eq", "ult", "sgt"].contains(&op);
                 let ty = if is_test { phi.ty.with_lane(Type::BOOL) } else { phi.ty.clone() };
                 self.at.instruction(&[op], &[phi, other], &ty);
@@ -260,10 +260,10 @@ impl Body<'_, '_> {
     }
 
     fn arm(&mut self, merges: &mut [Merge], join: &str, nesting: u32) {
-        let (outer, count) = (self.at.scope.len(), self.at.dice.pick(&[0, 0, 0, 1, 1, 2]));
+        let (outer, count) = (self.at.scope.len(), self.at.rng.pick(&[0, 0, 0, 1, 1, 2]));
         self.statements(count, nesting);
-        if !merges[0].incoming.is_empty() && self.at.dice.percent(10) {
-            if self.at.dice.percent(25) { self.at.line("unreachable") } else { self.leave() }
+        if !merges[0].incoming.is_empty() && self.at.rng.percent(10) {
+            if self.at.rng.percent(25) { self.at.line("unreachable") } else { self.leave() }
         } else {
             let values: Vec<Value> = merges.iter().map(|merge| self.contribution(merge)).collect();
             let unused = self.at.scope.split_off(outer);
@@ -279,7 +279,7 @@ impl Body<'_, '_> {
 
     fn contribution(&mut self, merge: &Merge) -> Value {
         let Some(seed) = merge.seed else {
-            return match self.at.dice.below(3) {
+            return match self.at.rng.below(3) {
                 0 => self.at.constant(&merge.ty),
                 1 => self.at.value(&merge.ty, 0),
                 _ => self.at.expression(&merge.ty, 0),
@@ -287,11 +287,11 @@ impl Body<'_, '_> {
         };
         // The same throws among reordered values give the same ops on other operands.
         let (scope, count) = (self.at.scope.clone(), self.at.scope.len());
-        self.at.scope.swap(self.at.dice.below(count), self.at.dice.below(count));
-        self.at.scope.swap(0, self.at.dice.below(2));
-        let dice = std::mem::replace(self.at.dice, crate::dice::seeded(seed));
+        self.at.scope.swap(self.at.rng.below(count), self.at.rng.below(count));
+        self.at.scope.swap(0, self.at.rng.below(2));
+        let rng = std::mem::replace(self.at.rng, crate::generated::rng::seeded(seed));
         let value = self.at.expression(&merge.ty, 0);
-        *self.at.dice = dice;
+        *self.at.rng = rng;
         self.at.scope.splice(..count, scope);
         value
     }
@@ -301,10 +301,10 @@ impl Body<'_, '_> {
         let (from, header, exit) = (self.at.block.clone(), self.at.label(), self.at.label());
         let counter_type = Type::Int(self.at.palette[0].width().max(4));
         let mut starts = vec![Builder::splat(&counter_type, 0)];
-        for _ in 0..1 + self.at.dice.below(3) {
+        for _ in 0..1 + self.at.rng.below(3) {
             let ty = self.at.any_type();
-            starts.push(match self.at.dice.below(5) {
-                0 => self.at.dice.pick(&starts),
+            starts.push(match self.at.rng.below(5) {
+                0 => self.at.rng.pick(&starts),
                 1 | 2 => self.at.constant(&ty),
                 _ => self.at.value(&ty, 1),
             });
@@ -314,19 +314,19 @@ impl Body<'_, '_> {
         let phis_at = self.at.text.len();
         let phis: Vec<Value> = starts.iter().map(|start| self.at.fresh(&start.ty)).collect();
         self.at.scope.extend(phis.clone());
-        let early_scope = self.at.dice.percent(30).then(|| {
+        let early_scope = self.at.rng.percent(30).then(|| {
             let (condition, next) = (self.at.value(&Type::BOOL, 1), self.at.label());
             self.at.line(format!("br {condition}, label %{exit}, label %{next}"));
             self.at.enter(&next);
             self.at.scope.len()
         });
-        let count = self.at.dice.below(3);
+        let count = self.at.rng.below(3);
         self.statements(count, nesting);
         let one = Builder::splat(&counter_type, 1);
         let mut nexts =
             Vec::from_iter(self.at.instruction(&["add"], &[phis[0].clone(), one], &counter_type));
         nexts.extend(phis[1..].iter().map(|phi| self.step(phi)));
-        let (test, turns) = (self.at.dice.word("ult ne slt"), 1 + self.at.dice.below(4));
+        let (test, turns) = (self.at.rng.word("ult ne slt"), 1 + self.at.rng.below(4));
         let again = self.at.define(&Type::BOOL, format!("icmp {test} {}, {turns}", nexts[0]));
         let mut lines = String::new();
         let latch = self.at.block.clone();
@@ -338,20 +338,20 @@ impl Body<'_, '_> {
         self.at.line(format!("br {again}, label %{header}, label %{exit}"));
         self.at.enter(&exit);
         self.at.scope.truncate(early_scope.unwrap_or(usize::MAX));
-        let carried = self.at.dice.pick(&phis[1..]);
+        let carried = self.at.rng.pick(&phis[1..]);
         self.at.observe(carried);
     }
 
     /// The value that a loop's phi takes in the next turn.
     fn step(&mut self, phi: &Value) -> Value {
         let ty = &phi.ty;
-        match self.at.dice.below(8) {
+        match self.at.rng.below(8) {
             0..3 if ty.is_int() => {
-                let other = match self.at.dice.percent(60) {
-                    true => Builder::splat(ty, self.at.dice.pick(&[1, 1, 2, u128::MAX])),
+                let other = match self.at.rng.percent(60) {
+                    true => Builder::splat(ty, self.at.rng.pick(&[1, 1, 2, u128::MAX])),
                     false => self.at.value(ty, 0),
                 };
-                let op = self.at.dice.word("add add add sub mul and or xor shl lshr umin smax");
+                let op = self.at.rng.word("add add add sub mul and or xor shl lshr umin smax");
                 self.at.instruction(&[op], &[phi.clone(), other], ty).expect("a known op")
             }
             3 => {

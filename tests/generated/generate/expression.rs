@@ -6,8 +6,8 @@ use symbolic_expressions::Sexp;
 
 use super::builder::{Builder, Value};
 use super::patterns::{GENERAL, RULES, head, operands};
-use crate::dice::Dice;
-use crate::model::{Type, mask};
+use crate::generated::model::{Type, mask};
+use crate::generated::rng::Rng;
 
 /// A test's inverse is its neighbour, and `SWAPPED` is in the same order.
 const TESTS: [&str; 10] = ["eq", "ne", "ult", "uge", "ugt", "ule", "slt", "sge", "sgt", "sle"];
@@ -32,8 +32,8 @@ impl Builder<'_> {
     pub fn value(&mut self, ty: &Type, depth: u32) -> Value {
         let known = self.recall(|it| it == ty);
         match known {
-            _ if self.dice.percent(8) => self.constant(ty),
-            Some(known) if depth == 0 || self.dice.percent(70) => known,
+            _ if self.rng.percent(8) => self.constant(ty),
+            Some(known) if depth == 0 || self.rng.percent(70) => known,
             _ if depth > 0 => self.expression(ty, depth - 1),
             _ => self.converted(ty),
         }
@@ -44,7 +44,7 @@ impl Builder<'_> {
         let is_akin = |it: &Type| it.is_int() && it.with_lane(ty.lane().clone()) == *ty;
         match self.recall(is_akin) {
             Some(from) if ty.is_int() && ty.width() == 1 => {
-                let (test, other) = (self.dice.pick(&TESTS), self.value(&from.ty, 0));
+                let (test, other) = (self.rng.pick(&TESTS), self.value(&from.ty, 0));
                 self.define(ty, format!("icmp {test} {from}, {}", other.name))
             }
             Some(from) if ty.is_int() => self.resize(from, ty),
@@ -54,7 +54,7 @@ impl Builder<'_> {
 
     pub fn resize(&mut self, from: Value, ty: &Type) -> Value {
         let op = match from.ty.width().cmp(&ty.width()) {
-            std::cmp::Ordering::Less => self.dice.word("zext sext"),
+            std::cmp::Ordering::Less => self.rng.word("zext sext"),
             std::cmp::Ordering::Equal => return from,
             std::cmp::Ordering::Greater => "trunc",
         };
@@ -62,14 +62,14 @@ impl Builder<'_> {
     }
 
     pub fn expression(&mut self, ty: &Type, depth: u32) -> Value {
-        if !ty.is_int() || self.dice.percent(12) {
+        if !ty.is_int() || self.rng.percent(12) {
             return self.structural(ty, depth);
         }
         loop {
-            let patterns = if self.dice.percent(50) { &*RULES } else { &*GENERAL };
-            let pattern = &patterns[self.dice.below(patterns.len())];
+            let patterns = if self.rng.percent(50) { &*RULES } else { &*GENERAL };
+            let pattern = &patterns[self.rng.below(patterns.len())];
             // Most conditions are tests, and not arithmetic on one bit.
-            if is_test(pattern) == (ty.width() == 1) || ty.width() == 1 && self.dice.percent(10) {
+            if is_test(pattern) == (ty.width() == 1) || ty.width() == 1 && self.rng.percent(10) {
                 let mut instance = self.instance(depth);
                 return self.instantiate(pattern, ty, &mut instance);
             }
@@ -80,10 +80,10 @@ impl Builder<'_> {
         Instance {
             variables: BTreeMap::new(),
             written: BTreeMap::new(),
-            test: self.dice.below(TESTS.len()),
-            op: self.dice.word(BINARY),
-            logic: self.dice.word("and or and or xor"),
-            extension: self.dice.word("zext sext trunc"),
+            test: self.rng.below(TESTS.len()),
+            op: self.rng.word(BINARY),
+            logic: self.rng.word("and or and or xor"),
+            extension: self.rng.word("zext sext trunc"),
             depth,
         }
     }
@@ -95,7 +95,7 @@ impl Builder<'_> {
             return self.leaf(name, ty, instance);
         }
         let key = pattern.to_string();
-        let shared = instance.written.get(&key).filter(|it| it.ty == *ty && self.dice.percent(80));
+        let shared = instance.written.get(&key).filter(|it| it.ty == *ty && self.rng.percent(80));
         if let Some(shared) = shared {
             return shared.clone();
         }
@@ -107,7 +107,7 @@ impl Builder<'_> {
 
     fn leaf(&mut self, name: &str, ty: &Type, instance: &mut Instance) -> Value {
         let bits = match name {
-            _ if self.dice.percent(2) => return self.value(ty, 0),
+            _ if self.rng.percent(2) => return self.value(ty, 0),
             "true" => Some(1),
             "false" => Some(0),
             "int-min" => Some(1 << (ty.width() - 1)),
@@ -141,7 +141,7 @@ impl Builder<'_> {
         if widths.is_empty() {
             widths.extend([1, 4, 8, 16, 32, 64, 128].into_iter().filter(|&it| fits(it)).take(3));
         }
-        (!widths.is_empty()).then(|| result.with_lane(Type::Int(self.dice.pick(&widths))))
+        (!widths.is_empty()).then(|| result.with_lane(Type::Int(self.rng.pick(&widths))))
     }
 
     /// `None` if the op cannot give this type.
@@ -175,7 +175,7 @@ impl Builder<'_> {
         if let [_, amount] = &mut values[..] {
             *amount = self.tamed(op, amount.clone());
         }
-        if ["add", "mul", "and", "or", "xor", "eq", "ne"].contains(&op) && self.dice.percent(15) {
+        if ["add", "mul", "and", "or", "xor", "eq", "ne"].contains(&op) && self.rng.percent(15) {
             values.reverse();
         }
         self.instruction(&words, &values, ty)
@@ -185,19 +185,19 @@ impl Builder<'_> {
     fn tamed(&mut self, op: &str, operand: Value) -> Value {
         let (ty, is_constant) = (operand.ty.clone(), !operand.name.starts_with('%'));
         match op {
-            "shl" | "lshr" | "ashr" if is_constant && self.dice.percent(85) => {
-                let bound = self.dice.pick(&[3, ty.width()]).min(ty.width());
-                Self::splat(&ty, self.dice.below(bound as usize) as u128)
+            "shl" | "lshr" | "ashr" if is_constant && self.rng.percent(85) => {
+                let bound = self.rng.pick(&[3, ty.width()]).min(ty.width());
+                Self::splat(&ty, self.rng.below(bound as usize) as u128)
             }
-            "udiv" | "urem" | "sdiv" | "srem" if is_constant && self.dice.percent(85) => {
-                Self::splat(&ty, self.dice.pick(&[1, 2, 3, 4, 7, 8, 10, 16, u128::MAX]))
+            "udiv" | "urem" | "sdiv" | "srem" if is_constant && self.rng.percent(85) => {
+                Self::splat(&ty, self.rng.pick(&[1, 2, 3, 4, 7, 8, 10, 16, u128::MAX]))
             }
             _ => operand,
         }
     }
 
     fn select(&mut self, args: &[Sexp], ty: &Type, instance: &mut Instance) -> Value {
-        let shape = if self.dice.percent(80) { ty.with_lane(Type::BOOL) } else { Type::BOOL };
+        let shape = if self.rng.percent(80) { ty.with_lane(Type::BOOL) } else { Type::BOOL };
         // The arms come first, so that the variables which they share with the test get their type.
         let [a, b] = [1, 2].map(|arm| self.instantiate(&args[arm], ty, instance));
         let condition = self.instantiate(&args[0], &shape, instance);
@@ -229,10 +229,10 @@ impl Builder<'_> {
             | ["umin" | "umax" | "smin" | "smax" | "ucmp" | "scmp" | "abs" | "ctlz" | "cttz", ..]
             | ["ctpop" | "bswap" | "bitreverse" | "fshl" | "fshr"] => {
                 if ["abs", "ctlz", "cttz"].contains(&op) {
-                    listed += &format!(", i1 {}", self.dice.percent(40));
+                    listed += &format!(", i1 {}", self.rng.percent(40));
                 }
                 let name = if words.contains(&"sat") { words.join(".") } else { op.into() };
-                let noundef = if self.dice.percent(3) { "noundef " } else { "" };
+                let noundef = if self.rng.percent(3) { "noundef " } else { "" };
                 format!("call {noundef}{}{ty} @llvm.{name}({listed})", self.range(ty, 5))
             }
             _ => return None,

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use quickcheck::Gen;
 
 use super::builder::{Builder, Value};
-use crate::dice::Dice;
-use crate::model::Type;
+use crate::generated::model::Type;
+use crate::generated::rng::Rng;
 
 const WORD: Type = Type::Int(32);
 /// A run takes at most this many edges that lead backward.
 const FUEL: u128 = 3;
 
-pub fn control_flow_graph(dice: &mut Gen) -> String {
-    let successors = edges(dice);
+pub fn control_flow_graph(rng: &mut Gen) -> String {
+    let successors = edges(rng);
     let dominators = dominators(&successors);
-    let mut at = Builder::new(dice);
+    let mut at = Builder::new(rng);
     at.palette = vec![WORD];
     let pair = Type::vector(2, WORD);
     let nested = Type::Struct(vec![pair.clone(), Type::Float, Type::Struct(vec![WORD, WORD])]);
@@ -23,8 +23,8 @@ pub fn control_flow_graph(dice: &mut Gen) -> String {
     {
         at.param(ty, "noundef ");
     }
-    let carried: Vec<Type> = (0..1 + at.dice.below(3))
-        .map(|_| at.dice.pick(&[WORD, WORD, Type::Float, pair.clone()]))
+    let carried: Vec<Type> = (0..1 + at.rng.below(3))
+        .map(|_| at.rng.pick(&[WORD, WORD, Type::Float, pair.clone()]))
         .collect();
     let params = std::mem::take(&mut at.scope);
     let mut blocks: Vec<Block> = Vec::new();
@@ -65,20 +65,20 @@ fn label(index: usize) -> String {
 }
 
 /// Every block is reached from an earlier one. Only the first of two edges may lead backward.
-fn edges(dice: &mut Gen) -> Vec<Vec<usize>> {
-    let (count, loop_rate) = (3 + dice.below(7), dice.pick(&[0, 0, 15, 30]));
+fn edges(rng: &mut Gen) -> Vec<Vec<usize>> {
+    let (count, loop_rate) = (3 + rng.below(7), rng.pick(&[0, 0, 15, 30]));
     let mut successors: Vec<Vec<usize>> = vec![Vec::new(); count];
     for block in 1..count {
-        successors[block - 1 - dice.below(block.min(3))].push(block);
+        successors[block - 1 - rng.below(block.min(3))].push(block);
     }
     for (block, targets) in successors.iter_mut().enumerate().take(count - 1) {
-        while targets.len() < 2 && dice.percent(if targets.is_empty() { 92 } else { 45 }) {
-            targets.push(block + 1 + dice.below(count - block - 1));
+        while targets.len() < 2 && rng.percent(if targets.is_empty() { 92 } else { 45 }) {
+            targets.push(block + 1 + rng.below(count - block - 1));
         }
-        let turn = dice.below(targets.len().max(1));
+        let turn = rng.below(targets.len().max(1));
         targets.rotate_left(turn);
-        if block > 0 && targets.len() == 1 && dice.percent(2 * loop_rate) {
-            targets.insert(0, 1 + dice.below(block));
+        if block > 0 && targets.len() == 1 && rng.percent(2 * loop_rate) {
+            targets.insert(0, 1 + rng.below(block));
         }
     }
     successors
@@ -106,7 +106,7 @@ impl Builder<'_> {
         self.scope.extend(phis.iter().skip(1).cloned());
         let mut outgoing = vec![phis.first().cloned().unwrap_or(Self::splat(&WORD, FUEL))];
         for (slot, ty) in carried.iter().enumerate() {
-            outgoing.push(match (self.dice.below(10), phis.get(slot + 1)) {
+            outgoing.push(match (self.rng.below(10), phis.get(slot + 1)) {
                 (0..3, Some(phi)) => phi.clone(),
                 (3..5, _) => self.computed(ty),
                 _ => self.free(ty, 2),
@@ -114,7 +114,7 @@ impl Builder<'_> {
         }
         if targets.is_empty() {
             outgoing[1..].iter().for_each(|value| self.observe(value.clone()));
-        } else if self.dice.percent(25) {
+        } else if self.rng.percent(25) {
             let value = self.computed(&WORD);
             self.observe(value);
         }
@@ -123,7 +123,7 @@ impl Builder<'_> {
             [] => self.line(format!("ret {key}")),
             [only] => self.line(format!("br label %{}", label(only))),
             [first, second] => {
-                let bit = 1 << self.dice.below(4);
+                let bit = 1 << self.rng.below(4);
                 let bit = self.define(&WORD, format!("and {key}, {bit}"));
                 let mut taken = self.define(&Type::BOOL, format!("icmp eq {bit}, 0"));
                 if first <= index {
@@ -151,15 +151,15 @@ impl Builder<'_> {
         let casts = |it: &Type| is_plain(it) && is_plain(ty) && it != ty && it.bits() == ty.bits();
         let from = self.recall(|it| it.parts().contains(ty) || casts(it));
         let Some(mut from) = from else { return self.value(ty, 0) };
-        if length > 0 && self.dice.percent(35) {
+        if length > 0 && self.rng.percent(35) {
             from = self.free(&from.ty, length - 1);
         }
         let parts = from.ty.parts();
         let fitting: Vec<usize> = (0..parts.len()).filter(|&at| parts[at] == *ty).collect();
         let inst = match from.ty {
             _ if fitting.is_empty() => format!("bitcast {from} to {ty}"),
-            Type::Vector(..) => format!("extractelement {from}, i32 {}", self.dice.pick(&fitting)),
-            _ => format!("extractvalue {from}, {}", self.dice.pick(&fitting)),
+            Type::Vector(..) => format!("extractelement {from}, i32 {}", self.rng.pick(&fitting)),
+            _ => format!("extractvalue {from}, {}", self.rng.pick(&fitting)),
         };
         self.define(ty, inst)
     }
@@ -169,7 +169,7 @@ impl Builder<'_> {
             let word = self.computed(&WORD);
             return self.define(ty, format!("bitcast {word} to {ty}"));
         }
-        let (a, b, op) = (self.value(ty, 0), self.value(ty, 0), self.dice.word("add xor mul sub"));
+        let (a, b, op) = (self.value(ty, 0), self.value(ty, 0), self.rng.word("add xor mul sub"));
         self.define(ty, format!("{op} {a}, {}", b.name))
     }
 }

@@ -4,8 +4,8 @@
 use quickcheck::Gen;
 
 use super::builder::{Builder, Value};
-use crate::dice::Dice;
-use crate::model::Type;
+use crate::generated::model::Type;
+use crate::generated::rng::Rng;
 
 /// The op of `x` and `y` that is compared, the predicate and its inverse, and which variable it is
 /// compared with, if not zero.
@@ -17,15 +17,15 @@ const TESTS: [(&str, [&str; 2], Option<usize>); 5] = [
     ("xor", ["slt", "sge"], None),
 ];
 
-pub fn guarded_function(dice: &mut Gen) -> String {
-    let mut at = Builder::new(dice);
-    let ty = Type::Int(at.dice.pick(&[3, 4, 8]));
-    at.flag_rate = at.dice.pick(&[0, 0, 25]);
+pub fn guarded_function(rng: &mut Gen) -> String {
+    let mut at = Builder::new(rng);
+    let ty = Type::Int(at.rng.pick(&[3, 4, 8]));
+    at.flag_rate = at.rng.pick(&[0, 0, 25]);
     let variables = [0; 3].map(|_| {
-        let attributes = if at.dice.percent(30) { "noundef " } else { "" };
+        let attributes = if at.rng.percent(30) { "noundef " } else { "" };
         at.param(ty.clone(), attributes)
     });
-    let favourite = at.dice.below(TESTS.len());
+    let favourite = at.rng.below(TESTS.len());
     let mut body = Guarded { at: &mut at, ty: ty.clone(), variables, favourite };
     let result = body.value(3);
     at.line(format!("ret {result}"));
@@ -42,9 +42,9 @@ struct Guarded<'a, 'b> {
 
 impl Guarded<'_, '_> {
     fn rule(&mut self) -> (usize, [Value; 2]) {
-        let dice = &mut self.at.dice;
-        let rule = if dice.percent(70) { self.favourite } else { dice.below(TESTS.len()) };
-        let pair = dice.pick(&[[0, 1], [0, 1], [0, 1], [0, 1], [1, 0], [1, 2], [1, 2], [0, 2]]);
+        let rng = &mut self.at.rng;
+        let rule = if rng.percent(70) { self.favourite } else { rng.below(TESTS.len()) };
+        let pair = rng.pick(&[[0, 1], [0, 1], [0, 1], [0, 1], [1, 0], [1, 2], [1, 2], [0, 2]]);
         (rule, pair.map(|index| self.variables[index].clone()))
     }
 
@@ -54,12 +54,12 @@ impl Guarded<'_, '_> {
         let (flags, [x, y]) = (self.at.flags(op, &[]), &pair);
         let tested = self.at.define(&self.ty, format!("{op} {flags}{x}, {}", y.name));
         let other = other.map_or("0", |index| &pair[index].name);
-        let predicate = self.at.dice.pick(&predicates);
+        let predicate = self.at.rng.pick(&predicates);
         let test = self.at.define(&Type::BOOL, format!("icmp {predicate} {tested}, {other}"));
-        let inst = match self.at.dice.below(12) {
+        let inst = match self.at.rng.below(12) {
             0 => format!("freeze {test}"),
             1 => format!("xor {test}, true"),
-            2 => format!("{} {test}, {}", self.at.dice.word("and or"), self.test().name),
+            2 => format!("{} {test}, {}", self.at.rng.word("and or"), self.test().name),
             3 => format!("select {test}, {}, i1 false", self.test()),
             4 => format!("select {test}, i1 true, {}", self.test()),
             _ => return test,
@@ -71,7 +71,7 @@ impl Guarded<'_, '_> {
         let ((rule, [x, y]), ty) = (self.rule(), self.ty.clone());
         let call = |name: &str, y: &Value| format!("call {ty} @llvm.{name}.{ty}({x}, {y})");
         let inst = match rule {
-            _ if self.at.dice.percent(10) => call("umin", &self.variables[2]),
+            _ if self.at.rng.percent(10) => call("umin", &self.variables[2]),
             0 => format!("sext {} to {ty}", self.at.define(&Type::BOOL, format!("icmp eq {x}, 0"))),
             1 => call("umax", &Builder::splat(&ty, 1)),
             2 => format!("or {x}, {}", y.name),
@@ -83,7 +83,7 @@ impl Guarded<'_, '_> {
 
     fn value(&mut self, depth: u32) -> Value {
         let Some(depth) = depth.checked_sub(1) else { return self.left_side() };
-        let inst = match self.at.dice.below(9) {
+        let inst = match self.at.rng.below(9) {
             0 => return self.left_side(),
             1 | 2 => {
                 format!("select {}, {}, {}", self.test(), self.value(depth), self.value(depth))
@@ -110,7 +110,7 @@ impl Guarded<'_, '_> {
         let incoming = [yes, no].map(|arm| {
             self.at.enter(&arm);
             let value = self.value(depth);
-            if self.at.dice.percent(40) {
+            if self.at.rng.percent(40) {
                 self.at.observe(value.clone());
             }
             self.at.line(format!("br label %{join}"));

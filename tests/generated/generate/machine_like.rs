@@ -3,8 +3,8 @@
 use quickcheck::Gen;
 
 use super::builder::Builder;
-use crate::dice::Dice;
-use crate::model::Type;
+use crate::generated::model::Type;
+use crate::generated::rng::Rng;
 
 /// Ops that are cheap only with a constant in the place of `#`, or that are calls on some machines.
 const COSTLY: [(&str, &str, [&str; 2]); 12] = [
@@ -37,25 +37,25 @@ const IDIOMS: [&str; 10] = [
     "%p = add T %x, -1; %a = and T %x, %p; %c = icmp eq T %a, 0; %r = zext i1 %c to T",
 ];
 
-pub fn idiom(dice: &mut Gen) -> String {
-    let width = dice.pick(&[8, 16, 32, 32, 64]);
-    let body = dice.pick(&IDIOMS).replace("; ", "\n  ").replace('S', &(width - 1).to_string());
+pub fn idiom(rng: &mut Gen) -> String {
+    let width = rng.pick(&[8, 16, 32, 32, 64]);
+    let body = rng.pick(&IDIOMS).replace("; ", "\n  ").replace('S', &(width - 1).to_string());
     let params = "T noundef %x, T noundef %y, T noundef %z";
     let text = format!("define T @f({params}) {{\nentry:\n  {body}\n  ret T %r\n}}\n");
     text.replace('T', &format!("i{width}"))
 }
 
 /// One block of integer ops. With `is_branchless`, none of them is a choice.
-pub fn straight_function(dice: &mut Gen, is_branchless: bool) -> String {
+pub fn straight_function(rng: &mut Gen, is_branchless: bool) -> String {
     loop {
-        let mut builder = Builder::new(dice);
-        let ty = Type::Int(builder.dice.pick(&[8, 16, 32, 32, 32, 64, 64]));
+        let mut builder = Builder::new(rng);
+        let ty = Type::Int(builder.rng.pick(&[8, 16, 32, 32, 32, 64, 64]));
         builder.palette = vec![ty.clone(), ty.clone(), Type::Int(32)];
         builder.flag_rate = 10;
         for _ in 0..3 {
             builder.param(ty.clone(), "noundef ");
         }
-        let depth = builder.dice.below(2) as u32;
+        let depth = builder.rng.below(2) as u32;
         let result = builder.expression(&ty, depth);
         builder.line(format!("ret {result}"));
         let text = builder.finish(&ty);
@@ -69,11 +69,11 @@ pub fn straight_function(dice: &mut Gen, is_branchless: bool) -> String {
 }
 
 /// A select or a phi of two costly ops that differ in their constants.
-pub fn costly_choice(dice: &mut Gen) -> String {
-    let (ty, op, constants) = dice.pick(&COSTLY);
-    let operands = ["%x", dice.pick(&["%x", "%y"])];
+pub fn costly_choice(rng: &mut Gen) -> String {
+    let (ty, op, constants) = rng.pick(&COSTLY);
+    let operands = ["%x", rng.pick(&["%x", "%y"])];
     let [a, b] = [0, 1].map(|arm| op.replace('$', operands[arm]).replace('#', constants[arm]));
-    let body = match dice.percent(50) {
+    let body = match rng.percent(50) {
         true => format!("  %a = {a}\n  %b = {b}\n  %r = select i1 %c, {ty} %a, {ty} %b\n"),
         false => format!(
             "  br i1 %c, label %yes, label %no\nyes:\n  %a = {a}\n  br label %join\nno:\n  %b = {b}\n  \

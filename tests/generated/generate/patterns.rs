@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use symbolic_expressions::Sexp;
 
+use crate::support::ROOT;
+
 /// `cmp`, `op`, `logic` and `cast` stand for any op of their kind, the same throughout a shape.
 /// `inverse` and `swapped` go with `cmp`.
 const SHAPES: &str = "
@@ -39,9 +41,9 @@ const SHAPES: &str = "
 pub static GENERAL: LazyLock<Vec<Sexp>> = LazyLock::new(|| forms(SHAPES));
 
 pub static RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("rewrites");
+    let folder = Path::new(ROOT).join("rewrites");
     let mut sides = Vec::new();
-    for text in crate::read_folder(&folder, "rules") {
+    for text in crate::generated::read_folder(&folder, "rules") {
         forms(&text).iter().for_each(|form| collect_left_sides(form, &mut sides));
     }
     sides

@@ -1,8 +1,8 @@
 //! Expressions that are not integer arithmetic: aggregates, lanes, addresses, loads and floats.
 
 use super::builder::{Builder, Value};
-use crate::dice::Dice;
-use crate::model::Type;
+use crate::generated::model::Type;
+use crate::generated::rng::Rng;
 
 const FLOAT_TESTS: &str = "oeq one olt ole ogt oge ord ueq une ult ule ugt uge uno";
 
@@ -18,7 +18,7 @@ impl Builder<'_> {
 
     pub fn aggregate_type(&mut self) -> Type {
         let (a, b) = (self.int_type(), self.int_type());
-        match self.dice.below(5) {
+        match self.rng.below(5) {
             0 => Type::Array(2, a.into()),
             1 => Type::Struct(vec![a.clone(), Type::Struct(vec![b, a])]),
             2 => Type::Struct(vec![a, Type::BOOL]),
@@ -28,9 +28,9 @@ impl Builder<'_> {
 
     pub fn structural(&mut self, ty: &Type, depth: u32) -> Value {
         loop {
-            let made = match self.dice.below(12) {
+            let made = match self.rng.below(12) {
                 0 => Some(self.select_of(ty, depth)),
-                1 if self.dice.percent(30) => {
+                1 if self.rng.percent(30) => {
                     let operand = self.value(ty, depth);
                     Some(self.define(ty, format!("freeze {operand}")))
                 }
@@ -39,7 +39,7 @@ impl Builder<'_> {
                 7 => self.bitcast(ty, depth),
                 8 => (self.has(&Type::Ptr) && is_storable(ty)).then(|| {
                     let address = self.value(&Type::Ptr, depth + 1);
-                    let promise = if self.dice.percent(15) { ", !noundef !{}" } else { "" };
+                    let promise = if self.rng.percent(15) { ", !noundef !{}" } else { "" };
                     self.define(ty, format!("load {ty}, {address}, align 1{promise}"))
                 }),
                 _ => self.with_addresses(ty, depth).or_else(|| self.with_floats(ty, depth)),
@@ -59,10 +59,10 @@ impl Builder<'_> {
 
     fn lane_index(&mut self, count: usize) -> Value {
         let ty = self.int_type();
-        match self.dice.below(20) {
+        match self.rng.below(20) {
             0 if ty == *ty.lane() => self.value(&ty, 0),
             1 => Self::splat(&Type::Int(32), count as u128),
-            _ => Self::splat(&Type::Int(self.dice.pick(&[32, 64])), self.dice.below(count) as u128),
+            _ => Self::splat(&Type::Int(self.rng.pick(&[32, 64])), self.rng.below(count) as u128),
         }
     }
 
@@ -72,7 +72,7 @@ impl Builder<'_> {
         let fitting: Vec<usize> = (0..parts.len()).filter(|&at| parts[at] == *ty).collect();
         let inst = match whole.ty {
             Type::Vector(count, _) => format!("extractelement {whole}, {}", self.lane_index(count)),
-            _ => format!("extractvalue {whole}, {}", self.dice.pick(&fitting)),
+            _ => format!("extractvalue {whole}, {}", self.rng.pick(&fitting)),
         };
         Some(self.define(ty, inst))
     }
@@ -80,29 +80,29 @@ impl Builder<'_> {
     pub fn whole_of_parts(&mut self, ty: &Type, depth: u32) -> Option<Value> {
         let parts = Some(ty.parts()).filter(|parts| !parts.is_empty())?;
         let mut whole = self.value(ty, depth);
-        if matches!(ty, Type::Vector(..)) && self.dice.percent(35) {
+        if matches!(ty, Type::Vector(..)) && self.rng.percent(35) {
             let other = self.value(ty, depth);
-            let lanes = parts.iter().map(|_| match self.dice.percent(self.poison_rate * 2) {
+            let lanes = parts.iter().map(|_| match self.rng.percent(self.poison_rate * 2) {
                 true => "i32 poison".into(),
-                false => format!("i32 {}", self.dice.below(2 * parts.len())),
+                false => format!("i32 {}", self.rng.below(2 * parts.len())),
             });
             let (lanes, count) = (lanes.collect::<Vec<_>>().join(", "), parts.len());
             let inst = format!("shufflevector {whole}, {other}, <{count} x i32> <{lanes}>");
             return Some(self.define(ty, inst));
         }
-        let (source, first) = (self.value(ty, 0), self.dice.below(parts.len()));
-        for at in (first..).take(1 + self.dice.below(parts.len())).map(|at| at % parts.len()) {
+        let (source, first) = (self.value(ty, 0), self.rng.below(parts.len()));
+        for at in (first..).take(1 + self.rng.below(parts.len())).map(|at| at % parts.len()) {
             let (kind, index) = match ty {
                 Type::Vector(..) => ("element", format!("i32 {at}")),
                 _ => ("value", at.to_string()),
             };
-            let part = match self.dice.percent(40) {
+            let part = match self.rng.percent(40) {
                 true => self.define(&parts[at], format!("extract{kind} {source}, {index}")),
                 false => self.value(&parts[at], depth),
             };
             let (inner, path) = (parts[at].parts(), format!("{index}, 0"));
             let (part, index) = match inner.first() {
-                Some(inner) if matches!(parts[at], Type::Struct(_)) && self.dice.percent(50) => {
+                Some(inner) if matches!(parts[at], Type::Struct(_)) && self.rng.percent(50) => {
                     (self.value(inner, depth), path)
                 }
                 _ => (part, index),
@@ -121,22 +121,22 @@ impl Builder<'_> {
     }
 
     fn with_addresses(&mut self, ty: &Type, depth: u32) -> Option<Value> {
-        if *ty == Type::BOOL && self.has(&Type::Ptr) && self.dice.percent(50) {
+        if *ty == Type::BOOL && self.has(&Type::Ptr) && self.rng.percent(50) {
             let [a, b] = [0, 1].map(|_| self.value(&Type::Ptr, depth));
-            let test = self.dice.word("eq ne ult uge");
+            let test = self.rng.word("eq ne ult uge");
             return Some(self.define(ty, format!("icmp {test} {a}, {}", b.name)));
         }
         let base = (*ty == Type::Ptr).then(|| self.value(ty, depth))?;
         let (long, own) = (Type::Int(64), self.int_type().lane().clone());
         let [a, b] =
-            [0, 1].map(|_| Self::splat(&long, (self.dice.below(7) as u128).wrapping_sub(1)));
-        let index = match self.dice.below(6) {
+            [0, 1].map(|_| Self::splat(&long, (self.rng.below(7) as u128).wrapping_sub(1)));
+        let index = match self.rng.below(6) {
             0 => self.value(&own, depth),
             1 => {
                 let (any, low) = (self.value(&own, depth), Self::splat(&own, 3));
                 let small = self.define(&own, format!("and {any}, {}", low.name));
                 let wide = self.resize(small, &long);
-                let op = self.dice.word("add sub shl");
+                let op = self.rng.word("add sub shl");
                 self.instruction(&[op], &[wide, a], &long)?
             }
             2 => {
@@ -146,7 +146,7 @@ impl Builder<'_> {
             _ => a,
         };
         let flags = self.flags("getelementptr", &[]);
-        let steps = match self.dice.word("i8 i8 i8 i16 i32 rows") {
+        let steps = match self.rng.word("i8 i8 i8 i16 i32 rows") {
             "rows" => format!("[2 x i16], {base}, {b}, {index}"),
             element => format!("{element}, {base}, {index}"),
         };
@@ -158,9 +158,9 @@ impl Builder<'_> {
             return None;
         }
         let [a, b] = [0, 1].map(|_| self.value(&Type::Float, depth));
-        let (flags, test) = (self.flags("float", &[]), self.dice.word(FLOAT_TESTS));
+        let (flags, test) = (self.flags("float", &[]), self.rng.word(FLOAT_TESTS));
         let comparison = format!("fcmp {flags}{test} {a}, {}", b.name);
-        let inst = match (ty, self.dice.word("fadd fsub fmul fneg fabs sitofp uitofp select")) {
+        let inst = match (ty, self.rng.word("fadd fsub fmul fneg fabs sitofp uitofp select")) {
             (Type::Int(1), _) => comparison,
             (Type::Int(_), _) => format!("fptosi {a} to {ty}"),
             (_, "select") => format!("select {}, {a}, {b}", self.define(&Type::BOOL, comparison)),

@@ -2,7 +2,7 @@
 
 use quickcheck::{Arbitrary, Gen};
 
-use crate::model::{Type, mask};
+use super::model::{Type, mask};
 
 const BYTES: [u8; 256] = {
     let (mut all, mut byte) = ([0; 256], 0);
@@ -17,7 +17,7 @@ pub fn seeded(seed: u64) -> Gen {
     Gen::from_size_and_seed(100, seed)
 }
 
-pub trait Dice {
+pub trait Rng {
     /// Uniform, which quickcheck's own integers are not.
     fn byte(&mut self) -> u8;
 
@@ -65,7 +65,7 @@ pub trait Dice {
     }
 }
 
-impl Dice for Gen {
+impl Rng for Gen {
     fn byte(&mut self) -> u8 {
         *self.choose(&BYTES).expect("there are bytes")
     }

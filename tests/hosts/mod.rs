@@ -1,8 +1,6 @@
 //! eggopt inside other programs, and with each version of LLVM.
 
 mod cargo;
-#[path = "../common/mod.rs"]
-mod common;
 mod launcher;
 mod other_llvms;
 mod plugin;

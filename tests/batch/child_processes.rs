@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::corpus::{Corpus, assert_says, function, is_running, kill, messages, wait_for, z3};
-use crate::outputs::shell;
+use super::corpus::{Corpus, function, is_running, kill, wait_for};
+use crate::support::{assert_says, messages, z3};
 
 /// Z3 needs far longer for it than any test takes.
 const HARD_PAIR: &str = "
@@ -44,7 +44,7 @@ fn a_solver_behind_a_wrapper_ends_with_eggopt_and_is_missed_when_it_dies() {
         corpus.write("log", "");
         let mut command = corpus.command("verify pair.ll --z3 ./wrapper --timeout 600");
         let run = command.stderr(Stdio::piped()).spawn().unwrap();
-        let read = |name| fs::read_to_string(corpus.path(name)).unwrap();
+        let read = |name| corpus.read(name);
         wait_for("a query", || read("log").contains(":timeout").then_some(()));
         (run, read("pid").trim().parse::<i32>().unwrap())
     };
@@ -56,7 +56,7 @@ fn a_solver_behind_a_wrapper_ends_with_eggopt_and_is_missed_when_it_dies() {
     // A short query that runs out of time gets a new solver, so the first may be gone already.
     let (mut run, _) = start();
     wait_for("the run to end", || {
-        let latest = fs::read_to_string(corpus.path("pid")).unwrap().trim().parse().ok();
+        let latest = corpus.read("pid").trim().parse().ok();
         let _ = latest.and_then(Pid::from_raw).map(|solver| kill_process(solver, Signal::KILL));
         run.try_wait().unwrap()
     });
@@ -84,7 +84,7 @@ fn a_solver_that_dies_or_talks_nonsense_fails_the_file_until_it_is_well() {
     }
     corpus
         .write_program("ill", &format!("#!/bin/sh\nsed -u /check-sat/Q | {z3:?} \"$@\"; exit 101"));
-    let starved = shell(&corpus, &format!("ulimit -v 1024000; eggopt {args}"), 1);
+    let starved = corpus.shell(&format!("ulimit -v 1024000; eggopt {args}"), 1);
     assert_says(&starved, "died: it ran out of memory under the limit of 1000 MiB");
 
     corpus.write_program("ill", &format!("#!/bin/sh\nexec {z3:?} \"$@\""));
@@ -141,7 +141,7 @@ fn a_limit_on_the_address_space_changes_no_result() {
     corpus.run("in -o free", 0);
     let lines = "ulimit -v 500000; eggopt in -o out -j12; eggopt in/deep.ll -j64 -o deep.ll
         eggopt in/0.ll --measure --verify -j8 -o 0.ll; eggopt compare in out -j8";
-    shell(&corpus, lines, 0);
+    corpus.shell(lines, 0);
     assert_eq!(corpus.tree("out"), corpus.tree("free"));
 }
 
@@ -161,7 +161,7 @@ fn a_limit_on_the_address_space_is_named_when_it_is_the_cause() {
         (400, "deep.ll", 1, "leaves 24 MiB of stack"),
     ] {
         let lines = format!("ulimit -v {}; eggopt {command}", mebibytes << 10);
-        assert_says(&shell(&corpus, &lines, status), message);
+        assert_says(&corpus.shell(&lines, status), message);
     }
     assert_eq!(corpus.failures("r.json"), ["large/a.ll memory"]);
 }

@@ -3,14 +3,12 @@
 
 mod backends;
 mod compare;
-mod dice;
 mod generate;
 mod model;
 mod native;
 mod readers;
+mod rng;
 mod shrink;
-#[path = "../solver/mod.rs"]
-mod solver;
 mod trial;
 
 use std::ops::Range;
@@ -22,6 +20,8 @@ use quickcheck::Arbitrary;
 use compare::Pair;
 use shrink::Source;
 use trial::{Setting, Totals, Trial};
+
+use crate::support::{ROOT, Workspace};
 
 /// The functions in one module. A batch's number is its seed and decides its setting.
 const BATCH: usize = 250;
@@ -65,15 +65,15 @@ fn read_folder(folder: &Path, extension: &str) -> Vec<String> {
 
 fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
     for number in batches {
-        let mut dice = dice::seeded(number);
-        let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut dice)).collect();
+        let mut rng = rng::seeded(number);
+        let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut rng)).collect();
         Trial::new(Setting::numbered(number)).run(&sources, validated, totals);
     }
 }
 
 fn guarded(number: u64) -> Vec<Source> {
-    let mut dice = dice::seeded(number);
-    (0..BATCH).map(|_| Source(generate::guarded_function(&mut dice))).collect()
+    let mut rng = rng::seeded(number);
+    (0..BATCH).map(|_| Source(generate::guarded_function(&mut rng))).collect()
 }
 
 fn check_guarded(batches: Range<u64>, validated: usize, totals: &mut Totals) {
@@ -84,8 +84,8 @@ fn check_guarded(batches: Range<u64>, validated: usize, totals: &mut Totals) {
 }
 
 fn graphs(number: u64) -> Vec<Source> {
-    let mut dice = dice::seeded(number);
-    (0..BATCH).map(|_| Source(generate::control_flow_graph(&mut dice))).collect()
+    let mut rng = rng::seeded(number);
+    (0..BATCH).map(|_| Source(generate::control_flow_graph(&mut rng))).collect()
 }
 
 /// Of four batches, two are restructured in full and two as the GPU's costs see fit.
@@ -132,8 +132,8 @@ fn the_interpreter_sees_a_second_read_of_an_undef() {
 /// Shows that the generated functions are ones in which undef matters.
 #[test]
 fn ignoring_undef_inputs_is_caught() {
-    let mut dice = dice::seeded(0);
-    let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut dice)).collect();
+    let mut rng = rng::seeded(0);
+    let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut rng)).collect();
     let outcomes =
         Trial::new(Setting { strict_undef: false, ..Setting::numbered(1) }).optimize(&sources);
     let pairs =
@@ -144,9 +144,7 @@ fn ignoring_undef_inputs_is_caught() {
 
 #[test]
 fn rules_with_a_given_test_apply_only_where_it_holds() {
-    solver::Workspace::new()
-        .eggopt(&["rules", "check", GUARDED_RULES])
-        .expect(0, "0 wrong, 0 unknown");
+    Workspace::new().eggopt(&["rules", "check", GUARDED_RULES]).expect(0, "0 wrong, 0 unknown");
     let mut totals = Totals::default();
     check_guarded(0..2, 5, &mut totals);
     totals.expect_no_failure();
@@ -188,7 +186,7 @@ fn a_phi_with_wrong_inputs_is_caught() {
 
 #[test]
 fn functions_that_once_failed_pass_under_many_settings() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/regressions");
+    let folder = Path::new(ROOT).join("fixtures/regressions");
     let modules = read_folder(&folder, "ll");
     let sources: Vec<Source> =
         modules.iter().flat_map(|text| functions(text)).map(Source).collect();
@@ -232,7 +230,7 @@ fn campaign() {
         totals.reports.drain(..).for_each(|report| println!("{report}"));
         println!("to seed {batch}: {}", totals.summary());
     }
-    let listing = solver::Workspace::new().eggopt(&["rules", "list"]).text;
+    let listing = Workspace::new().eggopt(&["rules", "list"]).text;
     let names = listing.lines().filter_map(|line| line.split_whitespace().nth(1));
     let (used, idle): (Vec<&str>, Vec<&str>) =
         names.partition(|name| totals.rules.contains_key(*name));

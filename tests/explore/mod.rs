@@ -1,8 +1,6 @@
 //! The commands that explore rules and tune costs, as users run them.
 
 mod browser;
-#[path = "../common/mod.rs"]
-mod common;
 mod costs;
 mod discover;
 mod explain;
@@ -10,26 +8,21 @@ mod export;
 mod mistakes;
 mod page;
 mod reports;
-#[path = "../solver/mod.rs"]
-mod solver;
 mod triage;
 mod trial;
 mod tune;
 mod tutorial;
 
 use serde_json::Value;
-use solver::Workspace;
+
+use crate::support::{Workspace, eggopt, text};
 
 const AARCH64: &str = "target triple = \"aarch64-unknown-linux-gnu\"\n";
-
-fn fixture(path: &str) -> String {
-    format!("{}/fixtures/{path}", common::ROOT)
-}
 
 /// What a command that must succeed prints as data.
 #[track_caller]
 fn output(space: &Workspace, args: &[&str]) -> String {
-    common::text(&mut common::eggopt(space.path(""), args), b"")
+    text(&mut eggopt(space, args), b"")
 }
 
 #[track_caller]

@@ -1,10 +1,8 @@
 //! Runs on many files: faults, resuming, shards, reports and Ray.
 
-#[path = "../common/mod.rs"]
-mod common;
+mod child_processes;
 mod corpus;
 mod faults;
-mod helpers;
 mod outputs;
 mod ray;
 mod reports;

@@ -1,0 +1,17 @@
+//! The integration tests, in one binary. `cargo test --test integration batch::` runs one module.
+
+mod batch;
+mod command_line;
+mod counting;
+mod explore;
+mod fixtures;
+mod generated;
+mod gpu;
+mod growth;
+mod hosts;
+mod legality;
+mod measure;
+mod rules_check;
+mod support;
+mod user_rules;
+mod verify;

@@ -1,0 +1,86 @@
+//! Runs `eggopt` and LLVM's tools.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const EGGOPT: &str = env!("CARGO_BIN_EXE_eggopt");
+
+pub fn fixture(path: &str) -> String {
+    format!("{ROOT}/fixtures/{path}")
+}
+
+/// The solver that the user names, or else the one that scripts/test installs, or else any.
+pub fn z3() -> PathBuf {
+    let installed = Some(Path::new(ROOT).join("target/tools/z3")).filter(|path| path.exists());
+    std::env::var_os("EGGOPT_Z3").map(PathBuf::from).or(installed).unwrap_or("z3".into())
+}
+
+/// Any eggopt that this command leads to has the tests' solver, and the cache that they share.
+pub fn command(program: impl AsRef<OsStr>, folder: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder);
+    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("EGGOPT_Z3", z3());
+    command
+}
+
+pub fn eggopt(folder: impl AsRef<Path>, args: &[&str]) -> Command {
+    let mut command = command(EGGOPT, folder);
+    command.args(args);
+    command
+}
+
+pub fn feed(command: &mut Command, input: &[u8]) -> Output {
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = child
+        .unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs the tools"));
+    // A command that fails early does not read its input.
+    let _ = child.stdin.take().unwrap().write_all(input);
+    child.wait_with_output().unwrap()
+}
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn succeed(command: &mut Command, input: &[u8]) -> Vec<u8> {
+    let output = feed(command, input);
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+#[track_caller]
+pub fn text(command: &mut Command, input: &[u8]) -> String {
+    String::from_utf8(succeed(command, input)).unwrap()
+}
+
+/// The standard error of a command that must have ended with `status`.
+#[track_caller]
+pub fn messages(output: Output, status: i32) -> String {
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.code(), Some(status), "{said}");
+    said
+}
+
+#[track_caller]
+pub fn assert_says(said: &str, part: &str) {
+    assert!(said.contains(part), "`{part}` is not in:\n{said}");
+}
+
+/// The functions of a report on one file.
+#[track_caller]
+pub fn functions_of(report: &str) -> Vec<Value> {
+    let report: Value = serde_json::from_str(report).expect(report);
+    report["files"][0]["functions"].as_array().unwrap().clone()
+}
+
+/// The optimized text of a file, or of `input` if the file is `-`, and the report of each function.
+#[track_caller]
+pub fn optimize(file: &str, input: &str, options: &[&str]) -> (String, Vec<Value>) {
+    let report = tempfile::NamedTempFile::new().unwrap();
+    let mut command = eggopt(ROOT, &[file, "--report"]);
+    let output = text(command.arg(report.path()).args(options), input.as_bytes());
+    (output, functions_of(&std::fs::read_to_string(report.path()).unwrap()))
+}
