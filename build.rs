@@ -11,7 +11,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use reader::{Form, Mistake, Shape};
+use reader::{Diagnostic, Form, Shape};
 
 fn main() -> io::Result<()> {
     let root = env::var("CARGO_MANIFEST_DIR").map_err(io::Error::other)?;
@@ -63,10 +63,10 @@ fn list_rules(path: &Path, widths: &HashMap<&str, &str>) -> io::Result<String> {
             Ok(())
         }
         Some(("version", _)) => Ok(()),
-        _ => form.place.mistake("expected a rule"),
+        _ => form.place.error("expected a rule"),
     };
     reader::read(&source).and_then(|forms| expand::expand(&forms, &mut list)).map_err(
-        |Mistake { place, cause }| {
+        |Diagnostic { place, cause }| {
             io::Error::other(format!("{}:{}:{}: {cause}", path.display(), place.line, place.column))
         },
     )?;

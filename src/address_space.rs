@@ -22,12 +22,12 @@ const STACK_PARTS: u64 = 6;
 pub const EXHAUSTED_STATUS: u8 = 12;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limit {
+pub struct AddressLimit {
     bytes: u64,
     flag: char,
 }
 
-impl Limit {
+impl AddressLimit {
     pub fn current() -> Option<Self> {
         let of = |(resource, flag)| Some(Self { bytes: getrlimit(resource).current?, flag });
         let limits = [(Resource::As, 'v'), (Resource::Data, 'd')].into_iter().filter_map(of);
@@ -75,7 +75,7 @@ impl Limit {
     }
 }
 
-impl std::fmt::Display for Limit {
+impl std::fmt::Display for AddressLimit {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "the limit of {} MiB (ulimit -{})", self.bytes / MIB, self.flag)
     }
@@ -83,20 +83,21 @@ impl std::fmt::Display for Limit {
 
 /// Threads go before their stacks shrink, so that what can be read does not depend on their number.
 pub fn affordable_threads(wanted: usize) -> usize {
-    let most = Limit::current().map_or(u64::MAX, |limit| limit.for_stacks() / FULL_STACK);
+    let most = AddressLimit::current().map_or(u64::MAX, |limit| limit.for_stacks() / FULL_STACK);
     (wanted as u64).min(most.max(1)) as usize
 }
 
 /// Each worker process has the limit to itself, but its parent needs a few small threads for it.
 pub fn affordable_workers(wanted: usize) -> usize {
-    let most = Limit::current().map_or(u64::MAX, |limit| limit.bytes / (32 * MIB));
+    let most = AddressLimit::current().map_or(u64::MAX, |limit| limit.bytes / (32 * MIB));
     (wanted as u64).min(most.max(1)) as usize
 }
 
 pub fn thread_pool(wanted: usize) -> Result<ThreadPool, String> {
-    let stack = Limit::current().map_or(FULL_STACK, |limit| limit.for_stacks().min(FULL_STACK));
+    let stack =
+        AddressLimit::current().map_or(FULL_STACK, |limit| limit.for_stacks().min(FULL_STACK));
     let threads = ThreadPoolBuilder::new().num_threads(affordable_threads(wanted));
-    threads.stack_size(stack as usize).build().map_err(|cause| match Limit::current() {
+    threads.stack_size(stack as usize).build().map_err(|cause| match AddressLimit::current() {
         Some(limit) => format!("cannot start a thread under {limit}: {cause}"),
         None => format!("cannot start a thread: {cause}"),
     })

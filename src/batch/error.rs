@@ -10,7 +10,7 @@ use crate::files::FileError;
 /// Why a file failed, as the report names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Cause {
+pub enum FailureKind {
     Rejected,
     Crash,
     Killed,
@@ -46,7 +46,7 @@ pub enum JobError {
     #[error("{0}")]
     Rejected(String),
     #[error("{file}: error: {message}")]
-    Fault { file: String, cause: Cause, message: String },
+    Fault { file: String, cause: FailureKind, message: String },
     /// No worker can be had, so no file can be done.
     #[error("{0}")]
     Setup(String),
@@ -59,11 +59,11 @@ pub(super) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error
 }
 
 impl JobError {
-    pub fn cause(&self) -> Cause {
+    pub fn cause(&self) -> FailureKind {
         match self {
             Self::Fault { cause, .. } => *cause,
-            Self::File { .. } | Self::Output(_) => Cause::Io,
-            _ => Cause::Rejected,
+            Self::File { .. } | Self::Output(_) => FailureKind::Io,
+            _ => FailureKind::Rejected,
         }
     }
 

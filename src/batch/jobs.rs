@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::FileReport;
 use super::error::{JobError, cannot};
-use super::task::{Account, Task};
+use super::task::{Task, TaskReport};
 use crate::driver::Optimizer;
 use crate::files::{Output, is_standard};
 use crate::llvm::Format;
@@ -57,7 +57,7 @@ impl Job {
         Task { name: self.name(), as_text, diff: self.diff }
     }
 
-    pub(super) fn report(&self, Account { costs, functions, hunks }: Account) -> FileReport {
+    pub(super) fn report(&self, TaskReport { costs, functions, hunks }: TaskReport) -> FileReport {
         let input = self.name();
         let output = self.output.path().map(path_text);
         let diff = hunks.filter(|hunks| self.diff && !hunks.is_empty()).map(|hunks| {

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::error::Cause;
+use super::error::FailureKind;
 
 /// Memory is looked at this often.
 const TICK: Duration = Duration::from_millis(20);
@@ -12,15 +12,15 @@ const TICK: Duration = Duration::from_millis(20);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Limits {
+pub struct ResourceLimits {
     pub time: Option<Duration>,
     /// Resident bytes of a worker and its children.
     pub memory: Option<u64>,
 }
 
-pub(super) type Breach = (Cause, String);
+pub(super) type Breach = (FailureKind, String);
 
-impl Limits {
+impl ResourceLimits {
     pub fn are_set(self) -> bool {
         self.time.is_some() || self.memory.is_some()
     }
@@ -42,14 +42,17 @@ impl Limits {
             }
             if let Some(time) = self.time.filter(|_| left.is_zero()) {
                 let seconds = time.as_secs_f64();
-                return Some((Cause::Timeout, format!("it exceeded the timeout of {seconds} s")));
+                return Some((
+                    FailureKind::Timeout,
+                    format!("it exceeded the timeout of {seconds} s"),
+                ));
             }
         }
     }
 
     pub(super) fn check_memory(self, bytes: u64) -> Option<Breach> {
         let limit = self.memory.filter(|&limit| bytes > limit)? >> 20;
-        Some((Cause::Memory, format!("it exceeded the memory limit of {limit} MiB")))
+        Some((FailureKind::Memory, format!("it exceeded the memory limit of {limit} MiB")))
     }
 }
 

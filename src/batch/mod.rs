@@ -15,11 +15,11 @@ mod worker;
 
 pub use error::JobError;
 pub use jobs::Job;
-pub use limits::Limits;
+pub use limits::ResourceLimits;
 pub use merge::merge;
 pub use plan::{Batch, Plan, Shard, modules_in};
 pub use protocol::serve;
 pub use report::{FileReport, Totals};
 pub use report_file::{ReportFile, Spool};
 pub use runner::{Finished, Runner};
-pub use worker::{Crew, WORKER_COMMAND, Worker};
+pub use worker::{WORKER_COMMAND, Worker, WorkerConfig};

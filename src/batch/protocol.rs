@@ -1,6 +1,6 @@
 //! What a run and its workers say to each other, and the worker's side of that.
 //!
-//! The run sends the [`Options`] and gets a [`Greeting`]; after that, each [`Request`] gets a [`Reply`].
+//! The run sends the [`Options`] and gets a [`Handshake`]; after that, each [`Request`] gets a [`Reply`].
 
 use std::io;
 use std::sync::mpsc::channel;
@@ -8,14 +8,14 @@ use std::sync::mpsc::channel;
 use rustix::process::{Signal, getpid, kill_process_group};
 use serde::{Deserialize, Serialize};
 
-use super::error::{Cause, JobError};
-use super::task::{Account, Task};
+use super::error::{FailureKind, JobError};
+use super::task::{Task, TaskReport};
 use crate::address_space::{affordable_threads, thread_pool};
 use crate::driver::{Optimizer, Options};
 use crate::message::{receive, send};
 
 /// The optimizer's fingerprint, or why it cannot be made.
-pub(super) type Greeting = Result<String, String>;
+pub(super) type Handshake = Result<String, String>;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -24,7 +24,7 @@ pub(super) struct Request {
 }
 
 /// A failure is a whole message, unless it has a cause.
-pub(super) type Reply = Result<Account, (Option<Cause>, String)>;
+pub(super) type Reply = Result<TaskReport, (Option<FailureKind>, String)>;
 
 /// Optimizes what arrives on standard input until that closes, as it does however the run ends.
 pub fn serve() -> io::Result<()> {
@@ -38,9 +38,9 @@ pub fn serve() -> io::Result<()> {
     let mut pool = thread_pool(1).map_err(io::Error::other)?;
     let optimizer = match pool.install(|| Optimizer::new(options)) {
         Ok(optimizer) => optimizer,
-        Err(error) => return send(io::stdout(), &Greeting::Err(error.to_string()), &[]),
+        Err(error) => return send(io::stdout(), &Handshake::Err(error.to_string()), &[]),
     };
-    send(io::stdout(), &Greeting::Ok(optimizer.fingerprint()), &[])?;
+    send(io::stdout(), &Handshake::Ok(optimizer.fingerprint()), &[])?;
     for (Request { task, threads }, input) in requests {
         if pool.current_num_threads() != affordable_threads(threads) {
             drop(pool);

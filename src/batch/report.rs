@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Cause;
+use super::error::FailureKind;
 use crate::driver::{FunctionReport, Validation};
 use crate::measure::Counts;
 
@@ -13,7 +13,7 @@ pub struct FileReport {
     pub costs: Option<String>,
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cause: Option<Cause>,
+    pub cause: Option<FailureKind>,
     pub functions: Vec<FunctionReport>,
     #[serde(skip)]
     pub diff: String,

@@ -8,7 +8,7 @@ use super::error::{JobError, cannot};
 use super::plan::Batch;
 use super::protocol::Request;
 use super::state::State;
-use super::{Crew, FileReport, Job, Worker};
+use super::{FileReport, Job, Worker, WorkerConfig};
 
 /// What any file costs, in bytes of input.
 const FILE_WEIGHT: u64 = 1024;
@@ -33,7 +33,7 @@ pub struct Started<'a> {
 
 pub struct Runner<'a> {
     batch: &'a Batch,
-    crew: &'a Crew,
+    config: &'a WorkerConfig,
     threads: usize,
     /// Each file's weight and index. The largest come first, so that none is left for the end.
     queue: Vec<(u64, usize)>,
@@ -42,12 +42,12 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(batch: &'a Batch, crew: &'a Crew, threads: usize) -> Self {
+    pub fn new(batch: &'a Batch, config: &'a WorkerConfig, threads: usize) -> Self {
         let size = |index| batch.input(index).metadata().map_or(0, |metadata| metadata.len());
         let mut queue: Vec<_> =
             (0..batch.len()).map(|index| (size(index) + FILE_WEIGHT, index)).collect();
         queue.sort_unstable_by_key(|&(weight, index)| (std::cmp::Reverse(weight), index));
-        Self { batch, crew, threads, queue, resume: false, diff: false }
+        Self { batch, config, threads, queue, resume: false, diff: false }
     }
 
     pub fn weight(&self) -> u64 {
@@ -57,7 +57,7 @@ impl<'a> Runner<'a> {
     /// Fails if no file could be done.
     pub fn start(&self) -> Result<Started<'a>, JobError> {
         let workers =
-            (0..self.threads.min(self.queue.len()).max(1)).map(|_| Worker::start(self.crew));
+            (0..self.threads.min(self.queue.len()).max(1)).map(|_| Worker::start(self.config));
         let mut workers = workers.collect::<Result<Vec<_>, _>>()?;
         // Bad options end the run before it writes anything.
         workers[0].fingerprint(&[])?;
@@ -126,7 +126,7 @@ impl<'a> Runner<'a> {
         if !metadata.is_file() {
             return Err(cannot("read", &path)(io::Error::other("it is not a regular file")));
         }
-        if let Some((cause, message)) = self.crew.limits.check_memory(metadata.len()) {
+        if let Some((cause, message)) = self.config.limits.check_memory(metadata.len()) {
             return Err(JobError::Fault { file: job.name(), cause, message });
         }
         let input = job.read()?;

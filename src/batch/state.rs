@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Job;
 use super::error::{JobError, cannot};
-use super::task::{Account, Task};
+use super::task::{Task, TaskReport};
 use crate::files::{FileError, Output};
 use crate::text::digest;
 
@@ -25,7 +25,7 @@ struct Record {
     settings: String,
     input: String,
     output: String,
-    account: Account,
+    account: TaskReport,
 }
 
 pub(super) struct State {
@@ -70,7 +70,7 @@ impl State {
 
 impl Entry {
     /// The account of the earlier work, if the job would only write what is there.
-    pub fn recall(&self, job: &Job) -> Option<Account> {
+    pub fn recall(&self, job: &Job) -> Option<TaskReport> {
         let record: Record = serde_json::from_slice(&fs::read(self.file.file()?).ok()?).ok()?;
         let (input, output) = job.input.as_ref().zip(job.output.file())?;
         let is_in_place = || fs::canonicalize(input).ok() == fs::canonicalize(output).ok();
@@ -84,7 +84,7 @@ impl Entry {
     }
 
     /// Comes before the output is written, which may replace the input.
-    pub fn record(self, mut account: Account, output: &[u8]) -> Result<(), FileError> {
+    pub fn record(self, mut account: TaskReport, output: &[u8]) -> Result<(), FileError> {
         for function in &mut account.functions {
             (function.seconds, function.phases) = Default::default();
         }

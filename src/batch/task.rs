@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{Cause, JobError};
+use super::error::{FailureKind, JobError};
 use crate::driver::{Error, FunctionReport, Optimizer};
 use crate::llvm::Format;
 
@@ -16,7 +16,7 @@ pub(super) struct Task {
 
 /// What became of a module.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Account {
+pub(super) struct TaskReport {
     pub costs: String,
     pub functions: Vec<FunctionReport>,
     /// The diff without its header, if one was asked for.
@@ -28,11 +28,11 @@ impl Task {
         &self,
         optimizer: &Optimizer,
         input: &[u8],
-    ) -> Result<(Account, Vec<u8>), JobError> {
+    ) -> Result<(TaskReport, Vec<u8>), JobError> {
         let name = &self.name;
         let rejected = |error: Error| match error.to_string() {
             message if error.is_of_helper() => {
-                JobError::Fault { file: name.clone(), cause: Cause::Helper, message }
+                JobError::Fault { file: name.clone(), cause: FailureKind::Helper, message }
             }
             message if message.contains(": error: ") => JobError::Rejected(message),
             message => JobError::Rejected(format!("{name}: error: {message}")),
@@ -45,7 +45,7 @@ impl Task {
             let (before, after) = (bodies(input)?, bodies(&optimized.bytes)?);
             hunks = Some(similar::TextDiff::from_lines(&before, &after).unified_diff().to_string());
         }
-        let account = Account { costs: optimized.costs, functions: optimized.functions, hunks };
+        let account = TaskReport { costs: optimized.costs, functions: optimized.functions, hunks };
         Ok((account, optimized.bytes))
     }
 }

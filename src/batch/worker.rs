@@ -15,12 +15,12 @@ use rustix::process::{
 };
 use tempfile::TempDir;
 
-use super::error::{Cause, JobError, cannot};
+use super::error::{FailureKind, JobError, cannot};
 use super::limits::Breach;
-use super::protocol::{Greeting, Reply, Request};
-use super::task::Account;
-use super::{FileReport, Job, Limits};
-use crate::address_space::Limit;
+use super::protocol::{Handshake, Reply, Request};
+use super::task::TaskReport;
+use super::{FileReport, Job, ResourceLimits};
+use crate::address_space::AddressLimit;
 use crate::driver::Options;
 use crate::llvm::{DEFAULT_VERSION, Llvm, may_be_newer, version_for};
 use crate::message::{receive, send};
@@ -32,10 +32,10 @@ const STARTS: usize = 3;
 const MAX_REMARK_BYTES: usize = 4096;
 
 /// What a run's workers have in common.
-pub struct Crew {
+pub struct WorkerConfig {
     program: PathBuf,
     options: Options,
-    pub(super) limits: Limits,
+    pub(super) limits: ResourceLimits,
     /// Gets whatever LLVM prints.
     warn: fn(&str),
     /// By the version of LLVM that a worker was asked to load.
@@ -43,8 +43,12 @@ pub struct Crew {
     _copies: Vec<TempDir>,
 }
 
-impl Crew {
-    pub fn new(mut options: Options, limits: Limits, warn: fn(&str)) -> Result<Self, JobError> {
+impl WorkerConfig {
+    pub fn new(
+        mut options: Options,
+        limits: ResourceLimits,
+        warn: fn(&str),
+    ) -> Result<Self, JobError> {
         if !limits.can_be_enforced() {
             return Err(JobError::Setup("--memory needs Linux's /proc".into()));
         }
@@ -94,28 +98,29 @@ fn cannot_start(cause: impl std::fmt::Display) -> JobError {
     JobError::Setup(format!("cannot start a worker: {cause}"))
 }
 
-/// One place in the crew. It has a process for each version of LLVM that its files have needed, and
+/// One place in the config. It has a process for each version of LLVM that its files have needed, and
 /// replaces any that dies.
 pub struct Worker<'a> {
-    crew: &'a Crew,
+    config: &'a WorkerConfig,
     processes: BTreeMap<u32, Process>,
 }
 
 impl<'a> Worker<'a> {
     /// Does not wait for the process to load LLVM.
-    pub fn start(crew: &'a Crew) -> Result<Self, JobError> {
-        let wanted = crew.options.llvm_version.filter(|_| !crew.has_chosen_llvm());
+    pub fn start(config: &'a WorkerConfig) -> Result<Self, JobError> {
+        let wanted = config.options.llvm_version.filter(|_| !config.has_chosen_llvm());
         let version = wanted.unwrap_or(DEFAULT_VERSION);
-        let process = Process::start(crew, version).map_err(cannot_start)?;
-        Ok(Self { crew, processes: [(version, process)].into() })
+        let process = Process::start(config, version).map_err(cannot_start)?;
+        Ok(Self { config, processes: [(version, process)].into() })
     }
 
     /// Stands for all that decides the output for this input, other than the input itself.
     pub fn fingerprint(&mut self, input: &[u8]) -> Result<String, JobError> {
-        let version = self.crew.version_for(input);
+        let version = self.config.version_for(input);
         let process = self.take_ready(version)?;
         self.processes.insert(version, process);
-        Ok(self.crew.fingerprints.lock().unwrap_or_else(PoisonError::into_inner)[&version].clone())
+        Ok(self.config.fingerprints.lock().unwrap_or_else(PoisonError::into_inner)[&version]
+            .clone())
     }
 
     pub fn run(&mut self, job: &Job, input: &[u8], threads: usize) -> Result<FileReport, JobError> {
@@ -128,8 +133,8 @@ impl<'a> Worker<'a> {
         &mut self,
         request: &Request,
         input: &[u8],
-    ) -> Result<(Account, Vec<u8>), JobError> {
-        let version = self.crew.version_for(input);
+    ) -> Result<(TaskReport, Vec<u8>), JobError> {
+        let version = self.config.version_for(input);
         match self.ask_version(version, request, input) {
             Err(JobError::Rejected(_)) if may_be_newer(input, version) => {
                 self.ask_version(DEFAULT_VERSION, request, input)
@@ -143,11 +148,11 @@ impl<'a> Worker<'a> {
         version: u32,
         request: &Request,
         input: &[u8],
-    ) -> Result<(Account, Vec<u8>), JobError> {
+    ) -> Result<(TaskReport, Vec<u8>), JobError> {
         let mut process = self.take_ready(version)?;
-        let (cause, message) = match process.exchange(request, input, self.crew.limits) {
+        let (cause, message) = match process.exchange(request, input, self.config.limits) {
             Ok(Ok((reply, output))) => {
-                (self.crew.warn)(&process.take_remarks());
+                (self.config.warn)(&process.take_remarks());
                 process.is_used = true;
                 self.processes.insert(version, process);
                 match reply {
@@ -157,7 +162,7 @@ impl<'a> Worker<'a> {
                 }
             }
             // The memory may be what earlier files left behind.
-            Err((Cause::Memory, _)) if process.is_used => {
+            Err((FailureKind::Memory, _)) if process.is_used => {
                 drop(process);
                 return self.ask_version(version, request, input);
             }
@@ -175,17 +180,17 @@ impl<'a> Worker<'a> {
                 .remove(&version)
                 .filter(|process| !(process.is_ready && process.has_ended()));
             let mut process = idle
-                .map_or_else(|| Process::start(self.crew, version), Ok)
+                .map_or_else(|| Process::start(self.config, version), Ok)
                 .map_err(cannot_start)?;
             if process.is_ready {
                 return Ok(process);
             }
-            let Ok((greeting, _)) = receive::<Greeting>(&mut process.output) else {
+            let Ok((handshake, _)) = receive::<Handshake>(&mut process.output) else {
                 last_words = process.cause_of_death().1;
                 continue;
             };
-            let fingerprint = greeting.map_err(JobError::Setup)?;
-            let mut known = self.crew.fingerprints.lock().unwrap_or_else(PoisonError::into_inner);
+            let fingerprint = handshake.map_err(JobError::Setup)?;
+            let mut known = self.config.fingerprints.lock().unwrap_or_else(PoisonError::into_inner);
             let first = known.entry(version).or_insert_with(|| fingerprint.clone());
             if *first != fingerprint {
                 let message = "the rules, the costs, eggopt or LLVM changed during the run";
@@ -210,9 +215,9 @@ struct Process {
 }
 
 impl Process {
-    fn start(crew: &Crew, version: u32) -> io::Result<Self> {
+    fn start(config: &WorkerConfig, version: u32) -> io::Result<Self> {
         // It leads a group, so that its own children can be ended with it.
-        let mut child = Command::new(&crew.program)
+        let mut child = Command::new(&config.program)
             .arg(WORKER_COMMAND)
             .process_group(0)
             .stdin(Stdio::piped())
@@ -239,9 +244,9 @@ impl Process {
                 remarks.truncate(MAX_REMARK_BYTES);
             }
         })?);
-        let options = Options { llvm_version: Some(version), ..crew.options.clone() };
+        let options = Options { llvm_version: Some(version), ..config.options.clone() };
         match send(&mut process.input, &options, &[]) {
-            // A death shows when the greeting is awaited.
+            // A death shows when the handshake is awaited.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
             _ => Ok(process),
         }
@@ -251,7 +256,7 @@ impl Process {
         &mut self,
         request: &Request,
         module: &[u8],
-        limits: Limits,
+        limits: ResourceLimits,
     ) -> Result<io::Result<(Reply, Vec<u8>)>, Breach> {
         let Self { child, input, output, .. } = self;
         let mut talk = || send(&mut *input, request, module).and_then(|()| receive(&mut *output));
@@ -289,8 +294,8 @@ impl Process {
 
     fn cause_of_death(mut self) -> Breach {
         let status = self.end().ok();
-        if let Some(limit) = status.and_then(Limit::that_ended) {
-            return (Cause::Memory, limit.exhausted());
+        if let Some(limit) = status.and_then(AddressLimit::that_ended) {
+            return (FailureKind::Memory, limit.exhausted());
         }
         let signal = status.and_then(|status| status.signal());
         let name = signal.map(|signal| {
@@ -299,12 +304,12 @@ impl Process {
         });
         match (signal, name) {
             (Some(libc::SIGKILL), _) => (
-                Cause::Killed,
+                FailureKind::Killed,
                 "its worker was killed (SIGKILL), perhaps because the machine ran out of memory"
                     .into(),
             ),
             (Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP | libc::SIGXCPU), Some(name)) => {
-                (Cause::Killed, format!("its worker was killed ({name})"))
+                (FailureKind::Killed, format!("its worker was killed ({name})"))
             }
             (_, name) => {
                 let remarks = self.take_remarks();
@@ -312,7 +317,7 @@ impl Process {
                     remarks.lines().filter(|line| !line.is_empty() && !line.starts_with("note:"));
                 let lines: String = lines.take(4).map(|line| format!("\n  {line}")).collect();
                 let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
-                (Cause::Crash, format!("{}{name}{lines}", crate::llvm::CRASHED))
+                (FailureKind::Crash, format!("{}{name}{lines}", crate::llvm::CRASHED))
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use super::cost::Args;
 use super::lab::LabOutputs;
-use super::{Outcome, lab, print_data, workbench};
-use crate::driver::Workbench;
+use super::{Outcome, lab, print_data};
+use crate::driver::Driver;
 use crate::text::columns;
 use crate::tune::accuracy::{self, Accuracy, Judged};
 use crate::tune::pages;
@@ -11,9 +11,9 @@ use crate::tune::pages;
 /// The text shows this many lines of each misprediction's diff; JSON has them all.
 const MAX_DIFF_LINES: usize = 40;
 
-pub fn run(args: &Args, outputs: &LabOutputs, bench: &Workbench) -> Outcome {
+pub fn run(args: &Args, outputs: &LabOutputs, driver: &Driver) -> Outcome {
     let bar = lab::progress(0);
-    let (lab, status) = lab::open(bench, &args.inputs, outputs.store()?, &bar)?;
+    let (lab, status) = lab::open(driver, &args.inputs, outputs.store()?, &bar)?;
     bar.set_length(lab.subjects.len() as u64);
     let accuracy = accuracy::against_back_end(&lab, &|| bar.inc(1))?;
     if let Some(page) = &outputs.html {
@@ -33,7 +33,7 @@ pub fn run(args: &Args, outputs: &LabOutputs, bench: &Workbench) -> Outcome {
             .iter()
             .enumerate()
             .for_each(|(at, diff)| json["worst"][at]["diff"] = diff.join("\n").into());
-        workbench::print_json(json)?;
+        super::print_json(json)?;
     } else {
         print_data(&text(&accuracy, &worst, &diffs))?;
     }

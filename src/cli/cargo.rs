@@ -6,14 +6,14 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::hand_over::{become_program, end_as, run_to_end};
+use super::exec::{become_program, end_as, run_to_end};
 use super::pass::SUMMARY_VARIABLE;
 use super::plugin::PluginArgs;
 use super::progress::say;
 use super::summary::summary;
 use super::{Common, Failure, Outcome, print_data};
 use crate::files::Output;
-use crate::hosts::rustc::{StandIn, Toolchain};
+use crate::hosts::rustc::{RustcWrapper, Toolchain};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -43,7 +43,7 @@ pub fn run(Args { args, pass }: Args, common: &Common) -> Outcome {
         .map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
     let mut cargo = Command::new("cargo");
     cargo.args(args).env(SUMMARY_VARIABLE, std::path::absolute(reports.path())?);
-    cargo.envs(toolchain.stand_ins(&std::env::current_exe()?, &plugin)?);
+    cargo.envs(toolchain.wrappers(&std::env::current_exe()?, &plugin)?);
     let status = run_to_end(cargo)?;
     if !pass.quiet {
         eprint!("{}", summarize(reports.path(), status.success())?);
@@ -68,18 +68,18 @@ fn summarize(folder: &Path, has_succeeded: bool) -> Result<String, Failure> {
 
 #[derive(clap::Args)]
 pub struct RustcArgs {
-    #[arg(value_parser = |json: &str| serde_json::from_str::<StandIn>(json))]
-    stand_in: StandIn,
+    #[arg(value_parser = |json: &str| serde_json::from_str::<RustcWrapper>(json))]
+    wrapper: RustcWrapper,
     #[arg(required = true, last = true)]
     command: Vec<OsString>,
 }
 
 /// What cargo runs as rustc and as rustdoc.
-pub fn rustc(RustcArgs { stand_in, command }: RustcArgs) -> Outcome {
-    if let Some(version) = stand_in.version(&command)? {
+pub fn rustc(RustcArgs { wrapper, command }: RustcArgs) -> Outcome {
+    if let Some(version) = wrapper.version(&command)? {
         return print_data(&version);
     }
-    let (command, warning) = stand_in.command(&command);
+    let (command, warning) = wrapper.command(&command);
     warning.inspect(|warning| eprintln!("eggopt: warning: {warning}"));
     Err(become_program(command))
 }

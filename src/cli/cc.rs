@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::hand_over::{become_program, end_as, run_to_end};
+use super::exec::{become_program, end_as, run_to_end};
 use super::plugin::PluginArgs;
 use super::{Common, Outcome};
 use crate::hosts::clang::{Launch, forget_plugin};

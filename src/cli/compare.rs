@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::comparison::{self, Comparison, Difference};
-use super::{Common, Failure, Outcome, Status, print_data, workbench};
+use super::{Common, Failure, Outcome, Status, load, print_data};
 use crate::batch;
 use crate::cost::{Costs, Model};
 use crate::driver::check_cpu;
@@ -59,13 +59,13 @@ pub fn compile(target: Target, common: &Common) -> Outcome {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let llvm = workbench::llvm_for(common, &[args.before.clone(), args.after.clone()])?;
+    let llvm = load::llvm_for(common, &[args.before.clone(), args.after.clone()])?;
     let costs = Costs::new(args.costs.as_deref(), &args.set)?;
     let mut files = common.files();
-    files.read_all(workbench::modules(&[args.before.clone(), args.after.clone()])?);
+    files.read_all(load::modules(&[args.before.clone(), args.after.clone()])?);
     files.read_all(args.costs.iter().flat_map(|path| Model::files(path)));
     files.print(args.json)?;
-    let page = workbench::side_output(&mut files, args.html.as_deref())?;
+    let page = super::side_output(&mut files, args.html.as_deref())?;
     let Target { mtriple, mcpu } = &args.target;
     let back_end = BackEnd {
         program: std::env::current_exe()?,
@@ -97,7 +97,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     }
     match &args.function {
         Some(name) => print_data(&comparison::side_by_side(&all, name)?),
-        None if args.json => workbench::print_json(serde_json::to_value(&comparison)?),
+        None if args.json => super::print_json(serde_json::to_value(&comparison)?),
         None => print_data(&comparison::table(&comparison, args.top)),
     }
 }

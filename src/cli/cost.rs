@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::lab::LabArgs;
-use super::workbench::{self, WorkbenchArgs};
+use super::load;
+use super::options::DriverArgs;
 use super::{Common, Failure, Outcome, accuracy, print_data};
 use crate::batch::Job;
 use crate::driver::{LiveValue, Prediction, predict};
@@ -40,7 +41,7 @@ pub struct Args {
     #[command(flatten)]
     lab: LabArgs,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
 }
 
 #[derive(Serialize)]
@@ -52,30 +53,30 @@ struct File {
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let outputs =
-        args.lab.outputs(&mut args.bench.reading(&args.inputs, common)?, args.json || args.csv)?;
-    let bench = args.bench.open(common, &args.inputs)?;
+        args.lab.outputs(&mut args.driver.reading(&args.inputs, common)?, args.json || args.csv)?;
+    let driver = args.driver.open(common, &args.inputs)?;
     if args.against_backend || outputs.html.is_some() || outputs.cache.is_some() {
-        return accuracy::run(&args, &outputs, &bench);
+        return accuracy::run(&args, &outputs, &driver);
     }
-    let (paths, options) = (workbench::modules(&args.inputs)?, &bench.options);
+    let (paths, options) = (load::modules(&args.inputs)?, &driver.options);
     if args.model {
         let model = match paths.into_iter().next() {
-            Some(path) => workbench::load(&bench, path)?.model,
-            None if let Some(triple) = &options.triple => bench.model(triple)?,
-            None => bench.costs.for_module("", options.cpu.as_deref())?,
+            Some(path) => load::unit(&driver, path)?.model,
+            None if let Some(triple) = &options.triple => driver.model(triple)?,
+            None => driver.costs.for_module("", options.cpu.as_deref())?,
         };
         return print_data(&model.to_text());
     }
     let examine = |path: PathBuf| -> Result<File, Failure> {
         let job = Job::reading(path);
-        let module = bench.source(&job.name(), &job.read()?).read()?;
-        let model = bench.model(&module.triple())?;
+        let module = driver.source(&job.name(), &job.read()?).read()?;
+        let model = driver.model(&module.triple())?;
         Ok(File { input: job.name(), functions: predict(&module, &model), costs: model.name })
     };
     let files: Vec<_> = paths.into_par_iter().map(examine).collect();
     let files = files.into_iter().collect::<Result<Vec<File>, _>>()?;
     if args.json {
-        return workbench::print_json(serde_json::json!({ "files": files }));
+        return super::print_json(serde_json::json!({ "files": files }));
     }
     let mut text = String::new();
     for File { input, costs, functions } in &files {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::workbench::{self, WorkbenchArgs};
+use super::load;
+use super::options::DriverArgs;
 use super::{Common, Outcome, Status, print_data};
 use crate::explore::explain;
 
@@ -32,19 +33,19 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let mut files = args.bench.reading(std::slice::from_ref(&args.file), common)?;
+    let mut files = args.driver.reading(std::slice::from_ref(&args.file), common)?;
     if args.json || (args.dot.is_none() && args.html.is_none()) {
         files.print(true)?;
     }
     let mut output =
         |path: &Option<PathBuf>| path.as_ref().map(|path| files.document(path)).transpose();
     let (dot, html) = (output(&args.dot)?, output(&args.html)?);
-    let bench = args.bench.open(common, std::slice::from_ref(&args.file))?;
-    let unit = workbench::load(&bench, args.file)?;
+    let driver = args.driver.open(common, std::slice::from_ref(&args.file))?;
+    let unit = load::unit(&driver, args.file)?;
     let index = match (&args.function, unit.functions.len()) {
         (Some(name), _) => unit.find(name)?,
         (None, 0) => return Err(unit.unfit("it defines no function").into()),
@@ -62,7 +63,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             ))
         })?,
     };
-    let explanation = explain::explain(&bench, &unit, index)?;
+    let explanation = explain::explain(&driver, &unit, index)?;
     let (round, rounds) = (usize::from(args.round) - 1, explanation.rounds());
     if round >= rounds && (args.json || args.dot.is_some()) {
         let name = &unit.functions[index].name;

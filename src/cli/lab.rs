@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Failure, Status, workbench};
+use super::{Failure, Status, load};
 use crate::cost::Metric;
-use crate::driver::Workbench;
+use crate::driver::Driver;
 use crate::files::{Files, Output};
 use crate::measure::Counts;
 use crate::tune::{Lab, Store};
@@ -34,7 +34,7 @@ impl LabArgs {
     pub fn outputs(&self, files: &mut Files, prints_data: bool) -> Result<LabOutputs, Failure> {
         files.print(prints_data)?;
         let [cache, html] =
-            [&self.cache, &self.html].map(|path| workbench::side_output(files, path.as_deref()));
+            [&self.cache, &self.html].map(|path| super::side_output(files, path.as_deref()));
         Ok(LabOutputs { cache: cache?, html: html? })
     }
 }
@@ -47,14 +47,14 @@ impl LabOutputs {
 
 /// A module that cannot be read or compiled is named and left out, and the status says so.
 pub fn open<'a>(
-    bench: &'a Workbench,
+    driver: &'a Driver,
     corpus: &[PathBuf],
     store: Store,
     bar: &ProgressBar,
 ) -> Result<(Lab<'a>, Status), Failure> {
-    let (units, status) = workbench::load_all(bench, corpus)?;
+    let (units, status) = load::units(driver, corpus)?;
     bar.set_message("compiling the corpus");
-    let (lab, rejected) = Lab::new(bench, units, store)?;
+    let (lab, rejected) = Lab::new(driver, units, store)?;
     bar.suspend(|| rejected.iter().for_each(|error| eprintln!("{error}")));
     bar.set_message("");
     Ok((lab, if rejected.is_empty() { status } else { Status::Failed }))

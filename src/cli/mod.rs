@@ -4,15 +4,18 @@ mod about;
 mod accuracy;
 mod cargo;
 mod cc;
+mod common;
 mod compare;
 mod comparison;
 mod cost;
+mod exec;
 mod explain;
-mod hand_over;
 mod interrupt;
 mod lab;
+mod load;
 mod merge;
 mod optimize;
+mod options;
 mod pass;
 mod plugin;
 mod progress;
@@ -25,35 +28,14 @@ mod summary;
 mod sweep;
 mod triage;
 mod tune;
-mod undef;
 mod verify;
-mod workbench;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::address_space::{EXHAUSTED_STATUS, Limit, thread_pool};
-use crate::files::{Files, Output};
-use crate::llvm::Llvm;
-
-/// How a command ended. Scripts rely on the numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
-    Done = 0,
-    /// A counterexample, or some file of a batch failed.
-    Failed = 1,
-    BadInput = 2,
-    /// Neither proved nor refuted.
-    Unknown = 3,
-    /// Only to the pass plugin: its host is to keep the module that it has.
-    Unchanged = 10,
-}
-
-/// An error ends the command with [`Status::BadInput`], so that no failure passes for a verdict.
-type Outcome = Result<Status, Failure>;
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+use self::common::*;
+use crate::address_space::{AddressLimit, EXHAUSTED_STATUS, thread_pool};
 
 /// An equality-saturation optimizer for LLVM IR
 #[derive(Parser)]
@@ -73,36 +55,6 @@ struct Cli {
     common: Common,
     #[command(flatten)]
     optimize: optimize::Args,
-}
-
-/// The options of every command.
-#[derive(clap::Args)]
-struct Common {
-    /// The libLLVM to load: 21, 22 or 23 [default: $EGGOPT_LLVM, or the version that wrote the input]
-    #[arg(long, global = true, value_name = "PATH")]
-    llvm: Option<PathBuf>,
-    /// Threads to use [default: one for each core]
-    #[arg(short, long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    jobs: Option<u16>,
-}
-
-impl Common {
-    fn llvm(&self) -> Result<&'static Llvm, crate::llvm::LoadError> {
-        Llvm::load(self.llvm.as_deref())
-    }
-
-    fn threads(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        self.jobs.map_or_else(cores, usize::from)
-    }
-
-    /// What every run reads: eggopt itself, and the library and the solver if they are named.
-    fn files(&self) -> Files {
-        let mut files = Files::default();
-        files.read_all(std::env::current_exe().ok().iter().chain(&self.llvm));
-        files.read_all(["EGGOPT_LLVM", "EGGOPT_Z3"].into_iter().filter_map(std::env::var_os));
-        files
-    }
 }
 
 #[derive(Subcommand)]
@@ -156,7 +108,7 @@ pub fn run_command_line() -> ExitCode {
 }
 
 fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
-    if let Some(limit) = Limit::current() {
+    if let Some(limit) = AddressLimit::current() {
         limit.restart_with_small_arenas();
         let is_helper = matches!(command, Some(Command::Worker | Command::Compile(_)));
         let status = if is_helper { EXHAUSTED_STATUS } else { Status::BadInput as u8 };
@@ -186,17 +138,4 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
         Some(Command::Triage(args)) => triage::run(args, &common),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })
-}
-
-/// A message that names its own file and place is printed as it is.
-fn print_error(error: &dyn std::fmt::Display) {
-    let message = error.to_string();
-    let prefix = if message.contains(": error: ") { "" } else { "eggopt: error: " };
-    eprintln!("{prefix}{message}");
-}
-
-/// Prints a command's result.
-fn print_data(text: &str) -> Outcome {
-    Output::standard().write(text)?;
-    Ok(Status::Done)
 }

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use super::interrupt::on_interrupt;
 use super::progress::{self, Progress, say};
-use super::settings::Settings;
+use super::settings::RunArgs;
 use super::summary::{remarks, summary};
 use super::{Common, Failure, Outcome, Status, about, print_data, print_error};
 use crate::address_space::affordable_workers;
 use crate::batch::{
-    Batch, Crew, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool,
-    Totals, Worker,
+    Batch, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool, Totals,
+    Worker, WorkerConfig,
 };
 use crate::driver::{Optimizer, Options};
 use crate::llvm::{Format, Llvm, may_be_newer, version_for};
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    settings: Settings,
+    settings: RunArgs,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
@@ -110,14 +110,14 @@ pub fn run_job(
     job: &Job,
     input: &[u8],
     options: Options,
-    settings: &Settings,
+    settings: &RunArgs,
     threads: usize,
 ) -> Result<Result<FileReport, JobError>, Failure> {
     let version = version_for(input);
     let options = Options { llvm_version: Some(version), ..options };
     if settings.need_worker() || may_be_newer(input, version) {
-        let crew = Crew::new(options, settings.limits(), say)?;
-        return Ok(Worker::start(&crew)?.run(job, input, threads));
+        let config = WorkerConfig::new(options, settings.limits(), say)?;
+        return Ok(Worker::start(&config)?.run(job, input, threads));
     }
     // The process is about to end, and freeing the rules would show on a small file.
     let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
@@ -127,8 +127,8 @@ pub fn run_job(
 }
 
 fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results) -> Outcome {
-    let crew = Crew::new(args.settings.options(common)?, args.settings.limits(), say)?;
-    let mut runner = Runner::new(batch, &crew, affordable_workers(common.threads()));
+    let config = WorkerConfig::new(args.settings.options(common)?, args.settings.limits(), say)?;
+    let mut runner = Runner::new(batch, &config, affordable_workers(common.threads()));
     (runner.resume, runner.diff) = (args.resume, args.diff);
     on_interrupt(|| {
         progress::clear();

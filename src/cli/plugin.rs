@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::settings::Settings;
+use super::settings::RunArgs;
 use super::{Common, Failure, Outcome, Status, about};
 use crate::driver::{Optimizer, Options};
 use crate::files::Output;
@@ -32,7 +32,7 @@ pub struct PluginArgs {
     #[arg(long, value_name = "PATH")]
     llvm_config: Option<PathBuf>,
     #[command(flatten)]
-    pub settings: Settings,
+    pub settings: RunArgs,
 }
 
 pub fn run(args: PluginArgs, common: &Common) -> Outcome {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use indicatif::ProgressBar;
 
+use super::options::DriverArgs;
 use super::solver::{ProvingArgs, SolverArgs};
-use super::workbench::WorkbenchArgs;
 use super::{Common, Failure, Outcome, Status, rules_discover, rules_try};
 use crate::explore::export;
 use crate::explore::usage::RuleStats;
@@ -45,7 +45,7 @@ pub struct List {
     #[arg(long, requires = "stats")]
     json: bool,
     #[command(flatten, next_help_heading = "Optimizing")]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
 }
 
 #[derive(clap::Args)]
@@ -120,15 +120,15 @@ pub fn run(command: Command, common: &Common) -> Outcome {
     }
 }
 
-fn stats(List { selection, stats: corpus, json, mut bench }: List, common: &Common) -> Outcome {
-    bench.rules.extend(selection.paths.iter().cloned());
-    let (bench, listed) = (bench.open(common, &[])?, selection.load()?);
+fn stats(List { selection, stats: corpus, json, mut driver }: List, common: &Common) -> Outcome {
+    driver.rules.extend(selection.paths.iter().cloned());
+    let (driver, listed) = (driver.open(common, &[])?, selection.load()?);
     let is_wanted = |stats: &RuleStats| {
         let is_listed =
             selection.paths.is_empty() || listed.rules().any(|rule| rule.name == stats.name);
         is_listed && selection.wants(&stats.name, &stats.family)
     };
-    rules_try::stats(&bench, &corpus, is_wanted, json)
+    rules_try::stats(&driver, &corpus, is_wanted, json)
 }
 
 fn export(args: Export, common: &Common) -> Outcome {
@@ -137,7 +137,7 @@ fn export(args: Export, common: &Common) -> Outcome {
     let is_file = args.rule.is_file() && args.rules.is_empty();
     let paths = if is_file { std::slice::from_ref(&args.rule) } else { &args.rules };
     let mut files = common.files();
-    files.read_all(super::workbench::rule_files(paths));
+    files.read_all(super::load::rule_files(paths));
     let output = files.module(&args.output, None)?;
     paths.iter().try_for_each(|path| own.add_path(path))?;
     let all = || own.rules().chain(embedded.rules());
@@ -170,12 +170,12 @@ fn export(args: Export, common: &Common) -> Outcome {
     Ok(Status::Done)
 }
 
-fn list(List { selection, bench, .. }: &List) -> Outcome {
+fn list(List { selection, driver, .. }: &List) -> Outcome {
     let mut set = selection.load()?;
     let only_listed: HashSet<String> = set.added().iter().map(|it| it.name.clone()).collect();
-    bench.rules.iter().try_for_each(|path| set.add_path(path))?;
-    bench.disable.iter().try_for_each(|name| set.disable(name))?;
-    let (mut added, mut options) = (set.clone(), bench.proving.options());
+    driver.rules.iter().try_for_each(|path| set.add_path(path))?;
+    driver.disable.iter().try_for_each(|name| set.disable(name))?;
+    let (mut added, mut options) = (set.clone(), driver.proving.options());
     added.retain_added(|rule| !only_listed.contains(&rule.name));
     eprint!("{}", options.admit(&mut added)?);
     let rules = selection.pick(&set)?;

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::workbench::{self, WorkbenchArgs};
+use super::load;
+use super::options::DriverArgs;
 use super::{Common, Outcome};
 use crate::explore::discover::{self, Event, Finding, Findings};
 use crate::prove::{Record, RuleVerdict, Solver};
@@ -22,15 +23,15 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     budget: u32,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let mut files = args.bench.reading(&args.inputs, common)?;
+    let mut files = args.driver.reading(&args.inputs, common)?;
     let output = files.document(&args.output)?;
-    let bench = args.bench.open(common, &args.inputs)?;
-    let solver = Solver::find(bench.options.z3.as_deref())?;
-    let (units, status) = workbench::load_all(&bench, &args.inputs)?;
+    let driver = args.driver.open(common, &args.inputs)?;
+    let solver = Solver::find(driver.options.z3.as_deref())?;
+    let (units, status) = load::units(&driver, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
         "{bar:24} {elapsed} of {len}s, {prefix} rules, {wide_msg}",
@@ -58,7 +59,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         failure.is_none()
     };
     let findings = discover::discover(
-        &bench,
+        &driver,
         &solver,
         &units,
         Duration::from_secs(args.budget.into()),

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use super::load;
+use super::options::DriverArgs;
 use super::solver::TimeoutArg;
-use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Outcome, Status, print_data};
 use crate::cost::Metric;
 use crate::egraph::RuleIndex;
-use crate::explore::Workbench;
+use crate::explore::Driver;
 use crate::explore::standing::difference;
 use crate::explore::trial::{self, Effect, RuleOutcome};
 use crate::explore::usage::{self, RuleStats};
@@ -32,28 +33,28 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
     #[command(flatten)]
     timeout: TimeoutArg,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let mut files = args.bench.reading(&args.corpus, common)?;
-    files.read_all(workbench::rule_files(std::slice::from_ref(&args.new_rules)));
+    let mut files = args.driver.reading(&args.corpus, common)?;
+    files.read_all(load::rule_files(std::slice::from_ref(&args.new_rules)));
     files.print(true)?;
-    let bench = args.bench.open(common, &args.corpus)?;
-    let mut set = bench.rules.set.clone();
+    let driver = args.driver.open(common, &args.corpus)?;
+    let mut set = driver.rules.set.clone();
     set.add_path(&args.new_rules)?;
-    let new: Vec<_> = set.added()[bench.rules.set.added().len()..].iter().collect();
+    let new: Vec<_> = set.added()[driver.rules.set.added().len()..].iter().collect();
     if new.is_empty() {
         return Err(format!("{}: error: it holds no rule", args.new_rules.display()).into());
     }
-    let (units, loading) = workbench::load_all(&bench, &args.corpus)?;
+    let (units, loading) = load::units(&driver, &args.corpus)?;
     let (mut status, mut proofs) = (Status::Done, json!([]));
-    if bench.options.trust_rules {
-        bench.options.clone().admit(&mut set)?;
+    if driver.options.trust_rules {
+        driver.options.clone().admit(&mut set)?;
     } else {
-        let prover = RuleProver::new(bench.options.z3.as_deref(), args.timeout.get());
+        let prover = RuleProver::new(driver.options.z3.as_deref(), args.timeout.get());
         let (proved, report, verdicts) = super::rules::prove_all(&new, &prover)?;
         eprint!("{report}");
         (status, proofs) = (proved, new.into_iter().zip(&verdicts).map(proof).collect());
@@ -61,19 +62,20 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     }
     if status == Status::Failed {
         if args.json {
-            workbench::print_json(json!({ "proofs": proofs }))?;
+            super::print_json(json!({ "proofs": proofs }))?;
         }
         return Ok(status);
     }
     let status = if loading == Status::Failed { loading } else { status };
-    let progress = workbench::progress_over(&units);
-    let outcome = trial::try_rules(&bench, &RuleIndex::new(set), &units, None, &|| progress.inc(1));
+    let progress = load::progress_over(&units);
+    let outcome =
+        trial::try_rules(&driver, &RuleIndex::new(set), &units, None, &|| progress.inc(1));
     progress.finish_and_clear();
     let outcome = outcome?;
     if args.json {
         let mut document = serde_json::to_value(&outcome)?;
         document["proofs"] = proofs;
-        workbench::print_json(document)?;
+        super::print_json(document)?;
         return Ok(status);
     }
     let is_shown = |metric: Metric| {
@@ -149,14 +151,14 @@ fn places(effect: &Effect, top: usize) -> String {
 
 /// Lists the rules that `is_wanted` picks by their names and families.
 pub fn stats(
-    bench: &Workbench,
+    driver: &Driver,
     corpus: &[PathBuf],
     is_wanted: impl Fn(&RuleStats) -> bool,
     json: bool,
 ) -> Outcome {
-    let (units, status) = workbench::load_all(bench, corpus)?;
-    let progress = workbench::progress_over(&units);
-    let mut stats = usage::stats(bench, &units, &|| progress.inc(1));
+    let (units, status) = load::units(driver, corpus)?;
+    let progress = load::progress_over(&units);
+    let mut stats = usage::stats(driver, &units, &|| progress.inc(1));
     progress.finish_and_clear();
     stats.retain(is_wanted);
     if stats.is_empty() {
@@ -164,7 +166,7 @@ pub fn stats(
     }
     stats.sort_by_key(|rule| std::cmp::Reverse((rule.nodes, rule.matches)));
     if json {
-        return workbench::print_json(json!({ "rules": stats })).map(|_| status);
+        return super::print_json(json!({ "rules": stats })).map(|_| status);
     }
     let mut rows =
         vec![["family", "rule", "", "matches", "nodes", "uses", "time"].map(String::from).to_vec()];

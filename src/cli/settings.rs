@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Common;
+use super::options::DriverArgs;
 use super::solver::seconds;
-use super::workbench::WorkbenchArgs;
-use crate::batch::Limits;
+use crate::batch::ResourceLimits;
 use crate::driver::{Options, Restructure, Verify};
 use crate::prove::DEFAULT_TIMEOUT;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Optimizing")]
-pub struct Settings {
+pub struct RunArgs {
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
     /// Optimize only the functions in whose names this matches
     #[arg(long, value_name = "REGEX")]
     pub function: Option<regex_lite::Regex>,
@@ -45,7 +45,7 @@ pub struct Settings {
     memory: Option<u64>,
 }
 
-impl Settings {
+impl RunArgs {
     pub fn options(&self, common: &Common) -> std::io::Result<Options> {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Ok(Options {
@@ -54,20 +54,20 @@ impl Settings {
             restructure: self.restructure,
             verify: self
                 .verify
-                .then(|| Verify { timeout, z3: self.bench.proving.solver.z3.clone() }),
+                .then(|| Verify { timeout, z3: self.driver.proving.solver.z3.clone() }),
             greedy: self.greedy,
             chaos: self.chaos,
-            ..self.bench.options(common)
+            ..self.driver.options(common)
         })
     }
 
     /// The rules, the costs and the solver that are read.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.bench.files()
+        self.driver.files()
     }
 
-    pub fn limits(&self) -> Limits {
-        Limits {
+    pub fn limits(&self) -> ResourceLimits {
+        ResourceLimits {
             time: self.file_timeout.or(self.timeout.filter(|_| !self.verify)),
             memory: self.memory,
         }

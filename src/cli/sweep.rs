@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::lab::{self, LabArgs};
-use super::workbench::{self, WorkbenchArgs};
+use super::options::DriverArgs;
 use super::{Common, Outcome, print_data};
 use crate::text::columns;
 use crate::tune::pages;
@@ -30,25 +30,25 @@ pub struct Args {
     #[command(flatten)]
     lab: LabArgs,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let outputs =
-        args.lab.outputs(&mut args.bench.reading(&args.corpus, common)?, args.json || args.csv)?;
-    let (grid, bench) = (sweep::grid(&args.vary)?, args.bench.open(common, &args.corpus)?);
+        args.lab.outputs(&mut args.driver.reading(&args.corpus, common)?, args.json || args.csv)?;
+    let (grid, driver) = (sweep::grid(&args.vary)?, args.driver.open(common, &args.corpus)?);
     grid.iter()
-        .try_for_each(|settings| bench.costs.check(settings))
+        .try_for_each(|settings| driver.costs.check(settings))
         .map_err(|why| format!("--vary {why}"))?;
     let bar = lab::progress(grid.len());
-    let (lab, status) = lab::open(&bench, &args.corpus, outputs.store()?, &bar)?;
+    let (lab, status) = lab::open(&driver, &args.corpus, outputs.store()?, &bar)?;
     let sweep = sweep::sweep(&lab, grid, &|| bar.inc(1))?;
     bar.finish_and_clear();
     if let Some(page) = &outputs.html {
         page.write(pages::sweep_page(&sweep, &lab::title(&args.corpus)))?;
     }
     match (args.json, args.csv) {
-        (true, _) => workbench::print_json(serde_json::to_value(&sweep)?),
+        (true, _) => super::print_json(serde_json::to_value(&sweep)?),
         (_, true) => print_data(&lab::csv(rows(&sweep))?),
         _ => print_data(&columns(&sweep.table(), 0)),
     }?;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
+use super::load;
+use super::options::DriverArgs;
 use super::solver::TimeoutArg;
-use super::workbench::{self, WorkbenchArgs};
 use super::{Common, Failure, Outcome, Status, print_data, print_error};
 use crate::explore::standing::difference;
 use crate::explore::triage::{self, Case, Outcome as Verdict};
@@ -22,7 +23,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
     #[command(flatten)]
     timeout: TimeoutArg,
 }
@@ -37,21 +38,16 @@ const VERDICTS: [(Verdict, &str); 6] = [
 ];
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    args.bench.reading(&args.inputs, common)?.print(true)?;
-    let (bench, paths) =
-        (args.bench.open(common, &args.inputs)?, workbench::modules(&args.inputs)?);
+    args.driver.reading(&args.inputs, common)?.print(true)?;
+    let (driver, paths) = (args.driver.open(common, &args.inputs)?, load::modules(&args.inputs)?);
     let validator = Validator {
-        solver: crate::prove::Solver::find(bench.options.z3.as_deref())?,
+        solver: crate::prove::Solver::find(driver.options.z3.as_deref())?,
         timeout: args.timeout.get(),
-        strict_undef: bench.options.strict_undef,
+        strict_undef: driver.options.strict_undef,
     };
     let progress = ProgressBar::new(paths.len() as u64);
     let examine = |path: &PathBuf| {
-        Ok::<_, Failure>(triage::triage(
-            &bench,
-            &validator,
-            &workbench::load(&bench, path.clone())?,
-        )?)
+        Ok::<_, Failure>(triage::triage(&driver, &validator, &load::unit(&driver, path.clone())?)?)
     };
     let results: Vec<_> =
         paths.par_iter().with_max_len(1).map(examine).inspect(|_| progress.inc(1)).collect();
@@ -65,7 +61,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         }
     }
     if args.json {
-        workbench::print_json(serde_json::json!({ "cases": cases }))?;
+        super::print_json(serde_json::json!({ "cases": cases }))?;
     } else {
         print_data(&(cases.iter().map(describe).collect::<String>() + &summary(&cases)))?;
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::interrupt::on_interrupt;
 use super::lab::{self, LabArgs};
-use super::workbench::{self, WorkbenchArgs};
+use super::load;
+use super::options::DriverArgs;
 use super::{Common, Outcome, print_data};
 use crate::files::Output;
 use crate::text::columns;
@@ -57,7 +58,7 @@ pub struct Args {
     #[command(flatten)]
     lab: LabArgs,
     #[command(flatten)]
-    bench: WorkbenchArgs,
+    driver: DriverArgs,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -65,17 +66,17 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let (mut files, mut costs) = (common.files(), args.bench.cost_files().into_iter());
+    let (mut files, mut costs) = (common.files(), args.driver.cost_files().into_iter());
     // The result may replace the cost file that tuning starts from.
     let start = costs.next().map(|path| files.read(path));
-    files.read_all(costs.chain(workbench::rule_files(&args.bench.rules)));
-    files.read_all(workbench::modules(&args.corpus)?);
+    files.read_all(costs.chain(load::rule_files(&args.driver.rules)));
+    files.read_all(load::modules(&args.corpus)?);
     let outputs = args.lab.outputs(&mut files, args.json)?;
-    let output = files.new_document(workbench::named(&args.output)?, start)?;
+    let output = files.new_document(super::named(&args.output)?, start)?;
     let state = (outputs.cache.is_none() && output.file().is_some())
         .then(|| files.document(&args.output.with_added_extension("state")))
         .transpose()?;
-    let bench = args.bench.open(common, &args.corpus)?;
+    let driver = args.driver.open(common, &args.corpus)?;
     let state_file = state.as_ref().and_then(Output::file);
     let is_new = state_file.is_some_and(|file| !file.exists());
     let store = match &state {
@@ -105,7 +106,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             bar.suspend(|| eprintln!("{line}"));
         }
     };
-    let outcome = lab::open(&bench, &args.corpus, store, &bar).and_then(|(lab, status)| {
+    let outcome = lab::open(&driver, &args.corpus, store, &bar).and_then(|(lab, status)| {
         let start = if args.flat { tune::flat_settings(lab.sole_model()?) } else { Vec::new() };
         let Args { objective, seed, validation, .. } = args;
         let plan = Plan {
@@ -132,7 +133,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     bar.finish_and_clear();
     drop_state();
     if args.json {
-        workbench::print_json(serde_json::to_value(&tuned)?)?;
+        super::print_json(serde_json::to_value(&tuned)?)?;
     } else {
         let [scores, changes] = tuned.tables();
         let changes =

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
+use super::options::UndefArgs;
 use super::rules::print;
 use super::solver::SolverArgs;
-use super::undef::UndefArgs;
 use super::{Common, Outcome, Status};
 use crate::ir::Described;
 use crate::llvm::Module;
@@ -35,13 +35,13 @@ pub struct Args {
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let inputs = Vec::from_iter([&args.before].into_iter().chain(&args.after).cloned());
-    super::workbench::llvm_for(common, &inputs)?;
+    super::load::llvm_for(common, &inputs)?;
     let before = read(common, &args.before)?;
     let after = args.after.as_deref().map(|path| read(common, path)).transpose()?;
     let validator = Validator {
         solver: args.solver.start()?,
         timeout: args.solver.timeout(),
-        strict_undef: args.undef.is_strict(),
+        strict_undef: !args.undef.no_undef_inputs,
     };
     let sources = before.lift_described();
     let find = |name: &str| {

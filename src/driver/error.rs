@@ -9,7 +9,7 @@ use crate::rules::RuleError;
 /// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(pub(super) Cause);
+pub struct Error(pub(super) ErrorKind);
 
 impl Error {
     pub(crate) fn is_of_helper(&self) -> bool {
@@ -17,7 +17,7 @@ impl Error {
     }
 }
 
-impl Cause {
+impl ErrorKind {
     /// Whether a process that eggopt started has failed, so that another try may go better.
     pub fn is_of_helper(&self) -> bool {
         use BackEndError::{Died, Start};
@@ -26,7 +26,7 @@ impl Cause {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum ErrorKind {
     #[error(transparent)]
     BackEnd(#[from] BackEndError),
     #[error(transparent)]

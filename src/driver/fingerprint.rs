@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{Options, Workbench};
+use super::{Driver, Options};
 use crate::rules::Rule;
 
-impl Workbench {
+impl Driver {
     /// Files count by their content, so that the digest is the same on every machine.
     pub fn fingerprint(&self) -> String {
         let mut options = Options {

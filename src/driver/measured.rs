@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::function::{self, Settings};
 use super::report::Measurement;
-use super::source::Source;
-use super::{Cause, FunctionReport, Graphs};
+use super::source::InputModule;
+use super::{ErrorKind, FunctionReport, Graphs};
 use crate::extract::Style;
 use crate::ir::Function;
 use crate::llvm::Format;
@@ -36,16 +36,16 @@ pub fn variants(base: Settings) -> Vec<Settings> {
 }
 
 /// `None` if the back end has given up on the module.
-pub fn unless_rejected(listing: Result<Listing, Cause>) -> Result<Option<Listing>, Cause> {
+pub fn unless_rejected(listing: Result<Listing, ErrorKind>) -> Result<Option<Listing>, ErrorKind> {
     match listing {
-        Err(Cause::BackEnd(BackEndError::Rejected { .. })) => Ok(None),
+        Err(ErrorKind::BackEnd(BackEndError::Rejected { .. })) => Ok(None),
         listing => listing.map(Some),
     }
 }
 
 pub struct Measurer<'a> {
     pub compiler: Compiler<'a>,
-    pub source: Source<'a>,
+    pub source: InputModule<'a>,
     pub format: Format,
     pub inputs: &'a [Function],
     pub settings: Settings<'a>,
@@ -84,7 +84,7 @@ impl Contest {
 
 impl Measurer<'_> {
     /// The best of `first`, its variants and the input, for each function.
-    pub fn choose(&mut self, first: Vec<Candidate>) -> Result<Vec<Candidate>, Cause> {
+    pub fn choose(&mut self, first: Vec<Candidate>) -> Result<Vec<Candidate>, ErrorKind> {
         let original = self.compile(self.source.bytes)?;
         let start = |(input, (_, report)): (&Function, &Candidate)| {
             let original = original.counts(&input.name);
@@ -120,7 +120,11 @@ impl Measurer<'_> {
     }
 
     /// Brings the counts up to date with a module that has changed since it was chosen.
-    pub fn recount(&mut self, module: &[u8], reports: &mut [FunctionReport]) -> Result<(), Cause> {
+    pub fn recount(
+        &mut self,
+        module: &[u8],
+        reports: &mut [FunctionReport],
+    ) -> Result<(), ErrorKind> {
         let listing = self.compile(module)?;
         for report in reports {
             if let Some((measured, counts)) =
@@ -132,7 +136,7 @@ impl Measurer<'_> {
         Ok(())
     }
 
-    fn compile(&mut self, module: &[u8]) -> Result<Listing, Cause> {
+    fn compile(&mut self, module: &[u8]) -> Result<Listing, ErrorKind> {
         Ok(self.compiler.compile(self.source.name, module, &self.settings.model.machine)?)
     }
 
@@ -146,7 +150,7 @@ impl Measurer<'_> {
         contests: &mut [Contest],
         mut candidates: Vec<Candidate>,
         wins_ties: bool,
-    ) -> Result<(), Cause> {
+    ) -> Result<(), ErrorKind> {
         for (contest, (body, _)) in contests.iter().zip(&mut candidates) {
             body.take_if(|_| contest.original.is_none());
         }
@@ -175,7 +179,7 @@ impl Measurer<'_> {
     }
 
     /// Compiles the module as it will be written, and takes back what is worse there.
-    fn confirm(&mut self, contests: &mut [Contest]) -> Result<(), Cause> {
+    fn confirm(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
         let machine = &self.settings.model.machine;
         while contests.iter().any(|contest| contest.best.0.is_some()) {
             let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();

@@ -4,12 +4,12 @@ use rayon::prelude::*;
 
 use super::function::{self, Settings};
 use super::measured::Measurer;
-use super::{Cause, Error, FunctionReport, Options, Restructure, Workbench, gpu, verify};
+use super::{Driver, Error, ErrorKind, FunctionReport, Options, Restructure, gpu, verify};
 use crate::ir::Function;
 use crate::llvm::{Format, Module};
 use crate::prove::Validator;
 
-fn failed(cause: impl Into<Cause>) -> Error {
+fn failed(cause: impl Into<ErrorKind>) -> Error {
     Error(cause.into())
 }
 
@@ -27,7 +27,7 @@ pub struct Optimized {
 
 /// Holds the rules and costs, and can optimize any number of modules, from any number of threads.
 pub struct Optimizer {
-    bench: Workbench,
+    driver: Driver,
     validator: Option<Validator>,
     wanted: Option<regex_lite::Regex>,
 }
@@ -36,18 +36,18 @@ impl Optimizer {
     /// Loads libLLVM, the rules and the costs. It fails if one of [`Options::rules`] is wrong, or cannot be proved.
     pub fn new(options: Options) -> Result<Self, Error> {
         let program = options.measure.clone().unwrap_or_default();
-        let bench = Workbench::new(options, program).map_err(failed)?;
-        let options = &bench.options;
+        let driver = Driver::new(options, program).map_err(failed)?;
+        let options = &driver.options;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
         let validator = validator.transpose().map_err(failed)?;
         let wanted = options.function.as_deref().map(str::parse).transpose();
-        let wanted = wanted.map_err(|error| failed(Cause::Pattern(error)))?;
-        Ok(Self { bench, validator, wanted })
+        let wanted = wanted.map_err(|error| failed(ErrorKind::Pattern(error)))?;
+        Ok(Self { driver, validator, wanted })
     }
 
     /// Stands for all that decides an output, other than its input.
     pub(crate) fn fingerprint(&self) -> String {
-        self.bench.fingerprint()
+        self.driver.fingerprint()
     }
 
     fn wants(&self, function: &str) -> bool {
@@ -56,23 +56,23 @@ impl Optimizer {
 
     /// Lines for the user on those of [`Options::rules`] that are not used at every common width.
     pub fn warnings(&self) -> &str {
-        &self.bench.warnings
+        &self.driver.warnings
     }
 
     /// The text of a module's definitions, as LLVM prints it.
     pub(crate) fn bodies(&self, name: &str, input: &[u8]) -> Result<String, Error> {
-        let module = Module::read(self.bench.llvm, name, input, None).map_err(failed)?;
+        let module = Module::read(self.driver.llvm, name, input, None).map_err(failed)?;
         Ok(module.bodies().into_iter().map(|body| body.1).collect())
     }
 
     /// Optimizes a module given as text or bitcode. `name` stands for it in messages.
     /// Functions are shared out on the current rayon pool; the result does not depend on its size.
     pub fn optimize(&self, name: &str, input: &[u8], format: Format) -> Result<Optimized, Error> {
-        let Workbench { options, rules, back_end, .. } = &self.bench;
-        let source = self.bench.source(name, input);
+        let Driver { options, rules, back_end, .. } = &self.driver;
+        let source = self.driver.source(name, input);
         let module = source.read().map_err(failed)?;
         let triple = module.triple();
-        let model = &self.bench.model(&triple).map_err(failed)?;
+        let model = &self.driver.model(&triple).map_err(failed)?;
         let settings = Settings::new(options, rules, model, &triple);
         let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         for function in &mut functions {
@@ -100,7 +100,7 @@ impl Optimizer {
                 binding.write_back(before, after);
             }
         }
-        let invalid = |fault| failed(Cause::Invalid { file: name.into(), fault });
+        let invalid = |fault| failed(ErrorKind::Invalid { file: name.into(), fault });
         if bodies.iter().any(Option::is_some) {
             module.verify().map_err(invalid)?;
         }

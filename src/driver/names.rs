@@ -1,6 +1,6 @@
 //! Checks the names in the options that only LLVM can tell from misspellings.
 
-use super::Cause;
+use super::ErrorKind;
 use crate::cost::Model;
 use crate::llvm::Llvm;
 use crate::text::suggestion;
@@ -15,14 +15,14 @@ pub fn check_cpu(
     cpu: Option<&str>,
     triple: Option<&str>,
     model: Option<&Model>,
-) -> Result<(), Cause> {
+) -> Result<(), ErrorKind> {
     let Some(cpu) = cpu else { return Ok(()) };
     let gpu = model.and_then(|model| model.gpu.as_ref());
     let is_known = || -> std::io::Result<bool> {
         let Some(triple) = triple else { return llvm.knows_cpu_anywhere(cpu) };
         Ok(llvm.knows_cpu(triple, cpu)? || (gpu.is_some() && llvm.knows_cpu("amdgcn", cpu)?))
     };
-    let refused = |why: String| Cause::Name(format!("--mcpu: {why}"));
+    let refused = |why: String| ErrorKind::Name(format!("--mcpu: {why}"));
     let cannot_ask = |cause| refused(format!("cannot check it: {cause}"));
     if gpu.is_some_and(|gpu| gpu.describes(cpu)) || is_known().map_err(cannot_ask)? {
         return Ok(());
@@ -37,7 +37,7 @@ pub fn check_cpu(
     )))
 }
 
-pub fn check_intrinsics(llvm: &Llvm, model: &Model) -> Result<(), Cause> {
+pub fn check_intrinsics(llvm: &Llvm, model: &Model) -> Result<(), ErrorKind> {
     let usual = || Model::for_triple("amdgcn").gpu.iter().flat_map(|gpu| &gpu.expanded_intrinsics);
     let exists = |name: &str| {
         let whole = format!("llvm.{}", name.strip_prefix("llvm.").unwrap_or(name));
@@ -45,7 +45,7 @@ pub fn check_intrinsics(llvm: &Llvm, model: &Model) -> Result<(), Cause> {
     };
     let mut names = model.gpu.iter().flat_map(|gpu| &gpu.expanded_intrinsics);
     names.find(|name| !exists(name)).map_or(Ok(()), |name| {
-        Err(Cause::Name(format!(
+        Err(ErrorKind::Name(format!(
             "gpu.expanded_intrinsics of the {} costs: `{name}` is no intrinsic's name without its types{}",
             model.name,
             suggestion(name, usual().map(String::as_str))

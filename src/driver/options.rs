@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Cause;
+use super::ErrorKind;
 use crate::prove::{self, Refusal, Verdicts};
 use crate::rules::{RuleSet, Widths};
 
@@ -105,7 +105,7 @@ pub struct Options {
 
 impl Options {
     /// The rules to use, with the user's proved, and warnings on those that were proved only in part.
-    pub(crate) fn prove_rules(&mut self) -> Result<(RuleSet, String), Cause> {
+    pub(crate) fn prove_rules(&mut self) -> Result<(RuleSet, String), ErrorKind> {
         let mut set = RuleSet::configured(&self.rules, &self.disable)?;
         let warnings = self.admit(&mut set)?;
         Ok((set, warnings))

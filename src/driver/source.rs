@@ -1,20 +1,20 @@
 //! An input module, which can be read any number of times and given new bodies.
 
-use super::Cause;
+use super::ErrorKind;
 use crate::cost::Model;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, Module, ReadError};
 use crate::measure::{BackEndError, Compiler, Listing};
 
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct InputModule<'a> {
     pub llvm: &'static Llvm,
     pub name: &'a str,
     pub bytes: &'a [u8],
     pub triple: Option<&'a str>,
 }
 
-impl Source<'_> {
+impl InputModule<'_> {
     pub fn read(&self) -> Result<Module, ReadError> {
         Module::read(self.llvm, self.name, self.bytes, self.triple)
     }
@@ -41,7 +41,7 @@ impl Source<'_> {
         bodies: &[Option<&Function>],
         model: &Model,
         format: Format,
-    ) -> Result<Listing, Cause> {
+    ) -> Result<Listing, ErrorKind> {
         let mut compile = |bytes: Vec<u8>| compiler.compile(self.name, &bytes, &model.machine);
         let module = self.read()?;
         let keeps_callees = model.involves_gpu(&module.triple())

@@ -6,9 +6,9 @@ use std::time::Duration;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Cause;
+use super::ErrorKind;
 use super::FunctionReport;
-use super::source::Source;
+use super::source::InputModule;
 use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError, Validator, Verdict};
 
 /// How changed functions are validated. Start from the default and set fields.
@@ -53,12 +53,12 @@ pub enum Validation {
 /// Validates each changed function of `output`. The report of one that is not proved then tells of the input's body.
 pub(super) fn proves_all(
     validator: &Validator,
-    input: Source,
+    input: InputModule,
     output: &[u8],
     reports: &mut [FunctionReport],
-) -> Result<bool, Cause> {
+) -> Result<bool, ErrorKind> {
     let sources = input.read()?.lift_described();
-    let targets = Source { bytes: output, ..input }.read()?.lift_described();
+    let targets = InputModule { bytes: output, ..input }.read()?.lift_described();
     let validate = |(index, report): (usize, &mut FunctionReport)| {
         let validation = match validator.validate(&sources[index], &targets[index])? {
             Verdict::Proved => Validation::Proved,

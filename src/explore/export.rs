@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Error;
-use super::claim::{Claim, Dice, Expr, Head, Input, Sample, Tested};
+use super::transform::{Expr, Head, Input, Rng, Sample, Tested, Transform};
 use crate::ir::eval::signed;
 use crate::llvm::{Llvm, Module};
 use crate::rules::{Domain, Rule};
@@ -21,7 +21,7 @@ fn unfit(rule: &Rule, cause: &str) -> Error {
 }
 
 /// The rule at each choice of widths at which it exists, those with `preferred` first.
-fn claims(rule: &Rule, preferred: u32) -> impl Iterator<Item = Claim> {
+fn transforms(rule: &Rule, preferred: u32) -> impl Iterator<Item = Transform> {
     let mut choices = vec![Vec::new()];
     for domain in &rule.types {
         let widths = if let Domain::Width(width) = *domain {
@@ -34,20 +34,23 @@ fn claims(rule: &Rule, preferred: u32) -> impl Iterator<Item = Claim> {
         });
         choices = longer.take(MAX_WIDTH_CHOICES).collect();
     }
-    choices.into_iter().filter_map(|widths| Claim::of_rule(rule, &widths))
+    choices.into_iter().filter_map(|widths| Transform::of_rule(rule, &widths))
 }
 
 /// Each choice of constants once, those that a person would pick first.
-fn constants(claim: &Claim) -> Vec<Input> {
-    let (mut dice, numbers) = (Dice::default(), claim.numbers());
-    let constant =
-        |(var, value): (&super::claim::Variable, Option<u128>)| value.filter(|_| var.is_constant);
+fn constants(transform: &Transform) -> Vec<Input> {
+    let (mut rng, numbers) = (Rng::default(), transform.numbers());
+    let constant = |(var, value): (&super::transform::Variable, Option<u128>)| {
+        value.filter(|_| var.is_constant)
+    };
     let drawn: BTreeSet<Input> = (0..CONSTANT_DRAWS)
-        .map(|_| claim.vars.iter().zip(claim.draw(&mut dice, &numbers)).map(constant).collect())
+        .map(|_| {
+            transform.vars.iter().zip(transform.draw(&mut rng, &numbers)).map(constant).collect()
+        })
         .collect();
     let mut drawn: Vec<Input> = drawn.into_iter().collect();
     drawn.sort_by_cached_key(|input| {
-        let numbers: Vec<i128> = claim
+        let numbers: Vec<i128> = transform
             .vars
             .iter()
             .zip(input)
@@ -67,25 +70,27 @@ fn constants(claim: &Claim) -> Vec<Input> {
 }
 
 /// With numbers for its constants, and without the conditions that those meet.
-fn bound(claim: &Claim, constants: &Input) -> Claim {
-    let mut claim = claim.bound(constants);
-    claim.conditions.retain(|test| test.as_number() != Some(1));
-    claim
+fn bound(transform: &Transform, constants: &Input) -> Transform {
+    let mut transform = transform.bound(constants);
+    transform.conditions.retain(|test| test.as_number() != Some(1));
+    transform
 }
 
-fn tested(claim: &Claim) -> Tested {
-    claim.test(&mut Dice::default(), DRAWS)
+fn tested(transform: &Transform) -> Tested {
+    transform.test(&mut Rng::default(), DRAWS)
 }
 
 /// The rule at some widths, and an instance of that on which it does something.
-fn instance(rule: &Rule, width: u32) -> Result<(Claim, Claim), Error> {
-    let found = claims(rule, width).find_map(|claim| {
-        let is_example = |bound: &Claim| {
+fn instance(rule: &Rule, width: u32) -> Result<(Transform, Transform), Error> {
+    let found = transforms(rule, width).find_map(|transform| {
+        let is_example = |bound: &Transform| {
             bound.left.is_op() && bound.left != bound.right && tested(bound) != Tested::Vacuous
         };
-        let example =
-            constants(&claim).iter().map(|constants| bound(&claim, constants)).find(is_example)?;
-        Some((claim, example))
+        let example = constants(&transform)
+            .iter()
+            .map(|constants| bound(&transform, constants))
+            .find(is_example)?;
+        Some((transform, example))
     });
     found.ok_or_else(|| {
         unfit(
@@ -103,90 +108,94 @@ fn printed(llvm: &'static Llvm, rule: &Rule, text: &str) -> Result<Vec<String>, 
 
 /// Constants are parameters, and conditions are assumed, so the pair states the whole rule at one width.
 pub fn alive2(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error> {
-    let mut claim = match instance(rule, width) {
+    let mut transform = match instance(rule, width) {
         Ok(found) => found.0,
-        Err(error) => claims(rule, width).next().ok_or(error)?,
+        Err(error) => transforms(rule, width).next().ok_or(error)?,
     };
     // Alive2 lets arguments be undef, to which the optimizer applies no rule that reads them twice.
-    let (reads, right) = (rule.right.vars(), &mut claim.vars);
+    let (reads, right) = (rule.right.vars(), &mut transform.vars);
     for (index, var) in right.iter_mut().enumerate() {
         var.is_defined |= reads.iter().filter(|read| read.index() == index).count() > 1;
     }
-    let sample = Sample { vars: &claim.vars, has_constants: true, ..Sample::default() };
-    let text = Sample { assumed: &claim.conditions, ..sample }.function("src", &claim.left)
-        + &sample.function("tgt", &claim.right);
+    let sample = Sample { vars: &transform.vars, has_constants: true, ..Sample::default() };
+    let text = Sample { assumed: &transform.conditions, ..sample }.function("src", &transform.left)
+        + &sample.function("tgt", &transform.right);
     Ok(format!("; {}\n\n{}", rule.name, printed(llvm, rule, &text)?.join("\n")))
 }
 
 /// One function of a lit test.
 struct Variant {
     name: &'static str,
-    claim: Claim,
+    transform: Transform,
     kept: Vec<Expr>,
     lanes: u16,
     is_folded: bool,
 }
 
-/// The claim with the `nth` part of its left side that `change` has something for, changed.
-fn altered(claim: &Claim, nth: usize, change: impl Fn(&Expr) -> Option<Expr>) -> Option<Claim> {
+/// The transform with the `nth` part of its left side that `change` has something for, changed.
+fn altered(
+    transform: &Transform,
+    nth: usize,
+    change: impl Fn(&Expr) -> Option<Expr>,
+) -> Option<Transform> {
     let mut seen = 0;
-    let left = claim
+    let left = transform
         .left
         .mapped(&mut |part| change(part).inspect(|_| seen += 1).filter(|_| seen == nth + 1));
-    (left != claim.left).then(|| Claim { left, ..claim.clone() })
+    (left != transform.left).then(|| Transform { left, ..transform.clone() })
 }
 
-fn variants(general: &Claim, claim: &Claim) -> Vec<Variant> {
-    let plain = |name, claim: Claim, is_folded| Variant {
+fn variants(general: &Transform, transform: &Transform) -> Vec<Variant> {
+    let plain = |name, transform: Transform, is_folded| Variant {
         name,
-        claim,
+        transform,
         kept: Vec::new(),
         lanes: 0,
         is_folded,
     };
-    let mut variants = vec![plain("", claim.clone(), true)];
+    let mut variants = vec![plain("", transform.clone(), true)];
     for part in
-        claim.left.ops().filter(|part| part.plain_op().is_some_and(|op| op.is_commutative()))
+        transform.left.ops().filter(|part| part.plain_op().is_some_and(|op| op.is_commutative()))
     {
-        if part.args[0] != part.args[1] && part.args.iter().all(|arg| !claim.is_constant(arg)) {
+        if part.args[0] != part.args[1] && part.args.iter().all(|arg| !transform.is_constant(arg)) {
             let commuted = Expr { args: part.args.iter().rev().cloned().collect(), ..*part };
             variants.push(plain(
                 "_commuted",
-                claim.with_each(|expr| expr.replaced(part, &commuted)),
+                transform.with_each(|expr| expr.replaced(part, &commuted)),
                 true,
             ));
         }
     }
-    if claim.conditions.is_empty() {
-        variants.push(Variant { lanes: 2, ..plain("_vector", claim.clone(), true) });
+    if transform.conditions.is_empty() {
+        variants.push(Variant { lanes: 2, ..plain("_vector", transform.clone(), true) });
     }
-    for kept in claim.left.ops().filter(|&part| *part != claim.left) {
+    for kept in transform.left.ops().filter(|&part| *part != transform.left) {
         // LLVM's rule: no fold may add instructions.
         let beside = |expr: &Expr| expr.ops().filter(|part| !kept.parts().contains(part)).count();
-        let is_folded = beside(&claim.right) <= beside(&claim.left);
+        let is_folded = beside(&transform.right) <= beside(&transform.left);
         variants.push(Variant {
             kept: vec![kept.clone()],
-            ..plain("_multi_use", claim.clone(), is_folded)
+            ..plain("_multi_use", transform.clone(), is_folded)
         });
     }
     variants.extend(
-        near_misses(general, claim)
+        near_misses(general, transform)
             .into_iter()
             .filter(|miss| tested(&miss.1) == Tested::Fails)
-            .map(|(name, claim)| plain(name, claim, false)),
+            .map(|(name, transform)| plain(name, transform, false)),
     );
     variants
 }
 
-/// Claims that differ from the right one in one thing that it may need.
-fn near_misses(general: &Claim, claim: &Claim) -> Vec<(&'static str, Claim)> {
+/// Transforms that differ from the right one in one thing that it may need.
+fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str, Transform)> {
     let mut misses = Vec::new();
-    for part in claim.left.ops() {
+    for part in transform.left.ops() {
         let Head::Op(_, flags) = part.head else { continue };
         misses.extend(flags.iter().map(|flag| {
             (
                 "_negative_flag",
-                claim.with_each(|expr| expr.replaced(part, &part.without_flags(flag))),
+                transform.with_each(|expr| expr.replaced(part, &part.without_flags(flag))),
             )
         }));
     }
@@ -199,14 +208,14 @@ fn near_misses(general: &Claim, claim: &Claim) -> Vec<(&'static str, Claim)> {
             .find(|other| tested(other) == Tested::Fails);
         misses.extend(wrong.map(|wrong| ("_negative_condition", wrong)));
     }
-    for (index, var) in claim.vars.iter().enumerate().filter(|var| !var.1.is_constant) {
-        let mut other = claim.clone();
+    for (index, var) in transform.vars.iter().enumerate().filter(|var| !var.1.is_constant) {
+        let mut other = transform.clone();
         let stranger = other.fresh(var.width, false);
         misses.extend(
             altered(&other, 1, |part| (part.head == Head::Var(index)).then(|| stranger.clone()))
                 .map(|other| ("_negative_operand", other)),
         );
-        let mut other = claim.clone();
+        let mut other = transform.clone();
         misses.extend(
             std::mem::take(&mut other.vars[index].is_defined)
                 .then_some(("_negative_poison", other)),
@@ -220,7 +229,7 @@ fn near_misses(general: &Claim, claim: &Claim) -> Vec<(&'static str, Claim)> {
             ))
             .filter(|_| part == literal)
         };
-        misses.extend(altered(claim, 0, next).map(|other| ("_negative_constant", other)));
+        misses.extend(altered(transform, 0, next).map(|other| ("_negative_constant", other)));
     }
     misses
 }
@@ -247,8 +256,8 @@ fn checks(name: &str, function: &str) -> String {
 
 /// The checks say what InstCombine would make of each variant if it had the rule.
 pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error> {
-    let (general, claim) = instance(rule, width)?;
-    let variants = variants(&general, &claim);
+    let (general, transform) = instance(rule, width)?;
+    let variants = variants(&general, &transform);
     let uses: BTreeSet<u32> =
         variants.iter().flat_map(|variant| &variant.kept).map(|kept| kept.width).collect();
     let declarations: String =
@@ -260,7 +269,7 @@ pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error
             .trim_end()
             .to_owned()
             + "\n";
-    for (index, Variant { name: kind, claim, kept, lanes, is_folded }) in
+    for (index, Variant { name: kind, transform, kept, lanes, is_folded }) in
         variants.iter().enumerate()
     {
         let earlier = variants[..index].iter().filter(|other| other.name == *kind).count();
@@ -269,8 +278,8 @@ pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error
             if earlier == 0 { String::new() } else { (earlier + 1).to_string() }
         );
         let sample = Sample {
-            vars: &claim.vars,
-            assumed: &claim.conditions,
+            vars: &transform.vars,
+            assumed: &transform.conditions,
             kept,
             lanes: *lanes,
             ..Sample::default()
@@ -280,8 +289,10 @@ pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error
                 printed(llvm, rule, &(sample.function(&name, expr) + &declarations))?.concat(),
             )
         };
-        let (input, expected) =
-            (print(&claim.left)?, print(if *is_folded { &claim.right } else { &claim.left })?);
+        let (input, expected) = (
+            print(&transform.left)?,
+            print(if *is_folded { &transform.right } else { &transform.left })?,
+        );
         let (head, body) = input.split_once('\n').unwrap_or_default();
         text += &format!("\n{head}\n{}{body}", checks(&name, &expected));
     }

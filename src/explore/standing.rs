@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Error, Workbench};
+use super::{Driver, Error};
 use crate::cost::Model;
 use crate::llvm::Format;
 use crate::measure::{Counts, Listing};
@@ -45,14 +45,14 @@ pub fn difference(before: &Counts, after: &Counts) -> String {
 
 /// One for each of the named functions of a module.
 pub fn of(
-    bench: &Workbench,
+    driver: &Driver,
     model: &Model,
     file: &str,
     bytes: &[u8],
     names: &[impl AsRef<str>],
 ) -> Result<Vec<Standing>, Error> {
     let (module, listing) =
-        (bench.source(file, bytes).read()?, bench.back_end.compile(file, bytes, &model.machine)?);
+        (driver.source(file, bytes).read()?, driver.back_end.compile(file, bytes, &model.machine)?);
     let functions = module.lift();
     let standing = |name: &str| {
         let (function, machine) =
@@ -74,14 +74,14 @@ pub fn of(
 }
 
 pub fn after_peer(
-    bench: &Workbench,
+    driver: &Driver,
     model: &Model,
     file: &str,
     bytes: &[u8],
     name: &str,
 ) -> Result<Standing, Error> {
-    let module = bench.source(file, bytes).read()?;
-    let cpu = bench.options.cpu.as_deref().unwrap_or_default();
+    let module = driver.source(file, bytes).read()?;
+    let cpu = driver.options.cpu.as_deref().unwrap_or_default();
     module.run_llvm_optimizer(cpu).map_err(|cause| Error::Unfit { file: file.into(), cause })?;
-    Ok(of(bench, model, file, &module.write(Format::Bitcode), &[name])?.swap_remove(0))
+    Ok(of(driver, model, file, &module.write(Format::Bitcode), &[name])?.swap_remove(0))
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::standing::{self, Standing};
 use super::usage::observe;
-use super::{Error, Unit, Workbench, discover};
+use super::{CompileUnit, Driver, Error, discover};
 use crate::prove::{Validator, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -38,12 +38,13 @@ pub struct Case {
     pub kind: Option<String>,
 }
 
-pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<Case, Error> {
-    let ([source, target], Unit { name: file, bytes, model, .. }) = (unit.find_pair()?, unit);
+pub fn triage(driver: &Driver, validator: &Validator, unit: &CompileUnit) -> Result<Case, Error> {
+    let ([source, target], CompileUnit { name: file, bytes, model, .. }) =
+        (unit.find_pair()?, unit);
     if unit.functions[source].traits.untouchable {
         return Err(unit.unfit("no optimizer may touch @src; remove `optnone` or `naked` from it"));
     }
-    let described = bench.source(file, bytes).read()?.lift_described();
+    let described = driver.source(file, bytes).read()?.lift_described();
     let (counterexample, unproved, src, tgt, llvm, eggopt, rules, needs, kind) = Default::default();
     let mut case = Case {
         file: file.clone(),
@@ -65,23 +66,23 @@ pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<C
         Verdict::Proved => {}
         doubt => case.unproved = Some(doubt.to_string()),
     }
-    let given = standing::of(bench, model, file, bytes, &["src", "tgt"])?;
+    let given = standing::of(driver, model, file, bytes, &["src", "tgt"])?;
     let (start, goal) = (case.src.insert(given[0].clone()), case.tgt.insert(given[1].clone()));
     if goal.rank >= start.rank {
         return Ok(Case { verdict: Outcome::NoGain, ..case });
     }
     if case
         .llvm
-        .insert(standing::after_peer(bench, model, file, bytes, "src")?)
+        .insert(standing::after_peer(driver, model, file, bytes, "src")?)
         .reaches(goal, start)
     {
         return Ok(Case { verdict: Outcome::LlvmDoesIt, ..case });
     }
-    let observed = observe(&unit.functions[source], bench.settings(unit, &bench.rules));
-    let optimized = bench.write(unit, &unit.only(source, observed.body.as_ref()))?;
+    let observed = observe(&unit.functions[source], driver.settings(unit, &driver.rules));
+    let optimized = driver.write(unit, &unit.only(source, observed.body.as_ref()))?;
     if case
         .eggopt
-        .insert(standing::of(bench, model, file, &optimized, &["src"])?.swap_remove(0))
+        .insert(standing::of(driver, model, file, &optimized, &["src"])?.swap_remove(0))
         .reaches(goal, start)
     {
         let rules =
@@ -91,7 +92,7 @@ pub fn triage(bench: &Workbench, validator: &Validator, unit: &Unit) -> Result<C
     if case.unproved.is_some() {
         return Ok(Case { verdict: Outcome::Unproved, ..case });
     }
-    let found = discover::rule_of_pair(bench, &validator.solver, unit)?.ok();
+    let found = discover::rule_of_pair(driver, &validator.solver, unit)?.ok();
     let (needs, kind) = found.map(|(rule, _)| (rule.body, rule.untyped)).unzip();
     Ok(Case { verdict: Outcome::Missed, needs, kind, ..case })
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::usage::{Observed, Usage, observe};
-use super::{Error, Unit, Workbench};
+use super::{CompileUnit, Driver, Error};
 use crate::cost::Metric;
 use crate::driver;
 use crate::egraph::RuleIndex;
@@ -126,25 +126,25 @@ struct Run {
 }
 
 struct Trial<'a> {
-    bench: &'a Workbench,
+    driver: &'a Driver,
     all: &'a RuleIndex,
     names: Vec<&'a str>,
     all_but_one: Vec<OnceLock<RuleIndex>>,
 }
 
-/// `all` has the workbench's rules, then the new ones. `step` is called after each function.
+/// `all` has the driver's rules, then the new ones. `step` is called after each function.
 pub fn try_rules(
-    bench: &Workbench,
+    driver: &Driver,
     all: &RuleIndex,
-    units: &[Unit],
+    units: &[CompileUnit],
     deadline: Option<Instant>,
     step: &(dyn Fn() + Sync),
 ) -> Result<Outcome, Error> {
     let names: Vec<&str> =
-        all.set.added()[bench.rules.set.added().len()..].iter().map(|rule| &*rule.name).collect();
+        all.set.added()[driver.rules.set.added().len()..].iter().map(|rule| &*rule.name).collect();
     let trial =
-        Trial { bench, all, all_but_one: names.iter().map(|_| OnceLock::new()).collect(), names };
-    let examine = |unit: &Unit| {
+        Trial { driver, all, all_but_one: names.iter().map(|_| OnceLock::new()).collect(), names };
+    let examine = |unit: &CompileUnit| {
         let is_in_time = || deadline.is_none_or(|deadline| Instant::now() < deadline);
         let run = |input| if is_in_time() { trial.run(unit, input) } else { Run::default() };
         let runs: Vec<Run> =
@@ -152,7 +152,7 @@ pub fn try_rules(
         let layers =
             (0..runs.iter().map(|run| run.bodies.len()).max().unwrap_or(0)).into_par_iter();
         let compile = |layer: usize| {
-            bench.compile_some(
+            driver.compile_some(
                 unit,
                 &runs.iter().map(|run| run.bodies.get(layer)).collect::<Vec<_>>(),
             )
@@ -201,8 +201,8 @@ pub fn try_rules(
 }
 
 impl Trial<'_> {
-    fn run(&self, unit: &Unit, input: &Function) -> Run {
-        let Observed { body, rules, time } = observe(input, self.bench.settings(unit, self.all));
+    fn run(&self, unit: &CompileUnit, input: &Function) -> Run {
+        let Observed { body, rules, time } = observe(input, self.driver.settings(unit, self.all));
         let usages: Vec<Usage> =
             self.names.iter().map(|&name| rules.get(name).copied().unwrap_or_default()).collect();
         let matched = usages.iter().filter(|usage| usage.work.matches > 0).count();
@@ -210,7 +210,7 @@ impl Trial<'_> {
         if matched > 0 {
             run.bodies.push(body.unwrap_or_else(|| input.clone()));
             let mut under = |rules: &RuleIndex| {
-                let body = driver::optimize(input, self.bench.settings(unit, rules))
+                let body = driver::optimize(input, self.driver.settings(unit, rules))
                     .0
                     .unwrap_or_else(|| input.clone());
                 run.bodies.iter().position(|known| known.has_same_body(&body)).unwrap_or_else(
@@ -220,7 +220,7 @@ impl Trial<'_> {
                     },
                 )
             };
-            let base = under(&self.bench.rules);
+            let base = under(&self.driver.rules);
             run.without.extend((base != 0).then_some((None, base)));
             // A lone rule answers for whatever its matches disturb.
             for (rule, usage) in usages.iter().enumerate() {

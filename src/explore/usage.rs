@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::provenance::{Provenance, rule_name};
-use super::{Unit, Workbench};
+use super::{CompileUnit, Driver};
 use crate::driver::{self, Action, FunctionReport, Settings, Trace};
 use crate::egraph::Work;
 use crate::extract::{Cause, Fate};
@@ -89,7 +89,7 @@ pub struct RuleStats {
 }
 
 /// For every rule that is switched on, built-in ones included. `step` is called after each function.
-pub fn stats(bench: &Workbench, units: &[Unit], step: &(dyn Fn() + Sync)) -> Vec<RuleStats> {
+pub fn stats(driver: &Driver, units: &[CompileUnit], step: &(dyn Fn() + Sync)) -> Vec<RuleStats> {
     let functions: Vec<_> = units
         .iter()
         .flat_map(|unit| unit.functions.iter().map(move |function| (unit, function)))
@@ -97,7 +97,7 @@ pub fn stats(bench: &Workbench, units: &[Unit], step: &(dyn Fn() + Sync)) -> Vec
     let observed = functions
         .par_iter()
         .with_max_len(1)
-        .map(|(unit, function)| observe(function, bench.settings(unit, &bench.rules)).rules);
+        .map(|(unit, function)| observe(function, driver.settings(unit, &driver.rules)).rules);
     let total = observed.inspect(|_| step()).reduce(BTreeMap::new, |mut total, more| {
         for (name, Usage { work, uses }) in more {
             let sum = total.entry(name).or_default();
@@ -107,7 +107,7 @@ pub fn stats(bench: &Workbench, units: &[Unit], step: &(dyn Fn() + Sync)) -> Vec
         total
     });
     let all_nodes: u64 = total.values().map(|usage| usage.work.nodes).sum();
-    let set = &bench.rules.set;
+    let set = &driver.rules.set;
     let builtins = Builtin::ALL
         .iter()
         .filter(|&&rule| set.disabled().allows(rule))

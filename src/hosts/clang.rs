@@ -32,7 +32,7 @@ pub struct Launch<'a> {
 }
 
 /// A program that the driver would run, and its arguments.
-struct Job(Vec<OsString>);
+struct ClangJob(Vec<OsString>);
 
 fn is_named(program: &Path, name: &str) -> bool {
     program.file_name().is_some_and(|it| it.to_string_lossy().contains(name))
@@ -69,14 +69,14 @@ impl<'a> Launch<'a> {
         let Some(major) = major.filter(|major| VERSIONS.contains(major)) else {
             let listing = launch.listing()?;
             let compiles = String::from_utf8_lossy(&listing).contains("/cc1")
-                || jobs_in(&listing).iter().any(Job::makes_code);
+                || jobs_in(&listing).iter().any(ClangJob::makes_code);
             launch.warning = compiles.then(|| "the compiler is not clang 21, 22 or 23".into());
             return Ok(launch);
         };
         let makes_code = launch.needs_no_listing() || {
             let jobs = jobs_in(&launch.listing()?);
             launch.plan_links(&jobs, major);
-            jobs.iter().any(Job::makes_code)
+            jobs.iter().any(ClangJob::makes_code)
         };
         if makes_code || launch.links || launch.links_for_gpu {
             let folder = about.lines().find_map(|line| line.strip_prefix("InstalledDir: "));
@@ -134,10 +134,10 @@ impl<'a> Launch<'a> {
         Ok(run(self.driver().arg("-###").args(self.options))?.stderr)
     }
 
-    fn plan_links(&mut self, jobs: &[Job], major: u32) {
-        self.links_for_gpu = jobs.iter().any(Job::links_for_amdgpu);
+    fn plan_links(&mut self, jobs: &[ClangJob], major: u32) {
+        self.links_for_gpu = jobs.iter().any(ClangJob::links_for_amdgpu);
         let mut on_device = jobs.iter().filter(|job| job.is_for_device());
-        let is_deferred = |job: &Job| job.has("amdgcn-amd-amdhsa") && job.has("-emit-llvm-bc");
+        let is_deferred = |job: &ClangJob| job.has("amdgcn-amd-amdhsa") && job.has("-emit-llvm-bc");
         self.defers_gpu_code =
             !self.has("-emit-llvm") && on_device.next_back().is_some_and(is_deferred);
         let Some(job) = jobs.last().filter(|job| job.links() && !self.has("-c")) else { return };
@@ -209,7 +209,7 @@ pub fn forget_plugin(database: &Path) -> Result<(), crate::files::FileError> {
 
 /// In a listing, each word of a command follows a space and is in quotes, between which a backslash
 /// takes the next byte as it is. Other lines are the driver's remarks.
-fn jobs_in(mut listing: &[u8]) -> Vec<Job> {
+fn jobs_in(mut listing: &[u8]) -> Vec<ClangJob> {
     let mut jobs = Vec::new();
     while !listing.is_empty() {
         let mut words = Vec::new();
@@ -221,13 +221,13 @@ fn jobs_in(mut listing: &[u8]) -> Vec<Job> {
             words.push(OsString::from_vec(word));
             listing = bytes.as_slice();
         }
-        jobs.extend((!words.is_empty()).then_some(Job(words)));
+        jobs.extend((!words.is_empty()).then_some(ClangJob(words)));
         listing = listing.splitn(2, |&byte| byte == b'\n').nth(1).unwrap_or_default();
     }
     jobs
 }
 
-impl Job {
+impl ClangJob {
     fn has(&self, word: &str) -> bool {
         self.0.iter().any(|it| it == word)
     }

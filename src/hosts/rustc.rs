@@ -55,7 +55,7 @@ impl Toolchain {
     }
 
     /// The variables that make cargo build with the plugin. `eggopt` is the executable.
-    pub fn stand_ins(
+    pub fn wrappers(
         &self,
         eggopt: &Path,
         plugin: &Plugin,
@@ -68,14 +68,13 @@ impl Toolchain {
                     self.llvm
                 ))
             })?;
-        let stand_in = StandIn {
+        let wrapper = RustcWrapper {
             plugin: plugin.path(),
             digest: plugin.digest.clone(),
             linkers: linkers.clone(),
             host: self.host.clone(),
         };
-        let json =
-            serde_json::to_string(&stand_in).map_err(|it| HostError::Rust(it.to_string()))?;
+        let json = serde_json::to_string(&wrapper).map_err(|it| HostError::Rust(it.to_string()))?;
         let script = |name: &str, program: &Path| {
             let words = [
                 eggopt.as_os_str(),
@@ -105,14 +104,14 @@ impl Toolchain {
 
 /// What the scripts hand to [`RUSTC_COMMAND`].
 #[derive(Clone, Serialize, Deserialize)]
-pub struct StandIn {
+pub struct RustcWrapper {
     plugin: PathBuf,
     digest: String,
     linkers: PathBuf,
     host: String,
 }
 
-impl StandIn {
+impl RustcWrapper {
     /// Cargo rebuilds when what `rustc -vV` prints has changed, and keeps the builds apart.
     pub fn version(&self, command: &[OsString]) -> Result<Option<String>, HostError> {
         let [program, flag] = command else { return Ok(None) };
@@ -124,16 +123,16 @@ impl StandIn {
     pub fn command(&self, words: &[OsString]) -> (Command, Option<String>) {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        let unit = Unit::new(&words[1..]);
+        let args = CrateArgs::new(&words[1..]);
         // Cargo's queries name a crate of underscores.
-        let Some(name) = unit.values("--crate-name").find(|&name| name != "___") else {
+        let Some(name) = args.values("--crate-name").find(|&name| name != "___") else {
             return (command, None);
         };
         let is_of_type =
-            |kind| unit.values("--crate-type").any(|it| it.split(',').any(|it| it == kind));
+            |kind| args.values("--crate-type").any(|it| it.split(',').any(|it| it == kind));
         let is_build_tool = name.starts_with("build_script_") || is_of_type("proc-macro");
-        let is_optimized = unit.codegen("opt-level").map_or(unit.has("-O"), |level| level != "0");
-        let target = unit.values("--target").last().unwrap_or(&self.host);
+        let is_optimized = args.codegen("opt-level").map_or(args.has("-O"), |level| level != "0");
+        let target = args.values("--target").last().unwrap_or(&self.host);
         if !target.contains("-linux-") {
             let warning = format!("{name} is compiled without eggopt, since {target} is not Linux");
             return (command, (is_optimized && !is_build_tool).then_some(warning));
@@ -146,11 +145,11 @@ impl StandIn {
         if !is_build_tool {
             for_lld.push(format!("--load-pass-plugin={}", self.plugin.display()));
             // Without a cache, each link would make the code of all dependencies again.
-            let dependencies = unit.values("-L").find_map(|it| it.strip_prefix("dependency="));
+            let dependencies = args.values("-L").find_map(|it| it.strip_prefix("dependency="));
             let cache = dependencies.map(|it| Plugin::lto_cache(&self.digest, it.as_ref()));
             for_lld.extend(cache.map(|it| it.to_string_lossy().into_owned()));
         }
-        let link_args = match unit.codegen("linker").is_some_and(|it| it.ends_with("lld")) {
+        let link_args = match args.codegen("linker").is_some_and(|it| it.ends_with("lld")) {
             true => for_lld,
             false => [format!("-B{}", self.linkers.display()), "-fuse-ld=lld".into()]
                 .into_iter()
@@ -158,7 +157,7 @@ impl StandIn {
                 .collect(),
         };
         command.args(link_args.iter().map(|it| format!("-Clink-arg={it}")));
-        command.env(OUTPUT_VARIABLE, unit.output(name));
+        command.env(OUTPUT_VARIABLE, args.output(name));
         let warning = (is_optimized && is_of_type("staticlib")).then(|| {
             format!("lib{name}.a holds bitcode; link it with `eggopt cc -- clang -fuse-ld=lld`")
         });
@@ -167,9 +166,9 @@ impl StandIn {
 }
 
 /// The arguments with which cargo compiles one crate.
-struct Unit(Vec<String>);
+struct CrateArgs(Vec<String>);
 
-impl Unit {
+impl CrateArgs {
     /// Cargo moves them into a file when they are too long.
     fn new(words: &[OsString]) -> Self {
         let expand = |word: &OsString| {

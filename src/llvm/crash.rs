@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use super::Llvm;
 use super::api::*;
-use crate::address_space::Limit;
+use crate::address_space::AddressLimit;
 
 /// How every message on a crash begins, after the file's name.
 pub const CRASHED: &str = "LLVM or eggopt crashed on it";
@@ -54,7 +54,7 @@ impl Llvm {
 }
 
 /// From now on a failure to get memory names `limit`, and ends the process with `status`.
-pub fn blame_shortage_on(limit: Limit, status: u8) {
+pub fn blame_shortage_on(limit: AddressLimit, status: u8) {
     SHORTAGE.get_or_init(|| Shortage {
         exhausted: limit.exhausted() + "\n",
         short_stack: limit.short_stack().map(|note| format!("  {note}\n")).unwrap_or_default(),

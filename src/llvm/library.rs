@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use libloading::Library;
 
 use super::api::{self, LLVMParseCommandLineOptions};
-use crate::address_space::Limit;
+use crate::address_space::AddressLimit;
 
 /// The supported major versions.
 pub const VERSIONS: [u32; 3] = [21, 22, 23];
@@ -27,7 +27,7 @@ pub enum LoadError {
     )]
     Missing(Vec<String>),
     #[error("libLLVM does not fit into {0}")]
-    NoRoom(Limit),
+    NoRoom(AddressLimit),
 }
 
 /// The loaded library. A process has one, since LLVM's options and targets are global.
@@ -59,7 +59,7 @@ impl Llvm {
             let is_cause = |why: &String| {
                 ["map segment", "map zero", "allocate"].iter().any(|it| why.contains(it))
             };
-            Limit::current().filter(|_| tried.iter().any(is_cause)).map(LoadError::NoRoom)
+            AddressLimit::current().filter(|_| tried.iter().any(is_cause)).map(LoadError::NoRoom)
         };
         let mut attempt = |path: PathBuf, majors: &[u32]| {
             // Another version that happens to fit would give other results.

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 
 use super::Listing;
 use super::dialect::can_count;
-use crate::address_space::Limit;
+use crate::address_space::AddressLimit;
 use crate::cost::Machine;
 use crate::llvm::{Codegen, Llvm, Module, or_host};
 use crate::message::{receive, send};
@@ -119,7 +119,7 @@ impl Process {
             (Ok(status), complaint) => (status, complaint),
             (Err(cause), _) => return BackEndError::Died { file, cause: cause.to_string() },
         };
-        if let Some(limit) = Limit::that_ended(status) {
+        if let Some(limit) = AddressLimit::that_ended(status) {
             return BackEndError::Died { file, cause: limit.exhausted() };
         }
         let said =

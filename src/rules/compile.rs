@@ -1,7 +1,7 @@
 //! Turns forms into typed rules.
 
-use super::advice;
-use super::reader::{Form, Mistake, Place, Shape};
+use super::hints;
+use super::reader::{Diagnostic, Form, Place, Shape};
 use super::typing::Typing;
 use super::vocabulary::{
     CHECKED, COMPARISONS, FLAGS, INTEGER_OPS, SHORTHANDS, WORDS, allowed_flags, arity, field_named,
@@ -18,19 +18,19 @@ const RULE_SHAPE: &str =
     "a rule is `(rule NAME LEFT => RIGHT)`, then any number of `(if CONDITION...)`";
 
 /// Compiles the items after `rule`. The caller fills in where the rule comes from.
-pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
+pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
     if let Some(first) = items.first().filter(|first| first.atom().is_none()) {
         return first
             .place
-            .mistake("expected the rule's name before this, as in `(rule my-fold ...`");
+            .error("expected the rule's name before this, as in `(rule my-fold ...`");
     }
-    let [name, left, arrow, right, clauses @ ..] = items else { return place.mistake(RULE_SHAPE) };
+    let [name, left, arrow, right, clauses @ ..] = items else { return place.error(RULE_SHAPE) };
     let is_name =
         |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let Some(name) = name.atom().filter(is_name) else {
         return name
             .place
-            .mistake("expected the rule's name, made of letters, digits, `-`, `_` and `.`");
+            .error("expected the rule's name, made of letters, digits, `-`, `_` and `.`");
     };
     let direction = match arrow.atom() {
         Some("=>") => Direction::Refines,
@@ -39,7 +39,7 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
         _ => {
             return arrow
                 .place
-                .mistake(format!("expected `=>`, `==` or `<=>`{}", advice::arrow(arrow)));
+                .error(format!("expected `=>`, `==` or `<=>`{}", hints::arrow(arrow)));
         }
     };
     let mut compiler =
@@ -54,7 +54,7 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
         let Some(("if", tests @ [_, ..])) = clause.call() else {
             return clause
                 .place
-                .mistake(format!("expected `(if CONDITION...)`{}", advice::clause(clause)));
+                .error(format!("expected `(if CONDITION...)`{}", hints::clause(clause)));
         };
         for test in tests {
             conditions.push(compiler.condition(test)?);
@@ -67,7 +67,7 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Mistake> {
     if left_term.op() == Some(Op::Freeze) && conditions.iter().any(|it| it.given().is_some()) {
         return left
             .place
-            .mistake("a freeze is replaced for all its users, so its rule cannot have a `given`");
+            .error("a freeze is replaced for all its users, so its rule cannot have a `given`");
     }
     check_freezes(&left_term, &right_term, direction, left.place)?;
     let mut rule = Rule {
@@ -95,7 +95,7 @@ fn check_freezes(
     right: &Term,
     direction: Direction,
     place: Place,
-) -> Result<(), Mistake> {
+) -> Result<(), Diagnostic> {
     let count =
         |term: &Term| term.subterms().iter().filter(|term| term.op() == Some(Op::Freeze)).count();
     let allowed = match left.op() {
@@ -105,7 +105,7 @@ fn check_freezes(
     if allowed {
         Ok(())
     } else {
-        place.mistake("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left")
+        place.error("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left")
     }
 }
 
@@ -122,17 +122,17 @@ impl Compiler {
         side: &Term,
         conditions: &[Condition],
         place: Place,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), Diagnostic> {
         if side.op().is_none() {
             return place
-                .mistake("a side that is searched for must be an op, not a variable or a number");
+                .error("a side that is searched for must be an op, not a variable or a number");
         }
         let searched: Vec<&Term> =
             conditions.iter().filter_map(Condition::given).chain([side]).collect();
         let bound: Vec<Var> = searched.iter().flat_map(|term| term.vars()).collect();
         if let Some(missing) = (0..self.vars.len()).find(|&index| !bound.contains(&Var::new(index)))
         {
-            return place.mistake(format!(
+            return place.error(format!(
                 "with `<=>` this side must bind `{}` too; use `==` or `=>`",
                 self.vars[missing].name
             ));
@@ -140,55 +140,49 @@ impl Compiler {
         self.typing.check_determined(&searched)
     }
 
-    fn condition(&mut self, form: &Form) -> Result<Condition, Mistake> {
+    fn condition(&mut self, form: &Form) -> Result<Condition, Diagnostic> {
         match form.call() {
             Some(("well-defined", [var])) => Ok(Condition::WellDefined(self.var(var)?)),
             Some(("poison-implies", [cause, effect])) => {
                 Ok(Condition::PoisonImplies(self.var(cause)?, self.var(effect)?))
             }
-            Some(("well-defined", _)) => form.place.mistake("`well-defined` takes one variable"),
-            Some(("poison-implies", _)) => {
-                form.place.mistake("`poison-implies` takes two variables")
-            }
+            Some(("well-defined", _)) => form.place.error("`well-defined` takes one variable"),
+            Some(("poison-implies", _)) => form.place.error("`poison-implies` takes two variables"),
             Some(("given", [test])) if test.call().is_some() => {
                 self.may_bind = true;
                 let term = self.test(test);
                 self.may_bind = false;
                 term.map(Condition::Given)
             }
-            Some(("given", _)) => {
-                form.place.mistake("`given` takes one test, such as `(ult ?x ?y)`")
-            }
+            Some(("given", _)) => form.place.error("`given` takes one test, such as `(ult ?x ?y)`"),
             _ => self.test(form).map(Condition::Holds),
         }
     }
 
-    fn test(&mut self, form: &Form) -> Result<Term, Mistake> {
+    fn test(&mut self, form: &Form) -> Result<Term, Diagnostic> {
         let term = self.term(form)?;
         if term.subterms().iter().any(|term| term.op() == Some(Op::Freeze)) {
-            return form.place.mistake("a condition cannot hold a `freeze`");
+            return form.place.error("a condition cannot hold a `freeze`");
         }
         let bool = self.typing.fixed(1, form.place);
         self.typing.unify(term.ty, bool, form.place)?;
         Ok(term)
     }
 
-    fn var(&mut self, form: &Form) -> Result<Var, Mistake> {
+    fn var(&mut self, form: &Form) -> Result<Var, Diagnostic> {
         let Some(name) = form.atom().filter(|name| name.len() > 1 && name.starts_with(['?', '#']))
         else {
-            return form.place.mistake("expected a variable, such as `?x`");
+            return form.place.error("expected a variable, such as `?x`");
         };
         if name.ends_with(',') {
-            return form
-                .place
-                .mistake("operands are set apart by spaces alone; leave out the comma");
+            return form.place.error("operands are set apart by spaces alone; leave out the comma");
         }
         if let Some(index) = self.vars.iter().position(|var| var.name == name) {
             return Ok(Var::new(index));
         }
         if !self.may_bind {
             let hint = suggestion(name, self.vars.iter().map(|var| var.name.as_str()));
-            return form.place.mistake(format!("`{name}` does not occur on the left side{hint}"));
+            return form.place.error(format!("`{name}` does not occur on the left side{hint}"));
         }
         let (ty, constant) = (self.typing.fresh(form.place), name.starts_with('#'));
         if constant {
@@ -198,7 +192,7 @@ impl Compiler {
         Ok(Var::new(self.vars.len() - 1))
     }
 
-    fn var_type(&mut self, form: &Form) -> Result<TypeVar, Mistake> {
+    fn var_type(&mut self, form: &Form) -> Result<TypeVar, Diagnostic> {
         let var = self.var(form)?;
         Ok(self.vars[var.index()].ty)
     }
@@ -211,11 +205,11 @@ impl Compiler {
         Term { kind: TermKind::Literal(literal), ty }
     }
 
-    fn term(&mut self, form: &Form) -> Result<Term, Mistake> {
+    fn term(&mut self, form: &Form) -> Result<Term, Diagnostic> {
         let place = form.place;
         self.terms += 1;
         if self.terms > MAX_TERMS {
-            return place.mistake(format!("the rule has more than {MAX_TERMS} terms"));
+            return place.error(format!("the rule has more than {MAX_TERMS} terms"));
         }
         match (&form.shape, form.call()) {
             (Shape::Atom(atom), _) if atom.starts_with(['?', '#']) => {
@@ -231,7 +225,7 @@ impl Compiler {
                     Some(_) => {
                         return ty
                             .place
-                            .mistake(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
+                            .error(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
                     }
                     None => self.var_type(ty)?,
                 };
@@ -251,16 +245,16 @@ impl Compiler {
                 let args = vec![self.literal(Literal::Int(0), place), self.term(inner)?];
                 self.apply(Op::Sub, Flags::NONE, args, place)
             }
-            (_, Some(("as", _))) => place.mistake("`as` takes a type or a variable, then a term"),
+            (_, Some(("as", _))) => place.error("`as` takes a type or a variable, then a term"),
             (_, Some((name @ ("width" | "not" | "neg"), _))) => {
-                place.mistake(format!("`{name}` takes 1 operand"))
+                place.error(format!("`{name}` takes 1 operand"))
             }
             (_, Some((name, operands))) => self.call(name, operands, place),
-            _ => place.mistake("expected an op's name after `(`"),
+            _ => place.error("expected an op's name after `(`"),
         }
     }
 
-    fn word(&mut self, word: &str, place: Place) -> Result<Term, Mistake> {
+    fn word(&mut self, word: &str, place: Place) -> Result<Term, Diagnostic> {
         let literal = match word {
             "true" | "false" => {
                 let kind = TermKind::Literal(Literal::Int((word == "true").into()));
@@ -276,8 +270,8 @@ impl Compiler {
                 {
                     Ok(number) => Literal::Int(number),
                     Err(_) => {
-                        let hint = advice::word(word, &WORDS);
-                        return place.mistake(format!("`{word}` is no number of up to 127 bits, `?variable` or `#constant`{hint}"));
+                        let hint = hints::word(word, &WORDS);
+                        return place.error(format!("`{word}` is no number of up to 127 bits, `?variable` or `#constant`{hint}"));
                     }
                 }
             }
@@ -285,7 +279,7 @@ impl Compiler {
         Ok(self.literal(literal, place))
     }
 
-    fn call(&mut self, name: &str, operands: &[Form], place: Place) -> Result<Term, Mistake> {
+    fn call(&mut self, name: &str, operands: &[Form], place: Place) -> Result<Term, Diagnostic> {
         let (base, flags) = without_flags(name);
         let (op, field) = (op_named(base), field_named(base));
         let Some(op) = op else {
@@ -293,7 +287,7 @@ impl Compiler {
                 .into_iter()
                 .chain(COMPARISONS.map(|entry| entry.0))
                 .chain(CHECKED.iter().flat_map(|entry| entry.0));
-            let hint = advice::op(
+            let hint = hints::op(
                 name,
                 operands,
                 known
@@ -301,23 +295,23 @@ impl Compiler {
                     .chain(["well-defined", "poison-implies", "given"])
                     .collect(),
             );
-            return place.mistake(format!("unknown op `{name}`{hint}"));
+            return place.error(format!("unknown op `{name}`{hint}"));
         };
         if let Some((flag, _)) =
             FLAGS.iter().find(|flag| (flags - allowed_flags(op)).contains(flag.1))
         {
-            return place.mistake(format!(
+            return place.error(format!(
                 "`{base}` has no flag `{flag}`{}",
-                advice::flags(allowed_flags(op))
+                hints::flags(allowed_flags(op))
             ));
         }
         if operands.len() != arity(op) {
             let plural = if arity(op) == 1 { "" } else { "s" };
-            return place.mistake(format!(
+            return place.error(format!(
                 "`{base}` takes {} operand{plural}, not {}{}",
                 arity(op),
                 operands.len(),
-                advice::operands(name, operands)
+                hints::operands(name, operands)
             ));
         }
         let args = operands.iter().map(|operand| self.term(operand)).collect::<Result<_, _>>()?;
@@ -334,7 +328,7 @@ impl Compiler {
         flags: Flags,
         args: Vec<Term>,
         place: Place,
-    ) -> Result<Term, Mistake> {
+    ) -> Result<Term, Diagnostic> {
         let typing = &mut self.typing;
         let alike = &args[usize::from(op == Op::Select)..];
         let operand = alike[0].ty;

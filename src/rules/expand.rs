@@ -1,36 +1,36 @@
 //! Writes out `for` forms. The build script uses this too, so it knows nothing but forms.
 
-use super::reader::{Form, Mistake, Shape};
+use super::reader::{Diagnostic, Form, Shape};
 
 /// Nested `for` forms multiply, so a small file could otherwise ask for any number.
 const MAX_FORMS: usize = 100_000;
 
-type Visitor<'a> = dyn FnMut(&Form) -> Result<(), Mistake> + 'a;
+type Visitor<'a> = dyn FnMut(&Form) -> Result<(), Diagnostic> + 'a;
 
 /// Visits each form that is no `for`, and each that a `for` makes.
-pub fn expand(forms: &[Form], visit: &mut Visitor) -> Result<(), Mistake> {
+pub fn expand(forms: &[Form], visit: &mut Visitor) -> Result<(), Diagnostic> {
     let mut fuel = MAX_FORMS;
     forms.iter().try_for_each(|form| expand_form(form, visit, &mut fuel))
 }
 
-fn expand_form(form: &Form, visit: &mut Visitor, fuel: &mut usize) -> Result<(), Mistake> {
+fn expand_form(form: &Form, visit: &mut Visitor, fuel: &mut usize) -> Result<(), Diagnostic> {
     let Some(left) = fuel.checked_sub(1) else {
-        return form.place.mistake(format!("the file makes more than {MAX_FORMS} rules"));
+        return form.place.error(format!("the file makes more than {MAX_FORMS} rules"));
     };
     *fuel = left;
     match form.call() {
         Some(("for", [names, choices, body @ ..])) if !body.is_empty() => {
             let Shape::List(rows) = &choices.shape else {
-                return choices.place.mistake("expected a list of choices");
+                return choices.place.error("expected a list of choices");
             };
             let names = words(names)?;
             if !names.iter().all(|name| name.len() > 1 && name.starts_with('$')) {
-                return form.place.mistake("the names after `for` start with `$`");
+                return form.place.error("the names after `for` start with `$`");
             }
             for row in rows {
                 let values = words(row)?;
                 if values.len() != names.len() || values.iter().any(|value| value.contains('$')) {
-                    return row.place.mistake(format!(
+                    return row.place.error(format!(
                         "expected {} word(s) without `$`, one for each name",
                         names.len()
                     ));
@@ -43,23 +43,23 @@ fn expand_form(form: &Form, visit: &mut Visitor, fuel: &mut usize) -> Result<(),
             }
             Ok(())
         }
-        Some(("for", _)) => form.place.mistake("expected `(for $NAME (CHOICE...) RULE...)`"),
+        Some(("for", _)) => form.place.error("expected `(for $NAME (CHOICE...) RULE...)`"),
         _ => visit(form),
     }
 }
 
 /// One word, or those of a list.
-fn words(form: &Form) -> Result<Vec<&str>, Mistake> {
+fn words(form: &Form) -> Result<Vec<&str>, Diagnostic> {
     match &form.shape {
         Shape::Atom(word) => Ok(vec![word]),
         Shape::List(items) => items
             .iter()
-            .map(|item| item.atom().map_or_else(|| item.place.mistake("expected a word"), Ok))
+            .map(|item| item.atom().map_or_else(|| item.place.error("expected a word"), Ok))
             .collect(),
     }
 }
 
-fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Mistake> {
+fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Diagnostic> {
     const LONGEST_WORD: usize = 1000;
     let shape = match &form.shape {
         Shape::Atom(word) if word.len() <= LONGEST_WORD && !word.contains('$') => {
@@ -70,7 +70,7 @@ fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Mistake> {
                 if word.len().max(value.len()) > LONGEST_WORD {
                     return form
                         .place
-                        .mistake(format!("a word may have at most {LONGEST_WORD} characters"));
+                        .error(format!("a word may have at most {LONGEST_WORD} characters"));
                 }
                 Ok(word.replace(name, value))
             })?)

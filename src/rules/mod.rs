@@ -1,9 +1,9 @@
 //! The rule language: reading, type-checking and compiling rule files.
 
-mod advice;
 mod builtin;
 mod compile;
 mod expand;
+mod hints;
 mod reader;
 mod rule;
 mod set;

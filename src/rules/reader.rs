@@ -15,14 +15,14 @@ pub struct Place {
 }
 
 #[derive(Debug)]
-pub struct Mistake {
+pub struct Diagnostic {
     pub place: Place,
     pub cause: String,
 }
 
 impl Place {
-    pub fn mistake<T>(self, cause: impl Into<String>) -> Result<T, Mistake> {
-        Err(Mistake { place: self, cause: cause.into() })
+    pub fn error<T>(self, cause: impl Into<String>) -> Result<T, Diagnostic> {
+        Err(Diagnostic { place: self, cause: cause.into() })
     }
 }
 
@@ -63,7 +63,7 @@ fn is_blank(c: char) -> bool {
 }
 
 /// Reads every top-level list of `text`.
-pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
+pub fn read(text: &str) -> Result<Vec<Form>, Diagnostic> {
     let mut forms = Vec::new();
     let mut open: Vec<Place> = Vec::new();
     let mut source = String::new();
@@ -77,13 +77,13 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
                 ' ' if open.is_empty() => continue,
                 ' ' => {}
                 '(' if open.len() == MAX_DEPTH => {
-                    return place.mistake(format!("lists nest more than {MAX_DEPTH} deep"));
+                    return place.error(format!("lists nest more than {MAX_DEPTH} deep"));
                 }
                 '(' if column == 1
                     && code.starts_with("(rule ")
                     && source.starts_with("(rule ") =>
                 {
-                    return open[0].mistake(format!(
+                    return open[0].error(format!(
                         "this `(` is never closed; add {} `)` before line {line}",
                         open.len()
                     ));
@@ -92,13 +92,13 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
                     open.push(place);
                     starts.push(place);
                 }
-                ')' if open.pop().is_none() => return place.mistake("this `)` closes nothing"),
+                ')' if open.pop().is_none() => return place.error("this `)` closes nothing"),
                 ')' => {}
                 _ if open.is_empty() => {
-                    return place.mistake("expected `(rule ...)`, or a comment after `;`");
+                    return place.error("expected `(rule ...)`, or a comment after `;`");
                 }
                 _ if c == '"' || !c.is_ascii_graphic() => {
-                    return place.mistake(format!("unexpected character {c:?}"));
+                    return place.error(format!("unexpected character {c:?}"));
                 }
                 _ if source.ends_with([' ', '(', ')']) => starts.push(place),
                 _ => {}
@@ -106,7 +106,7 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
             source.push(c);
             if open.is_empty() {
                 let tree = symbolic_expressions::parser::parse_str(&source)
-                    .or_else(|error| place.mistake(error.to_string()))?;
+                    .or_else(|error| place.error(error.to_string()))?;
                 forms.push(with_places(tree, &mut starts.drain(..), place));
                 source.clear();
             }
@@ -114,7 +114,7 @@ pub fn read(text: &str) -> Result<Vec<Form>, Mistake> {
     }
     match open.first() {
         Some(place) => {
-            place.mistake(format!("this `(` is never closed; add {} `)` at the end", open.len()))
+            place.error(format!("this `(` is never closed; add {} `)` at the end", open.len()))
         }
         None => Ok(forms),
     }

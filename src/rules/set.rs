@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::compile::compile;
 use super::expand::expand;
-use super::reader::{self, Form, Mistake};
+use super::reader::{self, Diagnostic, Form};
 use super::shipped::{self, SHIPPED};
 use super::{Builtin, Direction, Disabled, Rule, Widths};
 use crate::ir::Op;
@@ -205,7 +205,7 @@ impl RuleSet {
         let earlier = self.added.len();
         let added = reader::read(&source)
             .and_then(|forms| expand(&forms, &mut |form| self.add_form(file, form)));
-        added.map_err(|Mistake { place, cause }| {
+        added.map_err(|Diagnostic { place, cause }| {
             self.added.truncate(earlier);
             self.by_name.retain(|_, index| *index < earlier);
             RuleError(text::diagnostic(file, &source, place.line, place.column, &cause))
@@ -214,7 +214,7 @@ impl RuleSet {
         Ok(())
     }
 
-    fn add_form(&mut self, file: &str, form: &Form) -> Result<(), Mistake> {
+    fn add_form(&mut self, file: &str, form: &Form) -> Result<(), Diagnostic> {
         match form.call() {
             Some(("rule", items)) => {
                 let family =
@@ -224,7 +224,7 @@ impl RuleSet {
                     let Rule { name, file, line, .. } = &self.added[earlier];
                     return items[0]
                         .place
-                        .mistake(format!("there is a rule `{name}` already, at {file}:{line}"));
+                        .error(format!("there is a rule `{name}` already, at {file}:{line}"));
                 }
                 self.by_name.insert(rule.name.clone(), self.added.len());
                 self.added.push(rule);
@@ -233,13 +233,13 @@ impl RuleSet {
             Some(("version", [version])) if version.atom() == Some(FORMAT_VERSION) => Ok(()),
             Some(("version", _)) => form
                 .place
-                .mistake(format!("this eggopt reads rule files of version {FORMAT_VERSION}")),
+                .error(format!("this eggopt reads rule files of version {FORMAT_VERSION}")),
             other => {
                 let hint = other.map_or(String::new(), |(word, _)| {
                     text::suggestion(word, ["rule", "for", "version"])
                 });
                 form.place
-                    .mistake(format!("expected `(rule ...)`, `(for ...)` or `(version ...)`{hint}"))
+                    .error(format!("expected `(rule ...)`, `(for ...)` or `(version ...)`{hint}"))
             }
         }
     }

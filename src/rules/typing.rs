@@ -1,6 +1,6 @@
 //! Infers the types of a rule by unification.
 
-use super::reader::{Mistake, Place};
+use super::reader::{Diagnostic, Place};
 use super::{Condition, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar};
 
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ impl Typing {
         self.rules.push((rule, place));
     }
 
-    pub fn unify(&mut self, a: TypeVar, b: TypeVar, place: Place) -> Result<(), Mistake> {
+    pub fn unify(&mut self, a: TypeVar, b: TypeVar, place: Place) -> Result<(), Diagnostic> {
         let (a, b) = (self.find(a), self.find(b));
         let (kept, merged) = (a.min(b), a.max(b));
         let other = self.slots[merged.index()];
@@ -76,7 +76,7 @@ impl Typing {
         if let Some((one, another)) =
             slot.width.zip(other.width).filter(|widths| widths.0 != widths.1)
         {
-            return place.mistake(format!("this would be both i{one} and i{another}"));
+            return place.error(format!("this would be both i{one} and i{another}"));
         }
         slot.width = slot.width.or(other.width);
         slot.arithmetic |= other.arithmetic;
@@ -87,7 +87,7 @@ impl Typing {
     }
 
     /// Checks that matching `searched` tells every type of the rule.
-    pub fn check_determined(&self, searched: &[&Term]) -> Result<(), Mistake> {
+    pub fn check_determined(&self, searched: &[&Term]) -> Result<(), Diagnostic> {
         let mut seen = vec![false; self.slots.len()];
         searched
             .iter()
@@ -97,7 +97,7 @@ impl Typing {
             slot.parent.index() == *index && slot.width.is_none() && !seen[*index]
         };
         match self.slots.iter().enumerate().find(is_open) {
-            Some((_, slot)) => slot.place.mistake(
+            Some((_, slot)) => slot.place.error(
                 "the type of this is unknown; write `(as ?x ...)` or `(as i32 ...)` around it",
             ),
             None => Ok(()),
@@ -105,7 +105,7 @@ impl Typing {
     }
 
     /// Numbers the distinct types from zero, and writes them into the rule.
-    pub fn finish(self, rule: &mut Rule) -> Result<(), Mistake> {
+    pub fn finish(self, rule: &mut Rule) -> Result<(), Diagnostic> {
         let mut numbers = Vec::new();
         for (index, slot) in self.slots.iter().enumerate() {
             let root = self.find(TypeVar::new(index)).index();
@@ -130,7 +130,7 @@ impl Typing {
                 TypeRule::WholeBytePairs(ty) => TypeRule::WholeBytePairs(number(ty)),
             };
             if !can_hold(type_rule, &rule.types) {
-                return place.mistake("this op does not exist for the types that it would have");
+                return place.error("this op does not exist for the types that it would have");
             }
             if !rule.type_rules.contains(&type_rule) {
                 rule.type_rules.push(type_rule);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::Listings;
 use super::{Error, Store};
 use crate::cost::{Cost, Model, Setting};
-use crate::driver::{self, Cause, Graphs, Settings, Unit, Workbench};
+use crate::driver::{self, CompileUnit, Driver, ErrorKind, Graphs, Settings};
 use crate::ir::Function;
 use crate::measure::{BackEndError, Counts};
 use crate::text::digest;
@@ -17,7 +17,7 @@ use crate::text::digest;
 const MAX_KEPT_VALUES: usize = 1_000_000;
 
 pub struct Lab<'a> {
-    bench: &'a Workbench,
+    driver: &'a Driver,
     fingerprint: String,
     store: Store,
     pub subjects: Vec<Subject>,
@@ -25,7 +25,7 @@ pub struct Lab<'a> {
 
 /// One module.
 pub struct Subject {
-    pub unit: Unit,
+    pub unit: CompileUnit,
     /// For each function; `None` if the back end emits nothing for it.
     pub originals: Vec<Option<Counts>>,
     graphs: Vec<Graphs>,
@@ -96,13 +96,13 @@ impl Subject {
 impl<'a> Lab<'a> {
     /// Compiles each module as it is. Those that the back end rejects are left out, with their errors.
     pub fn new(
-        bench: &'a Workbench,
-        units: Vec<Unit>,
+        driver: &'a Driver,
+        units: Vec<CompileUnit>,
         store: Store,
-    ) -> Result<(Self, Vec<Cause>), Error> {
-        let Workbench { llvm, options, .. } = bench;
+    ) -> Result<(Self, Vec<ErrorKind>), Error> {
+        let Driver { llvm, options, .. } = driver;
         let back_end = (env!("EGGOPT_BUILD"), llvm.identity(), &options.triple, &options.cpu);
-        let open = |unit: Unit| -> Result<Subject, Error> {
+        let open = |unit: CompileUnit| -> Result<Subject, Error> {
             let machine = &unit.model.machine;
             let key = digest(format!(
                 "{:?}",
@@ -110,7 +110,7 @@ impl<'a> Lab<'a> {
             ));
             let mut originals = store.get(&key);
             if originals.is_none() {
-                let listing = bench.compile(&unit, &[])?;
+                let listing = driver.compile(&unit, &[])?;
                 originals =
                     Some(unit.functions.iter().map(|it| listing.counts(&it.name)).collect());
                 store.put(key.clone(), &originals)?;
@@ -121,7 +121,7 @@ impl<'a> Lab<'a> {
         for subject in units.into_par_iter().with_max_len(1).map(open).collect::<Vec<_>>() {
             match subject {
                 Err(Error::Pipeline(
-                    cause @ Cause::BackEnd(
+                    cause @ ErrorKind::BackEnd(
                         BackEndError::Rejected { .. } | BackEndError::Uncounted { .. },
                     ),
                 )) => rejected.push(cause),
@@ -137,7 +137,7 @@ impl<'a> Lab<'a> {
         if subjects.is_empty() && !rejected.is_empty() {
             return Err(rejected.swap_remove(0).into());
         }
-        Ok((Self { bench, fingerprint: bench.fingerprint(), store, subjects }, rejected))
+        Ok((Self { driver, fingerprint: driver.fingerprint(), store, subjects }, rejected))
     }
 
     /// The model of every module.
@@ -156,7 +156,7 @@ impl<'a> Lab<'a> {
     /// The optimizer's own settings under a model, then those of measured mode's other candidates.
     pub fn extractions<'m>(&'m self, subject: &Subject, model: &'m Model) -> Vec<Settings<'m>> {
         let base =
-            Settings::new(&self.bench.options, &self.bench.rules, model, &subject.unit.triple);
+            Settings::new(&self.driver.options, &self.driver.rules, model, &subject.unit.triple);
         [base].into_iter().chain(driver::variants(base)).collect()
     }
 
@@ -209,7 +209,7 @@ impl<'a> Lab<'a> {
     /// A body that the back end rejects gets no counts, and so is no candidate.
     fn compile(&self, subject: &Subject, batch: &[&(String, Candidate)]) -> Result<(), Error> {
         let bodies = subject.with_bodies(batch.iter().map(|(_, it)| (it.function, &it.body)));
-        let listing = driver::unless_rejected(self.bench.compile_some(&subject.unit, &bodies))?;
+        let listing = driver::unless_rejected(self.driver.compile_some(&subject.unit, &bodies))?;
         if listing.is_none() && batch.len() > 1 {
             let mut halves = batch.chunks(batch.len().div_ceil(2));
             return halves.try_for_each(|half| self.compile(subject, half));
@@ -281,12 +281,12 @@ impl<'a> Lab<'a> {
             return Ok(Vec::new());
         }
         let unit = &subject.unit;
-        let side = |is_after: bool| -> Result<_, Cause> {
+        let side = |is_after: bool| -> Result<_, ErrorKind> {
             let bodies = subject.with_bodies(candidates.iter().map(|it| {
                 (it.function, if is_after { &it.body } else { &unit.functions[it.function] })
             }));
-            let module = self.bench.source(&unit.name, &unit.bytes).rewritten(&bodies)?;
-            Ok((module.bodies(), self.bench.compile_some(unit, &bodies)?))
+            let module = self.driver.source(&unit.name, &unit.bytes).rewritten(&bodies)?;
+            Ok((module.bodies(), self.driver.compile_some(unit, &bodies)?))
         };
         let (before, after) = rayon::join(|| side(false), || side(true));
         let sides = [before?, after?];

@@ -25,7 +25,7 @@ pub enum Error {
     #[error(transparent)]
     Output(#[from] crate::files::FileError),
     #[error(transparent)]
-    Pipeline(#[from] crate::driver::Cause),
+    Pipeline(#[from] crate::driver::ErrorKind),
     #[error("{file}: error: {cause}")]
     Store { file: String, cause: String },
     /// What was asked for cannot be done with this corpus or this model.

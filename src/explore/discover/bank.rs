@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::lanes::{self, LANES, Lanes, ones};
 use super::pattern::{HALF, Pattern};
-use crate::explore::claim::{Expr, Head, Input};
+use crate::explore::transform::{Expr, Head, Input};
 use crate::ir::{Checked, Flags, Op, Pred};
 
 const COMMON: [Op; 19] = {
@@ -120,7 +120,7 @@ impl Bank {
         depth: u32,
         max_terms: usize,
     ) -> Self {
-        let (expr, mut widths) = (&pattern.claim.left, pattern.claim.widths());
+        let (expr, mut widths) = (&pattern.transform.left, pattern.transform.widths());
         let is_wide = widths.contains(&(2 * HALF));
         let has_halves = is_wide && pattern.has_halves;
         if (has_halves || is_wide && depth > 0) && !widths.contains(&HALF) {

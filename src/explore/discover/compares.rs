@@ -2,7 +2,7 @@
 
 use super::lanes::{Mask, mask_of, members};
 use super::solve::{Goal, MAX_FORMS};
-use crate::explore::claim::Expr;
+use crate::explore::transform::Expr;
 use crate::ir::{Op, Pred, eval};
 
 const PREDICATES: [Pred; 10] = {

@@ -1,11 +1,11 @@
-//! Learns the weakest condition on a claim's constants that keeps out every choice known to be wrong.
+//! Learns the weakest condition on a transform's constants that keeps out every choice known to be wrong.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
 use super::constants::{Scale, Symbolic};
-use crate::explore::claim::{Dice, Expr, Head, Input, Tested};
+use crate::explore::transform::{Expr, Head, Input, Rng, Tested};
 use crate::ir::{Checked, Op, Pred, eval};
 
 /// Choices of constants at each scale.
@@ -84,16 +84,16 @@ impl<'a> Learner<'a> {
             wrong: Bits::default(),
             count: 0,
         };
-        let mut dice = Dice::default();
+        let mut rng = Rng::default();
         for (index, scale) in scales.iter().enumerate() {
-            let (claim, mut bases, mut seen) =
-                (scale.apply(&symbolic.claim), vec![symbolic.origin.clone()], BTreeSet::new());
+            let (transform, mut bases, mut seen) =
+                (scale.apply(&symbolic.transform), vec![symbolic.origin.clone()], BTreeSet::new());
             for _ in 0..EXAMPLES {
                 // Right choices are rare, and more lie near them.
-                let constants = symbolic.vary(&bases[dice.below(bases.len())], scale, &mut dice);
+                let constants = symbolic.vary(&bases[rng.below(bases.len())], scale, &mut rng);
                 let tested = seen
                     .insert(constants.clone())
-                    .then(|| claim.bound(&constants).test(&mut dice, DRAWS));
+                    .then(|| transform.bound(&constants).test(&mut rng, DRAWS));
                 if let Some(tested @ (Tested::Holds | Tested::Fails)) = tested {
                     learner.add(index, &constants, tested == Tested::Holds);
                     bases.extend((tested == Tested::Holds).then_some(constants));
@@ -185,12 +185,12 @@ impl<'a> Learner<'a> {
 
 /// Terms over the constants, and the compares of them that hold in the origin, the smallest first.
 fn vocabulary(symbolic: &Symbolic) -> (Vec<Expr>, Vec<Test>) {
-    let claim = &symbolic.claim;
-    let reads_constant = |term: &Expr| claim.is_constant(term) && term.reads(&|_| true);
+    let transform = &symbolic.transform;
+    let reads_constant = |term: &Expr| transform.is_constant(term) && term.reads(&|_| true);
     let (mut terms, mut tests) = (vec![Expr::number(0, 1)], Vec::new());
-    for width in claim.widths() {
+    for width in transform.widths() {
         let atoms = symbolic.atoms(width);
-        let computed = claim
+        let computed = transform
             .exprs()
             .flat_map(Expr::ops)
             .filter(|part| part.width == width && reads_constant(part));

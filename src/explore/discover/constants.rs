@@ -1,10 +1,10 @@
-//! Turns the numbers of a claim into `#constants`, and those of its right side into terms over them.
+//! Turns the numbers of a transform into `#constants`, and those of its right side into terms over them.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use crate::explore::claim::{Claim, Dice, Expr, Head, Input, Tested, compute};
+use crate::explore::transform::{Expr, Head, Input, Rng, Tested, Transform, compute};
 use crate::ir::eval::{mask, sign_bit};
 use crate::ir::{Flags, Op};
 
@@ -24,7 +24,7 @@ const BINARY: [Op; 14] = {
     [Add, Sub, And, Or, Xor, Shl, LShr, Mul, UDiv, AShr, UMin, UMax, SMin, SMax]
 };
 
-/// Other widths for a claim's own, in the same order.
+/// Other widths for a transform's own, in the same order.
 #[derive(Clone)]
 pub struct Scale(pub Vec<(u32, u32)>);
 
@@ -33,14 +33,14 @@ impl Scale {
         self.0.iter().find(|pair| pair.0 == width).map_or(width, |pair| pair.1)
     }
 
-    pub fn apply(&self, claim: &Claim) -> Claim {
-        claim.rescaled(&|width| self.of(width))
+    pub fn apply(&self, transform: &Transform) -> Transform {
+        transform.rescaled(&|width| self.of(width))
     }
 }
 
-/// A claim with constants, and the values that they have in the claim that it was made from.
+/// A transform with constants, and the values that they have in the transform that it was made from.
 pub struct Symbolic {
-    pub claim: Claim,
+    pub transform: Transform,
     pub origin: Input,
 }
 
@@ -90,23 +90,23 @@ fn resized(expr: &Expr, width: u32) -> Vec<Expr> {
 
 impl Symbolic {
     /// `None` if some number of the right side cannot be told from those of the left.
-    pub fn new(concrete: &Claim, freedom: Freedom, scales: &[Scale]) -> Option<Self> {
-        let (mut claim, mut origin) = (concrete.clone(), vec![None; concrete.vars.len()]);
+    pub fn new(concrete: &Transform, freedom: Freedom, scales: &[Scale]) -> Option<Self> {
+        let (mut transform, mut origin) = (concrete.clone(), vec![None; concrete.vars.len()]);
         let mut symbols = Vec::new();
         for part in concrete.matched_parts() {
             let Some(bits) = part.as_number() else { continue };
             let stays = freedom != Freedom::Most || bits == 0 || bits == mask(part.width);
             let symbol = portable(bits, part.width).filter(|_| stays).unwrap_or_else(|| {
                 origin.push(Some(bits));
-                claim.fresh(part.width, true)
+                transform.fresh(part.width, true)
             });
             symbols.push((part, symbol));
         }
         let symbolized = |expr: &Expr| {
             expr.mapped(&mut |part| Some(symbols.iter().find(|symbol| symbol.0 == part)?.1.clone()))
         };
-        claim.left = symbolized(&concrete.left);
-        let mut this = Self { claim, origin };
+        transform.left = symbolized(&concrete.left);
+        let mut this = Self { transform, origin };
         if this.symbols().count() > MAX_SYMBOLS {
             return None;
         }
@@ -118,8 +118,8 @@ impl Symbolic {
                 Some(_) if part.width > 1 => Some(fill(part)),
                 _ => None,
             };
-            Claim {
-                vars: this.claim.vars.clone(),
+            Transform {
+                vars: this.transform.vars.clone(),
                 ..concrete.with_each(|expr| expr.mapped(&mut change))
             }
         };
@@ -136,46 +136,46 @@ impl Symbolic {
         };
         let probes: Vec<Vec<Input>> = scales.iter().map(|scale| this.probes(scale)).collect();
         let score = |choice: &[usize]| {
-            let (claim, mut dice) = (with(choice), Dice::default());
+            let (transform, mut rng) = (with(choice), Rng::default());
             let valid = scales.iter().zip(&probes).map(|(scale, probes)| {
-                let claim = scale.apply(&claim);
+                let transform = scale.apply(&transform);
                 probes
                     .iter()
-                    .filter(|probe| claim.bound(probe).test(&mut dice, 24) == Tested::Holds)
+                    .filter(|probe| transform.bound(probe).test(&mut rng, 24) == Tested::Holds)
                     .count()
             });
-            let oddness = claim.exprs().map(oddness).sum::<usize>();
+            let oddness = transform.exprs().map(oddness).sum::<usize>();
             (LETS_IN_PER_TERM.recip() * (valid.sum::<usize>() as f64 + 1.0).ln() * 100.0) as i64
                 - 100 * oddness as i64
         };
-        this.claim =
+        this.transform =
             with(&best_choice(&candidates.iter().map(Vec::len).collect::<Vec<_>>(), score));
         Some(this)
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Expr> {
-        (0..self.claim.vars.len())
-            .filter(|&index| self.claim.vars[index].is_constant)
-            .map(|index| self.claim.var(index))
+        (0..self.transform.vars.len())
+            .filter(|&index| self.transform.vars[index].is_constant)
+            .map(|index| self.transform.var(index))
     }
 
     /// Constants for the scale that are like `base` in some places.
-    pub fn vary(&self, base: &Input, scale: &Scale, dice: &mut Dice) -> Input {
-        let (mut constants, rate) = (base.clone(), 1 + dice.below(3));
-        for (index, var) in self.claim.vars.iter().enumerate().filter(|var| var.1.is_constant) {
+    pub fn vary(&self, base: &Input, scale: &Scale, rng: &mut Rng) -> Input {
+        let (mut constants, rate) = (base.clone(), 1 + rng.below(3));
+        for (index, var) in self.transform.vars.iter().enumerate().filter(|var| var.1.is_constant) {
             let width = scale.of(var.width);
             let hints: Vec<u128> =
                 constants.iter().flatten().copied().chain([width.into()]).collect();
-            let new = (dice.below(rate) == 0).then(|| dice.number(width, &hints));
+            let new = (rng.below(rate) == 0).then(|| rng.number(width, &hints));
             constants[index] = new.or(constants[index]).map(|bits| bits & mask(width));
         }
         constants
     }
 
     fn probes(&self, scale: &Scale) -> Vec<Input> {
-        let mut dice = Dice::default();
+        let mut rng = Rng::default();
         let probes: BTreeSet<Input> =
-            (0..PROBES).map(|_| self.vary(&self.origin, scale, &mut dice)).collect();
+            (0..PROBES).map(|_| self.vary(&self.origin, scale, &mut rng)).collect();
         probes.into_iter().collect()
     }
 
@@ -189,12 +189,12 @@ impl Symbolic {
                 .filter_map(|bits| portable(bits, width)),
         );
         let widths: BTreeSet<u32> =
-            self.claim.vars.iter().map(|var| var.width).filter(|&width| width > 1).collect();
+            self.transform.vars.iter().map(|var| var.width).filter(|&width| width > 1).collect();
         atoms.extend(widths.into_iter().map(|of| Expr::leaf(Head::Width(of), width)));
         atoms
     }
 
-    /// Terms of up to two ops that are this number in the claim's origin, the smallest first.
+    /// Terms of up to two ops that are this number in the transform's origin, the smallest first.
     fn terms_equal_to(&self, number: &Expr, freedom: Freedom) -> Vec<Expr> {
         let (width, wanted) = (number.width, number.as_number());
         let valued = |terms: Vec<Expr>| -> Vec<(u128, Expr)> {
@@ -218,7 +218,7 @@ impl Symbolic {
             .map(|term| term.1.clone())
             .collect();
         found.extend((freedom == Freedom::OneWidth).then(|| number.clone()));
-        for other in self.claim.widths().into_iter().filter(|&other| other != width) {
+        for other in self.transform.widths().into_iter().filter(|&other| other != width) {
             let terms = one_op(other).into_iter().flat_map(|term| resized(&term, width));
             found.extend(terms.filter(|term| term.eval(&self.origin) == wanted));
         }
@@ -250,9 +250,9 @@ impl Symbolic {
 
     /// The smallest term of each kind, as a few other constants tell them apart.
     pub fn distinct(&self, mut terms: Vec<Expr>, most: usize) -> Vec<Expr> {
-        let (mut dice, mut seen) = (Dice::default(), FxHashSet::default());
+        let (mut rng, mut seen) = (Rng::default(), FxHashSet::default());
         let mut probes: Vec<Input> =
-            (0..20).map(|_| self.vary(&self.origin, &Scale(Vec::new()), &mut dice)).collect();
+            (0..20).map(|_| self.vary(&self.origin, &Scale(Vec::new()), &mut rng)).collect();
         probes.push(self.origin.clone());
         let behaviour = |term: &Expr| {
             (

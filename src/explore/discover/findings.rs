@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::search::BANK_SIZES;
-use crate::explore::claim::{Expr, Head, Spelled};
 use crate::explore::standing::{Standing, difference};
+use crate::explore::transform::{Expr, Head, Spelled};
 use crate::explore::trial::{Outcome, RuleOutcome};
 use crate::rules::spelling;
 use crate::text::escaped;

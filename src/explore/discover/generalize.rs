@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::conditions::Learner;
 use super::constants::{Freedom, Scale, Symbolic};
-use crate::explore::claim::{Claim, Dice, Expr, Head, Proof, Spelled, Tested, Typing};
+use crate::explore::transform::{Expr, Head, Proof, Rng, Spelled, Tested, Transform, Typing};
 use crate::ir::eval::{mask, sign_bit};
 use crate::ir::{Op, Pred};
 use crate::prove::{self, RuleVerdict, Solver, SolverError};
@@ -23,7 +23,7 @@ pub struct Generalizer<'a> {
     pub limit: Duration,
     /// The rule stays as general as it has been proved to be by then.
     pub deadline: Instant,
-    /// Whether a rule still does the job for which the claim was found.
+    /// Whether a rule still does the job for which the transform was found.
     pub serves: &'a dyn Fn(&Spelled) -> bool,
 }
 
@@ -31,7 +31,7 @@ impl Generalizer<'_> {
     /// The most general rule that is proved and serves. `kept` are the parts that have other users.
     pub fn generalize(
         &self,
-        proved: &Claim,
+        proved: &Transform,
         kept: &[Expr],
     ) -> Result<Option<Spelled>, SolverError> {
         let weakened = self.weakened(proved.clone(), kept)?;
@@ -49,8 +49,8 @@ impl Generalizer<'_> {
             }
             let scales = &scales[if is_one_width { 2 } else { 0 }..];
             let Some(symbolic) = Symbolic::new(&weakened, freedom, scales) else { continue };
-            let claim = match tried.replace((symbolic.claim.clone(), is_one_width)) {
-                Some(earlier) if earlier == (symbolic.claim.clone(), is_one_width) => None,
+            let transform = match tried.replace((symbolic.transform.clone(), is_one_width)) {
+                Some(earlier) if earlier == (symbolic.transform.clone(), is_one_width) => None,
                 _ => self.conditioned(&symbolic, scales, least_share)?,
             };
             // A constant that can only be 1 reads better as that literal.
@@ -61,18 +61,20 @@ impl Generalizer<'_> {
                     && !test.args[1].reads(&|_| true)
                     && !matches!(test.args[1].head, Head::Width(_))
             };
-            let Some(claim) = claim.filter(|claim| !claim.conditions.iter().any(is_literal)) else {
+            let Some(transform) =
+                transform.filter(|transform| !transform.conditions.iter().any(is_literal))
+            else {
                 continue;
             };
             let odd =
                 (!is_one_width).then(|| scale(&ODD_WIDTHS[ODD_WIDTHS.len() - widths.len()..]));
-            if let Some(spelled) = self.typed(&claim, odd)? {
+            if let Some(spelled) = self.typed(&transform, odd)? {
                 return Ok(Some(spelled));
             }
         }
         Ok([&weakened, proved]
             .into_iter()
-            .filter_map(|claim| claim.spell(Typing::Pinned))
+            .filter_map(|transform| transform.spell(Typing::Pinned))
             .find(self.serves))
     }
 
@@ -84,54 +86,54 @@ impl Generalizer<'_> {
         self.limit.min(self.time_left())
     }
 
-    /// Takes `other` in place of `claim` if it is proved.
-    fn adopt(&self, claim: &mut Claim, other: Claim) -> Result<bool, SolverError> {
-        let holds = other != *claim
-            && other.test(&mut Dice::default(), DRAWS) == Tested::Holds
+    /// Takes `other` in place of `transform` if it is proved.
+    fn adopt(&self, transform: &mut Transform, other: Transform) -> Result<bool, SolverError> {
+        let holds = other != *transform
+            && other.test(&mut Rng::default(), DRAWS) == Tested::Holds
             && matches!(other.prove(self.solver, self.limit())?, Proof::Proved);
         if holds {
-            *claim = other;
+            *transform = other;
         }
         Ok(holds)
     }
 
-    fn weakened(&self, mut claim: Claim, kept: &[Expr]) -> Result<Claim, SolverError> {
-        let mut bare = Claim { conditions: Vec::new(), ..claim.clone() };
+    fn weakened(&self, mut transform: Transform, kept: &[Expr]) -> Result<Transform, SolverError> {
+        let mut bare = Transform { conditions: Vec::new(), ..transform.clone() };
         bare.vars.iter_mut().for_each(|var| var.is_defined = false);
-        self.adopt(&mut claim, bare)?;
-        for index in 0..claim.vars.len() {
-            let mut other = claim.clone();
+        self.adopt(&mut transform, bare)?;
+        for index in 0..transform.vars.len() {
+            let mut other = transform.clone();
             other.vars[index].is_defined = false;
-            self.adopt(&mut claim, other)?;
+            self.adopt(&mut transform, other)?;
         }
-        for index in (0..claim.conditions.len()).rev() {
-            let mut other = claim.clone();
+        for index in (0..transform.conditions.len()).rev() {
+            let mut other = transform.clone();
             other.conditions.remove(index);
-            if !self.adopt(&mut claim, other.pruned())? {
-                let other = loosest(&claim, index);
-                self.adopt(&mut claim, other)?;
+            if !self.adopt(&mut transform, other.pruned())? {
+                let other = loosest(&transform, index);
+                self.adopt(&mut transform, other)?;
             }
         }
         // What the right side shares with other users must keep its flags, or it is built a second time.
         let fixed: Vec<Expr> = kept
             .iter()
             .flat_map(Expr::parts)
-            .filter(|part| claim.right.parts().contains(part))
+            .filter(|part| transform.right.parts().contains(part))
             .cloned()
             .collect();
-        while let Some(other) = self.first_proved(loosenings(&claim, &fixed))? {
-            claim = other;
+        while let Some(other) = self.first_proved(loosenings(&transform, &fixed))? {
+            transform = other;
         }
-        Ok(claim.renamed())
+        Ok(transform.renamed())
     }
 
-    fn first_proved(&self, claims: Vec<Claim>) -> Result<Option<Claim>, SolverError> {
-        for claim in claims
+    fn first_proved(&self, transforms: Vec<Transform>) -> Result<Option<Transform>, SolverError> {
+        for transform in transforms
             .into_iter()
-            .filter(|claim| claim.test(&mut Dice::default(), DRAWS) == Tested::Holds)
+            .filter(|transform| transform.test(&mut Rng::default(), DRAWS) == Tested::Holds)
         {
-            if matches!(claim.prove(self.solver, self.limit())?, Proof::Proved) {
-                return Ok(Some(claim));
+            if matches!(transform.prove(self.solver, self.limit())?, Proof::Proved) {
+                return Ok(Some(transform));
             }
         }
         Ok(None)
@@ -143,14 +145,14 @@ impl Generalizer<'_> {
         symbolic: &Symbolic,
         scales: &[Scale],
         least_share: f64,
-    ) -> Result<Option<Claim>, SolverError> {
+    ) -> Result<Option<Transform>, SolverError> {
         let mut learner = Learner::new(symbolic, scales);
         'guesses: for _ in (0..MAX_GUESSES).take_while(|_| !self.time_left().is_zero()) {
             let Some(conditions) = learner.conditions(least_share) else { break };
-            let mut claim = symbolic.claim.clone();
-            claim.conditions.extend(conditions);
+            let mut transform = symbolic.transform.clone();
+            transform.conditions.extend(conditions);
             for (index, scale) in scales.iter().enumerate() {
-                match scale.apply(&claim).prove(self.solver, self.limit())? {
+                match scale.apply(&transform).prove(self.solver, self.limit())? {
                     Proof::Refuted(input) => {
                         learner.add(index, &input, false);
                         continue 'guesses;
@@ -159,19 +161,23 @@ impl Generalizer<'_> {
                     _ => {}
                 }
             }
-            return Ok(Some(claim));
+            return Ok(Some(transform));
         }
         Ok(None)
     }
 
-    /// The claim is proved at its own widths. With odd widths to try it at, it may hold at all.
-    fn typed(&self, claim: &Claim, odd: Option<Scale>) -> Result<Option<Spelled>, SolverError> {
+    /// The transform is proved at its own widths. With odd widths to try it at, it may hold at all.
+    fn typed(
+        &self,
+        transform: &Transform,
+        odd: Option<Scale>,
+    ) -> Result<Option<Spelled>, SolverError> {
         let proof =
-            odd.map(|odd| odd.apply(claim).prove(self.solver, self.limit() / 8)).transpose()?;
+            odd.map(|odd| odd.apply(transform).prove(self.solver, self.limit() / 8)).transpose()?;
         if matches!(proof, Some(Proof::Proved | Proof::Unknown)) {
             let mut last = None;
             for typing in [Typing::Loose, Typing::Tied, Typing::TiedAndWide] {
-                let Some(mut spelled) = claim.spell(typing).filter(|spelled| {
+                let Some(mut spelled) = transform.spell(typing).filter(|spelled| {
                     Some(&spelled.body) != last.as_ref() && (self.serves)(spelled)
                 }) else {
                     continue;
@@ -190,30 +196,30 @@ impl Generalizer<'_> {
                 }
             }
         }
-        Ok(claim.spell(Typing::Pinned).filter(self.serves))
+        Ok(transform.spell(Typing::Pinned).filter(self.serves))
     }
 }
 
 /// With the bound of one condition on a variable as far out as tests allow.
-fn loosest(claim: &Claim, index: usize) -> Claim {
-    let test = &claim.conditions[index];
+fn loosest(transform: &Transform, index: usize) -> Transform {
+    let test = &transform.conditions[index];
     let (Some(Op::ICmp(pred)), Some(bound)) =
         (test.plain_op(), test.args.get(1).and_then(Expr::as_number))
     else {
-        return claim.clone();
+        return transform.clone();
     };
     let width = test.args[1].width;
     let flip = if pred.is_signed() { sign_bit(width) } else { 0 };
     let with = |bound: u128| {
-        let mut claim = claim.clone();
-        claim.conditions[index].args[1] = Expr::number(bound ^ flip, width);
-        claim
+        let mut transform = transform.clone();
+        transform.conditions[index].args[1] = Expr::number(bound ^ flip, width);
+        transform
     };
     let (mut good, mut bad) =
         (bound ^ flip, if matches!(pred, Pred::Ule | Pred::Sle) { mask(width) } else { 0 });
     while good.abs_diff(bad) > 1 {
         let middle = good.midpoint(bad);
-        *if with(middle).test(&mut Dice::default(), DRAWS / 2) == Tested::Fails {
+        *if with(middle).test(&mut Rng::default(), DRAWS / 2) == Tested::Fails {
             &mut bad
         } else {
             &mut good
@@ -222,37 +228,35 @@ fn loosest(claim: &Claim, index: usize) -> Claim {
     with(good)
 }
 
-/// Each claim that has a variable for one part of this one, or one flag less.
-fn loosenings(claim: &Claim, fixed: &[Expr]) -> Vec<Claim> {
-    let mut claims = Vec::new();
-    let parts = claim.matched_parts();
+/// Each transform that has a variable for one part of this one, or one flag less.
+fn loosenings(transform: &Transform, fixed: &[Expr]) -> Vec<Transform> {
+    let mut transforms = Vec::new();
+    let parts = transform.matched_parts();
     // Only a constant divisor is matched, and any other is hard on the solver.
     let is_divisor = |part: &Expr| {
         parts.iter().any(|it| it.plain_op().is_some_and(Op::is_division) && it.args[1] == *part)
     };
-    let is_inner = |part: &Expr| claim.matched().all(|whole| whole != part);
+    let is_inner = |part: &Expr| transform.matched().all(|whole| whole != part);
     for &part in parts.iter().rev() {
         if matches!(part.head, Head::Var(_)) || !is_inner(part) || is_divisor(part) {
             continue;
         }
-        let mut other = claim.clone();
+        let mut other = transform.clone();
         let var = other.fresh(part.width, false);
         let mut other = other.with_each(|expr| expr.replaced(part, &var));
-        for (new, old) in other.conditions.iter_mut().zip(&claim.conditions) {
+        for (new, old) in other.conditions.iter_mut().zip(&transform.conditions) {
             if old.given().is_none() {
                 *new = old.clone();
             }
         }
         let is_bound = !other.right.reads(&|var| !other.left.reads(&|read| read == var));
-        claims.extend(is_bound.then(|| other.pruned()));
+        transforms.extend(is_bound.then(|| other.pruned()));
     }
     for &part in parts.iter().filter(|part| !fixed.contains(part)) {
         let Head::Op(_, flags) = part.head else { continue };
-        claims.extend(
-            flags
-                .iter()
-                .map(|flag| claim.with_each(|expr| expr.replaced(part, &part.without_flags(flag)))),
-        );
+        transforms.extend(flags.iter().map(|flag| {
+            transform.with_each(|expr| expr.replaced(part, &part.without_flags(flag)))
+        }));
     }
-    claims
+    transforms
 }

@@ -8,7 +8,7 @@ use super::control;
 use super::pattern::Pattern;
 use crate::analysis::facts::{self, Facts, UndefPolicy};
 use crate::cost::{Model, Pricer};
-use crate::explore::claim::{Claim, Expr, Head, Sink};
+use crate::explore::transform::{Expr, Head, Sink, Transform};
 use crate::ir::{Editor, Flags, Function, Op, Pred, Type, Value};
 
 const MAX_OPS: usize = 12;
@@ -53,7 +53,7 @@ struct Cutter {
 /// An expression on its way out of a function.
 #[derive(Clone)]
 struct Cutting {
-    claim: Claim,
+    transform: Transform,
     leaves: Vec<Value>,
     fuel: usize,
 }
@@ -61,13 +61,13 @@ struct Cutting {
 impl Cutting {
     fn new() -> Self {
         let nothing = Expr::leaf(Head::Poison, 1);
-        let claim = Claim {
+        let transform = Transform {
             vars: Vec::new(),
             left: nothing.clone(),
             right: nothing,
             conditions: Vec::new(),
         };
-        Self { claim, leaves: Vec::new(), fuel: MAX_TERMS }
+        Self { transform, leaves: Vec::new(), fuel: MAX_TERMS }
     }
 }
 
@@ -122,19 +122,19 @@ impl Cutter {
             return Some(Expr { head, width, args });
         }
         Some(match cutting.leaves.iter().position(|&leaf| leaf == value) {
-            Some(index) => cutting.claim.var(index),
+            Some(index) => cutting.transform.var(index),
             None => {
                 cutting.leaves.push(value);
-                cutting.claim.fresh(width, false)
+                cutting.transform.fresh(width, false)
             }
         })
     }
 
     /// Adds what is known of the leaves.
-    fn finish(&self, Cutting { mut claim, leaves, .. }: Cutting, expr: Expr) -> Pattern {
+    fn finish(&self, Cutting { mut transform, leaves, .. }: Cutting, expr: Expr) -> Pattern {
         let mut ranges = Vec::new();
         for (index, leaf) in leaves.into_iter().enumerate() {
-            let (facts, var) = (&self.facts[leaf.index()], claim.var(index));
+            let (facts, var) = (&self.facts[leaf.index()], transform.var(index));
             let all = Facts::unknown(facts.width);
             let bounds = if facts.range.low <= facts.range.high {
                 [(Pred::Uge, facts.umin(), all.umin()), (Pred::Ule, facts.umax(), all.umax())]
@@ -144,16 +144,16 @@ impl Cutter {
             };
             let tight: Vec<_> =
                 bounds.iter().filter(|bound| bound.1 != bound.2 && facts.width > 1).collect();
-            claim
+            transform
                 .conditions
                 .extend(tight.iter().map(|bound| var.clone().with(Op::ICmp(bound.0), bound.1)));
             ranges.push((!tight.is_empty()).then_some((bounds[0].1, bounds[1].1)));
-            claim.vars[index].is_defined = facts.is_well_defined();
-            claim.vars[index].is_compare =
+            transform.vars[index].is_defined = facts.is_well_defined();
+            transform.vars[index].is_compare =
                 matches!(self.editor[leaf].op, Op::ICmp(_) | Op::FCmp(_));
         }
-        (claim.left, claim.right) = (expr.clone(), expr);
-        Pattern { claim, ranges, kept: Vec::new(), sink: Sink::Stores, has_halves: false }
+        (transform.left, transform.right) = (expr.clone(), expr);
+        Pattern { transform, ranges, kept: Vec::new(), sink: Sink::Stores, has_halves: false }
     }
 
     /// The members of the cut, but for the root, that something outside reads.
@@ -230,12 +230,12 @@ impl Cutter {
                 }
                 _ => test.with(Op::Xor, 1),
             };
-            next.claim.conditions.push(Expr::new(Head::Given, [test]));
-            if next.leaves.len() <= MAX_VARS && next.claim.conditions.len() <= MAX_GIVEN {
+            next.transform.conditions.push(Expr::new(Head::Given, [test]));
+            if next.leaves.len() <= MAX_VARS && next.transform.conditions.len() <= MAX_GIVEN {
                 cutting = next;
             }
         }
-        (!cutting.claim.conditions.is_empty()).then_some(cutting)
+        (!cutting.transform.conditions.is_empty()).then_some(cutting)
     }
 
     /// Values beside the cut that are made of its leaves alone, and that a form may read for free.
@@ -304,7 +304,7 @@ impl Cutter {
             .flatten()
             .filter(|given| {
                 is_small
-                    || given.leaves.len() == count && given.claim.conditions.iter().any(relates)
+                    || given.leaves.len() == count && given.transform.conditions.iter().any(relates)
             });
         let finish =
             |cutting| Pattern { kept: kept.clone(), sink, ..self.finish(cutting, expr.clone()) };
@@ -325,12 +325,12 @@ impl Cutter {
         let end = effects.next().filter(|&end| editor[end].op == Op::Return)?;
         for &param in &editor.params {
             cutting.leaves.push(param);
-            cutting.claim.fresh(editor[param].ty.int_width().unwrap_or(1), false);
+            cutting.transform.fresh(editor[param].ty.int_width().unwrap_or(1), false);
         }
         let expr = self.express(*editor[end].args.first()?, &|_| true, &mut cutting)?;
         cutting.leaves.iter().all(|leaf| editor.params.contains(leaf)).then_some(())?;
         let mut pattern = self.finish(cutting, expr);
-        pattern.claim = pattern.claim.pruned();
+        pattern.transform = pattern.transform.pruned();
         Some(pattern)
     }
 }
@@ -398,9 +398,10 @@ pub fn harvest(function: &Function, model: &Model, undef: UndefPolicy) -> Vec<Ha
 pub fn pair(source: &Function, target: &Function, undef: UndefPolicy) -> Option<(Pattern, Expr)> {
     let [left, right] = [source, target]
         .map(|function| Cutter::new(function, undef, Type::MAX_INT_BITS).returned());
-    let (left, right) = (left?, right?.claim);
-    let widths = |claim: &Claim| {
-        claim.vars.iter().map(|var| var.width).chain([claim.left.width]).collect::<Vec<_>>()
+    let (left, right) = (left?, right?.transform);
+    let widths = |transform: &Transform| {
+        transform.vars.iter().map(|var| var.width).chain([transform.left.width]).collect::<Vec<_>>()
     };
-    (widths(&left.claim) == widths(&right) && left.claim.left.is_op()).then_some((left, right.left))
+    (widths(&left.transform) == widths(&right) && left.transform.left.is_op())
+        .then_some((left, right.left))
 }

@@ -1,6 +1,6 @@
 //! Ops on all test inputs at once. They know no poison: what they suggest is tested and proved later.
 
-use crate::explore::claim::Head;
+use crate::explore::transform::Head;
 use crate::ir::{Op, Pred, eval};
 
 pub const LANES: usize = 32;
@@ -74,7 +74,7 @@ pub fn scalar(op: Op, width: u32, a: u64, b: u64) -> u64 {
 
 fn rare(op: Op, from: u32, args: [u64; 2], to: u32) -> u64 {
     let value =
-        crate::explore::claim::compute(op, Default::default(), &args.map(u128::from), from, to);
+        crate::explore::transform::compute(op, Default::default(), &args.map(u128::from), from, to);
     value.unwrap_or(0) as u64
 }
 

@@ -1,20 +1,20 @@
 //! Finds rules that the optimizer lacks, in the code that it has finished with.
 
-mod appraise;
 mod bank;
+mod cegis;
 mod compares;
 mod conditions;
 mod constants;
 mod control;
+mod evaluate;
 mod findings;
 mod generalize;
 mod harvest;
 mod lanes;
+mod occurrences;
 mod pair;
 mod pattern;
-mod pursuit;
 mod search;
-mod sightings;
 mod solve;
 
 use std::time::{Duration, Instant};
@@ -25,12 +25,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use findings::{Finding, Findings};
 pub use pair::rule_of_pair;
 
-use self::appraise::{Appraiser, cheaper};
+use self::cegis::{Candidate, Cegis, Shape, with_rule};
+use self::evaluate::{Evaluator, cheaper};
 use self::harvest::Harvested;
-use self::pursuit::{Lead, Pursuit, Shape, with_rule};
+use self::occurrences::{Occurrence, by_frequency, remaining};
 use self::search::{BANK_SIZES, Search};
-use self::sightings::{Sighting, by_frequency, remaining};
-use super::{Error, Unit, Workbench, trial};
+use super::{CompileUnit, Driver, Error, trial};
 use crate::cost::{Price, Pricer};
 use crate::egraph::RuleIndex;
 use crate::prove::Solver;
@@ -41,7 +41,7 @@ const QUERY_LIMIT: Duration = Duration::from_secs(2);
 const SECOND_QUERY_LIMIT: Duration = Duration::from_secs(20);
 /// The depth of each pass over the patterns, and whether it takes only the whole ones.
 const PASSES: [(usize, bool); 5] = [(0, false), (1, true), (1, false), (2, true), (2, false)];
-/// At each depth, this many patterns are searched before the best of what they gave is pursued.
+/// At each depth, this many patterns are searched before the best of what they gave is confirmed.
 const BATCH_SIZES: [usize; BANK_SIZES.len()] = [1024, 48, 4];
 /// Generalizing a rule may take the time that is left, divided by this for each function that waits.
 const SHARES_PER_FUNCTION: u32 = 3;
@@ -59,39 +59,39 @@ pub enum Event<'a> {
 }
 
 struct Discovery<'a> {
-    bench: &'a Workbench,
+    driver: &'a Driver,
     solver: &'a Solver,
-    units: &'a [Unit],
+    units: &'a [CompileUnit],
     /// Returns whether to go on.
     observer: &'a mut dyn FnMut(Event) -> bool,
     findings: Findings,
-    /// The workbench's, and those that have been found.
+    /// The driver's, and those that have been found.
     rules: RuleIndex,
-    disappointments: FxHashMap<Shape, u32>,
-    /// The leads on which the solver has run out of time.
-    unproved: Vec<Lead>,
+    failures: FxHashMap<Shape, u32>,
+    /// The candidates on which the solver has run out of time.
+    unproved: Vec<Candidate>,
     /// How many functions are searched.
     functions: usize,
     deadline: Instant,
 }
 
 pub fn discover(
-    bench: &Workbench,
+    driver: &Driver,
     solver: &Solver,
-    units: &[Unit],
+    units: &[CompileUnit],
     budget: Duration,
     observer: &mut dyn FnMut(Event) -> bool,
 ) -> Result<Findings, Error> {
-    let (start, rules) = (Instant::now(), RuleIndex::new(bench.rules.set.clone()));
-    let (findings, disappointments) = Default::default();
+    let (start, rules) = (Instant::now(), RuleIndex::new(driver.rules.set.clone()));
+    let (findings, failures) = Default::default();
     let mut discovery = Discovery {
-        bench,
+        driver,
         solver,
         units,
         observer,
         findings,
         rules,
-        disappointments,
+        failures,
         unproved: Vec::new(),
         functions: 0,
         deadline: start + budget,
@@ -111,7 +111,7 @@ pub fn discover(
         // The last step of the search may have overrun, and what has been begun is still compiled.
         let deadline =
             (start + budget.mul_f64(0.95)).max(Instant::now() + budget.mul_f64(MEASURING.1 / 4.0));
-        findings.rank(trial::try_rules(bench, &rules, units, Some(deadline), &|| {})?);
+        findings.rank(trial::try_rules(driver, &rules, units, Some(deadline), &|| {})?);
     }
     Ok(findings)
 }
@@ -131,26 +131,26 @@ impl Discovery<'_> {
 
     /// Returns whether the pair gave a rule.
     fn pair(&mut self, index: usize) -> Result<bool, Error> {
-        let (bench, unit) = (self.bench, &self.units[index]);
+        let (driver, unit) = (self.driver, &self.units[index]);
         self.tell(format!("generalizing {}", unit.name));
         let found = if self.is_late() {
             Err("time ran out")
         } else {
-            rule_of_pair(bench, self.solver, unit)?
+            rule_of_pair(driver, self.solver, unit)?
         };
         match found {
             Ok((rule, _))
                 if self.findings.rules.iter().any(|known| known.rule.body == rule.body) => {}
-            Ok((rule, claim)) => {
+            Ok((rule, transform)) => {
                 let standings = super::standing::of(
-                    bench,
+                    driver,
                     &unit.model,
                     &unit.name,
                     &unit.bytes,
                     &["src", "tgt"],
                 )?;
                 let peer = super::standing::after_peer(
-                    bench,
+                    driver,
                     &unit.model,
                     &unit.name,
                     &unit.bytes,
@@ -158,7 +158,7 @@ impl Discovery<'_> {
                 )?;
                 let mut finding = Finding::new(
                     rule,
-                    &claim.left,
+                    &transform.left,
                     format!("{} @src", unit.name),
                     [&standings[0], &standings[1], &peer],
                 );
@@ -190,15 +190,15 @@ impl Discovery<'_> {
     fn explore(&mut self, sources: &[(usize, usize)], budget: Duration) -> Result<(), Error> {
         self.tell("optimizing".into());
         let started = Instant::now();
-        let mut sightings = self.harvest(sources, Some(self.deadline - budget / 2));
+        let mut occurrences = self.harvest(sources, Some(self.deadline - budget / 2));
         let harvesting = started.elapsed();
         self.deadline -= (MEASURING.0 * harvesting).clamp(budget / 20, budget.mul_f64(MEASURING.1));
-        self.findings.patterns = sightings.len();
+        self.findings.patterns = occurrences.len();
         self.functions = sources.len();
         let (mut searched, mut known) = (FxHashSet::default(), self.findings.rules.len());
         for (depth, only_whole) in PASSES {
             loop {
-                let is_new = |it: &&Sighting| {
+                let is_new = |it: &&Occurrence| {
                     (it.is_whole || !only_whole)
                         && searched.insert((
                             depth,
@@ -206,7 +206,7 @@ impl Discovery<'_> {
                             it.pattern.clone(),
                         ))
                 };
-                let new: Vec<&Sighting> = sightings.iter().filter(is_new).collect();
+                let new: Vec<&Occurrence> = occurrences.iter().filter(is_new).collect();
                 self.search_all(&new, depth)?;
                 if depth > 0 {
                     self.prove_again()?;
@@ -215,125 +215,136 @@ impl Discovery<'_> {
                 if self.findings.rules.len() == known || 10 * harvesting > self.time_left() {
                     break;
                 }
-                (sightings, known) = (self.harvest(sources, None), self.findings.rules.len());
+                (occurrences, known) = (self.harvest(sources, None), self.findings.rules.len());
             }
         }
         self.findings.is_exhausted = !self.is_late();
         Ok(())
     }
 
-    fn harvest(&self, sources: &[(usize, usize)], deadline: Option<Instant>) -> Vec<Sighting> {
-        let Self { bench, units, rules, .. } = self;
+    fn harvest(&self, sources: &[(usize, usize)], deadline: Option<Instant>) -> Vec<Occurrence> {
+        let Self { driver, units, rules, .. } = self;
         let patterns = |&(unit, function): &(usize, usize)| {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Vec::new();
             }
-            remaining(&units[unit].functions[function], bench.settings(&units[unit], rules))
+            remaining(&units[unit].functions[function], driver.settings(&units[unit], rules))
         };
         let found: Vec<Vec<Harvested>> = sources.par_iter().with_max_len(1).map(patterns).collect();
-        let (mut sightings, mut places) = (Vec::<Sighting>::new(), FxHashMap::default());
+        let (mut occurrences, mut places) = (Vec::<Occurrence>::new(), FxHashMap::default());
         for (&(unit, function), patterns) in sources.iter().zip(found) {
             for Harvested { pattern, is_whole } in patterns {
                 let place = *places
                     .entry((&units[unit].model.name, pattern.clone()))
-                    .or_insert(sightings.len());
-                if place == sightings.len() {
+                    .or_insert(occurrences.len());
+                if place == occurrences.len() {
                     let rules = self.findings.rules.len();
-                    sightings.push(Sighting { pattern, count: 0, is_whole, unit, function, rules });
+                    occurrences.push(Occurrence {
+                        pattern,
+                        count: 0,
+                        is_whole,
+                        unit,
+                        function,
+                        rules,
+                    });
                 }
-                sightings[place].count += 1;
-                sightings[place].is_whole |= is_whole;
+                occurrences[place].count += 1;
+                occurrences[place].is_whole |= is_whole;
             }
         }
-        by_frequency(sightings)
+        by_frequency(occurrences)
     }
 
-    fn search_all(&mut self, sightings: &[&Sighting], depth: usize) -> Result<(), Error> {
-        let (bench, units, mut done) = (self.bench, self.units, 0);
+    fn search_all(&mut self, occurrences: &[&Occurrence], depth: usize) -> Result<(), Error> {
+        let (driver, units, mut done) = (self.driver, self.units, 0);
         let step = rayon::current_num_threads() * (BATCH_SIZES[depth] / 64).max(1);
-        for batch in sightings.chunks(BATCH_SIZES[depth].max(step)) {
-            let mut leads = Vec::new();
+        for batch in occurrences.chunks(BATCH_SIZES[depth].max(step)) {
+            let mut candidates = Vec::new();
             for some in batch.chunks(step) {
                 if self.is_late() {
                     return Ok(());
                 }
-                let all = sightings.len();
+                let all = occurrences.len();
                 self.tell(format!("searching at depth {}: {done} of {all} expressions", depth + 1));
-                let look = |&sighting: &&Sighting| {
-                    let suggested = Search::new(&sighting.pattern).run(depth);
-                    let forms = cheaper(&Appraiser::new(bench, units, sighting), suggested)?;
-                    Ok((!forms.is_empty()).then(|| Lead {
-                        sighting: sighting.clone(),
+                let look = |&occurrence: &&Occurrence| {
+                    let suggested = Search::new(&occurrence.pattern).run(depth);
+                    let forms = cheaper(&Evaluator::new(driver, units, occurrence), suggested)?;
+                    Ok((!forms.is_empty()).then(|| Candidate {
+                        occurrence: occurrence.clone(),
                         forms,
                         depth,
                     }))
                 };
                 let found: Vec<_> = some.par_iter().map(look).collect::<Result<_, Error>>()?;
-                leads.extend(found.into_iter().flatten());
+                candidates.extend(found.into_iter().flatten());
                 self.findings.searches[depth] += some.len();
                 done += some.len();
             }
-            self.pursue_all(leads, QUERY_LIMIT)?;
+            self.confirm_all(candidates, QUERY_LIMIT)?;
         }
         Ok(())
     }
 
     /// Gives the solver more time for what it has left open, and for half of the time that is left.
     fn prove_again(&mut self) -> Result<(), Error> {
-        let leads = std::mem::take(&mut self.unproved);
-        let limit = SECOND_QUERY_LIMIT.min(self.time_left() / (2 * leads.len().max(1)) as u32);
-        if limit > QUERY_LIMIT { self.pursue_all(leads, limit) } else { Ok(()) }
+        let candidates = std::mem::take(&mut self.unproved);
+        let limit = SECOND_QUERY_LIMIT.min(self.time_left() / (2 * candidates.len().max(1)) as u32);
+        if limit > QUERY_LIMIT { self.confirm_all(candidates, limit) } else { Ok(()) }
     }
 
-    /// Each thread takes a lead of another function, since one rule often settles the rest of its own.
-    fn pursue_all(&mut self, mut leads: Vec<Lead>, proving: Duration) -> Result<(), Error> {
+    /// Each thread takes a candidate of another function, since one rule often settles the rest of its own.
+    fn confirm_all(
+        &mut self,
+        mut candidates: Vec<Candidate>,
+        proving: Duration,
+    ) -> Result<(), Error> {
         // The largest gain first, which often leaves nothing of the lesser ones.
-        leads.sort_by_cached_key(|Lead { sighting, forms, .. }| {
-            let gain = forms[0].gain / Pricer::once(0.5) * sighting.count as Price;
-            let claim = &sighting.pattern.claim;
-            (std::cmp::Reverse(gain), claim.matched().flat_map(|expr| expr.ops()).count())
+        candidates.sort_by_cached_key(|Candidate { occurrence, forms, .. }| {
+            let gain = forms[0].gain / Pricer::once(0.5) * occurrence.count as Price;
+            let transform = &occurrence.pattern.transform;
+            (std::cmp::Reverse(gain), transform.matched().flat_map(|expr| expr.ops()).count())
         });
         let (place, is_retry) =
-            (|it: &Lead| (it.sighting.unit, it.sighting.function), proving > QUERY_LIMIT);
-        while !leads.is_empty() && !self.is_late() {
-            self.tell(format!("proving and generalizing: {} to go", leads.len()));
-            let waiting = leads.iter().map(place).collect::<FxHashSet<_>>().len();
+            (|it: &Candidate| (it.occurrence.unit, it.occurrence.function), proving > QUERY_LIMIT);
+        while !candidates.is_empty() && !self.is_late() {
+            self.tell(format!("proving and generalizing: {} to go", candidates.len()));
+            let waiting = candidates.iter().map(place).collect::<FxHashSet<_>>().len();
             let [least, shares] =
                 [self.functions, waiting].map(|count| SHARES_PER_FUNCTION * count as u32);
             let mut places = FxHashSet::default();
-            let is_due = |lead: &mut Lead| {
-                places.len() < rayon::current_num_threads() && places.insert(place(lead))
+            let is_due = |candidate: &mut Candidate| {
+                places.len() < rayon::current_num_threads() && places.insert(place(candidate))
             };
-            let due: Vec<Lead> = leads.extract_if(.., is_due).collect();
+            let due: Vec<Candidate> = candidates.extract_if(.., is_due).collect();
             let (found, none) = (self.findings.rules.len(), FxHashMap::default());
-            let pursuit = Pursuit {
-                bench: self.bench,
+            let cegis = Cegis {
+                driver: self.driver,
                 solver: self.solver,
                 units: self.units,
                 rules: &self.rules,
                 found,
-                disappointments: if is_retry { &none } else { &self.disappointments },
+                failures: if is_retry { &none } else { &self.failures },
                 proving,
                 generalizing: self.time_left() / shares.max(least.min(LEAST_SHARES)),
                 deadline: self.deadline,
             };
-            let catches = due.par_iter().with_max_len(1).map(|lead| pursuit.run(lead));
-            let catches: Vec<_> = catches.collect::<Result<_, _>>()?;
-            for (lead, catch) in due.into_iter().zip(catches) {
-                for (shape, count) in catch.disappointments {
-                    *self.disappointments.entry(shape).or_default() += count;
+            let attempts = due.par_iter().with_max_len(1).map(|candidate| cegis.run(candidate));
+            let attempts: Vec<_> = attempts.collect::<Result<_, _>>()?;
+            for (candidate, attempt) in due.into_iter().zip(attempts) {
+                for (shape, count) in attempt.failures {
+                    *self.failures.entry(shape).or_default() += count;
                 }
-                if let Some(finding) = catch.finding {
+                if let Some(finding) = attempt.finding {
                     // Another thread's rule may do the same.
-                    let appraiser = Appraiser::new(self.bench, self.units, &lead.sighting);
+                    let evaluator = Evaluator::new(self.driver, self.units, &candidate.occurrence);
                     if found == self.findings.rules.len()
-                        || appraiser.optimized_price(&appraiser.alone()?, &self.rules)
-                            >= catch.reached
+                        || evaluator.optimized_price(&evaluator.alone()?, &self.rules)
+                            >= attempt.reached
                     {
                         self.keep(finding)?;
                     }
-                } else if let Some(form) = catch.unproved.filter(|_| !is_retry) {
-                    self.unproved.push(Lead { forms: vec![form], ..lead });
+                } else if let Some(form) = attempt.unproved.filter(|_| !is_retry) {
+                    self.unproved.push(Candidate { forms: vec![form], ..candidate });
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! An expression with its surroundings.
 
-use crate::explore::claim::{Claim, Expr, Sample, Sink};
+use crate::explore::transform::{Expr, Sample, Sink, Transform};
 use crate::ir::Op;
 
 /// The bits of a GPU's register.
@@ -10,7 +10,7 @@ pub const HALF: u32 = 32;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Pattern {
     /// Both sides are the expression, and the conditions state the tests above it and the ranges.
-    pub claim: Claim,
+    pub transform: Transform,
     pub ranges: Vec<Option<(u128, u128)>>,
     /// Its parts that have other users, and other values of its variables that are computed anyway.
     pub kept: Vec<Expr>,
@@ -21,10 +21,10 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn sample<'a>(&'a self, attributes: &'a str) -> Sample<'a> {
-        let Self { claim, ranges, kept, sink, .. } = self;
-        let assumed = &claim.conditions[..claim.matched().count() - 1];
+        let Self { transform, ranges, kept, sink, .. } = self;
+        let assumed = &transform.conditions[..transform.matched().count() - 1];
         Sample {
-            vars: &claim.vars,
+            vars: &transform.vars,
             ranges,
             assumed,
             kept,

@@ -6,7 +6,7 @@ use super::bank::Bank;
 use super::lanes::{LANES, Lanes, Mask, mask_of, ones};
 use super::pattern::Pattern;
 use super::solve::Goal;
-use crate::explore::claim::{Claim, Dice, Expr, Head, Input};
+use crate::explore::transform::{Expr, Head, Input, Rng, Transform};
 use crate::ir::{Flags, Op, Pred};
 
 /// The terms that a bank may have at each depth of the search.
@@ -27,18 +27,18 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(pattern: &'a Pattern) -> Self {
-        let (claim, mut dice) = (&pattern.claim, Dice::default());
-        let numbers = claim.numbers();
+        let (transform, mut rng) = (&pattern.transform, Rng::default());
+        let numbers = transform.numbers();
         let mut drawn: Vec<Input> = Vec::new();
         // Flags and conditions may leave few inputs.
         for draw in 0..32 * DRAWS {
             if drawn.len() >= if draw < 4 * DRAWS { DRAWS } else { 2 * LANES } {
                 break;
             }
-            let input = claim.draw(&mut dice, &numbers);
-            drawn.extend(claim.demand(&input).map(|_| input));
+            let input = transform.draw(&mut rng, &numbers);
+            drawn.extend(transform.demand(&input).map(|_| input));
         }
-        let choices = choices(&claim.left);
+        let choices = choices(&transform.left);
         let path = |input: &Input| {
             choices
                 .iter()
@@ -49,12 +49,12 @@ impl<'a> Search<'a> {
         let groups: Vec<&Vec<&Input>> = by_path.values().collect();
         let mut edges = Vec::new();
         for _ in (0..BISECTIONS).filter(|_| groups.len() > 1) {
-            let first = dice.below(groups.len());
-            let second = (first + 1 + dice.below(groups.len() - 1)) % groups.len();
+            let first = rng.below(groups.len());
+            let second = (first + 1 + rng.below(groups.len() - 1)) % groups.len();
             let [a, b] =
-                [groups[first], groups[second]].map(|group| group[dice.below(group.len())].clone());
+                [groups[first], groups[second]].map(|group| group[rng.below(group.len())].clone());
             for edge in boundary(a, b, &path) {
-                if claim.demand(&edge).is_some() && !edges.contains(&edge) {
+                if transform.demand(&edge).is_some() && !edges.contains(&edge) {
                     edges.push(edge);
                 }
             }
@@ -70,7 +70,7 @@ impl<'a> Search<'a> {
 
     /// Makes the search see this input.
     pub fn learn(&mut self, input: Input) {
-        if !input.contains(&None) && self.pattern.claim.demand(&input).is_some() {
+        if !input.contains(&None) && self.pattern.transform.demand(&input).is_some() {
             self.inputs.insert(0, input);
         }
     }
@@ -78,7 +78,7 @@ impl<'a> Search<'a> {
     /// Expressions that pass every test, the cheapest first.
     pub fn run(&mut self, depth: usize) -> Vec<Expr> {
         let (pattern, mut passed) = (self.pattern, Vec::new());
-        let own_cost = pattern.cost(&pattern.claim.left);
+        let own_cost = pattern.cost(&pattern.transform.left);
         for _ in 0..=RESTARTS {
             if self.inputs.len() < LANES {
                 break;
@@ -93,7 +93,7 @@ impl<'a> Search<'a> {
                 }
                 let is_cheaper = pattern.cost(&expr) < own_cost;
                 match self.repaired(expr) {
-                    Ok(expr) if expr != pattern.claim.left && !passed.contains(&expr) => {
+                    Ok(expr) if expr != pattern.transform.left && !passed.contains(&expr) => {
                         passed.push(expr)
                     }
                     Err(Some(index))
@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
 
     fn suggestions(&self, depth: usize, own_cost: usize) -> Vec<Expr> {
         let (expr, lanes) =
-            (&self.pattern.claim.left, self.inputs.iter().take(LANES).collect::<Vec<_>>());
+            (&self.pattern.transform.left, self.inputs.iter().take(LANES).collect::<Vec<_>>());
         // As many ops may still be fewer instructions, and so may one more.
         let max_cost = own_cost + usize::from(depth > 1);
         let bank = &Bank::new(self.pattern, &lanes, max_cost, depth as u32, BANK_SIZES[depth]);
@@ -129,7 +129,7 @@ impl<'a> Search<'a> {
         // The pattern itself with something else for one part, which may differ where it does not matter.
         let mut lanes: Vec<Input> =
             lanes.into_iter().map(|input| [&input[..], &[None]].concat()).collect();
-        let spare = self.pattern.claim.vars.len();
+        let spare = self.pattern.transform.vars.len();
         for part in expr.ops().filter(|&part| part != expr) {
             let holed = expr.replaced(part, &Expr::leaf(Head::Var(spare), part.width));
             let end = if depth == 0 { bank.parts.end } else { bank.simple.end };
@@ -194,21 +194,22 @@ impl<'a> Search<'a> {
         let plain = expr.rebuilt(&|part| {
             if pattern.is_kept(&part) { part } else { part.without_flags(Flags::all()) }
         });
-        let mut claim = Claim { right: plain.clone(), ..pattern.claim.clone() };
+        let mut transform = Transform { right: plain.clone(), ..pattern.transform.clone() };
         let is_wrong = |input: &Input| {
-            plain.eval(input).is_some_and(|value| claim.left.eval(input) != Some(value))
+            plain.eval(input).is_some_and(|value| transform.left.eval(input) != Some(value))
         };
         if let Some(index) = self.inputs.iter().position(is_wrong) {
             return Err(Some(index));
         }
         for right in [expr, plain.clone(), guarded(&plain, 0), guarded(&plain, 1), masked(&plain)] {
-            claim.right = right;
-            let mut poisoned = self.inputs[..LANES].iter().flat_map(|input| claim.poisoned(input));
-            if !self.inputs.iter().any(|input| claim.fails_on(input))
-                && !poisoned.any(|input| claim.fails_on(&input))
+            transform.right = right;
+            let mut poisoned =
+                self.inputs[..LANES].iter().flat_map(|input| transform.poisoned(input));
+            if !self.inputs.iter().any(|input| transform.fails_on(input))
+                && !poisoned.any(|input| transform.fails_on(&input))
             {
                 drop(poisoned);
-                return Ok(claim.right);
+                return Ok(transform.right);
             }
         }
         Err(None)

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::bank::{Bank, Term};
 use super::lanes::{self, Lanes, Mask, mask_of, members, ones, scalar, signed};
 use super::pattern::HALF;
-use crate::explore::claim::{Expr, Head};
+use crate::explore::transform::{Expr, Head};
 use crate::ir::{Flags, Op};
 
 /// Each way of solving gives at most this many forms.

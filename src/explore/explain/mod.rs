@@ -16,7 +16,7 @@ pub use text::text;
 use self::notation::Notation;
 use self::story::Story;
 use super::usage::usage;
-use super::{Error, Unit, Workbench};
+use super::{CompileUnit, Driver, Error};
 use crate::cost::Metric;
 use crate::driver::{self, FunctionReport};
 use crate::egraph::Work;
@@ -55,11 +55,11 @@ pub struct Explanation {
     pressure: Option<[Vec<(u32, String)>; 2]>,
 }
 
-pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanation, Error> {
+pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Explanation, Error> {
     let input = &unit.functions[index];
-    let (body, report, trace) = driver::trace(input, bench.settings(unit, &bench.rules));
+    let (body, report, trace) = driver::trace(input, driver.settings(unit, &driver.rules));
     let bodies = unit.only(index, body.as_ref());
-    let module = bench.source(&unit.name, &unit.bytes).read()?;
+    let module = driver.source(&unit.name, &unit.bytes).read()?;
     let examine = |name: &dyn Fn(usize) -> String| {
         let (function, binding) = module.lift().swap_remove(index);
         binding.name_the_unnamed(name);
@@ -76,14 +76,14 @@ pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanati
         binding.write_back(&function, body);
     }
     let (after, _, pressure_after) = examine(&|number| format!("t.{number}"));
-    let counts = |bodies| match bench.compile(unit, bodies) {
+    let counts = |bodies| match driver.compile(unit, bodies) {
         Err(cause) if cause.is_of_helper() => Err(cause),
         listing => Ok(listing.ok().and_then(|listing| listing.counts(&input.name))),
     };
     let old = counts(&[])?;
     let new = if old.is_some() && body.is_some() { counts(&bodies)? } else { old };
     let machine = old.zip(new).map(Into::into);
-    let mut work: Vec<_> = usage(&trace, &report, &bench.rules.set)
+    let mut work: Vec<_> = usage(&trace, &report, &driver.rules.set)
         .into_iter()
         .map(|(name, usage)| (name, usage.work))
         .collect();
@@ -92,7 +92,7 @@ pub fn explain(bench: &Workbench, unit: &Unit, index: usize) -> Result<Explanati
     Ok(Explanation {
         file: unit.name.clone(),
         costs: unit.model.name.clone(),
-        story: Story::new(&trace, &names, &bench.rules.set, &unit.model),
+        story: Story::new(&trace, &names, &driver.rules.set, &unit.model),
         report,
         ir: [before, after],
         machine,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::process::{Process, Silence};
 use super::{Precision, Query, Term, Terms};
-use crate::address_space::Limit;
+use crate::address_space::AddressLimit;
 
 /// The further time for the values of an answer.
 const GRACE: Duration = Duration::from_secs(2);
@@ -135,8 +135,11 @@ fn converse(
 fn cause_of_death(silence: Silence, mut process: Process) -> Option<String> {
     const LIMITS: [&str; 3] = ["canceled", "timeout", "resource limit"];
     // Under a tighter limit than its own, the answer would depend on the machine.
-    let out_of_memory =
-        || Limit::current().filter(|it| it.is_below(MEMORY_MEGABYTES)).map(Limit::exhausted);
+    let out_of_memory = || {
+        AddressLimit::current()
+            .filter(|it| it.is_below(MEMORY_MEGABYTES))
+            .map(AddressLimit::exhausted)
+    };
     let names = |line: &str, causes: &[&str]| {
         line.starts_with("(error") && causes.iter().any(|cause| line.contains(cause))
     };

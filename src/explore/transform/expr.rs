@@ -7,7 +7,7 @@ use crate::ir::{Checked, Flags, Op, Pred};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Head {
-    /// An index into the claim's variables.
+    /// An index into the transform's variables.
     Var(usize),
     /// Cut to the expression's width.
     Number(i128),

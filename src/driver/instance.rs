@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Cause, Options, Settings, Source, names};
+use super::{ErrorKind, InputModule, Options, Settings, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
@@ -10,7 +10,7 @@ use crate::llvm::{DEFAULT_VERSION, Format, Llvm};
 use crate::measure::{BackEnd, Listing};
 use crate::text::suggestion;
 
-pub struct Workbench {
+pub struct Driver {
     pub llvm: &'static Llvm,
     pub options: Options,
     /// The embedded rules, with those that the options add and without those that they switch off.
@@ -22,7 +22,7 @@ pub struct Workbench {
 }
 
 /// One module.
-pub struct Unit {
+pub struct CompileUnit {
     pub name: String,
     pub bytes: Vec<u8>,
     pub triple: String,
@@ -30,13 +30,13 @@ pub struct Unit {
     pub functions: Vec<Function>,
 }
 
-impl Unit {
-    pub fn unfit(&self, cause: impl Into<String>) -> Cause {
-        Cause::Unfit { file: self.name.clone(), cause: cause.into() }
+impl CompileUnit {
+    pub fn unfit(&self, cause: impl Into<String>) -> ErrorKind {
+        ErrorKind::Unfit { file: self.name.clone(), cause: cause.into() }
     }
 
     /// The index of the function with this name, which may have its `@`.
-    pub fn find(&self, name: &str) -> Result<usize, Cause> {
+    pub fn find(&self, name: &str) -> Result<usize, ErrorKind> {
         let names = || self.functions.iter().map(|function| function.name.as_str());
         let bare = name.strip_prefix('@').unwrap_or(name);
         let escaped = crate::text::escaped(bare.as_bytes());
@@ -51,19 +51,19 @@ impl Unit {
     }
 
     /// The indices of @src and @tgt.
-    pub fn find_pair(&self) -> Result<[usize; 2], Cause> {
+    pub fn find_pair(&self) -> Result<[usize; 2], ErrorKind> {
         Ok([self.find("src")?, self.find("tgt")?])
     }
 
-    /// Bodies for [`Workbench::compile`] in which one function differs.
+    /// Bodies for [`Driver::compile`] in which one function differs.
     pub fn only<'a>(&self, index: usize, body: Option<&'a Function>) -> Vec<Option<&'a Function>> {
         (0..self.functions.len()).map(|other| body.filter(|_| other == index)).collect()
     }
 }
 
-impl Workbench {
+impl Driver {
     /// `program` is the `eggopt` executable, to compile in.
-    pub fn new(mut options: Options, program: PathBuf) -> Result<Self, Cause> {
+    pub fn new(mut options: Options, program: PathBuf) -> Result<Self, ErrorKind> {
         let (rules, warnings) = options.prove_rules()?;
         let costs = Costs::new(options.costs.as_deref(), &options.set)?;
         let version = options.llvm_version.unwrap_or(DEFAULT_VERSION);
@@ -76,12 +76,12 @@ impl Workbench {
         Ok(Self { llvm, options, rules: RuleIndex::new(rules), warnings, costs, back_end })
     }
 
-    pub fn source<'a>(&'a self, name: &'a str, bytes: &'a [u8]) -> Source<'a> {
-        Source { llvm: self.llvm, name, bytes, triple: self.options.triple.as_deref() }
+    pub fn source<'a>(&'a self, name: &'a str, bytes: &'a [u8]) -> InputModule<'a> {
+        InputModule { llvm: self.llvm, name, bytes, triple: self.options.triple.as_deref() }
     }
 
     /// The costs for a module with this triple.
-    pub fn model(&self, triple: &str) -> Result<Model, Cause> {
+    pub fn model(&self, triple: &str) -> Result<Model, ErrorKind> {
         let cpu = self.options.cpu.as_deref();
         let model = self.costs.for_module(triple, cpu)?;
         names::check_cpu(self.llvm, cpu, Some(triple), Some(&model))?;
@@ -89,34 +89,42 @@ impl Workbench {
         Ok(model)
     }
 
-    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<Unit, Cause> {
+    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<CompileUnit, ErrorKind> {
         let module = self.source(&name, &bytes).read()?;
         let triple = module.triple();
         let model = self.model(&triple)?;
         let functions = module.lift().into_iter().map(|lifted| lifted.0).collect();
-        Ok(Unit { name, bytes, triple, model, functions })
+        Ok(CompileUnit { name, bytes, triple, model, functions })
     }
 
-    pub fn settings<'a>(&self, unit: &'a Unit, rules: &'a RuleIndex) -> Settings<'a> {
+    pub fn settings<'a>(&self, unit: &'a CompileUnit, rules: &'a RuleIndex) -> Settings<'a> {
         Settings::new(&self.options, rules, &unit.model, &unit.triple)
     }
 
     /// The module as bitcode, with these bodies in place of the first few of its own.
-    pub fn write(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Vec<u8>, Cause> {
+    pub fn write(
+        &self,
+        unit: &CompileUnit,
+        bodies: &[Option<&Function>],
+    ) -> Result<Vec<u8>, ErrorKind> {
         Ok(self.source(&unit.name, &unit.bytes).with_bodies(bodies, Format::Bitcode)?)
     }
 
     /// Takes time only for the functions that are given a body, and for what counts toward them.
     pub fn compile_some(
         &self,
-        unit: &Unit,
+        unit: &CompileUnit,
         bodies: &[Option<&Function>],
-    ) -> Result<Listing, Cause> {
+    ) -> Result<Listing, ErrorKind> {
         let source = self.source(&unit.name, &unit.bytes);
         source.compile_some(&mut self.back_end.compiler(), bodies, &unit.model, Format::Bitcode)
     }
 
-    pub fn compile(&self, unit: &Unit, bodies: &[Option<&Function>]) -> Result<Listing, Cause> {
+    pub fn compile(
+        &self,
+        unit: &CompileUnit,
+        bodies: &[Option<&Function>],
+    ) -> Result<Listing, ErrorKind> {
         let bytes = match bodies.iter().all(Option::is_none) {
             true => &unit.bytes,
             false => &self.write(unit, bodies)?,

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::QUERY_LIMIT;
-use super::appraise::{Appraiser, Form, cheaper};
+use super::evaluate::{Evaluator, Form, cheaper};
 use super::findings::Finding;
 use super::generalize::Generalizer;
 use super::harvest::is_small;
+use super::occurrences::{Occurrence, remaining, without_numbers};
 use super::search::Search;
-use super::sightings::{Sighting, remaining, without_numbers};
 use crate::cost::Price;
 use crate::driver;
 use crate::egraph::RuleIndex;
-use crate::explore::claim::{Claim, Expr, Proof, Spelled, Typing};
-use crate::explore::{Error, Unit, Workbench};
+use crate::explore::transform::{Expr, Proof, Spelled, Transform, Typing};
+use crate::explore::{CompileUnit, Driver, Error};
 use crate::ir::Function;
 use crate::prove::Solver;
 
@@ -24,37 +24,37 @@ const MAX_REFUTATIONS: usize = 4;
 /// The back end chooses among this many forms, at the first depth and beyond.
 const MAX_COMPILED: [usize; 2] = [6, 16];
 /// After this many rewrites of one shape have come to nothing, other constants are not tried.
-const MAX_DISAPPOINTMENTS: u32 = 3;
+const MAX_FAILURES: u32 = 3;
 
 /// A rewrite without its numbers, and with the tests that it is given.
 pub type Shape = Vec<Expr>;
 
 /// A pattern with forms that the cost model prefers, the cheapest first.
-pub struct Lead {
-    pub sighting: Sighting,
+pub struct Candidate {
+    pub occurrence: Occurrence,
     pub forms: Vec<Form>,
     pub depth: usize,
 }
 
 #[derive(Default)]
-pub struct Catch {
+pub struct Attempt {
     pub finding: Option<Finding>,
     /// What the rules so far make of the pattern alone.
     pub reached: Price,
     /// The shapes that came to nothing, each with how much that counts.
-    pub disappointments: Vec<(Shape, u32)>,
+    pub failures: Vec<(Shape, u32)>,
     /// A form that is better, but on which the solver ran out of time.
     pub unproved: Option<Form>,
 }
 
-pub struct Pursuit<'a> {
-    pub bench: &'a Workbench,
+pub struct Cegis<'a> {
+    pub driver: &'a Driver,
     pub solver: &'a Solver,
-    pub units: &'a [Unit],
+    pub units: &'a [CompileUnit],
     pub rules: &'a RuleIndex,
     /// How many of the rules have been found.
     pub found: usize,
-    pub disappointments: &'a FxHashMap<Shape, u32>,
+    pub failures: &'a FxHashMap<Shape, u32>,
     /// The time for a form's proof, and for generalizing it.
     pub proving: Duration,
     pub generalizing: Duration,
@@ -68,60 +68,77 @@ pub fn with_rule(rules: &RuleIndex, rule: &Spelled, name: &str) -> Result<RuleIn
     Ok(RuleIndex::new(set))
 }
 
-fn shape(claim: &Claim) -> Shape {
-    claim.matched().chain([&claim.right]).map(without_numbers).collect()
+fn shape(transform: &Transform) -> Shape {
+    transform.matched().chain([&transform.right]).map(without_numbers).collect()
 }
 
-impl Pursuit<'_> {
-    fn optimized(&self, unit: &Unit, input: &Function, rules: &RuleIndex) -> (Function, Price) {
-        let (body, report) = driver::optimize(input, self.bench.settings(unit, rules));
+impl Cegis<'_> {
+    fn optimized(
+        &self,
+        unit: &CompileUnit,
+        input: &Function,
+        rules: &RuleIndex,
+    ) -> (Function, Price) {
+        let (body, report) = driver::optimize(input, self.driver.settings(unit, rules));
         (body.unwrap_or_else(|| input.clone()), report.after.price)
     }
 
-    fn with(&self, unit: &Unit, input: &Function, rule: &Spelled) -> Option<(Function, Price)> {
-        let rules = with_rule(self.rules, rule, &self.rules.set.free_name("claim")).ok()?;
+    fn with(
+        &self,
+        unit: &CompileUnit,
+        input: &Function,
+        rule: &Spelled,
+    ) -> Option<(Function, Price)> {
+        let rules = with_rule(self.rules, rule, &self.rules.set.free_name("transform")).ok()?;
         Some(self.optimized(unit, input, &rules))
     }
 
     /// Whether the rules that have been found leave the pattern's only place as it is.
-    fn is_still_there(&self, sighting: &Sighting) -> bool {
-        let unit = &self.units[sighting.unit];
-        sighting.count > 1
-            || sighting.rules == self.found
-            || remaining(&unit.functions[sighting.function], self.bench.settings(unit, self.rules))
-                .iter()
-                .any(|other| other.pattern == sighting.pattern)
+    fn is_still_there(&self, occurrence: &Occurrence) -> bool {
+        let unit = &self.units[occurrence.unit];
+        occurrence.count > 1
+            || occurrence.rules == self.found
+            || remaining(
+                &unit.functions[occurrence.function],
+                self.driver.settings(unit, self.rules),
+            )
+            .iter()
+            .any(|other| other.pattern == occurrence.pattern)
     }
 
-    /// Of a sighting's function with this body. Less is better.
+    /// Of an occurrence's function with this body. Less is better.
     fn standing(
         &self,
-        sighting: &Sighting,
+        occurrence: &Occurrence,
         body: &Function,
     ) -> Result<(Option<Vec<i64>>, usize), Error> {
-        let unit = &self.units[sighting.unit];
-        let listing = self.bench.compile_some(unit, &unit.only(sighting.function, Some(body)))?;
+        let unit = &self.units[occurrence.unit];
+        let listing =
+            self.driver.compile_some(unit, &unit.only(occurrence.function, Some(body)))?;
         let rank = listing.counts(&body.name).map(|counts| counts.rank(&unit.model.machine));
         Ok((rank, body.insts().count()))
     }
 
     /// Makes a rule of the best form that is new, right, and better in machine code.
-    pub fn run(&self, Lead { sighting, forms, depth }: &Lead) -> Result<Catch, Error> {
-        let appraiser = Appraiser::new(self.bench, self.units, sighting);
-        let (unit, pattern, mut forms) = (appraiser.unit, &sighting.pattern, forms.clone());
-        let (alone, input) = (appraiser.alone()?, &unit.functions[sighting.function]);
-        let reached = appraiser.optimized_price(&alone, self.rules);
-        let mut catch = Catch { reached, ..Catch::default() };
-        let claim_of = |form: &Form| Claim { right: form.expr.clone(), ..pattern.claim.clone() };
+    pub fn run(
+        &self,
+        Candidate { occurrence, forms, depth }: &Candidate,
+    ) -> Result<Attempt, Error> {
+        let evaluator = Evaluator::new(self.driver, self.units, occurrence);
+        let (unit, pattern, mut forms) = (evaluator.unit, &occurrence.pattern, forms.clone());
+        let (alone, input) = (evaluator.alone()?, &unit.functions[occurrence.function]);
+        let reached = evaluator.optimized_price(&alone, self.rules);
+        let mut attempt = Attempt { reached, ..Attempt::default() };
+        let transform_of =
+            |form: &Form| Transform { right: form.expr.clone(), ..pattern.transform.clone() };
         // A rule for one small function is judged by what it does there.
-        let is_in_place = sighting.count == 1 && is_small(input);
+        let is_in_place = occurrence.count == 1 && is_small(input);
         let is_open = |form: &Form| {
-            let count = self.disappointments.get(&shape(&claim_of(form)));
-            (is_in_place || form.price < reached)
-                && count.is_none_or(|&count| count < MAX_DISAPPOINTMENTS)
+            let count = self.failures.get(&shape(&transform_of(form)));
+            (is_in_place || form.price < reached) && count.is_none_or(|&count| count < MAX_FAILURES)
         };
-        if !forms.iter().any(is_open) || !self.is_still_there(sighting) {
-            return Ok(catch);
+        if !forms.iter().any(is_open) || !self.is_still_there(occurrence) {
+            return Ok(attempt);
         }
         let place = is_in_place.then(|| self.optimized(unit, input, self.rules));
         let (mut search, mut before) = (None, None);
@@ -130,7 +147,7 @@ impl Pursuit<'_> {
             forms.truncate(MAX_COMPILED[usize::from(*depth > 0)]);
             let with_effect = |form: Form| {
                 let Some((_, price)) = place else { return Some((form, None)) };
-                let effect = self.with(unit, input, &claim_of(&form).spell(Typing::Pinned)?)?;
+                let effect = self.with(unit, input, &transform_of(&form).spell(Typing::Pinned)?)?;
                 (effect.1 < price).then_some((form, Some(effect)))
             };
             let open: Vec<_> = forms.into_iter().filter_map(with_effect).collect();
@@ -138,20 +155,20 @@ impl Pursuit<'_> {
                 break;
             }
             let exprs: Vec<Expr> = open.iter().map(|form| form.0.expr.clone()).collect();
-            let standings = appraiser.compile(&exprs)?;
+            let standings = evaluator.compile(&exprs)?;
             let mut ranked: Vec<_> = open.into_iter().zip(&standings[1..]).collect();
             ranked.sort_by_key(|form| form.1.key());
             let mut counterexamples = Vec::new();
             for ((form, effect), standing) in ranked {
-                let claim = claim_of(&form);
+                let transform = transform_of(&form);
                 if standing.key() >= standings[0].key() {
-                    catch.disappointments.push((shape(&claim), 1));
+                    attempt.failures.push((shape(&transform), 1));
                     continue;
                 }
-                if counterexamples.iter().any(|input| claim.fails_on(input)) {
+                if counterexamples.iter().any(|input| transform.fails_on(input)) {
                     continue;
                 }
-                match claim.prove(self.solver, self.proving)? {
+                match transform.prove(self.solver, self.proving)? {
                     Proof::Proved => {}
                     Proof::Refuted(input) => {
                         counterexamples.push(input);
@@ -159,16 +176,16 @@ impl Pursuit<'_> {
                     }
                     // The other forms are seldom easier, and a worse one would hide this one.
                     Proof::Unknown => {
-                        catch.disappointments.push((shape(&claim), MAX_DISAPPOINTMENTS));
-                        return Ok(Catch { unproved: Some(form), ..catch });
+                        attempt.failures.push((shape(&transform), MAX_FAILURES));
+                        return Ok(Attempt { unproved: Some(form), ..attempt });
                     }
                 }
                 if let Some(((old, _), (new, _))) = place.as_ref().zip(effect.as_ref()) {
                     if before.is_none() {
-                        before = Some(self.standing(sighting, old)?);
+                        before = Some(self.standing(occurrence, old)?);
                     }
-                    if Some(self.standing(sighting, new)?) >= before {
-                        catch.disappointments.push((shape(&claim), 1));
+                    if Some(self.standing(occurrence, new)?) >= before {
+                        attempt.failures.push((shape(&transform), 1));
                         continue;
                     }
                 }
@@ -179,26 +196,26 @@ impl Pursuit<'_> {
                     deadline: self.deadline.min(Instant::now() + self.generalizing),
                     serves: &|rule| self.with(unit, subject, rule).is_some_and(|it| it.1 <= goal),
                 };
-                let Some(rule) = generalizer.generalize(&claim, &pattern.kept)? else {
-                    catch.disappointments.push((shape(&claim), 1));
+                let Some(rule) = generalizer.generalize(&transform, &pattern.kept)? else {
+                    attempt.failures.push((shape(&transform), 1));
                     continue;
                 };
-                let standings = [&standings[0], standing, &appraiser.after_peer()?];
+                let standings = [&standings[0], standing, &evaluator.after_peer()?];
                 let finding = Finding::new(
                     rule,
-                    &claim.left,
+                    &transform.left,
                     format!("{} @{}", unit.name, input.name),
                     standings,
                 );
-                return Ok(Catch { finding: Some(finding), ..catch });
+                return Ok(Attempt { finding: Some(finding), ..attempt });
             }
             if counterexamples.is_empty() || Instant::now() >= self.deadline {
                 break;
             }
             let search = search.get_or_insert_with(|| Search::new(pattern));
             counterexamples.into_iter().for_each(|input| search.learn(input));
-            forms = cheaper(&appraiser, search.run(*depth))?;
+            forms = cheaper(&evaluator, search.run(*depth))?;
         }
-        Ok(catch)
+        Ok(attempt)
     }
 }

@@ -1,22 +1,22 @@
 //! Asks the cost model, the optimizer, the back end and LLVM's own passes about small expressions.
 
+use super::occurrences::Occurrence;
 use super::pattern::Pattern;
-use super::sightings::Sighting;
 use crate::cost::{Price, Pricer};
 use crate::driver;
 use crate::egraph::RuleIndex;
-use crate::explore::claim::Expr;
 use crate::explore::standing::{self, Standing};
-use crate::explore::{Error, Unit, Workbench};
+use crate::explore::transform::Expr;
+use crate::explore::{CompileUnit, Driver, Error};
 use crate::ir::{Editor, Function};
 use crate::llvm::Module;
 
 const FILE: &str = "<expression>";
 
 /// A pattern on the target of a module where it occurs.
-pub struct Appraiser<'a> {
-    bench: &'a Workbench,
-    pub unit: &'a Unit,
+pub struct Evaluator<'a> {
+    driver: &'a Driver,
+    pub unit: &'a CompileUnit,
     cpu: Option<&'a str>,
     pub pattern: &'a Pattern,
 }
@@ -30,11 +30,11 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", crate::text::escaped(text.as_bytes()).replace('"', "\\22"))
 }
 
-impl<'a> Appraiser<'a> {
-    pub fn new(bench: &'a Workbench, units: &'a [Unit], sighting: &'a Sighting) -> Self {
-        let unit = &units[sighting.unit];
-        let cpu = unit.functions[sighting.function].traits.cpu.as_deref();
-        Self { bench, unit, cpu, pattern: &sighting.pattern }
+impl<'a> Evaluator<'a> {
+    pub fn new(driver: &'a Driver, units: &'a [CompileUnit], occurrence: &'a Occurrence) -> Self {
+        let unit = &units[occurrence.unit];
+        let cpu = unit.functions[occurrence.function].traits.cpu.as_deref();
+        Self { driver, unit, cpu, pattern: &occurrence.pattern }
     }
 
     /// A function for the pattern, then one for each of the others in its place.
@@ -42,7 +42,7 @@ impl<'a> Appraiser<'a> {
         let attributes =
             self.cpu.map_or(String::new(), |cpu| format!(" \"target-cpu\"={}", quoted(cpu)));
         let sample = self.pattern.sample(&attributes);
-        let forms = [&self.pattern.claim.left].into_iter().chain(others);
+        let forms = [&self.pattern.transform.left].into_iter().chain(others);
         forms.enumerate().map(|(index, form)| sample.function(&name(index), form)).collect()
     }
 
@@ -52,7 +52,7 @@ impl<'a> Appraiser<'a> {
 
     /// The pattern's function, then those of the others.
     fn lift(&self, others: &[Expr]) -> Result<Vec<Function>, Error> {
-        let module = Module::read(self.bench.llvm, FILE, self.text(others).as_bytes(), None)?;
+        let module = Module::read(self.driver.llvm, FILE, self.text(others).as_bytes(), None)?;
         Ok(module.lift().into_iter().map(|lifted| lifted.0).collect())
     }
 
@@ -67,18 +67,18 @@ impl<'a> Appraiser<'a> {
 
     /// What the optimizer makes of a function under these rules.
     pub fn optimized_price(&self, function: &Function, rules: &RuleIndex) -> Price {
-        driver::optimize(function, self.bench.settings(self.unit, rules)).1.after.price
+        driver::optimize(function, self.driver.settings(self.unit, rules)).1.after.price
     }
 
     /// The pattern's machine code, then that of the others.
     pub fn compile(&self, others: &[Expr]) -> Result<Vec<Standing>, Error> {
         let names: Vec<String> = (0..=others.len()).map(name).collect();
-        standing::of(self.bench, &self.unit.model, FILE, &self.with_triple(others), &names)
+        standing::of(self.driver, &self.unit.model, FILE, &self.with_triple(others), &names)
     }
 
     /// The pattern's machine code after LLVM's `-O3`.
     pub fn after_peer(&self) -> Result<Standing, Error> {
-        standing::after_peer(self.bench, &self.unit.model, FILE, &self.with_triple(&[]), &name(0))
+        standing::after_peer(self.driver, &self.unit.model, FILE, &self.with_triple(&[]), &name(0))
     }
 }
 
@@ -91,11 +91,11 @@ pub struct Form {
 }
 
 /// The forms that the cost model prefers to the pattern, the cheapest first.
-pub fn cheaper(appraiser: &Appraiser, exprs: Vec<Expr>) -> Result<Vec<Form>, Error> {
+pub fn cheaper(evaluator: &Evaluator, exprs: Vec<Expr>) -> Result<Vec<Form>, Error> {
     if exprs.is_empty() {
         return Ok(Vec::new());
     }
-    let mut prices = appraiser.lift(&exprs)?.into_iter().map(|function| appraiser.price(function));
+    let mut prices = evaluator.lift(&exprs)?.into_iter().map(|function| evaluator.price(function));
     let own = prices.next().unwrap_or(0);
     let forms = prices.zip(exprs).map(|(price, expr)| Form { expr, price, gain: own - price });
     let mut forms: Vec<Form> = forms.filter(|form| form.gain > 0).collect();

@@ -1,8 +1,8 @@
-//! Writes a claim in the rule language, and proves what was written.
+//! Writes a transform in the rule language, and proves what was written.
 
 use std::time::Duration;
 
-use super::{Claim, Expr, Head, Input};
+use super::{Expr, Head, Input, Transform};
 use crate::ir::eval::mask;
 use crate::ir::{Flags, Op};
 use crate::prove::{self, RuleVerdict, Solver, SolverError};
@@ -13,18 +13,18 @@ use crate::rules::{Rule, RuleSet, Widths, spelling};
 pub enum Typing {
     /// Nothing that its ops do not demand.
     Loose,
-    /// What has one width in the claim has one type.
+    /// What has one width in the transform has one type.
     Tied,
     /// The same, and no variable is narrower than [`LEAST_WIDTH`] unless it is a boolean.
     TiedAndWide,
-    /// It holds at the claim's widths alone.
+    /// It holds at the transform's widths alone.
     Pinned,
 }
 
 const LEAST_WIDTH: u32 = 4;
 
 struct Speller<'a> {
-    claim: &'a Claim,
+    transform: &'a Transform,
     typing: Typing,
     /// The places for an `as` that go without one, and the number of the next place.
     omitted: &'a [usize],
@@ -33,17 +33,17 @@ struct Speller<'a> {
 
 impl Speller<'_> {
     fn var(&self, index: usize) -> String {
-        let var = &self.claim.vars[index];
+        let var = &self.transform.vars[index];
         format!("{}{}", if var.is_constant { '#' } else { '?' }, var.name)
     }
 
     fn bound(&self) -> impl Iterator<Item = usize> {
-        (0..self.claim.vars.len()).filter(|&index| self.claim.binds(index))
+        (0..self.transform.vars.len()).filter(|&index| self.transform.binds(index))
     }
 
     fn var_of_width(&self, width: u32) -> Option<String> {
         self.bound()
-            .find(|&index| self.claim.vars[index].width == width)
+            .find(|&index| self.transform.vars[index].width == width)
             .map(|index| self.var(index))
     }
 
@@ -93,15 +93,15 @@ impl Speller<'_> {
     }
 
     fn rule(&mut self) -> Option<String> {
-        let claim = self.claim;
-        let (left, right) = (self.expr(&claim.left)?, self.expr(&claim.right)?);
+        let transform = self.transform;
+        let (left, right) = (self.expr(&transform.left)?, self.expr(&transform.right)?);
         let mut tests: Vec<String> =
-            claim.conditions.iter().map(|test| self.expr(test)).collect::<Option<_>>()?;
-        let defined = self.bound().filter(|&index| claim.vars[index].is_defined);
+            transform.conditions.iter().map(|test| self.expr(test)).collect::<Option<_>>()?;
+        let defined = self.bound().filter(|&index| transform.vars[index].is_defined);
         tests.extend(defined.map(|index| format!("(well-defined {})", self.var(index))));
         if self.typing == Typing::TiedAndWide {
             let narrowest =
-                claim.widths().into_iter().find_map(|width| self.var_of_width(width))?;
+                transform.widths().into_iter().find_map(|width| self.var_of_width(width))?;
             tests.push(format!("(uge (as i8 (width {narrowest})) {LEAST_WIDTH})"));
         }
         let tests =
@@ -122,7 +122,7 @@ pub struct Spelled {
 impl Spelled {
     fn compile(body: String) -> Option<Self> {
         let mut set = RuleSet::default();
-        set.add_source("", format!("(rule claim {body})").as_bytes()).ok()?;
+        set.add_source("", format!("(rule transform {body})").as_bytes()).ok()?;
         // A candidate is tried at any width, and only what is proved is kept.
         set.allow([Widths::ALL].into_iter());
         Some(Self { untyped: body.clone(), body, rule: set.added().first()?.clone() })
@@ -140,14 +140,14 @@ pub enum Proof {
     Unknown,
 }
 
-impl Claim {
+impl Transform {
     /// With no `as` that could be left out. `None` if the rule language cannot say it.
     pub fn spell(&self, typing: Typing) -> Option<Spelled> {
-        let mut speller = Speller { claim: self, typing, omitted: &[], next: 0 };
+        let mut speller = Speller { transform: self, typing, omitted: &[], next: 0 };
         let (mut best, mut omitted) = (Spelled::compile(speller.rule()?)?, Vec::new());
         for place in (0..speller.next).rev() {
             omitted.push(place);
-            let shorter = Speller { claim: self, typing, omitted: &omitted, next: 0 }
+            let shorter = Speller { transform: self, typing, omitted: &omitted, next: 0 }
                 .rule()
                 .and_then(Spelled::compile);
             match shorter.filter(|shorter| shorter.rule.types == best.rule.types) {
@@ -155,13 +155,15 @@ impl Claim {
                 None => drop(omitted.pop()),
             }
         }
-        let untyped = Speller { claim: self, typing: Typing::Loose, omitted: &[], next: 0 }.rule();
+        let untyped =
+            Speller { transform: self, typing: Typing::Loose, omitted: &[], next: 0 }.rule();
         Some(Spelled { untyped: untyped.unwrap_or(best.untyped), ..best })
     }
 
     /// At its own widths.
     pub fn prove(&self, solver: &Solver, limit: Duration) -> Result<Proof, SolverError> {
-        let mut speller = Speller { claim: self, typing: Typing::Pinned, omitted: &[], next: 0 };
+        let mut speller =
+            Speller { transform: self, typing: Typing::Pinned, omitted: &[], next: 0 };
         let Some(spelled) = speller.rule().and_then(Spelled::compile) else {
             return Ok(Proof::Unknown);
         };

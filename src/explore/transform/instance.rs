@@ -1,10 +1,10 @@
 //! A rule at chosen widths.
 
-use super::{Claim, Expr, Head, Variable};
+use super::{Expr, Head, Transform, Variable};
 use crate::ir::Op;
 use crate::rules::{Condition, Literal, Rule, Term, TermKind};
 
-impl Claim {
+impl Transform {
     /// `widths` has one for each of the rule's types. `None` if the rule does not exist at those.
     /// `poison-implies` becomes the stronger `well-defined`.
     pub fn of_rule(rule: &Rule, widths: &[u32]) -> Option<Self> {

@@ -1,19 +1,19 @@
 //! Seeded numbers of the kinds at which wrong rewrites show.
 
 use rand_xoshiro::SplitMix64;
-use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
 
 use crate::ir::eval::{mask, sign_bit};
 
-pub struct Dice(SplitMix64);
+pub struct Rng(SplitMix64);
 
-impl Default for Dice {
+impl Default for Rng {
     fn default() -> Self {
         Self(SplitMix64::seed_from_u64(0))
     }
 }
 
-impl Dice {
+impl Rng {
     pub fn below(&mut self, bound: usize) -> usize {
         (self.0.next_u64() % bound as u64) as usize
     }

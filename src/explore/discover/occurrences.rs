@@ -5,12 +5,12 @@ use rustc_hash::FxHashMap;
 use super::harvest::{Harvested, harvest, is_small};
 use super::pattern::Pattern;
 use crate::driver::{self, Settings};
-use crate::explore::claim::Expr;
+use crate::explore::transform::Expr;
 use crate::ir::Function;
 
 /// Where a pattern occurs.
 #[derive(Clone)]
-pub struct Sighting {
+pub struct Occurrence {
     pub pattern: Pattern,
     pub count: usize,
     /// In some place it is not a piece of a larger pattern.
@@ -28,7 +28,7 @@ pub fn remaining(input: &Function, settings: Settings) -> Vec<Harvested> {
     let of = |function| harvest(function, settings.model, settings.undef);
     let mut found = of(body.as_ref().unwrap_or(input));
     // The optimizer may have taken a small gain that hides a larger one.
-    let is_open = found.iter().any(|it| it.pattern.claim.left.ops().count() > 1);
+    let is_open = found.iter().any(|it| it.pattern.transform.left.ops().count() > 1);
     if body.is_some() && is_small(input) && is_open {
         let mut original = of(input);
         original.retain(|it| it.is_whole && found.iter().all(|other| other.pattern != it.pattern));
@@ -39,21 +39,21 @@ pub fn remaining(input: &Function, settings: Settings) -> Vec<Harvested> {
 
 /// The most frequent first. Patterns that differ in their numbers alone mostly have one answer,
 /// so the first of a shape stands for them all, and each further one counts for less.
-pub fn by_frequency(mut sightings: Vec<Sighting>) -> Vec<Sighting> {
-    sightings.sort_by_key(|sighting| std::cmp::Reverse(sighting.count));
+pub fn by_frequency(mut occurrences: Vec<Occurrence>) -> Vec<Occurrence> {
+    occurrences.sort_by_key(|occurrence| std::cmp::Reverse(occurrence.count));
     let mut shapes = FxHashMap::<Expr, [usize; 2]>::default();
-    for sighting in &sightings {
-        shapes.entry(without_numbers(&sighting.pattern.claim.left)).or_default()[0] +=
-            sighting.count;
+    for occurrence in &occurrences {
+        shapes.entry(without_numbers(&occurrence.pattern.transform.left)).or_default()[0] +=
+            occurrence.count;
     }
-    let mut weighed: Vec<_> = sightings
+    let mut weighed: Vec<_> = occurrences
         .into_iter()
-        .map(|sighting| {
+        .map(|occurrence| {
             let [count, seen] =
-                shapes.entry(without_numbers(&sighting.pattern.claim.left)).or_default();
+                shapes.entry(without_numbers(&occurrence.pattern.transform.left)).or_default();
             *seen += 1;
-            let weight = (*count as f64).sqrt() * (sighting.count as f64).sqrt() / *seen as f64;
-            (weight / sighting.pattern.claim.left.ops().count() as f64, sighting)
+            let weight = (*count as f64).sqrt() * (occurrence.count as f64).sqrt() / *seen as f64;
+            (weight / occurrence.pattern.transform.left.ops().count() as f64, occurrence)
         })
         .collect();
     weighed.sort_by(|a, b| b.0.total_cmp(&a.0));

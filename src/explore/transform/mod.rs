@@ -1,14 +1,14 @@
 //! A rule at one choice of widths: something to test, to write as a rule, and to write as IR.
 
-mod dice;
 mod emit;
 mod expr;
 mod instance;
+mod rng;
 mod spell;
 
-pub use dice::Dice;
 pub use emit::{Sample, Sink};
 pub use expr::{Expr, Head, Input, compute};
+pub use rng::Rng;
 pub use spell::{Proof, Spelled, Typing};
 
 /// A variable is drawn again this often to meet its conditions.
@@ -28,7 +28,7 @@ pub struct Variable {
 
 /// `right` may replace `left` wherever the conditions hold.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Claim {
+pub struct Transform {
     pub vars: Vec<Variable>,
     pub left: Expr,
     pub right: Expr,
@@ -44,7 +44,7 @@ pub enum Tested {
     Fails,
 }
 
-impl Claim {
+impl Transform {
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         [&self.left, &self.right].into_iter().chain(&self.conditions)
     }
@@ -138,9 +138,9 @@ impl Claim {
     }
 
     pub fn rescaled(&self, scale: &impl Fn(u32) -> u32) -> Self {
-        let mut claim = self.with_each(|expr| expr.rescaled(scale));
-        claim.vars.iter_mut().for_each(|var| var.width = scale(var.width));
-        claim
+        let mut transform = self.with_each(|expr| expr.rescaled(scale));
+        transform.vars.iter_mut().for_each(|var| var.width = scale(var.width));
+        transform
     }
 
     /// With numbers for its constants, and for all that is computed from them alone.
@@ -164,14 +164,14 @@ impl Claim {
     }
 
     /// An input without poison, which is likely to meet the conditions.
-    pub fn draw(&self, dice: &mut Dice, numbers: &[u128]) -> Input {
+    pub fn draw(&self, rng: &mut Rng, numbers: &[u128]) -> Input {
         let (mut input, mut hints) = (Input::new(), numbers.to_vec());
         for (index, var) in self.vars.iter().enumerate() {
             let is_due =
                 |test: &&Expr| test.reads(&|var| var == index) && !test.reads(&|var| var > index);
             input.push(None);
             for _ in 0..REDRAWS {
-                input[index] = Some(dice.number(var.width, &hints));
+                input[index] = Some(rng.number(var.width, &hints));
                 if self.conditions.iter().filter(is_due).all(|test| test.eval(&input) == Some(1)) {
                     break;
                 }
@@ -204,10 +204,10 @@ impl Claim {
         self.demand(input).is_some_and(|wanted| self.right.eval(input) != Some(wanted))
     }
 
-    pub fn test(&self, dice: &mut Dice, draws: usize) -> Tested {
+    pub fn test(&self, rng: &mut Rng, draws: usize) -> Tested {
         let (numbers, mut outcome) = (self.numbers(), Tested::Vacuous);
         for draw in 0..draws {
-            let input = self.draw(dice, &numbers);
+            let input = self.draw(rng, &numbers);
             match self.demand(&input) {
                 Some(wanted) if self.right.eval(&input) != Some(wanted) => return Tested::Fails,
                 Some(_) => outcome = Tested::Holds,

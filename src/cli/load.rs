@@ -1,0 +1,58 @@
+//! Finds and loads the modules that a command is given.
+
+use std::path::PathBuf;
+
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+use super::{Common, Failure, Status};
+use crate::batch::{self, Job};
+use crate::driver::{CompileUnit, Driver};
+use crate::llvm::{DEFAULT_VERSION, Llvm, LoadError, may_be_newer, version_for};
+use crate::rules::RuleSet;
+
+/// Loads the oldest LLVM that can read all of these modules and folders.
+pub fn llvm_for(common: &Common, inputs: &[PathBuf]) -> Result<&'static Llvm, LoadError> {
+    // A pipe can be read only once. Whatever is wrong with an input is said when it is loaded.
+    let files = modules(inputs).unwrap_or_default().into_iter().filter(|path| path.is_file());
+    let versions = files.filter_map(|path| std::fs::read(path).ok()).map(|module| {
+        let version = version_for(&module);
+        if may_be_newer(&module, version) { DEFAULT_VERSION } else { version }
+    });
+    Llvm::load_for(common.llvm.as_deref(), versions.max().unwrap_or(DEFAULT_VERSION))
+}
+
+/// A folder that cannot be read is reported when the rules are loaded.
+pub fn rule_files(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().flat_map(|path| RuleSet::files(path).unwrap_or_default()).collect()
+}
+
+pub fn unit(driver: &Driver, path: PathBuf) -> Result<CompileUnit, Failure> {
+    let job = Job::reading(path);
+    Ok(driver.load(job.name(), job.read()?)?)
+}
+
+/// The files themselves, and the modules in the folders.
+pub fn modules(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let expanded = inputs.iter().map(|input| {
+        if input.is_dir() { batch::modules_in(input, None) } else { Ok(vec![input.clone()]) }
+    });
+    Ok(expanded.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// A module that cannot be read is named and left out, and the status says so.
+pub fn units(driver: &Driver, inputs: &[PathBuf]) -> Result<(Vec<CompileUnit>, Status), Failure> {
+    let units: Vec<_> = modules(inputs)?.into_par_iter().map(|path| unit(driver, path)).collect();
+    if units.iter().all(Result::is_err) {
+        return units.into_iter().collect::<Result<_, _>>().map(|none| (none, Status::Done));
+    }
+    let status = if units.iter().all(Result::is_ok) { Status::Done } else { Status::Failed };
+    let report =
+        |unit: Result<CompileUnit, Failure>| unit.inspect_err(|error| eprintln!("{error}")).ok();
+    Ok((units.into_iter().filter_map(report).collect(), status))
+}
+
+/// A bar with a step for each function.
+pub fn progress_over(units: &[CompileUnit]) -> ProgressBar {
+    ProgressBar::new(units.iter().map(|unit| unit.functions.len() as u64).sum())
+}

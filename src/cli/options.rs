@@ -1,0 +1,92 @@
+//! The options that decide what the optimizer does.
+
+use std::path::PathBuf;
+
+use super::load::{llvm_for, modules, rule_files};
+use super::solver::ProvingArgs;
+use super::{Common, Failure};
+use crate::cost::Model;
+use crate::driver::{Driver, Effort, Options};
+use crate::files::Files;
+
+#[derive(clap::Args)]
+pub struct DriverArgs {
+    /// How much work to spend on each function
+    #[arg(long, value_enum, default_value_t)]
+    effort: Effort,
+    /// Add a rule file, or a folder of them. Each rule is proved before its first use
+    #[arg(long, value_name = "PATH")]
+    pub rules: Vec<PathBuf>,
+    #[command(flatten)]
+    pub proving: ProvingArgs,
+    /// Switch off rules or families of rules
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub disable: Vec<String>,
+    /// A built-in cost model (aarch64, amdgpu, riscv64, x86-64, generic) or a cost file [default: by the triple]
+    #[arg(long, value_name = "NAME|FILE")]
+    costs: Option<PathBuf>,
+    /// Change one value of the cost model, as in control.select=3
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Replace each module's target triple
+    #[arg(long, value_name = "TRIPLE")]
+    mtriple: Option<String>,
+    /// The CPU whose limits count, as llc names it [default: each function's target-cpu]
+    #[arg(long, value_name = "CPU")]
+    mcpu: Option<String>,
+    #[command(flatten)]
+    undef: UndefArgs,
+}
+
+impl DriverArgs {
+    pub fn options(&self, common: &Common) -> Options {
+        Options {
+            effort: self.effort,
+            rules: self.rules.clone(),
+            disable: self.disable.clone(),
+            costs: self.costs.clone(),
+            set: self.set.clone(),
+            triple: self.mtriple.clone(),
+            cpu: self.mcpu.clone(),
+            strict_undef: !self.undef.no_undef_inputs,
+            llvm: common.llvm.clone(),
+            ..self.proving.options()
+        }
+    }
+
+    /// The rules, the costs and the solver that are read.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let z3 = self.proving.solver.z3.iter().cloned().collect();
+        [rule_files(&self.rules), self.cost_files(), z3].concat()
+    }
+
+    /// The cost file, then those that it extends.
+    pub fn cost_files(&self) -> Vec<PathBuf> {
+        self.costs.iter().flat_map(|path| Model::files(path)).collect()
+    }
+
+    /// All that a command reads, if its modules are those of `inputs`.
+    pub fn reading(&self, inputs: &[PathBuf], common: &Common) -> Result<Files, Failure> {
+        let mut files = common.files();
+        files.read_all([self.files(), modules(inputs)?].concat());
+        Ok(files)
+    }
+
+    pub fn open(&self, common: &Common, inputs: &[PathBuf]) -> Result<Driver, Failure> {
+        llvm_for(common, inputs)?;
+        let driver = Driver::new(self.options(common), std::env::current_exe()?)?;
+        eprint!("{}", driver.warnings);
+        Ok(driver)
+    }
+}
+
+// Which values may be undef. The later flag wins.
+#[derive(clap::Args)]
+pub struct UndefArgs {
+    /// Promise that no argument, load or call result is undef, which plain C does not keep
+    #[arg(long, overrides_with_all = ["strict_undef", "no_undef_inputs"])]
+    pub no_undef_inputs: bool,
+    /// Take back an earlier --no-undef-inputs; this is the default
+    #[arg(long, overrides_with_all = ["strict_undef", "no_undef_inputs"])]
+    strict_undef: bool,
+}
