@@ -34,7 +34,7 @@ pub fn offers(
     for &value in focus.unwrap_or_default() {
         let block = editor.position(value).block;
         has_focus[block.index()] = true;
-        informs[block.index()] |= editor[value].ty.is_bool() || editor.is_pinned(value);
+        informs[block.index()] |= editor[value].ty.is_bool() || !editor.is_speculatable(value);
         // A phi's operands are specialized at the ends of the predecessors.
         if !std::mem::replace(&mut holds_focus[block.index()], true) {
             editor[block].preds.iter().for_each(|pred| has_focus[pred.index()] = true);
@@ -91,7 +91,7 @@ impl Walk<'_> {
                 }
             } else if !specializes {
                 continue;
-            } else if editor.is_pinned(value) {
+            } else if !editor.is_speculatable(value) {
                 (0..editor[value].args.len())
                     .for_each(|slot| self.offer_operand(value, slot, false));
             } else if let Some(class) = self.specialized(value) {

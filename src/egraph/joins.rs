@@ -86,7 +86,7 @@ impl<'a> Joins<'a> {
 
 fn forms_at(editor: &Editor, classes: &[Option<Id>], graph: &Graph, join: Block) -> Vec<Form> {
     let form = |&value: &Value| {
-        let class = classes[value.index()].filter(|_| !editor.is_pinned(value))?;
+        let class = classes[value.index()].filter(|_| editor.is_speculatable(value))?;
         let phi = graph.forms(class).find(|node| node.kind == Kind::Phi(join))?.clone();
         let may_serve_all = |&&arg: &&Id| {
             graph.ty(arg).is_int()

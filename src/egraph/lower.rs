@@ -55,7 +55,9 @@ impl Lowering<'_> {
         let (editor, inst) = (self.editor, &self.editor[value]);
         let block = editor.position(value).block;
         let kind = match inst.op {
-            op if editor.is_pinned(value) || op.may_vary(inst.flags) || op == Op::Freeze => None,
+            op if !editor.is_speculatable(value) || op.may_vary(inst.flags) || op == Op::Freeze => {
+                None
+            }
             Op::Phi if editor.cfg().is_cycle_entry(block) || inst.args.len() > MAX_PHI_OPERANDS => {
                 None
             }

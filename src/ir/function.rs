@@ -223,18 +223,36 @@ impl Function {
         self.insts().any(|value| self.is_call(value))
     }
 
-    /// Whether an instruction is part of the skeleton, which stays in its block and order.
-    pub fn is_pinned(&self, value: Value) -> bool {
-        let inst = &self[value];
-        match inst.op {
-            Op::Effect(_) | Op::Jump | Op::Branch | Op::Switch | Op::Return | Op::Unreachable => {
-                true
-            }
-            op if op.is_division() => !self
-                .int(inst.args[1])
-                .is_some_and(|divisor| op.divides_safely(divisor, inst.ty.lane_bits())),
-            _ => false,
+    /// Whether an instruction ends its block, as a branch does, and also an `invoke` or a `resume`.
+    pub fn is_terminator(&self, value: Value) -> bool {
+        match self[value].op {
+            Op::Effect(_) => self[value].block.is_some_and(|block| self.terminator(block) == value),
+            op => op.is_terminator(),
         }
+    }
+
+    /// Whether running an instruction where the input did not could make the behaviour undefined.
+    /// Any effect could, and so could a division, unless its divisor is a harmless constant.
+    pub fn may_trap(&self, value: Value) -> bool {
+        let Inst { op, ty, args, .. } = &self[value];
+        let is_safe = |divisor| op.divides_safely(divisor, ty.lane_bits());
+        matches!(op, Op::Effect(_)) || op.is_division() && !self.int(args[1]).is_some_and(is_safe)
+    }
+
+    /// Whether an instruction must stay even if nothing uses it. Every load counts, since the
+    /// validator pairs each with one of the output.
+    pub fn has_side_effects(&self, value: Value) -> bool {
+        matches!(self[value].op, Op::Effect(_)) || self[value].op.is_terminator()
+    }
+
+    /// Whether an instruction may run wherever its operands are available. The others are the
+    /// skeleton, which stays in its blocks and order.
+    pub fn is_speculatable(&self, value: Value) -> bool {
+        !self.has_side_effects(value) && !self.may_trap(value)
+    }
+
+    pub fn is_pinned(&self, value: Value) -> bool {
+        !self.is_speculatable(value)
     }
 
     /// Whether the behaviour is undefined if this operand is poison, or has an undef bit.
@@ -250,7 +268,7 @@ impl Function {
 
     /// Whether an instruction can go once nothing uses it.
     pub fn is_removable(&self, value: Value) -> bool {
-        self[value].op.is_division() || !self.is_pinned(value)
+        !self.has_side_effects(value)
     }
 
     /// Adds a value that is in no block yet.

@@ -382,6 +382,11 @@ impl Op {
         code & 9 | (code & 2) << 1 | (code & 4) >> 1
     }
 
+    /// An effect may end its block too, so for an instruction ask `Function::is_terminator`.
+    pub fn is_terminator(self) -> bool {
+        matches!(self, Self::Jump | Self::Branch | Self::Switch | Self::Return | Self::Unreachable)
+    }
+
     pub fn is_division(self) -> bool {
         matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
     }

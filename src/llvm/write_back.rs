@@ -226,7 +226,7 @@ impl Writer<'_> {
                     }
                 }
             }
-            if value == self.after.terminator(block) {
+            if self.after.is_terminator(value) {
                 for (slot, succ) in (0..).zip(&self.after[block].succs) {
                     if LLVMGetSuccessor(raw, slot) != self.blocks[succ.index()] {
                         LLVMSetSuccessor(raw, slot, self.blocks[succ.index()]);

@@ -18,7 +18,7 @@ pub fn reconvergent_choices(function: &Function, cfg: &Cfg, facts: &FactTable) -
     for &value in function.params.iter().chain(insts).filter(|it| !facts[it.index()].not_undef) {
         let inst = &function[value];
         let (mut own, mut meets) = ([1 << (value.index() % 128); DEPTH], false);
-        for arg in inst.args.iter().filter(|_| !function.is_pinned(value)) {
+        for arg in inst.args.iter().filter(|_| function.is_speculatable(value)) {
             let theirs = &below[arg.index()];
             meets |= own[DEPTH - 1] & theirs[DEPTH - 2] != 0;
             (1..DEPTH).for_each(|depth| own[depth] |= theirs[depth - 1]);

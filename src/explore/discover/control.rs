@@ -44,7 +44,8 @@ fn may_precede(editor: &Editor, value: Value, join: Block, depth: u32) -> bool {
     let inst = &editor[value];
     inst.block.is_none_or(|block| editor.cfg().strictly_dominates(block, join))
         || depth > 0
-            && !(editor.is_pinned(value) || matches!(inst.op, Op::Phi | Op::Freeze))
+            && editor.is_speculatable(value)
+            && !matches!(inst.op, Op::Phi | Op::Freeze)
             && inst.args.iter().all(|&arg| may_precede(editor, arg, join, depth - 1))
 }
 

@@ -100,7 +100,7 @@ impl Cutter {
         };
         let is_plain = fits(inst.ty)
             && args.iter().all(|&arg| fits(editor[arg].ty) && editor[arg].op != Op::Undef);
-        (is_plain && !editor.is_pinned(value)).then_some((head, args))
+        (is_plain && editor.is_speculatable(value)).then_some((head, args))
     }
 
     fn express(
@@ -321,7 +321,7 @@ impl Cutter {
     /// What a function of one block returns, in terms of its parameters, which are the first leaves.
     fn returned(&self) -> Option<Pattern> {
         let (editor, mut cutting) = (&self.editor, Cutting::new());
-        let mut effects = editor.insts().filter(|&value| editor.is_pinned(value));
+        let mut effects = editor.insts().filter(|&value| !editor.is_speculatable(value));
         let end = effects.next().filter(|&end| editor[end].op == Op::Return)?;
         for &param in &editor.params {
             cutting.leaves.push(param);
