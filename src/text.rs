@@ -63,6 +63,27 @@ pub fn escaped(name: &[u8]) -> String {
     text
 }
 
+/// A row of a table, from values that can be displayed. `..values` stands for each of them.
+macro_rules! row {
+    () => {
+        Vec::<String>::new()
+    };
+    (..$cells:expr $(, $($rest:tt)*)?) => {
+        $cells.into_iter().map(|cell| cell.to_string()).chain(row![$($($rest)*)?]).collect::<Vec<_>>()
+    };
+    ($cell:expr $(, $($rest:tt)*)?) => {
+        row![..[&$cell] $(, $($rest)*)?]
+    };
+}
+pub(crate) use row;
+
+/// Rows of cells, of which the first is the head.
+pub type Table = Vec<Vec<String>>;
+
+pub fn table(head: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> Table {
+    [head].into_iter().chain(rows).collect()
+}
+
 /// Rows of cells in aligned columns. The first `words` columns are flush left, the rest flush right.
 pub fn columns(rows: &[Vec<String>], words: usize) -> String {
     let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();

@@ -8,11 +8,10 @@ use rayon::prelude::*;
 use super::comparison::{self, Comparison, Difference};
 use super::{Common, Failure, Outcome, Status, load, print_data};
 use crate::batch;
-use crate::cost::{Costs, Model};
-use crate::driver::check_cpu;
-use crate::llvm::{Codegen, Llvm, Module};
-use crate::measure::{BackEnd, Compiled, Listing};
-use crate::tune::changes::Listings;
+use crate::cost::Model;
+use crate::driver::{Driver, Options, check_cpu};
+use crate::measure::{Delta, Listing};
+use crate::tune::listings::Listings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,37 +58,32 @@ pub fn compile(target: Target, common: &Common) -> Outcome {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let llvm = load::llvm_for(common, &[args.before.clone(), args.after.clone()])?;
-    let costs = Costs::new(args.costs.as_deref(), &args.set)?;
+    let inputs = [args.before.clone(), args.after.clone()];
+    load::llvm_for(common, &inputs)?;
+    let options = Options {
+        costs: args.costs.clone(),
+        set: args.set.clone(),
+        triple: args.target.mtriple.clone(),
+        cpu: args.target.mcpu.clone(),
+        llvm: common.llvm.clone(),
+        ..Options::default()
+    };
+    let driver = Driver::new(options, std::env::current_exe()?)?;
     let mut files = common.files();
-    files.read_all(load::modules(&[args.before.clone(), args.after.clone()])?);
+    files.read_all(load::modules(&inputs)?);
     files.read_all(args.costs.iter().flat_map(|path| Model::files(path)));
     files.print(args.json)?;
     let page = super::side_output(&mut files, args.html.as_deref())?;
-    let Target { mtriple, mcpu } = &args.target;
-    let back_end = BackEnd {
-        program: std::env::current_exe()?,
-        llvm: llvm.path().into(),
-        triple: mtriple.clone(),
-        cpu: mcpu.clone(),
-        codegen: Codegen::default(),
-    };
-    let compare = |(module, paths): (String, [PathBuf; 2])| {
-        compare_module(llvm, &back_end, &costs, &module, &paths, &args)
-    };
-    let modules: Vec<Vec<Result<Difference, String>>> = pairs(&args.before, &args.after)?
-        .into_par_iter()
-        .with_max_len(1)
-        .map(compare)
-        .collect::<Result<_, _>>()?;
+    let modules = pairs(&args.before, &args.after)?.into_par_iter().with_max_len(1);
+    let modules = modules.map(|(module, paths)| compare_module(&driver, &module, &paths, &args));
     let (mut all, mut uncounted) = (Vec::new(), Vec::new());
-    for function in modules.into_iter().flatten() {
+    for function in modules.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
         match function {
             Ok(difference) => all.push(difference),
             Err(name) => uncounted.push(name),
         }
     }
-    all.sort_by(|a, b| b.change.cmp(&a.change));
+    all.sort_by(|a, b| b.delta.change.cmp(&a.delta.change));
     let comparison = Comparison::of(&all, uncounted);
     if let Some(page) = page {
         let title = format!("{} and {}", args.before.display(), args.after.display());
@@ -102,93 +96,78 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     }
 }
 
+fn refusal(path: &Path, cause: impl std::fmt::Display) -> Failure {
+    format!("{}: error: {cause}", path.display()).into()
+}
+
 /// The two files of each module, by its name.
 fn pairs(before: &Path, after: &Path) -> Result<Vec<(String, [PathBuf; 2])>, Failure> {
     let name = |path: &Path| path.with_extension("").to_string_lossy().into_owned();
     if !before.is_dir() && !after.is_dir() {
-        return Ok(vec![(
-            name(before.file_name().map_or(before, Path::new)),
-            [before.into(), after.into()],
-        )]);
+        let file = before.file_name().map_or(before, Path::new);
+        return Ok(vec![(name(file), [before.into(), after.into()])]);
     }
     let by_name = |folder: &Path| -> Result<BTreeMap<String, PathBuf>, Failure> {
         if !folder.is_dir() {
-            return Err(format!(
-                "{}: error: compare two folders or two files; this is no folder",
-                folder.display()
-            )
-            .into());
+            return Err(refusal(folder, "compare two folders or two files; this is no folder"));
         }
         let mut found = BTreeMap::new();
         for path in batch::modules_in(folder, None)? {
             if let Some(other) = found.insert(name(path.strip_prefix(folder)?), path.clone()) {
-                return Err(format!(
-                    "{}: error: {} has the same name",
-                    path.display(),
-                    other.display()
-                )
-                .into());
+                return Err(refusal(&path, format!("{} has the same name", other.display())));
             }
         }
         Ok(found)
     };
     let (old, mut new) = (by_name(before)?, by_name(after)?);
     let unpaired = |path: &Path, folder: &Path| {
-        format!("{}: error: {} has no module of this name", path.display(), folder.display())
+        refusal(path, format!("{} has no module of this name", folder.display()))
     };
     let pair = |(name, path): (String, PathBuf)| {
         new.remove(&name).ok_or_else(|| unpaired(&path, after)).map(|other| (name, [path, other]))
     };
     let paired = old.into_iter().map(pair).collect::<Result<_, _>>()?;
-    new.values().next().map_or(Ok(paired), |extra| Err(unpaired(extra, before).into()))
+    new.values().next().map_or(Ok(paired), |extra| Err(unpaired(extra, before)))
 }
 
 /// Each function, or only its name if one of its counts is unknown.
 fn compare_module(
-    llvm: &'static Llvm,
-    back_end: &BackEnd,
-    costs: &Costs,
+    driver: &Driver,
     module: &str,
     paths: &[PathBuf; 2],
     args: &Args,
 ) -> Result<Vec<Result<Difference, String>>, Failure> {
     let compile = |path: &PathBuf| -> Result<(Listing, BTreeMap<String, String>, Model), Failure> {
         let name = path.to_string_lossy();
-        let bytes = std::fs::read(path)
-            .map_err(|cause| format!("{name}: error: cannot read it: {cause}"))?;
-        let read = Module::read(llvm, &name, &bytes, back_end.triple.as_deref())?;
-        let model = costs.for_module(&read.triple(), None)?;
-        check_cpu(llvm, back_end.cpu.as_deref(), Some(&read.triple()), None)?;
+        let bytes =
+            std::fs::read(path).map_err(|it| refusal(path, format!("cannot read it: {it}")))?;
+        let read = driver.source(&name, &bytes).read()?;
+        let model = driver.costs.for_module(&read.triple(), None)?;
+        check_cpu(driver.llvm, driver.options.cpu.as_deref(), Some(&read.triple()), None)?;
         let bodies = if args.html.is_some() { read.bodies() } else { Vec::new() };
         let bodies =
             bodies.into_iter().map(|(name, text)| (Listing::symbol(&name).into(), text)).collect();
-        Ok((back_end.compile(&name, &bytes, &model.machine)?, bodies, model))
+        Ok((driver.back_end.compile(&name, &bytes, &model.machine)?, bodies, model))
     };
     let (old, new) = rayon::join(|| compile(&paths[0]), || compile(&paths[1]));
-    let ((Listing(old), old_ir, model), (Listing(new), new_ir, _)) = (old?, new?);
-    if let Some(name) =
-        old.keys().chain(new.keys()).find(|name| old.contains_key(*name) != new.contains_key(*name))
-    {
-        return Err(format!(
-            "{}: error: only one of it and {} defines @{name}",
-            paths[1].display(),
-            paths[0].display()
-        )
-        .into());
+    let ((old, old_ir, model), (new, new_ir, _)) = (old?, new?);
+    let is_unpaired = |name: &&String| old.0.contains_key(*name) != new.0.contains_key(*name);
+    if let Some(name) = old.0.keys().chain(new.0.keys()).find(is_unpaired) {
+        let other = paths[0].display();
+        return Err(refusal(&paths[1], format!("only one of it and {other} defines @{name}")));
     }
-    let difference = |((name, old), new): ((String, Compiled), Compiled)| {
-        let (before, after) =
-            old.counts().zip(new.counts()).ok_or_else(|| format!("{module}:{name}"))?;
+    let difference = |name: &String| {
+        let counts = old.counts(name).zip(new.counts(name));
+        let (before, after) = counts.ok_or_else(|| format!("{module}:{name}"))?;
         let listings = match args.function.is_some() || (args.html.is_some() && before != after) {
             true => Listings {
-                ir: [&old_ir, &new_ir].map(|bodies| bodies.get(&name).cloned().unwrap_or_default()),
-                assembly: [&old, &new].map(|compiled| compiled.lines.join("\n")),
+                ir: [&old_ir, &new_ir].map(|bodies| bodies.get(name).cloned().unwrap_or_default()),
+                assembly: [old.text(name), new.text(name)],
             },
             false => Listings::default(),
         };
-        let [old, new] = [before, after].map(|counts| counts.rank(&model.machine));
-        let change = new.into_iter().zip(old).map(|(new, old)| new - old).collect();
-        Ok(Difference { module: module.into(), name, before, after, change, listings })
+        let delta = Delta::new(before, after, &model.machine);
+        Ok(Difference { module: module.into(), name: name.clone(), delta, listings })
     };
-    Ok(old.into_iter().zip(new.into_values()).map(difference).collect())
+    Ok(old.0.keys().map(difference).collect())
 }

@@ -3,31 +3,23 @@
 use serde::Serialize;
 use similar::{Algorithm, capture_diff_slices};
 
-use crate::cost::Metric;
-use crate::measure::Counts;
+use crate::measure::{Counts, Delta};
 use crate::page::{self, Page, Plot, ROWS_SCRIPT, Scale, Series};
-use crate::text::suggestion;
+use crate::text::{self, Table, columns, row, suggestion};
 use crate::tune::Objective;
 use crate::tune::changes::{
-    Change, Listings, MAX_ROWS, function_table, metrics_in, mnemonic, percent, spread_of_gains,
+    Change, MAX_ROWS, function_table, metrics_in, percent, spread_of_gains,
 };
+use crate::tune::listings::{Listings, mnemonic};
 
 #[derive(Serialize)]
 pub struct Difference {
     pub module: String,
     pub name: String,
-    pub before: Counts,
-    pub after: Counts,
-    /// The change of each element of the rank; the first that is not zero is positive if it is worse.
-    pub change: Vec<i64>,
+    #[serde(flatten)]
+    pub delta: Delta,
     #[serde(skip)]
     pub listings: Listings,
-}
-
-impl Difference {
-    fn verdict(&self) -> i64 {
-        self.change.iter().find(|&&change| change != 0).map_or(0, |change| change.signum())
-    }
 }
 
 #[derive(Serialize)]
@@ -44,20 +36,30 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn of(all: &'a [Difference], uncounted: Vec<String>) -> Self {
-        let [mut before, mut after] = [Counts::default(); 2];
-        for function in all {
-            before += function.before;
-            after += function.after;
-        }
+        let deltas = || all.iter().map(|function| &function.delta);
         Self {
             functions: all.len(),
-            better: all.iter().filter(|function| function.verdict() < 0).count(),
-            worse: all.iter().filter(|function| function.verdict() > 0).count(),
-            before,
-            after,
-            differences: all.iter().filter(|function| function.before != function.after).collect(),
+            better: deltas().filter(|it| it.direction().is_lt()).count(),
+            worse: deltas().filter(|it| it.direction().is_gt()).count(),
+            before: deltas().map(|it| it.before).sum(),
+            after: deltas().map(|it| it.after).sum(),
+            differences: all.iter().filter(|it| it.delta.before != it.delta.after).collect(),
             uncounted,
         }
+    }
+
+    fn totals(&self) -> Table {
+        let row = |metric| {
+            let (before, after) = (self.before.get(metric), self.after.get(metric));
+            row![metric, before, after, percent(before, after)]
+        };
+        let rows = metrics_in(&[self.before, self.after]).into_iter().map(row);
+        text::table(row!["", "before", "after", "change"], rows)
+    }
+
+    /// From the worst to the best.
+    fn with(&self, verdict: &str) -> impl DoubleEndedIterator<Item = &Difference> {
+        self.differences.iter().copied().filter(move |it| it.delta.verdict() == verdict)
     }
 
     fn summary(&self) -> String {
@@ -73,66 +75,35 @@ impl<'a> Comparison<'a> {
 }
 
 pub fn table(comparison: &Comparison, top: usize) -> String {
-    let metrics = metrics_in([&comparison.before, &comparison.after].into_iter());
-    let mut text = format!("{:14}{:>10}{:>10}{:>9}\n", "", "before", "after", "change");
-    for &(name, metric) in &metrics {
-        let (before, after) = (comparison.before.get(metric), comparison.after.get(metric));
-        let change = percent(before, after);
-        text += &format!("{name:14}{before:>10}{after:>10}{change:>9}\n");
-    }
-    text += &(comparison.summary() + "\n");
-    let worse = comparison.differences.iter().filter(|function| function.verdict() > 0).take(top);
-    let better =
-        comparison.differences.iter().rev().filter(|function| function.verdict() < 0).take(top);
-    for (index, function) in worse.chain(better).enumerate() {
-        if index == 0 {
-            text += &format!(
-                "\n{:6}{}  function\n",
-                "",
-                metrics.iter().map(|(name, _)| format!("{name:>13}")).collect::<String>()
-            );
-        }
-        let change = |&(_, metric): &(&str, Metric)| {
-            format!(
-                "{:>+13}",
-                function.after.get(metric) as i64 - function.before.get(metric) as i64
-            )
-        };
-        let verdict = if function.verdict() > 0 { "worse" } else { "better" };
-        text += &format!(
-            "{verdict:6}{}  {}:{}\n",
-            metrics.iter().map(change).collect::<String>(),
-            function.module,
-            function.name
-        );
-    }
-    text
+    let metrics = metrics_in(&[comparison.before, comparison.after]);
+    let cells = |cells: Vec<String>| cells.iter().map(|it| format!("{it:>13}")).collect::<String>();
+    let line = |Difference { module, name, delta, .. }: &Difference| {
+        let changes = cells(metrics.iter().map(|&it| format!("{:+}", delta.of(it))).collect());
+        format!("{:6}{changes}  {module}:{name}\n", delta.verdict())
+    };
+    let listed =
+        comparison.with("worse").take(top).chain(comparison.with("better").rev().take(top));
+    let lines: String = listed.map(line).collect();
+    let head = format!("\n{:6}{}  function\n", "", cells(row![..&metrics]));
+    let head = if lines.is_empty() { "" } else { &head };
+    format!("{}{}\n{head}{lines}", columns(&comparison.totals(), 1), comparison.summary())
 }
 
 pub fn side_by_side(all: &[Difference], wanted: &str) -> Result<String, String> {
     let wanted = wanted.strip_prefix('@').unwrap_or(wanted);
-    let found: Vec<_> = all
-        .iter()
-        .filter(|function| {
-            function.name == wanted || format!("{}:{}", function.module, function.name) == wanted
-        })
-        .collect();
-    let [old, new] = match found[..] {
+    let is_wanted =
+        |it: &&Difference| it.name == wanted || format!("{}:{}", it.module, it.name) == wanted;
+    let [old, new] = match all.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
         [function] => {
             function.listings.assembly.each_ref().map(|text| text.lines().collect::<Vec<_>>())
         }
         [] => {
-            return Err(format!(
-                "there is no function `{wanted}`{}",
-                suggestion(wanted, all.iter().map(|function| &*function.name))
-            ));
+            let hint = suggestion(wanted, all.iter().map(|function| &*function.name));
+            return Err(format!("there is no function `{wanted}`{hint}"));
         }
-        [first, ..] => {
-            return Err(format!(
-                "{} modules define it; name one, as in `{}:{wanted}`",
-                found.len(),
-                first.module
-            ));
+        ref found => {
+            let (count, first) = (found.len(), &found[0].module);
+            return Err(format!("{count} modules define it; name one, as in `{first}:{wanted}`"));
         }
     };
     let mnemonics = |lines: &[&str]| lines.iter().map(|line| mnemonic(line)).collect::<Vec<_>>();
@@ -157,33 +128,29 @@ pub fn side_by_side(all: &[Difference], wanted: &str) -> Result<String, String> 
 }
 
 pub fn page(comparison: &Comparison, title: &str) -> String {
-    let Comparison { before, after, differences, .. } = comparison;
+    let Comparison { before, differences, .. } = comparison;
     let mut page = Page::new(title, &comparison.summary());
-    let mut rows = vec![["", "before", "after", "change"].map(String::from).to_vec()];
-    rows.extend(metrics_in([before, after].into_iter()).into_iter().map(|(name, metric)| {
-        let (before, after) = (before.get(metric), after.get(metric));
-        vec![name.into(), before.to_string(), after.to_string(), percent(before, after)]
-    }));
-    page.section("Totals", &page::table(&rows));
+    page.section("Totals", &page::table(&comparison.totals()));
     let objective = if before.vgprs > 0 { Objective::Vgprs } else { Objective::Size };
     let name = |it: &Difference| format!("{} @{}", it.module, it.name);
-    let change = |it: &Difference| objective.of(&it.after) - objective.of(&it.before);
-    let series = |(kind, verdict): (&str, i64)| {
-        let point = |it: &&Difference| (objective.of(&it.before), change(it), name(it));
-        Series::cloud(kind, differences.iter().filter(|it| it.verdict() == verdict).map(point))
+    let point = |it: &Difference| {
+        let [before, after] = [&it.delta.before, &it.delta.after].map(|it| objective.of(it));
+        (before, after - before, name(it))
     };
+    let series = |verdict| Series::cloud(verdict, comparison.with(verdict).map(point));
     let (across, up) =
         (format!("{} before", objective.name()), format!("Change in {}", objective.name()));
     let by_size = Plot::new((&across, Scale::Powers), (&up, Scale::Powers))
-        .draw(&[("worse", 1), ("better", -1)].map(series));
-    let spread = spread_of_gains(objective, differences.iter().map(|it| [it.before, it.after]));
+        .draw(&["worse", "better"].map(series));
+    let spread =
+        spread_of_gains(objective, differences.iter().map(|it| [it.delta.before, it.delta.after]));
     page.section("Gains", &(spread + &by_size));
     // They are sorted from the worst to the best, so the middle ones change least.
     let is_shown = |at: usize| at < MAX_ROWS / 2 || at + MAX_ROWS / 2 >= differences.len();
     let shown =
         differences.iter().enumerate().filter(|entry| is_shown(entry.0)).map(|(_, it)| Change {
             name: name(it),
-            counts: [it.before, it.after],
+            counts: [it.delta.before, it.delta.after],
             figures: Vec::new(),
             listings: it.listings.clone(),
         });

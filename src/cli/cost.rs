@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::lab::LabArgs;
+use super::experiment::ExperimentArgs;
 use super::load;
 use super::options::DriverArgs;
 use super::{Common, Failure, Outcome, accuracy, print_data};
@@ -22,24 +22,17 @@ Examples:
 pub struct Args {
     /// `.ll` or `.bc` files, folders of them, or `-` for standard input
     #[arg(required_unless_present = "model", value_name = "INPUT")]
-    pub inputs: Vec<PathBuf>,
+    inputs: Vec<PathBuf>,
     /// Compile the inputs and several candidates of each function, and compare with the predictions
     #[arg(long)]
     against_backend: bool,
     /// Print the model in use as a whole cost file: that of the first input, if there is one
     #[arg(long, conflicts_with_all = ["against_backend", "html", "csv", "cache"])]
     model: bool,
-    /// How many of the worst predictions to show with their IR
-    #[arg(long, value_name = "N", default_value_t = 5, requires = "against_backend")]
-    pub top: usize,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Print each candidate as a line of CSV
-    #[arg(long, conflicts_with = "json", requires = "against_backend")]
-    pub csv: bool,
     #[command(flatten)]
-    lab: LabArgs,
+    print: accuracy::PrintArgs,
+    #[command(flatten)]
+    experiment: ExperimentArgs,
     #[command(flatten)]
     driver: DriverArgs,
 }
@@ -52,11 +45,13 @@ struct File {
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let outputs =
-        args.lab.outputs(&mut args.driver.reading(&args.inputs, common)?, args.json || args.csv)?;
+    let outputs = args.experiment.outputs(
+        &mut args.driver.reading(&args.inputs, common)?,
+        args.print.json || args.print.csv,
+    )?;
     let driver = args.driver.open(common, &args.inputs)?;
     if args.against_backend || outputs.html.is_some() || outputs.cache.is_some() {
-        return accuracy::run(&args, &outputs, &driver);
+        return accuracy::run(&args.inputs, &args.print, &outputs, &driver);
     }
     let (paths, options) = (load::modules(&args.inputs)?, &driver.options);
     if args.model {
@@ -75,7 +70,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     };
     let files: Vec<_> = paths.into_par_iter().map(examine).collect();
     let files = files.into_iter().collect::<Result<Vec<File>, _>>()?;
-    if args.json {
+    if args.print.json {
         return super::print_json(serde_json::json!({ "files": files }));
     }
     let mut text = String::new();

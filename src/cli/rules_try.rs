@@ -8,15 +8,16 @@ use super::load;
 use super::options::DriverArgs;
 use super::solver::TimeoutArg;
 use super::{Common, Outcome, Status, print_data};
-use crate::cost::Metric;
+
 use crate::egraph::RuleIndex;
 use crate::explore::Driver;
-use crate::explore::standing::difference;
+
 use crate::explore::trial::{self, Effect, RuleOutcome};
 use crate::explore::usage::{self, RuleStats};
+use crate::measure::{difference, headline_metrics};
 use crate::prove::{RuleProver, RuleVerdict};
 use crate::rules::Rule;
-use crate::text::columns;
+use crate::text::{columns, row, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +67,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         }
         return Ok(status);
     }
-    let status = if loading == Status::Failed { loading } else { status };
+    status = if loading == Status::Failed { loading } else { status };
     let progress = load::progress_over(&units);
     let outcome =
         trial::try_rules(&driver, &RuleIndex::new(set), &units, None, &|| progress.inc(1));
@@ -75,40 +76,22 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     if args.json {
         let mut document = serde_json::to_value(&outcome)?;
         document["proofs"] = proofs;
-        super::print_json(document)?;
-        return Ok(status);
+        return super::print_json(document).map(|_| status);
     }
-    let is_shown = |metric: Metric| {
-        metric == Metric::Instructions
-            || metric != Metric::Weighted
-                && outcome.rules.iter().any(|rule| rule.effect.change(metric) != 0)
+    let metrics =
+        headline_metrics(|it| outcome.rules.iter().any(|rule| rule.effect.change(it) != 0));
+    let head = row!["rule", "matches", "uses", "better", "worse", ..&metrics, "time", "of all"];
+    let row = |RuleOutcome { name, matches, uses, seconds, effect, .. }: &RuleOutcome| {
+        let changes = metrics.iter().map(|&metric| format!("{:+}", effect.change(metric)));
+        let share = format!("{:.1}%", 100.0 * seconds / outcome.seconds.max(f64::EPSILON));
+        row![name, matches, uses, ..effect.tally(), ..changes, milliseconds(*seconds), share]
     };
-    let metrics: Vec<_> = Metric::NAMED.into_iter().filter(|named| is_shown(named.1)).collect();
-    let head = ["rule", "matches", "uses", "better", "worse"]
-        .into_iter()
-        .chain(metrics.iter().map(|named| named.0));
-    let mut rows = vec![head.chain(["time", "of all"]).map(String::from).collect()];
-    rows.extend(outcome.rules.iter().map(
-        |RuleOutcome { name, matches, uses, seconds, effect, .. }| {
-            let mut row = vec![name.clone(), matches.to_string(), uses.to_string()];
-            row.extend([-1, 1].map(|direction| effect.count(direction).to_string()));
-            row.extend(metrics.iter().map(|named| format!("{:+}", effect.change(named.1))));
-            row.extend([
-                milliseconds(*seconds),
-                format!("{:.1}%", 100.0 * seconds / outcome.seconds.max(f64::EPSILON)),
-            ]);
-            row
-        },
-    ));
-    let mut text = columns(&rows, 1);
+    let mut text = columns(&table(head, outcome.rules.iter().map(row)), 1);
     for rule in outcome.rules.iter().filter(|rule| !rule.effect.places.is_empty() && args.top > 0) {
         text += &format!("\n{}\n{}", rule.name, places(&rule.effect, args.top));
     }
-    print_data(&format!(
-        "{text}\nTogether, on {} functions: {}\n",
-        outcome.functions, outcome.effect
-    ))?;
-    Ok(status)
+    text += &format!("\nTogether, on {} functions: {}\n", outcome.functions, outcome.effect);
+    print_data(&text).map(|_| status)
 }
 
 fn proof((rule, verdict): (&Rule, &RuleVerdict)) -> Value {
@@ -135,14 +118,9 @@ fn milliseconds(seconds: f64) -> String {
 }
 
 fn places(effect: &Effect, top: usize) -> String {
-    let line = |place: &trial::Place| {
-        let verdict = ["better", "same", "worse"][(place.direction() + 1) as usize];
-        format!(
-            "  {verdict:6}  {}  {} @{}\n",
-            difference(&place.before, &place.after),
-            place.file,
-            place.function
-        )
+    let line = |trial::Place { file, function, delta }: &trial::Place| {
+        let counts = difference(&delta.before, &delta.after);
+        format!("  {:6}  {counts}  {file} @{function}\n", delta.verdict())
     };
     let more =
         effect.places.len().checked_sub(top + 1).map(|more| format!("  and {} more\n", more + 1));
@@ -168,24 +146,14 @@ pub fn stats(
     if json {
         return super::print_json(json!({ "rules": stats })).map(|_| status);
     }
-    let mut rows =
-        vec![["family", "rule", "", "matches", "nodes", "uses", "time"].map(String::from).to_vec()];
-    rows.extend(stats.iter().map(|rule| {
-        let words = [&rule.family, &rule.name, rule.remark].map(String::from);
-        words
-            .into_iter()
-            .chain([rule.matches, rule.nodes, rule.uses].map(|count| count.to_string()))
-            .chain([milliseconds(rule.seconds)])
-            .collect()
-    }));
+    let head = row!["family", "rule", "", "matches", "nodes", "uses", "time"];
+    let row = |it: &RuleStats| {
+        row![it.family, it.name, it.remark, it.matches, it.nodes, it.uses, milliseconds(it.seconds)]
+    };
+    let listed = columns(&table(head, stats.iter().map(row)), 3);
     let count = |remark: &str| {
         format!("{} {remark}", stats.iter().filter(|rule| rule.remark == remark).count())
     };
-    print_data(&format!(
-        "{}{} rules: {}\n",
-        columns(&rows, 3),
-        stats.len(),
-        ["explosive", "unused", "dead"].map(count).join(", ")
-    ))
-    .map(|_| status)
+    let remarks = ["explosive", "unused", "dead"].map(count).join(", ");
+    print_data(&format!("{listed}{} rules: {remarks}\n", stats.len())).map(|_| status)
 }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::lab::{self, LabArgs};
+use super::experiment::{self, ExperimentArgs};
 use super::options::DriverArgs;
 use super::{Common, Outcome, print_data};
-use crate::text::columns;
+use crate::text::{Table, columns, row, table};
 use crate::tune::pages;
-use crate::tune::sweep::{self, Point, Range, Sweep};
+use crate::tune::sweep::{self, Axis, Point, Sweep};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,7 +20,7 @@ pub struct Args {
     corpus: Vec<PathBuf>,
     /// A key and its values, as FROM:TO:STEP or as A,B,C; once or twice
     #[arg(long, required = true, value_name = "KEY=VALUES")]
-    vary: Vec<Range>,
+    vary: Vec<Axis>,
     /// Print the counts as CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -28,48 +28,40 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    lab: LabArgs,
+    experiment: ExperimentArgs,
     #[command(flatten)]
     driver: DriverArgs,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
-    let outputs =
-        args.lab.outputs(&mut args.driver.reading(&args.corpus, common)?, args.json || args.csv)?;
+    let outputs = args
+        .experiment
+        .outputs(&mut args.driver.reading(&args.corpus, common)?, args.json || args.csv)?;
     let (grid, driver) = (sweep::grid(&args.vary)?, args.driver.open(common, &args.corpus)?);
     grid.iter()
         .try_for_each(|settings| driver.costs.check(settings))
         .map_err(|why| format!("--vary {why}"))?;
-    let bar = lab::progress(grid.len());
-    let (lab, status) = lab::open(&driver, &args.corpus, outputs.store()?, &bar)?;
-    let sweep = sweep::sweep(&lab, grid, &|| bar.inc(1))?;
+    let bar = experiment::progress(grid.len());
+    let (evaluator, status) = experiment::open(&driver, &args.corpus, outputs.cache()?, &bar)?;
+    let sweep = sweep::sweep(&evaluator, grid, &|| bar.inc(1))?;
     bar.finish_and_clear();
     if let Some(page) = &outputs.html {
-        page.write(pages::sweep_page(&sweep, &lab::title(&args.corpus)))?;
+        page.write(pages::sweep_page(&sweep, &experiment::title(&args.corpus)))?;
     }
     match (args.json, args.csv) {
         (true, _) => super::print_json(serde_json::to_value(&sweep)?),
-        (_, true) => print_data(&lab::csv(rows(&sweep))?),
+        (_, true) => print_data(&experiment::csv(rows(&sweep))?),
         _ => print_data(&columns(&sweep.table(), 0)),
     }?;
     Ok(status)
 }
 
-fn rows(sweep: &Sweep) -> impl Iterator<Item = Vec<String>> {
-    let head = sweep
-        .keys
-        .iter()
-        .cloned()
-        .chain(lab::count_titles())
-        .chain(["better", "worse", "on_front"].map(String::from));
+fn rows(sweep: &Sweep) -> Table {
+    let head = row![..&sweep.keys, ..experiment::count_titles(), "better", "worse", "on_front"];
     let row = |Point { values, score, on_front }: &Point| {
-        let values =
-            values.iter().map(|value| value.as_str().map_or(value.to_string(), String::from));
-        let counts = lab::count_cells([score.before, score.after]);
-        values
-            .chain(counts)
-            .chain([score.better.to_string(), score.worse.to_string(), on_front.to_string()])
-            .collect()
+        let values = values.iter().map(|it| it.as_str().map_or(it.to_string(), String::from));
+        let counts = experiment::count_cells([score.before, score.after]);
+        row![..values, ..counts, score.better, score.worse, on_front]
     };
-    [head.collect()].into_iter().chain(sweep.points.iter().map(row))
+    table(head, sweep.points.iter().map(row))
 }

@@ -10,8 +10,9 @@ use super::load;
 use super::options::DriverArgs;
 use super::solver::TimeoutArg;
 use super::{Common, Failure, Outcome, Status, print_data, print_error};
-use crate::explore::standing::difference;
+
 use crate::explore::triage::{self, Case, Outcome as Verdict};
+use crate::measure::difference;
 use crate::prove::Validator;
 
 #[derive(clap::Args)]
@@ -46,8 +47,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         strict_undef: driver.options.strict_undef,
     };
     let progress = ProgressBar::new(paths.len() as u64);
-    let examine = |path: &PathBuf| {
-        Ok::<_, Failure>(triage::triage(&driver, &validator, &load::unit(&driver, path.clone())?)?)
+    let examine = |path: &PathBuf| -> Result<Case, Failure> {
+        Ok(triage::triage(&driver, &validator, &load::unit(&driver, path.clone())?)?)
     };
     let results: Vec<_> =
         paths.par_iter().with_max_len(1).map(examine).inspect(|_| progress.inc(1)).collect();
@@ -85,12 +86,8 @@ fn describe(case: &Case) -> String {
     text.push('\n');
     let rules = (!case.rules.is_empty()).then(|| format!("by {}", case.rules.join(", ")));
     let needs = case.needs.as_ref().map(|rule| format!("needs {rule}"));
-    text.extend(
-        [&case.counterexample, &case.unproved, &rules, &needs]
-            .into_iter()
-            .flatten()
-            .map(|detail| indented(detail)),
-    );
+    let details = [&case.counterexample, &case.unproved, &rules, &needs];
+    text.extend(details.into_iter().flatten().map(|detail| indented(detail)));
     text
 }
 
@@ -106,11 +103,10 @@ fn summary(cases: &[Case]) -> String {
     }
     let mut groups: Vec<_> = groups.into_iter().filter(|group| group.1.len() > 1).collect();
     groups.sort_by_key(|group| (!group.0.contains(' '), std::cmp::Reverse(group.1.len())));
-    let mut text =
-        if groups.is_empty() { "" } else { "\nCases that need the same rule\n" }.to_owned();
-    text.extend(
-        groups.iter().map(|(rule, files)| format!("  {rule}\n{}", indented(&files.join("\n")))),
-    );
+    let head = if groups.is_empty() { "" } else { "\nCases that need the same rule\n" };
+    let group =
+        |(rule, files): &(String, Vec<&str>)| format!("  {rule}\n{}", indented(&files.join("\n")));
+    let text = head.to_owned() + &groups.iter().map(group).collect::<String>();
     if cases.len() <= 1 {
         return text;
     }

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use indicatif::ProgressBar;
+
+use super::experiment::{self, ExperimentArgs};
 use super::interrupt::on_interrupt;
-use super::lab::{self, LabArgs};
 use super::load;
 use super::options::DriverArgs;
 use super::{Common, Outcome, print_data};
 use crate::files::Output;
 use crate::text::columns;
-use crate::tune::{self, Objective, Plan, Step, Store, pages};
+use crate::tune::{self, Cache, Objective, Step, TuneOptions, pages};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -25,27 +27,8 @@ pub struct Args {
     /// The cost file to write
     #[arg(short, long, value_name = "COSTS.json")]
     output: PathBuf,
-    /// What to improve [default: vgprs with a GPU's costs, else size]
-    #[arg(long, value_enum)]
-    objective: Option<Objective>,
-    /// How many models to try, beside the first
-    #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
-    budget: u32,
-    /// Decides the split and the directions of the search
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
-    /// Count what a function loses this many times, for a model that makes fewer functions worse
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
-    loss_weight: u16,
-    /// The share of the modules that is set aside to validate on
-    #[arg(long, value_name = "SHARE", default_value_t = 0.33, value_parser = share)]
-    validation: f64,
-    /// Change only these keys, or those of these sections
-    #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
-    keys: Vec<String>,
-    /// Start with every op, move and register costing 1, and no folds
-    #[arg(long)]
-    flat: bool,
+    #[command(flatten)]
+    options: TuneOptions,
     /// Go on from where the same command was interrupted
     #[arg(long)]
     resume: bool,
@@ -56,13 +39,9 @@ pub struct Args {
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
-    lab: LabArgs,
+    experiment: ExperimentArgs,
     #[command(flatten)]
     driver: DriverArgs,
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&it| it > 0.0 && it < 1.0).ok_or("expected a number between 0 and 1")
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
@@ -71,7 +50,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let start = costs.next().map(|path| files.read(path));
     files.read_all(costs.chain(load::rule_files(&args.driver.rules)));
     files.read_all(load::modules(&args.corpus)?);
-    let outputs = args.lab.outputs(&mut files, args.json)?;
+    let outputs = args.experiment.outputs(&mut files, args.json)?;
     let output = files.new_document(super::named(&args.output)?, start)?;
     let state = (outputs.cache.is_none() && output.file().is_some())
         .then(|| files.document(&args.output.with_added_extension("state")))
@@ -79,15 +58,12 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let driver = args.driver.open(common, &args.corpus)?;
     let state_file = state.as_ref().and_then(Output::file);
     let is_new = state_file.is_some_and(|file| !file.exists());
-    let store = match &state {
-        Some(state) => Store::open(state, args.resume)?,
-        None => outputs.store()?,
+    let cache = match &state {
+        Some(state) => Cache::open(state, args.resume)?,
+        None => outputs.cache()?,
     };
-    let bar = if args.quiet {
-        indicatif::ProgressBar::hidden()
-    } else {
-        lab::progress(args.budget as usize + 1)
-    };
+    let steps = args.options.budget as usize + 1;
+    let bar = if args.quiet { ProgressBar::hidden() } else { experiment::progress(steps) };
     let held = bar.downgrade();
     on_interrupt(move || {
         held.upgrade().inspect(|bar| bar.finish_and_clear());
@@ -99,51 +75,32 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         if let Some(validation) = step.validation.filter(|_| step.is_adopted && !args.quiet) {
             let [training, validation] =
                 [step.training, validation].map(|it| objective.gain(&it.before, &it.after));
-            let line = format!(
-                "{}: gains {training:.2}% in training, {validation:.2}% in validation",
-                step.action
-            );
-            bar.suspend(|| eprintln!("{line}"));
+            let gains = format!("{training:.2}% in training, {validation:.2}% in validation");
+            bar.suspend(|| eprintln!("{}: gains {gains}", step.action));
         }
     };
-    let outcome = lab::open(&driver, &args.corpus, store, &bar).and_then(|(lab, status)| {
-        let start = if args.flat { tune::flat_settings(lab.sole_model()?) } else { Vec::new() };
-        let Args { objective, seed, validation, .. } = args;
-        let plan = Plan {
-            objective,
-            budget: args.budget as usize,
-            seed,
-            loss_weight: args.loss_weight.into(),
-            validation,
-            keys: args.keys.clone(),
-            start,
-        };
-        Ok((tune::tune(&lab, &plan, &report)?, lab, status))
-    });
+    let outcome =
+        experiment::open(&driver, &args.corpus, cache, &bar).and_then(|(evaluator, status)| {
+            Ok((tune::tune(&evaluator, &args.options, &report)?, evaluator, status))
+        });
     let drop_state = || state_file.is_some_and(|file| std::fs::remove_file(file).is_ok());
     // A run that was refused before its first step has nothing to resume.
-    let (mut tuned, lab, status) =
+    let (mut tuned, evaluator, status) =
         outcome.inspect_err(|_| _ = is_new && bar.position() == 0 && drop_state())?;
     tuned.model.name = args.output.file_stem().unwrap_or_default().to_string_lossy().into();
     output.write(tuned.model.to_text())?;
     if let Some(page) = &outputs.html {
         bar.set_message("writing the page");
-        page.write(pages::tuning_page(&lab, &tuned, &lab::title(&args.corpus))?)?;
+        page.write(pages::tuning_page(&evaluator, &tuned, &experiment::title(&args.corpus))?)?;
     }
     bar.finish_and_clear();
     drop_state();
     if args.json {
         super::print_json(serde_json::to_value(&tuned)?)?;
     } else {
-        let [scores, changes] = tuned.tables();
-        let changes =
-            if changes.len() > 1 { format!("\n{}", columns(&changes, 1)) } else { String::new() };
-        print_data(&format!(
-            "{}\n\n{}\n{}\n{changes}",
-            tuned.summary(),
-            columns(&scores, 1),
-            tuned.verdict()
-        ))?;
+        let [scores, changes] = tuned.tables().map(|rows| columns(&rows, 1));
+        let changes = if tuned.changes.is_empty() { String::new() } else { format!("\n{changes}") };
+        print_data(&format!("{}\n\n{scores}\n{}\n{changes}", tuned.summary(), tuned.verdict()))?;
     }
     Ok(status)
 }

@@ -1,6 +1,7 @@
 //! How a target's real machine code is read and ranked.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,15 +19,16 @@ pub enum Metric {
 }
 
 impl Metric {
-    pub const NAMED: [(&str, Self); 7] = [
-        ("instructions", Self::Instructions),
-        ("weighted", Self::Weighted),
-        ("selects", Self::Selects),
-        ("branches", Self::Branches),
-        ("vgprs", Self::Vgprs),
-        ("occupancy", Self::Occupancy),
-        ("scratch", Self::Scratch),
-    ];
+    pub const ALL: [Self; 7] = {
+        use Metric::*;
+        [Instructions, Weighted, Selects, Branches, Vgprs, Occupancy, Scratch]
+    };
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -28,21 +28,6 @@ impl Standing {
     }
 }
 
-/// The counts that differ, as in `6 -> 3 instructions, 2 -> 1 selects`.
-pub fn difference(before: &Counts, after: &Counts) -> String {
-    let named = crate::cost::Metric::NAMED
-        .into_iter()
-        .map(|(name, metric)| (name, before.get(metric), after.get(metric)));
-    let is_told = |&(name, old, new): &(&str, u64, u64)| {
-        name == "instructions" || old != new && name != "weighted"
-    };
-    named
-        .filter(is_told)
-        .map(|(name, old, new)| format!("{old} -> {new} {name}"))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
 /// One for each of the named functions of a module.
 pub fn of(
     driver: &Driver,

@@ -7,9 +7,10 @@ use super::usage::observe;
 use super::{CompileUnit, Driver, Error, discover};
 use crate::prove::{Validator, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
+    #[default]
     Wrong,
     NoGain,
     LlvmDoesIt,
@@ -18,7 +19,7 @@ pub enum Outcome {
     Missed,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Case {
     pub file: String,
     pub verdict: Outcome,
@@ -45,20 +46,7 @@ pub fn triage(driver: &Driver, validator: &Validator, unit: &CompileUnit) -> Res
         return Err(unit.unfit("no optimizer may touch @src; remove `optnone` or `naked` from it"));
     }
     let described = driver.source(file, bytes).read()?.lift_described();
-    let (counterexample, unproved, src, tgt, llvm, eggopt, rules, needs, kind) = Default::default();
-    let mut case = Case {
-        file: file.clone(),
-        verdict: Outcome::Wrong,
-        counterexample,
-        unproved,
-        src,
-        tgt,
-        llvm,
-        eggopt,
-        rules,
-        needs,
-        kind,
-    };
+    let mut case = Case { file: file.clone(), ..Case::default() };
     match validator.validate(&described[source], &described[target])? {
         Verdict::Refuted(counterexample) => {
             return Ok(Case { counterexample: Some(counterexample), ..case });
@@ -71,20 +59,14 @@ pub fn triage(driver: &Driver, validator: &Validator, unit: &CompileUnit) -> Res
     if goal.rank >= start.rank {
         return Ok(Case { verdict: Outcome::NoGain, ..case });
     }
-    if case
-        .llvm
-        .insert(standing::after_peer(driver, model, file, bytes, "src")?)
-        .reaches(goal, start)
-    {
+    let by_llvm = standing::after_peer(driver, model, file, bytes, "src")?;
+    if case.llvm.insert(by_llvm).reaches(goal, start) {
         return Ok(Case { verdict: Outcome::LlvmDoesIt, ..case });
     }
     let observed = observe(&unit.functions[source], driver.settings(unit, &driver.rules));
     let optimized = driver.write(unit, &unit.only(source, observed.body.as_ref()))?;
-    if case
-        .eggopt
-        .insert(standing::of(driver, model, file, &optimized, &["src"])?.swap_remove(0))
-        .reaches(goal, start)
-    {
+    let by_eggopt = standing::of(driver, model, file, &optimized, &["src"])?.swap_remove(0);
+    if case.eggopt.insert(by_eggopt).reaches(goal, start) {
         let rules =
             observed.rules.into_iter().filter(|rule| rule.1.uses > 0).map(|rule| rule.0).collect();
         return Ok(Case { verdict: Outcome::EggoptDoesIt, rules, ..case });

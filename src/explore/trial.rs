@@ -1,5 +1,6 @@
 //! Runs a corpus with and without some rules, and compares the machine code.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::OnceLock;
 use std::time::Instant;
@@ -13,25 +14,15 @@ use crate::cost::Metric;
 use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
-use crate::measure::Counts;
+use crate::measure::{Delta, headline_metrics};
 
 /// A function without some rules, and with them.
 #[derive(Clone, Serialize)]
 pub struct Place {
     pub file: String,
     pub function: String,
-    pub before: Counts,
-    pub after: Counts,
-    /// Of the cost file's rank; below zero is better.
-    #[serde(skip)]
-    change: Vec<i64>,
-}
-
-impl Place {
-    /// 1 if it got worse, -1 if better.
-    pub fn direction(&self) -> i64 {
-        self.change.iter().find(|&&change| change != 0).map_or(0, |change| change.signum())
-    }
+    #[serde(flatten)]
+    pub delta: Delta,
 }
 
 #[derive(Default, Serialize)]
@@ -43,25 +34,20 @@ pub struct Effect {
 
 impl Effect {
     fn sort(&mut self) {
-        self.places.sort_by_cached_key(|place| {
-            let direction = place.direction();
-            (
-                direction == 0,
-                -direction,
-                place.change.iter().map(|change| -direction * change).collect::<Vec<_>>(),
-            )
+        self.places.sort_by_cached_key(|Place { delta, .. }| {
+            let sign = delta.direction() as i64;
+            (sign == 0, -sign, delta.change.iter().map(|it| -sign * it).collect::<Vec<_>>())
         });
     }
 
-    pub fn count(&self, direction: i64) -> usize {
-        self.places.iter().filter(|place| place.direction() == direction).count()
+    /// How many functions got better, and how many worse.
+    pub fn tally(&self) -> [usize; 2] {
+        let count = |way| self.places.iter().filter(|it| it.delta.direction() == way).count();
+        [Ordering::Less, Ordering::Greater].map(count)
     }
 
     pub fn change(&self, metric: Metric) -> i64 {
-        self.places
-            .iter()
-            .map(|place| place.after.get(metric) as i64 - place.before.get(metric) as i64)
-            .sum()
+        self.places.iter().map(|place| place.delta.of(metric)).sum()
     }
 
     /// Less is better, on any mix of targets.
@@ -74,17 +60,11 @@ impl Effect {
 
 impl fmt::Display for Effect {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for (name, metric) in Metric::NAMED {
-            let change = self.change(metric);
-            if metric == Metric::Instructions || change != 0 && metric != Metric::Weighted {
-                write!(
-                    out,
-                    "{}{change:+} {name}",
-                    if metric == Metric::Instructions { "" } else { ", " }
-                )?;
-            }
-        }
-        write!(out, "; functions: {} better, {} worse", self.count(-1), self.count(1))
+        let metrics = headline_metrics(|metric| self.change(metric) != 0);
+        let changes: Vec<_> =
+            metrics.iter().map(|&it| format!("{:+} {it}", self.change(it))).collect();
+        let [better, worse] = self.tally();
+        write!(out, "{}; functions: {better} better, {worse} worse", changes.join(", "))
     }
 }
 
@@ -152,10 +132,8 @@ pub fn try_rules(
         let layers =
             (0..runs.iter().map(|run| run.bodies.len()).max().unwrap_or(0)).into_par_iter();
         let compile = |layer: usize| {
-            driver.compile_some(
-                unit,
-                &runs.iter().map(|run| run.bodies.get(layer)).collect::<Vec<_>>(),
-            )
+            let bodies: Vec<_> = runs.iter().map(|run| run.bodies.get(layer)).collect();
+            driver.compile_some(unit, &bodies)
         };
         let listings = layers.map(compile).collect::<Result<Vec<_>, _>>()?;
         Ok((runs, listings))
@@ -177,26 +155,16 @@ pub fn try_rules(
             let counts = |body: usize| listings.get(body)?.counts(&function.name);
             for (rule, body) in run.without {
                 let Some((before, after)) = counts(body).zip(counts(0)) else { continue };
-                let [old, new] = [before, after].map(|counts| counts.rank(&unit.model.machine));
-                let change = new.iter().zip(old).map(|(new, old)| new - old).collect();
+                let delta = Delta::new(before, after, &unit.model.machine);
                 let effect =
                     rule.map_or(&mut outcome.effect, |rule| &mut outcome.rules[rule].effect);
-                effect.places.push(Place {
-                    file: unit.name.clone(),
-                    function: function.name.clone(),
-                    before,
-                    after,
-                    change,
-                });
+                let (file, function) = (unit.name.clone(), function.name.clone());
+                effect.places.push(Place { file, function, delta });
             }
         }
     }
-    outcome
-        .rules
-        .iter_mut()
-        .map(|rule| &mut rule.effect)
-        .chain([&mut outcome.effect])
-        .for_each(Effect::sort);
+    outcome.rules.iter_mut().for_each(|rule| rule.effect.sort());
+    outcome.effect.sort();
     Ok(outcome)
 }
 
@@ -210,15 +178,11 @@ impl Trial<'_> {
         if matched > 0 {
             run.bodies.push(body.unwrap_or_else(|| input.clone()));
             let mut under = |rules: &RuleIndex| {
-                let body = driver::optimize(input, self.driver.settings(unit, rules))
-                    .0
-                    .unwrap_or_else(|| input.clone());
-                run.bodies.iter().position(|known| known.has_same_body(&body)).unwrap_or_else(
-                    || {
-                        run.bodies.push(body);
-                        run.bodies.len() - 1
-                    },
-                )
+                let (body, _) = driver::optimize(input, self.driver.settings(unit, rules));
+                let body = body.unwrap_or_else(|| input.clone());
+                let known = run.bodies.iter().position(|known| known.has_same_body(&body));
+                run.bodies.extend(known.is_none().then_some(body));
+                known.unwrap_or(run.bodies.len() - 1)
             };
             let base = under(&self.driver.rules);
             run.without.extend((base != 0).then_some((None, base)));

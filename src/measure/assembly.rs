@@ -2,72 +2,16 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 
-use serde::Serialize;
-
+use super::Counts;
 use super::dialect::Dialect;
 use super::resources::Symbols;
-use crate::cost::{Machine, Metric};
+use crate::cost::Machine;
 use crate::text::escaped;
 
 /// An instruction in a loop counts this many times as much, for at most `MAX_DEPTH` loops.
 const LOOP_WEIGHT: u64 = 4;
 const MAX_DEPTH: u32 = 3;
-
-/// What the machine code of a function holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Counts {
-    /// Machine instructions.
-    pub instructions: u64,
-    /// The same, each counted four times for each loop around it, up to three loops.
-    pub weighted: u64,
-    /// Conditional selects.
-    pub selects: u64,
-    /// Conditional branches.
-    pub branches: u64,
-    /// Vector registers, on a GPU.
-    pub vgprs: u64,
-    /// Waves that can run at once, on a GPU.
-    pub occupancy: u64,
-    /// Bytes of stack and spills, on a GPU.
-    pub scratch: u64,
-}
-
-impl Counts {
-    pub(crate) fn get(&self, metric: Metric) -> u64 {
-        match metric {
-            Metric::Instructions => self.instructions,
-            Metric::Weighted => self.weighted,
-            Metric::Selects => self.selects,
-            Metric::Branches => self.branches,
-            Metric::Vgprs => self.vgprs,
-            Metric::Occupancy => self.occupancy,
-            Metric::Scratch => self.scratch,
-        }
-    }
-
-    /// Less is better, and the first element decides.
-    pub(crate) fn rank(&self, machine: &Machine) -> Vec<i64> {
-        let sum = |terms: &BTreeMap<Metric, i32>| {
-            terms.iter().map(|(&metric, &factor)| self.get(metric) as i64 * i64::from(factor)).sum()
-        };
-        machine.rank.iter().map(sum).collect()
-    }
-}
-
-impl AddAssign for Counts {
-    fn add_assign(&mut self, other: Self) {
-        self.instructions += other.instructions;
-        self.weighted += other.weighted;
-        self.selects += other.selects;
-        self.branches += other.branches;
-        self.vgprs += other.vgprs;
-        self.occupancy += other.occupancy;
-        self.scratch += other.scratch;
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Compiled {

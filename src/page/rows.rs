@@ -13,7 +13,7 @@ pub struct Row {
     pub details: String,
 }
 
-pub fn sortable_table(head: &[&str], rows: &[Row]) -> String {
+pub fn sortable_table(head: &[String], rows: &[Row]) -> String {
     let mut html = String::from("<div class=\"scroll\"><table class=\"figures rows\"><thead><tr>");
     html.extend(head.iter().map(|title| format!("<th><button>{}</button></th>", Text(title))));
     html += "</tr></thead>\n";

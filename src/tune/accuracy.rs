@@ -5,15 +5,15 @@ use std::cmp::Ordering;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::changes::Listings;
-use super::lab::{Candidate, Subject};
+use super::evaluator::{Benchmark, Candidate};
+use super::listings::Listings;
 use super::objective::registers;
 use super::statistics::{median, rank_correlation};
-use super::{Error, Lab};
+use super::{Error, Evaluator};
 use crate::cost::{Cost, Model, Pricer};
 use crate::ir::Editor;
 use crate::measure::Counts;
-use crate::text::counted;
+use crate::text::{Table, counted, row, table};
 
 /// One quantity, over the inputs.
 #[derive(Serialize)]
@@ -38,29 +38,21 @@ pub struct Agreement {
     pub rank_correlation: Option<f64>,
 }
 
-/// A candidate against its input. Changes are in the model's units, and negative for a gain.
+/// A candidate against its input.
 #[derive(Serialize)]
-pub struct Judged {
+pub struct Sample {
     pub module: String,
     pub name: String,
     /// Zero is the optimizer's own choice, and the others are those of measured mode.
     pub extraction: usize,
-    pub predicted: f64,
-    pub actual: f64,
-    /// `None` if the machine code ranks as the input's.
-    pub right_sign: Option<bool>,
+    #[serde(flatten)]
+    pub difference: Difference,
     pub before: Counts,
     pub after: Counts,
     #[serde(skip)]
-    subject: usize,
+    benchmark: usize,
     #[serde(skip)]
     candidate: Candidate,
-}
-
-impl Judged {
-    pub fn error(&self) -> f64 {
-        self.actual - self.predicted
-    }
 }
 
 #[derive(Serialize)]
@@ -69,7 +61,7 @@ pub struct Accuracy {
     pub totals: Vec<Total>,
     pub differences: Vec<Agreement>,
     /// Wrong signs first, each group by the size of its error.
-    pub candidates: Vec<Judged>,
+    pub candidates: Vec<Sample>,
 }
 
 /// The last sum of the rank: what the weights of the instructions should add up to.
@@ -77,15 +69,20 @@ fn work(model: &Model, counts: &Counts) -> f64 {
     counts.rank(&model.machine).last().map_or(0.0, |&sum| sum as f64)
 }
 
-/// From one body to another of the same function.
-#[derive(Clone, Copy)]
-pub(super) struct Difference {
-    /// Predicted, and actual.
-    pub change: [f64; 2],
+/// From one body to another of the same function, in the model's units. A gain is negative.
+#[derive(Clone, Copy, Serialize)]
+pub struct Difference {
+    pub predicted: f64,
+    pub actual: f64,
+    /// `None` if their machine code ranks the same.
     pub right_sign: Option<bool>,
 }
 
 impl Difference {
+    pub fn error(&self) -> f64 {
+        self.actual - self.predicted
+    }
+
     pub fn of(model: &Model, Candidate { costs, counts, .. }: &Candidate) -> Self {
         Self::between(model, (&costs[0], &counts[0]), (&costs[1], &counts[1]))
     }
@@ -96,41 +93,36 @@ impl Difference {
         let predicted = Pricer::in_instructions(to.0.price - from.0.price);
         let order = to.1.rank(&model.machine).cmp(&from.1.rank(&model.machine));
         let right_sign = (order != Ordering::Equal).then(|| to.0.price.cmp(&from.0.price) == order);
-        Self { change: [predicted, actual(to.1) - actual(from.1)], right_sign }
+        Self { predicted, actual: actual(to.1) - actual(from.1), right_sign }
     }
 }
 
 fn agreement(between: &'static str, all: impl Iterator<Item = Difference>) -> Agreement {
     let (changes, signs): (Vec<_>, Vec<bool>) =
-        all.filter_map(|it| Some((it.change, it.right_sign?))).unzip();
+        all.filter_map(|it| Some(([it.predicted, it.actual], it.right_sign?))).unzip();
     let right_sign = signs.iter().filter(|&&is_right| is_right).count();
-    Agreement {
-        between,
-        pairs: signs.len(),
-        right_sign,
-        rank_correlation: rank_correlation(&changes),
-    }
+    let rank_correlation = rank_correlation(&changes);
+    Agreement { between, pairs: signs.len(), right_sign, rank_correlation }
 }
 
 /// `advance` is called once for each module.
-pub fn against_back_end(lab: &Lab, advance: &(dyn Fn() + Sync)) -> Result<Accuracy, Error> {
-    let judge = |index: usize| judge_module(lab, index).inspect(|_| advance());
-    let modules = (0..lab.subjects.len()).into_par_iter().with_max_len(1).map(judge);
-    let mut candidates: Vec<Judged> =
+pub fn against_back_end(
+    evaluator: &Evaluator,
+    advance: &(dyn Fn() + Sync),
+) -> Result<Accuracy, Error> {
+    let judge = |index: usize| sample_module(evaluator, index).inspect(|_| advance());
+    let modules = (0..evaluator.benchmarks.len()).into_par_iter().with_max_len(1).map(judge);
+    let mut candidates: Vec<Sample> =
         modules.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     let mut rivals = Vec::new();
-    for group in candidates.chunk_by(|a, b| (a.subject, &a.name) == (b.subject, &b.name)) {
-        let model = &lab.subjects[group[0].subject].unit.model;
+    for group in candidates.chunk_by(|a, b| (a.benchmark, &a.name) == (b.benchmark, &b.name)) {
+        let model = &evaluator.benchmarks[group[0].benchmark].unit.model;
         let side = |at: usize| (&group[at].candidate.costs[1], &group[at].after);
         let pairs = (0..group.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
         rivals.extend(pairs.map(|(from, to)| Difference::between(model, side(from), side(to))));
     }
-    let against_input = |is_wanted: fn(&&Judged) -> bool| {
-        let difference = |it: &Judged| Difference {
-            change: [it.predicted, it.actual],
-            right_sign: it.right_sign,
-        };
-        candidates.iter().filter(is_wanted).map(difference)
+    let against_input = |is_wanted: fn(&&Sample) -> bool| {
+        candidates.iter().filter(is_wanted).map(|it| it.difference)
     };
     let mut differences = vec![
         agreement("each candidate and the input", against_input(|_| true)),
@@ -141,36 +133,33 @@ pub fn against_back_end(lab: &Lab, advance: &(dyn Fn() + Sync)) -> Result<Accura
         let changing = against_input(|it| it.before.vgprs != it.after.vgprs);
         differences.push(agreement("a candidate with other VGPRs and the input", changing));
     }
-    let badness = |it: &Judged| (it.right_sign == Some(false), it.error().abs());
+    let badness =
+        |Sample { difference: it, .. }: &Sample| (it.right_sign == Some(false), it.error().abs());
     candidates.sort_by(|a, b| badness(b).partial_cmp(&badness(a)).unwrap_or(Ordering::Equal));
-    let functions =
-        lab.subjects.iter().flat_map(|subject| subject.originals.iter().flatten()).count();
-    Ok(Accuracy { functions, totals: totals(&lab.subjects), differences, candidates })
+    let functions = evaluator.benchmarks.iter().flat_map(Benchmark::compiled).count();
+    Ok(Accuracy { functions, totals: totals(&evaluator.benchmarks), differences, candidates })
 }
 
 /// Each distinct candidate, function by function.
-fn judge_module(lab: &Lab, index: usize) -> Result<Vec<Judged>, Error> {
-    let subject = &lab.subjects[index];
-    let model = &subject.unit.model;
-    let mut by_function: Vec<Vec<Judged>> = subject.originals.iter().map(|_| Vec::new()).collect();
-    for (extraction, settings) in lab.extractions(subject, model).into_iter().enumerate() {
-        for candidate in lab.candidates(subject, settings)? {
+fn sample_module(evaluator: &Evaluator, index: usize) -> Result<Vec<Sample>, Error> {
+    let benchmark = &evaluator.benchmarks[index];
+    let model = &benchmark.unit.model;
+    let mut by_function: Vec<Vec<Sample>> =
+        benchmark.originals.iter().map(|_| Vec::new()).collect();
+    for (extraction, settings) in evaluator.extractions(benchmark, model).into_iter().enumerate() {
+        for candidate in evaluator.candidates(benchmark, settings)? {
             let earlier = &mut by_function[candidate.function];
             if earlier.iter().any(|it| it.candidate.body.has_same_body(&candidate.body)) {
                 continue;
             }
-            let Difference { change: [predicted, actual], right_sign } =
-                Difference::of(model, &candidate);
-            earlier.push(Judged {
-                module: subject.unit.name.clone(),
+            earlier.push(Sample {
+                module: benchmark.unit.name.clone(),
                 name: candidate.body.name.clone(),
                 extraction,
-                predicted,
-                actual,
-                right_sign,
+                difference: Difference::of(model, &candidate),
                 before: candidate.counts[0],
                 after: candidate.counts[1],
-                subject: index,
+                benchmark: index,
                 candidate,
             });
         }
@@ -178,10 +167,10 @@ fn judge_module(lab: &Lab, index: usize) -> Result<Vec<Judged>, Error> {
     Ok(by_function.into_iter().flatten().collect())
 }
 
-fn totals(subjects: &[Subject]) -> Vec<Total> {
-    let price = |subject: &Subject| -> Vec<_> {
-        let model = &subject.unit.model;
-        let compiled = subject.unit.functions.iter().zip(&subject.originals);
+fn totals(benchmarks: &[Benchmark]) -> Vec<Total> {
+    let price = |benchmark: &Benchmark| -> Vec<_> {
+        let model = &benchmark.unit.model;
+        let compiled = benchmark.unit.functions.iter().zip(&benchmark.originals);
         let figures = |(function, counts): (&crate::ir::Function, &Option<Counts>)| {
             let (counts, editor) = (counts.as_ref()?, Editor::new(function.clone()));
             let cost = Pricer::new(model, &editor).total(&editor);
@@ -190,11 +179,11 @@ fn totals(subjects: &[Subject]) -> Vec<Total> {
                 model.gpu.is_none().then(|| [cost.selects.into(), counts.selects as f64]),
                 cost.vgprs.map(|vgprs| [vgprs.into(), counts.vgprs as f64]),
             ];
-            Some((figures, format!("{} @{}", subject.unit.name, function.name)))
+            Some((figures, format!("{} @{}", benchmark.unit.name, function.name)))
         };
         compiled.filter_map(figures).collect()
     };
-    let functions: Vec<_> = subjects.par_iter().flat_map_iter(price).collect();
+    let functions: Vec<_> = benchmarks.par_iter().flat_map_iter(price).collect();
     let total = |(index, quantity): (usize, &'static str)| {
         let points: Vec<_> =
             functions.iter().filter_map(|it| Some((it.0[index]?, it.1.clone()))).collect();
@@ -202,73 +191,54 @@ fn totals(subjects: &[Subject]) -> Vec<Total> {
         let errors = pairs.iter().filter(|it| it[1] > 0.0).map(|it| (it[0] - it[1]).abs() / it[1]);
         let [predicted, actual] = [0, 1].map(|side| pairs.iter().map(|pair| pair[side]).sum());
         let (rank_correlation, median_error) = (rank_correlation(&pairs), median(errors.collect()));
-        (actual > 0.0).then_some(Total {
-            quantity,
-            predicted,
-            actual,
-            rank_correlation,
-            median_error,
-            points,
-        })
+        let total = Total { quantity, predicted, actual, rank_correlation, median_error, points };
+        (actual > 0.0).then_some(total)
     };
     ["cost", "selects", "vgprs"].into_iter().enumerate().filter_map(total).collect()
 }
 
 impl Accuracy {
     pub fn summary(&self) -> String {
-        format!(
-            "{}, {}",
-            counted(self.functions, "function"),
-            counted(self.candidates.len(), "candidate")
-        )
+        let candidates = counted(self.candidates.len(), "candidate");
+        format!("{}, {candidates}", counted(self.functions, "function"))
     }
 
     /// The worst candidate of each function, the worst first.
-    pub fn worst_of_each(&self) -> Vec<&Judged> {
+    pub fn worst_of_each(&self) -> Vec<&Sample> {
         let mut seen = rustc_hash::FxHashSet::default();
-        self.candidates
-            .iter()
-            .filter(|it| seen.insert((it.subject, it.candidate.function)))
-            .collect()
+        let is_first = |it: &&Sample| seen.insert((it.benchmark, it.candidate.function));
+        self.candidates.iter().filter(is_first).collect()
     }
 
     /// For [`crate::text::columns`] and for a page.
-    pub fn tables(&self) -> [Vec<Vec<String>>; 2] {
+    pub fn tables(&self) -> [Table; 2] {
         let or_dash =
             |number: Option<f64>, show: fn(f64) -> String| number.map_or("-".into(), show);
         let correlation = |number| or_dash(number, |it| format!("{it:.3}"));
         let share = |number| or_dash(number, |it| format!("{:.1}%", 100.0 * it));
-        let head = |titles: &[&str]| titles.iter().map(|&title| title.to_owned()).collect();
-        let mut totals =
-            vec![head(&["totals", "predicted", "actual", "median error", "rank correlation"])];
-        totals.extend(self.totals.iter().map(|it| {
-            let [predicted, actual] = [it.predicted, it.actual].map(|sum| format!("{sum:.0}"));
-            vec![
-                it.quantity.into(),
-                predicted,
-                actual,
-                share(it.median_error),
-                correlation(it.rank_correlation),
-            ]
-        }));
-        let mut differences =
-            vec![head(&["differences between", "pairs", "right sign", "rank correlation"])];
-        differences.extend(self.differences.iter().map(|it| {
+        let totals = self.totals.iter().map(|it| {
+            let sums = [it.predicted, it.actual].map(|sum| format!("{sum:.0}"));
+            row![it.quantity, ..sums, share(it.median_error), correlation(it.rank_correlation)]
+        });
+        let differences = self.differences.iter().map(|it| {
             let right = (it.pairs > 0).then(|| it.right_sign as f64 / it.pairs as f64);
-            vec![
-                it.between.into(),
-                it.pairs.to_string(),
-                share(right),
-                correlation(it.rank_correlation),
-            ]
-        }));
-        [totals, differences]
+            row![it.between, it.pairs, share(right), correlation(it.rank_correlation)]
+        });
+        [
+            table(
+                row!["totals", "predicted", "actual", "median error", "rank correlation"],
+                totals,
+            ),
+            table(
+                row!["differences between", "pairs", "right sign", "rank correlation"],
+                differences,
+            ),
+        ]
     }
 }
 
 /// For candidates of different functions, in their order.
-pub fn listings(lab: &Lab, judged: &[&Judged]) -> Result<Vec<Listings>, Error> {
-    lab.listings(
-        &judged.iter().map(|it| (&lab.subjects[it.subject], &it.candidate)).collect::<Vec<_>>(),
-    )
+pub fn listings(evaluator: &Evaluator, samples: &[&Sample]) -> Result<Vec<Listings>, Error> {
+    let wanted = samples.iter().map(|it| (&evaluator.benchmarks[it.benchmark], &it.candidate));
+    evaluator.listings(&wanted.collect::<Vec<_>>())
 }

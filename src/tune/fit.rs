@@ -4,102 +4,116 @@ use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 
-use super::knobs::{Knob, Role, knobs};
-use super::lab::{Candidate, Subject};
+use super::evaluator::{Benchmark, Candidate};
+use super::parameters::{Parameter, Role, flat_settings, parameters};
 use super::regression::{Regression, settings_at};
-use super::{Error, Lab, Objective, Score, Step, Tuned};
+use super::{Error, Evaluator, Objective, Score, Step, Tuned};
 use crate::cost::Setting;
 
 /// The second has the candidates that the first one's model extracts, too.
 const REGRESSIONS: usize = 2;
-/// Each pass of the search over all knobs takes smaller steps.
+/// Each pass of the search over all parameters takes smaller steps.
 const PASSES: i32 = 3;
 
-pub struct Plan {
-    pub objective: Option<Objective>,
-    /// How many models may be tried on the training modules, beside the first.
-    pub budget: usize,
-    pub seed: u64,
-    /// What a function loses counts this many times.
-    pub loss_weight: f64,
-    /// The share of the modules that is set aside.
-    pub validation: f64,
-    /// The keys and sections that may change; all if there are none.
-    pub keys: Vec<String>,
-    /// Changes to the model before tuning starts.
-    pub start: Vec<Setting>,
+#[derive(clap::Args)]
+pub struct TuneOptions {
+    /// What to improve [default: vgprs with a GPU's costs, else size]
+    #[arg(long, value_enum)]
+    objective: Option<Objective>,
+    /// How many models to try, beside the first
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    pub budget: u32,
+    /// Decides the split and the directions of the search
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Count what a function loses this many times, for a model that makes fewer functions worse
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    loss_weight: u16,
+    /// The share of the modules that is set aside to validate on
+    #[arg(long, value_name = "SHARE", default_value_t = 0.33, value_parser = share)]
+    validation: f64,
+    /// Change only these keys, or those of these sections
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
+    keys: Vec<String>,
+    /// Start with every op, move and register costing 1, and no folds
+    #[arg(long)]
+    flat: bool,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&it| it > 0.0 && it < 1.0).ok_or("expected a number between 0 and 1")
 }
 
 /// `report` is told of each step as it ends.
-pub fn tune(lab: &Lab, plan: &Plan, report: &dyn Fn(Objective, &Step)) -> Result<Tuned, Error> {
-    let model = lab.sole_model()?.with(&plan.start).map_err(Error::Request)?;
-    let objective = plan.objective.unwrap_or(Objective::usual_for(&model));
-    let mut originals = lab.subjects.iter().flat_map(|subject| subject.originals.iter().flatten());
+pub fn tune(
+    evaluator: &Evaluator,
+    options: &TuneOptions,
+    report: &dyn Fn(Objective, &Step),
+) -> Result<Tuned, Error> {
+    let model = evaluator.sole_model()?;
+    let base = if options.flat { flat_settings(model) } else { Vec::new() };
+    let model = model.with(&base).map_err(Error::Request)?;
+    let objective = options.objective.unwrap_or(Objective::usual_for(&model));
+    let mut originals = evaluator.benchmarks.iter().flat_map(Benchmark::compiled);
     if objective.needs_gpu() && originals.all(|counts| counts.occupancy == 0) {
-        let name = objective.name();
-        return Err(Error::Request(format!(
-            "the objective `{name}` needs modules for a GPU; see --objective"
-        )));
+        let why = format!("the objective `{}` needs modules for a GPU", objective.name());
+        return Err(Error::Request(why + "; see --objective"));
     }
-    let knobs = knobs(&model, &plan.keys)?;
-    let mut random = SplitMix64::seed_from_u64(plan.seed);
-    let [training, validation] = split(lab, plan.validation, &mut random)?;
-    let values = model.settings();
-    let value_of = |knob: &Knob| {
-        values.iter().find(|it| it.0 == knob.key).map_or(0.0, |it| Knob::number(&it.1))
-    };
-    let start: Vec<f64> = knobs.iter().map(value_of).collect();
-    let mut run = Run {
-        lab,
-        plan,
+    let params = parameters(&model, &options.keys)?;
+    let mut random = SplitMix64::seed_from_u64(options.seed);
+    let [training, validation] = split(evaluator, options.validation, &mut random)?;
+    let start: Vec<f64> = params.iter().map(|param| param.start).collect();
+    let mut search = Search {
+        evaluator,
+        options,
         objective,
-        knobs: &knobs,
+        base,
+        params: &params,
         training,
         validation,
         steps: Vec::new(),
         best: 0,
         report,
     };
-    run.attempt("start".into(), start.clone())?;
-    let influence = run.regress()?;
-    run.search(&influence, &mut random)?;
+    search.attempt("start".into(), start)?;
+    let influence = search.regress()?;
+    search.descend(&influence, &mut random)?;
 
-    let validation = |at: &usize| run.steps[*at].validation.map(|score| run.order(&score));
-    let adopted = (0..run.steps.len()).rev().filter(|&at| run.steps[at].is_adopted);
+    let validation = |at: &usize| search.steps[*at].validation.map(|score| search.order(&score));
+    let adopted = (0..search.steps.len()).rev().filter(|&at| search.steps[at].is_adopted);
     let chosen =
         adopted.reduce(|a, b| if validation(&b) < validation(&a) { b } else { a }).unwrap_or(0);
-    let point = &run.steps[chosen].point;
-    let changed = knobs.iter().zip(start.iter().zip(point)).filter(|(_, (old, new))| old != new);
-    let changes = changed
-        .map(|(knob, (&old, &new))| (knob.key.clone(), [old, new].map(|it| knob.setting(it).1)));
-    let settings = run.settings(point);
-    let names = |subjects: &[&Subject]| subjects.iter().map(|it| it.unit.name.clone()).collect();
+    let point = &search.steps[chosen].point;
+    let changed = params.iter().zip(point).filter(|&(param, &new)| param.start != new);
+    let changes =
+        changed.map(|(it, &new)| (it.key.clone(), [it.start, new].map(|to| it.setting(to).1)));
+    let settings = search.settings(point);
+    let names = |modules: &[&Benchmark]| modules.iter().map(|it| it.unit.name.clone()).collect();
     Ok(Tuned {
         objective,
-        training_modules: names(&run.training),
-        validation_modules: names(&run.validation),
+        training_modules: names(&search.training),
+        validation_modules: names(&search.validation),
         chosen,
         changes: changes.collect(),
         model: model.with(&settings).map_err(Error::Request)?,
         settings,
-        steps: run.steps.clone(),
+        steps: search.steps.clone(),
     })
 }
 
 /// The training and the validation modules. Copies of one module stay on one side.
 fn split<'a>(
-    lab: &'a Lab,
+    evaluator: &'a Evaluator,
     share: f64,
     random: &mut SplitMix64,
-) -> Result<[Vec<&'a Subject>; 2], Error> {
-    let mut subjects: Vec<&Subject> =
-        lab.subjects.iter().filter(|it| it.originals.iter().any(Option::is_some)).collect();
-    subjects.sort_by_key(|subject| &subject.key);
-    let mut groups: Vec<&[&Subject]> = subjects.chunk_by(|a, b| a.key == b.key).collect();
+) -> Result<[Vec<&'a Benchmark>; 2], Error> {
+    let mut modules: Vec<&Benchmark> =
+        evaluator.benchmarks.iter().filter(|it| it.compiled().next().is_some()).collect();
+    modules.sort_by_key(|module| &module.key);
+    let mut groups: Vec<&[&Benchmark]> = modules.chunk_by(|a, b| a.key == b.key).collect();
     if groups.len() < 2 {
-        return Err(Error::Request(
-            "tuning needs two different modules with code: one to fit and one to validate".into(),
-        ));
+        let why = "tuning needs two different modules with code: one to fit and one to validate";
+        return Err(Error::Request(why.into()));
     }
     // By name, so that the split is the same with any LLVM.
     groups.sort_by_key(|group| &group[0].unit.name);
@@ -107,39 +121,37 @@ fn split<'a>(
     let count = ((share * groups.len() as f64).round() as usize).clamp(1, groups.len() - 1);
     let (validation, training) = groups.split_at(count);
     Ok([training, validation].map(|groups| {
-        let mut subjects = groups.concat();
+        let mut modules = groups.concat();
         // The largest first, so that no thread ends long after the others.
-        subjects.sort_by_key(|subject| std::cmp::Reverse(subject.size()));
-        subjects
+        modules.sort_by_key(|module| std::cmp::Reverse(module.size()));
+        modules
     }))
 }
 
-struct Run<'a> {
-    lab: &'a Lab<'a>,
-    plan: &'a Plan,
+struct Search<'a> {
+    evaluator: &'a Evaluator<'a>,
+    options: &'a TuneOptions,
     objective: Objective,
-    knobs: &'a [Knob],
-    training: Vec<&'a Subject>,
-    validation: Vec<&'a Subject>,
+    /// What is set beside the parameters.
+    base: Vec<Setting>,
+    params: &'a [Parameter],
+    training: Vec<&'a Benchmark>,
+    validation: Vec<&'a Benchmark>,
     steps: Vec<Step>,
     best: usize,
     report: &'a dyn Fn(Objective, &Step),
 }
 
-impl Run<'_> {
+impl Search<'_> {
     fn settings(&self, point: &[f64]) -> Vec<Setting> {
-        [self.plan.start.clone(), settings_at(self.knobs, point)].concat()
-    }
-
-    fn is_spent(&self) -> bool {
-        self.steps.len() > self.plan.budget
+        [self.base.clone(), settings_at(self.params, point)].concat()
     }
 
     /// Less is better.
     fn order(&self, score: &Score) -> [f64; 3] {
         let [before, after] = score.losers.map(|counts| self.objective.order(&counts)[0]);
         let mut order = self.objective.order(&score.after);
-        order[0] += (self.plan.loss_weight - 1.0) * (after - before).max(0.0);
+        order[0] += f64::from(self.options.loss_weight - 1) * (after - before).max(0.0);
         order
     }
 
@@ -151,17 +163,16 @@ impl Run<'_> {
 
     /// Whether the point is adopted: it is the best so far in training, and validates no worse than the start.
     fn attempt(&mut self, action: String, point: Vec<f64>) -> Result<bool, Error> {
-        if self.is_spent() || self.steps.iter().any(|step| step.point == point) {
+        let is_spent = self.steps.len() > self.options.budget as usize;
+        if is_spent || self.steps.iter().any(|step| step.point == point) {
             return Ok(false);
         }
         let settings = self.settings(&point);
-        let training = self.lab.score(&self.training, &settings)?;
-        let trains_better = self
-            .steps
-            .get(self.best)
-            .is_none_or(|best| self.order(&training) < self.order(&best.training));
+        let training = self.evaluator.score(&self.training, &settings)?;
+        let best = self.steps.get(self.best);
+        let trains_better = best.is_none_or(|it| self.order(&training) < self.order(&it.training));
         let validation =
-            trains_better.then(|| self.lab.score(&self.validation, &settings)).transpose()?;
+            trains_better.then(|| self.evaluator.score(&self.validation, &settings)).transpose()?;
         let first = self.steps.first().and_then(|step| step.validation);
         let is_adopted = validation
             .is_some_and(|score| first.is_none_or(|first| self.is_no_worse(&score, &first)));
@@ -174,61 +185,54 @@ impl Run<'_> {
         Ok(is_adopted)
     }
 
-    /// Returns each knob's influence.
+    /// Returns each parameter's influence.
     fn regress(&mut self) -> Result<Vec<f64>, Error> {
-        let mut influence = vec![0.0; self.knobs.len()];
-        if !self.knobs.iter().any(Knob::is_fitted) {
+        let mut influence = vec![0.0; self.params.len()];
+        if !self.params.iter().any(Parameter::is_fitted) {
             return Ok(influence);
         }
-        let pool = self.training.iter().map(|&subject| (subject, Vec::new())).collect();
-        let mut regression = Regression {
-            knobs: self.knobs,
-            objective: self.objective,
-            base: &self.plan.start,
-            pool,
-        };
-        let start = self.steps[0].point.clone();
-        let mut point = start.clone();
-        for round in (1..=REGRESSIONS).take(self.plan.budget) {
-            let (lab, settings) = (self.lab, self.settings(&point));
-            regression
-                .pool
-                .par_iter_mut()
-                .with_max_len(1)
-                .try_for_each(|(subject, pool)| add_candidates(lab, subject, &settings, pool))?;
+        let pool = self.training.iter().map(|&module| (module, Vec::new())).collect();
+        let (params, objective, base) = (self.params, self.objective, self.base.clone());
+        let mut regression = Regression { params, objective, base: &base, pool };
+        let mut point = self.steps[0].point.clone();
+        for round in (1..=REGRESSIONS).take(self.options.budget as usize) {
+            let (evaluator, settings) = (self.evaluator, self.settings(&point));
+            let pools = regression.pool.par_iter_mut().with_max_len(1);
+            pools.try_for_each(|(module, pool)| {
+                add_candidates(evaluator, module, &settings, pool)
+            })?;
             (point, influence) = regression.fit(&point)?;
             self.attempt(format!("regression {round}"), point.clone())?;
         }
         // Totals mislead about ops that mostly come together, so the truth may lie between.
-        let between = |(at, knob): (usize, &Knob)| match knob.role {
-            Role::Weight => knob.rounded((start[at] + point[at]) / 2.0),
+        let between = |(at, param): (usize, &Parameter)| match param.role {
+            Role::Weight => param.rounded((param.start + point[at]) / 2.0),
             _ => self.steps[self.best].point[at],
         };
-        let between = self.knobs.iter().enumerate().map(between).collect();
+        let between = self.params.iter().enumerate().map(between).collect();
         self.attempt("half of the regression".into(), between)?;
         Ok(influence)
     }
 
-    /// Steps one knob at a time, and goes on in a direction for as long as that pays.
-    fn search(&mut self, influence: &[f64], random: &mut SplitMix64) -> Result<(), Error> {
-        let is_policy = |at: usize| !self.knobs[at].is_fitted();
+    /// Steps one parameter at a time, and goes on in a direction for as long as that pays.
+    fn descend(&mut self, influence: &[f64], random: &mut SplitMix64) -> Result<(), Error> {
+        let is_policy = |at: usize| !self.params[at].is_fitted();
         let mut order: Vec<usize> =
             (0..influence.len()).filter(|&at| is_policy(at) || influence[at] > 0.0).collect();
         order.sort_by(|&a, &b| {
             is_policy(b).cmp(&is_policy(a)).then(influence[b].total_cmp(&influence[a]))
         });
         for (pass, at) in (0..PASSES).flat_map(|pass| order.iter().map(move |&at| (pass, at))) {
-            let knob = &self.knobs[at];
-            let step = knob.step.powf(0.5_f64.powi(pass));
+            let param = &self.params[at];
+            let step = param.step.powf(0.5_f64.powi(pass));
             let first = if random.next_u64().is_multiple_of(2) { step } else { 1.0 / step };
             for factor in [first, 1.0 / first] {
                 let before = self.best;
                 loop {
                     let mut point = self.steps[self.best].point.clone();
-                    point[at] = knob.stepped(point[at], factor);
-                    if !self
-                        .attempt(format!("{}={}", knob.key, knob.setting(point[at]).1), point)?
-                    {
+                    point[at] = param.stepped(point[at], factor);
+                    let action = format!("{}={}", param.key, param.setting(point[at]).1);
+                    if !self.attempt(action, point)? {
                         break;
                     }
                 }
@@ -243,18 +247,17 @@ impl Run<'_> {
 
 /// The optimizer's choices and one other extraction, as far as they are new.
 fn add_candidates(
-    lab: &Lab,
-    subject: &Subject,
+    evaluator: &Evaluator,
+    module: &Benchmark,
     settings: &[Setting],
     pool: &mut Vec<Candidate>,
 ) -> Result<(), Error> {
-    let model = subject.model(settings)?;
-    for extraction in lab.extractions(subject, &model).into_iter().take(2) {
-        for new in lab.candidates(subject, extraction)? {
-            if !pool
-                .iter()
-                .any(|old| old.function == new.function && old.body.has_same_body(&new.body))
-            {
+    let model = module.model(settings)?;
+    for extraction in evaluator.extractions(module, &model).into_iter().take(2) {
+        for new in evaluator.candidates(module, extraction)? {
+            let is_same =
+                |old: &Candidate| old.function == new.function && old.body.has_same_body(&new.body);
+            if !pool.iter().any(is_same) {
                 pool.push(new);
             }
         }

@@ -1,10 +1,10 @@
 //! The pages of `cost`, `tune` and `sweep`.
 
-use super::accuracy::{self, Accuracy, Judged};
+use super::accuracy::{self, Accuracy, Difference, Sample};
 use super::changes::{Change, MAX_ROWS, function_table, spread_of_gains};
-use super::lab::{Candidate, Subject};
+use super::evaluator::{Benchmark, Candidate};
 use super::sweep::{Sweep, front, traded_metric};
-use super::{Error, Lab, Objective, Score, Step, Tuned};
+use super::{Error, Evaluator, Objective, Score, Step, Tuned};
 use crate::cost::Metric;
 use crate::page::{Page, Plot, Point, ROWS_SCRIPT, Scale, Series, paragraph, table};
 
@@ -13,63 +13,59 @@ fn against(across: &str, up: &str, series: &[Series]) -> String {
         .draw(series)
 }
 
-/// Each change is its predicted and its actual size, whether its sign is right, and its name.
-fn predicted_changes(changes: &[([f64; 2], Option<bool>, String)]) -> String {
+/// Each change comes with its function's name.
+fn predicted_changes(changes: impl Iterator<Item = (Difference, String)> + Clone) -> String {
     let series = |(name, sign): (&str, Option<bool>)| {
-        let point = |([x, y], _, name): &([f64; 2], _, String)| {
-            (*x, *y, format!("{name}: {x:+.1} predicted, {y:+.0} actual"))
+        let point = |(Difference { predicted: x, actual: y, .. }, name)| {
+            (x, y, format!("{name}: {x:+.1} predicted, {y:+.0} actual"))
         };
-        Series::cloud(name, changes.iter().filter(|change| change.1 == sign).map(point))
+        Series::cloud(name, changes.clone().filter(|it| it.0.right_sign == sign).map(point))
     };
     let kinds = [("wrong sign", Some(false)), ("right sign", Some(true)), ("no change", None)];
     against("predicted change", "Actual change", &kinds.map(series))
 }
 
-pub fn accuracy_page(lab: &Lab, accuracy: &Accuracy, corpus: &str) -> Result<String, Error> {
+pub fn accuracy_page(
+    evaluator: &Evaluator,
+    accuracy: &Accuracy,
+    corpus: &str,
+) -> Result<String, Error> {
     let (candidates, subtitle) =
         (&accuracy.candidates, format!("{corpus}: {}", accuracy.summary()));
     let mut page = Page::new("Predicted against actual", &subtitle);
     let [totals, differences] = accuracy.tables().map(|rows| table(&rows));
-    let name = |it: &Judged| format!("{} @{}", it.module, it.name);
-    let changes: Vec<_> =
-        candidates.iter().map(|it| ([it.predicted, it.actual], it.right_sign, name(it))).collect();
-    let objective =
-        lab.subjects.first().map_or(Objective::Size, |it| Objective::usual_for(&it.unit.model));
+    let name = |it: &Sample| format!("{} @{}", it.module, it.name);
+    let changes = predicted_changes(candidates.iter().map(|it| (it.difference, name(it))));
+    let objective = evaluator
+        .benchmarks
+        .first()
+        .map_or(Objective::Size, |it| Objective::usual_for(&it.unit.model));
     let chosen = candidates.iter().filter(|it| it.extraction == 0).map(|it| [it.before, it.after]);
-    let note = "The bars are of the optimizer's own choices.";
-    page.section(
-        "Differences",
-        &(differences
-            + &predicted_changes(&changes)
-            + &spread_of_gains(objective, chosen)
-            + &paragraph(note)),
-    );
+    let bars = spread_of_gains(objective, chosen);
+    let note = paragraph("The bars are of the optimizer's own choices.");
+    page.section("Differences", &(differences + &changes + &bars + &note));
     let plots = accuracy.totals.iter().map(|total| {
         let point = |([x, y], name): &([f64; 2], String)| {
             (*x, *y, format!("{name}: {x:.0} predicted, {y:.0} actual"))
         };
         let series = [Series::cloud("a function", total.points.iter().map(point))];
-        against(
-            &format!("predicted {}", total.quantity),
-            &format!("Actual {}", total.quantity),
-            &series,
-        )
+        let quantity = total.quantity;
+        against(&format!("predicted {quantity}"), &format!("Actual {quantity}"), &series)
     });
     page.section("Totals", &(totals + &plots.collect::<String>()));
     let worst = accuracy.worst_of_each();
     let shown = &worst[..worst.len().min(MAX_ROWS)];
-    let change = |(it, listings): (&&Judged, _)| Change {
+    let change = |(it, listings): (&&Sample, _)| Change {
         name: name(it),
         counts: [it.before, it.after],
-        figures: vec![it.predicted, it.actual, it.error()],
+        figures: vec![it.difference.predicted, it.difference.actual, it.difference.error()],
         listings,
     };
-    let changes: Vec<_> = shown.iter().zip(accuracy::listings(lab, shown)?).map(change).collect();
+    let changes: Vec<_> =
+        shown.iter().zip(accuracy::listings(evaluator, shown)?).map(change).collect();
     let note = paragraph("Each function's worst predicted candidate, wrong signs first.");
-    page.section(
-        "Functions",
-        &(note + &function_table(&["predicted", "actual", "error"], &changes, worst.len())),
-    );
+    let rows = function_table(&["predicted", "actual", "error"], &changes, worst.len());
+    page.section("Functions", &(note + &rows));
     Ok(page.finish("", ROWS_SCRIPT))
 }
 
@@ -87,7 +83,7 @@ fn trade_off(scores: &[Score], labels: &[String]) -> String {
     let mut best: Vec<Point> =
         all.iter().zip(front(scores)).filter(|it| it.1).map(|it| it.0.clone()).collect();
     best.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let up = format!("Change in {}, %", format!("{traded:?}").to_lowercase());
+    let up = format!("Change in {traded}, %");
     Plot::new(("change in instructions, %", Scale::Even), (&up, Scale::Even))
         .draw(&[Series::cloud("a model", all), Series::line("the front", best)])
 }
@@ -95,13 +91,8 @@ fn trade_off(scores: &[Score], labels: &[String]) -> String {
 pub fn sweep_page(sweep: &Sweep, corpus: &str) -> String {
     let mut page = Page::new(&format!("Sweep of {}", sweep.keys.join(" and ")), corpus);
     let label = |values: &[serde_json::Value]| {
-        sweep
-            .keys
-            .iter()
-            .zip(values)
-            .map(|(key, value)| format!("{key}={value}"))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let settings = sweep.keys.iter().zip(values).map(|(key, value)| format!("{key}={value}"));
+        settings.collect::<Vec<_>>().join(", ")
     };
     let (scores, labels): (Vec<_>, Vec<_>) =
         sweep.points.iter().map(|it| (it.score, label(&it.values))).unzip();
@@ -122,54 +113,48 @@ fn convergence(Tuned { objective, steps, .. }: &Tuned) -> String {
         Series::line("adopted", gains(|step| step.is_adopted.then_some(step.training))),
         Series::line("in validation", gains(|step| step.validation.filter(|_| step.is_adopted))),
     ];
-    Plot::new(
-        ("models tried", Scale::Count),
-        (&format!("Gain in {}, %", objective.name()), Scale::Even),
-    )
-    .draw(&series)
+    let up = format!("Gain in {}, %", objective.name());
+    Plot::new(("models tried", Scale::Count), (&up, Scale::Even)).draw(&series)
 }
 
-pub fn tuning_page(lab: &Lab, tuned: &Tuned, corpus: &str) -> Result<String, Error> {
-    let mut page = Page::new(
-        &format!("Tuning for {}", tuned.objective.name()),
-        &format!("{corpus}: {}", tuned.summary()),
-    );
+pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result<String, Error> {
+    let title = format!("Tuning for {}", tuned.objective.name());
+    let mut page = Page::new(&title, &format!("{corpus}: {}", tuned.summary()));
     let [scores, weights] = tuned.tables();
     page.section("Result", &(table(&scores) + &paragraph(tuned.verdict())));
     let (scores, labels): (Vec<_>, Vec<_>) =
         tuned.steps.iter().map(|it| (it.training, it.action.clone())).unzip();
     page.section("Search", &(convergence(tuned) + &trade_off(&scores, &labels)));
 
-    let subjects: Vec<&Subject> = lab.subjects.iter().collect();
-    let chosen = lab.chosen(&subjects, &tuned.settings)?;
-    let mut all: Vec<(&Subject, &Candidate)> = subjects
+    let modules: Vec<&Benchmark> = evaluator.benchmarks.iter().collect();
+    let chosen = evaluator.chosen(&modules, &tuned.settings)?;
+    let mut all: Vec<(&Benchmark, &Candidate)> = modules
         .iter()
         .zip(&chosen)
-        .flat_map(|(&subject, own)| own.iter().map(move |it| (subject, it)))
+        .flat_map(|(&module, own)| own.iter().map(move |it| (module, it)))
         .collect();
     let gain = |it: &Candidate| {
         tuned.objective.order(&it.counts[0])[0] - tuned.objective.order(&it.counts[1])[0]
     };
     all.sort_by(|a, b| gain(b.1).abs().total_cmp(&gain(a.1).abs()));
     let name =
-        |(subject, it): &(&Subject, &Candidate)| format!("{} @{}", subject.unit.name, it.body.name);
-    let predicted = |it: &Candidate| accuracy::Difference::of(&tuned.model, it).change[0];
-    let judge = |entry: &(&Subject, &Candidate)| {
-        let difference = accuracy::Difference::of(&tuned.model, entry.1);
-        (difference.change, difference.right_sign, name(entry))
-    };
+        |(module, it): &(&Benchmark, &Candidate)| format!("{} @{}", module.unit.name, it.body.name);
+    let difference = |it: &Candidate| Difference::of(&tuned.model, it);
+    let changes = predicted_changes(all.iter().map(|entry| (difference(entry.1), name(entry))));
     let spread = spread_of_gains(tuned.objective, all.iter().map(|entry| entry.1.counts));
-    page.section(
-        "Gains",
-        &(predicted_changes(&all.iter().map(judge).collect::<Vec<_>>()) + &spread),
-    );
+    page.section("Gains", &(changes + &spread));
     let shown = &all[..all.len().min(MAX_ROWS)];
-    let change = |(entry, listings): (&(&Subject, &Candidate), _)| {
+    let change = |(entry, listings): (&(&Benchmark, &Candidate), _)| {
         let is_aside = tuned.validation_modules.contains(&entry.0.unit.name);
         let name = name(entry) + if is_aside { " (validation)" } else { "" };
-        Change { name, counts: entry.1.counts, figures: vec![predicted(entry.1)], listings }
+        Change {
+            name,
+            counts: entry.1.counts,
+            figures: vec![difference(entry.1).predicted],
+            listings,
+        }
     };
-    let changes: Vec<_> = shown.iter().zip(lab.listings(shown)?).map(change).collect();
+    let changes: Vec<_> = shown.iter().zip(evaluator.listings(shown)?).map(change).collect();
     page.section("Functions", &function_table(&["predicted"], &changes, all.len()));
     if weights.len() > 1 {
         page.section("Weights", &table(&weights));

@@ -6,8 +6,8 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::knobs::{Knob, Role};
-use super::lab::{Candidate, Subject};
+use super::evaluator::{Benchmark, Candidate};
+use super::parameters::{Parameter, Role};
 use super::{Error, Objective};
 use crate::cost::{Model, Pricer, Setting};
 use crate::ir::{Editor, Function};
@@ -25,7 +25,7 @@ const REWEIGHINGS: usize = 4;
 /// A weight is raised by this much for its slope.
 const NUDGE: f64 = 0.5;
 
-/// The slope of a prediction by each knob, and how far it falls short.
+/// The slope of a prediction by each parameter, and how far it falls short.
 struct Observation {
     slopes: DVector<f64>,
     shortfall: f64,
@@ -35,24 +35,24 @@ struct Observation {
 }
 
 pub struct Regression<'a> {
-    pub knobs: &'a [Knob],
+    pub params: &'a [Parameter],
     pub objective: Objective,
-    /// What is set beside the knobs.
+    /// What is set beside the parameters.
     pub base: &'a [Setting],
     /// Each module, with the candidates that have been compiled for it.
-    pub pool: Vec<(&'a Subject, Vec<Candidate>)>,
+    pub pool: Vec<(&'a Benchmark, Vec<Candidate>)>,
 }
 
-pub fn settings_at(knobs: &[Knob], point: &[f64]) -> Vec<Setting> {
-    knobs.iter().zip(point).map(|(knob, &number)| knob.setting(number)).collect()
+pub fn settings_at(params: &[Parameter], point: &[f64]) -> Vec<Setting> {
+    params.iter().zip(point).map(|(param, &number)| param.setting(number)).collect()
 }
 
 impl Regression<'_> {
-    /// A better point, and how much each knob has to say in the differences between candidates.
+    /// A better point, and how much each parameter has to say in the differences between candidates.
     pub fn fit(&self, start: &[f64]) -> Result<(Vec<f64>, Vec<f64>), Error> {
         let mut point = start.to_vec();
         // Folds are fitted as if they could be partly true, then rounded and held.
-        if self.knobs.iter().any(|knob| knob.role == Role::Fold) {
+        if self.params.iter().any(|param| param.role == Role::Fold) {
             point = self.solve(&point, &self.observe(&point)?, true);
         }
         let observations = self.observe(&point)?;
@@ -63,52 +63,48 @@ impl Regression<'_> {
     }
 
     fn observe(&self, point: &[f64]) -> Result<Vec<Observation>, Error> {
-        let step = |(knob, &number): (&Knob, &f64)| match knob.role {
+        let step = |(param, &number): (&Parameter, &f64)| match param.role {
             Role::Weight if number + NUDGE <= crate::cost::MAX_WEIGHT => Some(NUDGE),
             Role::Weight => Some(-NUDGE),
             Role::Fold => Some(1.0 - 2.0 * number),
             Role::Pressure | Role::Policy => None,
         };
-        let steps: Vec<Option<f64>> = self.knobs.iter().zip(point).map(step).collect();
-        let plain =
-            |(knob, &number): (&Knob, &f64)| if knob.role == Role::Pressure { 0.0 } else { number };
-        let point: &[f64] = &self.knobs.iter().zip(point).map(plain).collect::<Vec<_>>();
-        let of_module =
-            |(subject, candidates): &(&Subject, Vec<Candidate>)| -> Result<Vec<_>, Error> {
-                let model =
-                    subject.model(&[self.base, &settings_at(self.knobs, point)].concat())?;
-                let nudged = |(at, step): (usize, &Option<f64>)| {
-                    let with = |step: f64| {
-                        Ok((model.with(&[self.knobs[at].setting(point[at] + step)])?, step))
-                    };
-                    step.map(with).transpose().map_err(Error::Request)
+        let steps: Vec<Option<f64>> = self.params.iter().zip(point).map(step).collect();
+        let plain = |(param, &number): (&Parameter, &f64)| {
+            if param.role == Role::Pressure { 0.0 } else { number }
+        };
+        let point: &[f64] = &self.params.iter().zip(point).map(plain).collect::<Vec<_>>();
+        let of_module = |(module, candidates): &(&Benchmark, Vec<Candidate>)| {
+            let model = module.model(&[self.base, &settings_at(self.params, point)].concat())?;
+            let nudged = |(at, step): (usize, &Option<f64>)| {
+                let with = |step: f64| {
+                    Ok((model.with(&[self.params[at].setting(point[at] + step)])?, step))
                 };
-                let nudged: Vec<_> =
-                    steps.iter().enumerate().map(nudged).collect::<Result<_, _>>()?;
-                let of_function = |function: usize| {
-                    let own = candidates.iter().filter(move |it| it.function == function);
-                    self.observe_function(subject, function, own, &|body| {
-                        predict(body, &model, &nudged)
-                    })
-                };
-                Ok((0..subject.originals.len())
-                    .into_par_iter()
-                    .flat_map_iter(of_function)
-                    .collect())
+                step.map(with).transpose().map_err(Error::Request)
             };
-        let modules = self.pool.par_iter().map(of_module).collect::<Result<Vec<_>, _>>()?;
+            let nudged: Vec<_> = steps.iter().enumerate().map(nudged).collect::<Result<_, _>>()?;
+            let of_function = |function: usize| {
+                let own = candidates.iter().filter(move |it| it.function == function);
+                let predict = |body: &Function| predict(body, &model, &nudged);
+                self.observe_function(module, function, own, &predict)
+            };
+            let functions = (0..module.originals.len()).into_par_iter();
+            Ok(functions.flat_map_iter(of_function).collect())
+        };
+        let modules =
+            self.pool.par_iter().map(of_module).collect::<Result<Vec<Vec<_>>, Error>>()?;
         Ok(modules.into_iter().flatten().collect())
     }
 
     fn observe_function<'c>(
         &self,
-        subject: &Subject,
+        module: &Benchmark,
         function: usize,
         candidates: impl Iterator<Item = &'c Candidate>,
         predict: &dyn Fn(&Function) -> (f64, DVector<f64>),
     ) -> Vec<Observation> {
-        let Some(counts) = &subject.originals[function] else { return Vec::new() };
-        let (predicted, slopes) = predict(&subject.unit.functions[function]);
+        let Some(counts) = &module.originals[function] else { return Vec::new() };
+        let (predicted, slopes) = predict(&module.unit.functions[function]);
         let size = self.objective.work(counts);
         let shortfall = size - predicted;
         let difference = |candidate: &Candidate| {
@@ -141,18 +137,18 @@ impl Regression<'_> {
                 normal.ger(weight, slopes, slopes, 1.0);
                 right.axpy(weight * shortfall, slopes, 1.0);
             }
-            let range = |at: usize| match self.knobs[at].role {
+            let range = |at: usize| match self.params[at].role {
                 Role::Weight => ((LEAST_SHARE - 1.0) * point[at], f64::INFINITY),
                 Role::Fold if frees_folds => (-point[at], 1.0 - point[at]),
                 _ => (0.0, 0.0),
             };
             change = solve_within(normal, right, &(0..count).map(range).collect::<Vec<_>>());
         }
-        let moved = |(at, knob): (usize, &Knob)| match change[at] {
+        let moved = |(at, param): (usize, &Parameter)| match change[at] {
             0.0 => point[at],
-            change => knob.rounded(point[at] + change),
+            change => param.rounded(point[at] + change),
         };
-        self.knobs.iter().enumerate().map(moved).collect()
+        self.params.iter().enumerate().map(moved).collect()
     }
 }
 
@@ -166,13 +162,8 @@ fn predict(body: &Function, model: &Model, nudged: &[Option<(Model, f64)>]) -> (
             - predicted)
             / step
     };
-    (
-        predicted,
-        DVector::from_iterator(
-            nudged.len(),
-            nudged.iter().map(|it| it.as_ref().map_or(0.0, slope)),
-        ),
-    )
+    let slopes = nudged.iter().map(|it| it.as_ref().map_or(0.0, slope));
+    (predicted, DVector::from_iterator(nudged.len(), slopes))
 }
 
 /// Solves positive definite equations. The unknown that is furthest out of its range is fixed at the

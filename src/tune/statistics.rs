@@ -28,11 +28,6 @@ pub fn median(mut numbers: Vec<f64>) -> Option<f64> {
     Some((numbers.get(numbers.len() / 2)? + numbers[(numbers.len() - 1) / 2]) / 2.0)
 }
 
-/// Whether no other point is as low in both numbers, and lower in one.
-pub fn is_on_front(point: [u64; 2], all: &[[u64; 2]]) -> bool {
-    !all.iter().any(|&other| other != point && other[0] <= point[0] && other[1] <= point[1])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

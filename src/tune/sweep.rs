@@ -5,21 +5,23 @@ use std::str::FromStr;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::statistics::is_on_front;
-use super::{Error, Lab, Score};
+use super::changes::score_table;
+
+use super::{Error, Evaluator, Score};
 use crate::cost::{Metric, Setting, parse_value};
+use crate::text::{Table, row};
 
 /// Each point is a run over the corpus.
 const MAX_POINTS: usize = 10_000;
 
 /// `KEY=FROM:TO:STEP`, or `KEY=A,B,C`.
 #[derive(Clone, Debug)]
-pub struct Range {
+pub struct Axis {
     pub key: String,
     values: Vec<Json>,
 }
 
-impl FromStr for Range {
+impl FromStr for Axis {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -45,23 +47,24 @@ impl FromStr for Range {
     }
 }
 
-/// Every choice of one value from each range; the last range runs fastest.
-pub fn grid(ranges: &[Range]) -> Result<Vec<Vec<Setting>>, Error> {
-    let count =
-        ranges.iter().fold(1_usize, |count, range| count.saturating_mul(range.values.len()));
-    match ranges {
+impl Axis {
+    fn settings(&self) -> impl Iterator<Item = Setting> {
+        self.values.iter().map(|value| (self.key.clone(), value.clone()))
+    }
+}
+
+/// Every choice of one value from each axis; the last axis runs fastest.
+pub fn grid(axes: &[Axis]) -> Result<Vec<Vec<Setting>>, Error> {
+    let count = axes.iter().map(|axis| axis.values.len()).fold(1, usize::saturating_mul);
+    match axes {
         _ if count > MAX_POINTS => {
             Err(Error::Request(format!("a sweep may have {MAX_POINTS} points, not {count}")))
         }
         [a, b] if a.key == b.key => Err(Error::Request(format!("--vary names {} twice", a.key))),
-        [_] | [_, _] => Ok(ranges.iter().fold(vec![Vec::new()], |grid, range| {
-            let longer = |start: &Vec<Setting>, value: &Json| {
-                [&start[..], &[(range.key.clone(), value.clone())]].concat()
-            };
-            grid.iter()
-                .flat_map(|start| range.values.iter().map(|value| longer(start, value)))
-                .collect()
-        })),
+        [only] => Ok(only.settings().map(|it| vec![it]).collect()),
+        [a, b] => {
+            Ok(a.settings().flat_map(|a| b.settings().map(move |b| vec![a.clone(), b])).collect())
+        }
         _ => Err(Error::Request("give --vary once or twice".into())),
     }
 }
@@ -91,16 +94,22 @@ pub fn traded_metric(score: &Score) -> Metric {
     }
 }
 
-/// For each score, whether it is on the front of the trade-off.
+/// For each score, whether no other is as good in both traded metrics, and better in one.
 pub fn front(scores: &[Score]) -> Vec<bool> {
     let place = |score: &Score| [score.after.instructions, score.after.get(traded_metric(score))];
     let places: Vec<_> = scores.iter().map(place).collect();
-    places.iter().map(|&place| is_on_front(place, &places)).collect()
+    let beats = |a: &[u64; 2], b: &[u64; 2]| a != b && a[0] <= b[0] && a[1] <= b[1];
+    places.iter().map(|place| !places.iter().any(|other| beats(other, place))).collect()
 }
 
-pub fn sweep(lab: &Lab, grid: Vec<Vec<Setting>>, advance: &dyn Fn()) -> Result<Sweep, Error> {
-    let subjects: Vec<_> = lab.subjects.iter().collect();
-    let score = |settings: &Vec<Setting>| lab.score(&subjects, settings).inspect(|_| advance());
+pub fn sweep(
+    evaluator: &Evaluator,
+    grid: Vec<Vec<Setting>>,
+    advance: &dyn Fn(),
+) -> Result<Sweep, Error> {
+    let modules: Vec<_> = evaluator.benchmarks.iter().collect();
+    let score =
+        |settings: &Vec<Setting>| evaluator.score(&modules, settings).inspect(|_| advance());
     let scores: Vec<Score> = grid.iter().map(score).collect::<Result<_, _>>()?;
     let keys = grid[0].iter().map(|setting| setting.0.clone()).collect();
     let point = |((settings, &score), on_front): ((Vec<Setting>, &Score), bool)| Point {
@@ -114,15 +123,11 @@ pub fn sweep(lab: &Lab, grid: Vec<Vec<Setting>>, advance: &dyn Fn()) -> Result<S
 
 impl Sweep {
     /// A row for each point, with its changes in percent.
-    pub fn table(&self) -> Vec<Vec<String>> {
-        let label = |point: &Point| point.values.iter().map(Json::to_string).collect();
-        let rows: Vec<_> = self.points.iter().map(|point| (label(point), point.score)).collect();
-        let mut table = super::changes::score_table(self.keys.clone(), &rows);
+    pub fn table(&self) -> Table {
+        let rows: Vec<_> = self.points.iter().map(|it| (row![..&it.values], it.score)).collect();
+        let mut table = score_table(&self.keys, &rows);
         let marks = self.points.iter().map(|point| if point.on_front { "*" } else { "" });
-        table
-            .iter_mut()
-            .zip(["front"].into_iter().chain(marks))
-            .for_each(|(row, mark)| row.push(mark.into()));
+        table.iter_mut().zip(row!["front", ..marks]).for_each(|(row, mark)| row.push(mark));
         table
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::changes::score_table;
 use super::{Objective, Score};
 use crate::cost::{Model, Setting};
-use crate::text::counted;
+use crate::text::{Table, counted, row, table};
 
 /// One model that was tried.
 #[derive(Clone, Serialize)]
@@ -17,7 +17,7 @@ pub struct Step {
     pub validation: Option<Score>,
     /// Whether the search went on from it.
     pub is_adopted: bool,
-    /// The value of each knob.
+    /// The value of each parameter.
     #[serde(skip)]
     pub(super) point: Vec<f64>,
 }
@@ -60,24 +60,18 @@ impl Tuned {
     }
 
     /// The scores, and the changes to the model.
-    pub fn tables(&self) -> [Vec<Vec<String>>; 2] {
-        let mut rows = Vec::new();
-        for is_training in [true, false] {
-            for (model, step) in [("start", &self.steps[0]), ("tuned", &self.steps[self.chosen])] {
-                let (set, score) = match is_training {
-                    true => ("training", step.training),
-                    false => ("validation", step.validation.unwrap_or_default()),
-                };
-                let gain = self.objective.gain(&score.before, &score.after);
-                rows.push((vec![format!("{set}, {model}"), format!("{gain:.2}%")], score));
-            }
-        }
-        let head = vec![String::new(), format!("gain in {}", self.objective.name())];
-        let changes = self
-            .changes
-            .iter()
-            .map(|(key, [old, new])| vec![key.clone(), old.to_string(), new.to_string()]);
-        let titles = ["key", "start", "tuned"].map(String::from).to_vec();
-        [score_table(head, &rows), [titles].into_iter().chain(changes).collect()]
+    pub fn tables(&self) -> [Table; 2] {
+        let (start, tuned) = (&self.steps[0], &self.steps[self.chosen]);
+        let scores = [
+            ("training, start", start.training),
+            ("training, tuned", tuned.training),
+            ("validation, start", start.validation.unwrap_or_default()),
+            ("validation, tuned", tuned.validation.unwrap_or_default()),
+        ];
+        let gain = |it: Score| format!("{:.2}%", self.objective.gain(&it.before, &it.after));
+        let rows = scores.map(|(name, score)| (row![name, gain(score)], score));
+        let head = row!["", format!("gain in {}", self.objective.name())];
+        let changes = self.changes.iter().map(|(key, values)| row![key, ..values]);
+        [score_table(&head, &rows), table(row!["key", "start", "tuned"], changes)]
     }
 }

@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use super::search::BANK_SIZES;
-use crate::explore::standing::{Standing, difference};
+use crate::explore::standing::Standing;
 use crate::explore::transform::{Expr, Head, Spelled};
 use crate::explore::trial::{Outcome, RuleOutcome};
+use crate::measure::difference;
 use crate::rules::spelling;
 use crate::text::escaped;
 

@@ -117,12 +117,13 @@ impl Explanation {
             figures
                 .push(("predicted VGPRs".into(), [before, after].map(|count| count.to_string())));
         }
-        for (name, metric) in Metric::NAMED.into_iter().filter(|entry| entry.1 != Metric::Weighted)
-        {
+        for metric in Metric::ALL.into_iter().filter(|&metric| metric != Metric::Weighted) {
             let counts = self.machine.map(|counts| counts.map(|counts| counts.get(metric)));
             if let Some(counts) = counts.filter(|counts| *counts != [0, 0]) {
-                figures
-                    .push((format!("machine code: {name}"), counts.map(|count| count.to_string())));
+                figures.push((
+                    format!("machine code: {metric}"),
+                    counts.map(|count| count.to_string()),
+                ));
             }
         }
         let head = (String::new(), ["before", "after"].map(String::from));

@@ -11,11 +11,12 @@ use crate::cost::Metric;
 use crate::driver::Driver;
 use crate::files::{Files, Output};
 use crate::measure::Counts;
-use crate::tune::{Lab, Store};
+use crate::text::row;
+use crate::tune::{Cache, Evaluator};
 
 // Where results are kept and shown.
 #[derive(clap::Args)]
-pub struct LabArgs {
+pub struct ExperimentArgs {
     /// Keep what the back end has compiled in this file, and use what it holds
     #[arg(long, value_name = "FILE")]
     cache: Option<PathBuf>,
@@ -24,24 +25,28 @@ pub struct LabArgs {
     html: Option<PathBuf>,
 }
 
-pub struct LabOutputs {
+pub struct ExperimentOutputs {
     pub cache: Option<Output>,
     pub html: Option<Output>,
 }
 
-impl LabArgs {
+impl ExperimentArgs {
     /// `prints_data` says that the result is printed as JSON or CSV.
-    pub fn outputs(&self, files: &mut Files, prints_data: bool) -> Result<LabOutputs, Failure> {
+    pub fn outputs(
+        &self,
+        files: &mut Files,
+        prints_data: bool,
+    ) -> Result<ExperimentOutputs, Failure> {
         files.print(prints_data)?;
         let [cache, html] =
             [&self.cache, &self.html].map(|path| super::side_output(files, path.as_deref()));
-        Ok(LabOutputs { cache: cache?, html: html? })
+        Ok(ExperimentOutputs { cache: cache?, html: html? })
     }
 }
 
-impl LabOutputs {
-    pub fn store(&self) -> Result<Store, Failure> {
-        Ok(self.cache.as_ref().map_or(Ok(Store::default()), |cache| Store::open(cache, true))?)
+impl ExperimentOutputs {
+    pub fn cache(&self) -> Result<Cache, Failure> {
+        Ok(self.cache.as_ref().map_or(Ok(Cache::default()), |cache| Cache::open(cache, true))?)
     }
 }
 
@@ -49,15 +54,15 @@ impl LabOutputs {
 pub fn open<'a>(
     driver: &'a Driver,
     corpus: &[PathBuf],
-    store: Store,
+    cache: Cache,
     bar: &ProgressBar,
-) -> Result<(Lab<'a>, Status), Failure> {
+) -> Result<(Evaluator<'a>, Status), Failure> {
     let (units, status) = load::units(driver, corpus)?;
     bar.set_message("compiling the corpus");
-    let (lab, rejected) = Lab::new(driver, units, store)?;
+    let (evaluator, rejected) = Evaluator::new(driver, units, cache)?;
     bar.suspend(|| rejected.iter().for_each(|error| eprintln!("{error}")));
     bar.set_message("");
-    Ok((lab, if rejected.is_empty() { status } else { Status::Failed }))
+    Ok((evaluator, if rejected.is_empty() { status } else { Status::Failed }))
 }
 
 /// It shows only on a terminal, and clears itself when it is dropped.
@@ -95,11 +100,9 @@ pub fn csv(rows: impl IntoIterator<Item = Vec<String>>) -> Result<String, Failur
 }
 
 pub fn count_titles() -> impl Iterator<Item = String> {
-    Metric::NAMED.into_iter().flat_map(|(name, _)| [format!("{name}_before"), name.into()])
+    Metric::ALL.into_iter().flat_map(|metric| row![format!("{metric}_before"), metric])
 }
 
-pub fn count_cells(counts: [Counts; 2]) -> impl Iterator<Item = String> {
-    Metric::NAMED
-        .into_iter()
-        .flat_map(move |(_, metric)| counts.map(|it| it.get(metric).to_string()))
+pub fn count_cells(counts: [Counts; 2]) -> impl Iterator<Item = u64> {
+    Metric::ALL.into_iter().flat_map(move |metric| counts.map(|it| it.get(metric)))
 }

@@ -15,17 +15,17 @@ use crate::files::Output;
 const HEADER: &str = "{\"format\":\"eggopt-cache\",\"version\":1}\n";
 
 #[derive(Default)]
-pub struct Store {
+pub struct Cache {
     /// Each value as JSON.
     values: Mutex<FxHashMap<String, String>>,
     file: Option<(PathBuf, File)>,
 }
 
 fn failure(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Store { file: path.display().to_string(), cause: cause.to_string() }
+    Error::Cache { file: path.display().to_string(), cause: cause.to_string() }
 }
 
-impl Store {
+impl Cache {
     /// With `recalls`, what the file holds is used; without, it is dropped.
     pub fn open(output: &Output, recalls: bool) -> Result<Self, Error> {
         let path = output.path().unwrap_or(Path::new("-"));
@@ -35,10 +35,8 @@ impl Store {
         let mut header = Vec::new();
         (&file).take(HEADER.len() as u64).read_to_end(&mut header).map_err(cannot)?;
         if !HEADER.as_bytes().starts_with(&header) {
-            return Err(failure(
-                path,
-                "this is no cache of eggopt's in version 1, and would be lost",
-            ));
+            let why = "this is no cache of eggopt's in version 1, and would be lost";
+            return Err(failure(path, why));
         }
         let mut values = FxHashMap::default();
         if recalls && header == HEADER.as_bytes() {
@@ -60,14 +58,23 @@ impl Store {
             .ok()
     }
 
-    pub(super) fn put(&self, key: String, value: &impl Serialize) -> Result<(), Error> {
+    pub(super) fn get_or_make<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        make: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.get(key)
+            .map_or_else(|| make().and_then(|value| self.put(key, &value).map(|()| value)), Ok)
+    }
+
+    pub(super) fn put(&self, key: &str, value: &impl Serialize) -> Result<(), Error> {
         let value = serde_json::to_string(value).expect("results are plain data");
         let mut values = self.values.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((path, mut file)) = self.file.as_ref().map(|(path, file)| (path, file)) {
             file.write_all(format!("[\"{key}\",{value}]\n").as_bytes())
                 .map_err(|cause| failure(path, format!("cannot write it: {cause}")))?;
         }
-        values.insert(key, value);
+        values.insert(key.into(), value);
         Ok(())
     }
 }
@@ -82,9 +89,9 @@ mod tests {
         let path = folder.path().join("cache");
         std::fs::write(&path, format!("{HEADER}[\"a\",1]\n[\"b\",")).unwrap();
         let path = Output::private(path);
-        Store::open(&path, true).unwrap().put("c".into(), &3).unwrap();
-        let store = Store::open(&path, true).unwrap();
-        assert_eq!(["a", "b", "c"].map(|key| store.get::<u32>(key)), [Some(1), None, Some(3)]);
-        assert_eq!(Store::open(&path, false).unwrap().get::<u32>("a"), None);
+        Cache::open(&path, true).unwrap().put("c", &3).unwrap();
+        let cache = Cache::open(&path, true).unwrap();
+        assert_eq!(["a", "b", "c"].map(|key| cache.get::<u32>(key)), [Some(1), None, Some(3)]);
+        assert_eq!(Cache::open(&path, false).unwrap().get::<u32>("a"), None);
     }
 }

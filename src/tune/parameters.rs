@@ -1,7 +1,5 @@
 //! The values of a model that tuning may change, and how it steps them.
 
-use serde_json::Value as Json;
-
 use super::Error;
 use crate::cost::{MAX_WEIGHT, Model, Setting};
 
@@ -19,9 +17,11 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug)]
-pub struct Knob {
+pub struct Parameter {
     pub key: String,
     pub role: Role,
+    /// Its value in the model. A fold is zero or one.
+    pub start: f64,
     /// The search multiplies or divides by this at first.
     pub step: f64,
     /// A step up from zero leads here, and a step down from here to zero.
@@ -46,70 +46,56 @@ fn is_below(key: &str, prefix: &str) -> bool {
     key.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-fn knobs_of(model: &Model) -> Vec<Knob> {
-    let settings = model.settings();
-    let policies = POLICIES.into_iter().filter(|policy| settings.iter().any(|it| it.0 == policy.0));
-    let mut knobs: Vec<Knob> = policies
-        .map(|(key, step, least)| Knob {
-            key: key.into(),
-            role: Role::Policy,
-            step,
-            least,
-            is_whole: key.contains("limits."),
-        })
-        .collect();
+fn parameters_of(model: &Model) -> Vec<Parameter> {
     let sections = match model.gpu {
         Some(_) => ["ops", "control", "gpu.weights", "gpu.factors"],
         None => ["ops", "control", "factors", "folds"],
     };
-    for (key, value) in settings {
-        if sections.iter().any(|section| is_below(&key, section))
-            && knobs.iter().all(|it| it.key != key)
-        {
-            let role = match value.is_boolean() {
-                true => Role::Fold,
-                false if model.gpu.is_some() && PRESSURES.contains(&key.as_str()) => Role::Pressure,
-                false => Role::Weight,
-            };
-            knobs.push(Knob { key, role, step: 1.5, least: 0.1, is_whole: false });
-        }
-    }
-    knobs
+    let policy = |key: &str| POLICIES.iter().position(|policy| policy.0 == key);
+    let param = |(key, value): Setting| {
+        let (role, step, least) = match policy(&key) {
+            Some(at) => (Role::Policy, POLICIES[at].1, POLICIES[at].2),
+            None if !sections.iter().any(|section| is_below(&key, section)) => return None,
+            None if value.is_boolean() => (Role::Fold, 1.5, 0.1),
+            None if model.gpu.is_some() && PRESSURES.contains(&&*key) => (Role::Pressure, 1.5, 0.1),
+            None => (Role::Weight, 1.5, 0.1),
+        };
+        let start = value.as_f64().unwrap_or(f64::from(value == true));
+        Some(Parameter { is_whole: key.contains("limits."), key, role, start, step, least })
+    };
+    let mut all: Vec<_> = model.settings().into_iter().filter_map(param).collect();
+    all.sort_by_key(|it| policy(&it.key).unwrap_or(POLICIES.len()));
+    all
 }
 
 /// Those that are, or are in, one of `wanted`; all if that is empty.
-pub fn knobs(model: &Model, wanted: &[String]) -> Result<Vec<Knob>, Error> {
-    let mut knobs = knobs_of(model);
-    if let Some(idle) = wanted.iter().find(|it| !knobs.iter().any(|knob| is_below(&knob.key, it))) {
-        return Err(Error::Request(
-            match model.settings().iter().any(|it| is_below(&it.0, idle)) {
-                true => format!("--keys {idle}: tuning does not change this; `eggopt sweep` can"),
-                false => format!("--keys {}", model.unknown(idle)),
-            },
-        ));
+pub fn parameters(model: &Model, wanted: &[String]) -> Result<Vec<Parameter>, Error> {
+    let mut params = parameters_of(model);
+    if let Some(idle) =
+        wanted.iter().find(|it| !params.iter().any(|param| is_below(&param.key, it)))
+    {
+        let is_key = model.settings().iter().any(|it| is_below(&it.0, idle));
+        let fixed = format!("{idle}: tuning does not change this; `eggopt sweep` can");
+        let why = if is_key { fixed } else { model.unknown(idle) };
+        return Err(Error::Request(format!("--keys {why}")));
     }
-    knobs.retain(|knob| wanted.is_empty() || wanted.iter().any(|it| is_below(&knob.key, it)));
-    Ok(knobs)
+    params.retain(|param| wanted.is_empty() || wanted.iter().any(|it| is_below(&param.key, it)));
+    Ok(params)
 }
 
 /// What makes every op, every move and every register cost one, with no folds.
 pub fn flat_settings(model: &Model) -> Vec<Setting> {
-    let flat = |knob: Knob| match knob.role {
-        Role::Fold => Some((knob.key, false.into())),
-        Role::Weight | Role::Pressure => Some((knob.key, 1.0.into())),
-        Role::Policy => (knob.key == "gpu.weights.vgpr").then(|| (knob.key, 1.0.into())),
+    let flat = |param: Parameter| match param.role {
+        Role::Fold => Some((param.key, false.into())),
+        Role::Weight | Role::Pressure => Some((param.key, 1.0.into())),
+        Role::Policy => (param.key == "gpu.weights.vgpr").then(|| (param.key, 1.0.into())),
     };
-    knobs_of(model).into_iter().filter_map(flat).collect()
+    parameters_of(model).into_iter().filter_map(flat).collect()
 }
 
-impl Knob {
+impl Parameter {
     pub fn is_fitted(&self) -> bool {
         matches!(self.role, Role::Weight | Role::Fold)
-    }
-
-    /// A fold is zero or one.
-    pub fn number(value: &Json) -> f64 {
-        value.as_f64().unwrap_or(f64::from(value.as_bool() == Some(true)))
     }
 
     pub fn setting(&self, number: f64) -> Setting {
