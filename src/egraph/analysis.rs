@@ -1,4 +1,4 @@
-//! What egg keeps up to date for each class.
+//! The e-class analysis: known bits, ranges and the rest of what egg keeps up to date for a class.
 //!
 //! egg finds a class by hashing its id, and the rules ask about classes far more often than they
 //! change them. So the data lives in a vector here, and egg holds only the index.
@@ -6,59 +6,60 @@
 use std::sync::Arc;
 
 use egg::{Analysis, DidMerge, EGraph, Id};
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::index::OpSet;
 use super::{Kind, Node, Reason};
 use crate::analysis::facts::{self, Facts};
-use crate::ir::{Block, Cfg, Op, Tables, Type};
+use crate::ir::{Block, Cfg, Limit, Op, Tables, Type, Value};
 
-/// On a cycle a range can shrink by one value a step, so each class narrows only this often.
-const MAX_NARROWINGS: u8 = 6;
+/// How often a class's facts may narrow. On a cycle a range can shrink by one value a step.
+const NARROWINGS: Limit = Limit::new("class-narrowings", 6);
 
 #[derive(Clone, Debug)]
 pub struct ClassData {
     pub facts: Facts,
     pub ty: Type,
-    /// The class is this constant, and never poison unless the constant is.
+    /// The constant node in the class. Facts that admit one value still allow poison; this does not.
     pub literal: Option<Op>,
     /// The highest block in which the class can be computed.
     pub home: Block,
     /// The ops in the class, and in those that may replace it.
     pub ops: OpSet,
-    /// A hash of each leaf below it, one bit each. Classes that share no bit share no leaf.
+    /// A Bloom filter of the leaves that it is computed from. Classes that share no bit share no leaf.
     pub leaves: u64,
-    /// The first node that it had.
+    /// The id of its first node.
     pub oldest: Id,
-    /// It has more nodes than that one.
+    /// Whether it has other nodes than the first.
     pub is_merged: bool,
     /// The classes that may directly replace it, the oldest edge first.
     pub edges: SmallVec<[(Id, Reason); 1]>,
     narrowings: u8,
 }
 
-/// Where the data of a class is.
+/// What egg holds for a class in place of its data.
 #[derive(Debug)]
 pub enum Slot {
-    /// At the index of the class's id. A class that outlives a merge keeps both.
+    /// An index into `ClassAnalysis::data`, equal to the class's id.
     At(usize),
-    /// It was made anew from one node, and waits in `Classes::remade` to be merged in.
+    /// The data was recomputed from one node, and waits in `ClassAnalysis::remade` to be merged in.
     Remade,
 }
 
-pub struct Classes {
+pub struct ClassAnalysis {
     pub tables: Arc<Tables>,
     pub cfg: Cfg,
     /// The facts and the home of each value that may be a leaf.
-    leaves: Vec<(Facts, Block)>,
+    leaves: IndexVec<Value, (Facts, Block)>,
     /// The classes that have changed since the last search.
     pub touched: Vec<Id>,
     pub data: Vec<ClassData>,
     remade: Option<ClassData>,
 }
 
-impl Classes {
-    pub fn new(tables: Arc<Tables>, cfg: Cfg, leaves: Vec<(Facts, Block)>) -> Self {
+impl ClassAnalysis {
+    pub fn new(tables: Arc<Tables>, cfg: Cfg, leaves: IndexVec<Value, (Facts, Block)>) -> Self {
         let data = Vec::with_capacity(2 * leaves.len());
         Self { tables, cfg, leaves, touched: Vec::new(), data, remade: None }
     }
@@ -98,10 +99,11 @@ impl Classes {
             }
             Kind::Leaf(value) => {
                 leaves = 1 << (usize::from(id) % 64);
-                this.leaves[value.index()]
+                this.leaves[value]
             }
             Kind::Refine => {
-                // Unless it is poison, a value equals what may replace it; one that is undef need not.
+                // A value that is not poison equals its replacement, so it has that one's bits
+                // and range. This fails for an undef, whose replacement may have fewer values.
                 let (replaced, replacement) = (arg(&node.args[0]), arg(&node.args[1]));
                 let known = replaced.facts;
                 (ops, leaves) = (replacement.ops, 0);
@@ -124,7 +126,7 @@ impl Classes {
     }
 }
 
-impl Analysis<Node> for Classes {
+impl Analysis<Node> for ClassAnalysis {
     type Data = Slot;
 
     fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Slot {
@@ -152,7 +154,7 @@ impl Analysis<Node> for Classes {
         };
         let before = (ours.facts, ours.ops, ours.literal);
         ours.narrowings = ours.narrowings.max(theirs.narrowings);
-        if ours.narrowings < MAX_NARROWINGS {
+        if NARROWINGS.allows(usize::from(ours.narrowings) + 1) {
             ours.facts = ours.facts.narrowed(theirs.facts);
             ours.narrowings += u8::from(ours.facts != before.0);
         }
@@ -164,7 +166,7 @@ impl Analysis<Node> for Classes {
         ours.is_merged |= theirs.is_merged || ours.oldest != theirs.oldest;
         ours.oldest = ours.oldest.min(theirs.oldest);
         ours.edges.append(&mut theirs.edges);
-        // Where both nodes are in scope they are equal, so the lower home is always right.
+        // The two are known to be equal only where both are in scope, which is the lower home.
         if self.cfg.rank(theirs.home) > self.cfg.rank(ours.home) {
             ours.home = theirs.home;
         }

@@ -1,24 +1,25 @@
-//! A stack of conditions, and what follows from them for the classes below. None of it enters the graph.
+//! A stack of assumed conditions, with the facts and relations that they imply for the classes that
+//! they are computed from. None of it enters the graph, since it holds only in some places.
 //!
-//! A condition is never undef, so what follows from it holds for every read of a class that is.
+//! Only a condition that is not undef may be assumed. What it implies then holds for every read of
+//! an operand, even of one that may be undef.
 
 use egg::Id;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::knowledge::Knowledge;
 use super::{Graph, Kind, Node};
 use crate::analysis::facts::{self, Facts};
-use crate::ir::{Op, Pred};
+use crate::ir::{Limit, Op, Pred};
 
-/// How far below a condition its consequences are followed.
+/// How many ops below a condition its consequences are followed.
 const ASSUME_DEPTH: u32 = 5;
-/// How many classes one condition may inform.
-const ASSUME_FUEL: u32 = 48;
-/// How many nodes of one class are looked at. A class may have thousands, most of them alike.
-pub const NODES_PER_CLASS: usize = 16;
-/// Only the latest relations of a class are looked at.
-pub const RECENT_RELATIONS: usize = 8;
+/// How many classes one condition may give facts to. Each is paid for again on every retraction.
+const ASSUMED_CLASSES: Limit = Limit::new("classes-of-a-condition", 48);
+/// How many nodes of one class are asked for facts. A class may have thousands, most of them alike.
+pub const NODES_PER_CLASS: Limit = Limit::new("nodes-asked-for-facts", 16);
+/// How many relations of a class are used, the latest first. A chain of tests may pile up thousands.
+pub const RELATIONS: Limit = Limit::new("assumed-relations", 8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
@@ -41,11 +42,13 @@ pub struct Assumptions {
     /// Each step, with the summary before it.
     trail: Vec<(Undo, Summary)>,
     summary: Summary,
-    /// The classes that a condition has informed, none of which is poison.
+    /// The classes that an assumed condition is computed from, which therefore are not poison.
     defined: Vec<Id>,
+    /// How many of them the latest condition has added.
+    visited: usize,
 }
 
-/// What the assumptions may speak of, as bits of hashes, so that most questions need no look-up.
+/// Bloom filters of the classes with assumptions and of their leaves, so that most questions need no look-up.
 #[derive(Clone, Copy, Default)]
 struct Summary {
     classes: u64,
@@ -84,18 +87,24 @@ impl Assumptions {
         self.summary.classes & bit(class) != 0
     }
 
-    /// What is assumed of the class's value, if anything is.
-    pub fn facts_of(&self, class: Id) -> Option<&Facts> {
-        self.may_concern(class).then(|| self.facts.get(&class)).flatten()
+    /// The facts of a class under the assumptions.
+    pub fn facts<'a>(&'a self, graph: &'a Graph, class: Id) -> &'a Facts {
+        let class = graph.find(class);
+        let assumed = self.may_concern(class).then(|| self.facts.get(&class)).flatten();
+        assumed.unwrap_or_else(|| graph.facts(class))
+    }
+
+    pub fn facts_of_each(&self, graph: &Graph, classes: &[Id]) -> SmallVec<[Facts; 3]> {
+        classes.iter().map(|&class| *self.facts(graph, class)).collect()
     }
 
     /// The latest relations of the class to others.
     pub fn relations(&self, class: Id) -> impl Iterator<Item = (Relation, Id)> + '_ {
         let all = self.may_concern(class).then(|| self.relations.get(&class)).flatten();
-        all.into_iter().flat_map(|all| all.iter().rev().take(RECENT_RELATIONS).copied())
+        all.into_iter().flat_map(|all| RELATIONS.take(all.iter().rev().copied()))
     }
 
-    /// The classes that a condition has informed, the latest first, none of which is poison.
+    /// The classes that the conditions show not to be poison, the latest first.
     pub fn defined(&self) -> impl Iterator<Item = &Id> {
         self.defined.iter().rev()
     }
@@ -116,79 +125,64 @@ impl Assumptions {
         self.summary.has_equalities
     }
 
-    /// A class that is known to equal this integer, and is older.
+    /// An older class that is assumed to equal this integer.
     pub fn older_equal(&self, class: Id) -> Option<Id> {
-        let is_equal =
-            |entry: &&(Relation, Id)| entry.0 == Relation::Int(Pred::Eq) && entry.1 < class;
-        self.relations
-            .get(&class)?
-            .iter()
-            .rev()
-            .take(RECENT_RELATIONS)
-            .find(is_equal)
-            .map(|entry| entry.1)
+        let equals = self.relations(class).filter(|entry| entry.0 == Relation::Int(Pred::Eq));
+        equals.map(|entry| entry.1).find(|&other| other < class)
     }
 
-    /// Notes that the class is poison or has these facts. Returns whether that is news.
+    /// Notes that the class is poison or has these facts. Returns whether that is new.
     pub fn note(&mut self, graph: &Graph, class: Id, facts: Facts) -> bool {
-        let known = *Knowledge { graph, assumed: self }.facts(class);
+        let known = *self.facts(graph, class);
         let narrowed = known.narrowed(facts);
-        let is_news = !narrowed.same_values(&known);
-        if is_news {
+        let is_new = !narrowed.same_values(&known);
+        if is_new {
             let class = graph.find(class);
             let undo = Undo::Facts(class, self.facts.insert(class, narrowed));
             self.record(graph, class, undo);
         }
-        is_news
+        is_new
     }
 
     /// Assumes that the class is neither poison nor undef and has these facts, with all that follows.
     pub fn assume(&mut self, graph: &Graph, class: Id, facts: Facts) {
-        self.descend(graph, class, facts, ASSUME_DEPTH, &mut ASSUME_FUEL.clone());
+        self.visited = 0;
+        self.descend(graph, class, facts, ASSUME_DEPTH);
     }
 
     pub fn assume_bool(&mut self, graph: &Graph, class: Id, holds: bool) {
         self.assume(graph, class, Facts::exactly(holds.into(), 1));
     }
 
-    fn descend(&mut self, graph: &Graph, class: Id, facts: Facts, depth: u32, fuel: &mut u32) {
-        if *fuel == 0 || !self.note(graph, class, facts) || depth == 0 {
+    fn descend(&mut self, graph: &Graph, class: Id, facts: Facts, depth: u32) {
+        if !ASSUMED_CLASSES.allows(self.visited + 1)
+            || !self.note(graph, class, facts)
+            || depth == 0
+        {
             return;
         }
-        *fuel -= 1;
+        self.visited += 1;
         self.defined.push(class);
         self.record(graph, class, Undo::Defined);
-        let result = *Knowledge { graph, assumed: self }.facts(class);
-        // The other edges wait, so that the fuel goes to the forms that the program has.
-        graph
-            .nodes(class)
-            .take(NODES_PER_CLASS)
-            .for_each(|node| self.inform_operands(graph, node, &result, depth - 1, fuel));
-        graph.edges(class).for_each(|(equal, _)| self.descend(graph, equal, result, depth, fuel));
+        let result = *self.facts(graph, class);
+        // The class's own nodes come before its edges, so that the limit spares what the program has.
+        for node in NODES_PER_CLASS.take(graph.nodes(class)) {
+            self.inform_operands(graph, node, &result, depth - 1);
+        }
+        graph.edges(class).for_each(|(equal, _)| self.descend(graph, equal, result, depth));
     }
 
-    fn inform_operands(
-        &mut self,
-        graph: &Graph,
-        node: &Node,
-        result: &Facts,
-        depth: u32,
-        fuel: &mut u32,
-    ) {
+    fn inform_operands(&mut self, graph: &Graph, node: &Node, result: &Facts, depth: u32) {
         let Kind::Op(op) = node.kind else { return };
-        let args: SmallVec<[Facts; 3]> =
-            node.args.iter().map(|&arg| *Knowledge { graph, assumed: self }.facts(arg)).collect();
+        let args = self.facts_of_each(graph, &node.args);
         match (op, result.constant()) {
-            (Op::ICmp(pred), Some(holds)) => self.relate(
-                graph,
-                Relation::Int(if holds == 1 { pred } else { pred.inverse() }),
-                &node.args,
-            ),
-            (Op::FCmp(code), Some(holds)) => self.relate(
-                graph,
-                Relation::Float(if holds == 1 { code } else { code ^ 15 }),
-                &node.args,
-            ),
+            (Op::ICmp(pred), Some(1)) => self.relate(graph, Relation::Int(pred), &node.args),
+            (Op::ICmp(pred), Some(_)) => {
+                self.relate(graph, Relation::Int(pred.inverse()), &node.args)
+            }
+            (Op::FCmp(code), Some(1)) => self.relate(graph, Relation::Float(code), &node.args),
+            (Op::FCmp(code), Some(_)) => self.relate(graph, Relation::Float(code ^ 15), &node.args),
+            // If one arm cannot give the result, the other was chosen.
             (Op::Select, _) if graph.ty(node.args[0]).lanes == node.ty.lanes => {
                 let excluded = |arm: usize| result.meet(args[arm]).is_none();
                 let by_condition = args[0].constant().map(|holds| 2 - holds as usize);
@@ -197,14 +191,8 @@ impl Assumptions {
                 else {
                     return;
                 };
-                self.descend(
-                    graph,
-                    node.args[0],
-                    Facts::exactly((chosen == 1).into(), 1),
-                    depth,
-                    fuel,
-                );
-                self.descend(graph, node.args[chosen], *result, depth, fuel);
+                self.descend(graph, node.args[0], Facts::exactly((chosen == 1).into(), 1), depth);
+                self.descend(graph, node.args[chosen], *result, depth);
             }
             _ => {}
         }
@@ -213,7 +201,7 @@ impl Assumptions {
             for (index, &arg) in node.args.iter().enumerate().filter(is_open) {
                 if let Some(narrowed) = facts::narrow_operand(op, node.flags, result, &args, index)
                 {
-                    self.descend(graph, arg, narrowed, depth, fuel);
+                    self.descend(graph, arg, narrowed, depth);
                 }
             }
         }

@@ -1,32 +1,65 @@
-//! egg's e-graph, with edges and with nodes in a normal form.
+//! egg's e-graph, with one-way edges between its classes, and with nodes in a canonical form.
 
-use egg::{EGraph, Id};
+use std::time::Instant;
+
+use egg::{EGraph, Id, Language};
 use smallvec::SmallVec;
 
-use super::analysis::{ClassData, Classes};
-use super::log::Log;
-use super::node::Age;
-use super::{Kind, Node, Reason};
+use super::analysis::{ClassAnalysis, ClassData};
+use super::index::OpSet;
+use super::log::{Log, Mark};
+use super::{Kind, Node, Premise, Reason, Step};
 use crate::analysis::facts::Facts;
 use crate::ir::eval::{self, Outcome};
-use crate::ir::{Cfg, Flags, Op, Pred, Scalar, Tables, Type};
+use crate::ir::{Block, Flags, Limit, Op, Pred, Scalar, Tables, Type};
 
-/// Edges are followed to this many classes, the nearest first.
-const MAX_REACH: usize = 12;
-/// Only this many nodes or edges of a class are seen. Each of its users goes through them all, and
+/// How many classes are found by following edges, the nearest first. Each pattern visits them all.
+const REACH: Limit = Limit::new("classes-along-edges", 12);
+const FAR_REACH: Limit = Limit::new("classes-along-edges", 4 * REACH.most);
+/// How many nodes or edges of a class are seen. Each of its users goes through them all, and
 /// a class that is one value computed in thousands of ways has thousands of users too.
-const MAX_MEMBERS: usize = 128;
+const MEMBERS: Limit = Limit::new("class-members", 128);
+
+type Reached = SmallVec<[Id; REACH.most]>;
 
 pub struct Graph {
-    pub(super) egraph: EGraph<Node, Classes>,
-    /// A node with this many takes part only in rewrites that simplify.
+    pub(super) egraph: EGraph<Node, ClassAnalysis>,
+    /// Nodes with a smaller id are the input's.
+    pub(super) input_size: usize,
+    /// A node with this many detours behind it takes part only in rewrites that simplify.
     pub(super) max_detours: u8,
-    /// The age of the nodes that are added.
-    pub(super) now: Age,
+    /// These three are stamped on each node that is added.
+    reason: Reason,
+    pub(super) iteration: u8,
+    pub(super) detours: u8,
     pub(super) log: Option<Box<Log>>,
 }
 
+fn first_members<T>(all: &[T]) -> &[T] {
+    if MEMBERS.allows(all.len()) { all } else { &all[..MEMBERS.most] }
+}
+
+/// The next integer above or below `bound` in the order of `pred`. `None` if there is none.
+pub(super) fn neighbour(bound: u128, is_above: bool, pred: Pred, width: u32) -> Option<u128> {
+    let moved = bound.wrapping_add(if is_above { 1 } else { u128::MAX }) & eval::mask(width);
+    let (low, high) = if is_above { (bound, moved) } else { (moved, bound) };
+    eval::compare(pred, low, high, width).then_some(moved)
+}
+
 impl Graph {
+    pub(super) fn new(analysis: ClassAnalysis) -> Self {
+        let (egraph, reason) = (EGraph::new(analysis), Reason::Input);
+        Self { egraph, input_size: 0, max_detours: 0, reason, iteration: 0, detours: 0, log: None }
+    }
+
+    /// Whether the two lists name the same classes.
+    pub(super) fn are_same(&self, these: &[Id], those: &[Id]) -> bool {
+        these.iter().zip(those).all(|(&a, &b)| self.find(a) == self.find(b))
+    }
+
+    pub(super) fn is_input(&self, class: Id) -> bool {
+        usize::from(self.data(class).oldest) < self.input_size
+    }
     pub fn find(&self, class: Id) -> Id {
         self.egraph.find(class)
     }
@@ -53,7 +86,7 @@ impl Graph {
         self.data(class).literal
     }
 
-    /// The integer that may replace the class.
+    /// The only value, besides poison, that the facts allow an integer class.
     pub(super) fn int(&self, class: Id) -> Option<u128> {
         let data = self.data(class);
         data.facts.constant().filter(|_| data.ty.is_int())
@@ -63,8 +96,9 @@ impl Graph {
         &self.egraph.analysis.tables
     }
 
-    pub(super) fn cfg(&self) -> &Cfg {
-        &self.egraph.analysis.cfg
+    /// Whether the class can be computed in a block that strictly dominates this one.
+    pub(super) fn is_available_above(&self, class: Id, block: Block) -> bool {
+        self.egraph.analysis.cfg.strictly_dominates(self.data(class).home, block)
     }
 
     /// How many nodes and edges have been added.
@@ -80,10 +114,10 @@ impl Graph {
     pub fn nodes(&self, class: Id) -> impl Iterator<Item = &Node> {
         let data = self.data(class);
         let nodes = match data.is_merged {
-            true => &self.egraph[class].nodes[..],
+            true => first_members(&self.egraph[class].nodes),
             false => std::slice::from_ref(self.egraph.id_to_node(data.oldest)),
         };
-        nodes.iter().take(MAX_MEMBERS).filter(|node| node.kind != Kind::Refine)
+        nodes.iter().filter(|node| node.kind != Kind::Refine)
     }
 
     /// The first node that the class had, whose operands are all older than it.
@@ -93,26 +127,29 @@ impl Graph {
 
     /// The classes that may directly replace this one.
     pub fn edges(&self, class: Id) -> impl Iterator<Item = (Id, Reason)> {
-        self.data(class).edges.iter().take(MAX_MEMBERS).map(|&(to, reason)| (self.find(to), reason))
+        first_members(&self.data(class).edges).iter().map(|&(to, reason)| (self.find(to), reason))
     }
 
     /// The class, then those that may replace it.
-    pub fn reach(&self, class: Id) -> SmallVec<[Id; MAX_REACH]> {
-        self.reach_up_to(class, MAX_REACH)
+    pub fn reach(&self, class: Id) -> Reached {
+        self.reach_up_to(class, REACH)
     }
 
-    /// The same and more, for the few questions that must not miss a late result.
-    pub fn far_reach(&self, class: Id) -> SmallVec<[Id; MAX_REACH]> {
-        self.reach_up_to(class, 4 * MAX_REACH)
+    /// As [`Self::reach`] with a higher limit, for the few questions that must not miss a late result.
+    pub fn far_reach(&self, class: Id) -> Reached {
+        self.reach_up_to(class, FAR_REACH)
     }
 
-    fn reach_up_to(&self, class: Id, count: usize) -> SmallVec<[Id; MAX_REACH]> {
-        let (mut reached, mut next) = (SmallVec::new(), 0);
+    fn reach_up_to(&self, class: Id, limit: Limit) -> Reached {
+        let (mut reached, mut next) = (Reached::new(), 0);
         reached.push(self.find(class));
-        while let Some(&from) = reached.get(next).filter(|_| reached.len() < count) {
+        while let Some(&from) = reached.get(next) {
             for (to, _) in self.edges(from) {
-                if reached.len() < count && !reached.contains(&to) {
+                if !reached.contains(&to) {
                     reached.push(to);
+                    if !limit.allows(reached.len() + 1) {
+                        return reached;
+                    }
                 }
             }
             next += 1;
@@ -120,18 +157,18 @@ impl Graph {
         reached
     }
 
-    /// Every node that may stand for the class.
+    /// The *forms* of a class: its own nodes, and those of the classes that may replace it.
     pub(super) fn forms(&self, class: Id) -> impl Iterator<Item = &Node> {
         self.reach(class).into_iter().flat_map(|class| self.nodes(class))
     }
 
-    /// The forms with this op, as their operands.
+    /// The forms with this op.
     pub(super) fn forms_of(&self, class: Id, op: Op) -> impl Iterator<Item = &Node> {
-        let present = self.data(class).ops.includes(super::index::OpSet::of(Kind::Op(op)));
+        let present = self.data(class).ops.includes(OpSet::of(Kind::Op(op)));
         present.then(|| self.forms(class)).into_iter().flatten().filter(move |node| node.is(op))
     }
 
-    /// One of the two that may replace both, if either may.
+    /// A class that may replace both.
     pub(super) fn common(&self, a: Id, b: Id) -> Option<Id> {
         let (a, b) = (self.find(a), self.find(b));
         if a == b {
@@ -145,17 +182,44 @@ impl Graph {
     }
 
     pub(super) fn constant(&mut self, op: Op, ty: Type) -> Id {
-        self.egraph.add(Node::new(op, ty, Flags::NONE, &[], Reason::Input))
+        self.egraph.add(Node::new(op, ty, Flags::NONE, &[]))
     }
 
-    pub(super) fn add_op(&mut self, op: Op, ty: Type, args: &[Id], reason: Reason) -> Option<Id> {
-        self.add(Node::new(op, ty, Flags::NONE, args, reason))
+    pub(super) fn integer(&mut self, value: u128, ty: Type) -> Id {
+        self.constant(Op::int(value), ty)
     }
 
-    /// The class of a node. `None` if it could trap, or has no type in this IR.
+    pub(super) fn add_op(&mut self, op: Op, ty: Type, args: &[Id]) -> Option<Id> {
+        self.add(Node::new(op, ty, Flags::NONE, args))
+    }
+
+    pub(super) fn add_select(&mut self, condition: Id, yes: Id, no: Id) -> Option<Id> {
+        self.add_op(Op::Select, self.ty(yes), &[condition, yes, no])
+    }
+
+    /// `first && second` or `first || second` as a select, so that `first` shields the other's poison.
+    pub(super) fn add_logical(&mut self, is_and: bool, first: Id, second: Id) -> Option<Id> {
+        let decided = self.integer((!is_and).into(), self.ty(second));
+        let [yes, no] = if is_and { [second, decided] } else { [decided, second] };
+        self.add_select(first, yes, no)
+    }
+
+    /// Credits the nodes that `build` adds to this rule.
+    pub(super) fn on_behalf_of<T>(
+        &mut self,
+        reason: Reason,
+        build: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = std::mem::replace(&mut self.reason, reason);
+        let result = build(self);
+        self.reason = outer;
+        result
+    }
+
+    /// Folds or canonicalizes a node, and adds it. `None` if it could trap, or has no type in this IR.
     pub(super) fn add(&mut self, mut node: Node) -> Option<Id> {
         node.args.iter_mut().for_each(|arg| *arg = self.find(*arg));
-        node.age = self.now;
+        (node.reason, node.iteration, node.detours) = (self.reason, self.iteration, self.detours);
         let Kind::Op(op) = node.kind else { return Some(self.egraph.add(node)) };
         let literal = |slot: usize| self.literal(node.args[slot]);
         if op.is_division() && !op.divides_safely(literal(1)?.as_int()?, node.ty.lane_bits()) {
@@ -194,38 +258,32 @@ impl Graph {
         })
     }
 
-    /// Only "less" and "less or equal" are kept, and against a constant only "less".
+    /// Turns `a > b` into `b < a`, `a >= b` into `b <= a`, and `x <= C` into `x < C + 1`.
     fn normalize_compare(&mut self, node: &mut Node, mut pred: Pred) {
         if pred.is_greater() {
             node.args.swap(0, 1);
             pred = pred.swapped();
         }
         let ty = self.ty(node.args[0]);
-        if matches!(pred, Pred::Ule | Pred::Sle) && node.flags.is_empty() {
-            let strict = pred.swapped().inverse();
-            for (side, step) in [(1, 1), (0, u128::MAX)] {
-                let Some(bound) = self.literal(node.args[side]).and_then(Op::as_int) else {
-                    continue;
-                };
-                let moved = bound.wrapping_add(step) & eval::mask(ty.lane_bits());
-                let (low, high) = if side == 1 { (bound, moved) } else { (moved, bound) };
-                if eval::compare(strict, low, high, ty.lane_bits()) {
-                    node.args[side] = self.constant(Op::int(moved), ty);
-                    pred = strict;
-                }
-                break;
-            }
+        let constant = |side: usize| Some((side, self.literal(node.args[side])?.as_int()?));
+        if matches!(pred, Pred::Ule | Pred::Sle)
+            && node.flags.is_empty()
+            && let Some((side, bound)) = constant(1).or_else(|| constant(0))
+            && let Some(moved) = neighbour(bound, side == 1, pred, ty.lane_bits())
+        {
+            node.args[side] = self.integer(moved, ty);
+            pred = pred.swapped().inverse();
         }
         node.kind = Kind::Op(Op::ICmp(pred));
     }
 
-    /// Records that `replacement` may replace `class`. Classes keep their ids.
+    /// Adds the edge "`replacement` may replace `class`". No class changes its id.
     pub(super) fn refine(&mut self, class: Id, replacement: Id, reason: Reason) {
         let (class, replacement) = (self.find(class), self.find(replacement));
         debug_assert_eq!(self.ty(class), self.ty(replacement), "{reason:?}");
         if class != replacement && self.literal(class).is_none() {
-            let edge = Node::of_kind(Kind::Refine, self.ty(class), &[class, replacement], reason);
-            let edge = self.egraph.add(edge);
+            let edge = Node::of_kind(Kind::Refine, self.ty(class), &[class, replacement]);
+            let edge = self.egraph.add(Node { reason, ..edge });
             if edge != class {
                 self.egraph.union(class, edge);
             }
@@ -234,11 +292,64 @@ impl Graph {
 
     /// Records that the two may replace each other.
     pub(super) fn merge(&mut self, class: Id, equal: Id, reason: Reason) {
-        // A constant is in scope everywhere, and what is known of the other class may not be.
+        // Merged with a class that is in scope in more places, such as a constant, this one would
+        // carry its facts to where they do not hold. It gets an edge instead.
         if self.literal(equal).is_some() || self.data(class).home != self.data(equal).home {
             self.refine(class, equal, reason);
         } else if self.find(class) != self.find(equal) {
             self.egraph.union(class, equal);
         }
+    }
+
+    pub fn log(&self) -> Option<&Log> {
+        self.log.as_deref()
+    }
+
+    /// Each class, with what is known of it.
+    pub fn all_classes(&self) -> impl Iterator<Item = (Id, &Facts)> {
+        self.egraph.classes().map(|class| (class.id, self.facts(class.id)))
+    }
+
+    /// Every node and edge in the order of its id, with canonical operands.
+    pub fn history(&self) -> impl Iterator<Item = Node> {
+        self.egraph.nodes().iter().map(|node| node.clone().map_children(|class| self.find(class)))
+    }
+
+    /// `None` unless there is a log.
+    pub(super) fn mark(&self) -> Option<Mark> {
+        self.log().map(|log| Mark {
+            time: Instant::now(),
+            size: self.size(),
+            steps: log.steps.len(),
+        })
+    }
+
+    pub(super) fn log_subject(&mut self, node: Option<&Node>) {
+        self.log.iter_mut().for_each(|log| log.subject = node.cloned());
+    }
+
+    pub(super) fn log_work(&self, mark: Option<Mark>, reason: Reason, matches: usize) {
+        if let Some((mark, log)) = mark.zip(self.log()) {
+            log.charge(mark, self.size(), reason, matches);
+        }
+    }
+
+    /// Records that `class` may become `result`. Without premises, the log's subject is the premise.
+    pub(super) fn log_step(
+        &mut self,
+        mark: Option<Mark>,
+        reason: Reason,
+        [class, result]: [Id; 2],
+        premises: &[Premise],
+        is_conditional: bool,
+    ) {
+        let size = self.size();
+        let (Some(mark), Some(log)) = (mark, &mut self.log) else { return };
+        let premises = match premises {
+            [] => log.subject.iter().cloned().map(Premise::Node).collect(),
+            _ => premises.to_vec(),
+        };
+        let (made, inner) = (mark.size..size, mark.steps..log.steps.len());
+        log.steps.push(Step { reason, class, result, premises, made, inner, is_conditional });
     }
 }

@@ -11,7 +11,7 @@ use crate::rules::{
     Builtin, Condition, Direction, Literal, Rule, RuleSet, Term, TermKind, Var, Widths,
 };
 
-/// A set of kinds of op. It may hold more than was put in, never less.
+/// A filter that tells quickly which patterns a class cannot match. Rare ops share a bit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OpSet(u128);
 
@@ -73,7 +73,7 @@ impl OpSet {
         Self(self.0 | self.0 << 64)
     }
 
-    /// With what a class has if it is this integer.
+    /// Adds that the class is an integer constant, and whether that is zero.
     pub fn with_int(self, int: Option<u128>) -> Self {
         int.map_or(self, |int| {
             self | Self::INT | if int == 0 { Self::ZERO } else { Self::NOT_ZERO }
@@ -92,7 +92,7 @@ impl OpSet {
                 Self::of(Kind::Op(op)).on_constant()
             }
             TermKind::Apply { op, .. } => Self::of(Kind::Op(op)),
-            TermKind::Var(var) if rule.vars[var.index()].constant => Self::INT,
+            TermKind::Var(var) if rule.vars[var].constant => Self::INT,
             TermKind::Var(_) => Self::default(),
             TermKind::Literal(Literal::Int(int)) => Self::default().with_int(Some(int as u128)),
             TermKind::Literal(Literal::Poison) => Self::of(Kind::Op(Op::Poison)),
@@ -115,7 +115,7 @@ pub struct Rewrite {
     pub rule: u32,
     pub search: Term,
     pub result: Term,
-    /// The tests that must be among those that are assumed.
+    /// The patterns that must each match an assumed condition.
     pub given: Vec<Term>,
     /// What each operand of the root must have.
     pub needs: [OpSet; 3],
@@ -124,15 +124,15 @@ pub struct Rewrite {
     /// Variables that the result reads more than once, that a test has read, or that lose their
     /// freeze, and so must not be undef.
     pub repeated: Vec<Var>,
-    /// Variables that what was found reads more than once. If one is undef, the result has fewer values.
+    /// Variables that `search` reads more than once. If one may be undef, the match gives only an edge.
     pub reread: Vec<Var>,
-    /// The result has more ops than what was found.
+    /// The result has more ops than `search`.
     pub grows: bool,
     /// It neither simplifies nor only moves a constant, so it pays only if a later rewrite does.
     pub is_detour: bool,
     /// How many terms the result has.
     pub result_terms: usize,
-    /// It may match under a condition where it does not otherwise, and it simplifies.
+    /// It simplifies, and an assumption can make it match, so specializing tries it.
     pub contextual: bool,
 }
 
@@ -155,7 +155,7 @@ struct Bucket {
     /// Each one's index, and whether it is read from right to left.
     rules: Vec<(u32, bool)>,
     has_given: OnceLock<bool>,
-    /// By scope. They are made when a node first needs them, since a small job meets few ops.
+    /// Sorted by scope. They are made when a node first needs them, since a small job meets few ops.
     rewrites: OnceLock<Vec<Rewrite>>,
 }
 
@@ -187,7 +187,7 @@ impl RuleIndex {
         &all[..all.partition_point(|rewrite| rewrite.scope() <= scope)]
     }
 
-    /// Whether a rule for this op asks for a test, which may tell nothing of the op's operands.
+    /// Whether a rule for this op has a `given`. It may then match although no operand has assumptions.
     pub(super) fn has_given(&self, op: Op) -> bool {
         self.by_root.get(&bucket(op)).is_some_and(|bucket| {
             *bucket.has_given.get_or_init(|| {
@@ -212,7 +212,7 @@ impl RuleIndex {
     }
 }
 
-/// Against a constant, "less" stands for "less or equal" too.
+/// The key of an op's bucket. `<` and `<=` share one, since `x <= C` is stored as `x < C + 1`.
 fn bucket(op: Op) -> Op {
     match op {
         Op::ICmp(pred) if pred.is_signed() => Op::ICmp(Pred::Slt),
@@ -237,7 +237,7 @@ fn normalized(term: &Term) -> Term {
 /// How many of a term's ops are left once constants are folded. `None` if it is a constant.
 fn size(term: &Term, rule: &Rule) -> Option<usize> {
     match term.kind {
-        TermKind::Var(var) => (!rule.vars[var.index()].constant).then_some(0),
+        TermKind::Var(var) => (!rule.vars[var].constant).then_some(0),
         _ => term
             .args()
             .iter()
@@ -248,11 +248,11 @@ fn size(term: &Term, rule: &Rule) -> Option<usize> {
 }
 
 /// The variables that a term reads outside any freeze.
-fn thawed(term: &Term) -> Vec<Var> {
+fn unfrozen_vars(term: &Term) -> Vec<Var> {
     match term.kind {
         TermKind::Var(var) => vec![var],
         TermKind::Apply { op: Op::Freeze, .. } => Vec::new(),
-        _ => term.args().iter().flat_map(thawed).collect(),
+        _ => term.args().iter().flat_map(unfrozen_vars).collect(),
     }
 }
 
@@ -272,18 +272,12 @@ impl Rewrite {
     fn new(index: u32, rule: &Rule, search: &Term, result: &Term) -> Self {
         let search = normalized(search);
         let variables = |term: &Term| {
-            term.vars()
-                .into_iter()
-                .filter(|var| !rule.vars[var.index()].constant)
-                .collect::<Vec<_>>()
+            Vec::from_iter(term.vars().into_iter().filter(|&var| !rule.vars[var].constant))
         };
         let (read_before, read_after) = (variables(&search), variables(result));
         let [size_before, size_after] = [&search, result].map(|term| size(term, rule).unwrap_or(0));
-        let mut needs = [OpSet::default(); 3];
-        needs
-            .iter_mut()
-            .zip(search.args())
-            .for_each(|(need, arg)| *need = OpSet::needed_by(arg, rule));
+        let need = |slot| search.args().get(slot).map(|arg| OpSet::needed_by(arg, rule));
+        let mut needs: [OpSet; 3] = std::array::from_fn(|slot| need(slot).unwrap_or_default());
         // "At most" also matches "less" against the next constant.
         if matches!(search.op(), Some(Op::ICmp(Pred::Ule | Pred::Sle))) {
             needs.iter_mut().for_each(|need| need.0 &= !(OpSet::ZERO | OpSet::NOT_ZERO).0);
@@ -300,7 +294,7 @@ impl Rewrite {
         let simplifies = size_after < size_before
             || !given.is_empty()
             || (size_after == 1 && asks_facts && rule.direction == Direction::Refines);
-        // There are only as many places for a constant as a sum has terms.
+        // Moving a constant within a sum cannot blow the graph up: it has only as many places as terms.
         let all_terms = || search.subterms().into_iter().chain(result.subterms());
         let moves_constant = size_after == size_before
             && rule.vars.iter().any(|var| var.constant)
@@ -312,7 +306,9 @@ impl Rewrite {
                 && read_before.iter().all(|var| read_after.contains(var)),
             repeated: repeats(&read_after)
                 .chain(given.iter().flat_map(variables))
-                .chain(thawed(result).into_iter().filter(|_| search.op() == Some(Op::Freeze)))
+                .chain(
+                    unfrozen_vars(result).into_iter().filter(|_| search.op() == Some(Op::Freeze)),
+                )
                 .collect(),
             reread: repeats(&read_before).collect(),
             grows: size_after > size_before,

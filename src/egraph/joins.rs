@@ -1,82 +1,75 @@
-//! Simplifies phis by what is known on each of their edges.
+//! Simplifies phis by the conditions on their incoming edges.
+//!
+//! After `br (x == 0)`, `phi [0, if true], [x, if false]` is offered `x`, which is right on both edges.
 
 use egg::Id;
 use rustc_hash::FxHashMap;
 
-use super::knowledge::Knowledge;
+use super::context::Context;
 use super::node::Ids;
 use super::specialize::Specializer;
 use super::{Graph, Kind, Node, Offer, Reason};
 use crate::ir::{Block, Editor, Op, Value};
 
-/// Only this many instructions after a block's phis are looked at.
-const MAX_FOLLOWERS: usize = 8;
+/// This many instructions after a block's phis are looked at too, since they may have become phis.
+const FOLLOWERS: usize = 8;
 
 /// A phi that a value is, or that it may become.
-struct Form {
+struct Candidate {
     value: Value,
     phi: Node,
-    /// Its operands, each as it is on its own edge.
+    /// Its operands, each specialized under the condition of its edge.
     simpler: Ids,
-    /// An operand that has been right on each edge so far, and on how many.
+    /// An operand that has equalled the incoming value on each edge so far, and on how many.
     sole: Option<(Id, usize)>,
 }
 
-pub struct Joins<'a> {
-    editor: &'a Editor,
-    classes: &'a [Option<Id>],
-    forms: FxHashMap<Block, Vec<Form>>,
+#[derive(Default)]
+pub struct Joins(FxHashMap<Block, Vec<Candidate>>);
+
+/// The operand of the branch or switch that ends a block.
+pub fn tested_value(editor: &Editor, block: Block) -> Option<Value> {
+    let terminator = &editor[editor.terminator(block)];
+    matches!(terminator.op, Op::Branch | Op::Switch).then(|| terminator.args[0])
 }
 
-impl<'a> Joins<'a> {
-    pub fn new(editor: &'a Editor, classes: &'a [Option<Id>]) -> Self {
-        Self { editor, classes, forms: FxHashMap::default() }
-    }
-
-    /// The specializer assumes what holds on the edge of this slot.
+impl Joins {
+    /// The specializer must be assuming the condition of the edge from predecessor `slot`.
     pub fn visit_edge(
         &mut self,
         specializer: &mut Specializer,
+        cx: Context,
         join: Block,
         slot: usize,
-        depth: u32,
     ) {
-        let (editor, classes) = (self.editor, self.classes);
-        let forms = self
-            .forms
-            .entry(join)
-            .or_insert_with(|| forms_at(editor, classes, specializer.graph, join));
+        let (editor, depth) = (cx.editor, cx.fuel.depth);
+        let all = self.0.entry(join).or_insert_with(|| candidates(specializer.graph, cx, join));
         // The branch above the join has run, so what it tests is not poison.
-        let head = editor.cfg().idom(join).map(|head| &editor[editor.terminator(head)]);
-        let tested = head.filter(|head| matches!(head.op, Op::Branch | Op::Switch));
-        let tested = tested.and_then(|head| classes[head.args[0].index()]);
-        for form in forms {
-            let given = form.phi.args[slot];
+        let tested =
+            editor.cfg().idom(join).and_then(|head| cx.classes[tested_value(editor, head)?]);
+        for candidate in all {
+            let incoming = candidate.phi.args[slot];
             // A phi of the input has had an offer for each operand.
-            if editor[form.value].op != Op::Phi {
-                form.simpler[slot] = specializer.specialize(given, depth);
+            if editor[candidate.value].op != Op::Phi {
+                candidate.simpler[slot] = specializer.specialize(incoming, depth);
             }
-            form.sole = form.sole.and_then(|(sole, edges)| {
-                let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
-                let is_no_more_poisonous =
-                    tested.into_iter().chain([given]).any(|it| known.poison_implies(sole, it));
-                (is_no_more_poisonous && specializer.are_equal(given, sole, depth))
+            candidate.sole = candidate.sole.and_then(|(sole, edges)| {
+                let covers = |other| specializer.query().poison_implies(sole, other);
+                let is_no_more_poisonous = tested.into_iter().chain([incoming]).any(covers);
+                (is_no_more_poisonous && specializer.are_equal(incoming, sole, depth))
                     .then_some((sole, edges + 1))
             });
         }
     }
 
     pub fn offers(self, graph: &mut Graph, reason: Reason) -> Vec<Offer> {
-        let mut forms: Vec<Form> = self.forms.into_values().flatten().collect();
-        forms.sort_by_key(|form| form.value);
+        let mut all: Vec<Candidate> = self.0.into_values().flatten().collect();
+        all.sort_by_key(|candidate| candidate.value);
         let mut offers = Vec::new();
-        for Form { value, phi, simpler, sole } in forms {
+        for Candidate { value, phi, simpler, sole } in all {
             let sole = sole.filter(|sole| sole.1 == phi.args.len()).map(|sole| sole.0);
-            let is_news = simpler
-                .iter()
-                .zip(&phi.args)
-                .any(|(&new, &old)| graph.find(new) != graph.find(old));
-            let simpler = is_news.then(|| graph.add(phi.with_args(simpler, reason))).flatten();
+            let has_changed = !graph.are_same(&simpler, &phi.args);
+            let simpler = has_changed.then(|| graph.add(phi.with_args(simpler))).flatten();
             let classes = sole.into_iter().chain(simpler);
             offers.extend(classes.map(|class| Offer { value, operand: None, class, reason }));
         }
@@ -84,19 +77,23 @@ impl<'a> Joins<'a> {
     }
 }
 
-fn forms_at(editor: &Editor, classes: &[Option<Id>], graph: &Graph, join: Block) -> Vec<Form> {
-    let form = |&value: &Value| {
-        let class = classes[value.index()].filter(|_| editor.is_speculatable(value))?;
+fn candidates(
+    graph: &Graph,
+    Context { editor, classes, .. }: Context,
+    join: Block,
+) -> Vec<Candidate> {
+    let candidate = |&value: &Value| {
+        let class = classes[value].filter(|_| editor.is_speculatable(value))?;
         let phi = graph.forms(class).find(|node| node.kind == Kind::Phi(join))?.clone();
         let may_serve_all = |&&arg: &&Id| {
             graph.ty(arg).is_int()
                 && graph.literal(arg).is_none()
                 && graph.facts(arg).not_undef
-                && graph.cfg().strictly_dominates(graph.data(arg).home, join)
+                && graph.is_available_above(arg, join)
         };
         let sole = phi.args.iter().find(may_serve_all).map(|&arg| (arg, 0));
-        Some(Form { value, simpler: phi.args.clone(), phi, sole })
+        Some(Candidate { value, simpler: phi.args.clone(), phi, sole })
     };
-    let count = editor.phis(join).count() + MAX_FOLLOWERS;
-    editor[join].insts.iter().take(count).filter_map(form).collect()
+    let count = editor.phis(join).count() + FOLLOWERS;
+    editor[join].insts.iter().take(count).filter_map(candidate).collect()
 }

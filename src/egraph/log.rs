@@ -1,14 +1,13 @@
-//! A record of a saturation, kept only if it is asked for. Nothing reads it while the rules run.
+//! A record of a saturation, for `explain` and for the statistics of rules. It never affects a result.
 
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Range};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use egg::{Id, Language};
+use egg::Id;
 
-use super::{Graph, Node, Reason};
-use crate::analysis::facts::Facts;
+use super::{Node, Reason};
 
 /// Something in the graph that a rewrite relies on.
 #[derive(Clone, Debug)]
@@ -64,82 +63,29 @@ impl AddAssign for Work {
 pub struct Log {
     pub steps: Vec<Step>,
     pub growth: Vec<Growth>,
-    /// Searches share the graph.
+    /// Behind a lock, since the search runs on several threads.
     work: Mutex<BTreeMap<Reason, Work>>,
     /// The node that the built-in rules are looking at.
-    subject: Option<Node>,
+    pub(super) subject: Option<Node>,
 }
 
 impl Log {
     pub fn work(&self) -> BTreeMap<Reason, Work> {
         self.work.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
+
+    /// Charges a rule with the time and the nodes since `mark`. The graph now has `size` nodes.
+    pub(super) fn charge(&self, mark: Mark, size: usize, reason: Reason, matches: usize) {
+        let (nodes, time) = ((size - mark.size) as u64, mark.time.elapsed());
+        let mut work = self.work.lock().unwrap_or_else(PoisonError::into_inner);
+        *work.entry(reason).or_default() += Work { matches: matches as u64, nodes, time };
+    }
 }
 
 /// The state of a logged graph before a rule runs.
 #[derive(Clone, Copy)]
-pub(super) struct Outset {
-    time: Instant,
-    size: usize,
-    steps: usize,
-}
-
-impl Graph {
-    pub fn log(&self) -> Option<&Log> {
-        self.log.as_deref()
-    }
-
-    /// Each class, with what is known of it.
-    pub fn all_classes(&self) -> impl Iterator<Item = (Id, &Facts)> {
-        self.egraph.classes().map(|class| (class.id, self.facts(class.id)))
-    }
-
-    /// Every node and edge in the order of its id, on the classes as they are now.
-    pub fn history(&self) -> impl Iterator<Item = Node> {
-        self.egraph.nodes().iter().map(|node| node.clone().map_children(|class| self.find(class)))
-    }
-
-    /// `None` unless there is a log.
-    pub(super) fn outset(&self) -> Option<Outset> {
-        let steps = self.log()?.steps.len();
-        Some(Outset { time: Instant::now(), size: self.size(), steps })
-    }
-
-    pub(super) fn log_growth(&mut self) {
-        let growth = Growth { nodes: self.size(), classes: self.class_count() };
-        self.log.iter_mut().for_each(|log| log.growth.push(growth));
-    }
-
-    pub(super) fn log_subject(&mut self, node: Option<&Node>) {
-        self.log.iter_mut().for_each(|log| log.subject = node.cloned());
-    }
-
-    /// Charges a rule with all that has happened since the outset.
-    pub(super) fn log_work(&self, outset: Option<Outset>, reason: Reason, matches: usize) {
-        if let (Some(outset), Some(log)) = (outset, self.log()) {
-            let (nodes, time) = ((self.size() - outset.size) as u64, outset.time.elapsed());
-            let mut work = log.work.lock().unwrap_or_else(PoisonError::into_inner);
-            *work.entry(reason).or_default() += Work { matches: matches as u64, nodes, time };
-        }
-    }
-
-    /// Records that `class` may become `result`. Without premises, the subject is the one premise.
-    pub(super) fn log_step(
-        &mut self,
-        outset: Option<Outset>,
-        reason: Reason,
-        [class, result]: [Id; 2],
-        premises: &[Premise],
-        is_conditional: bool,
-    ) {
-        let size = self.size();
-        let (Some(outset), Some(log)) = (outset, &mut self.log) else { return };
-
-        let premises = match premises {
-            [] => log.subject.iter().cloned().map(Premise::Node).collect(),
-            _ => premises.to_vec(),
-        };
-        let (made, inner) = (outset.size..size, outset.steps..log.steps.len());
-        log.steps.push(Step { reason, class, result, premises, made, inner, is_conditional });
-    }
+pub(super) struct Mark {
+    pub time: Instant,
+    pub size: usize,
+    pub steps: usize,
 }

@@ -1,53 +1,44 @@
-//! Gives each value of a function a class.
+//! Lowers a function into a new e-graph.
 
-use egg::{EGraph, Id};
+use egg::Id;
+use index_vec::index_vec;
 
-use super::analysis::Classes;
-use super::node::{Age, Ids};
+use super::analysis::ClassAnalysis;
+use super::context::ValueClasses;
+use super::node::Ids;
+use super::procedural::add_fields;
 use super::{Graph, Kind, Node, Reason};
 use crate::analysis::facts::FactTable;
-use crate::ir::{Editor, EffectKind, Op, Value};
+use crate::ir::{Editor, EffectKind, Limit, Op, Value};
 use crate::rules::Builtin;
 
 /// A phi with more operands is a leaf: every rule on it would make as many nodes.
-const MAX_PHI_OPERANDS: usize = 32;
+const PHI_OPERANDS: Limit = Limit::new("phi-operands", 32);
 
-/// The graph, and the class of each value by its index. Only what some node reads has a class.
-pub fn lower(editor: &Editor, facts: &FactTable) -> (Graph, Vec<Option<Id>>) {
-    let leaves = facts
-        .iter()
-        .enumerate()
-        .map(|(index, &facts)| (facts, editor.home(Value::new(index))))
-        .collect();
-    let classes = Classes::new(editor.tables.clone(), editor.cfg().clone(), leaves);
-    let mut lowering = Lowering {
-        editor,
-        graph: Graph {
-            egraph: EGraph::new(classes),
-            log: None,
-            max_detours: 0,
-            now: Age::default(),
-        },
-        classes: vec![None; facts.len()],
-    };
+pub fn lower(editor: &Editor, facts: &FactTable) -> (Graph, ValueClasses) {
+    let leaves = facts.iter_enumerated().map(|(it, &facts)| (facts, editor.home(it))).collect();
+    let graph = Graph::new(ClassAnalysis::new(editor.tables.clone(), editor.cfg().clone(), leaves));
+    let mut lowering = Lowering { editor, graph, classes: index_vec![None; facts.len()] };
     for value in editor.schedule() {
         lowering.lower(value);
     }
+    lowering.graph.input_size = lowering.graph.size();
     (lowering.graph, lowering.classes)
 }
 
 struct Lowering<'a> {
     editor: &'a Editor,
     graph: Graph,
-    classes: Vec<Option<Id>>,
+    classes: ValueClasses,
 }
 
 impl Lowering<'_> {
+    /// A value that has no class yet becomes a constant or a leaf.
     fn class(&mut self, value: Value) -> Id {
         let inst = &self.editor[value];
-        *self.classes[value.index()].get_or_insert_with(|| {
+        *self.classes[value].get_or_insert_with(|| {
             let kind = if inst.op.is_constant() { Kind::Op(inst.op) } else { Kind::Leaf(value) };
-            self.graph.egraph.add(Node::of_kind(kind, inst.ty, &[], Reason::Input))
+            self.graph.egraph.add(Node::of_kind(kind, inst.ty, &[]))
         })
     }
 
@@ -58,44 +49,37 @@ impl Lowering<'_> {
             op if !editor.is_speculatable(value) || op.may_vary(inst.flags) || op == Op::Freeze => {
                 None
             }
-            Op::Phi if editor.cfg().is_cycle_entry(block) || inst.args.len() > MAX_PHI_OPERANDS => {
-                None
-            }
-            Op::Phi => Some(Kind::Phi(block)),
+            Op::Phi if editor.cfg().is_cycle_entry(block) => None,
+            Op::Phi => PHI_OPERANDS.allows(inst.args.len()).then_some(Kind::Phi(block)),
             op => Some(Kind::Op(op)),
         };
         let Some(kind) = kind else {
-            // Conditions and freezes are looked into, and an integer may turn out to be a constant.
-            let conditional = matches!(inst.op, Op::Branch | Op::Switch | Op::Freeze)
-                || editor.effect_kind(value) == Some(EffectKind::Assume);
-            if conditional {
+            // Specializing needs a class for each condition, and the rules on freezes one for the operand.
+            if matches!(inst.op, Op::Branch | Op::Switch | Op::Freeze)
+                || editor.effect_kind(value) == Some(EffectKind::Assume)
+            {
                 self.class(inst.args[0]);
             }
+            // The facts may show an opaque integer to be a constant.
             if inst.ty.is_int() || inst.op == Op::Freeze {
                 self.class(value);
             }
             return;
         };
         let args: Ids = inst.args.iter().map(|&arg| self.class(arg)).collect();
-        let Some(plain) = self
-            .graph
-            .add(Node { flags: inst.flags, ..Node::of_kind(kind, inst.ty, &args, Reason::Input) })
-        else {
-            return;
-        };
+        let node = Node { flags: inst.flags, ..Node::of_kind(kind, inst.ty, &args) };
+        let Some(plain) = self.graph.add(node) else { return };
         if let Op::WithOverflow(_) = inst.op {
-            // The plain op may be computed elsewhere, where this can stand in for it.
-            super::procedural::add_fields(
-                &mut self.graph,
-                plain,
-                Reason::Builtin(Builtin::Aggregate),
-            );
+            // With its fields in the graph, the intrinsic can replace a plain op on the same operands.
+            self.graph
+                .on_behalf_of(Reason::Builtin(Builtin::Aggregate), |it| add_fields(it, plain));
         }
+        // A call with `range` or `nonnull` is poison more often than its op, so it only has an edge to that.
         if inst.has_hint(|hints| hints.make_poison()) {
             let annotated = self.class(value);
             self.graph.refine(annotated, plain, Reason::Builtin(Builtin::DropAttributes));
         } else {
-            self.classes[value.index()] = Some(plain);
+            self.classes[value] = Some(plain);
         }
     }
 }

@@ -1,33 +1,35 @@
-//! Matches rules against nodes.
+//! E-matching, by backtracking. A pattern also matches across edges and ignores flags, and such a
+//! match is marked as inexact.
 
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::found::{Bound, Match};
+use super::graph::neighbour;
 use super::index::{OpSet, Rewrite, Scope};
-use super::knowledge::Knowledge;
+use super::matches::{Binding, Match};
+use super::value_tracking::Query;
 use super::{Kind, Node, Premise, RuleIndex};
-use crate::ir::{Op, Pred, Scalar, Type, eval};
+use crate::ir::{Limit, Op, Pred, Scalar, Type};
 use crate::rules::{Domain, Literal, Term, TermKind, TypeVar};
 
-/// One rule matches one node in at most this many ways.
-const MAX_MATCHES: usize = 6;
-/// And gives up on it after this many steps.
-const MAX_STEPS: u32 = 400;
-/// A `given` is looked for among this many of the latest tests.
-const MAX_TESTS: usize = 24;
+/// In how many ways one rule may match one node. Commutative ops and edges multiply the ways.
+const MATCHES: Limit = Limit::new("matches-of-a-rule", 6);
+/// How many steps one rule may spend on one node, since a pattern may backtrack over whole classes.
+const STEPS: Limit = Limit::new("matching-steps", 400);
+/// Among how many of the latest assumed tests a `given` is looked for. A deep block has thousands.
+const TESTS: Limit = Limit::new("tests-for-given", 24);
 
 /// Adds each way in which a rule in scope matches the node.
 pub fn find<'r>(
     index: &'r RuleIndex,
-    known: Knowledge,
+    query: Query,
     node: &Node,
     scope: Scope,
     found: &mut Vec<Match<'r>>,
 ) {
     let Some(op) = node.op().filter(|_| !node.args.is_empty()) else { return };
     let mut has = [OpSet::default(); 3];
-    has.iter_mut().zip(&node.args).for_each(|(has, &arg)| *has = ops_of(known, arg));
+    has.iter_mut().zip(&node.args).for_each(|(has, &arg)| *has = ops_of(query, arg));
     let commutes = op.is_commutative();
     let may_match = |rewrite: &&Rewrite| {
         let [first, second, third] = rewrite.needs;
@@ -40,22 +42,22 @@ pub fn find<'r>(
     let (rule, lanes) = (index.rule(rewrite), node.ty.lanes);
     let state = Match { rewrite, rule, vars, types, lanes, exact: true, detours: 0, premises };
     let mut search =
-        Search { known, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
+        Search { query, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
     for rewrite in rewrites {
-        let (rule, outset) = (index.rule(rewrite), known.graph.outset());
+        let (rule, mark) = (index.rule(rewrite), query.graph.mark());
         // A search leaves every variable unbound again.
         (search.state.rewrite, search.state.rule) = (rewrite, rule);
         search.state.vars.resize(rule.vars.len(), None);
         search.state.types.resize(rule.types.len(), None);
         (search.first, search.steps) = (search.found.len(), 0);
         search.with_type(rewrite.search.ty, node.ty, |search| search.node(&rewrite.search, node));
-        known.graph.log_work(outset, search.state.reason(), search.found.len() - search.first);
+        query.graph.log_work(mark, search.state.reason(), search.found.len() - search.first);
     }
 }
 
-fn ops_of(known: Knowledge, class: Id) -> OpSet {
-    let data = known.graph.data(class);
-    data.ops.with_int(known.facts(class).constant().filter(|_| data.ty.is_int()))
+fn ops_of(query: Query, class: Id) -> OpSet {
+    let data = query.graph.data(class);
+    data.ops.with_int(query.facts(class).constant().filter(|_| data.ty.is_int()))
 }
 
 /// The compare that is true where this one is false.
@@ -70,33 +72,31 @@ fn inverse(node: &Node) -> Option<Node> {
 }
 
 struct Search<'a, 'r> {
-    known: Knowledge<'a>,
+    query: Query<'a>,
     state: Match<'r>,
     /// What is still to be matched.
-    goals: SmallVec<[(&'r Term, Bound, Type); 8]>,
+    goals: SmallVec<[(&'r Term, Binding, Type); 8]>,
     found: &'a mut Vec<Match<'r>>,
+    /// Where the current rule's matches start in `found`.
     first: usize,
-    steps: u32,
+    steps: usize,
     /// How many of the rule's `given` tests have been begun.
     given: usize,
 }
 
 impl<'r> Search<'_, 'r> {
+    /// Runs `then` with the type variable bound, if it may stand for this type.
     fn with_type(&mut self, var: TypeVar, ty: Type, then: impl FnOnce(&mut Self)) {
         // An overflow intrinsic is typed by its operands.
-        let scalar = if let Scalar::Checked(bits) = ty.scalar
-            && self.state.rule.types[var.index()] != Domain::Any
-        {
-            Scalar::Int(bits)
-        } else {
-            ty.scalar
+        let rule = self.state.rule;
+        let scalar = match ty.scalar {
+            Scalar::Checked(bits) if rule.types[var] != Domain::Any => Scalar::Int(bits),
+            scalar => scalar,
         };
-        let allowed = match self.state.rule.types[var.index()] {
+        let allowed = match rule.types[var] {
             Domain::Any => true,
             Domain::IntOrPointer => ty.is_int() || ty.is_ptr(),
-            Domain::Int => {
-                matches!(scalar, Scalar::Int(bits) if self.state.rule.widths.contains(bits.into()))
-            }
+            Domain::Int => matches!(scalar, Scalar::Int(bits) if rule.widths.contains(bits.into())),
             Domain::Width(width) => scalar == Scalar::Int(width as u8),
         };
         let earlier = self.state.types[var.index()];
@@ -112,7 +112,7 @@ impl<'r> Search<'_, 'r> {
 
     /// Runs `then` with one more premise, if there is a log.
     fn relying_on(&mut self, premise: impl FnOnce() -> Premise, then: impl FnOnce(&mut Self)) {
-        let is_logged = self.known.graph.log.is_some();
+        let is_logged = self.query.graph.log.is_some();
         if is_logged {
             self.state.premises.push(premise());
         }
@@ -122,7 +122,7 @@ impl<'r> Search<'_, 'r> {
         }
     }
 
-    /// Goes on, with the match inexact unless `exact`.
+    /// Matches the next goal, or records the match if none is left. `exact` is of the last step.
     fn proceed(&mut self, exact: bool) {
         let was_exact = self.state.exact;
         self.state.exact &= exact;
@@ -131,9 +131,9 @@ impl<'r> Search<'_, 'r> {
             Some(goal @ (pattern, bound, ty)) => {
                 let is_pair = matches!(ty.scalar, Scalar::Checked(_));
                 let wants_pair = matches!(pattern.op(), Some(Op::WithOverflow(_)))
-                    || self.state.rule.types[pattern.ty.index()] == Domain::Any;
-                if self.steps < MAX_STEPS
-                    && self.found.len() - self.first < MAX_MATCHES
+                    || self.state.rule.types[pattern.ty] == Domain::Any;
+                if STEPS.allows(self.steps + 1)
+                    && MATCHES.allows(self.found.len() - self.first + 1)
                     && (!is_pair || wants_pair)
                 {
                     self.with_type(pattern.ty, ty, |search| search.term(pattern, bound, ty));
@@ -141,7 +141,7 @@ impl<'r> Search<'_, 'r> {
                 self.goals.push(goal);
             }
             None if self.given < self.state.rewrite.given.len() => self.next_given(),
-            None if self.state.is_valid(self.known) => self.found.push(self.state.clone()),
+            None if self.state.is_valid(self.query) => self.found.push(self.state.clone()),
             None => {}
         }
         self.state.exact = was_exact;
@@ -149,7 +149,7 @@ impl<'r> Search<'_, 'r> {
 
     /// Matches the rule's next `given` against each test that is assumed.
     fn next_given(&mut self) {
-        let (graph, pattern) = (self.known.graph, &self.state.rewrite.given[self.given]);
+        let (graph, pattern) = (self.query.graph, &self.state.rewrite.given[self.given]);
         let negated = match (pattern.op(), pattern.args()) {
             (Some(Op::Xor), [test, Term { kind: TermKind::Literal(Literal::Int(-1)), .. }]) => {
                 Some(test)
@@ -157,11 +157,11 @@ impl<'r> Search<'_, 'r> {
             _ => None,
         };
         self.given += 1;
-        for (test, holds) in self.known.tests().take(MAX_TESTS) {
+        for (test, holds) in TESTS.take(self.query.tests()) {
             let (test, ty) = (graph.find(test), graph.ty(test));
             self.with_type(pattern.ty, ty, |search| match negated {
-                _ if holds => search.term(pattern, Bound::Class(test), ty),
-                Some(negated) => search.term(negated, Bound::Class(test), ty),
+                _ if holds => search.term(pattern, Binding::Class(test), ty),
+                Some(negated) => search.term(negated, Binding::Class(test), ty),
                 None => {
                     graph.nodes(test).filter_map(inverse).for_each(|it| search.node(pattern, &it))
                 }
@@ -170,47 +170,46 @@ impl<'r> Search<'_, 'r> {
         self.given -= 1;
     }
 
-    /// The integer that may replace what is bound, and whether it is that integer.
-    fn int(&self, bound: Bound, ty: Type) -> Option<(u128, bool)> {
+    /// The one value that the facts allow a binding, and whether it is a literal of that value.
+    fn int(&self, bound: Binding, ty: Type) -> Option<(u128, bool)> {
         match bound {
-            Bound::Int(op) => Some((op.as_int()?, true)),
-            Bound::Class(class) if ty.is_int() => Some((
-                self.known.facts(class).constant()?,
-                self.known.graph.literal(class).is_some_and(|op| op.as_int().is_some()),
+            Binding::Int(op) => Some((op.as_int()?, true)),
+            Binding::Class(class) if ty.is_int() => Some((
+                self.query.facts(class).constant()?,
+                self.query.graph.literal(class).is_some_and(|op| op.as_int().is_some()),
             )),
-            Bound::Class(_) => None,
+            Binding::Class(_) => None,
         }
     }
 
-    fn term(&mut self, pattern: &'r Term, bound: Bound, ty: Type) {
-        let graph = self.known.graph;
+    fn term(&mut self, pattern: &'r Term, bound: Binding, ty: Type) {
+        let graph = self.query.graph;
         match (&pattern.kind, bound) {
             (&TermKind::Var(var), _) => {
                 let earlier = self.state.vars[var.index()];
+                let is_constant = self.state.rule.vars[var].constant;
                 let (binding, exact) = match (earlier, bound, self.int(bound, ty)) {
-                    (None, _, Some((value, exact)))
-                        if self.state.rule.vars[var.index()].constant =>
-                    {
-                        (Bound::Int(Op::int(value)), exact)
+                    (None, _, Some((value, exact))) if is_constant => {
+                        (Binding::Int(Op::int(value)), exact)
                     }
-                    (None, ..) if self.state.rule.vars[var.index()].constant => return,
+                    (None, ..) if is_constant => return,
                     (None, ..) => (bound, true),
                     (Some(earlier), ..) if earlier == bound => (bound, true),
                     (Some(earlier), _, Some((value, exact))) => match self.int(earlier, ty) {
                         Some((other, was_exact)) if other == value => {
-                            (Bound::Int(Op::int(value)), exact && was_exact)
+                            (Binding::Int(Op::int(value)), exact && was_exact)
                         }
                         _ => return,
                     },
-                    (Some(Bound::Class(earlier)), Bound::Class(class), _) => {
+                    (Some(Binding::Class(earlier)), Binding::Class(class), _) => {
                         let Some(common) = graph.common(earlier, class) else { return };
                         let longer = if common == class { earlier } else { class };
-                        self.state.vars[var.index()] = Some(Bound::Class(common));
+                        self.state.vars[var.index()] = Some(Binding::Class(common));
                         self.relying_on(
                             || Premise::Path(longer, common),
                             |search| search.proceed(false),
                         );
-                        self.state.vars[var.index()] = Some(Bound::Class(earlier));
+                        self.state.vars[var.index()] = Some(Binding::Class(earlier));
                         return;
                     }
                     _ => return,
@@ -219,7 +218,7 @@ impl<'r> Search<'_, 'r> {
                 self.proceed(exact);
                 self.state.vars[var.index()] = earlier;
             }
-            (TermKind::Literal(Literal::Poison), Bound::Class(class))
+            (TermKind::Literal(Literal::Poison), Binding::Class(class))
                 if graph.literal(class) == Some(Op::Poison) =>
             {
                 self.proceed(true)
@@ -231,7 +230,7 @@ impl<'r> Search<'_, 'r> {
                     self.proceed(exact);
                 }
             }
-            (&TermKind::Apply { op, .. }, Bound::Class(class))
+            (&TermKind::Apply { op, .. }, Binding::Class(class))
                 if graph.data(class).ops.includes(OpSet::of(Kind::Op(op))) =>
             {
                 let was_exact = self.state.exact;
@@ -250,44 +249,36 @@ impl<'r> Search<'_, 'r> {
 
     fn node(&mut self, pattern: &'r Term, node: &Node) {
         let TermKind::Apply { op, flags, ref args } = pattern.kind else { return };
-        let graph = self.known.graph;
+        let graph = self.query.graph;
         let widens = matches!(
             (op, node.op()),
             (Op::ICmp(Pred::Ule), Some(Op::ICmp(Pred::Ult)))
                 | (Op::ICmp(Pred::Sle), Some(Op::ICmp(Pred::Slt)))
         );
         if !(node.is(op) || widens)
-            || (self.state.rewrite.is_detour && node.age.detours >= graph.max_detours)
+            || (self.state.rewrite.is_detour && node.detours >= graph.max_detours)
             || !(node.flags.contains(flags)
-                || (!widens && self.known.promises(node).contains(flags)))
+                || (!widens && self.query.implied_flags(node).contains(flags)))
         {
             return;
         }
         let operand = |slot: usize| {
             let arg = node.args[slot.min(node.args.len() - 1)];
-            (Bound::Class(graph.find(arg)), graph.ty(arg))
+            (Binding::Class(graph.find(arg)), graph.ty(arg))
         };
         let mut operands = [operand(0), operand(1), operand(2)];
         if widens {
             // `x < C` is `x <= C - 1`, and `C < x` is `C + 1 <= x`, unless the constant wraps.
-            let Some((side, bound)) =
-                (0..2).find_map(|side| Some((side, graph.literal(node.args[side])?.as_int()?)))
-            else {
+            let constant = |side: usize| Some((side, graph.literal(node.args[side])?.as_int()?));
+            let (Op::ICmp(pred), Some((side, bound))) = (op, (0..2).find_map(constant)) else {
                 return;
             };
-            let width = operands[0].1.lane_bits();
-            let moved =
-                bound.wrapping_add(if side == 0 { 1 } else { u128::MAX }) & eval::mask(width);
-            let (low, high) = if side == 0 { (bound, moved) } else { (moved, bound) };
-            if !flags.is_empty()
-                || !matches!(op, Op::ICmp(pred) if eval::compare(pred, low, high, width))
-            {
-                return;
-            }
-            operands[side].0 = Bound::Int(Op::int(moved));
+            let moved = neighbour(bound, side == 0, pred, operands[0].1.lane_bits());
+            let Some(moved) = moved.filter(|_| flags.is_empty()) else { return };
+            operands[side].0 = Binding::Int(Op::int(moved));
         }
         let (pending, detours) = (self.goals.len(), self.state.detours);
-        self.state.detours = detours.max(node.age.detours);
+        self.state.detours = detours.max(node.detours);
         for _ in 0..if op.is_commutative() && operands[0] != operands[1] { 2 } else { 1 } {
             for (arg, &(bound, ty)) in args.iter().zip(&operands).rev() {
                 self.goals.push((arg, bound, ty));

@@ -1,28 +1,37 @@
 //! The e-graph: lowering a function into it, and saturating it with rules.
 //!
-//! The nodes of a class can replace each other both ways. A rewrite that holds one way only is an
-//! *edge* from the class that may be replaced to the class that may replace it.
+//! Most rewrites of LLVM IR hold in one direction only, so a result is recorded in one of three ways:
+//!
+//! - A *merge* joins two classes whose nodes may replace each other both ways.
+//! - An *edge* leads from a class to one that may replace it. `x - x` has an edge to `0`. They are
+//!   not merged, since `x - x` is poison if `x` is.
+//! - An *offer* names a class that may replace one instruction or operand, because of the
+//!   conditions that hold at that place.
 
 mod analysis;
 mod assumptions;
-mod contexts;
-mod found;
+mod context;
+mod correlated;
+mod dirty_set;
 mod graph;
 mod index;
 mod joins;
-mod knowledge;
 mod log;
 mod lower;
 mod matcher;
-mod news;
+mod matches;
 mod node;
 mod procedural;
 mod saturate;
 mod specialize;
+#[cfg(test)]
+mod tests;
+mod value_tracking;
 
+pub use context::{Fuel, Offer};
 pub use egg::Id;
 pub use graph::Graph;
 pub use index::RuleIndex;
 pub use log::{Growth, Premise, Step, Work};
 pub use node::{Kind, Node, Reason};
-pub use saturate::{Fuel, Offer, Saturated, saturate};
+pub use saturate::{Saturated, saturate};

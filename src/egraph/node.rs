@@ -15,10 +15,10 @@ pub type Ids = SmallVec<[Id; 4]>;
 pub enum Kind {
     /// A constant, or an op that may be computed anywhere and any number of times.
     Op(Op),
-    /// A phi of a block that no back edge enters.
+    /// A phi outside a loop's header. It has an operand for each predecessor of the block.
     Phi(Block),
-    /// A value that exists once: a parameter, a result of the skeleton, a freeze, a phi of a cycle,
-    /// or float arithmetic.
+    /// A value that must not be computed twice, and so is opaque to the rules: a parameter, the
+    /// result of a load or a call, a freeze, a phi of a cycle, or float arithmetic.
     Leaf(Value),
     /// The edge "the second child may replace the first". It lives in the first child's class.
     Refine,
@@ -39,36 +39,30 @@ pub struct Node {
     pub ty: Type,
     pub flags: Flags,
     pub args: Ids,
-    /// No part of the node's identity, so the first reason to make it is the one that stays.
+    /// The rule that first added it. This and the fields below are no part of its identity, and
+    /// the graph fills them in.
     pub reason: Reason,
-    /// No part of it either. The graph sets it.
-    pub age: Age,
+    /// The iteration that added it. The input's nodes have zero.
+    pub iteration: u8,
+    /// How many rewrites that do not simplify lie between the input and the node.
+    pub detours: u8,
 }
 
-/// A `SmallVec` clones one element at a time.
+/// The derived one would copy the operands one at a time, which is slower.
 impl Clone for Node {
     fn clone(&self) -> Self {
         Self { args: Ids::from_slice(&self.args), ..*self }
     }
 }
 
-/// When a node was made.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Age {
-    /// The input's nodes have zero.
-    pub iteration: u8,
-    /// How many rewrites that do not simplify lie between the input and the node.
-    pub detours: u8,
-}
-
 impl Node {
-    pub fn new(op: Op, ty: Type, flags: Flags, args: &[Id], reason: Reason) -> Self {
-        Self { flags, ..Self::of_kind(Kind::Op(op), ty, args, reason) }
+    pub fn new(op: Op, ty: Type, flags: Flags, args: &[Id]) -> Self {
+        Self { flags, ..Self::of_kind(Kind::Op(op), ty, args) }
     }
 
-    pub fn of_kind(kind: Kind, ty: Type, args: &[Id], reason: Reason) -> Self {
-        let args = Ids::from_slice(args);
-        Self { kind, ty, flags: Flags::NONE, args, reason, age: Age::default() }
+    pub fn of_kind(kind: Kind, ty: Type, args: &[Id]) -> Self {
+        let (args, reason) = (Ids::from_slice(args), Reason::Input);
+        Self { kind, ty, flags: Flags::NONE, args, reason, iteration: 0, detours: 0 }
     }
 
     pub fn op(&self) -> Option<Op> {
@@ -83,8 +77,8 @@ impl Node {
     }
 
     /// The same op on other operands.
-    pub fn with_args(&self, args: Ids, reason: Reason) -> Self {
-        Self { args, reason, ..*self }
+    pub fn with_args(&self, args: Ids) -> Self {
+        Self { args, ..*self }
     }
 
     fn identity(&self) -> (&Kind, Type, Flags, &[Id]) {

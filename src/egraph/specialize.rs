@@ -1,23 +1,22 @@
-//! Rebuilds a class as what it is under some conditions.
+//! Rebuilds a class under assumed conditions: if `x == 0` is assumed, `y + x` is rebuilt as `y`.
 //!
-//! The result is an ordinary class that means the same everywhere. Only where the conditions hold
-//! may it replace the class that it was made from.
+//! The result is an ordinary class that means the same everywhere. It may replace the original only
+//! where the conditions hold, so the caller puts it into a select's arm or into an offer.
 
 use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::assumptions::Assumptions;
 use super::index::Scope;
-use super::knowledge::Knowledge;
 use super::node::Ids;
-use super::{Graph, Node, Reason, RuleIndex, matcher};
-use crate::ir::Op;
-use crate::rules::Builtin;
+use super::value_tracking::Query;
+use super::{Graph, Node, RuleIndex, matcher};
+use crate::ir::{Limit, Op};
 
 /// A select's condition is rebuilt this deep even where the depth has run out.
 const CONDITION_DEPTH: u32 = 2;
-/// That is granted this often on one path, or it would lead down a whole chain of selects.
-const MAX_EXTENSIONS: u32 = 3;
+/// How often that extra depth is granted on one path. Each grant may lead to another select.
+const EXTENSIONS: Limit = Limit::new("nested-conditions", 3);
 
 pub struct Specializer<'a> {
     pub graph: &'a mut Graph,
@@ -26,26 +25,16 @@ pub struct Specializer<'a> {
     /// Whether an integer is replaced by an older one that it is known to equal.
     substitutes: bool,
     /// How many of the conditions that are being rebuilt got more depth.
-    extensions: u32,
-    reason: Reason,
+    extensions: usize,
     done: FxHashMap<Id, Id>,
-    /// The classes with an operand of which something is assumed, so that a pattern above may match.
+    /// The classes that have an operand with assumptions. A rule may newly match at their users.
     informed: FxHashSet<Id>,
 }
 
 impl<'a> Specializer<'a> {
-    pub fn new(graph: &'a mut Graph, index: &'a RuleIndex, rule: Builtin) -> Self {
-        let (assumed, done) = (Assumptions::default(), FxHashMap::default());
-        Self {
-            graph,
-            index,
-            assumed,
-            substitutes: false,
-            extensions: 0,
-            reason: Reason::Builtin(rule),
-            done,
-            informed: FxHashSet::default(),
-        }
+    pub fn new(graph: &'a mut Graph, index: &'a RuleIndex) -> Self {
+        let (assumed, done, informed) = Default::default();
+        Self { graph, index, assumed, substitutes: false, extensions: 0, done, informed }
     }
 
     /// To be called whenever the assumptions change.
@@ -68,6 +57,7 @@ impl<'a> Specializer<'a> {
         }
     }
 
+    /// False if the two share no leaf, so that the condition can tell nothing of the class.
     pub fn may_inform(&self, condition: Id, class: Id) -> bool {
         self.graph.data(condition).leaves & self.graph.data(class).leaves != 0
     }
@@ -130,38 +120,38 @@ impl<'a> Specializer<'a> {
             return class;
         };
         let result = self.rebuild(class, op, &node, depth - 1);
-        // An undef class has values that what replaces it has not.
+        // The result's facts hold for the class too, unless that is undef and so may have more values.
         if self.graph.facts(class).not_undef {
-            let known = *self.knowledge().facts(result);
+            let known = *self.query().facts(result);
             self.assumed.note(self.graph, class, known);
         }
         self.done.insert(class, result);
         result
     }
 
-    fn knowledge(&self) -> Knowledge<'_> {
-        Knowledge { graph: self.graph, assumed: &self.assumed }
+    pub fn query(&self) -> Query<'_> {
+        Query { graph: self.graph, assumed: &self.assumed }
     }
 
     fn as_constant(&mut self, class: Id) -> Option<Id> {
         let ty = self.graph.ty(class);
-        let value = self.knowledge().facts(class).constant().filter(|_| ty.is_int())?;
-        Some(self.graph.constant(Op::int(value), ty))
+        let value = self.query().facts(class).constant().filter(|_| ty.is_int())?;
+        Some(self.graph.integer(value, ty))
     }
 
     fn rebuild(&mut self, class: Id, op: Op, node: &Node, depth: u32) -> Id {
         if op == Op::Select {
-            let extends = depth < CONDITION_DEPTH && self.extensions < MAX_EXTENSIONS;
-            self.extensions += u32::from(extends);
+            let extends = depth < CONDITION_DEPTH && EXTENSIONS.allows(self.extensions + 1);
+            self.extensions += usize::from(extends);
             let condition =
                 self.specialize(node.args[0], if extends { CONDITION_DEPTH } else { depth });
-            self.extensions -= u32::from(extends);
+            self.extensions -= usize::from(extends);
             if let Some(holds) = self.graph.int(condition) {
                 return self.specialize(node.args[2 - holds as usize], depth);
             }
         }
         let args: Ids = node.args.iter().map(|&arg| self.specialize(arg, depth)).collect();
-        let unchanged = args.iter().zip(&node.args).all(|(&new, &old)| new == self.graph.find(old));
+        let unchanged = self.graph.are_same(&args, &node.args);
         let is_near = args.iter().any(|&arg| self.assumed.concern(arg));
         if is_near || matches!(op, Op::ExtractValue(_)) && self.informed.contains(&args[0]) {
             self.informed.insert(class);
@@ -173,19 +163,19 @@ impl<'a> Specializer<'a> {
         {
             return class;
         }
-        let facts = self.knowledge().evaluate(op, node.flags, node.ty, &args);
+        let facts = self.query().evaluate(op, node.flags, node.ty, &args);
         if let Some(value) = facts.constant().filter(|_| node.ty.is_int()) {
-            return self.graph.constant(Op::int(value), node.ty);
+            return self.graph.integer(value, node.ty);
         }
-        let node = node.with_args(args, self.reason);
+        let node = node.with_args(args);
         let mut matches = Vec::new();
-        matcher::find(self.index, self.knowledge(), &node, Scope::Contextual, &mut matches);
+        matcher::find(self.index, self.query(), &node, Scope::Contextual, &mut matches);
         let simplest = matches.iter().min_by_key(|found| found.rewrite.result_terms);
-        let outset = self.graph.outset();
+        let mark = self.graph.mark();
         if let Some(found) = simplest
             && let Some(simpler) = found.build(self.graph)
         {
-            self.graph.log_step(outset, found.reason(), [class, simpler], &found.premises, true);
+            self.graph.log_step(mark, found.reason(), [class, simpler], &found.premises, true);
             return simpler;
         }
         let Some(rebuilt) = (if unchanged { Some(class) } else { self.graph.add(node) }) else {

@@ -92,9 +92,8 @@ impl<'a> Provenance<'a> {
             if class == to {
                 return path;
             }
-            for (next, reason) in self.graph.edges(class) {
-                let edge =
-                    Node::of_kind(Kind::Refine, self.graph.ty(class), &[class, next], reason);
+            for (next, _) in self.graph.edges(class) {
+                let edge = Node::of_kind(Kind::Refine, self.graph.ty(class), &[class, next]);
                 let id = self.id_of(&edge);
                 if let Some(id) = id.filter(|&id| id < bound && seen.insert(next)) {
                     queue.push_back((next, [&path[..], &[id]].concat()));
@@ -114,7 +113,7 @@ impl<'a> Provenance<'a> {
             }
         };
         let mut work = self.makers_of(premises, usize::MAX, &mut chain);
-        let own = self.saturated.classes.get(value.index()).copied().flatten();
+        let own = self.saturated.classes.get(*value).copied().flatten();
         if let Some(own) = own.map(|own| self.graph.find(own)) {
             if matches!(premises[0], Premise::Offer(Reason::Builtin(_), _)) {
                 work.extend(self.steps_in_block(own, premises));

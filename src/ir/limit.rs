@@ -7,6 +7,13 @@ thread_local! {
     static REACHED: RefCell<Vec<(&'static str, u32)>> = const { RefCell::new(Vec::new()) };
 }
 
+fn count((name, times): (&'static str, u32)) {
+    REACHED.with_borrow_mut(|reached| match reached.iter_mut().find(|entry| entry.0 == name) {
+        Some(entry) => entry.1 = entry.1.saturating_add(times),
+        None => reached.push((name, times)),
+    });
+}
+
 /// A bound that changes what is tried or how it is priced, and never what is right.
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
@@ -35,12 +42,18 @@ impl Limit {
 
     #[cold]
     pub fn reach(self) {
-        REACHED.with_borrow_mut(|reached| {
-            match reached.iter_mut().find(|entry| entry.0 == self.name) {
-                Some(entry) => entry.1 = entry.1.saturating_add(1),
-                None => reached.push((self.name, 1)),
-            }
-        });
+        count((self.name, 1));
+    }
+
+    /// For a task on another thread. The function that it returns gives the result, and adds the
+    /// task's counts to those of the thread that calls it.
+    pub fn count_apart<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+        let outer = REACHED.take();
+        let (result, reached) = (work(), REACHED.replace(outer));
+        || {
+            reached.into_iter().for_each(count);
+            result
+        }
     }
 
     /// Does the work, and tells how often it reached each limit on this thread. Calls may nest, as

@@ -52,6 +52,10 @@ pub enum Pred {
 }
 
 impl Pred {
+    pub const ALL: [Self; 10] = {
+        use Pred::*;
+        [Eq, Ne, Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge]
+    };
     /// The predicate that holds exactly when this one does not.
     pub fn inverse(self) -> Self {
         use Pred::*;
@@ -323,6 +327,10 @@ impl Op {
             Self::Int(value) => Some(value.get()),
             _ => None,
         }
+    }
+
+    pub fn all_named() -> impl Iterator<Item = (&'static str, Self)> {
+        NAMED.into_iter()
     }
 
     pub fn named(name: &str) -> Option<Self> {

@@ -1,15 +1,16 @@
 //! Turns forms into typed rules.
 
+use index_vec::IndexVec;
+
 use super::hints;
 use super::reader::{Diagnostic, Form, Place, Shape};
-use super::typing::Typing;
-use super::vocabulary::{
-    CHECKED, COMPARISONS, FLAGS, INTEGER_OPS, SHORTHANDS, WORDS, allowed_flags, arity, field_named,
-    op_named, without_flags,
+use super::spelling::{
+    WORDS, allowed_flags, arity, field_named, flag_words, op_named, without_flags,
 };
+use super::typing::{Typing, Uses};
 use super::{Condition, Direction, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo};
-use crate::ir::{Flags, Op, Path, Type};
-use crate::text::suggestion;
+use crate::ir::{Flags, Op, Type};
+use crate::text::{counted, suggestion};
 
 /// Matching tries both orders of each commutative op, so a side must stay small.
 const MAX_TERMS: usize = 256;
@@ -20,56 +21,53 @@ const RULE_SHAPE: &str =
 /// Compiles the items after `rule`. The caller fills in where the rule comes from.
 pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
     if let Some(first) = items.first().filter(|first| first.atom().is_none()) {
-        return first
-            .place
-            .error("expected the rule's name before this, as in `(rule my-fold ...`");
+        return first.error("expected the rule's name before this, as in `(rule my-fold ...`");
     }
     let [name, left, arrow, right, clauses @ ..] = items else { return place.error(RULE_SHAPE) };
     let is_name =
         |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let Some(name) = name.atom().filter(is_name) else {
-        return name
-            .place
-            .error("expected the rule's name, made of letters, digits, `-`, `_` and `.`");
+        return name.error("expected the rule's name, made of letters, digits, `-`, `_` and `.`");
     };
     let direction = match arrow.atom() {
         Some("=>") => Direction::Refines,
         Some("==") => Direction::Equal,
         Some("<=>") => Direction::BothWays,
         _ => {
-            return arrow
-                .place
-                .error(format!("expected `=>`, `==` or `<=>`{}", hints::arrow(arrow)));
+            return arrow.error(format!("expected `=>`, `==` or `<=>`{}", hints::arrow(arrow)));
         }
     };
-    let mut compiler =
-        Compiler { typing: Typing::default(), vars: Vec::new(), may_bind: true, terms: 0 };
+    let mut compiler = Compiler { may_bind: true, ..Compiler::default() };
     let left_term = compiler.term(left)?;
     compiler.may_bind = false;
     let right_term = compiler.term(right)?;
     compiler.typing.unify(left_term.ty, right_term.ty, right.place)?;
-    compiler.typing.forwarded(left_term.ty);
+    compiler.typing.note(left_term.ty, Uses::FORWARDED);
     let mut conditions = Vec::new();
     for clause in clauses {
         let Some(("if", tests @ [_, ..])) = clause.call() else {
-            return clause
-                .place
-                .error(format!("expected `(if CONDITION...)`{}", hints::clause(clause)));
+            return clause.error(format!("expected `(if CONDITION...)`{}", hints::clause(clause)));
         };
         for test in tests {
             conditions.push(compiler.condition(test)?);
         }
     }
-    compiler.check_searchable(&left_term, &conditions, left.place)?;
+    compiler.check_searchable(&left_term, &conditions, left)?;
     if direction == Direction::BothWays {
-        compiler.check_searchable(&right_term, &conditions, right.place)?;
+        compiler.check_searchable(&right_term, &conditions, right)?;
     }
     if left_term.op() == Some(Op::Freeze) && conditions.iter().any(|it| it.given().is_some()) {
         return left
-            .place
             .error("a freeze is replaced for all its users, so its rule cannot have a `given`");
     }
-    check_freezes(&left_term, &right_term, direction, left.place)?;
+    // All users of a freeze must see one value, so a rule can only replace a freeze as a whole.
+    let freezes_are_right = match left_term.op() {
+        Some(Op::Freeze) => left_term.count(Op::Freeze) == 1 && direction == Direction::Refines,
+        _ => left_term.count(Op::Freeze) + right_term.count(Op::Freeze) == 0,
+    };
+    if !freezes_are_right {
+        return left.error("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left");
+    }
     let mut rule = Rule {
         name: name.into(),
         family: String::new(),
@@ -82,36 +80,18 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
         right: right_term,
         conditions,
         vars: compiler.vars,
-        types: Vec::new(),
+        types: IndexVec::new(),
         type_rules: Vec::new(),
     };
     compiler.typing.finish(&mut rule)?;
     Ok(rule)
 }
 
-/// All users of a freeze must see one value, so a rule can only replace a freeze as a whole.
-fn check_freezes(
-    left: &Term,
-    right: &Term,
-    direction: Direction,
-    place: Place,
-) -> Result<(), Diagnostic> {
-    let count =
-        |term: &Term| term.subterms().iter().filter(|term| term.op() == Some(Op::Freeze)).count();
-    let allowed = match left.op() {
-        Some(Op::Freeze) => count(left) == 1 && direction == Direction::Refines,
-        _ => count(left) + count(right) == 0,
-    };
-    if allowed {
-        Ok(())
-    } else {
-        place.error("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left")
-    }
-}
-
+#[derive(Default)]
 struct Compiler {
     typing: Typing,
-    vars: Vec<VarInfo>,
+    vars: IndexVec<Var, VarInfo>,
+    /// Whether a new variable may appear: on the left side, and in a `given`.
     may_bind: bool,
     terms: usize,
 }
@@ -121,21 +101,19 @@ impl Compiler {
         &self,
         side: &Term,
         conditions: &[Condition],
-        place: Place,
+        form: &Form,
     ) -> Result<(), Diagnostic> {
         if side.op().is_none() {
-            return place
+            return form
                 .error("a side that is searched for must be an op, not a variable or a number");
         }
         let searched: Vec<&Term> =
             conditions.iter().filter_map(Condition::given).chain([side]).collect();
         let bound: Vec<Var> = searched.iter().flat_map(|term| term.vars()).collect();
-        if let Some(missing) = (0..self.vars.len()).find(|&index| !bound.contains(&Var::new(index)))
-        {
-            return place.error(format!(
-                "with `<=>` this side must bind `{}` too; use `==` or `=>`",
-                self.vars[missing].name
-            ));
+        if let Some(missing) = self.vars.indices().find(|var| !bound.contains(var)) {
+            let name = &self.vars[missing].name;
+            return form
+                .error(format!("with `<=>` this side must bind `{name}` too; use `==` or `=>`"));
         }
         self.typing.check_determined(&searched)
     }
@@ -146,23 +124,23 @@ impl Compiler {
             Some(("poison-implies", [cause, effect])) => {
                 Ok(Condition::PoisonImplies(self.var(cause)?, self.var(effect)?))
             }
-            Some(("well-defined", _)) => form.place.error("`well-defined` takes one variable"),
-            Some(("poison-implies", _)) => form.place.error("`poison-implies` takes two variables"),
+            Some(("well-defined", _)) => form.error("`well-defined` takes one variable"),
+            Some(("poison-implies", _)) => form.error("`poison-implies` takes two variables"),
             Some(("given", [test])) if test.call().is_some() => {
                 self.may_bind = true;
                 let term = self.test(test);
                 self.may_bind = false;
                 term.map(Condition::Given)
             }
-            Some(("given", _)) => form.place.error("`given` takes one test, such as `(ult ?x ?y)`"),
+            Some(("given", _)) => form.error("`given` takes one test, such as `(ult ?x ?y)`"),
             _ => self.test(form).map(Condition::Holds),
         }
     }
 
     fn test(&mut self, form: &Form) -> Result<Term, Diagnostic> {
         let term = self.term(form)?;
-        if term.subterms().iter().any(|term| term.op() == Some(Op::Freeze)) {
-            return form.place.error("a condition cannot hold a `freeze`");
+        if term.count(Op::Freeze) > 0 {
+            return form.error("a condition cannot hold a `freeze`");
         }
         let bool = self.typing.fixed(1, form.place);
         self.typing.unify(term.ty, bool, form.place)?;
@@ -172,37 +150,32 @@ impl Compiler {
     fn var(&mut self, form: &Form) -> Result<Var, Diagnostic> {
         let Some(name) = form.atom().filter(|name| name.len() > 1 && name.starts_with(['?', '#']))
         else {
-            return form.place.error("expected a variable, such as `?x`");
+            return form.error("expected a variable, such as `?x`");
         };
         if name.ends_with(',') {
-            return form.place.error("operands are set apart by spaces alone; leave out the comma");
+            return form.error("operands are set apart by spaces alone; leave out the comma");
         }
-        if let Some(index) = self.vars.iter().position(|var| var.name == name) {
-            return Ok(Var::new(index));
+        if let Some(var) = self.vars.position(|var| var.name == name) {
+            return Ok(var);
         }
         if !self.may_bind {
             let hint = suggestion(name, self.vars.iter().map(|var| var.name.as_str()));
-            return form.place.error(format!("`{name}` does not occur on the left side{hint}"));
+            return form.error(format!("`{name}` does not occur on the left side{hint}"));
         }
-        let (ty, constant) = (self.typing.fresh(form.place), name.starts_with('#'));
-        if constant {
-            self.typing.arithmetic(ty);
-        }
-        self.vars.push(VarInfo { name: name.into(), ty, constant });
-        Ok(Var::new(self.vars.len() - 1))
+        let constant = name.starts_with('#');
+        let ty =
+            self.typing.fresh(if constant { Uses::ARITHMETIC } else { Uses::empty() }, form.place);
+        Ok(self.vars.push(VarInfo { name: name.into(), ty, constant }))
     }
 
     fn var_type(&mut self, form: &Form) -> Result<TypeVar, Diagnostic> {
         let var = self.var(form)?;
-        Ok(self.vars[var.index()].ty)
+        Ok(self.vars[var].ty)
     }
 
     fn literal(&mut self, literal: Literal, place: Place) -> Term {
-        let ty = self.typing.fresh(place);
-        if literal != Literal::Poison {
-            self.typing.arithmetic(ty);
-        }
-        Term { kind: TermKind::Literal(literal), ty }
+        let uses = if literal == Literal::Poison { Uses::empty() } else { Uses::ARITHMETIC };
+        Term { kind: TermKind::Literal(literal), ty: self.typing.fresh(uses, place) }
     }
 
     fn term(&mut self, form: &Form) -> Result<Term, Diagnostic> {
@@ -214,7 +187,7 @@ impl Compiler {
         match (&form.shape, form.call()) {
             (Shape::Atom(atom), _) if atom.starts_with(['?', '#']) => {
                 let var = self.var(form)?;
-                Ok(Term { kind: TermKind::Var(var), ty: self.vars[var.index()].ty })
+                Ok(Term { kind: TermKind::Var(var), ty: self.vars[var].ty })
             }
             (Shape::Atom(atom), _) => self.word(atom, place),
             (_, Some(("as", [ty, inner]))) => {
@@ -223,9 +196,7 @@ impl Compiler {
                 let ty = match width {
                     Some(width @ 1..=Type::MAX_INT_BITS) => self.typing.fixed(width, place),
                     Some(_) => {
-                        return ty
-                            .place
-                            .error(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
+                        return ty.error(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
                     }
                     None => self.var_type(ty)?,
                 };
@@ -234,7 +205,7 @@ impl Compiler {
             }
             (_, Some(("width", [var]))) => {
                 let ty = self.var_type(var)?;
-                self.typing.arithmetic(ty);
+                self.typing.note(ty, Uses::ARITHMETIC);
                 Ok(self.literal(Literal::Width(ty), place))
             }
             (_, Some(("not", [inner]))) => {
@@ -264,16 +235,14 @@ impl Compiler {
             "int-max" => Literal::SignedMax,
             "poison" => Literal::Poison,
             _ => {
-                match word
-                    .strip_prefix("0x")
-                    .map_or_else(|| word.parse(), |hex| i128::from_str_radix(hex, 16))
-                {
-                    Ok(number) => Literal::Int(number),
-                    Err(_) => {
-                        let hint = hints::word(word, &WORDS);
-                        return place.error(format!("`{word}` is no number of up to 127 bits, `?variable` or `#constant`{hint}"));
-                    }
-                }
+                let hex = word.strip_prefix("0x").map(|hex| i128::from_str_radix(hex, 16));
+                let Ok(number) = hex.unwrap_or_else(|| word.parse()) else {
+                    let hint = hints::word(word, &WORDS);
+                    return place.error(format!(
+                        "`{word}` is no number of up to 127 bits, `?variable` or `#constant`{hint}"
+                    ));
+                };
+                Literal::Int(number)
             }
         };
         Ok(self.literal(literal, place))
@@ -281,44 +250,21 @@ impl Compiler {
 
     fn call(&mut self, name: &str, operands: &[Form], place: Place) -> Result<Term, Diagnostic> {
         let (base, flags) = without_flags(name);
-        let (op, field) = (op_named(base), field_named(base));
-        let Some(op) = op else {
-            let known = INTEGER_OPS
-                .into_iter()
-                .chain(COMPARISONS.map(|entry| entry.0))
-                .chain(CHECKED.iter().flat_map(|entry| entry.0));
-            let hint = hints::op(
-                name,
-                operands,
-                known
-                    .chain(SHORTHANDS)
-                    .chain(["well-defined", "poison-implies", "given"])
-                    .collect(),
-            );
-            return place.error(format!("unknown op `{name}`{hint}"));
+        let Some(op) = op_named(base) else {
+            return place.error(format!("unknown op `{name}`{}", hints::op(name, operands)));
         };
-        if let Some((flag, _)) =
-            FLAGS.iter().find(|flag| (flags - allowed_flags(op)).contains(flag.1))
-        {
-            return place.error(format!(
-                "`{base}` has no flag `{flag}`{}",
-                hints::flags(allowed_flags(op))
-            ));
+        if let Some(flag) = flag_words(flags - allowed_flags(op)).next() {
+            let hint = hints::flags(allowed_flags(op));
+            return place.error(format!("`{base}` has no flag `{flag}`{hint}"));
         }
         if operands.len() != arity(op) {
-            let plural = if arity(op) == 1 { "" } else { "s" };
-            return place.error(format!(
-                "`{base}` takes {} operand{plural}, not {}{}",
-                arity(op),
-                operands.len(),
-                hints::operands(name, operands)
-            ));
+            let (wanted, hint) = (counted(arity(op), "operand"), hints::operands(name, operands));
+            return place.error(format!("`{base}` takes {wanted}, not {}{hint}", operands.len()));
         }
         let args = operands.iter().map(|operand| self.term(operand)).collect::<Result<_, _>>()?;
         let term = self.apply(op, flags, args, place)?;
-        let Some((index, _)) = field else { return Ok(term) };
-        let ty = if index == 0 { term.ty } else { self.typing.fixed(1, place) };
-        let op = Op::ExtractValue(Path::single(index as u16));
+        let Some(op) = field_named(base) else { return Ok(term) };
+        let ty = if base.ends_with(".value") { term.ty } else { self.typing.fixed(1, place) };
         Ok(Term { kind: TermKind::Apply { op, flags, args: vec![term] }, ty })
     }
 
@@ -333,18 +279,15 @@ impl Compiler {
         let alike = &args[usize::from(op == Op::Select)..];
         let operand = alike[0].ty;
         alike.iter().try_for_each(|arg| typing.unify(operand, arg.ty, place))?;
-        match op {
-            Op::Select | Op::Freeze => typing.forwarded(operand),
-            Op::ICmp(_) => typing.compared(operand),
-            _ => typing.arithmetic(operand),
-        }
+        let uses = match op {
+            Op::Select | Op::Freeze => Uses::FORWARDED,
+            Op::ICmp(_) => Uses::COMPARED,
+            _ => Uses::ARITHMETIC,
+        };
+        typing.note(operand, uses);
         let ty = match op {
             Op::ICmp(_) => typing.fixed(1, place),
-            Op::Trunc | Op::ZExt | Op::SExt | Op::UCmp | Op::SCmp => {
-                let result = typing.fresh(place);
-                typing.arithmetic(result);
-                result
-            }
+            Op::Trunc | Op::ZExt | Op::SExt | Op::UCmp | Op::SCmp => typing.fresh(uses, place),
             _ => operand,
         };
         match op {

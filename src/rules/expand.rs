@@ -1,4 +1,4 @@
-//! Writes out `for` forms. The build script uses this too, so it knows nothing but forms.
+//! Expands `for` forms. The build script includes this file, so it may import only the reader.
 
 use super::reader::{Diagnostic, Form, Shape};
 
@@ -15,22 +15,22 @@ pub fn expand(forms: &[Form], visit: &mut Visitor) -> Result<(), Diagnostic> {
 
 fn expand_form(form: &Form, visit: &mut Visitor, fuel: &mut usize) -> Result<(), Diagnostic> {
     let Some(left) = fuel.checked_sub(1) else {
-        return form.place.error(format!("the file makes more than {MAX_FORMS} rules"));
+        return form.error(format!("the file makes more than {MAX_FORMS} rules"));
     };
     *fuel = left;
     match form.call() {
         Some(("for", [names, choices, body @ ..])) if !body.is_empty() => {
             let Shape::List(rows) = &choices.shape else {
-                return choices.place.error("expected a list of choices");
+                return choices.error("expected a list of choices");
             };
             let names = words(names)?;
             if !names.iter().all(|name| name.len() > 1 && name.starts_with('$')) {
-                return form.place.error("the names after `for` start with `$`");
+                return form.error("the names after `for` start with `$`");
             }
             for row in rows {
                 let values = words(row)?;
                 if values.len() != names.len() || values.iter().any(|value| value.contains('$')) {
-                    return row.place.error(format!(
+                    return row.error(format!(
                         "expected {} word(s) without `$`, one for each name",
                         names.len()
                     ));
@@ -43,7 +43,7 @@ fn expand_form(form: &Form, visit: &mut Visitor, fuel: &mut usize) -> Result<(),
             }
             Ok(())
         }
-        Some(("for", _)) => form.place.error("expected `(for $NAME (CHOICE...) RULE...)`"),
+        Some(("for", _)) => form.error("expected `(for $NAME (CHOICE...) RULE...)`"),
         _ => visit(form),
     }
 }
@@ -54,7 +54,7 @@ fn words(form: &Form) -> Result<Vec<&str>, Diagnostic> {
         Shape::Atom(word) => Ok(vec![word]),
         Shape::List(items) => items
             .iter()
-            .map(|item| item.atom().map_or_else(|| item.place.error("expected a word"), Ok))
+            .map(|item| item.atom().map_or_else(|| item.error("expected a word"), Ok))
             .collect(),
     }
 }
@@ -62,18 +62,19 @@ fn words(form: &Form) -> Result<Vec<&str>, Diagnostic> {
 fn substitute(form: &Form, pairs: &[(&str, &str)]) -> Result<Form, Diagnostic> {
     const LONGEST_WORD: usize = 1000;
     let shape = match &form.shape {
-        Shape::Atom(word) if word.len() <= LONGEST_WORD && !word.contains('$') => {
-            form.shape.clone()
-        }
         Shape::Atom(word) => {
-            Shape::Atom(pairs.iter().try_fold(word.clone(), |word, (name, value)| {
-                if word.len().max(value.len()) > LONGEST_WORD {
+            let mut word = word.clone();
+            for (name, value) in pairs {
+                let is_variable = word.contains('$');
+                if word.len() > LONGEST_WORD || is_variable && value.len() > LONGEST_WORD {
                     return form
-                        .place
                         .error(format!("a word may have at most {LONGEST_WORD} characters"));
                 }
-                Ok(word.replace(name, value))
-            })?)
+                if is_variable {
+                    word = word.replace(name, value);
+                }
+            }
+            Shape::Atom(word)
         }
         Shape::List(items) => {
             Shape::List(items.iter().map(|item| substitute(item, pairs)).collect::<Result<_, _>>()?)

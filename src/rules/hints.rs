@@ -1,8 +1,9 @@
-//! What the author of a mistake probably meant. Each gives the end of a message, or nothing.
+//! Hints on what the author of a faulty rule probably meant. Each is the end of a message, or empty.
+
+use itertools::Itertools;
 
 use super::reader::Form;
-use super::spelling::flag_words;
-use super::vocabulary::{COMPARISONS, FLAGS};
+use super::spelling::{COMPARISONS, FLAGS, flag_words, heads};
 use crate::ir::Flags;
 use crate::text::suggestion;
 
@@ -43,11 +44,9 @@ pub fn word(found: &str, literals: &[&str]) -> String {
 }
 
 /// For an op that is none of the known ones.
-pub fn op(found: &str, operands: &[Form], known: Vec<&str>) -> String {
-    let predicate = operands
-        .iter()
-        .filter_map(Form::atom)
-        .find(|word| COMPARISONS.iter().any(|entry| entry.0 == *word));
+pub fn op(found: &str, operands: &[Form]) -> String {
+    let known = heads();
+    let predicate = operands.iter().filter_map(Form::atom).find(|word| COMPARISONS.contains(word));
     let bare =
         found.trim_start_matches('@').trim_start_matches("llvm.").trim_start_matches("icmp.");
     let misspelt_flag = bare.rsplit_once('.').filter(|split| known.contains(&split.0));
@@ -61,12 +60,8 @@ pub fn op(found: &str, operands: &[Form], known: Vec<&str>) -> String {
 }
 
 pub fn flags(allowed: Flags) -> String {
-    let words: Vec<String> = flag_words(allowed).map(|word| format!("`{word}`")).collect();
-    if words.is_empty() {
-        "; it takes none".into()
-    } else {
-        format!("; it takes {}", words.join(" and "))
-    }
+    let words = flag_words(allowed).map(|word| format!("`{word}`")).join(" and ");
+    format!("; it takes {}", if words.is_empty() { "none" } else { &words })
 }
 
 /// For an op with too many operands, some of which may be flags or types as LLVM writes them.

@@ -10,7 +10,6 @@ mod set;
 mod shipped;
 pub mod spelling;
 mod typing;
-mod vocabulary;
 mod widths;
 
 pub use builtin::{Builtin, Disabled};

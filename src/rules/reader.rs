@@ -39,6 +39,9 @@ pub struct Form {
 }
 
 impl Form {
+    pub fn error<T>(&self, cause: impl Into<String>) -> Result<T, Diagnostic> {
+        self.place.error(cause)
+    }
     pub fn atom(&self) -> Option<&str> {
         match &self.shape {
             Shape::Atom(atom) => Some(atom),
@@ -48,16 +51,13 @@ impl Form {
 
     /// The first word of a list, and the rest.
     pub fn call(&self) -> Option<(&str, &[Form])> {
-        match &self.shape {
-            Shape::List(items) => {
-                items.split_first().and_then(|(head, rest)| Some((head.atom()?, rest)))
-            }
-            Shape::Atom(_) => None,
-        }
+        let Shape::List(items) = &self.shape else { return None };
+        Some((items.first()?.atom()?, &items[1..]))
     }
 }
 
-/// Also what joined files and pasted text hold unseen, and the end-of-file mark of DOS.
+/// White space, and the invisible characters of real files: a byte order mark where files were joined,
+/// a zero-width space in pasted text, and the end-of-file mark of DOS.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() || ['\u{feff}', '\u{200b}', '\u{1a}'].contains(&c)
 }

@@ -1,5 +1,7 @@
 //! A rule as checked data.
 
+use index_vec::IndexVec;
+
 use super::Widths;
 use crate::ir::{Flags, Op, eval, index_type};
 
@@ -84,25 +86,27 @@ impl Term {
 
     /// This term and all within it, outermost first.
     pub fn subterms(&self) -> Vec<&Term> {
-        let mut subterms = Vec::with_capacity(16);
-        self.visit(&mut |term| subterms.push(term));
+        let (mut subterms, mut stack) =
+            (Vec::with_capacity(16), smallvec::SmallVec::<[_; 8]>::from_elem(self, 1));
+        while let Some(term) = stack.pop() {
+            subterms.push(term);
+            stack.extend(term.args().iter().rev());
+        }
         subterms
     }
 
-    fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Term)) {
-        visit(self);
-        self.args().iter().for_each(|arg| arg.visit(visit));
+    pub fn var(&self) -> Option<Var> {
+        if let TermKind::Var(var) = self.kind { Some(var) } else { None }
     }
 
     /// Each variable, as often as it occurs.
     pub fn vars(&self) -> Vec<Var> {
-        let mut vars = Vec::new();
-        self.visit(&mut |term| {
-            if let TermKind::Var(var) = term.kind {
-                vars.push(var);
-            }
-        });
-        vars
+        self.subterms().into_iter().filter_map(Self::var).collect()
+    }
+
+    /// How many of its ops are this one.
+    pub fn count(&self, op: Op) -> usize {
+        self.subterms().iter().filter(|term| term.op() == Some(op)).count()
     }
 }
 
@@ -174,14 +178,14 @@ pub struct Rule {
     pub line: usize,
     /// Whether it is one of the embedded rules.
     pub shipped: bool,
-    /// Where it may be used: each type of [`Domain::Int`] must have one of these. A rule that was
-    /// only read has none, and is not used.
+    /// The widths at which it is proved, and so may be used: each type of [`Domain::Int`] must have
+    /// one of them. A rule that has only been read has none.
     pub widths: Widths,
     pub direction: Direction,
     pub left: Term,
     pub right: Term,
     pub conditions: Vec<Condition>,
-    pub vars: Vec<VarInfo>,
-    pub types: Vec<Domain>,
+    pub vars: IndexVec<Var, VarInfo>,
+    pub types: IndexVec<TypeVar, Domain>,
     pub type_rules: Vec<TypeRule>,
 }

@@ -22,15 +22,15 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[error("{0}")]
 pub struct RuleError(String);
 
-fn failure(path: &Path, cause: &dyn std::fmt::Display) -> RuleError {
-    RuleError(format!("{}: error: {cause}", path.display()))
+fn failure(path: impl AsRef<Path>, cause: impl std::fmt::Display) -> RuleError {
+    RuleError(format!("{}: error: {cause}", path.as_ref().display()))
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct RuleSet {
     /// Indices into `SHIPPED`. These rules come first.
     shipped: Vec<usize>,
-    /// Likewise, those that have given way to an added rule of the same name.
+    /// Indices into `SHIPPED` of the rules that an added rule of the same name has replaced.
     replaced: Vec<usize>,
     added: Vec<Rule>,
     /// Indices into `added`.
@@ -72,7 +72,7 @@ impl RuleSet {
         &self.added
     }
 
-    /// Says at which widths each of the last few added rules may be used.
+    /// Sets the proved widths of the most recently added rules, one for each item.
     pub fn allow(&mut self, widths: impl ExactSizeIterator<Item = Widths>) {
         let first = self.added.len() - widths.len();
         self.added[first..].iter_mut().zip(widths).for_each(|(rule, widths)| rule.widths = widths);
@@ -84,10 +84,8 @@ impl RuleSet {
             return shipped::roots(index).collect();
         }
         let Rule { left, right, direction, .. } = self.rule(index);
-        left.op()
-            .into_iter()
-            .chain(right.op().filter(|_| *direction == Direction::BothWays))
-            .collect()
+        let backward = right.op().filter(|_| *direction == Direction::BothWays);
+        left.op().into_iter().chain(backward).collect()
     }
 
     pub fn disabled(&self) -> Disabled {
@@ -97,25 +95,19 @@ impl RuleSet {
     /// Switches off the rule, or the family of rules, with this name.
     pub fn disable(&mut self, name: &str) -> Result<(), RuleError> {
         let builtins = Builtin::ALL.iter().map(|rule| [rule.name(), rule.family()]);
-        let shipped = self
-            .shipped
-            .iter()
-            .chain(&self.replaced)
-            .map(|&index| [SHIPPED[index].name, SHIPPED[index].family]);
+        let names = |&index: &usize| [SHIPPED[index].name, SHIPPED[index].family];
+        let shipped = self.shipped.iter().chain(&self.replaced).map(names);
         let added = self.added.iter().map(|rule| [&*rule.name, &*rule.family]);
         let known: Vec<&str> = shipped.chain(added).chain(builtins).flatten().collect();
         if !known.contains(&name) {
-            return Err(RuleError(format!(
-                "there is no rule or family `{name}`{}",
-                text::suggestion(name, known)
-            )));
+            let hint = text::suggestion(name, known);
+            return Err(RuleError(format!("there is no rule or family `{name}`{hint}")));
         }
         Builtin::ALL
             .iter()
             .filter(|rule| [rule.name(), rule.family()].contains(&name))
             .for_each(|&rule| self.disabled.insert(rule));
-        let is_kept =
-            |&index: &usize| ![SHIPPED[index].name, SHIPPED[index].family].contains(&name);
+        let is_kept = |index: &usize| !names(index).contains(&name);
         self.shipped.retain(is_kept);
         self.replaced.retain(is_kept);
         self.retain_added(|rule| rule.name != name && rule.family != name);
@@ -154,26 +146,22 @@ impl RuleSet {
 
     /// The file itself, or each `.rules` file below a folder.
     pub fn files(path: &Path) -> Result<Vec<PathBuf>, RuleError> {
-        let mut files: Vec<PathBuf> = Vec::new();
-        if path.is_dir() {
-            for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
-                let entry = entry.map_err(|error| failure(path, &error))?;
-                let is_rules = entry
-                    .path()
-                    .extension()
-                    .is_some_and(|extension| extension.eq_ignore_ascii_case(EXTENSION));
-                if is_rules
-                    && entry.file_type().is_file()
-                    && !entry.file_name().to_string_lossy().starts_with('.')
-                {
-                    files.push(entry.into_path());
-                }
+        if !path.is_dir() {
+            return Ok(vec![path.into()]);
+        }
+        let mut files = Vec::new();
+        for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+            let entry = entry.map_err(|error| failure(path, error))?;
+            let extension = entry.path().extension().unwrap_or_default();
+            if extension.eq_ignore_ascii_case(EXTENSION)
+                && entry.file_type().is_file()
+                && !entry.file_name().to_string_lossy().starts_with('.')
+            {
+                files.push(entry.into_path());
             }
-            if files.is_empty() {
-                return Err(failure(path, &format!("this folder holds no .{EXTENSION} file")));
-            }
-        } else {
-            files.push(path.into());
+        }
+        if files.is_empty() {
+            return Err(failure(path, format!("this folder holds no .{EXTENSION} file")));
         }
         Ok(files)
     }
@@ -184,7 +172,7 @@ impl RuleSet {
             let mut bytes = Vec::new();
             std::fs::File::open(&file)
                 .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-                .map_err(|error| failure(&file, &format!("cannot read the rules: {error}")))?;
+                .map_err(|error| failure(&file, format!("cannot read the rules: {error}")))?;
             self.add_source(&file.to_string_lossy(), &bytes)?;
         }
         Ok(())
@@ -193,14 +181,12 @@ impl RuleSet {
     /// Adds the rules of one file, or none of them if it has a mistake.
     pub fn add_source(&mut self, file: &str, bytes: &[u8]) -> Result<(), RuleError> {
         if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(RuleError(format!(
-                "{file}: error: a rule file may have at most {} MiB",
-                MAX_FILE_BYTES >> 20
-            )));
+            let most = MAX_FILE_BYTES >> 20;
+            return Err(failure(file, format!("a rule file may have at most {most} MiB")));
         }
         let source = text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
         if source.trim().is_empty() {
-            return Err(RuleError(format!("{file}: error: this rule file is empty")));
+            return Err(failure(file, "this rule file is empty"));
         }
         let earlier = self.added.len();
         let added = reader::read(&source)
@@ -223,7 +209,6 @@ impl RuleSet {
                 if let Some(&earlier) = self.by_name.get(&rule.name) {
                     let Rule { name, file, line, .. } = &self.added[earlier];
                     return items[0]
-                        .place
                         .error(format!("there is a rule `{name}` already, at {file}:{line}"));
                 }
                 self.by_name.insert(rule.name.clone(), self.added.len());
@@ -231,15 +216,14 @@ impl RuleSet {
                 Ok(())
             }
             Some(("version", [version])) if version.atom() == Some(FORMAT_VERSION) => Ok(()),
-            Some(("version", _)) => form
-                .place
-                .error(format!("this eggopt reads rule files of version {FORMAT_VERSION}")),
+            Some(("version", _)) => {
+                form.error(format!("this eggopt reads rule files of version {FORMAT_VERSION}"))
+            }
             other => {
-                let hint = other.map_or(String::new(), |(word, _)| {
-                    text::suggestion(word, ["rule", "for", "version"])
-                });
-                form.place
-                    .error(format!("expected `(rule ...)`, `(for ...)` or `(version ...)`{hint}"))
+                let hint =
+                    other.map(|(word, _)| text::suggestion(word, ["rule", "for", "version"]));
+                let hint = hint.unwrap_or_default();
+                form.error(format!("expected `(rule ...)`, `(for ...)` or `(version ...)`{hint}"))
             }
         }
     }

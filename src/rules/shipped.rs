@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use super::compile::compile;
-use super::vocabulary::root_op;
+use super::spelling::root_op;
 use super::{Rule, Widths, reader};
 use crate::ir::Op;
 

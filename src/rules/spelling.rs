@@ -1,12 +1,103 @@
-//! How ops and numbers are written in rules.
+//! The words for ops, flags and constants in a rule, and how each is read and written.
 
-use super::vocabulary::{CHECKED, COMPARISONS, FLAGS};
-use crate::ir::{Checked, Flags, Op, eval};
+use itertools::Itertools;
+
+use crate::ir::{Checked, Flags, Op, Path, Pred, eval};
+
+/// In the order of [`Pred::ALL`].
+pub const COMPARISONS: [&str; 10] =
+    ["eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge"];
+
+/// The words for the two fields of each overflow intrinsic.
+pub const CHECKED: [([&str; 2], Checked); 6] = [
+    (["uadd.value", "uadd.overflow"], Checked::UAdd),
+    (["sadd.value", "sadd.overflow"], Checked::SAdd),
+    (["usub.value", "usub.overflow"], Checked::USub),
+    (["ssub.value", "ssub.overflow"], Checked::SSub),
+    (["umul.value", "umul.overflow"], Checked::UMul),
+    (["smul.value", "smul.overflow"], Checked::SMul),
+];
+
+const KEYWORDS: [&str; 7] =
+    ["not", "neg", "as", "width", "well-defined", "poison-implies", "given"];
+
+pub const FLAGS: [(&str, Flags); 7] = [
+    ("nuw", Flags::NUW),
+    ("nsw", Flags::NSW),
+    ("exact", Flags::EXACT),
+    ("disjoint", Flags::DISJOINT),
+    ("nneg", Flags::NNEG),
+    ("samesign", Flags::SAMESIGN),
+    ("poison", Flags::EDGE_POISON),
+];
+
+pub const WORDS: [&str; 5] = ["true", "false", "int-min", "int-max", "poison"];
+
+pub fn allowed_flags(op: Op) -> Flags {
+    match op {
+        Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NUW | Flags::NSW,
+        Op::UDiv | Op::SDiv | Op::LShr | Op::AShr => Flags::EXACT,
+        Op::Or => Flags::DISJOINT,
+        Op::ZExt => Flags::NNEG,
+        Op::ICmp(_) => Flags::SAMESIGN,
+        Op::Abs | Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
+        _ => Flags::NONE,
+    }
+}
+
+pub fn arity(op: Op) -> usize {
+    use Op::*;
+    match op {
+        Abs | Ctlz | Cttz | Ctpop | Bswap | BitReverse | Trunc | ZExt | SExt | Freeze => 1,
+        Fshl | Fshr | Select => 3,
+        _ => 2,
+    }
+}
+
+pub fn without_flags(name: &str) -> (&str, Flags) {
+    let (mut base, mut flags) = (name, Flags::NONE);
+    while let Some((rest, flag)) = base
+        .rsplit_once('.')
+        .and_then(|(rest, last)| Some((rest, FLAGS.iter().find(|flag| flag.0 == last)?)))
+    {
+        (base, flags) = (rest, flags | flag.1);
+    }
+    (base, flags)
+}
+
+/// The op that takes a field of an overflow intrinsic, if the word names one.
+pub fn field_named(name: &str) -> Option<Op> {
+    let index = CHECKED.iter().find_map(|entry| entry.0.iter().position(|field| *field == name))?;
+    Some(Op::ExtractValue(Path::single(index as u16)))
+}
+
+/// Each word that names an op. Both fields of an overflow intrinsic name that intrinsic.
+fn ops() -> impl Iterator<Item = (&'static str, Op)> {
+    let is_plain = |&(_, op): &(_, Op)| match op {
+        Op::WithOverflow(_) => false,
+        _ => (Op::Add..=Op::SExt).contains(&op) || op == Op::Select || op == Op::Freeze,
+    };
+    let fields = CHECKED
+        .into_iter()
+        .flat_map(|(words, kind)| words.map(|word| (word, Op::WithOverflow(kind))));
+    Op::all_named()
+        .filter(is_plain)
+        .chain(COMPARISONS.into_iter().zip(Pred::ALL.map(Op::ICmp)))
+        .chain(fields)
+}
+
+pub fn op_named(name: &str) -> Option<Op> {
+    ops().find(|entry| entry.0 == name).map(|entry| entry.1)
+}
+
+/// Each word that may follow a `(` within a rule.
+pub fn heads() -> Vec<&'static str> {
+    ops().map(|entry| entry.0).chain(KEYWORDS).collect()
+}
 
 /// The op's name in rules, or else in LLVM.
 pub fn op_word(op: Op) -> &'static str {
-    let comparison = COMPARISONS.iter().find(|entry| Op::ICmp(entry.1) == op);
-    comparison.map_or(op.name(), |entry| entry.0)
+    if let Op::ICmp(pred) = op { COMPARISONS[pred as usize] } else { op.name() }
 }
 
 pub fn flag_words(flags: Flags) -> impl Iterator<Item = &'static str> {
@@ -15,7 +106,7 @@ pub fn flag_words(flags: Flags) -> impl Iterator<Item = &'static str> {
 
 /// As in `add.nuw`.
 pub fn flagged_word(op: Op, flags: Flags) -> String {
-    std::iter::once(op_word(op)).chain(flag_words(flags)).collect::<Vec<_>>().join(".")
+    std::iter::once(op_word(op)).chain(flag_words(flags)).join(".")
 }
 
 /// As in `uadd.overflow`.
@@ -26,4 +117,13 @@ pub fn field_word(kind: Checked, field: usize) -> &'static str {
 /// The bits as LLVM prints them.
 pub fn number_word(bits: u128, width: u32) -> String {
     if width == 1 { (bits == 1).to_string() } else { eval::signed(bits, width).to_string() }
+}
+
+/// The op of a term that starts with this word.
+pub fn root_op(word: &str) -> Option<Op> {
+    match without_flags(word).0 {
+        "not" => Some(Op::Xor),
+        "neg" => Some(Op::Sub),
+        name => field_named(name).or_else(|| op_named(name)),
+    }
 }

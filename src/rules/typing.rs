@@ -1,67 +1,57 @@
 //! Infers the types of a rule by unification.
 
+use index_vec::IndexVec;
+
 use super::reader::{Diagnostic, Place};
 use super::{Condition, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar};
 
+bitflags::bitflags! {
+    /// What a rule does with the values of a type.
+    #[derive(Clone, Copy)]
+    pub struct Uses: u8 {
+        const ARITHMETIC = 1;
+        const COMPARED = 2;
+        /// Passed on as they are: selected, frozen, or the rule's result.
+        const FORWARDED = 4;
+    }
+}
+
+/// A node of the union-find of types.
 #[derive(Clone, Copy)]
 struct Slot {
     parent: TypeVar,
     width: Option<u32>,
-    arithmetic: bool,
-    compared: bool,
-    /// A value of this type is passed on as it is: selected, frozen, or the rule's result.
-    forwarded: bool,
+    uses: Uses,
     place: Place,
 }
 
 #[derive(Default)]
 pub struct Typing {
-    slots: Vec<Slot>,
+    slots: IndexVec<TypeVar, Slot>,
     rules: Vec<(TypeRule, Place)>,
 }
 
 impl Typing {
-    pub fn fresh(&mut self, place: Place) -> TypeVar {
-        let parent = TypeVar::new(self.slots.len());
-        self.slots.push(Slot {
-            parent,
-            width: None,
-            arithmetic: false,
-            compared: false,
-            forwarded: false,
-            place,
-        });
-        parent
+    pub fn fresh(&mut self, uses: Uses, place: Place) -> TypeVar {
+        self.slots.push(Slot { parent: self.slots.next_idx(), width: None, uses, place })
     }
 
     pub fn fixed(&mut self, width: u32, place: Place) -> TypeVar {
-        let ty = self.fresh(place);
-        self.slots[ty.index()].width = Some(width);
+        let ty = self.fresh(Uses::empty(), place);
+        self.slots[ty].width = Some(width);
         ty
     }
 
     fn find(&self, mut ty: TypeVar) -> TypeVar {
-        while self.slots[ty.index()].parent != ty {
-            ty = self.slots[ty.index()].parent;
+        while self.slots[ty].parent != ty {
+            ty = self.slots[ty].parent;
         }
         ty
     }
 
-    fn slot(&mut self, ty: TypeVar) -> &mut Slot {
+    pub fn note(&mut self, ty: TypeVar, uses: Uses) {
         let root = self.find(ty);
-        &mut self.slots[root.index()]
-    }
-
-    pub fn arithmetic(&mut self, ty: TypeVar) {
-        self.slot(ty).arithmetic = true;
-    }
-
-    pub fn compared(&mut self, ty: TypeVar) {
-        self.slot(ty).compared = true;
-    }
-
-    pub fn forwarded(&mut self, ty: TypeVar) {
-        self.slot(ty).forwarded = true;
+        self.slots[root].uses |= uses;
     }
 
     pub fn require(&mut self, rule: TypeRule, place: Place) {
@@ -71,32 +61,27 @@ impl Typing {
     pub fn unify(&mut self, a: TypeVar, b: TypeVar, place: Place) -> Result<(), Diagnostic> {
         let (a, b) = (self.find(a), self.find(b));
         let (kept, merged) = (a.min(b), a.max(b));
-        let other = self.slots[merged.index()];
-        let slot = &mut self.slots[kept.index()];
+        let other = self.slots[merged];
+        let slot = &mut self.slots[kept];
         if let Some((one, another)) =
             slot.width.zip(other.width).filter(|widths| widths.0 != widths.1)
         {
             return place.error(format!("this would be both i{one} and i{another}"));
         }
         slot.width = slot.width.or(other.width);
-        slot.arithmetic |= other.arithmetic;
-        slot.compared |= other.compared;
-        slot.forwarded |= other.forwarded;
-        self.slots[merged.index()].parent = kept;
+        slot.uses |= other.uses;
+        self.slots[merged].parent = kept;
         Ok(())
     }
 
     /// Checks that matching `searched` tells every type of the rule.
     pub fn check_determined(&self, searched: &[&Term]) -> Result<(), Diagnostic> {
-        let mut seen = vec![false; self.slots.len()];
-        searched
-            .iter()
-            .flat_map(|term| term.subterms())
-            .for_each(|term| seen[self.find(term.ty).index()] = true);
-        let is_open = |(index, slot): &(usize, &Slot)| {
-            slot.parent.index() == *index && slot.width.is_none() && !seen[*index]
+        let terms = searched.iter().flat_map(|term| term.subterms());
+        let seen: Vec<TypeVar> = terms.map(|term| self.find(term.ty)).collect();
+        let is_open = |(ty, slot): &(_, &Slot)| {
+            slot.parent == *ty && slot.width.is_none() && !seen.contains(ty)
         };
-        match self.slots.iter().enumerate().find(is_open) {
+        match self.slots.iter_enumerated().find(is_open) {
             Some((_, slot)) => slot.place.error(
                 "the type of this is unknown; write `(as ?x ...)` or `(as i32 ...)` around it",
             ),
@@ -106,21 +91,21 @@ impl Typing {
 
     /// Numbers the distinct types from zero, and writes them into the rule.
     pub fn finish(self, rule: &mut Rule) -> Result<(), Diagnostic> {
-        let mut numbers = Vec::new();
-        for (index, slot) in self.slots.iter().enumerate() {
-            let root = self.find(TypeVar::new(index)).index();
-            numbers.push(if root < index { numbers[root] } else { TypeVar::new(rule.types.len()) });
-            if root == index {
-                rule.types.push(match slot.width {
-                    Some(width) => Domain::Width(width),
-                    // Equal pointers are not interchangeable, so only integers are compared and passed on.
-                    None if slot.arithmetic || (slot.compared && slot.forwarded) => Domain::Int,
-                    None if slot.compared => Domain::IntOrPointer,
-                    None => Domain::Any,
-                });
-            }
+        let mut numbers = IndexVec::<TypeVar, TypeVar>::new();
+        for (ty, slot) in self.slots.iter_enumerated() {
+            let domain = match slot.width {
+                Some(width) => Domain::Width(width),
+                None if slot.uses.contains(Uses::ARITHMETIC) => Domain::Int,
+                // Equal pointers are not interchangeable, so only integers are both compared and passed on.
+                None if slot.uses.contains(Uses::COMPARED | Uses::FORWARDED) => Domain::Int,
+                None if slot.uses.contains(Uses::COMPARED) => Domain::IntOrPointer,
+                None => Domain::Any,
+            };
+            // A root is older than the other members of its set.
+            let root = self.find(ty);
+            numbers.push(if root == ty { rule.types.push(domain) } else { numbers[root] });
         }
-        let number = |ty: TypeVar| numbers[ty.index()];
+        let number = |ty: TypeVar| numbers[ty];
         for &(type_rule, place) in &self.rules {
             let type_rule = match type_rule {
                 TypeRule::Narrower(narrow, wide) => {
@@ -148,8 +133,8 @@ impl Typing {
     }
 }
 
-fn can_hold(rule: TypeRule, types: &[Domain]) -> bool {
-    let or_else = |ty: TypeVar, free: u32| match types[ty.index()] {
+fn can_hold(rule: TypeRule, types: &IndexVec<TypeVar, Domain>) -> bool {
+    let or_else = |ty: TypeVar, free: u32| match types[ty] {
         Domain::Width(width) => width,
         _ => free,
     };
@@ -161,10 +146,10 @@ fn can_hold(rule: TypeRule, types: &[Domain]) -> bool {
     }
 }
 
-fn renumber(term: &mut Term, numbers: &[TypeVar]) {
-    term.ty = numbers[term.ty.index()];
+fn renumber(term: &mut Term, numbers: &IndexVec<TypeVar, TypeVar>) {
+    term.ty = numbers[term.ty];
     match &mut term.kind {
-        TermKind::Literal(Literal::Width(ty)) => *ty = numbers[ty.index()],
+        TermKind::Literal(Literal::Width(ty)) => *ty = numbers[*ty],
         TermKind::Apply { args, .. } => args.iter_mut().for_each(|arg| renumber(arg, numbers)),
         _ => {}
     }

@@ -1,15 +1,16 @@
 //! The facts of every value of a function, by optimistic iteration around its loops.
 
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
-use super::implied::implied_well_defined;
+use super::must_execute::implied_well_defined;
 use super::{Facts, transfer};
 use crate::ir::eval::{mask, sign_bit};
-use crate::ir::{Cfg, EffectKind, Function, Op, Value};
+use crate::ir::{Cfg, EffectKind, Function, Inst, Limit, Op, Value};
 
-/// Each pass carries facts over one more back edge; real loops settle in a few.
-const MAX_PASSES: u32 = 12;
+/// Each pass carries facts over one more back edge, and real loops settle in a few. After the last,
+/// nothing is known of the phis of cycles.
+const PASSES: Limit = Limit::new("dataflow-passes", 12);
 
 /// Which values may be undef.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,29 +21,24 @@ pub enum UndefPolicy {
     Strict,
 }
 
-/// The facts of each value, by its index.
 pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> IndexVec<Value, Facts> {
+    let initial = |inst: &Inst| match inst.op {
+        op if op.is_constant() => Facts::of_constant(op, inst.ty, &function.tables),
+        _ => Facts::unknown(Facts::width_of(inst.ty)),
+    };
     let mut flow = Flow {
         function,
         policy,
         is_implied: implied_well_defined(function, cfg),
-        facts: IndexVec::new(),
-        changed_at: Vec::new(),
-        changes: vec![0; function.values.len()],
+        facts: function.values.iter().map(initial).collect(),
+        changed_at: function.values.iter().map(|inst| inst.block.is_none().into()).collect(),
+        changes: index_vec![0; function.values.len()],
     };
-    for inst in &function.values {
-        let facts = match inst.op {
-            op if op.is_constant() => Facts::of_constant(op, inst.ty, &function.tables),
-            _ => Facts::unknown(Facts::width_of(inst.ty)),
-        };
-        flow.facts.push(facts);
-        flow.changed_at.push(u32::from(inst.block.is_none()));
-    }
     for &param in &function.params {
-        flow.facts[param.index()] = flow.evaluate(param);
+        flow.facts[param] = flow.evaluate(param);
     }
     let has_cycles = cfg.order.iter().any(|&block| cfg.is_cycle_entry(block));
-    for pass in 1..=MAX_PASSES + 1 {
+    for pass in 1.. {
         let mut settled = true;
         for &block in &cfg.order {
             for &value in &function[block].insts {
@@ -50,7 +46,7 @@ pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> IndexVec<
                 settled &= !(flow.update(value, pass, carried) && carried);
             }
         }
-        if settled && (pass > 1 || !has_cycles) {
+        if !PASSES.allows(pass as usize) || settled && (pass > 1 || !has_cycles) {
             break;
         }
     }
@@ -60,66 +56,64 @@ pub fn analyze(function: &Function, cfg: &Cfg, policy: UndefPolicy) -> IndexVec<
 struct Flow<'a> {
     function: &'a Function,
     policy: UndefPolicy,
-    is_implied: Vec<bool>,
+    is_implied: IndexVec<Value, bool>,
     facts: IndexVec<Value, Facts>,
     /// The pass in which each value last changed; zero before it is first reached.
-    changed_at: Vec<u32>,
-    changes: Vec<u8>,
+    changed_at: IndexVec<Value, u32>,
+    changes: IndexVec<Value, u8>,
 }
 
 impl Flow<'_> {
     /// Whether the value's facts changed. A `carried` value is a phi that a back edge feeds.
     fn update(&mut self, value: Value, pass: u32, carried: bool) -> bool {
-        let index = value.index();
         let inst = &self.function[value];
-        let stale = pass == 1
-            || carried
-            || inst.args.iter().any(|arg| self.changed_at[arg.index()] == pass);
+        let stale =
+            pass == 1 || carried || inst.args.iter().any(|&arg| self.changed_at[arg] == pass);
         if !stale || inst.ty == crate::ir::Type::VOID {
             return false;
         }
-        let old = self.facts[index];
+        let old = self.facts[value];
         let mut new = self.evaluate(value);
-        if carried && pass > MAX_PASSES {
+        if carried && pass as usize > PASSES.most {
             new = Facts::unknown(old.width);
         } else if carried && pass > 1 {
-            new = widen(old, new, self.changes[index]);
+            new = widen(old, new, self.changes[value]);
         }
         if pass > 1 && new == old {
             return false;
         }
-        self.facts[index] = new;
-        self.changed_at[index] = pass;
-        self.changes[index] += 1;
+        self.facts[value] = new;
+        self.changed_at[value] = pass;
+        self.changes[value] += 1;
         true
     }
 
     fn evaluate(&self, value: Value) -> Facts {
         let inst = &self.function[value];
-        let reached = inst.args.iter().filter(|arg| self.changed_at[arg.index()] != 0);
+        let reached = inst.args.iter().copied().filter(|&arg| self.changed_at[arg] != 0);
         let outside = matches!(inst.op, Op::Param(_) | Op::Effect(_));
         let facts = if outside {
             let not_undef = match self.function.effect_kind(value) {
                 Some(EffectKind::Computation) => {
-                    reached.into_iter().all(|arg| self.facts[arg.index()].not_undef)
+                    reached.into_iter().all(|arg| self.facts[arg].not_undef)
                 }
                 _ => self.policy == UndefPolicy::Literal,
             };
             Facts { not_undef, ..Facts::unknown(Facts::width_of(inst.ty)) }
         } else {
-            let args: SmallVec<[Facts; 3]> = reached.map(|arg| self.facts[arg.index()]).collect();
+            let args: SmallVec<[Facts; 3]> = reached.map(|arg| self.facts[arg]).collect();
             transfer(inst.op, inst.flags, inst.ty, &args)
         };
         let facts = inst.hints.as_deref().map_or(facts, |hints| facts.with_hints(hints));
         // A pure call loses `noundef` when it moves, so nothing may rest on it there.
         let defined = (outside && inst.has_hint(|hints| hints.noundef))
-            || self.is_implied[value.index()]
+            || self.is_implied[value]
             || self.function.effect_kind(value) == Some(EffectKind::Alloca);
-        if defined { Facts { not_poison: true, not_undef: true, ..facts } } else { facts }
+        if defined { facts.well_defined() } else { facts }
     }
 }
 
-/// Gives up more with each change, since a counter's range would otherwise grow by one a pass.
+/// The widening operator. It gives up more with each change, since a counter's range would otherwise grow by one a pass.
 fn widen(old: Facts, new: Facts, changes: u8) -> Facts {
     let holds_already = new.range == old.range || old.range.includes(new.range, old.width);
     let keeps_bits = new.zeros & old.zeros == old.zeros && new.ones & old.ones == old.ones;

@@ -1,10 +1,10 @@
-//! What is known of a value without running the program.
+//! Known bits, constant ranges, and whether a value may be poison or undef.
 //!
 //! Bits and ranges read "poison, or else this", and hold for every lane of a vector.
 
 mod backward;
 mod flow;
-mod implied;
+mod must_execute;
 mod range;
 mod reconvergence;
 #[cfg(test)]
@@ -36,14 +36,8 @@ pub struct Facts {
 
 impl Facts {
     pub fn unknown(width: u32) -> Self {
-        Self {
-            zeros: 0,
-            ones: 0,
-            range: Range::full(width),
-            width,
-            not_poison: false,
-            not_undef: false,
-        }
+        let range = Range::full(width);
+        Self { zeros: 0, ones: 0, range, width, not_poison: false, not_undef: false }
     }
 
     pub fn width_of(ty: Type) -> u32 {
@@ -51,19 +45,21 @@ impl Facts {
     }
 
     pub fn exactly(value: u128, width: u32) -> Self {
-        let range = Range { low: value, high: value };
-        Self {
-            zeros: !value & mask(width),
-            ones: value,
-            range,
-            width,
-            not_poison: true,
-            not_undef: true,
-        }
+        let (zeros, range) = (!value & mask(width), Range { low: value, high: value });
+        Self { zeros, ones: value, range, ..Self::unknown(width) }.well_defined()
+    }
+
+    /// Of an `i1` whose outcome may be known.
+    pub fn of_test(outcome: Option<bool>) -> Self {
+        outcome.map_or(Self::unknown(1), |holds| Self::exactly(holds.into(), 1))
+    }
+
+    pub fn well_defined(self) -> Self {
+        Self { not_poison: true, not_undef: true, ..self }
     }
 
     pub fn in_range(low: u128, high: u128, width: u32) -> Self {
-        let range = Range { low: low & mask(width), high: high & mask(width) };
+        let range = Range::wrapped(low, high, width);
         Self { range, ..Self::unknown(width) }.tightened().unwrap_or(Self::unknown(width))
     }
 
@@ -159,7 +155,7 @@ impl Facts {
         if met.same_values(&self) { Some(self) } else { met.tightened() }
     }
 
-    /// The same, where a contradiction is of no use.
+    /// As [`Self::meet`], but facts that contradict these are ignored.
     pub fn narrowed(self, other: Self) -> Self {
         self.meet(other).unwrap_or(self)
     }
@@ -177,7 +173,7 @@ impl Facts {
         joined.tightened().unwrap_or(joined)
     }
 
-    /// Lets the bits and the range inform each other.
+    /// Narrows the range by the known bits, and the bits by the range. `None` if they contradict.
     fn tightened(mut self) -> Option<Self> {
         if self.zeros & self.ones != 0 {
             return None;

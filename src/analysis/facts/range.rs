@@ -1,4 +1,4 @@
-//! Intervals on the circle of the integers of one width.
+//! Constant ranges: intervals of the integers of one width, which may wrap around.
 
 use crate::ir::Pred;
 use crate::ir::eval::{mask, sign_bit, signed};
@@ -11,13 +11,17 @@ pub struct Range {
 }
 
 impl Range {
+    pub fn wrapped(low: u128, high: u128, width: u32) -> Self {
+        Self { low: low & mask(width), high: high & mask(width) }
+    }
+
     pub fn full(width: u32) -> Self {
         Self { low: 0, high: mask(width) }
     }
 
     /// The values `x` for which `x pred y` holds with some `y` of `other`; `None` if there are none.
     pub fn satisfying(pred: Pred, other: Self, width: u32) -> Option<Self> {
-        // Signed order is unsigned order with the circle turned by half.
+        // Adding the sign bit to both sides turns signed order into unsigned order.
         let turn = if pred.is_signed() { sign_bit(width) } else { 0 };
         let (least, most) = other.shifted(turn, width).unsigned_bounds(width);
         let top = mask(width);
@@ -53,23 +57,16 @@ impl Range {
     }
 
     pub fn complement(self, width: u32) -> Option<Self> {
-        let (low, high) =
-            (self.high.wrapping_add(1) & mask(width), self.low.wrapping_sub(1) & mask(width));
-        (!self.is_full(width)).then_some(Self { low, high })
+        let rest = Self::wrapped(self.high.wrapping_add(1), self.low.wrapping_sub(1), width);
+        (!self.is_full(width)).then_some(rest)
     }
 
     pub fn shifted(self, by: u128, width: u32) -> Self {
-        Self {
-            low: self.low.wrapping_add(by) & mask(width),
-            high: self.high.wrapping_add(by) & mask(width),
-        }
+        Self::wrapped(self.low.wrapping_add(by), self.high.wrapping_add(by), width)
     }
 
     pub fn negated(self, width: u32) -> Self {
-        Self {
-            low: self.high.wrapping_neg() & mask(width),
-            high: self.low.wrapping_neg() & mask(width),
-        }
+        Self::wrapped(self.high.wrapping_neg(), self.low.wrapping_neg(), width)
     }
 
     pub fn plus(self, other: Self, width: u32) -> Self {
@@ -117,12 +114,8 @@ impl Range {
 
     /// The smallest range around both.
     pub fn union(self, other: Self, width: u32) -> Self {
-        let candidates = [
-            self,
-            other,
-            Self { low: self.low, high: other.high },
-            Self { low: other.low, high: self.high },
-        ];
+        let span = |from: Self, to: Self| Self { low: from.low, high: to.high };
+        let candidates = [self, other, span(self, other), span(other, self)];
         let encloses = |range: &Self| {
             !range.is_full(width) && range.includes(self, width) && range.includes(other, width)
         };

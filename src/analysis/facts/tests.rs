@@ -4,19 +4,6 @@ use super::*;
 use crate::ir::eval::{self, Outcome};
 use crate::ir::{Checked, Flags, Pred};
 
-const PREDS: [Pred; 10] = [
-    Pred::Eq,
-    Pred::Ne,
-    Pred::Ult,
-    Pred::Ule,
-    Pred::Ugt,
-    Pred::Uge,
-    Pred::Slt,
-    Pred::Sle,
-    Pred::Sgt,
-    Pred::Sge,
-];
-
 /// Every pattern of known bits and every range; with `combined`, every pair of them too.
 fn all_facts(width: u32, combined: bool) -> Vec<Facts> {
     let pairs = || (0..=mask(width)).flat_map(move |a| (0..=mask(width)).map(move |b| (a, b)));
@@ -101,8 +88,9 @@ fn binary_ops(width: u32) -> Vec<(Op, Flags, u32)> {
             Flags::NONE,
         ),
     ];
-    let compares =
-        with_flags(&PREDS.map(ICmp), Flags::SAMESIGN).into_iter().map(|(op, flags)| (op, flags, 1));
+    let compares = with_flags(&Pred::ALL.map(ICmp), Flags::SAMESIGN)
+        .into_iter()
+        .map(|(op, flags)| (op, flags, 1));
     let three_way = [UCmp, SCmp].map(|op| (op, Flags::NONE, 2));
     same_width
         .concat()

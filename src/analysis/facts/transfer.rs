@@ -1,4 +1,6 @@
-//! The facts of a result, from those of the operands.
+//! Transfer functions: the facts of a result, from those of the operands.
+
+use itertools::Itertools;
 
 use super::{Facts, Range};
 use crate::ir::eval::{self, Outcome, mask, sign_bit, signed};
@@ -9,8 +11,8 @@ pub fn transfer(op: Op, flags: Flags, ty: Type, args: &[Facts]) -> Facts {
     let width = Facts::width_of(ty);
     let well_defined = args.iter().all(Facts::is_well_defined);
     if op == Op::Freeze {
-        let bits = if well_defined { args[0] } else { Facts::unknown(width) };
-        return Facts { not_poison: true, not_undef: true, ..bits };
+        // Bits and ranges say nothing of a poison or an undef, which a freeze turns into any value.
+        return if well_defined { args[0] } else { Facts::unknown(width) }.well_defined();
     }
     let bits = if ty.is_int() || ty.is_ptr() {
         values(op, flags, width, args)
@@ -127,20 +129,14 @@ fn values(op: Op, flags: Flags, width: u32, args: &[Facts]) -> Facts {
     let clamp = |value: i128| value.clamp(least, most);
     match op {
         Op::Add | Op::Sub => {
-            let mut sum = sum(a, b, op == Op::Sub);
-            for (flag, add, subtract) in
-                [(Flags::NUW, Op::UAddSat, Op::USubSat), (Flags::NSW, Op::SAddSat, Op::SSubSat)]
-            {
-                if flags.contains(flag) {
-                    sum = sum.narrowed(values(
-                        if op == Op::Add { add } else { subtract },
-                        Flags::NONE,
-                        width,
-                        args,
-                    ));
-                }
-            }
-            sum
+            // Where it does not wrap, it equals the saturating op.
+            let saturating =
+                if op == Op::Add { [Op::UAddSat, Op::SAddSat] } else { [Op::USubSat, Op::SSubSat] };
+            let promised = [Flags::NUW, Flags::NSW].into_iter().zip(saturating);
+            let bounds = promised
+                .filter(|it| flags.contains(it.0))
+                .map(|it| values(it.1, Flags::NONE, width, args));
+            bounds.fold(sum(a, b, op == Op::Sub), Facts::narrowed)
         }
         Op::UAddSat => unsigned(
             a.umin().saturating_add(b.umin()).min(top),
@@ -214,9 +210,7 @@ fn values(op: Op, flags: Flags, width: u32, args: &[Facts]) -> Facts {
             };
             between(-bound(a, b), bound(b, a))
         }
-        Op::ICmp(pred) => {
-            compare(pred, a, b).map_or(unknown, |holds| Facts::exactly(holds.into(), 1))
-        }
+        Op::ICmp(pred) => Facts::of_test(compare(pred, a, b)),
         Op::Trunc => {
             let mut low_bits = bits(a.zeros, a.ones);
             if a.range.span(a.width) < top {
@@ -273,21 +267,16 @@ fn product(flags: Flags, a: &Facts, b: &Facts) -> Facts {
     let mut facts = Facts::with_bits(!low & low_known | low_zeros, low & low_known, width);
     if flags.contains(Flags::NUW) || overflows(Checked::UMul, a, b) == Some(false) {
         let bound = |x: u128, y: u128| x.saturating_mul(y).min(top);
-        facts = facts.narrowed(Facts::in_range(
-            bound(a.umin(), b.umin()),
-            bound(a.umax(), b.umax()),
-            width,
-        ));
+        let (low, high) = (bound(a.umin(), b.umin()), bound(a.umax(), b.umax()));
+        facts = facts.narrowed(Facts::in_range(low, high, width));
     }
     if flags.contains(Flags::NSW) || overflows(Checked::SMul, a, b) == Some(false) {
         let clamp = |value: i128| value.clamp(signed(sign_bit(width), width), (top >> 1) as i128);
         let corners =
             [a.smin(), a.smax()].map(|x| [b.smin(), b.smax()].map(|y| clamp(x.saturating_mul(y))));
-        let (least, most) = corners
-            .as_flattened()
-            .iter()
-            .fold((i128::MAX, i128::MIN), |(low, high), &c| (low.min(c), high.max(c)));
-        facts = facts.narrowed(Facts::in_range(least as u128, most as u128, width));
+        if let Some((least, most)) = corners.into_iter().flatten().minmax().into_option() {
+            facts = facts.narrowed(Facts::in_range(least as u128, most as u128, width));
+        }
     }
     facts
 }
@@ -300,10 +289,8 @@ fn shifted(op: Op, flags: Flags, a: &Facts, amount: &Facts) -> Facts {
         match op {
             Op::LShr => Facts::in_range(a.umin() >> most, a.umax() >> least, width),
             Op::AShr => {
-                let (low, high) = (
-                    (a.smin() >> least).min(a.smin() >> most),
-                    (a.smax() >> least).max(a.smax() >> most),
-                );
+                let low = (a.smin() >> least).min(a.smin() >> most);
+                let high = (a.smax() >> least).max(a.smax() >> most);
                 Facts::in_range(low as u128, high as u128, width)
             }
             _ => {

@@ -1,45 +1,50 @@
-//! Fields of aggregates, lanes of vectors and offsets of addresses.
+//! `aggregate` forwards fields and lanes through inserts. `address-offsets` adds constant offsets.
+//!
+//! ```text
+//! extractvalue (insertvalue s, x, 0), 0  =>  x
+//! insertvalue s, (extractvalue s, 1), 1  =>  s
+//! gep (gep p, 4), 8                      =>  gep p, 12
+//! ```
 
 use egg::Id;
 
-use crate::egraph::{Graph, Node, Reason};
+use crate::egraph::{Graph, Node};
 use crate::ir::eval::{mask, signed};
-use crate::ir::{Checked, Flags, GepId, Op, Path, Scalar, Type};
+use crate::ir::{Checked, Flags, GepId, Limit, Op, Path, Scalar, Type};
 
-/// A chain of inserts is followed this far.
-const MAX_CHAIN: usize = 64;
+/// How far a chain of inserts is followed. Each of its members walks it, which is quadratic.
+const CHAIN: Limit = Limit::new("chain-of-inserts", 64);
+/// A select of an aggregate with more fields is not split, since each field takes a select.
+const SELECTED_FIELDS: Limit = Limit::new("fields-of-a-select", 4);
 
-pub fn simplify(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+pub fn simplify(graph: &mut Graph, node: &Node) -> Option<Id> {
     match node.op()? {
-        Op::ExtractValue(path) => field(graph, node.args[0], path.indices(), node.ty, reason),
+        Op::ExtractValue(path) => field(graph, node.args[0], path.indices(), node.ty),
         Op::InsertValue(path) => {
-            add_checked_ops(graph, node, path, reason);
-            original(graph, node, reason).or_else(|| without_overwritten(graph, node, path, reason))
+            add_checked_ops(graph, node, path);
+            original(graph, node).or_else(|| without_overwritten(graph, node, path))
         }
-        Op::ExtractElement => lane(graph, node, reason),
+        Op::ExtractElement => lane(graph, node),
+        // A lane is put back where it came from.
         _ => {
-            let same = |form: &Node| {
-                graph.common(form.args[0], node.args[0]).filter(|_| {
-                    graph
-                        .int(form.args[1])
-                        .is_some_and(|lane| Some(lane) == graph.int(node.args[2]))
-                })
-            };
-            graph.forms_of(node.args[1], Op::ExtractElement).find_map(same)
+            let lane = graph.int(node.args[2])?;
+            let reads = graph.forms_of(node.args[1], Op::ExtractElement);
+            let mut of_lane = reads.filter(|read| graph.int(read.args[1]) == Some(lane));
+            of_lane.find_map(|read| graph.common(read.args[0], node.args[0]))
         }
     }
 }
 
 /// Adds both fields of an overflow intrinsic, for the rules to equate with what they mean.
-pub fn add_fields(graph: &mut Graph, pair: Id, reason: Reason) {
+pub fn add_fields(graph: &mut Graph, pair: Id) {
     for index in 0..2 {
         let ty = graph.tables().field(graph.ty(pair), index.into());
-        graph.add_op(Op::ExtractValue(Path::single(index)), ty, &[pair], reason);
+        graph.add_op(Op::ExtractValue(Path::single(index)), ty, &[pair]);
     }
 }
 
 /// Where a result goes into a pair with a flag, adds the intrinsics that might give that pair.
-fn add_checked_ops(graph: &mut Graph, node: &Node, path: Path, reason: Reason) {
+fn add_checked_ops(graph: &mut Graph, node: &Node, path: Path) {
     if !matches!(node.ty.scalar, Scalar::Checked(_)) || path != Path::single(0) {
         return;
     }
@@ -54,19 +59,18 @@ fn add_checked_ops(graph: &mut Graph, node: &Node, path: Path, reason: Reason) {
         _ => return,
     };
     for kind in kinds {
-        if let Some(pair) = graph.add_op(Op::WithOverflow(kind), node.ty, &operands, reason) {
-            add_fields(graph, pair, reason);
+        if let Some(pair) = graph.add_op(Op::WithOverflow(kind), node.ty, &operands) {
+            add_fields(graph, pair);
         }
     }
 }
 
 /// A select of small aggregates that are being built, as a select for each field.
-pub fn select_by_field(graph: &mut Graph, select: &Node, reason: Reason) -> Option<Id> {
-    const MAX_FIELDS: u64 = 4;
+pub fn select_by_field(graph: &mut Graph, select: &Node) -> Option<Id> {
     let fields = graph.tables().field_count(select.ty);
     let is_built = |&arm: &Id| graph.literal(arm).is_some() || insertion(graph, arm).is_some();
-    if fields > MAX_FIELDS
-        || !select.args[1..].iter().any(is_built)
+    if !select.args[1..].iter().any(is_built)
+        || !SELECTED_FIELDS.allows(fields as usize)
         || !select.args.iter().all(|&arg| graph.facts(arg).not_undef)
     {
         return None;
@@ -76,10 +80,10 @@ pub fn select_by_field(graph: &mut Graph, select: &Node, reason: Reason) -> Opti
         .try_fold(empty, |whole, index| {
             let ty = graph.tables().field(select.ty, index.into());
             let [yes, no] = [1, 2].map(|arm| {
-                field(graph, select.args[arm], &[index], ty, reason).filter(|_| !ty.is_opaque())
+                field(graph, select.args[arm], &[index], ty).filter(|_| !ty.is_opaque())
             });
-            let chosen = graph.add_op(Op::Select, ty, &[select.args[0], yes?, no?], reason)?;
-            graph.add_op(Op::InsertValue(Path::single(index)), select.ty, &[whole, chosen], reason)
+            let chosen = graph.add_select(select.args[0], yes?, no?)?;
+            graph.add_op(Op::InsertValue(Path::single(index)), select.ty, &[whole, chosen])
         })
         .filter(|_| fields > 0)
 }
@@ -99,18 +103,16 @@ fn extraction(graph: &Graph, class: Id) -> Option<(Id, Path)> {
 }
 
 /// The field at `path`, read as directly as the inserts and extracts below allow.
-fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type, reason: Reason) -> Option<Id> {
+fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type) -> Option<Id> {
     let mut path = path.to_vec();
-    for _ in 0..MAX_CHAIN {
+    for _ in CHAIN.take(0..) {
         if path.is_empty() {
             return Some(whole);
         }
         if let Some(constant) = graph.literal(whole) {
             let (outer, index) = (graph.ty(whole), path.remove(0).into());
-            whole = graph.constant(
-                graph.tables().element(constant, outer, index)?,
-                graph.tables().field(outer, index),
-            );
+            let element = graph.tables().element(constant, outer, index)?;
+            whole = graph.constant(element, graph.tables().field(outer, index));
         } else if let Some((base, inserted, at)) = insertion(graph, whole) {
             if path.starts_with(at.indices()) {
                 path.drain(..at.indices().len());
@@ -124,25 +126,23 @@ fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type, reason: Reaso
             break;
         }
     }
-    graph.add_op(Op::ExtractValue(Path::new(&path)?), ty, &[whole], reason)
+    graph.add_op(Op::ExtractValue(Path::new(&path)?), ty, &[whole])
 }
 
-fn without_overwritten(graph: &mut Graph, node: &Node, path: Path, reason: Reason) -> Option<Id> {
+fn without_overwritten(graph: &mut Graph, node: &Node, path: Path) -> Option<Id> {
     let (base, _, _) = insertion(graph, node.args[0])
         .filter(|earlier| earlier.2.indices().starts_with(path.indices()))?;
-    graph.add(node.with_args([base, node.args[1]][..].into(), reason))
+    graph.add(node.with_args([base, node.args[1]][..].into()))
 }
 
 /// The aggregate that a chain of inserts takes all its fields from.
-fn original(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+fn original(graph: &mut Graph, node: &Node) -> Option<Id> {
     let Op::InsertValue(mut path) = node.op()? else { return None };
     let (mut base, mut inserted) = (node.args[0], node.args[1]);
     let mut source: Option<(Id, Vec<u16>)> = None;
     let mut written: Vec<Path> = Vec::new();
-    for step in 0.. {
-        if step == MAX_CHAIN {
-            return None;
-        }
+    for step in 1.. {
+        CHAIN.allows(step).then_some(())?;
         if !written.iter().any(|later| path.indices().starts_with(later.indices())) {
             let (from, indices) = access_path(graph, inserted)?;
             let found = (from, indices.strip_suffix(path.indices())?.to_vec());
@@ -160,7 +160,7 @@ fn original(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
     if found_type != node.ty {
         return None;
     }
-    let whole = field(graph, from, &prefix, node.ty, reason)?;
+    let whole = field(graph, from, &prefix, node.ty)?;
     let rest_is_free = match graph.literal(base) {
         Some(Op::Poison) => true,
         Some(Op::Undef) => graph.facts(whole).not_poison,
@@ -173,7 +173,9 @@ fn original(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
 fn access_path(graph: &Graph, class: Id) -> Option<(Id, Vec<u16>)> {
     let (mut from, path) = extraction(graph, class)?;
     let mut indices = path.indices().to_vec();
-    while let Some((outer, path)) = extraction(graph, from).filter(|_| indices.len() < MAX_CHAIN) {
+    while let Some((outer, path)) =
+        extraction(graph, from).filter(|_| CHAIN.allows(indices.len() + 1))
+    {
         indices.splice(0..0, path.indices().iter().copied());
         from = outer;
     }
@@ -195,13 +197,13 @@ fn covers(graph: &Graph, ty: Type, at: &mut Vec<u16>, written: &[Path]) -> bool 
     };
     ty.is_aggregate()
         && is_entered
-        && fields <= MAX_CHAIN as u64
+        && CHAIN.allows(fields as usize)
         && (0..fields).all(field_is_covered)
 }
 
-fn lane(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+fn lane(graph: &mut Graph, node: &Node) -> Option<Id> {
     let (mut vector, mut lane) = (node.args[0], graph.int(node.args[1])?);
-    for _ in 0..MAX_CHAIN {
+    for _ in CHAIN.take(0..) {
         let ty = graph.ty(vector);
         if lane >= ty.lanes.into() {
             return Some(graph.constant(Op::Poison, node.ty));
@@ -231,8 +233,8 @@ fn lane(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
     if vector == node.args[0] {
         return None;
     }
-    let index = graph.constant(Op::int(lane), Type::int(64));
-    graph.add_op(Op::ExtractElement, node.ty, &[vector, index], reason)
+    let index = graph.integer(lane, Type::int(64));
+    graph.add_op(Op::ExtractElement, node.ty, &[vector, index])
 }
 
 /// The bytes that a GEP with constant indices adds to its base.
@@ -241,17 +243,13 @@ fn constant_offset(graph: &Graph, node: &Node) -> Option<u128> {
     let shape = &graph.tables().geps[id.index()];
     let mut steps = node.args[1..].iter().zip(shape.strides());
     let total = steps.try_fold(u128::from(shape.field_offset()), |sum, (&index, stride)| {
-        Some(
-            sum.wrapping_add(
-                (signed(graph.int(index)?, graph.ty(index).lane_bits()) as u128)
-                    .wrapping_mul(stride.into()),
-            ),
-        )
+        let steps = signed(graph.int(index)?, graph.ty(index).lane_bits()) as u128;
+        Some(sum.wrapping_add(steps.wrapping_mul(stride.into())))
     })?;
     Some(total & mask(node.ty.lane_bits()))
 }
 
-pub fn address(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+pub fn address(graph: &mut Graph, node: &Node) -> Option<Id> {
     let (base, offset, width) = (node.args[0], constant_offset(graph, node)?, node.ty.lane_bits());
     if offset == 0 {
         return Some(base);
@@ -262,6 +260,6 @@ pub fn address(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
     // Two steps that stay inside an object end inside it.
     let in_bounds = (inner.flags & node.flags).contains(Flags::INBOUNDS);
     let flags = if in_bounds { Flags::INBOUNDS | Flags::NSW } else { Flags::NONE };
-    let index = graph.constant(Op::int(sum), Type::int(width));
-    graph.add(Node::new(Op::Gep(GepId::BYTES), node.ty, flags, &[root, index], reason))
+    let index = graph.integer(sum, Type::int(width));
+    graph.add(Node::new(Op::Gep(GepId::BYTES), node.ty, flags, &[root, index]))
 }

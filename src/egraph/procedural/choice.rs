@@ -1,19 +1,25 @@
-//! Moves ops into and out of selects and phis, which both choose one of several values.
+//! `into-select`, `out-of-select` and their twins for phis: moves an op through a *choice*, which
+//! is a select or a phi.
+//!
+//! ```text
+//! (select c, x, 2) + 1         =>  select c, (x + 1), 3
+//! phi [x + a, A], [y + a, B]   =>  (phi [x, A], [y, B]) + a
+//! ```
 
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::Procedures;
+use super::rewriter::Rewriter;
 use crate::egraph::index::OpSet;
 use crate::egraph::node::Ids;
 use crate::egraph::{Graph, Kind, Node, Reason};
-use crate::ir::{Block, Flags, Op, Type};
+use crate::ir::{Block, Flags, Limit, Op, Type};
 use crate::rules::Builtin;
 
-/// An op is copied into at most this many of a phi's predecessors.
-const MAX_COPIES: usize = 8;
-/// How many of an operand's selects and phis, or of an arm's forms, are tried.
-const MAX_FORMS: usize = 3;
+/// Into how many of a phi's predecessors an op may be copied. More copies cannot pay.
+const COPIES: Limit = Limit::new("copies-into-a-phi", 8);
+/// How many of an operand's choices, or of an arm's forms, are tried. Each adds a copy of the op.
+const FORMS: Limit = Limit::new("forms-of-a-choice", 3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Chooser {
@@ -33,12 +39,10 @@ impl Chooser {
         }
     }
 
-    fn build(self, graph: &mut Graph, ty: Type, arms: &[Id], reason: Reason) -> Option<Id> {
+    fn build(self, graph: &mut Graph, ty: Type, arms: &[Id]) -> Option<Id> {
         match self {
-            Self::Condition(condition) => {
-                graph.add_op(Op::Select, ty, &[condition, arms[0], arms[1]], reason)
-            }
-            Self::Join(block) => graph.add(Node::of_kind(Kind::Phi(block), ty, arms, reason)),
+            Self::Condition(condition) => graph.add_select(condition, arms[0], arms[1]),
+            Self::Join(block) => graph.add(Node::of_kind(Kind::Phi(block), ty, arms)),
         }
     }
 
@@ -83,111 +87,96 @@ pub fn sole_value(graph: &Graph, arms: &[Id]) -> Option<Id> {
         .then_some(sole)
 }
 
-impl Procedures<'_> {
-    pub(super) fn move_into_choice(&mut self, graph: &mut Graph, class: Id, node: &Node) {
-        let Some(op) = node.op() else { return };
-        // A poison condition must make the op poison, as it does the select that replaces it.
-        let slots = match op {
-            Op::Select | Op::ExtractValue(_) | Op::ExtractElement => 1,
-            _ if op.propagates_poison() => node.args.len(),
-            _ => 0,
-        };
-        let mut choosers: SmallVec<[Chooser; 4]> = SmallVec::new();
-        for (chooser, arms) in
-            node.args[..slots].iter().flat_map(|&arg| choices(graph, arg).take(MAX_FORMS))
+pub fn move_into(rewriter: &mut Rewriter, node: &Node) {
+    let (Some(op), graph) = (node.op(), &*rewriter.graph) else { return };
+    // A poison condition must make the op poison, as it does the select that replaces it.
+    let slots = match op {
+        Op::Select | Op::ExtractValue(_) | Op::ExtractElement => 1,
+        _ if op.propagates_poison() => node.args.len(),
+        _ => 0,
+    };
+    let mut choosers: SmallVec<[Chooser; 4]> = SmallVec::new();
+    let candidates = node.args[..slots].iter().flat_map(|&arg| FORMS.take(choices(graph, arg)));
+    for (chooser, arms) in candidates {
+        let is_logic = matches!(chooser, Chooser::Condition(_))
+            && graph.ty(arms[0]).is_bool()
+            && arms.iter().any(|&arm| graph.int(arm).is_some());
+        if !choosers.contains(&chooser)
+            && chooser.suits(graph, op)
+            && !is_logic
+            && COPIES.allows(arms.len())
         {
-            let is_logic = matches!(chooser, Chooser::Condition(_))
-                && graph.ty(arms[0]).is_bool()
-                && arms.iter().any(|&arm| graph.int(arm).is_some());
-            if !choosers.contains(&chooser)
-                && chooser.suits(graph, op)
-                && arms.len() <= MAX_COPIES
-                && !is_logic
-            {
-                choosers.push(chooser);
-            }
-        }
-        for chooser in choosers {
-            let split: SmallVec<[Option<Ids>; 3]> =
-                node.args.iter().map(|&arg| chooser.arms_of(graph, arg)).collect();
-            // Both copies would give lanes to the result, each from its own read.
-            let repeats_undef = matches!(chooser, Chooser::Condition(it) if graph.ty(it).is_vector())
-                && node.args.iter().any(|&arg| !graph.facts(arg).not_undef);
-            if repeats_undef || !self.is_promising(graph, class, node, chooser, &split) {
-                continue;
-            }
-            let rule =
-                if let Chooser::Join(_) = chooser { Builtin::IntoPhi } else { Builtin::IntoSelect };
-            self.offer(graph, class, rule, |graph, reason| {
-                let copy = |arm: usize| {
-                    let args = node
-                        .args
-                        .iter()
-                        .zip(&split)
-                        .map(|(&arg, arms)| arms.as_ref().map_or(arg, |arms| arms[arm]));
-                    graph.add(node.with_args(args.collect(), reason))
-                };
-                let copies =
-                    (0..split.iter().flatten().next()?.len()).map(copy).collect::<Option<Ids>>()?;
-                chooser.build(graph, node.ty, &copies, reason)
-            });
+            choosers.push(chooser);
         }
     }
-
-    /// Copying an op pays only if copies fold, so most are not made at all.
-    fn is_promising(
-        &self,
-        graph: &Graph,
-        class: Id,
-        node: &Node,
-        chooser: Chooser,
-        split: &[Option<Ids>],
-    ) -> bool {
-        let mut whole =
-            node.args.iter().zip(split).filter(|entry| entry.1.is_none()).map(|entry| *entry.0);
-        let arms = || split.iter().flatten().flatten().copied();
-        let has_constant = arms().any(|arm| graph.literal(arm).is_some());
-        let Chooser::Join(block) = chooser else {
-            return self.is_input(graph, class) || has_constant;
-        };
-        if !whole.all(|arg| graph.cfg().strictly_dominates(graph.data(arg).home, block)) {
-            return false;
+    for chooser in choosers {
+        let graph = &*rewriter.graph;
+        let split: SmallVec<[Option<Ids>; 3]> =
+            node.args.iter().map(|&arg| chooser.arms_of(graph, arg)).collect();
+        // Under a vector condition both copies give lanes to the result, so an operand is read twice.
+        let repeats_undef = matches!(chooser, Chooser::Condition(it) if graph.ty(it).is_vector())
+            && node.args.iter().any(|&arg| !graph.facts(arg).not_undef);
+        if repeats_undef || !is_promising(graph, rewriter.class, node, chooser, &split) {
+            continue;
         }
-        let computed = arms().filter(|&arm| graph.oldest(arm).op().is_some()).count();
-        let is_address = matches!(node.op(), Some(Op::Gep(_)));
-        (has_constant && !is_address)
-            || (self.is_input(graph, class) && 2 * computed >= arms().count())
-    }
-
-    pub(super) fn move_out_of_choice(&mut self, graph: &mut Graph, class: Id, node: &Node) {
-        let Some((chooser, arms)) = Chooser::of(graph, node) else { return };
         let rule =
-            if let Chooser::Join(_) = chooser { Builtin::OutOfPhi } else { Builtin::OutOfSelect };
-        if node.reason == Reason::Builtin(Builtin::IntoPhi) {
-            return;
-        }
-        let Some(&leader) = arms.iter().find(|&&arm| graph.literal(arm).is_none()) else { return };
-        let is_movable = |form: &&Node| {
-            form.op().is_some_and(|op| !op.is_constant() && chooser.suits(graph, op))
-        };
-        let models: SmallVec<[Node; MAX_FORMS]> =
-            graph.forms(leader).filter(is_movable).take(MAX_FORMS).cloned().collect();
-        for model in &models {
-            self.offer(graph, class, rule, |graph, reason| {
-                factor(graph, chooser, arms, model, reason)
-            });
-        }
+            if let Chooser::Join(_) = chooser { Builtin::IntoPhi } else { Builtin::IntoSelect };
+        rewriter.apply(rule, |graph| {
+            let copy = |arm: usize| {
+                let operand =
+                    |(&arg, arms): (_, &Option<Ids>)| arms.as_ref().map_or(arg, |it| it[arm]);
+                graph.add(node.with_args(node.args.iter().zip(&split).map(operand).collect()))
+            };
+            let copies =
+                (0..split.iter().flatten().next()?.len()).map(copy).collect::<Option<Ids>>()?;
+            chooser.build(graph, node.ty, &copies)
+        });
     }
 }
 
-/// `model`'s op, on a choice of the operands that it has in each arm.
-fn factor(
-    graph: &mut Graph,
+/// Copying an op pays only if copies fold, so most are not made at all.
+fn is_promising(
+    graph: &Graph,
+    class: Id,
+    node: &Node,
     chooser: Chooser,
-    arms: &[Id],
-    model: &Node,
-    reason: Reason,
-) -> Option<Id> {
+    split: &[Option<Ids>],
+) -> bool {
+    let mut whole =
+        node.args.iter().zip(split).filter(|entry| entry.1.is_none()).map(|entry| *entry.0);
+    let arms = || split.iter().flatten().flatten().copied();
+    let has_constant = arms().any(|arm| graph.literal(arm).is_some());
+    let Chooser::Join(block) = chooser else {
+        return graph.is_input(class) || has_constant;
+    };
+    if !whole.all(|arg| graph.is_available_above(arg, block)) {
+        return false;
+    }
+    let computed = arms().filter(|&arm| graph.oldest(arm).op().is_some()).count();
+    let is_address = matches!(node.op(), Some(Op::Gep(_)));
+    (has_constant && !is_address) || (graph.is_input(class) && 2 * computed >= arms().count())
+}
+
+pub fn move_out(rewriter: &mut Rewriter, node: &Node) {
+    let graph = &*rewriter.graph;
+    let Some((chooser, arms)) = Chooser::of(graph, node) else { return };
+    let rule =
+        if let Chooser::Join(_) = chooser { Builtin::OutOfPhi } else { Builtin::OutOfSelect };
+    if node.reason == Reason::Builtin(Builtin::IntoPhi) {
+        return;
+    }
+    let Some(&leader) = arms.iter().find(|&&arm| graph.literal(arm).is_none()) else { return };
+    let is_movable =
+        |form: &&Node| form.op().is_some_and(|op| !op.is_constant() && chooser.suits(graph, op));
+    let models: SmallVec<[Node; FORMS.most]> =
+        FORMS.take(graph.forms(leader).filter(is_movable)).cloned().collect();
+    for model in &models {
+        rewriter.apply(rule, |graph| factor(graph, chooser, arms, model));
+    }
+}
+
+/// If each arm has the op of `model`, builds that op once, on choices of the operands that differ.
+fn factor(graph: &mut Graph, chooser: Chooser, arms: &[Id], model: &Node) -> Option<Id> {
     let mut flags = model.flags;
     let mut rows: SmallVec<[Ids; 4]> = SmallVec::new();
     for &arm in arms {
@@ -200,7 +189,7 @@ fn factor(
         (0..model.args.len()).map(|slot| rows.iter().map(|row| row[slot]).collect()).collect();
     let shared = |column: &Ids| {
         let same = column.iter().all(|&class| graph.find(class) == graph.find(column[0]));
-        same && !matches!(chooser, Chooser::Join(block) if !graph.cfg().strictly_dominates(graph.data(column[0]).home, block))
+        same && !matches!(chooser, Chooser::Join(block) if !graph.is_available_above(column[0], block))
     };
     let differing: SmallVec<[usize; 3]> =
         (0..columns.len()).filter(|&slot| !shared(&columns[slot])).collect();
@@ -214,9 +203,9 @@ fn factor(
     }
     let mut args: Ids = columns.iter().map(|column| column[0]).collect();
     for slot in differing {
-        args[slot] = chooser.build(graph, graph.ty(args[slot]), &columns[slot], reason)?;
+        args[slot] = chooser.build(graph, graph.ty(args[slot]), &columns[slot])?;
     }
-    graph.add(Node { flags, ..model.with_args(args, reason) })
+    graph.add(Node { flags, ..model.with_args(args) })
 }
 
 /// The operands and flags of the arm's form that has the model's op and the most of its operands.
@@ -237,7 +226,7 @@ fn like_form(graph: &Graph, arm: Id, model: &Node) -> Option<(Ids, Flags)> {
     graph.forms_of(arm, op).flat_map(orders).filter(same_types).max_by_key(in_common)
 }
 
-/// An arm that lacks the op, written as if it had it: a constant as an extension of a constant.
+/// Writes a constant arm as an extension of a narrower constant, if the model is such an extension.
 fn padded(graph: &mut Graph, arm: Id, model: &Node) -> Option<(Ids, Flags)> {
     use crate::ir::eval::{mask, signed};
     let value = graph.literal(arm)?.as_int()?;
@@ -248,7 +237,5 @@ fn padded(graph: &mut Graph, arm: Id, model: &Node) -> Option<(Ids, Flags)> {
         Op::SExt => signed(value, bits) == signed(value, width),
         _ => false,
     };
-    fits.then(|| {
-        (Ids::from_slice(&[graph.constant(Op::int(value & mask(bits)), narrow)]), Flags::NONE)
-    })
+    fits.then(|| (Ids::from_slice(&[graph.integer(value & mask(bits), narrow)]), Flags::NONE))
 }

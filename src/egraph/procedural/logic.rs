@@ -1,17 +1,22 @@
-//! Logic over tests: ranges that combine, and selects that are a decision tree.
+//! `range-logic` joins two tests of one value. `select-tree` turns selects on logic over a few tests
+//! into a decision tree.
+//!
+//! ```text
+//! (x >= 3) & (x <= 7)                  =>  (x - 3) <u 5
+//! select (a & b), x, (select a, y, z)  =>  select a, (select b, x, y), z
+//! ```
 
 use egg::Id;
 
 use crate::analysis::facts::Range;
-use crate::egraph::knowledge::Knowledge;
+use crate::egraph::context::Context;
 use crate::egraph::specialize::Specializer;
-use crate::egraph::{Graph, Node, Reason, RuleIndex};
+use crate::egraph::{Graph, Node};
 use crate::ir::eval::{mask, sign_bit};
-use crate::ir::{Op, Pred, Type};
-use crate::rules::Builtin;
+use crate::ir::{Limit, Op, Pred, Type};
 
-/// A select is split on each of at most this many tests.
-const MAX_TESTS: usize = 3;
+/// Selects on more tests than this are not split. Each test specializes the whole tree twice.
+const TREE_TESTS: Limit = Limit::new("tests-of-a-select-tree", 3);
 
 /// The two sides of an `and` (true) or an `or` (false), in either spelling.
 fn junction(graph: &Graph, node: &Node) -> Option<(bool, Id, Id)> {
@@ -45,10 +50,8 @@ fn range_tests(graph: &Graph, test: Id) -> Vec<(Id, Range)> {
         };
         found.push((subject, range));
         let unshifted = |sum: &Node| {
-            Some((
-                graph.find(sum.args[0]),
-                range.shifted(graph.int(sum.args[1])?.wrapping_neg(), width),
-            ))
+            let offset = graph.int(sum.args[1])?;
+            Some((graph.find(sum.args[0]), range.shifted(offset.wrapping_neg(), width)))
         };
         found.extend(graph.forms_of(subject, Op::Add).filter_map(unshifted).take(1));
     }
@@ -56,12 +59,12 @@ fn range_tests(graph: &Graph, test: Id) -> Vec<(Id, Range)> {
 }
 
 /// The one compare that tests for the range.
-fn test_for(graph: &mut Graph, subject: Id, range: Range, reason: Reason) -> Option<Id> {
+fn test_for(graph: &mut Graph, subject: Id, range: Range) -> Option<Id> {
     let ty = graph.ty(subject);
     let width = ty.lane_bits();
     let compare = |graph: &mut Graph, pred, left, bound| {
-        let bound = graph.constant(Op::int(bound), ty);
-        graph.add_op(Op::ICmp(pred), ty.with_width(1), &[left, bound], reason)
+        let bound = graph.integer(bound, ty);
+        graph.add_op(Op::ICmp(pred), ty.with_width(1), &[left, bound])
     };
     match (range.low, range.high) {
         (low, high) if low == high => compare(graph, Pred::Eq, subject, low),
@@ -73,15 +76,15 @@ fn test_for(graph: &mut Graph, subject: Id, range: Range, reason: Reason) -> Opt
         (low, high) if low == sign_bit(width) => compare(graph, Pred::Sle, subject, high),
         (low, high) if high == sign_bit(width) - 1 => compare(graph, Pred::Sge, subject, low),
         (low, _) => {
-            let offset = graph.constant(Op::int(low.wrapping_neg() & mask(width)), ty);
-            let shifted = graph.add_op(Op::Add, ty, &[subject, offset], reason)?;
+            let offset = graph.integer(low.wrapping_neg() & mask(width), ty);
+            let shifted = graph.add_op(Op::Add, ty, &[subject, offset])?;
             compare(graph, Pred::Ule, shifted, range.span(width))
         }
     }
 }
 
 /// One test for both (`is_and`) or either of two. It reads only what `first` reads.
-fn combine(graph: &mut Graph, is_and: bool, first: Id, second: Id, reason: Reason) -> Option<Id> {
+fn combine(graph: &mut Graph, is_and: bool, first: Id, second: Id) -> Option<Id> {
     let seconds = range_tests(graph, second);
     let (subject, range) = range_tests(graph, first).into_iter().find_map(|(subject, one)| {
         let other = seconds.iter().find(|entry| entry.0 == subject)?.1;
@@ -95,12 +98,12 @@ fn combine(graph: &mut Graph, is_and: bool, first: Id, second: Id, reason: Reaso
         };
         Some((subject, both?))
     })?;
-    test_for(graph, subject, range, reason)
+    test_for(graph, subject, range)
 }
 
-pub fn combine_ranges(graph: &mut Graph, node: &Node, reason: Reason) -> Option<Id> {
+pub fn combine_ranges(graph: &mut Graph, node: &Node) -> Option<Id> {
     let (is_and, first, second) = junction(graph, node)?;
-    if let Some(combined) = combine(graph, is_and, first, second, reason) {
+    if let Some(combined) = combine(graph, is_and, first, second) {
         return Some(combined);
     }
     // The two tests may have a third between them.
@@ -113,14 +116,12 @@ pub fn combine_ranges(graph: &mut Graph, node: &Node, reason: Reason) -> Option<
         };
         let inner_guards = inner.is(Op::Select);
         for (test, third) in [(a, b), (b, a)] {
-            let Some(combined) = combine(graph, is_and, test, outer, reason) else { continue };
-            let settled = graph.constant(Op::int((!is_and).into()), node.ty);
-            // A side that guarded the other's poison still comes first; and a third that was
-            // guarded by the test stays guarded by the stronger one.
-            let (guard, guarded) =
-                if inner_guards && test == a { (combined, third) } else { (third, combined) };
-            let args = if is_and { [guard, guarded, settled] } else { [guard, settled, guarded] };
-            return graph.add_op(Op::Select, node.ty, &args, reason);
+            let Some(combined) = combine(graph, is_and, test, outer) else { continue };
+            // A test that shielded the third's poison must still come first, as part of the combined one.
+            return match inner_guards && test == a {
+                true => graph.add_logical(is_and, combined, third),
+                false => graph.add_logical(is_and, third, combined),
+            };
         }
     }
     None
@@ -148,13 +149,8 @@ fn collect_tests(graph: &Graph, condition: Id, depth: u32, tests: &mut Vec<Id>) 
 }
 
 /// Splits nested selects on each of the tests that their conditions share.
-pub fn select_trees(
-    graph: &mut Graph,
-    class: Id,
-    index: &RuleIndex,
-    depth: u32,
-    reason: Reason,
-) -> Vec<Id> {
+pub fn select_trees(graph: &mut Graph, cx: Context, class: Id) -> Vec<Id> {
+    let depth = cx.fuel.depth;
     let root = graph.oldest(class).clone();
     if !root.is(Op::Select)
         || graph.ty(root.args[0]) != Type::BOOL
@@ -173,17 +169,17 @@ pub fn select_trees(
         .iter()
         .filter(|&&condition| collect_tests(graph, condition, depth, &mut tests))
         .count();
-    if compound == 0 || conditions.len() < 2 || tests.len() > MAX_TESTS {
+    if compound == 0 || conditions.len() < 2 || !TREE_TESTS.allows(tests.len()) {
         return Vec::new();
     }
-    let mut specializer = Specializer::new(graph, index, Builtin::SelectTree);
+    let mut specializer = Specializer::new(graph, cx.index);
     let split_on = |test: Id| {
-        let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
-        if !known.facts(test).not_undef || !known.poison_implies(test, class) {
+        let query = specializer.query();
+        if !query.facts(test).not_undef || !query.poison_implies(test, class) {
             return None;
         }
         let [yes, no] = [true, false].map(|holds| specializer.given(test, holds, class, depth + 2));
-        specializer.graph.add_op(Op::Select, root.ty, &[test, yes, no], reason)
+        specializer.graph.add_select(test, yes, no)
     };
     tests.into_iter().filter_map(split_on).collect()
 }

@@ -1,231 +1,121 @@
-//! The rules on classes that are code: each stands for patterns over every op or every arity.
+//! The rules on classes that are code, because each stands for patterns over every op or every arity.
+//! This file decides which of them a node meets.
 
 mod aggregate;
+mod arms;
 mod bits;
 mod choice;
 mod logic;
 mod phi;
+mod rewriter;
 
 use egg::Id;
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
+use self::rewriter::Rewriter;
 use super::assumptions::Assumptions;
-use super::knowledge::Knowledge;
-use super::news::News;
-use super::specialize::Specializer;
-use super::{Fuel, Graph, Kind, Node, Reason, RuleIndex};
-use crate::ir::{Editor, Flags, Op};
+use super::context::Context;
+use super::dirty_set::DirtySet;
+use super::value_tracking::Query;
+use super::{Graph, Kind, Node};
+use crate::ir::{Flags, Op};
 use crate::rules::Builtin;
 
 pub use aggregate::add_fields;
 pub use phi::selects_as_phis;
 
 pub struct Procedures<'a> {
-    editor: &'a Editor,
-    classes: &'a [Option<Id>],
-    index: &'a RuleIndex,
-    depth: u32,
-    revisits_selects: bool,
-    /// Nodes with a smaller id are the input's.
-    input_size: usize,
-    /// What has been tried and would give the same again.
+    cx: Context<'a>,
+    /// The costly rules that have run on a node, and would give the same result again.
     tried: FxHashSet<(u8, Node)>,
 }
 
 impl<'a> Procedures<'a> {
-    pub fn new(
-        editor: &'a Editor,
-        classes: &'a [Option<Id>],
-        index: &'a RuleIndex,
-        Fuel { depth, revisits_selects, .. }: Fuel,
-        input_size: usize,
-    ) -> Self {
-        Self {
-            editor,
-            classes,
-            index,
-            depth,
-            revisits_selects,
-            input_size,
-            tried: FxHashSet::default(),
-        }
+    pub fn new(cx: Context<'a>) -> Self {
+        Self { cx, tried: FxHashSet::default() }
     }
 
-    pub fn apply(&mut self, graph: &mut Graph, class: Id, news: &News, may_grow: bool) {
+    pub fn apply(&mut self, graph: &mut Graph, class: Id, dirty: &DirtySet, may_grow: bool) {
         graph.log_subject(None);
-        if let Some(value) = graph.int(class) {
-            return self.offer(graph, class, Builtin::KnownValue, |graph, _| {
-                Some(graph.constant(Op::int(value), graph.ty(class)))
-            });
+        let rewriter = &mut Rewriter { graph, index: self.cx.index, class };
+        if let Some(value) = rewriter.graph.int(class) {
+            let constant = |graph: &mut Graph| Some(graph.integer(value, graph.ty(class)));
+            return rewriter.apply(Builtin::KnownValue, constant);
         }
-        let nodes: smallvec::SmallVec<[Node; 2]> =
-            graph.nodes(class).filter(|node| news.concern(graph, node)).cloned().collect();
+        let nodes: SmallVec<[Node; 2]> = dirty.nodes(rewriter.graph, class).cloned().collect();
         for node in &nodes {
-            graph.log_subject(Some(node));
-            graph.now.detours = node.age.detours;
+            rewriter.graph.log_subject(Some(node));
+            rewriter.graph.detours = node.detours;
             match node.kind {
-                Kind::Op(op) if !op.is_constant() => self.simplify(graph, class, op, node),
-                Kind::Phi(block) => self.simplify_phi(graph, class, block, node),
+                Kind::Op(op) if !op.is_constant() => self.simplify(rewriter, op, node),
+                Kind::Phi(block) => phi::simplify(rewriter, self.cx, block, node),
                 _ => continue,
             }
-            if may_grow && node.age.detours < graph.max_detours {
-                graph.now.detours = node.age.detours + 1;
-                self.move_into_choice(graph, class, node);
-                self.move_out_of_choice(graph, class, node);
+            if may_grow && node.detours < rewriter.graph.max_detours {
+                rewriter.graph.detours = node.detours + 1;
+                choice::move_into(rewriter, node);
+                choice::move_out(rewriter, node);
             }
         }
-    }
-
-    /// Adds an edge to what `build` makes, unless the rule is switched off.
-    fn offer<R: IntoIterator<Item = Id>>(
-        &self,
-        graph: &mut Graph,
-        class: Id,
-        rule: Builtin,
-        build: impl FnOnce(&mut Graph, Reason) -> R,
-    ) {
-        if self.index.allows(rule) {
-            let (reason, outset, mut matches) = (Reason::Builtin(rule), graph.outset(), 0);
-            for replacement in build(graph, reason) {
-                graph.refine(class, replacement, reason);
-                if outset.is_some() && graph.find(class) != graph.find(replacement) {
-                    graph.log_step(outset, reason, [class, replacement], &[], false);
-                    matches += 1;
-                }
-            }
-            graph.log_work(outset, reason, matches);
-        }
-    }
-
-    fn is_input(&self, graph: &Graph, class: Id) -> bool {
-        usize::from(graph.data(class).oldest) < self.input_size
     }
 
     fn is_first_try(&mut self, rule: Builtin, node: &Node) -> bool {
         self.tried.insert((rule as u8, node.clone()))
     }
 
-    fn simplify(&mut self, graph: &mut Graph, class: Id, op: Op, node: &Node) {
+    fn simplify(&mut self, rewriter: &mut Rewriter, op: Op, node: &Node) {
+        let cx = self.cx;
         if !node.flags.is_empty() {
-            self.offer(graph, class, Builtin::DropFlags, |graph, _| {
-                graph.egraph.lookup(Node { flags: Flags::NONE, ..node.clone() })
-            });
+            let bare = Node { flags: Flags::NONE, ..node.clone() };
+            rewriter.apply(Builtin::DropFlags, |graph| graph.egraph.lookup(bare));
         }
         match op {
-            Op::ICmp(pred) => self.offer(graph, class, Builtin::DecidedCompare, |graph, _| {
-                let holds = Knowledge { graph, assumed: &Assumptions::default() }.decide(
-                    pred,
-                    node.args[0],
-                    node.args[1],
-                )?;
-                Some(graph.constant(Op::int(holds.into()), node.ty))
+            Op::ICmp(pred) => rewriter.apply(Builtin::DecidedCompare, |graph| {
+                let query = Query { graph, assumed: &Assumptions::default() };
+                let holds = query.decide(pred, node.args[0], node.args[1])?;
+                Some(graph.integer(holds.into(), node.ty))
             }),
-            Op::Gep(_) => self.offer(graph, class, Builtin::Address, |graph, reason| {
-                aggregate::address(graph, node, reason)
-            }),
+            Op::Gep(_) => rewriter.apply(Builtin::Address, |graph| aggregate::address(graph, node)),
             Op::ExtractValue(_) | Op::InsertValue(_) | Op::ExtractElement | Op::InsertElement => {
-                self.offer(graph, class, Builtin::Aggregate, |graph, reason| {
-                    aggregate::simplify(graph, node, reason)
+                rewriter.apply(Builtin::Aggregate, |graph| aggregate::simplify(graph, node));
+            }
+            Op::Select => self.simplify_select(rewriter, node),
+            Op::And | Op::Or if node.ty.is_bool() => {
+                rewriter.apply(Builtin::RangeLogic, |graph| logic::combine_ranges(graph, node));
+                rewriter.apply(Builtin::Specialize, |graph| arms::of_logic(graph, cx, node));
+            }
+            Op::And | Op::Or | Op::Trunc | Op::Shl | Op::LShr
+                if !node.ty.is_bool() && self.is_first_try(Builtin::DemandedBits, node) =>
+            {
+                rewriter.apply(Builtin::DemandedBits, |graph| {
+                    bits::simplify(graph, node, cx.fuel.depth)
                 });
             }
-            Op::Select => self.simplify_select(graph, class, node),
-            Op::And | Op::Or if node.ty.is_bool() => self.simplify_logic(graph, class, op, node),
             _ => {}
-        }
-        if matches!(op, Op::And | Op::Or | Op::Trunc | Op::Shl | Op::LShr)
-            && !node.ty.is_bool()
-            && self.is_first_try(Builtin::DemandedBits, node)
-        {
-            self.offer(graph, class, Builtin::DemandedBits, |graph, reason| {
-                bits::simplify(graph, node, self.depth, reason)
-            });
         }
     }
 
-    fn simplify_select(&mut self, graph: &mut Graph, class: Id, node: &Node) {
-        let [condition, yes, no] = [node.args[0], node.args[1], node.args[2]];
-        self.offer(graph, class, Builtin::KnownValue, |graph, _| choice::decided_arm(graph, node));
+    fn simplify_select(&mut self, rewriter: &mut Rewriter, node: &Node) {
+        let (cx, class) = (self.cx, rewriter.class);
+        rewriter.apply(Builtin::KnownValue, |graph| choice::decided_arm(graph, node));
         if node.ty.is_bool() {
-            self.offer(graph, class, Builtin::RangeLogic, |graph, reason| {
-                logic::combine_ranges(graph, node, reason)
-            });
+            rewriter.apply(Builtin::RangeLogic, |graph| logic::combine_ranges(graph, node));
         }
-        if !graph.facts(condition).not_undef {
+        // The rules below read the condition again, or assume it.
+        if !rewriter.graph.facts(node.args[0]).not_undef {
             return;
         }
         if node.ty.is_aggregate() {
-            self.offer(graph, class, Builtin::Aggregate, |graph, reason| {
-                aggregate::select_by_field(graph, node, reason)
-            });
+            rewriter.apply(Builtin::Aggregate, |graph| aggregate::select_by_field(graph, node));
         }
-        let is_due = self.revisits_selects
-            || (node.age.detours == 0 && self.is_first_try(Builtin::Specialize, node));
-        if !is_due {
-            return;
+        if cx.fuel.revisits_selects
+            || (node.detours == 0 && self.is_first_try(Builtin::Specialize, node))
+        {
+            rewriter.apply(Builtin::Specialize, |graph| arms::of_select(graph, cx, node));
+            if rewriter.graph.is_input(class) && self.is_first_try(Builtin::SelectTree, node) {
+                rewriter.apply(Builtin::SelectTree, |graph| logic::select_trees(graph, cx, class));
+            }
         }
-        self.offer(graph, class, Builtin::Specialize, |graph, reason| {
-            let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);
-            let (mut results, mut arms) = (Vec::new(), [yes, no]);
-            for (side, chosen, other) in [(0, yes, no), (1, no, yes)] {
-                let known = Knowledge { graph: specializer.graph, assumed: &specializer.assumed };
-                let informs = |arm| specializer.may_inform(condition, arm);
-                // If an arm is right where the other is chosen, and is no more poisonous there, it is enough.
-                let may_suffice = (informs(other)
-                    || informs(chosen) && known.graph.int(other).is_some())
-                    && known.facts(other).not_undef
-                    && (known.poison_implies(other, condition)
-                        || known.poison_implies(other, chosen));
-                if !informs(chosen) && !may_suffice {
-                    continue;
-                }
-                specializer.assuming(condition, side == 0, |specializer| {
-                    arms[side] = specializer.specialize(chosen, self.depth);
-                    if may_suffice && specializer.are_equal(chosen, other, self.depth) {
-                        results.push(other);
-                    }
-                });
-            }
-            for [first, second] in [arms, [arms[0], no], [yes, arms[1]]] {
-                if [first, second].map(|arm| graph.find(arm))
-                    != [yes, no].map(|arm| graph.find(arm))
-                {
-                    results.extend(
-                        graph.add(node.with_args([condition, first, second][..].into(), reason)),
-                    );
-                }
-            }
-            results
-        });
-        if self.is_input(graph, class) && self.is_first_try(Builtin::SelectTree, node) {
-            self.offer(graph, class, Builtin::SelectTree, |graph, reason| {
-                logic::select_trees(graph, class, self.index, self.depth, reason)
-            });
-        }
-    }
-
-    /// One side of a boolean `and` matters only where the other is true; of an `or`, false.
-    fn simplify_logic(&mut self, graph: &mut Graph, class: Id, op: Op, node: &Node) {
-        self.offer(graph, class, Builtin::RangeLogic, |graph, reason| {
-            logic::combine_ranges(graph, node, reason)
-        });
-        self.offer(graph, class, Builtin::Specialize, |graph, reason| {
-            let mut specializer = Specializer::new(graph, self.index, Builtin::Specialize);
-            let mut results = Vec::new();
-            for (kept, other) in [(node.args[0], node.args[1]), (node.args[1], node.args[0])] {
-                let simpler = specializer.given(kept, op == Op::And, other, self.depth);
-                let graph = &mut *specializer.graph;
-                if simpler != graph.find(other) {
-                    // A select, since the new side may be poison where it does not matter.
-                    let settled = graph.constant(Op::int((op == Op::Or).into()), node.ty);
-                    let args = if op == Op::And {
-                        [kept, simpler, settled]
-                    } else {
-                        [kept, settled, simpler]
-                    };
-                    results.extend(graph.add_op(Op::Select, node.ty, &args, reason));
-                }
-            }
-            results
-        });
     }
 }

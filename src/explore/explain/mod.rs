@@ -21,6 +21,7 @@ use crate::cost::Metric;
 use crate::driver::{self, FunctionReport};
 use crate::egraph::Work;
 use crate::measure::Counts;
+use crate::text::counted;
 
 /// LLVM numbers unnamed values anew after any change, so that every line would differ. They are
 /// therefore named, with their numbers between these marks.
@@ -152,8 +153,14 @@ impl Explanation {
         let advice = |(limit, count): (&String, &u32)| {
             let what = match limit.as_str() {
                 "rounds" => "The last round still changed the function".into(),
-                _ => {
+                "nodes" | "iterations" => {
                     format!("Saturation ran out of {limit} in {count} of {} rounds", self.rounds())
+                }
+                _ => {
+                    return format!(
+                        "The fixed limit `{limit}` was reached {}.",
+                        counted(*count as usize, "time")
+                    );
                 }
             };
             format!("{what}; a higher --effort allows more.")

@@ -1,4 +1,4 @@
-//! Where the last iteration has changed the graph, and so where a rule may match that did not before.
+//! The classes near the last iteration's changes. Only there can a rule match that did not before.
 
 use egg::Id;
 
@@ -7,16 +7,16 @@ use super::{Graph, Node};
 /// A change can complete a pattern this many nodes above it.
 const PATTERN_HEIGHT: u8 = 2;
 
-pub struct News {
-    /// The classes with a node that may match, oldest first.
+pub struct DirtySet {
+    /// The classes to search, oldest first.
     pub classes: Vec<Id>,
     /// For each class, how far below it the nearest change is.
     distances: Vec<u8>,
     iteration: u8,
 }
 
-impl News {
-    /// Takes the graph's list of changed classes. The graph must have been rebuilt.
+impl DirtySet {
+    /// Empties the graph's list of changed classes. The graph must have been rebuilt.
     pub fn take(graph: &mut Graph) -> Self {
         let mut frontier = std::mem::take(&mut graph.egraph.analysis.touched);
         let (mut classes, mut distances) = (Vec::new(), vec![u8::MAX; graph.size()]);
@@ -34,15 +34,16 @@ impl News {
         }
         classes.retain(|&class| graph.literal(class).is_none());
         classes.sort_unstable();
-        Self { classes, distances, iteration: graph.now.iteration }
+        Self { classes, distances, iteration: graph.iteration }
     }
 
-    /// Whether a node of one of the classes is new, or has an operand near a change.
-    pub fn concern(&self, graph: &Graph, node: &Node) -> bool {
-        let is_near = |&arg: &Id| {
+    /// The nodes of a class that are new, or have an operand near a change.
+    pub fn nodes<'g>(&self, graph: &'g Graph, class: Id) -> impl Iterator<Item = &'g Node> {
+        let is_near = move |&arg: &Id| {
             let distance = self.distances.get(usize::from(graph.find(arg)));
             distance.is_none_or(|&distance| distance < PATTERN_HEIGHT)
         };
-        node.age.iteration >= self.iteration || node.args.iter().any(is_near)
+        let is_new = |node: &Node| node.iteration >= self.iteration;
+        graph.nodes(class).filter(move |node| is_new(node) || node.args.iter().any(is_near))
     }
 }

@@ -1,17 +1,18 @@
-//! One match of a rule: whether its conditions hold, and its result.
+//! One match of a rule: checking its conditions, and building its right side.
 
 use egg::Id;
 use smallvec::SmallVec;
 
 use super::index::Rewrite;
-use super::knowledge::Knowledge;
+use super::value_tracking::Query;
 use super::{Graph, Node, Premise, Reason};
 use crate::analysis::facts::{self, Facts};
 use crate::ir::{Flags, Op, Scalar, Type, eval};
-use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
+use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar, Var};
 
+/// What a pattern's variable stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bound {
+pub enum Binding {
     Class(Id),
     /// A constant that needs no class yet, as the bits of an `Op::Int`.
     Int(Op),
@@ -21,12 +22,12 @@ pub enum Bound {
 pub struct Match<'r> {
     pub rewrite: &'r Rewrite,
     pub rule: &'r Rule,
-    pub(super) vars: SmallVec<[Option<Bound>; 6]>,
+    pub(super) vars: SmallVec<[Option<Binding>; 6]>,
     pub(super) types: SmallVec<[Option<Scalar>; 4]>,
     pub(super) lanes: u16,
     /// No edge was crossed, no flag ignored and no constant taken from facts.
     pub(super) exact: bool,
-    /// The most of any node that was matched.
+    /// The most detours behind any node that was matched.
     pub(super) detours: u8,
     /// What was matched. Empty unless the graph has a log.
     pub premises: Vec<Premise>,
@@ -34,7 +35,7 @@ pub struct Match<'r> {
 
 impl Match<'_> {
     fn ty(&self, var: TypeVar) -> Option<Type> {
-        let fixed = match self.rule.types[var.index()] {
+        let fixed = match self.rule.types[var] {
             Domain::Width(width) => Some(Scalar::Int(width as u8)),
             _ => None,
         };
@@ -45,19 +46,19 @@ impl Match<'_> {
         literal.value(width, |var| self.ty(var)?.int_width())
     }
 
-    fn class(&self, var: crate::rules::Var) -> Option<Id> {
+    fn class(&self, var: Var) -> Option<Id> {
         match self.vars[var.index()]? {
-            Bound::Class(class) => Some(class),
-            Bound::Int(_) => None,
+            Binding::Class(class) => Some(class),
+            Binding::Int(_) => None,
         }
     }
 
-    pub(super) fn is_valid(&self, known: Knowledge) -> bool {
-        let graph = known.graph;
+    pub(super) fn is_valid(&self, query: Query) -> bool {
+        let graph = query.graph;
         let width = |var| self.ty(var).map_or(0, Type::lane_bits);
         let meets = |condition: &Condition| match *condition {
             Condition::Holds(ref term) => {
-                self.evaluate(term, known).is_some_and(|facts| facts.constant() == Some(1))
+                self.evaluate(term, query).is_some_and(|facts| facts.constant() == Some(1))
             }
             Condition::Given(_) => true,
             Condition::WellDefined(var) => {
@@ -65,7 +66,7 @@ impl Match<'_> {
             }
             Condition::PoisonImplies(cause, effect) => {
                 match (self.class(cause), self.class(effect)) {
-                    (Some(cause), Some(effect)) => known.poison_implies(cause, effect),
+                    (Some(cause), Some(effect)) => query.poison_implies(cause, effect),
                     (cause, _) => cause.is_none_or(|cause| graph.facts(cause).not_poison),
                 }
             }
@@ -76,7 +77,7 @@ impl Match<'_> {
     }
 
     /// The facts of a term of a condition. `None` if it could itself be poison or undefined.
-    fn evaluate(&self, term: &Term, known: Knowledge) -> Option<Facts> {
+    fn evaluate(&self, term: &Term, query: Query) -> Option<Facts> {
         let ty = self.ty(term.ty)?;
         let width = Facts::width_of(ty);
         let (op, flags, args) = match term.kind {
@@ -85,38 +86,32 @@ impl Match<'_> {
             }
             TermKind::Var(var) => {
                 return Some(match self.vars[var.index()]? {
-                    Bound::Class(class) => *known.facts(class),
-                    Bound::Int(op) => Facts::exactly(op.as_int()?, width),
+                    Binding::Class(class) => *query.facts(class),
+                    Binding::Int(op) => Facts::exactly(op.as_int()?, width),
                 });
             }
             TermKind::Apply { op, flags, ref args } => (op, flags, args),
         };
-        let class_of =
-            |term: &Term| if let TermKind::Var(var) = term.kind { self.class(var) } else { None };
+        let class_of = |term: &Term| self.class(term.var()?);
         if let (Op::ICmp(pred), true) = (op, flags.is_empty())
             && let Some((a, b)) = class_of(&args[0]).zip(class_of(&args[1]))
         {
-            return Some(
-                known
-                    .decide(pred, a, b)
-                    .map_or(Facts::unknown(1), |holds| Facts::exactly(holds.into(), 1)),
-            );
+            return Some(Facts::of_test(query.decide(pred, a, b)));
         }
         let checked =
             if let Some(Op::WithOverflow(kind)) = args[0].op() { Some(kind) } else { None };
         let operands = if checked.is_some() { args[0].args() } else { args };
         let operands = operands
             .iter()
-            .map(|arg| self.evaluate(arg, known))
+            .map(|arg| self.evaluate(arg, query))
             .collect::<Option<SmallVec<[Facts; 3]>>>()?;
         match (op, checked) {
             (Op::ExtractValue(path), Some(kind)) if path.indices() == [0] => {
                 Some(facts::transfer(kind.plain().0, Flags::NONE, ty, &operands))
             }
-            (_, Some(kind)) => Some(
-                facts::overflows(kind, &operands[0], &operands[1])
-                    .map_or(Facts::unknown(1), |holds| Facts::exactly(holds.into(), 1)),
-            ),
+            (_, Some(kind)) => {
+                Some(Facts::of_test(facts::overflows(kind, &operands[0], &operands[1])))
+            }
             _ if op.is_division() && !op.divides_safely(operands[1].constant()?, width) => None,
             _ => (!facts::may_create_poison(op, flags, width, &operands))
                 .then(|| facts::transfer(op, flags, ty, &operands)),
@@ -132,47 +127,49 @@ impl Match<'_> {
         self.exact && self.rewrite.merges && self.none_is_undef(&self.rewrite.reread, graph)
     }
 
-    fn none_is_undef(&self, vars: &[crate::rules::Var], graph: &Graph) -> bool {
+    fn none_is_undef(&self, vars: &[Var], graph: &Graph) -> bool {
         vars.iter().all(|&var| self.class(var).is_none_or(|class| graph.facts(class).not_undef))
     }
 
     /// The class of the rule's result. `None` if it cannot be built at these types and constants.
     pub fn build(&self, graph: &mut Graph) -> Option<Id> {
-        graph.now.detours = self.detours + u8::from(self.rewrite.is_detour);
-        let bound = self.build_term(&self.rewrite.result, graph)?;
+        graph.detours = self.detours + u8::from(self.rewrite.is_detour);
+        let build = |graph: &mut Graph| self.build_term(&self.rewrite.result, graph);
+        let bound = graph.on_behalf_of(self.reason(), build)?;
         self.class_for(bound, &self.rewrite.result, graph)
     }
 
-    fn class_for(&self, bound: Bound, term: &Term, graph: &mut Graph) -> Option<Id> {
+    fn class_for(&self, bound: Binding, term: &Term, graph: &mut Graph) -> Option<Id> {
         match bound {
-            Bound::Class(class) => Some(class),
-            Bound::Int(op) => Some(graph.constant(op, self.ty(term.ty)?)),
+            Binding::Class(class) => Some(class),
+            Binding::Int(op) => Some(graph.constant(op, self.ty(term.ty)?)),
         }
     }
 
-    fn build_term(&self, term: &Term, graph: &mut Graph) -> Option<Bound> {
+    fn build_term(&self, term: &Term, graph: &mut Graph) -> Option<Binding> {
         let ty = self.ty(term.ty)?;
         let (op, flags, args) = match term.kind {
             TermKind::Var(var) => return self.vars[var.index()],
             TermKind::Literal(Literal::Poison) => {
-                return Some(Bound::Class(graph.constant(Op::Poison, ty)));
+                return Some(Binding::Class(graph.constant(Op::Poison, ty)));
             }
             TermKind::Literal(literal) => {
-                return Some(Bound::Int(Op::int(self.literal(literal, ty.int_width()?)?)));
+                return Some(Binding::Int(Op::int(self.literal(literal, ty.int_width()?)?)));
             }
             TermKind::Apply { op, flags, ref args } => (op, flags, args),
         };
         let operands = args
             .iter()
             .map(|arg| self.build_term(arg, graph))
-            .collect::<Option<SmallVec<[Bound; 3]>>>()?;
+            .collect::<Option<SmallVec<[Binding; 3]>>>()?;
         // Constants that are computed on the way need no classes.
-        let as_int = |bound: &Bound| if let Bound::Int(op) = bound { op.as_int() } else { None };
+        let as_int =
+            |bound: &Binding| if let Binding::Int(op) = bound { op.as_int() } else { None };
         if let Some(values) = operands.iter().map(as_int).collect::<Option<SmallVec<[u128; 3]>>>()
             && let Some(eval::Outcome::Value(value)) =
                 eval::evaluate(op, flags, &values, self.ty(args[0].ty)?.lane_bits(), ty.lane_bits())
         {
-            return Some(Bound::Int(Op::int(value)));
+            return Some(Binding::Int(Op::int(value)));
         }
         let classes = operands
             .into_iter()
@@ -184,6 +181,6 @@ impl Match<'_> {
         } else {
             ty
         };
-        graph.add(Node::new(op, ty, flags, &classes, self.reason())).map(Bound::Class)
+        graph.add(Node::new(op, ty, flags, &classes)).map(Binding::Class)
     }
 }

@@ -1,29 +1,31 @@
-//! Answers questions about classes, by their facts, their forms and what is assumed.
+//! Value tracking: the order of two classes, the flags that an op could have, and whether one
+//! class's poison implies another's. Answers come from facts, forms and assumptions.
 
 use egg::Id;
 use smallvec::SmallVec;
 
-use super::assumptions::{Assumptions, NODES_PER_CLASS, RECENT_RELATIONS, Relation};
+use super::assumptions::{Assumptions, NODES_PER_CLASS, RELATIONS, Relation};
 use super::{Graph, Node};
 use crate::analysis::facts::{self, Facts};
 use crate::ir::eval::sign_bit;
 use crate::ir::{Checked, Flags, Op, Pred, Type};
 
+/// How many ops or relations deep the search for an order goes. Each level multiplies its cost.
 const ORDER_DEPTH: u32 = 2;
+/// How many ops deep poison is traced.
 const POISON_DEPTH: u32 = 4;
 
 /// The graph, seen under assumptions. Each answer holds for every read of the classes asked about,
 /// unless one is poison.
 #[derive(Clone, Copy)]
-pub struct Knowledge<'a> {
+pub struct Query<'a> {
     pub graph: &'a Graph,
     pub assumed: &'a Assumptions,
 }
 
-impl<'a> Knowledge<'a> {
+impl<'a> Query<'a> {
     pub fn facts(self, class: Id) -> &'a Facts {
-        let class = self.graph.find(class);
-        self.assumed.facts_of(class).unwrap_or_else(|| self.graph.facts(class))
+        self.assumed.facts(self.graph, class)
     }
 
     fn is_assumed(self, pred: Pred, a: Id, b: Id) -> bool {
@@ -94,7 +96,7 @@ impl<'a> Knowledge<'a> {
         }
     }
 
-    /// Whether a recent condition would be false, if the class were this constant.
+    /// Whether the class cannot be this constant, because a recent condition would then be false.
     fn excludes(self, class: Id, constant: &Facts) -> bool {
         let contradicts = |&user: &Id| {
             let node = self.graph.oldest(user);
@@ -111,7 +113,7 @@ impl<'a> Knowledge<'a> {
         };
         constant.constant().is_some()
             && self.graph.ty(class).is_int()
-            && self.assumed.defined().take(RECENT_RELATIONS).any(contradicts)
+            && RELATIONS.take(self.assumed.defined()).any(contradicts)
     }
 
     /// `Some` if `a` is at most `b`, with whether it is less.
@@ -140,56 +142,38 @@ impl<'a> Knowledge<'a> {
             }
         }
         let (min, max) = if signed { (Op::SMin, Op::SMax) } else { (Op::UMin, Op::UMax) };
-        for node in self.equal_forms(a) {
-            for (above, strict) in self.bounds(node, signed, true) {
-                consider(self.order(signed, above, b, depth - 1), strict);
-            }
-            if node.is(max) || node.is(Op::Select) {
-                consider(
-                    node.args
-                        .iter()
-                        .rev()
-                        .take(2)
-                        .map(|&arm| self.order(signed, arm, b, depth - 1))
-                        .min()
-                        .flatten(),
-                    false,
-                );
-            }
-            // What is less than `b` is at most `b` after a step of one.
-            if node.is(Op::Add)
-                && self.graph.int(node.args[1]) == Some(1)
-                && self.order(signed, node.args[0], b, depth - 1) == Some(true)
-            {
-                consider(Some(false), false);
-            }
-        }
-        for node in self.equal_forms(b) {
-            for (below, strict) in self.bounds(node, signed, false) {
-                consider(self.order(signed, a, below, depth - 1), strict);
-            }
-            if node.is(min) || node.is(Op::Select) {
-                consider(
-                    node.args
-                        .iter()
-                        .rev()
-                        .take(2)
-                        .map(|&arm| self.order(signed, a, arm, depth - 1))
-                        .min()
-                        .flatten(),
-                    false,
-                );
+        // An upper bound of `a` is compared with `b`, and then `a` with a lower bound of `b`.
+        for (class, upper, extreme) in [(a, true, max), (b, false, min)] {
+            let with = |bound: Id| match upper {
+                true => self.order(signed, bound, b, depth - 1),
+                false => self.order(signed, a, bound, depth - 1),
+            };
+            for node in self.equal_forms(class) {
+                for (bound, strict) in self.bounds(node, signed, upper) {
+                    consider(with(bound), strict);
+                }
+                if node.is(extreme) || node.is(Op::Select) {
+                    let arms = node.args.iter().rev().take(2);
+                    consider(arms.map(|&arm| with(arm)).min().flatten(), false);
+                }
+                // If `x < b`, then `x + 1 <= b`.
+                let is_increment =
+                    upper && node.is(Op::Add) && self.graph.int(node.args[1]) == Some(1);
+                if is_increment && with(node.args[0]) == Some(true) {
+                    consider(Some(false), false);
+                }
             }
         }
         best
     }
 
-    /// The nodes that have all the values of the class. What may replace an undef may have fewer.
+    /// The forms that equal the class. Edges count only if it is not undef, since the replacement
+    /// of an undef may have fewer values.
     fn equal_forms(self, class: Id) -> impl Iterator<Item = &'a Node> {
         let graph = self.graph;
         let count = if graph.facts(class).not_undef { usize::MAX } else { 1 };
         let classes = graph.reach(class).into_iter().take(count);
-        classes.flat_map(move |class| graph.nodes(class)).take(NODES_PER_CLASS)
+        NODES_PER_CLASS.take(classes.flat_map(move |class| graph.nodes(class)))
     }
 
     /// The operands that are at least (`upper`) or at most the node's value, each with whether it differs.
@@ -237,9 +221,9 @@ impl<'a> Knowledge<'a> {
     }
 
     /// The flags that the node has, or could have without making more poison.
-    pub fn promises(self, node: &Node) -> Flags {
+    pub fn implied_flags(self, node: &Node) -> Flags {
         let Some(op) = node.op() else { return node.flags };
-        let args: SmallVec<[Facts; 3]> = node.args.iter().map(|&arg| *self.facts(arg)).collect();
+        let args = self.assumed.facts_of_each(self.graph, &node.args);
         let mut flags = node.flags | facts::kept_promises(op, Facts::width_of(node.ty), &args);
         if op == Op::Sub
             && !flags.contains(Flags::NUW)
@@ -271,6 +255,7 @@ impl<'a> Knowledge<'a> {
             && node.args.iter().all(|&arg| self.poison_implies_within(arg, effect, depth - 1))
     }
 
+    /// Whether `class` is computed from `source` by ops that pass on poison.
     fn feeds(self, source: Id, class: Id, depth: u32) -> bool {
         let leaves = |class| self.graph.data(class).leaves;
         let (node, may_hold_source) =
@@ -297,21 +282,21 @@ impl<'a> Knowledge<'a> {
             Op::FCmp(code) => self.decide_float(code, args[0], args[1]),
             _ => None,
         };
-        let operands: SmallVec<[Facts; 3]> = args.iter().map(|&arg| *self.facts(arg)).collect();
+        let operands = self.assumed.facts_of_each(self.graph, args);
         let facts = decided.map_or_else(
             || facts::transfer(op, flags, ty, &operands),
             |holds| Facts::exactly(holds.into(), 1),
         );
         // A difference that does not wrap has the sign of its operands' order.
-        let order = (op == Op::Sub
+        if op == Op::Sub
             && flags.contains(Flags::NSW)
             && facts.width > 1
-            && !facts.is_non_negative())
-        .then(|| self.order(true, args[1], args[0], 0))
-        .flatten();
-        let most = sign_bit(facts.width) - 1;
-        order.map_or(facts, |strict| {
-            facts.narrowed(Facts::in_range(strict.into(), most, facts.width))
-        })
+            && !facts.is_non_negative()
+            && let Some(strict) = self.order(true, args[1], args[0], 0)
+        {
+            let most = sign_bit(facts.width) - 1;
+            return facts.narrowed(Facts::in_range(strict.into(), most, facts.width));
+        }
+        facts
     }
 }

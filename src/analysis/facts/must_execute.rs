@@ -1,23 +1,25 @@
 //! The values that later uses show to be well defined: were one undef or poison, the program would
 //! be sure to reach undefined behaviour, as it does when it branches on such a value.
 
-use crate::ir::{Block, Cfg, Flags, Function, Op, Value};
+use index_vec::{IndexVec, index_vec};
 
-/// A use counts only if it is at most this many blocks or joins after the definition.
-const MAX_STEPS: usize = 12;
+use crate::ir::{Block, Cfg, Flags, Function, Limit, Op, Value};
 
-/// For each value, by its index, whether it is neither undef nor poison in any run without
-/// undefined behaviour.
-pub fn implied_well_defined(function: &Function, cfg: &Cfg) -> Vec<bool> {
-    let stretches = Stretches::new(function, cfg);
-    let mut is_implied = vec![false; function.values.len()];
+/// How many blocks after a definition a use may lie, not counting those between a branch and its join.
+/// Each use walks that far.
+const BLOCKS: Limit = Limit::new("blocks-sure-to-run", 12);
+
+/// Whether each value is neither undef nor poison in any run without undefined behaviour.
+pub fn implied_well_defined(function: &Function, cfg: &Cfg) -> IndexVec<Value, bool> {
+    let must_execute = MustExecute::new(function, cfg);
+    let mut is_implied = index_vec![false; function.values.len()];
     for &block in cfg.order.iter().rev() {
         for &user in function[block].insts.iter().rev() {
             for (slot, &arg) in function[user].args.iter().enumerate() {
                 let is_demanded = function.requires_defined(user, slot)
-                    || (is_implied[user.index()] && is_injective(function, user, slot));
-                if is_demanded && stretches.surely_reaches(function, arg, user) {
-                    is_implied[arg.index()] = true;
+                    || (is_implied[user] && is_injective(function, user, slot));
+                if is_demanded && must_execute.surely_reaches(function, arg, user) {
+                    is_implied[arg] = true;
                 }
             }
         }
@@ -46,48 +48,47 @@ fn is_injective(function: &Function, user: Value, slot: usize) -> bool {
     }
 }
 
-/// Stretches of code that run to their end once begun: no call that may not return lies within one.
-struct Stretches {
-    /// For each value, how many instructions of its block, up to and with it, may not go on.
-    exits_through: Vec<u32>,
+/// Tells whether one instruction is sure to run once another has. An *exit* is a call that may not return.
+struct MustExecute {
+    /// How many exits its block has up to and including each value.
+    exits_through: IndexVec<Value, u32>,
     /// For each block, a later one that is sure to be entered once it has run to its end.
-    next: Vec<Option<Block>>,
+    next: IndexVec<Block, Option<Block>>,
 }
 
-impl Stretches {
+impl MustExecute {
     fn new(function: &Function, cfg: &Cfg) -> Self {
-        let exits_through = vec![0; function.values.len()];
-        let mut this = Self { exits_through, next: vec![None; function.blocks.len()] };
+        let exits_through = index_vec![0; function.values.len()];
+        let mut this = Self { exits_through, next: index_vec![None; function.blocks.len()] };
         for &block in cfg.order.iter().rev() {
             let mut exits = 0;
             for &value in &function[block].insts {
                 exits += u32::from(function.effect(value).is_some_and(|effect| !effect.returns));
-                this.exits_through[value.index()] = exits;
+                this.exits_through[value] = exits;
             }
             let succs = &function[block].succs;
-            // Over a back edge a use would read the value of another trip.
+            // Back edges are not followed: beyond one, a use reads the value of the next iteration.
             if let Some((&first, others)) = succs.split_first()
                 && succs.iter().all(|&succ| cfg.rank(succ) > cfg.rank(block))
             {
                 let next = this.from(function, first).find(|&join| {
                     others.iter().all(|&other| this.from(function, other).any(|it| it == join))
                 });
-                this.next[block.index()] = next;
+                this.next[block] = next;
             }
         }
         this
     }
 
     fn exits_in(&self, function: &Function, block: Block) -> u32 {
-        self.exits_through[function.terminator(block).index()]
+        self.exits_through[function.terminator(block)]
     }
 
     /// The blocks that are sure to be entered once `start` is.
     fn from(&self, function: &Function, start: Block) -> impl Iterator<Item = Block> {
-        let next = move |&block: &Block| {
-            self.next[block.index()].filter(|_| self.exits_in(function, block) == 0)
-        };
-        std::iter::successors(Some(start), next).take(MAX_STEPS)
+        let next =
+            move |&block: &Block| self.next[block].filter(|_| self.exits_in(function, block) == 0);
+        BLOCKS.take(std::iter::successors(Some(start), next))
     }
 
     fn surely_reaches(&self, function: &Function, value: Value, user: Value) -> bool {
@@ -95,14 +96,14 @@ impl Stretches {
             return false;
         };
         let own_exit = function.effect(user).is_some_and(|effect| !effect.returns);
-        let before_user = self.exits_through[user.index()] - u32::from(own_exit);
+        let before_user = self.exits_through[user] - u32::from(own_exit);
         let (from, passed) =
-            (function[value].block.unwrap_or(Block::ENTRY), self.exits_through[value.index()]);
+            (function[value].block.unwrap_or(Block::ENTRY), self.exits_through[value]);
         if from == to {
             return passed == before_user;
         }
         before_user == 0
             && passed == self.exits_in(function, from)
-            && self.next[from.index()].is_some_and(|it| self.from(function, it).any(|it| it == to))
+            && self.next[from].is_some_and(|it| self.from(function, it).any(|it| it == to))
     }
 }

@@ -1,0 +1,42 @@
+//! What each part of a saturation is given, and the offers that it hands back.
+
+use egg::Id;
+use index_vec::IndexVec;
+
+use super::{Reason, RuleIndex};
+use crate::ir::{Editor, Value};
+
+/// The limits of one saturation. None is a clock, so results do not depend on the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fuel {
+    pub iterations: u32,
+    /// The graph may grow to `base_nodes + growth * (its size at the start)`.
+    pub base_nodes: usize,
+    pub growth: usize,
+    /// How many detours, which are rewrites that do not simplify, may follow each other.
+    pub detours: u8,
+    /// How many ops deep specializing rebuilds.
+    pub depth: u32,
+    /// Whether a select is specialized again as its operands change, and after a detour.
+    pub revisits_selects: bool,
+}
+
+/// The class of each value. A value has none if it is no e-node and no e-node reads it.
+pub type ValueClasses = IndexVec<Value, Option<Id>>;
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub editor: &'a Editor,
+    pub classes: &'a ValueClasses,
+    pub index: &'a RuleIndex,
+    pub fuel: Fuel,
+}
+
+/// `class` may replace `value`, or only its `operand`. It may not replace their class elsewhere.
+#[derive(Clone, Copy, Debug)]
+pub struct Offer {
+    pub value: Value,
+    pub operand: Option<usize>,
+    pub class: Id,
+    pub reason: Reason,
+}
