@@ -222,7 +222,8 @@ impl Graph {
         (node.reason, node.iteration, node.detours) = (self.reason, self.iteration, self.detours);
         let Kind::Op(op) = node.kind else { return Some(self.egraph.add(node)) };
         let literal = |slot: usize| self.literal(node.args[slot]);
-        if op.is_division() && !op.divides_safely(literal(1)?.as_int()?, node.ty.lane_bits()) {
+        if op.is_division() && !eval::divides_safely(op, literal(1)?.as_int()?, node.ty.lane_bits())
+        {
             return None;
         }
         if matches!(node.ty.scalar, Scalar::Checked(_)) && node.ty.is_vector() {

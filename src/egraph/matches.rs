@@ -112,7 +112,9 @@ impl Match<'_> {
             (_, Some(kind)) => {
                 Some(Facts::of_test(facts::overflows(kind, &operands[0], &operands[1])))
             }
-            _ if op.is_division() && !op.divides_safely(operands[1].constant()?, width) => None,
+            _ if op.is_division() && !eval::divides_safely(op, operands[1].constant()?, width) => {
+                None
+            }
             _ => (!facts::may_create_poison(op, flags, width, &operands))
                 .then(|| facts::transfer(op, flags, ty, &operands)),
         }

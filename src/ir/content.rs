@@ -2,17 +2,19 @@
 
 use std::hash::{Hash, Hasher};
 
+use index_vec::{IndexVec, index_vec};
+
 use super::{BlockData, Function, Inst, Op, Value};
 
 impl Function {
     /// Whether two rewrites of one function are the same program, however their new values are numbered.
     pub fn has_same_body(&self, other: &Self) -> bool {
-        let mut partner: Vec<Value> = (0..self.values.len()).map(Value::new).collect();
-        self.insts().zip(other.insts()).for_each(|(ours, theirs)| partner[ours.index()] = theirs);
+        let mut partner: IndexVec<Value, Value> = self.values.indices().collect();
+        self.insts().zip(other.insts()).for_each(|(ours, theirs)| partner[ours] = theirs);
         let same_kind =
             |a: &Inst, b: &Inst| (a.op, a.ty, a.flags, a.block) == (b.op, b.ty, b.flags, b.block);
         let same_operand = |(&a, &b): (&Value, &Value)| {
-            same_kind(&self[a], &other[b]) && (self[a].op.is_constant() || partner[a.index()] == b)
+            same_kind(&self[a], &other[b]) && (self[a].op.is_constant() || partner[a] == b)
         };
         let same_block = |(a, b): (&BlockData, &BlockData)| {
             (a.insts.len(), &a.preds, &a.succs, &a.cases)
@@ -29,8 +31,8 @@ impl Function {
     /// Feeds the hasher with all that is written of the body. Two rewrites of one function feed it
     /// the same if they are the same program, however their new values are numbered.
     pub fn hash_body(&self, hasher: &mut impl Hasher) {
-        let mut numbers = vec![0_u32; self.values.len()];
-        (1..).zip(self.insts()).for_each(|(number, value)| numbers[value.index()] = number);
+        let mut numbers = index_vec![0_u32; self.values.len()];
+        (1..).zip(self.insts()).for_each(|(number, value)| numbers[value] = number);
         for block in &self.blocks {
             (block.insts.len(), &block.preds, &block.succs, &block.cases, &block.weights)
                 .hash(hasher);
@@ -38,10 +40,7 @@ impl Function {
         for inst in self.insts().map(|value| &self[value]) {
             (inst.op, inst.ty, inst.flags, inst.hints.is_some(), inst.args.len()).hash(hasher);
             let operand = |&arg: &Value| -> (u32, Option<(Op, _)>) {
-                (
-                    numbers[arg.index()],
-                    self[arg].block.is_none().then(|| (self[arg].op, self[arg].ty)),
-                )
+                (numbers[arg], self[arg].block.is_none().then(|| (self[arg].op, self[arg].ty)))
             };
             inst.args.iter().map(operand).for_each(|operand| operand.hash(hasher));
         }

@@ -318,7 +318,7 @@ impl Editor {
             hints: inst.hints.clone(),
         });
         // Where it did not run before, `noundef` could make the behaviour undefined.
-        inst.hints.take_if(|hints| hints.noundef);
+        inst.hints.take_if(|hints| hints.imply_ub());
         (inst.block, inst.moved) = (Some(at.block), true);
         self.order[value.index()] = order;
         self.arrivals[at.block.index()].push(value);

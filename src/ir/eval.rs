@@ -27,6 +27,11 @@ pub fn compare(pred: Pred, a: u128, b: u128, width: u32) -> bool {
     }
 }
 
+/// Whether a division by this constant is defined for every dividend.
+pub fn divides_safely(op: Op, divisor: u128, width: u32) -> bool {
+    divisor != 0 && !(matches!(op, Op::SDiv | Op::SRem) && divisor == mask(width))
+}
+
 pub fn overflows(kind: Checked, a: u128, b: u128, width: u32) -> bool {
     let (sa, sb) = (signed(a, width), signed(b, width));
     let fits = |exact: Option<u128>| exact.is_some_and(|exact| exact <= mask(width));

@@ -1,12 +1,15 @@
 //! Functions, blocks and instructions.
 
 use std::ops::{Index, IndexMut};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use index_vec::IndexVec;
 use smallvec::SmallVec;
 
-use super::{Effect, EffectKind, Flags, Op, Tables, Target, Type, index_type};
+use super::{
+    Effect, EffectKind, Flags, FunctionAttributes, Hints, Op, Tables, Target, Type,
+    ValueAttributes, eval, index_type,
+};
 
 index_type!(
     /// A constant, parameter or instruction. It keeps its index, op and type through every rewrite.
@@ -22,28 +25,6 @@ impl Block {
 }
 
 pub type Args = SmallVec<[Value; 4]>;
-
-/// What attributes and metadata say about a value.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hints {
-    /// The value is poison outside this inclusive range, which may wrap.
-    pub range: Option<(u128, u128)>,
-    /// The value is poison if it is null.
-    pub nonnull: bool,
-    /// Some other attribute can make the value poison.
-    pub other_poison: bool,
-    /// The behaviour is undefined if the value is undef or poison.
-    pub noundef: bool,
-    /// `zeroext` or `signext`: the register's upper bits are set already.
-    pub extended: bool,
-    pub inreg: bool,
-}
-
-impl Hints {
-    pub fn make_poison(&self) -> bool {
-        self.range.is_some() || self.nonnull || self.other_poison
-    }
-}
 
 /// Whether a choice is to be made without a branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,6 +70,12 @@ impl Inst {
     pub fn has_hint(&self, test: impl FnOnce(&Hints) -> bool) -> bool {
         self.hints.as_deref().is_some_and(test)
     }
+
+    /// Empty ones, if it has none.
+    pub fn attributes(&self) -> &Hints {
+        static NONE: LazyLock<Hints> = LazyLock::new(Hints::default);
+        self.hints.as_deref().unwrap_or(&NONE)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -122,15 +109,15 @@ pub struct Traits {
     pub fixed_cfg: bool,
     /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
-    /// The result is `noundef`.
-    pub returns_defined: bool,
+    pub attributes: FunctionAttributes,
+    pub result: ValueAttributes,
     pub big_endian: bool,
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,
     pub target: Target,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Function {
     /// Bytes outside printable ASCII are escaped as LLVM escapes them.
     pub name: String,
@@ -174,7 +161,7 @@ impl IndexMut<Block> for Function {
 impl Function {
     /// The blocks that have not been deleted.
     pub fn live_blocks(&self) -> impl Iterator<Item = Block> + '_ {
-        (0..self.blocks.len()).map(Block::new).filter(|&block| !self[block].insts.is_empty())
+        self.blocks.indices().filter(|&block| !self[block].insts.is_empty())
     }
 
     /// Every instruction, block by block.
@@ -202,7 +189,7 @@ impl Function {
 
     pub fn effect(&self, value: Value) -> Option<&Effect> {
         match self[value].op {
-            Op::Effect(id) => Some(&self.tables.effects[id.index()]),
+            Op::Effect(op) => Some(self.tables.effect(op)),
             _ => None,
         }
     }
@@ -217,6 +204,19 @@ impl Function {
             matches!(effect.kind, EffectKind::Call | EffectKind::Invoke)
                 && effect.intrinsic.is_none()
         })
+    }
+
+    /// Those of a call and its callee. Any other instruction has none.
+    pub fn call_attributes(&self, value: Value) -> FunctionAttributes {
+        self.effect(value).map(|effect| effect.attributes).unwrap_or_default()
+    }
+
+    /// Those of the first operands of a call, or of the operand of a `ret`.
+    pub fn operand_attributes(&self, user: Value) -> &[ValueAttributes] {
+        match self[user].op {
+            Op::Return => std::slice::from_ref(&self.traits.result),
+            _ => &self[user].attributes().operands,
+        }
     }
 
     pub fn has_calls(&self) -> bool {
@@ -235,7 +235,7 @@ impl Function {
     /// Any effect could, and so could a division, unless its divisor is a harmless constant.
     pub fn may_trap(&self, value: Value) -> bool {
         let Inst { op, ty, args, .. } = &self[value];
-        let is_safe = |divisor| op.divides_safely(divisor, ty.lane_bits());
+        let is_safe = |divisor| eval::divides_safely(*op, divisor, ty.lane_bits());
         matches!(op, Op::Effect(_)) || op.is_division() && !self.int(args[1]).is_some_and(is_safe)
     }
 
@@ -257,13 +257,32 @@ impl Function {
 
     /// Whether the behaviour is undefined if this operand is poison, or has an undef bit.
     pub fn requires_defined(&self, user: Value, slot: usize) -> bool {
-        match self[user].op {
-            Op::Branch | Op::Switch => true,
-            Op::Return => self.traits.returns_defined,
-            _ => self.effect(user).is_some_and(|effect| {
-                effect.defined_operands.checked_shr(slot as u32).is_some_and(|bits| bits & 1 == 1)
-            }),
+        match (self[user].op, self.effect_kind(user)) {
+            (Op::Branch | Op::Switch, _) => true,
+            (_, Some(EffectKind::Load | EffectKind::Atomic)) => slot == 0,
+            (_, Some(EffectKind::Store)) => slot == 1,
+            (Op::Return | Op::Effect(_), _) => {
+                self.operand_attributes(user).get(slot).is_some_and(|it| it.noundef)
+            }
+            _ => false,
         }
+    }
+
+    /// Whether execution is sure to go on after an instruction: it neither unwinds, nor exits, nor
+    /// spins. A volatile access may trap on purpose.
+    pub fn transfers_execution(&self, value: Value) -> bool {
+        use EffectKind::*;
+        self.effect(value).is_none_or(|effect| match effect.kind {
+            Load | Store => self[value].op.as_access().is_some_and(|access| access.is_simple()),
+            Call | Assume | Marker => effect.attributes.willreturn && effect.attributes.nounwind,
+            Alloca | Computation => true,
+            Invoke | Atomic | Pad | Other => false,
+        })
+    }
+
+    /// Whether it is an `llvm.assume` of its condition alone, without operand bundles.
+    pub fn is_plain_assume(&self, value: Value) -> bool {
+        self.effect_kind(value) == Some(EffectKind::Assume) && self[value].args.len() == 2
     }
 
     /// Whether an instruction can go once nothing uses it.

@@ -1,5 +1,6 @@
 //! A function as plain data: types, ops, blocks, dominators, loops, and what each op computes.
 
+mod attributes;
 mod cfg;
 mod content;
 mod description;
@@ -16,20 +17,19 @@ mod tree;
 mod types;
 mod uses;
 
+pub use attributes::{FunctionAttributes, Hints, Support, ValueAttributes};
 pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
-pub use description::{
-    Conduct, ConstantDescription, Described, Grasp, Metadata, Promises, ValueDescription,
-};
+pub use description::{ConstantDescription, Described, Metadata, ValueDescription};
 pub use dominators::immediate_dominators;
 pub use editor::{Change, Editor, Position};
-pub use function::{Args, Block, BlockData, Branchless, Function, Hints, Inst, Traits, Value};
+pub use function::{Args, Block, BlockData, Branchless, Function, Inst, Traits, Value};
 pub use legality::{Attributes, Target};
 pub use limit::Limit;
-pub use op::{Checked, Flags, Op, Path, Pred};
-pub use tables::{
-    Aggregate, Constant, ConstantId, Effect, EffectId, EffectKind, GepId, GepShape, GepStep,
-    MaskId, PureId, PureOp, Tables,
+pub use op::{
+    Access, Checked, ConstantId, EffectId, EffectOp, Flags, GepId, MaskId, Op, Ordering, Path,
+    Pred, PureId,
 };
+pub use tables::{Aggregate, Constant, Effect, EffectKind, GepShape, GepStep, PureOp, Tables};
 pub use types::{FloatKind, Scalar, Type};
 
 /// Declares a typed index into an `IndexVec`.
@@ -44,6 +44,7 @@ macro_rules! index_type {
                 Self(index as u32)
             }
 
+            #[allow(dead_code, reason = "some types only ever index their own vectors")]
             pub fn index(self) -> usize {
                 self.0 as usize
             }

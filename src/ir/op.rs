@@ -1,6 +1,17 @@
 //! Operations and their flags.
 
-use super::{ConstantId, EffectId, GepId, MaskId, PureId};
+use super::index_type;
+
+index_type!(ConstantId);
+index_type!(GepId);
+index_type!(MaskId);
+index_type!(PureId);
+index_type!(EffectId);
+
+impl GepId {
+    /// `getelementptr i8` with one index, which every function's table starts with.
+    pub const BYTES: Self = Self(0);
+}
 
 /// A 128-bit constant with the alignment of a word, which keeps e-nodes small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,6 +155,42 @@ impl Flags {
     }
 }
 
+/// The ordering of an atomic access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Ordering {
+    Unordered,
+    Monotonic,
+    Acquire,
+    Release,
+    SeqCst,
+}
+
+/// How a load or a store accesses memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Access {
+    /// In bytes; zero says nothing.
+    pub align: u32,
+    pub volatile: bool,
+    /// With the number that the module gives its synchronization scope.
+    pub atomic: Option<(Ordering, u8)>,
+}
+
+impl Access {
+    /// Whether it is neither volatile nor atomic.
+    pub fn is_simple(self) -> bool {
+        !self.volatile && self.atomic.is_none()
+    }
+}
+
+/// A pass can make a load or a store. Any other effect is one of the input's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EffectOp {
+    Load(Access),
+    Store(Access),
+    /// Each instruction has its own entry in `Tables::effects`.
+    Other(EffectId),
+}
+
 /// What an instruction does. Immediates are part of the op, so no rewrite can make them variable.
 #[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord, Hash)]
 #[expect(clippy::derived_hash_with_manual_eq, reason = "equality is the derived order's")]
@@ -232,7 +279,7 @@ pub enum Op {
     Pure(PureId),
 
     /// Anything else, terminators included. The operands are LLVM's, less the blocks.
-    Effect(EffectId),
+    Effect(EffectOp),
     Jump,
     /// Goes to the first successor if its operand is true.
     Branch,
@@ -333,6 +380,13 @@ impl Op {
         NAMED.into_iter()
     }
 
+    pub fn as_access(self) -> Option<Access> {
+        match self {
+            Self::Effect(EffectOp::Load(access) | EffectOp::Store(access)) => Some(access),
+            _ => None,
+        }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         NAMED.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
     }
@@ -405,12 +459,6 @@ impl Op {
 
     pub fn is_min_max(self) -> bool {
         matches!(self, Self::UMin | Self::UMax | Self::SMin | Self::SMax)
-    }
-
-    /// Whether a division by this constant is defined for every dividend.
-    pub fn divides_safely(self, divisor: u128, width: u32) -> bool {
-        let signed = matches!(self, Self::SDiv | Self::SRem);
-        divisor != 0 && !(signed && divisor == super::eval::mask(width))
     }
 
     /// Whether each lane of the result depends on that lane of the operands alone.

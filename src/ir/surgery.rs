@@ -20,7 +20,7 @@ impl Function {
     pub fn move_to_end(&mut self, value: Value, block: Block) {
         let inst = &mut self[value];
         // Where it did not run before, `noundef` could make the behaviour undefined.
-        inst.hints.take_if(|hints| hints.noundef);
+        inst.hints.take_if(|hints| hints.imply_ub());
         inst.moved = true;
         if let Some(old) = inst.block.replace(block) {
             self[old].insts.retain(|&other| other != value);

@@ -1,32 +1,13 @@
 //! What ops refer to by index. Lifting fills the tables, and nothing changes them afterwards.
 
-use super::{Op, Path, Scalar, Type, index_type};
+use std::sync::LazyLock;
 
-index_type!(
-    /// An index into `Tables::constants`.
-    ConstantId
-);
-index_type!(
-    /// An index into `Tables::geps`.
-    GepId
-);
-index_type!(
-    /// An index into `Tables::masks`.
-    MaskId
-);
-index_type!(
-    /// An index into `Tables::pure_ops`.
-    PureId
-);
-index_type!(
-    /// An index into `Tables::effects`; each instruction has its own.
-    EffectId
-);
+use index_vec::IndexVec;
 
-impl GepId {
-    /// `getelementptr i8` with one index, which every function's table starts with.
-    pub const BYTES: Self = Self(0);
-}
+use super::{
+    ConstantId, EffectId, EffectOp, FunctionAttributes, GepId, MaskId, Op, Path, PureId, Scalar,
+    Type,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Aggregate {
@@ -119,13 +100,10 @@ pub struct Effect {
     pub kind: EffectKind,
     /// For a call of an intrinsic, its name without type suffixes.
     pub intrinsic: Option<String>,
-    pub convergent: bool,
-    /// Volatile or atomic.
-    pub ordered: bool,
-    /// The next instruction is sure to run: this one neither unwinds, nor exits, nor spins.
-    pub returns: bool,
-    /// One bit for each of the first operands, set if undef or poison there is undefined behaviour.
-    pub defined_operands: u32,
+    /// For a call, its own and its callee's.
+    pub attributes: FunctionAttributes,
+    /// A call whose result a `ret` must return at once and as it is, whatever is known of it.
+    pub must_return: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -133,15 +111,26 @@ pub struct Tables {
     pub aggregates: Vec<Aggregate>,
     /// The printed form of each.
     pub opaque_types: Vec<String>,
-    pub constants: Vec<Constant>,
-    pub geps: Vec<GepShape>,
+    pub constants: IndexVec<ConstantId, Constant>,
+    pub geps: IndexVec<GepId, GepShape>,
     /// `None` is a poison lane.
-    pub masks: Vec<Vec<Option<u32>>>,
-    pub pure_ops: Vec<PureOp>,
-    pub effects: Vec<Effect>,
+    pub masks: IndexVec<MaskId, Vec<Option<u32>>>,
+    pub pure_ops: IndexVec<PureId, PureOp>,
+    pub effects: IndexVec<EffectId, Effect>,
 }
 
 impl Tables {
+    pub fn effect(&self, op: EffectOp) -> &Effect {
+        static ACCESSES: LazyLock<[Effect; 2]> = LazyLock::new(|| {
+            [EffectKind::Load, EffectKind::Store].map(|kind| Effect { kind, ..Effect::default() })
+        });
+        match op {
+            EffectOp::Load(_) => &ACCESSES[0],
+            EffectOp::Store(_) => &ACCESSES[1],
+            EffectOp::Other(id) => &self.effects[id],
+        }
+    }
+
     /// Zero for anything but an aggregate.
     pub fn field_count(&self, ty: Type) -> u64 {
         match ty.scalar {
@@ -174,7 +163,7 @@ impl Tables {
     /// One field or lane of a constant of type `ty`, if it can be told.
     pub fn element(&self, constant: Op, ty: Type, index: usize) -> Option<Op> {
         match constant {
-            Op::Constant(id) => match &self.constants[id.index()] {
+            Op::Constant(id) => match &self.constants[id] {
                 Constant::Elements(elements) => elements.get(index).copied(),
                 _ => None,
             },
@@ -191,7 +180,7 @@ impl Tables {
     /// Whether some part of a constant is `part`, or cannot be seen.
     pub fn may_contain(&self, constant: Op, part: Op) -> bool {
         match constant {
-            Op::Constant(id) => match &self.constants[id.index()] {
+            Op::Constant(id) => match &self.constants[id] {
                 Constant::Elements(all) => {
                     all.iter().any(|&element| self.may_contain(element, part))
                 }

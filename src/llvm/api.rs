@@ -2,7 +2,7 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
 use libloading::Library;
@@ -23,30 +23,25 @@ pub use llvm_sys::{
     LLVMValueKind,
 };
 
-pub use super::versions::{
-    LLVMGetAtomicRMWBinOp, LLVMGetInstructionOpcode, LLVMGetSwitchCaseValue, LLVMGetTypeKind,
-    LLVMGetValueKind, LLVMParseIRInContext, has_debug_records,
-};
-
 static SYMBOLS: OnceLock<Symbols> = OnceLock::new();
 
 /// The parts of the API that optimizing can do without, by the names of their modules in llvm-sys.
 pub const CODE_GENERATOR: &str = "target_machine";
 pub const PASSES: &str = "pass_builder";
 
-/// For the name of an instruction that is to have none.
-pub const UNNAMED: *const c_char = c"".as_ptr();
-
-/// Makes `library` the one that every function here calls, or names a symbol that it must have.
-pub fn bind(library: &Library, major: u32) -> Result<(), &'static str> {
-    let symbols = Symbols::resolve(library);
-    let is_needed = |part: &str| !part.ends_with(CODE_GENERATOR) && !part.ends_with(PASSES);
-    if let Some(&(_, name)) = symbols.missing.iter().find(|(part, _)| is_needed(part)) {
-        return Err(name);
+impl Symbols {
+    /// Fails with the name of a symbol that the library must have.
+    pub fn of(library: &Library) -> Result<Self, &'static str> {
+        let symbols = Self::resolve(library);
+        let is_needed = |part: &str| !part.ends_with(CODE_GENERATOR) && !part.ends_with(PASSES);
+        let lacking = symbols.missing.iter().find(|entry| is_needed(entry.0)).map(|entry| entry.1);
+        lacking.map_or(Ok(symbols), Err)
     }
-    super::versions::bind(library, major)?;
-    SYMBOLS.get_or_init(|| symbols);
-    Ok(())
+
+    /// Makes these the symbols that every function here calls.
+    pub fn bind(self) {
+        SYMBOLS.get_or_init(|| self);
+    }
 }
 
 /// Must succeed before any function of an optional part is called.
@@ -58,51 +53,6 @@ pub fn require(part: &str) -> Result<(), String> {
     }
 }
 
-/// Copies and frees a message that LLVM allocated.
-///
-/// # Safety
-/// `message` is null, or came from LLVM and has not been freed.
-pub unsafe fn take_message(message: *mut c_char) -> Vec<u8> {
-    if message.is_null() {
-        return Vec::new();
-    }
-    // SAFETY: LLVM's messages end in a NUL, and the caller hands this one over.
-    unsafe {
-        let bytes = CStr::from_ptr(message).to_bytes().to_vec();
-        LLVMDisposeMessage(message);
-        bytes
-    }
-}
-
-/// The same, for a message that people will read.
-///
-/// # Safety
-/// As for [`take_message`].
-pub unsafe fn take_text(message: *mut c_char) -> String {
-    // SAFETY: the caller's promise.
-    String::from_utf8_lossy(&unsafe { take_message(message) }).trim().to_owned()
-}
-
-/// Copies the bytes that a getter returns as a pointer and a length.
-///
-/// # Safety
-/// The pointer that `getter` returns is null or has that many bytes.
-pub unsafe fn counted_bytes(getter: impl FnOnce(*mut usize) -> *const c_char) -> Vec<u8> {
-    let mut length = 0;
-    let start = getter(&mut length);
-    if start.is_null() {
-        return Vec::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(start.cast(), length) }.to_vec()
-}
-
-/// Walks one of LLVM's linked lists.
-pub fn chain<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator<Item = *mut T> {
-    let present = |item: *mut T| (!item.is_null()).then_some(item);
-    std::iter::successors(present(first), move |&item| present(next(item)))
-}
-
 /// # Safety
 /// `F` is the function's type, and the library outlives the result.
 pub unsafe fn find<F: Copy>(library: &Library, name: &'static str) -> Result<F, &'static str> {
@@ -112,7 +62,7 @@ pub unsafe fn find<F: Copy>(library: &Library, name: &'static str) -> Result<F, 
 
 macro_rules! c_api {
     ($($($module:ident)::+ { $name:ident($($arg:ident: $ty:ty),*) $(-> $ret:ty)? })*) => {
-        struct Symbols {
+        pub struct Symbols {
             /// The module and the name of each function that the library lacks.
             missing: Vec<(&'static str, &'static str)>,
             $($name: Option<unsafe extern "C" fn($($ty),*) $(-> $ret)?>,)*
@@ -172,11 +122,13 @@ c_api! {
     core { LLVMBuildICmp(a: LLVMBuilderRef, b: LLVMIntPredicate, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildInsertElement(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildInsertValue(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: u32, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildLoad2(a: LLVMBuilderRef, b: LLVMTypeRef, c: LLVMValueRef, d: *const c_char) -> LLVMValueRef }
     core { LLVMBuildPhi(a: LLVMBuilderRef, b: LLVMTypeRef, c: *const c_char) -> LLVMValueRef }
     core { LLVMBuildRet(a: LLVMBuilderRef, b: LLVMValueRef) -> LLVMValueRef }
     core { LLVMBuildRetVoid(a: LLVMBuilderRef) -> LLVMValueRef }
     core { LLVMBuildSelect(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
     core { LLVMBuildShuffleVector(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef, e: *const c_char) -> LLVMValueRef }
+    core { LLVMBuildStore(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef) -> LLVMValueRef }
     core { LLVMBuildSwitch(a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMBasicBlockRef, d: u32) -> LLVMValueRef }
     core { LLVMBuildUnreachable(a: LLVMBuilderRef) -> LLVMValueRef }
     core { LLVMCanValueUseFastMathFlags(a: LLVMValueRef) -> LLVMBool }
@@ -196,6 +148,7 @@ c_api! {
     core { LLVMCreateEnumAttribute(a: LLVMContextRef, b: u32, c: u64) -> LLVMAttributeRef }
     core { LLVMCreateMemoryBufferWithMemoryRangeCopy(a: *const c_char, b: usize, c: *const c_char) -> LLVMMemoryBufferRef }
     core { LLVMDeleteBasicBlock(a: LLVMBasicBlockRef) }
+    core { LLVMDeleteInstruction(a: LLVMValueRef) }
     core { LLVMDisposeBuilder(a: LLVMBuilderRef) }
     core { LLVMDisposeMemoryBuffer(a: LLVMMemoryBufferRef) }
     core { LLVMDisposeMessage(a: *mut c_char) }
@@ -210,6 +163,7 @@ c_api! {
     core { LLVMGetAlignment(a: LLVMValueRef) -> u32 }
     core { LLVMGetAllocatedType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetArrayLength2(a: LLVMTypeRef) -> u64 }
+    core { LLVMGetAtomicSyncScopeID(a: LLVMValueRef) -> u32 }
     core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetAttributesAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
     core { LLVMGetBasicBlockTerminator(a: LLVMBasicBlockRef) -> LLVMValueRef }
@@ -219,19 +173,13 @@ c_api! {
     core { LLVMGetBufferStart(a: LLVMMemoryBufferRef) -> *const c_char }
     core { LLVMGetCallSiteAttributeCount(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetCallSiteAttributes(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
-    core { LLVMGetCallSiteEnumAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
     core { LLVMGetCalledFunctionType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetCalledValue(a: LLVMValueRef) -> LLVMValueRef }
-    core { LLVMGetCmpXchgFailureOrdering(a: LLVMValueRef) -> LLVMAtomicOrdering }
-    core { LLVMGetCmpXchgSuccessOrdering(a: LLVMValueRef) -> LLVMAtomicOrdering }
     core { LLVMGetDataLayoutStr(a: LLVMModuleRef) -> *const c_char }
     core { LLVMGetDiagInfoDescription(a: LLVMDiagnosticInfoRef) -> *mut c_char }
     core { LLVMGetDiagInfoSeverity(a: LLVMDiagnosticInfoRef) -> LLVMDiagnosticSeverity }
     core { LLVMGetElementType(a: LLVMTypeRef) -> LLVMTypeRef }
-    core { LLVMGetEnumAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
-    core { LLVMGetEnumAttributeKind(a: LLVMAttributeRef) -> u32 }
     core { LLVMGetEnumAttributeKindForName(a: *const c_char, b: usize) -> u32 }
-    core { LLVMGetEnumAttributeValue(a: LLVMAttributeRef) -> u64 }
     core { LLVMGetExact(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetFCmpPredicate(a: LLVMValueRef) -> LLVMRealPredicate }
     core { LLVMGetFastMathFlags(a: LLVMValueRef) -> LLVMFastMathFlags }
@@ -282,11 +230,7 @@ c_api! {
     core { LLVMGetParam(a: LLVMValueRef, b: u32) -> LLVMValueRef }
     core { LLVMGetPointerAddressSpace(a: LLVMTypeRef) -> u32 }
     core { LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef }
-    core { LLVMGetPreviousBasicBlock(a: LLVMBasicBlockRef) -> LLVMBasicBlockRef }
     core { LLVMGetReturnType(a: LLVMTypeRef) -> LLVMTypeRef }
-    core { LLVMGetStringAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *const c_char, d: u32) -> LLVMAttributeRef }
-    core { LLVMGetStringAttributeKind(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
-    core { LLVMGetStringAttributeValue(a: LLVMAttributeRef, b: *mut u32) -> *const c_char }
     core { LLVMGetSuccessor(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
     core { LLVMGetTailCallKind(a: LLVMValueRef) -> LLVMTailCallKind }
     core { LLVMGetTarget(a: LLVMModuleRef) -> *const c_char }
@@ -295,7 +239,6 @@ c_api! {
     core { LLVMGetValueName2(a: LLVMValueRef, b: *mut usize) -> *const c_char }
     core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
     core { LLVMGetVolatile(a: LLVMValueRef) -> LLVMBool }
-    core { LLVMGetWeak(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGlobalGetValueType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMHalfTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMHasMetadata(a: LLVMValueRef) -> i32 }
@@ -313,14 +256,11 @@ c_api! {
     core { LLVMIsAGlobalVariable(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAInstruction(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsATerminatorInst(a: LLVMValueRef) -> LLVMValueRef }
-    core { LLVMIsAtomic(a: LLVMValueRef) -> LLVMBool }
-    core { LLVMIsCleanup(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsGlobalConstant(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsLiteralStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsOpaqueStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsPackedStruct(a: LLVMTypeRef) -> LLVMBool }
-    core { LLVMIsStringAttribute(a: LLVMAttributeRef) -> i32 }
     core { LLVMLookupIntrinsicID(a: *const c_char, b: usize) -> u32 }
     core { LLVMMDNodeInContext2(a: LLVMContextRef, b: *mut LLVMMetadataRef, c: usize) -> LLVMMetadataRef }
     core { LLVMMDStringInContext2(a: LLVMContextRef, b: *const c_char, c: usize) -> LLVMMetadataRef }
@@ -335,6 +275,8 @@ c_api! {
     core { LLVMPrintTypeToString(a: LLVMTypeRef) -> *mut c_char }
     core { LLVMPrintValueToString(a: LLVMValueRef) -> *mut c_char }
     core { LLVMReplaceAllUsesWith(a: LLVMValueRef, b: LLVMValueRef) }
+    core { LLVMSetAlignment(a: LLVMValueRef, b: u32) }
+    core { LLVMSetAtomicSyncScopeID(a: LLVMValueRef, b: u32) }
     core { LLVMSetCurrentDebugLocation2(a: LLVMBuilderRef, b: LLVMMetadataRef) }
     core { LLVMSetDataLayout(a: LLVMModuleRef, b: *const c_char) }
     core { LLVMSetExact(a: LLVMValueRef, b: LLVMBool) }
@@ -346,9 +288,11 @@ c_api! {
     core { LLVMSetNSW(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMSetNUW(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMSetOperand(a: LLVMValueRef, b: u32, c: LLVMValueRef) }
+    core { LLVMSetOrdering(a: LLVMValueRef, b: LLVMAtomicOrdering) }
     core { LLVMSetSuccessor(a: LLVMValueRef, b: u32, c: LLVMBasicBlockRef) }
     core { LLVMSetTarget(a: LLVMModuleRef, b: *const c_char) }
     core { LLVMSetValueName2(a: LLVMValueRef, b: *const c_char, c: usize) }
+    core { LLVMSetVolatile(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMStructGetTypeAtIndex(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMStructTypeInContext(a: LLVMContextRef, b: *mut LLVMTypeRef, c: u32, d: LLVMBool) -> LLVMTypeRef }
     core { LLVMTypeIsSized(a: LLVMTypeRef) -> LLVMBool }
@@ -356,7 +300,6 @@ c_api! {
     core { LLVMValueAsMetadata(a: LLVMValueRef) -> LLVMMetadataRef }
     core { LLVMValueIsBasicBlock(a: LLVMValueRef) -> LLVMBool }
     core { LLVMValueMetadataEntriesGetKind(a: *mut LLVMValueMetadataEntry, b: u32) -> u32 }
-    core { LLVMValueMetadataEntriesGetMetadata(a: *mut LLVMValueMetadataEntry, b: u32) -> LLVMMetadataRef }
     core { LLVMVectorType(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }

@@ -2,33 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::api::*;
-use super::classify::{GEP_FLAGS, PLAIN_OPCODES, PREDICATES};
-use super::hints::{attribute_kind, metadata_kind};
+use super::classify::{GEP_FLAGS, ORDERINGS, PLAIN_OPCODES, PREDICATES};
+use super::ffi::*;
 use super::interner::{Handles, PureMaker};
-use crate::ir::{Flags, GepStep, Inst, Op, Path, Tables, Traits, Type};
-
-const FLOAT_PREDICATES: [LLVMRealPredicate; 16] = {
-    use LLVMRealPredicate::*;
-    [
-        LLVMRealPredicateFalse,
-        LLVMRealOEQ,
-        LLVMRealOGT,
-        LLVMRealOGE,
-        LLVMRealOLT,
-        LLVMRealOLE,
-        LLVMRealONE,
-        LLVMRealORD,
-        LLVMRealUNO,
-        LLVMRealUEQ,
-        LLVMRealUGT,
-        LLVMRealUGE,
-        LLVMRealULT,
-        LLVMRealULE,
-        LLVMRealUNE,
-        LLVMRealPredicateTrue,
-    ]
-};
+use crate::ir::{EffectOp, Flags, GepStep, Inst, Op, Path, Tables, Traits, Type};
 
 /// An LLVM instruction builder that is freed on drop.
 pub(super) struct Builder {
@@ -60,7 +37,7 @@ pub(super) struct Factory<'a> {
 }
 
 impl Factory<'_> {
-    /// Builds anything but a phi's entries, a terminator or an effect, at the builder's position.
+    /// Builds anything but a phi's entries, a terminator or an opaque effect, at the builder's position.
     /// On constant operands LLVM may return a constant.
     ///
     /// # Safety
@@ -94,27 +71,21 @@ impl Factory<'_> {
                 Op::ICmp(pred) => {
                     LLVMBuildICmp(builder, PREDICATES[pred as usize].0, args[0], args[1], UNNAMED)
                 }
-                Op::FCmp(code) => LLVMBuildFCmp(
-                    builder,
-                    FLOAT_PREDICATES[usize::from(code)],
-                    args[0],
-                    args[1],
-                    UNNAMED,
-                ),
+                Op::FCmp(code) => {
+                    // The op has LLVM's own encoding, and all sixteen codes are predicates.
+                    let pred = std::mem::transmute::<u32, LLVMRealPredicate>((code % 16).into());
+                    LLVMBuildFCmp(builder, pred, args[0], args[1], UNNAMED)
+                }
+                Op::Effect(EffectOp::Load(_)) => LLVMBuildLoad2(builder, ty, args[0], UNNAMED),
+                Op::Effect(EffectOp::Store(_)) => LLVMBuildStore(builder, args[0], args[1]),
                 Op::ExtractElement => LLVMBuildExtractElement(builder, args[0], args[1], UNNAMED),
                 Op::InsertElement => {
                     LLVMBuildInsertElement(builder, args[0], args[1], args[2], UNNAMED)
                 }
-                Op::ExtractValue(path) | Op::InsertValue(path) => self.access(inst.op, path, args),
+                Op::ExtractValue(path) | Op::InsertValue(path) => self.field(inst.op, path, args),
                 Op::Shuffle(id) => {
-                    let lane = |lane: &Option<u32>| {
-                        self.handles.constant(
-                            lane.map_or(Op::Poison, |lane| Op::int(lane.into())),
-                            Type::int(32),
-                        )
-                    };
-                    let mut lanes: Vec<_> =
-                        self.tables.masks[id.index()].iter().map(lane).collect();
+                    let lane = |lane: &Option<u32>| self.index(*lane);
+                    let mut lanes: Vec<_> = self.tables.masks[id].iter().map(lane).collect();
                     let mask = LLVMConstVector(lanes.as_mut_ptr(), lanes.len() as u32);
                     LLVMBuildShuffleVector(builder, args[0], args[1], mask, UNNAMED)
                 }
@@ -122,44 +93,27 @@ impl Factory<'_> {
                     let mut variable = args[1..].iter().copied();
                     let index = |step: &GepStep| match *step {
                         GepStep::Index { .. } => variable.next(),
-                        GepStep::Field { index, .. } => {
-                            Some(self.handles.constant(Op::int(index.into()), Type::int(32)))
-                        }
+                        GepStep::Field { index, .. } => Some(self.index(Some(index))),
                     };
                     let mut indices: Vec<_> =
-                        self.tables.geps[id.index()].steps.iter().filter_map(index).collect();
-                    let flags = GEP_FLAGS
-                        .iter()
-                        .filter(|entry| inst.flags.contains(entry.1))
-                        .map(|entry| entry.0)
-                        .sum();
-                    let source = self.handles.gep_types[id.index()];
+                        self.tables.geps[id].steps.iter().filter_map(index).collect();
+                    let flags = GEP_FLAGS.iter().filter(|entry| inst.flags.contains(entry.1));
+                    let (source, flags) = (self.handles.gep_types[id], flags.map(|it| it.0).sum());
+                    let (start, count) = (indices.as_mut_ptr(), indices.len() as u32);
                     return LLVMBuildGEPWithNoWrapFlags(
-                        builder,
-                        source,
-                        args[0],
-                        indices.as_mut_ptr(),
-                        indices.len() as u32,
-                        UNNAMED,
-                        flags,
+                        builder, source, args[0], start, count, UNNAMED, flags,
                     );
                 }
                 Op::Pure(id) => {
-                    let (maker, fpmath) = self.handles.pure_ops[id.index()];
+                    let (maker, fpmath) = self.handles.pure_ops[id];
                     let built = match maker {
                         PureMaker::Binary(op) => self.plain(op, args, ty),
-                        PureMaker::Overloaded(id) => self.call(
-                            LLVMGetIntrinsicDeclaration(self.module, id, [ty].as_mut_ptr(), 1),
-                            args,
-                        ),
+                        PureMaker::Overloaded(id) => self.overloaded(id, &mut [ty], args),
                         PureMaker::Callee(callee) => self.call(callee, args),
                     };
                     if !fpmath.is_null() && !LLVMIsAInstruction(built).is_null() {
-                        LLVMSetMetadata(
-                            built,
-                            metadata_kind(self.handles.context, "fpmath"),
-                            fpmath,
-                        );
+                        let kind = metadata_kind(self.handles.context, "fpmath");
+                        LLVMSetMetadata(built, kind, fpmath);
                     }
                     built
                 }
@@ -167,18 +121,20 @@ impl Factory<'_> {
                 op => self.plain(op, args, ty),
             };
             if !LLVMIsAInstruction(built).is_null() && !args.contains(&built) {
-                set_flags(built, inst.flags);
+                set_flags(built, inst);
             }
             built
         }
     }
 
+    /// A lane's or a field's number as a constant; `None` is poison.
+    fn index(&self, index: Option<u32>) -> LLVMValueRef {
+        self.handles.constant(index.map_or(Op::Poison, |it| Op::int(it.into())), Type::int(32))
+    }
+
     unsafe fn plain(&self, op: Op, args: &[LLVMValueRef], ty: LLVMTypeRef) -> LLVMValueRef {
-        let opcode = PLAIN_OPCODES
-            .iter()
-            .find(|entry| entry.1 == op)
-            .expect("effects are never made anew")
-            .0;
+        let entry = PLAIN_OPCODES.iter().find(|entry| entry.1 == op);
+        let opcode = entry.expect("opaque effects are never made anew").0;
         // SAFETY: the plain ops with one operand are casts, and the others are binary.
         unsafe {
             match *args {
@@ -201,39 +157,39 @@ impl Factory<'_> {
             match inst.op {
                 Op::UCmp | Op::SCmp => overloads.insert(0, ty),
                 Op::Abs | Op::Ctlz | Op::Cttz => {
-                    args.push(self.handles.constant(
-                        Op::int(inst.flags.contains(Flags::EDGE_POISON).into()),
-                        Type::BOOL,
-                    ));
+                    let is_poison = Op::int(inst.flags.contains(Flags::EDGE_POISON).into());
+                    args.push(self.handles.constant(is_poison, Type::BOOL));
                 }
                 _ => {}
             }
             let id = LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len());
-            self.call(
-                LLVMGetIntrinsicDeclaration(
-                    self.module,
-                    id,
-                    overloads.as_mut_ptr(),
-                    overloads.len(),
-                ),
-                args,
-            )
+            self.overloaded(id, &mut overloads, args)
+        }
+    }
+
+    unsafe fn overloaded(
+        &self,
+        id: u32,
+        types: &mut [LLVMTypeRef],
+        args: &mut [LLVMValueRef],
+    ) -> LLVMValueRef {
+        // SAFETY: the intrinsic `id` is overloaded on these types, and then takes these arguments.
+        unsafe {
+            let callee =
+                LLVMGetIntrinsicDeclaration(self.module, id, types.as_mut_ptr(), types.len());
+            self.call(callee, args)
         }
     }
 
     unsafe fn call(&self, callee: LLVMValueRef, args: &mut [LLVMValueRef]) -> LLVMValueRef {
+        const STRICT: &str = "strictfp";
         // SAFETY: `callee` is a function that takes these arguments.
         unsafe {
-            let call = LLVMBuildCall2(
-                self.builder.raw,
-                LLVMGlobalGetValueType(callee),
-                callee,
-                args.as_mut_ptr(),
-                args.len() as u32,
-                UNNAMED,
-            );
+            let (ty, count) = (LLVMGlobalGetValueType(callee), args.len() as u32);
+            let call =
+                LLVMBuildCall2(self.builder.raw, ty, callee, args.as_mut_ptr(), count, UNNAMED);
             if self.traits.strict_floats {
-                let kind = attribute_kind("strictfp");
+                let kind = LLVMGetEnumAttributeKindForName(STRICT.as_ptr().cast(), STRICT.len());
                 let strict = LLVMCreateEnumAttribute(self.handles.context, kind, 0);
                 LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, strict);
             }
@@ -241,7 +197,7 @@ impl Factory<'_> {
         }
     }
 
-    unsafe fn access(&self, op: Op, path: Path, args: &[LLVMValueRef]) -> LLVMValueRef {
+    unsafe fn field(&self, op: Op, path: Path, args: &[LLVMValueRef]) -> LLVMValueRef {
         let builder = self.builder.raw;
         // SAFETY: the path is valid for the aggregate, and a template has the same types.
         unsafe {
@@ -254,12 +210,8 @@ impl Factory<'_> {
             let steps = path.indices().len() - usize::from(args.len() == 2);
             let mut parts = vec![args[0]];
             for &index in &path.indices()[..steps] {
-                parts.push(LLVMBuildExtractValue(
-                    builder,
-                    parts[parts.len() - 1],
-                    index.into(),
-                    UNNAMED,
-                ));
+                let outer = parts[parts.len() - 1];
+                parts.push(LLVMBuildExtractValue(builder, outer, index.into(), UNNAMED));
             }
             let Some(&field) = args.get(1) else { return parts[steps] };
             let levels = parts.iter().zip(path.indices()).rev();
@@ -270,8 +222,9 @@ impl Factory<'_> {
     }
 }
 
-/// Sets flags on a new instruction, which must be of a kind that can have them.
-unsafe fn set_flags(inst: LLVMValueRef, flags: Flags) {
+/// Gives a new instruction the flags of `model`, and its way of accessing memory.
+unsafe fn set_flags(inst: LLVMValueRef, model: &Inst) {
+    let flags = model.flags;
     type Setter = unsafe fn(LLVMValueRef, LLVMBool);
     let setters: [(Flags, Setter); 6] = [
         (Flags::NUW, LLVMSetNUW),
@@ -286,6 +239,13 @@ unsafe fn set_flags(inst: LLVMValueRef, flags: Flags) {
         setters.iter().filter(|entry| flags.contains(entry.0)).for_each(|entry| entry.1(inst, 1));
         if flags.intersects(Flags::FAST_MATH) && LLVMCanValueUseFastMathFlags(inst) != 0 {
             LLVMSetFastMathFlags(inst, (flags.bits() >> 8).into());
+        }
+        let Some(access) = model.op.as_access() else { return };
+        LLVMSetAlignment(inst, access.align.max(1));
+        LLVMSetVolatile(inst, access.volatile.into());
+        if let Some((ordering, scope)) = access.atomic {
+            LLVMSetOrdering(inst, ORDERINGS[ordering as usize].0);
+            LLVMSetAtomicSyncScopeID(inst, scope.into());
         }
     }
 }

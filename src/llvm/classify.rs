@@ -1,15 +1,14 @@
 //! Decides which op an LLVM instruction is.
 
-use rustc_hash::FxHashMap;
+use index_vec::{Idx, IndexVec};
+use smallvec::{SmallVec, smallvec};
 
-use super::api::*;
-use super::attributes::Harmless;
-use super::guarantees::Guarantees;
-use super::hints::{Holder, attribute_kind, metadata_kind, metadata_operands};
-use super::interner::{Interner, PureMaker, int_value};
+use super::attributes::AttributeReader;
+use super::ffi::*;
+use super::interner::{Interner, PureMaker};
 use crate::ir::{
-    Effect, EffectId, EffectKind, Flags, GepId, GepShape, GepStep, MaskId, Op, Path, Pred, PureId,
-    PureOp, Type,
+    Access, Effect, EffectKind, EffectOp, Flags, GepId, GepStep, Op, Ordering, Path, Pred, PureOp,
+    Tables, Type,
 };
 
 /// The instructions whose opcode alone says what they are.
@@ -65,6 +64,17 @@ pub(super) const PREDICATES: [(LLVMIntPredicate, Pred); 10] = {
     ]
 };
 
+pub(super) const ORDERINGS: [(LLVMAtomicOrdering, Ordering); 5] = {
+    use LLVMAtomicOrdering::*;
+    [
+        (LLVMAtomicOrderingUnordered, Ordering::Unordered),
+        (LLVMAtomicOrderingMonotonic, Ordering::Monotonic),
+        (LLVMAtomicOrderingAcquire, Ordering::Acquire),
+        (LLVMAtomicOrderingRelease, Ordering::Release),
+        (LLVMAtomicOrderingSequentiallyConsistent, Ordering::SeqCst),
+    ]
+};
+
 pub(super) const GEP_FLAGS: [(LLVMGEPNoWrapFlags, Flags); 3] = [
     (llvm_sys::LLVMGEPFlagInBounds, Flags::INBOUNDS),
     (llvm_sys::LLVMGEPFlagNUSW, Flags::NSW),
@@ -110,100 +120,67 @@ const MARKERS: [&str; 6] = [
     "llvm.donothing",
 ];
 
-/// An instruction's op and flags, and the operands that are not part of the op.
-pub(super) struct Classified {
-    pub op: Op,
-    pub flags: Flags,
-    pub operands: Vec<LLVMValueRef>,
-}
-
 pub(super) struct Classifier<'a> {
     pub interner: Interner<'a>,
-    strict_floats: bool,
-    harmless: &'a Harmless,
-    fpmath: u32,
-    convergent: u32,
-    guarantees: Guarantees,
-    geps: FxHashMap<(LLVMTypeRef, GepShape), GepId>,
+    pub reader: &'a mut AttributeReader,
+    pub strict_floats: bool,
+    /// The number of that kind of metadata.
+    pub fpmath: u32,
 }
 
 /// The position among LLVM's operands of each operand of `op`.
-pub(super) fn operand_slots(inst: LLVMValueRef, op: Op, geps: &[GepShape]) -> Vec<u32> {
+pub(super) fn operand_slots(inst: LLVMValueRef, op: Op, tables: &Tables) -> SmallVec<[u32; 4]> {
     // SAFETY: the instruction is live, and only its own operands are read.
     unsafe {
         let all = 0..LLVMGetNumOperands(inst) as u32;
         match op {
             Op::Gep(id) => {
-                let is_index = |&slot: &u32| {
-                    slot == 0
-                        || matches!(
-                            geps[id.index()].steps[slot as usize - 1],
-                            GepStep::Index { .. }
-                        )
-                };
-                all.filter(is_index).collect()
+                let step = |slot: u32| tables.geps[id].steps[slot as usize - 1];
+                all.filter(|&slot| slot == 0 || matches!(step(slot), GepStep::Index { .. }))
+                    .collect()
             }
-            Op::Abs | Op::Ctlz | Op::Cttz | Op::Switch => vec![0],
+            Op::Abs | Op::Ctlz | Op::Cttz | Op::Switch => smallvec![0],
             Op::Effect(_) | Op::Jump | Op::Branch => {
                 all.filter(|&slot| LLVMValueIsBasicBlock(LLVMGetOperand(inst, slot)) == 0).collect()
             }
-            _ if LLVMGetInstructionOpcode(inst) == LLVMOpcode::LLVMCall => {
-                (0..all.end - 1).collect()
-            }
+            _ if opcode(inst) == LLVMOpcode::LLVMCall => (0..all.end - 1).collect(),
             _ => all.collect(),
         }
     }
 }
 
-impl<'a> Classifier<'a> {
-    pub fn new(interner: Interner<'a>, harmless: &'a Harmless, strict_floats: bool) -> Self {
-        let fpmath = metadata_kind(interner.handles.context, "fpmath");
-        let bytes = (interner.handles.gep_types[0], interner.tables.geps[0].clone());
-        let geps = FxHashMap::from_iter([(bytes, GepId::BYTES)]);
-        let (convergent, guarantees) = (attribute_kind("convergent"), Guarantees::new());
-        Self { interner, strict_floats, harmless, fpmath, convergent, guarantees, geps }
-    }
-
+impl Classifier<'_> {
     /// # Safety
     /// `inst` is a live instruction of a verified module.
-    pub unsafe fn classify(&mut self, inst: LLVMValueRef, ty: Type) -> Classified {
+    pub unsafe fn classify(&mut self, inst: LLVMValueRef, ty: Type) -> Op {
         // SAFETY: the caller's promise.
-        unsafe {
-            let op = self.understood(inst, ty).unwrap_or_else(|| self.effect(inst));
-            let slots = operand_slots(inst, op, &self.interner.tables.geps);
-            let operands = slots.into_iter().map(|slot| LLVMGetOperand(inst, slot)).collect();
-            Classified { op, flags: flags_of(inst, op), operands }
-        }
+        unsafe { self.understood(inst, ty).unwrap_or_else(|| self.effect(inst)) }
     }
 
     unsafe fn understood(&mut self, inst: LLVMValueRef, ty: Type) -> Option<Op> {
         use LLVMOpcode::*;
         // SAFETY: each getter is called on the kind of instruction that it is for.
         unsafe {
-            let opcode = LLVMGetInstructionOpcode(inst);
+            let opcode = opcode(inst);
             let first_type = |this: &mut Self| this.interner.type_of(LLVMGetOperand(inst, 0));
             let count = match opcode {
                 LLVMPHI => return Some(Op::Phi),
                 LLVMRet => return Some(Op::Return),
                 LLVMUnreachable => return Some(Op::Unreachable),
-                LLVMBr => {
-                    return Some(if LLVMGetNumSuccessors(inst) == 2 {
-                        Op::Branch
-                    } else {
-                        Op::Jump
-                    });
-                }
+                LLVMBr if LLVMGetNumSuccessors(inst) == 2 => return Some(Op::Branch),
+                LLVMBr => return Some(Op::Jump),
                 LLVMSwitch => return first_type(self).is_int().then_some(Op::Switch),
-                LLVMLoad | LLVMStore | LLVMInvoke | LLVMAlloca | LLVMIndirectBr | LLVMCallBr => {
-                    return None;
-                }
-                _ if !self.harmless.covers_metadata(inst) => return None,
+                LLVMLoad => return Some(Op::Effect(EffectOp::Load(access_of(inst)))),
+                LLVMStore => return Some(Op::Effect(EffectOp::Store(access_of(inst)))),
+                LLVMInvoke | LLVMAlloca | LLVMIndirectBr | LLVMCallBr => return None,
+                _ if !self.reader.can_drop_metadata(inst) => return None,
                 LLVMFreeze => return Some(Op::Freeze),
                 LLVMSelect => return first_type(self).is_int().then_some(Op::Select),
-                LLVMCall => intrinsic_name(inst).map(|_| LLVMGetNumArgOperands(inst))?,
+                LLVMCall if LLVMGetIntrinsicID(direct_callee(inst)?) == 0 => return None,
+                LLVMCall => LLVMGetNumArgOperands(inst),
                 _ => LLVMGetNumOperands(inst) as u32,
             };
-            let mut types: Vec<Type> =
+            let mut types: SmallVec<[Type; 4]> =
                 (0..count).map(|slot| self.interner.type_of(LLVMGetOperand(inst, slot))).collect();
             types.push(ty);
             if types.iter().any(|ty| ty.is_opaque() || (self.strict_floats && ty.is_float())) {
@@ -223,12 +200,8 @@ impl<'a> Classifier<'a> {
                 LLVMInsertElement => Op::InsertElement,
                 LLVMShuffleVector => {
                     let lane = |lane| u32::try_from(LLVMGetMaskValue(inst, lane)).ok();
-                    let mask: Vec<Option<u32>> =
-                        (0..LLVMGetNumMaskElements(inst)).map(lane).collect();
-                    Op::Shuffle(MaskId::new(position_or_push(
-                        &mut self.interner.tables.masks,
-                        mask,
-                    )))
+                    let mask = (0..LLVMGetNumMaskElements(inst)).map(lane).collect();
+                    Op::Shuffle(position_or_push(&mut self.interner.tables.masks, mask))
                 }
                 _ => PLAIN_OPCODES.iter().find(|entry| entry.0 == opcode)?.1,
             };
@@ -246,29 +219,30 @@ impl<'a> Classifier<'a> {
     unsafe fn intrinsic(&mut self, call: LLVMValueRef, types: &[Type]) -> Option<Op> {
         // SAFETY: `call` is a direct call, so its callee is a function.
         unsafe {
-            let name = intrinsic_name(call)?;
-            let short_name = name.strip_prefix("llvm.")?;
             let callee = LLVMGetCalledValue(call);
-            let attributes = Holder::Function(callee, LLVMAttributeFunctionIndex);
-            if LLVMGetNumOperandBundles(call) != 0
+            let name = intrinsic_name(LLVMGetIntrinsicID(callee))?;
+            let (short_name, arg_count) = (name.strip_prefix("llvm.")?, types.len() as u32 - 1);
+            let declared = self.reader.at([callee], LLVMAttributeFunctionIndex);
+            let op = Op::named(short_name).filter(|op| op.is_intrinsic());
+            let is_movable = declared.has("memory(none)")
+                && declared.has("speculatable")
+                && !declared.has("convergent");
+            if op.is_none() && !is_movable
+                || LLVMGetNumOperandBundles(call) != 0
                 || is_musttail(call)
-                || !self.harmless.covers_attributes(call)
+                || !self.reader.can_drop_attributes(call, arg_count)
             {
                 return None;
             }
-            if let Some(op) = Op::named(short_name).filter(|op| op.is_intrinsic()) {
+            if let Some(op) = op {
                 return (!matches!(op, Op::WithOverflow(_)) || !types[0].is_vector()).then_some(op);
             }
-            let reads_nothing = attributes
-                .get(attribute_kind("memory"))
-                .is_some_and(|memory| LLVMGetEnumAttributeValue(memory) == 0);
-            let movable =
-                reads_nothing && attributes.has("speculatable") && !attributes.has("convergent");
             let has_immediate =
-                (1..types.len() as u32).any(|index| Holder::Function(callee, index).has("immarg"));
-            let plain_types =
-                types.len() > 1 && types.iter().all(|ty| ty.is_int() || ty.is_float());
-            if !movable || has_immediate || !plain_types {
+                (1..=arg_count).any(|at| self.reader.at([callee], at).has("immarg"));
+            if has_immediate
+                || arg_count == 0
+                || !types.iter().all(|ty| ty.is_int() || ty.is_float())
+            {
                 return None;
             }
             let lanewise = LANEWISE_INTRINSICS.contains(&short_name) || short_name == "trunc";
@@ -284,22 +258,18 @@ impl<'a> Classifier<'a> {
     unsafe fn pure(&mut self, inst: LLVMValueRef, name: &str, maker: PureMaker) -> Op {
         // SAFETY: the verifier has checked that `!fpmath` holds a float.
         unsafe {
-            let index = position_or_push(
-                &mut self.interner.handles.pure_ops,
+            let Interner { tables, handles, .. } = &mut self.interner;
+            let id = position_or_push(
+                &mut handles.pure_ops,
                 (maker, LLVMGetMetadata(inst, self.fpmath)),
             );
-            if index == self.interner.tables.pure_ops.len() {
-                let accuracy = metadata_operands(inst, self.fpmath)
-                    .first()
-                    .map(|&ulps| LLVMConstRealGetDouble(ulps, &mut 0) as f32);
+            if id == tables.pure_ops.next_idx() {
+                let ulps = metadata_operands(inst, self.fpmath).pop();
+                let accuracy = ulps.map(|ulps| LLVMConstRealGetDouble(ulps, &mut 0) as f32);
                 let lanewise = !matches!(maker, PureMaker::Callee(_));
-                self.interner.tables.pure_ops.push(PureOp {
-                    name: name.into(),
-                    lanewise,
-                    accuracy,
-                });
+                tables.pure_ops.push(PureOp { name: name.into(), lanewise, accuracy });
             }
-            Op::Pure(PureId::new(index))
+            Op::Pure(id)
         }
     }
 
@@ -318,10 +288,8 @@ impl<'a> Classifier<'a> {
                     LLVMTypeKind::LLVMArrayTypeKind => inner = LLVMGetElementType(inner),
                     LLVMTypeKind::LLVMStructTypeKind => {
                         let index = int_value(LLVMGetOperand(inst, slot))? as u32;
-                        steps.push(GepStep::Field {
-                            index,
-                            offset: LLVMOffsetOfElement(layout, inner, index),
-                        });
+                        let offset = LLVMOffsetOfElement(layout, inner, index);
+                        steps.push(GepStep::Field { index, offset });
                         inner = LLVMStructGetTypeAtIndex(inner, index);
                         continue;
                     }
@@ -329,11 +297,7 @@ impl<'a> Classifier<'a> {
                 }
                 steps.push(GepStep::Index { stride: LLVMABISizeOfType(layout, inner) });
             }
-            Some(*self.geps.entry((source, GepShape { steps })).or_insert_with_key(|(_, shape)| {
-                self.interner.tables.geps.push(shape.clone());
-                self.interner.handles.gep_types.push(source);
-                GepId::new(self.interner.tables.geps.len() - 1)
-            }))
+            Some(self.interner.gep(source, steps))
         }
     }
 
@@ -342,32 +306,23 @@ impl<'a> Classifier<'a> {
         let mut effect = Effect::default();
         // SAFETY: each getter is called on the kind of instruction that it is for.
         unsafe {
-            let opcode = LLVMGetInstructionOpcode(inst);
-            if matches!(opcode, LLVMCall | LLVMInvoke | LLVMCallBr) {
-                effect.intrinsic = intrinsic_name(inst);
-                let callee = direct_callee(inst)
-                    .map(|callee| Holder::Function(callee, LLVMAttributeFunctionIndex));
-                let mut holders =
-                    callee.into_iter().chain([Holder::Call(inst, LLVMAttributeFunctionIndex)]);
-                effect.convergent = holders.any(|holder| holder.get(self.convergent).is_some());
+            if matches!(opcode(inst), LLVMCall | LLVMInvoke | LLVMCallBr) {
+                let callee = direct_callee(inst);
+                let owners = callee.into_iter().chain([inst]);
+                effect.attributes =
+                    self.reader.at(owners, LLVMAttributeFunctionIndex).of_function();
+                effect.intrinsic = callee.and_then(|it| intrinsic_name(LLVMGetIntrinsicID(it)));
             }
-            if matches!(opcode, LLVMLoad | LLVMStore | LLVMAtomicRMW | LLVMAtomicCmpXchg) {
-                effect.ordered = LLVMGetVolatile(inst) != 0 || LLVMIsAtomic(inst) != 0;
-            }
-            effect.kind = match (opcode, effect.intrinsic.as_deref()) {
+            let intrinsic = effect.intrinsic.as_deref();
+            effect.must_return =
+                is_musttail(inst) || intrinsic == Some("llvm.experimental.deoptimize");
+            effect.kind = match (opcode(inst), intrinsic) {
                 (LLVMCall, Some("llvm.assume")) => EffectKind::Assume,
-                (
-                    LLVMCall,
-                    Some(
-                        "llvm.experimental.convergence.entry"
-                        | "llvm.experimental.convergence.loop",
-                    ),
-                ) => EffectKind::Pad,
+                (LLVMCall, Some("llvm.experimental.convergence.entry")) => EffectKind::Pad,
+                (LLVMCall, Some("llvm.experimental.convergence.loop")) => EffectKind::Pad,
                 (LLVMCall, Some(name)) if MARKERS.contains(&name) => EffectKind::Marker,
                 (LLVMCall, _) => EffectKind::Call,
                 (LLVMInvoke | LLVMCallBr, _) => EffectKind::Invoke,
-                (LLVMLoad, _) => EffectKind::Load,
-                (LLVMStore, _) => EffectKind::Store,
                 (LLVMAlloca, _) => EffectKind::Alloca,
                 (LLVMAtomicRMW | LLVMAtomicCmpXchg, _) => EffectKind::Atomic,
                 (LLVMLandingPad | LLVMCatchPad | LLVMCleanupPad, _) => EffectKind::Pad,
@@ -375,48 +330,28 @@ impl<'a> Classifier<'a> {
                 _ if !LLVMIsATerminatorInst(inst).is_null() => EffectKind::Other,
                 _ => EffectKind::Computation,
             };
-            self.guarantees.add_to(&mut effect, inst);
         }
-        self.interner.tables.effects.push(effect);
-        Op::Effect(EffectId::new(self.interner.tables.effects.len() - 1))
+        Op::Effect(EffectOp::Other(self.interner.tables.effects.push(effect)))
     }
 }
 
-fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items.iter().position(|other| *other == item).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
+fn position_or_push<I: Idx, T: PartialEq>(items: &mut IndexVec<I, T>, item: T) -> I {
+    items.position(|other| *other == item).unwrap_or_else(|| items.push(item))
 }
 
-/// The function that a call names, if it is called with its own type.
-///
-/// # Safety
-/// `call` is a live call, invoke or callbr.
-pub(super) unsafe fn direct_callee(call: LLVMValueRef) -> Option<LLVMValueRef> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let callee = LLVMIsAFunction(LLVMGetCalledValue(call));
-        (!callee.is_null() && LLVMGlobalGetValueType(callee) == LLVMGetCalledFunctionType(call))
-            .then_some(callee)
-    }
-}
-
-/// # Safety
-/// `inst` is a live instruction.
-pub(super) unsafe fn is_musttail(inst: LLVMValueRef) -> bool {
+fn is_musttail(inst: LLVMValueRef) -> bool {
     // SAFETY: only a call is asked for its kind.
-    unsafe {
-        LLVMGetInstructionOpcode(inst) == LLVMOpcode::LLVMCall
-            && LLVMGetTailCallKind(inst) == LLVMTailCallKind::LLVMTailCallKindMustTail
-    }
+    opcode(inst) == LLVMOpcode::LLVMCall
+        && unsafe { LLVMGetTailCallKind(inst) } == LLVMTailCallKind::LLVMTailCallKindMustTail
 }
 
-unsafe fn intrinsic_name(call: LLVMValueRef) -> Option<String> {
-    // SAFETY: `call` is a call of some kind, and the id is a real intrinsic's.
+unsafe fn access_of(inst: LLVMValueRef) -> Access {
+    // SAFETY: `inst` is a load or a store, and only an atomic one is asked for its scope.
     unsafe {
-        let id = Some(LLVMGetIntrinsicID(direct_callee(call)?)).filter(|&id| id != 0)?;
-        String::from_utf8(counted_bytes(|length| LLVMIntrinsicGetName(id, length))).ok()
+        let ordering = LLVMGetOrdering(inst);
+        let ordering = ORDERINGS.iter().find(|entry| entry.0 == ordering);
+        let atomic = ordering.map(|entry| (entry.1, LLVMGetAtomicSyncScopeID(inst) as u8));
+        Access { align: LLVMGetAlignment(inst), volatile: LLVMGetVolatile(inst) != 0, atomic }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
 use super::Llvm;
-use super::api::*;
+use super::ffi::*;
 use crate::address_space::AddressLimit;
 
 /// How every message on a crash begins, after the file's name.

@@ -1,23 +1,22 @@
 //! Lifts functions together with all that the validator must know of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
-use super::api::*;
-use super::classify::{PLAIN_OPCODES, direct_callee, flags_of};
-use super::hints::Holder;
-use super::lift::{instructions, successors};
-use super::listing::{Body, Listing, Tokens, attachments, tokens};
-use super::module::name_of;
-use super::promises::{PromiseReader, conduct};
-use super::understood::{ACCESS_METADATA, grasp_of_function_attribute, is_among};
+use super::attributes::{AttributeReader, AttributeSet};
+use super::classify::flags_of;
+use super::ffi::*;
+use super::lift::successors;
+use super::listing::{Body, Canonical, Listing, Tokens, attachments, tokens};
+use super::supported::{ACCESS_METADATA, is_among, is_modelled_metadata};
 use super::{Binding, Format, Module};
 use crate::ir::{
-    ConstantDescription, Described, EffectKind, Flags, Function, GepId, Grasp, Inst, Metadata, Op,
-    Pred, Type, ValueDescription,
+    ConstantDescription, Described, Flags, Function, Hints, Metadata, Op, Support, Value,
+    ValueAttributes, ValueDescription,
 };
 
 /// The attributes that give every float op of a function a flag.
@@ -63,71 +62,55 @@ impl Module {
         // SAFETY: the module is live, and its list of variables does not change during the walk.
         unsafe { chain(LLVMGetFirstGlobal(self.raw), |variable| LLVMGetNextGlobal(variable)) }
     }
-
-    pub(super) fn functions(&self) -> impl Iterator<Item = LLVMValueRef> {
-        // SAFETY: the module is live, and its list of functions does not change during the walk.
-        unsafe { chain(LLVMGetFirstFunction(self.raw), |function| LLVMGetNextFunction(function)) }
-    }
 }
 
 struct Describer<'m> {
     module: &'m Module,
     listing: &'m Listing<'m>,
-    reader: PromiseReader,
+    reader: AttributeReader,
     named_types: Arc<BTreeMap<String, String>>,
     /// A global without a name is known by its place in the module.
     places: FxHashMap<LLVMValueRef, usize>,
     library_functions: Vec<LLVMValueRef>,
     /// The number of each distinct node that the current function has mentioned.
     identities: FxHashMap<&'m str, u32>,
-    obscurity: Option<String>,
-}
-
-unsafe fn type_text(ty: LLVMTypeRef) -> String {
-    // SAFETY: the type is live.
-    unsafe { take_text(LLVMPrintTypeToString(ty)) }
+    unsupported: Option<String>,
 }
 
 impl<'m> Describer<'m> {
     fn new(module: &'m Module, listing: &'m Listing<'m>) -> Self {
-        // SAFETY: the globals are live.
-        let unnamed = module
-            .variables()
-            .chain(module.functions())
-            .filter(|&global| unsafe { name_of(global) }.is_empty());
+        let globals = module.variables().chain(module.functions());
+        let unnamed = globals.filter(|&global| name_of(global).is_empty());
         Self {
             module,
             listing,
-            reader: PromiseReader::new(module.context),
+            reader: AttributeReader::new(module.context),
             named_types: Arc::new(listing.named_types.clone()),
             places: unnamed.zip(0..).collect(),
             library_functions: module.library_functions(),
             identities: FxHashMap::default(),
-            obscurity: None,
+            unsupported: None,
         }
     }
 
-    unsafe fn global_name(&self, global: LLVMValueRef) -> String {
+    fn global_name(&self, global: LLVMValueRef) -> String {
         match self.places.get(&global) {
             Some(place) => format!("@<unnamed {place}>"),
-            // SAFETY: the global is live.
-            None => format!("@{}", unsafe { name_of(global) }),
+            None => format!("@{}", name_of(global)),
         }
     }
 
     /// LLVM would print a block by a number that changes with the instructions before it.
-    unsafe fn block_name(&self, block: LLVMBasicBlockRef, function: LLVMValueRef) -> String {
-        // SAFETY: the block and its function are live.
-        unsafe {
-            let earlier = chain(block, |block| LLVMGetPreviousBasicBlock(block));
-            format!("block {} of {}", earlier.count(), self.global_name(function))
-        }
+    fn block_name(&self, block: LLVMBasicBlockRef, function: LLVMValueRef) -> String {
+        let earlier = blocks(function).take_while(|&other| other != block);
+        format!("block {} of {}", earlier.count() + 1, self.global_name(function))
     }
 
     unsafe fn constant_text(&self, raw: LLVMValueRef) -> String {
         use LLVMValueKind::*;
         // SAFETY: each getter is called on the kind of constant that it is for.
         unsafe {
+            let parts = || operands(raw).map(|part| self.constant_text(part));
             match LLVMGetValueKind(raw) {
                 LLVMBlockAddressValueKind => self.block_name(
                     LLVMGetBlockAddressBasicBlock(raw),
@@ -137,21 +120,14 @@ impl<'m> Describer<'m> {
                 LLVMMetadataAsValueValueKind => "metadata".into(),
                 // The printed form has the types and flags, but no block's place.
                 LLVMConstantExprValueKind => {
-                    let parts = (0..LLVMGetNumOperands(raw) as u32)
-                        .map(|slot| self.constant_text(LLVMGetOperand(raw, slot)));
-                    let blocks: String = parts.filter(|part| part.contains("block ")).collect();
-                    take_text(LLVMPrintValueToString(raw)) + &blocks
+                    value_text(raw)
+                        + &parts().filter(|part| part.contains("block ")).collect::<String>()
                 }
                 LLVMConstantArrayValueKind | LLVMConstantStructValueKind => {
-                    let parts = (0..LLVMGetNumOperands(raw) as u32)
-                        .map(|slot| self.constant_text(LLVMGetOperand(raw, slot)));
-                    format!(
-                        "{} {{{}}}",
-                        type_text(LLVMTypeOf(raw)),
-                        parts.collect::<Vec<_>>().join(", ")
-                    )
+                    let parts = parts().collect::<Vec<_>>().join(", ");
+                    format!("{} {{{parts}}}", type_text(LLVMTypeOf(raw)))
                 }
-                _ if LLVMIsAGlobalValue(raw).is_null() => take_text(LLVMPrintValueToString(raw)),
+                _ if LLVMIsAGlobalValue(raw).is_null() => value_text(raw),
                 _ => self.global_name(raw),
             }
         }
@@ -164,52 +140,37 @@ impl<'m> Describer<'m> {
         body: &'m Body<'m>,
     ) -> Described {
         let raw = binding.function;
-        let attributes =
-            self.reader.attributes([Holder::Function(raw, LLVMAttributeFunctionIndex)]);
-        let has = |wanted: &str| attributes.iter().any(|text| text == wanted);
+        let attributes = self.reader.at([raw], LLVMAttributeFunctionIndex);
         self.identities.clear();
-        self.obscurity = has("naked").then(|| "the attribute naked".into());
-        let implied = FLOAT_ATTRIBUTES.iter().filter(|entry| has(entry.0)).map(|entry| entry.1);
-        imply_flags(&mut function, implied.collect());
+        self.unsupported = attributes.has("naked").then(|| "the attribute naked".into());
+        let implied = FLOAT_ATTRIBUTES.iter().filter(|entry| attributes.has(entry.0));
+        imply_flags(&mut function, implied.map(|entry| entry.1).collect());
+        let printed: FxHashMap<LLVMValueRef, &Tokens> =
+            blocks(raw).flat_map(instructions).zip(&body.instructions).collect();
         // SAFETY: the binding's handles are live, and each is of the kind that its op says.
         unsafe {
-            let all = binding.all_blocks().into_iter().flat_map(|block| instructions(block));
-            let printed: FxHashMap<LLVMValueRef, &Tokens> = all.zip(&body.instructions).collect();
-            let describe = |(inst, value): (&Inst, &LLVMValueRef)| {
-                let tokens = printed.get(value).map_or(&[][..], |tokens| tokens);
-                self.value(&function, raw, inst, *value, tokens)
+            let describe = |(value, &it): (Value, &LLVMValueRef)| match printed.get(&it) {
+                Some(tokens) => self.instruction(&mut function, value, [raw, it], tokens),
+                None if function[value].op.is_constant() => ValueDescription::default(),
+                None => ValueDescription { name: name_of(it), ..ValueDescription::default() },
             };
-            let values: Vec<_> =
-                function.values.iter().zip(&binding.values).map(describe).collect();
-            let ty = LLVMGlobalGetValueType(raw);
-            let result = function.insts().find(|&value| function[value].op == Op::Return);
-            let result = result.and_then(|value| function[value].args.first());
-            let result_type = result.map_or(Type::VOID, |&value| function[value].ty);
+            let values: IndexVec<_, _> = binding.values.iter_enumerated().map(describe).collect();
             // Whether the address is significant says nothing of the body.
             let trailer: Tokens = (body.trailer().iter().copied())
                 .filter(|word| !is_among(word, "unnamed_addr local_unnamed_addr"))
                 .collect();
             let signature = [
-                type_text(ty),
+                type_text(LLVMGlobalGetValueType(raw)),
                 LLVMGetFunctionCallConv(raw).to_string(),
-                self.listing.spell(&trailer).text,
+                self.listing.canonical(&trailer).text,
                 self.module.triple(),
                 self.module.data_layout(),
             ];
             Described {
                 signature: signature.join(" "),
-                fingerprint: self.fingerprint(body, &values),
-                obscurity: self.obscurity.take(),
+                fingerprint: self.fingerprint(body, &function, &values.raw),
+                unsupported: self.unsupported.take(),
                 named_types: self.named_types.clone(),
-                conduct: conduct(&attributes),
-                big_endian: function.traits.big_endian,
-                null_is_invalid: !has("null_pointer_is_valid"),
-                may_flush_denormals: attributes.iter().any(|text| {
-                    text.contains("denormal")
-                        && ["sign", "zero", "dynamic"].iter().any(|mode| text.contains(mode))
-                }),
-                result: (self.reader)
-                    .promises([Holder::Function(raw, LLVMAttributeReturnIndex)], result_type),
                 values,
                 constants: binding
                     .handles
@@ -222,13 +183,19 @@ impl<'m> Describer<'m> {
         }
     }
 
-    fn fingerprint(&self, body: &'m Body<'m>, values: &[ValueDescription]) -> [u8; 32] {
+    fn fingerprint(
+        &self,
+        body: &Body<'m>,
+        function: &Function,
+        values: &[ValueDescription],
+    ) -> [u8; 32] {
         let mut all = body.nameless_header();
         all.extend(body.instructions.iter().flatten());
-        let mut hash = Sha256::new_with_prefix(self.listing.spell(&all).text);
+        let mut hash = Sha256::new_with_prefix(self.listing.canonical(&all).text);
         hash.update(format!("{:?}", body.labels));
-        for ValueDescription { signature, result, operands, .. } in values {
-            hash.update(format!("{signature} {result:?} {operands:?}"));
+        for (about, inst) in values.iter().zip(&function.values) {
+            let Hints { result, operands, .. } = inst.attributes();
+            hash.update(format!("{} {result:?} {operands:?}", about.signature));
         }
         hash.finalize().into()
     }
@@ -253,145 +220,132 @@ impl<'m> Describer<'m> {
     }
 
     fn metadata(&mut self, tokens: &[&'m str]) -> Metadata {
-        let spelling = self.listing.spell(tokens);
+        let Canonical { text, distinct_nodes } = self.listing.canonical(tokens);
         let number = |node| {
             let next = self.identities.len() as u32;
             *self.identities.entry(node).or_insert(next)
         };
-        let identities = spelling.distinct_nodes.into_iter().map(number).collect();
-        Metadata { text: spelling.text, identities }
+        Metadata { text, identities: distinct_nodes.into_iter().map(number).collect() }
     }
 
-    /// `owner` is the function that `function` was lifted from, and `tokens` are those of `raw`.
-    unsafe fn value(
+    /// Makes some metadata part of an effect's signature.
+    fn sign(&mut self, about: &mut ValueDescription, label: &str, tokens: &[&'m str]) {
+        let Metadata { text, identities } = self.metadata(tokens);
+        about.signature += &format!(" !{label} {text}");
+        about.identities.extend(identities);
+    }
+
+    /// `value` was lifted from `raw`, an instruction of `owner` that is printed as `tokens`.
+    unsafe fn instruction(
         &mut self,
-        function: &Function,
-        owner: LLVMValueRef,
-        inst: &Inst,
-        raw: LLVMValueRef,
+        function: &mut Function,
+        value: Value,
+        [owner, raw]: [LLVMValueRef; 2],
         tokens: &[&'m str],
     ) -> ValueDescription {
         use LLVMOpcode::*;
-        let mut about = ValueDescription::default();
-        if inst.op.is_constant() {
-            return about;
-        }
-        // SAFETY: `raw` is a parameter or an instruction, and each getter suits its opcode.
+        let mut about = ValueDescription { name: name_of(raw), ..ValueDescription::default() };
+        // The validator pairs such an instruction with one like it, for want of knowing what it does.
+        let has_signature = function.effect(value).is_some() && !function.is_plain_assume(value);
+        // SAFETY: each getter suits the instruction's opcode.
         unsafe {
-            about.name = name_of(raw);
-            if let Op::Param(index) = inst.op {
-                about.result = self.reader.promises([Holder::Function(owner, index + 1)], inst.ty);
-                return about;
-            }
-            let opcode = LLVMGetInstructionOpcode(raw);
-            if matches!(opcode, LLVMCall | LLVMInvoke | LLVMCallBr) {
-                self.call(&mut about, function, inst, raw, tokens);
-            }
-            self.attachments(&mut about, function, inst, raw, tokens);
-            if matches!(opcode, LLVMLoad | LLVMStore) {
-                about.align = LLVMGetAlignment(raw).into();
-                about.volatile = LLVMGetVolatile(raw) != 0 && LLVMIsAtomic(raw) == 0;
-            }
-            if opcode == LLVMUserOp1 {
-                self.obscurity = Some("an instruction of a later LLVM".into());
-            }
-            if opcode == LLVMIndirectBr {
-                let targets = successors(LLVMGetInstructionParent(raw));
-                about.signature.extend(targets.map(|block| self.block_name(block, owner)));
-            }
-            if has_signature(function, inst) {
-                // Lifted types do not tell how their fields are laid out.
-                let operands =
-                    (0..LLVMGetNumOperands(raw) as u32).map(|at| LLVMGetOperand(raw, at));
-                let types: Vec<String> =
-                    operands.chain([raw]).map(|value| type_text(LLVMTypeOf(value))).collect();
-                let unmodelled: Vec<_> = (about.operands.iter().chain([&about.result]))
-                    .map(|promises| (&promises.passing, &promises.other, promises.dereferenceable))
-                    .collect();
-                let details = details(raw, opcode, tokens);
-                about.signature += &format!(" {opcode:?} {details} {types:?} {unmodelled:?}");
+            match opcode(raw) {
+                LLVMCall | LLVMInvoke | LLVMCallBr if has_signature => {
+                    self.call(&mut about, raw, tokens)
+                }
+                LLVMCall => {
+                    self.check_intrinsic(raw);
+                    function[value].hints = self.reader.of_instruction(function, value, raw, true);
+                }
+                LLVMUserOp1 => self.unsupported = Some("an instruction of a later LLVM".into()),
+                LLVMIndirectBr => {
+                    let targets = successors(LLVMGetInstructionParent(raw));
+                    about.signature.extend(targets.map(|block| self.block_name(block, owner)));
+                }
+                _ => {}
             }
         }
-        about
-    }
-
-    unsafe fn attachments(
-        &mut self,
-        about: &mut ValueDescription,
-        function: &Function,
-        inst: &Inst,
-        raw: LLVMValueRef,
-        tokens: &[&'m str],
-    ) {
-        let mut attached: Vec<(&str, &str)> = attachments(tokens).collect();
+        let (inst, mut attached) = (&function[value], attachments(tokens).collect::<Vec<_>>());
         attached.sort_unstable();
         for (kind, node) in attached {
             match (kind, inst.op) {
                 ("llvm.loop", _) => {
-                    let promises = self.listing.loop_promises(node).into_iter();
-                    about.loop_promises = promises.map(|node| self.metadata(&[node])).collect();
+                    let properties = self.listing.loop_properties(node).into_iter();
+                    about.loop_properties = properties.map(|node| self.metadata(&[node])).collect();
                 }
                 ("fpmath", Op::Pure(_)) => {}
-                // SAFETY: `raw` is the instruction that `inst` was lifted from.
-                _ if unsafe { self.reader.add_metadata(&mut about.result, raw, inst.ty, kind) } => {
-                }
-                _ if has_signature(function, inst) => {
-                    let Metadata { text, identities } = self.metadata(&[node]);
-                    about.result.other += &format!("!{kind} {text}");
-                    about.identities.extend(identities);
+                _ if is_modelled_metadata(kind, opcode(raw) == LLVMLoad, inst.ty) => {}
+                _ if has_signature => {
+                    self.sign(&mut about, kind, &[node]);
+                    about.has_unmodelled_metadata = true;
                 }
                 _ if is_among(kind, ACCESS_METADATA) => {}
-                _ => self.obscurity = Some(format!("the metadata !{kind}")),
+                _ => self.unsupported = Some(format!("the metadata !{kind}")),
             }
+        }
+        if has_signature {
+            let Hints { result, operands, .. } = inst.attributes();
+            for (slot, it) in [result].into_iter().chain(operands).enumerate() {
+                let ValueAttributes { abi, other, dereferenceable, .. } = it;
+                if !abi.is_empty() || !other.is_empty() || *dereferenceable > 0 {
+                    about.signature += &format!(" {:?}", (slot, abi, other, dereferenceable));
+                }
+            }
+            // SAFETY: `raw` is a live instruction.
+            about.signature += &unsafe { shape(raw, tokens) };
+        }
+        about
+    }
+
+    /// The attributes of a call and its callee, and whether the two have one calling convention.
+    unsafe fn as_called(&mut self, call: LLVMValueRef) -> (AttributeSet, bool) {
+        // SAFETY: `call` is a call of some kind.
+        unsafe {
+            let (callee, convention) = (direct_callee(call), LLVMGetInstructionCallConv(call));
+            let attributes =
+                self.reader.at(callee.into_iter().chain([call]), LLVMAttributeFunctionIndex);
+            (attributes, callee.is_some_and(|callee| LLVMGetFunctionCallConv(callee) == convention))
+        }
+    }
+
+    /// A call of an intrinsic that is modelled must say nothing that changes what it does.
+    unsafe fn check_intrinsic(&mut self, call: LLVMValueRef) {
+        // SAFETY: `call` is a direct call.
+        let (callee, (all, is_as_declared)) =
+            unsafe { (direct_callee(call), self.as_called(call)) };
+        let declared = self.reader.at(callee, LLVMAttributeFunctionIndex);
+        let matters = all
+            .0
+            .iter()
+            .filter(|it| it.text == "noreturn" || it.support_on_function == Support::Unknown);
+        let odd = matters.map(|it| &it.text[..]).filter(|text| !declared.has(text)).min();
+        if let Some(odd) = odd.or((!is_as_declared).then_some("the convention")) {
+            self.unsupported = Some(format!("{odd} on a call of an intrinsic"));
         }
     }
 
     unsafe fn call(
         &mut self,
         about: &mut ValueDescription,
-        function: &Function,
-        inst: &Inst,
         call: LLVMValueRef,
         tokens: &[&'m str],
     ) {
         // SAFETY: `call` is a call of some kind; each bundle is a copy, and is freed here.
         unsafe {
-            let callee = direct_callee(call);
-            let declared = |index| callee.map(|callee| Holder::Function(callee, index));
-            let holders = |index| declared(index).into_iter().chain([Holder::Call(call, index)]);
-            let attributes = self.reader.attributes(holders(LLVMAttributeFunctionIndex));
-            about.conduct = conduct(&attributes);
-            about.result = self.reader.promises(holders(LLVMAttributeReturnIndex), inst.ty);
-            about.operands = (1..=LLVMGetNumArgOperands(call))
-                .zip(&inst.args)
-                .map(|(index, &arg)| self.reader.promises(holders(index), function[arg].ty))
-                .collect();
-            let convention = LLVMGetInstructionCallConv(call);
-            let is_as_declared =
-                callee.is_some_and(|callee| LLVMGetFunctionCallConv(callee) == convention);
-            if !has_signature(function, inst) {
-                let own = self.reader.attributes(declared(LLVMAttributeFunctionIndex));
-                let matters = |text: &&String| {
-                    *text == "noreturn" || grasp_of_function_attribute(text) == Grasp::Unknown
-                };
-                let odd = attributes.iter().filter(matters).find(|text| !own.contains(text));
-                let odd = odd.cloned().or((!is_as_declared).then(|| "the convention".into()));
-                if let Some(odd) = odd {
-                    self.obscurity = Some(format!("{odd} on a call of an intrinsic"));
-                }
-                return;
-            }
-            let may_do_anything = callee.is_some_and(|callee| {
+            let (attributes, is_as_declared) = self.as_called(call);
+            let may_do_anything = |callee| {
                 LLVMIsDeclaration(callee) != 0
                     && LLVMGetIntrinsicID(callee) == 0
                     && !self.library_functions.contains(&callee)
-            });
-            if !may_do_anything || !is_as_declared || LLVMGetNumOperandBundles(call) > 0 {
-                about.conduct.grasp = about.conduct.grasp.max(Grasp::Partial);
-            }
-            let ty = type_text(LLVMGetCalledFunctionType(call));
+            };
+            let bundles = LLVMGetNumOperandBundles(call);
+            about.calls_unknown_function =
+                is_as_declared && bundles == 0 && direct_callee(call).is_some_and(may_do_anything);
+            let attributes: BTreeSet<&str> = attributes.0.iter().map(|it| &it.text[..]).collect();
+            let (ty, convention) =
+                (type_text(LLVMGetCalledFunctionType(call)), LLVMGetInstructionCallConv(call));
             about.signature = format!("{ty} {convention} {is_as_declared} {attributes:?}");
-            for index in 0..LLVMGetNumOperandBundles(call) {
+            for index in 0..bundles {
                 let bundle = LLVMGetOperandBundleAtIndex(call, index);
                 let tag = counted_bytes(|length| LLVMGetOperandBundleTag(bundle, length));
                 about.signature += &format!(" {tag:?} {}", LLVMGetNumOperandBundleArgs(bundle));
@@ -400,19 +354,11 @@ impl<'m> Describer<'m> {
         }
         for pair in tokens.windows(2).filter(|pair| pair[0] == "metadata") {
             if !pair[1].starts_with('!') || pair[1].starts_with("!DI") {
-                self.obscurity = Some("a value that is passed as metadata".into());
+                self.unsupported = Some("a value that is passed as metadata".into());
             }
-            let Metadata { text, identities } = self.metadata(&pair[1..]);
-            about.signature += &text;
-            about.identities.extend(identities);
+            self.sign(about, "", &pair[1..]);
         }
     }
-}
-
-/// Whether the validator pairs an instruction with one like it, for want of knowing what it does.
-fn has_signature(function: &Function, inst: &Inst) -> bool {
-    let Op::Effect(id) = inst.op else { return false };
-    function.tables.effects[id.index()].kind != EffectKind::Assume || inst.args.len() != 2
 }
 
 fn imply_flags(function: &mut Function, flags: Flags) {
@@ -425,68 +371,43 @@ fn imply_flags(function: &mut Function, flags: Flags) {
     }
 }
 
-/// What an instruction holds beside its operands, attributes and metadata.
-unsafe fn details(inst: LLVMValueRef, opcode: LLVMOpcode, tokens: &[&str]) -> String {
-    use LLVMOpcode::*;
-    // SAFETY: each getter is called on the kind of instruction that it is for.
+/// All that an instruction holds beside the values of its operands, its attributes and its metadata.
+unsafe fn shape(inst: LLVMValueRef, printed: &[&str]) -> String {
+    // SAFETY: each getter is called on the kind of instruction that it is for, and the copy, which
+    // has no users, is freed here.
     unsafe {
-        let access = || (LLVMGetAlignment(inst), LLVMGetVolatile(inst));
-        let scope = || tokens.iter().skip_while(|&&token| token != "syncscope").nth(2);
-        let flags = |like: Op| flags_of(inst, like).bits();
-        match opcode {
-            LLVMLoad | LLVMStore => format!("{:?}", (access(), scope(), LLVMGetOrdering(inst))),
-            LLVMFence => format!("{:?}", (scope(), LLVMGetOrdering(inst))),
-            LLVMAtomicRMW => {
-                format!(
-                    "{:?}",
-                    (access(), scope(), LLVMGetOrdering(inst), LLVMGetAtomicRMWBinOp(inst))
-                )
+        // Lifted types do not tell how their fields are laid out.
+        let types: Vec<_> =
+            operands(inst).chain([inst]).map(|it| type_text(LLVMTypeOf(it))).collect();
+        let details = match opcode(inst) {
+            LLVMOpcode::LLVMCall => {
+                format!("{:?} {:?}", LLVMGetTailCallKind(inst), flags_of(inst, Op::FNeg))
             }
-            LLVMAtomicCmpXchg => {
-                let orders =
-                    (LLVMGetCmpXchgSuccessOrdering(inst), LLVMGetCmpXchgFailureOrdering(inst));
-                format!("{:?}", (access(), scope(), orders, LLVMGetWeak(inst)))
-            }
-            LLVMAlloca => {
-                let uses = ["inalloca", "swifterror"].map(|word| tokens.contains(&word));
-                let ty = type_text(LLVMGetAllocatedType(inst));
-                format!("{ty} {} {uses:?}", LLVMGetAlignment(inst))
-            }
-            LLVMCall => format!("{:?} {}", LLVMGetTailCallKind(inst), flags(Op::FNeg)),
-            LLVMCatchSwitch | LLVMCleanupRet => {
-                format!("{} {}", LLVMGetNumSuccessors(inst), tokens.contains(&"caller"))
-            }
-            LLVMLandingPad => LLVMIsCleanup(inst).to_string(),
-            LLVMICmp => format!("{:?} {}", LLVMGetICmpPredicate(inst), flags(Op::ICmp(Pred::Eq))),
-            LLVMFCmp => format!("{:?} {}", LLVMGetFCmpPredicate(inst), flags(Op::FNeg)),
-            LLVMGetElementPtr => {
-                format!(
-                    "{} {}",
-                    type_text(LLVMGetGEPSourceElementType(inst)),
-                    flags(Op::Gep(GepId::BYTES))
-                )
-            }
-            LLVMExtractValue | LLVMInsertValue => {
-                format!(
-                    "{:?}",
-                    std::slice::from_raw_parts(
-                        LLVMGetIndices(inst),
-                        LLVMGetNumIndices(inst) as usize
-                    )
-                )
-            }
-            LLVMShuffleVector => {
-                let mask =
-                    (0..LLVMGetNumMaskElements(inst)).map(|lane| LLVMGetMaskValue(inst, lane));
-                format!("{:?}", mask.collect::<Vec<_>>())
-            }
-            LLVMSwitch => (1..LLVMGetNumSuccessors(inst))
-                .map(|case| take_text(LLVMPrintValueToString(LLVMGetSwitchCaseValue(inst, case))))
+            LLVMOpcode::LLVMSwitch => (1..LLVMGetNumSuccessors(inst))
+                .map(|case| value_text(LLVMGetSwitchCaseValue(inst, case)))
                 .collect(),
-            _ => {
-                let plain = PLAIN_OPCODES.iter().find(|entry| entry.0 == opcode);
-                flags(plain.map_or(Op::FNeg, |entry| entry.1)).to_string()
+            // LLVM 22 crashes when it prints an `alloca` that is in no block.
+            LLVMOpcode::LLVMAlloca => {
+                let uses = ["inalloca", "swifterror"].map(|word| printed.contains(&word));
+                format!(
+                    "{} {} {uses:?}",
+                    type_text(LLVMGetAllocatedType(inst)),
+                    LLVMGetAlignment(inst)
+                )
             }
-        }
+            _ if !LLVMIsATerminatorInst(inst).is_null() => printed.contains(&"caller").to_string(),
+            // A copy with poison for operands prints every property, even one that has no getter.
+            _ => {
+                let copy = LLVMInstructionClone(inst);
+                for (slot, operand) in (0..).zip(operands(inst)) {
+                    LLVMSetOperand(copy, slot, LLVMGetPoison(LLVMTypeOf(operand)));
+                }
+                let text = value_text(copy);
+                LLVMDeleteInstruction(copy);
+                let words = tokens(&text).into_iter().take_while(|word| !word.starts_with('!'));
+                words.filter(|&word| word != ",").collect::<Vec<_>>().join(" ")
+            }
+        };
+        format!(" {:?} {details} {types:?}", opcode(inst))
     }
 }

@@ -1,12 +1,14 @@
 //! Turns LLVM's types and constants into plain data, and back.
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::Module;
-use super::api::*;
-use super::module::name_of;
+use super::ffi::*;
+
 use crate::ir::{
-    Aggregate, Constant, ConstantId, FloatKind, GepShape, GepStep, Op, Scalar, Tables, Type, eval,
+    Aggregate, Constant, ConstantId, FloatKind, GepId, GepShape, GepStep, Op, PureId, Scalar,
+    Tables, Type,
 };
 
 /// Larger constant arrays are opaque, since nothing gains from looking inside them.
@@ -22,14 +24,15 @@ pub(super) enum PureMaker {
 }
 
 /// The LLVM object behind each entry of a function's [`Tables`].
+#[derive(Default)]
 pub(super) struct Handles {
     pub context: LLVMContextRef,
     pub aggregates: Vec<LLVMTypeRef>,
     pub opaque_types: Vec<LLVMTypeRef>,
-    pub constants: Vec<LLVMValueRef>,
-    pub gep_types: Vec<LLVMTypeRef>,
+    pub constants: IndexVec<ConstantId, LLVMValueRef>,
+    pub gep_types: IndexVec<GepId, LLVMTypeRef>,
     /// With the `!fpmath` node, or null.
-    pub pure_ops: Vec<(PureMaker, LLVMValueRef)>,
+    pub pure_ops: IndexVec<PureId, (PureMaker, LLVMValueRef)>,
 }
 
 /// The width of each address space's pointers, and which are more than an address.
@@ -65,28 +68,25 @@ pub(super) struct Interner<'a> {
     pub pointers: &'a Pointers,
     types: FxHashMap<LLVMTypeRef, Type>,
     constants: FxHashMap<LLVMValueRef, Op>,
+    geps: FxHashMap<(LLVMTypeRef, GepShape), GepId>,
 }
 
 impl<'a> Interner<'a> {
     pub fn new(context: LLVMContextRef, pointers: &'a Pointers) -> Self {
-        let bytes = GepShape { steps: vec![GepStep::Index { stride: 1 }] };
-        let handles = Handles {
-            context,
-            aggregates: Vec::new(),
-            opaque_types: Vec::new(),
-            constants: Vec::new(),
-            // SAFETY: the context is live.
-            gep_types: vec![unsafe { LLVMIntTypeInContext(context, 8) }],
-            pure_ops: Vec::new(),
-        };
-        let tables = Tables { geps: vec![bytes], ..Tables::default() };
-        Self {
-            tables,
-            handles,
-            pointers,
-            types: FxHashMap::default(),
-            constants: FxHashMap::default(),
-        }
+        let (tables, types, constants, geps) = Default::default();
+        let handles = Handles { context, ..Handles::default() };
+        let mut interner = Self { tables, handles, pointers, types, constants, geps };
+        // SAFETY: the context is live.
+        let byte = unsafe { LLVMIntTypeInContext(context, 8) };
+        assert_eq!(interner.gep(byte, vec![GepStep::Index { stride: 1 }]), GepId::BYTES);
+        interner
+    }
+
+    pub fn gep(&mut self, source: LLVMTypeRef, steps: Vec<GepStep>) -> GepId {
+        *self.geps.entry((source, GepShape { steps })).or_insert_with_key(|(_, shape)| {
+            self.handles.gep_types.push(source);
+            self.tables.geps.push(shape.clone())
+        })
     }
 
     pub fn type_of(&mut self, value: LLVMValueRef) -> Type {
@@ -99,8 +99,7 @@ impl<'a> Interner<'a> {
             return ty;
         }
         let ty = self.understood_type(raw).unwrap_or_else(|| {
-            // SAFETY: the type is live.
-            self.tables.opaque_types.push(unsafe { take_text(LLVMPrintTypeToString(raw)) });
+            self.tables.opaque_types.push(type_text(raw));
             self.handles.opaque_types.push(raw);
             Type::of(Scalar::Opaque(self.handles.opaque_types.len() as u32 - 1))
         });
@@ -172,8 +171,7 @@ impl<'a> Interner<'a> {
         }
         let op = self.simple_constant(raw).unwrap_or_else(|constant| {
             self.tables.constants.push(constant);
-            self.handles.constants.push(raw);
-            Op::Constant(ConstantId::new(self.handles.constants.len() - 1))
+            Op::Constant(self.handles.constants.push(raw))
         });
         self.constants.insert(raw, op);
         op
@@ -194,10 +192,7 @@ impl<'a> Interner<'a> {
                 }
                 LLVMConstantIntValueKind => int_value(raw).map(Op::int).ok_or(Constant::Opaque),
                 LLVMConstantFPValueKind => {
-                    let bits = LLVMConstBitCast(
-                        raw,
-                        LLVMIntTypeInContext(self.handles.context, ty.lane_bits()),
-                    );
+                    let bits = LLVMConstBitCast(raw, self.handles.ty(Type::int(ty.lane_bits())));
                     Ok(Op::Float(LLVMConstIntGetZExtValue(bits)))
                 }
                 LLVMConstantPointerNullValueKind | LLVMConstantAggregateZeroValueKind => {
@@ -232,25 +227,6 @@ impl<'a> Interner<'a> {
                 }
                 _ => Err(Constant::Opaque),
             }
-        }
-    }
-}
-
-/// The value of an integer constant of up to 128 bits.
-///
-/// # Safety
-/// `raw` is a live scalar `ConstantInt`.
-pub(super) unsafe fn int_value(raw: LLVMValueRef) -> Option<u128> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match LLVMGetIntTypeWidth(LLVMTypeOf(raw)) {
-            ..=64 => Some(LLVMConstIntGetZExtValue(raw).into()),
-            // The getter would cut it to 64 bits.
-            width @ ..=128 => {
-                let text = take_text(LLVMPrintValueToString(raw));
-                Some(text.rsplit(' ').next()?.parse::<i128>().ok()? as u128 & eval::mask(width))
-            }
-            _ => None,
         }
     }
 }
@@ -291,7 +267,7 @@ impl Handles {
                     let bits = self.constant(Op::int(bits.into()), Type::int(ty.lane_bits()));
                     LLVMConstBitCast(bits, self.ty(ty.lane()))
                 }
-                Op::Constant(id) => return self.constants[id.index()],
+                Op::Constant(id) => return self.constants[id],
                 Op::Null => return LLVMConstNull(self.ty(ty)),
                 Op::Undef => return LLVMGetUndef(self.ty(ty)),
                 _ => return LLVMGetPoison(self.ty(ty)),

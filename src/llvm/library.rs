@@ -8,7 +8,8 @@ use std::sync::{Mutex, OnceLock};
 
 use libloading::Library;
 
-use super::api::{self, LLVMParseCommandLineOptions};
+use super::ffi::*;
+use super::versions;
 use crate::address_space::AddressLimit;
 
 /// The supported major versions.
@@ -80,9 +81,7 @@ impl Llvm {
             [c"eggopt", c"-disable-auto-upgrade-debug-info", c"-preserve-bc-uselistorder"];
         let options = options.map(|option| option.as_ptr());
         // SAFETY: the strings are static, and the lock keeps every other thread out of LLVM.
-        unsafe {
-            LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), api::UNNAMED)
-        };
+        unsafe { LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), UNNAMED) };
         llvm.report_shortage();
         Ok(LOADED.get_or_init(|| llvm))
     }
@@ -114,7 +113,10 @@ impl Llvm {
         if !majors.contains(major) {
             return Err(format!("{shown}: this is LLVM {major}.{minor}.{patch}"));
         }
-        api::bind(&library, *major).map_err(|symbol| format!("{shown}: it lacks {symbol}"))?;
+        let lacks = |symbol| format!("{shown}: it lacks {symbol}");
+        let symbols = Symbols::of(&library).map_err(lacks)?;
+        versions::bind(&library, *major).map_err(lacks)?;
+        symbols.bind();
         Ok(Self { library, path: path.into(), version })
     }
 
@@ -154,13 +156,9 @@ impl Llvm {
 
     /// Whether `name` is that of an intrinsic, without any suffix for types.
     pub fn has_intrinsic(&self, name: &str) -> bool {
-        // SAFETY: the name is live, and only the id of a real intrinsic is asked for its name.
-        unsafe {
-            let id = api::LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len());
-            id != 0
-                && api::counted_bytes(|length| api::LLVMIntrinsicGetName(id, length))
-                    == name.as_bytes()
-        }
+        // SAFETY: the name has the length that is passed with it.
+        let id = unsafe { LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()) };
+        intrinsic_name(id).is_some_and(|found| found == name)
     }
 
     /// `F` must be the type of the function with this name.
@@ -172,11 +170,7 @@ impl Llvm {
     /// Calls a function without arguments, if this build of LLVM has it.
     pub(super) fn call_if_present(&self, name: &str) {
         // SAFETY: only functions that take and return nothing are named.
-        unsafe {
-            if let Ok(function) = self.library.get::<unsafe extern "C" fn()>(name) {
-                function();
-            }
-        }
+        unsafe { self.function::<unsafe extern "C" fn()>(name).map(|function| function()) };
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Module;
-use super::api::*;
-use super::attributes::{Harmless, target_of};
-use super::classify::{Classified, Classifier, direct_callee, is_musttail};
-use super::hints::{HintReader, Holder, metadata_ints, metadata_kind, string_attribute};
-use super::interner::{Handles, Interner, Pointers, int_value};
-use super::module::name_of;
-use super::names::stand_in_name;
+use super::attributes::{AttributeReader, AttributeSet};
+use super::classify::{Classifier, flags_of, operand_slots};
+use super::ffi::*;
+use super::interner::{Handles, Interner, Pointers};
 use crate::ir::{
-    Block, BlockData, Branchless, EffectKind, Flags, Function, Hints, Inst, Op, Traits, Type, Value,
+    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Hints, Inst, Op, Target,
+    Traits, Type, Value,
 };
 
 /// LLVM's numbers for `ptx_kernel`, `spir_kernel` and `amdgpu_kernel`.
@@ -23,8 +22,8 @@ const KERNEL_CONVENTIONS: [u32; 3] = [71, 76, 91];
 pub struct Binding<'m> {
     pub(super) module: &'m Module,
     pub(super) function: LLVMValueRef,
-    pub(super) values: Vec<LLVMValueRef>,
-    pub(super) blocks: Vec<LLVMBasicBlockRef>,
+    pub(super) values: IndexVec<Value, LLVMValueRef>,
+    pub(super) blocks: IndexVec<Block, LLVMBasicBlockRef>,
     pub(super) handles: Handles,
     /// The edges from unreachable blocks to each lifted one; every phi needs entries for them.
     pub(super) dead_edges: FxHashMap<Block, Vec<LLVMBasicBlockRef>>,
@@ -33,37 +32,59 @@ pub struct Binding<'m> {
 impl Module {
     /// Lifts each function that has a body, in the module's order.
     pub fn lift(&self) -> Vec<(Function, Binding<'_>)> {
-        let pointers = Pointers::of(self);
-        let mut hints = HintReader::new(self.context);
-        let harmless = Harmless::new(self.context);
-        let mut unnamed = 0..;
+        let (pointers, mut reader) = (Pointers::of(self), AttributeReader::new(self.context));
+        let (triple, big_endian) =
+            (self.triple(), self.data_layout().split('-').any(|it| it == "E"));
+        let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
+        let fpmath = metadata_kind(self.context, "fpmath");
         let lift = |raw| {
-            let strict_floats = Holder::Function(raw, LLVMAttributeFunctionIndex).has("strictfp");
-            let interner = Interner::new(self.context, &pointers);
-            let classifier = Classifier::new(interner, &harmless, strict_floats);
+            let attributes = reader.at([raw], LLVMAttributeFunctionIndex);
+            let traits = Traits { big_endian, ..traits_of(raw, &attributes, &triple) };
+            let (interner, strict_floats) =
+                (Interner::new(self.context, &pointers), traits.strict_floats);
+            let classifier = Classifier { interner, reader: &mut reader, strict_floats, fpmath };
+            let name = stand_in_names.remove(&raw).unwrap_or_else(|| name_of(raw));
+            let function = Function { name, traits, ..Function::default() };
+            let (values, blocks, handles, dead_edges) = Default::default();
+            let binding =
+                Binding { module: self, function: raw, values, blocks, handles, dead_edges };
             // SAFETY: `raw` is a definition in this module, which has been verified.
-            let (mut function, binding) =
-                unsafe { Lifter::new(self, raw, classifier, &mut hints).run() };
-            if function.name.is_empty() {
-                function.name = stand_in_name(unnamed.next().unwrap_or(0));
-            }
-            (function, binding)
+            unsafe { Lifter { function, binding, classifier, values: FxHashMap::default() }.run() }
         };
-        self.definitions().into_iter().map(lift).collect()
+        self.definitions().map(lift).collect()
+    }
+}
+
+/// Those that follow from a function's attributes and calling convention.
+fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) -> Traits {
+    let text = |name| attributes.get(name).unwrap_or_default();
+    let departs = |name| text(name).split(',').any(|mode| !["", "ieee"].contains(&mode));
+    let of_target = Attributes {
+        features: text(r#""target-features""#),
+        soft_float: text(r#""use-soft-float""#) == "true",
+        may_flush_denormals: departs(r#""denormal-fp-math""#)
+            || departs(r#""denormal-fp-math-f32""#)
+            // LLVM 23 has one attribute for both, which is left out where it says IEEE.
+            || attributes.get("denormal_fpenv").is_some(),
+    };
+    Traits {
+        // SAFETY: the function is live.
+        kernel: KERNEL_CONVENTIONS.contains(&unsafe { LLVMGetFunctionCallConv(function) }),
+        // Before a coroutine is split, moving a value across a suspension changes its frame.
+        untouchable: ["optnone", "naked", "presplitcoroutine"].iter().any(|it| attributes.has(it)),
+        strict_floats: attributes.has("strictfp"),
+        attributes: attributes.of_function(),
+        cpu: attributes.get(r#""target-cpu""#).map(String::from),
+        target: Target::new(triple, of_target),
+        ..Traits::default()
     }
 }
 
 struct Lifter<'m, 'a> {
-    module: &'m Module,
-    raw: LLVMValueRef,
     function: Function,
+    binding: Binding<'m>,
     classifier: Classifier<'a>,
-    hints: &'a mut HintReader,
-    raw_values: Vec<LLVMValueRef>,
     values: FxHashMap<LLVMValueRef, Value>,
-    raw_blocks: Vec<LLVMBasicBlockRef>,
-    blocks: FxHashMap<LLVMBasicBlockRef, Block>,
-    dead_edges: FxHashMap<Block, Vec<LLVMBasicBlockRef>>,
 }
 
 /// # Safety
@@ -78,98 +99,41 @@ pub(super) unsafe fn successors(
     }
 }
 
-/// # Safety
-/// `block` is live, and does not change during the walk.
-pub(super) unsafe fn instructions(block: LLVMBasicBlockRef) -> impl Iterator<Item = LLVMValueRef> {
-    // SAFETY: the caller's promise.
-    unsafe { chain(LLVMGetFirstInstruction(block), |inst| LLVMGetNextInstruction(inst)) }
-}
-
-impl<'m, 'a> Lifter<'m, 'a> {
-    fn new(
-        module: &'m Module,
-        raw: LLVMValueRef,
-        classifier: Classifier<'a>,
-        hints: &'a mut HintReader,
-    ) -> Self {
-        let attributes = Holder::Function(raw, LLVMAttributeFunctionIndex);
-        // SAFETY: `raw` is a live function.
-        let function = unsafe {
-            Function {
-                name: name_of(raw),
-                params: Vec::new(),
-                values: Default::default(),
-                blocks: Default::default(),
-                tables: Arc::default(),
-                traits: Traits {
-                    kernel: KERNEL_CONVENTIONS.contains(&LLVMGetFunctionCallConv(raw)),
-                    // Before a coroutine is split, moving a value across a suspension changes its frame.
-                    untouchable: ["optnone", "naked", "presplitcoroutine"]
-                        .iter()
-                        .any(|name| attributes.has(name)),
-                    fixed_cfg: false,
-                    strict_floats: attributes.has("strictfp"),
-                    returns_defined: Holder::Function(raw, LLVMAttributeReturnIndex).has("noundef"),
-                    big_endian: module.data_layout().split('-').any(|item| item == "E"),
-                    cpu: string_attribute(raw, "target-cpu"),
-                    target: target_of(raw, &module.triple()),
-                },
-                replacements: Vec::new(),
-            }
-        };
-        Self {
-            module,
-            raw,
-            function,
-            classifier,
-            hints,
-            raw_values: Vec::new(),
-            values: FxHashMap::default(),
-            raw_blocks: Vec::new(),
-            blocks: FxHashMap::default(),
-            dead_edges: FxHashMap::default(),
-        }
-    }
-
+impl<'m> Lifter<'m, '_> {
     unsafe fn run(mut self) -> (Function, Binding<'m>) {
+        self.lift_params();
         // SAFETY: the function is a verified definition, and nothing changes it meanwhile.
         unsafe {
-            self.lift_params();
             self.lift_edges();
             // Phis name later values, so every instruction is numbered before any is read.
-            for (index, raw_block) in self.raw_blocks.clone().into_iter().enumerate() {
-                for raw in instructions(raw_block) {
+            for block in self.binding.blocks.indices() {
+                for raw in instructions(self.binding.blocks[block]) {
                     let value = self.add_value(raw, Op::Poison);
-                    self.function[value].block = Some(Block::new(index));
-                    self.function.blocks[index].insts.push(value);
+                    self.function[value].block = Some(block);
+                    self.function[block].insts.push(value);
                 }
             }
             let kinds = ["prof", "llvm.loop", "unpredictable"]
-                .map(|name| metadata_kind(self.module.context, name));
-            for block in (0..self.raw_blocks.len()).map(Block::new) {
+                .map(|name| metadata_kind(self.binding.module.context, name));
+            for block in self.binding.blocks.indices() {
                 self.lift_block(block, kinds);
             }
         }
-        let Interner { tables, handles, .. } = self.classifier.interner;
-        self.function.tables = Arc::new(tables);
-        self.function.witness_ops();
-        let binding = Binding {
-            module: self.module,
-            function: self.raw,
-            values: self.raw_values,
-            blocks: self.raw_blocks,
-            handles,
-            dead_edges: self.dead_edges,
-        };
-        (self.function, binding)
+        let Self { mut function, binding, classifier: Classifier { interner, reader, .. }, .. } =
+            self;
+        let ret = function.values.iter().rfind(|inst| inst.op == Op::Return);
+        let ty = ret.and_then(|ret| ret.args.first()).map_or(Type::VOID, |&it| function[it].ty);
+        function.traits.result =
+            reader.at([binding.function], LLVMAttributeReturnIndex).of_value(ty);
+        function.tables = Arc::new(interner.tables);
+        function.witness_ops();
+        (function, Binding { handles: interner.handles, ..binding })
     }
 
     fn add_value(&mut self, raw: LLVMValueRef, op: Op) -> Value {
         let ty = self.classifier.interner.type_of(raw);
-        let value = self.function.push(Inst::new(op, ty, Flags::NONE, &[]));
-        self.raw_values.push(raw);
-        self.values.insert(raw, value);
-        value
+        self.values.insert(raw, self.binding.values.push(raw));
+        self.function.push(Inst::new(op, ty, Flags::NONE, &[]))
     }
 
     fn operand(&mut self, raw: LLVMValueRef) -> Value {
@@ -179,71 +143,57 @@ impl<'m, 'a> Lifter<'m, 'a> {
         })
     }
 
-    fn set_hints(&mut self, value: Value, hints: Hints) {
-        self.function[value].hints = (hints != Hints::default()).then(|| Arc::new(hints));
-    }
-
-    unsafe fn lift_params(&mut self) {
-        // SAFETY: only the function's own parameters are read.
-        let params = unsafe {
-            (0..LLVMCountParams(self.raw))
-                .map(|index| LLVMGetParam(self.raw, index))
-                .collect::<Vec<_>>()
-        };
-        for (index, raw) in (0..).zip(params) {
+    fn lift_params(&mut self) {
+        for (index, raw) in (0..).zip(params(self.binding.function)) {
             let value = self.add_value(raw, Op::Param(index));
-            let mut hints = Hints::default();
-            self.hints.add_attributes(
-                &mut hints,
-                Holder::Function(self.raw, index + 1),
-                self.function[value].ty,
-            );
-            self.set_hints(value, hints);
+            let attributes = self.classifier.reader.at([self.binding.function], index + 1);
+            if !attributes.0.is_empty() {
+                let result = attributes.of_value(self.function[value].ty);
+                self.function[value].hints = Some(Arc::new(Hints { result, ..Hints::default() }));
+            }
             self.function.params.push(value);
         }
     }
 
     unsafe fn lift_edges(&mut self) {
-        // SAFETY: every block of a verified function has a terminator; uses are only read.
-        unsafe {
-            let all: Vec<_> =
-                chain(LLVMGetFirstBasicBlock(self.raw), |block| LLVMGetNextBasicBlock(block))
-                    .collect();
-            let mut reachable = FxHashSet::from_iter([all[0]]);
-            let mut work = vec![all[0]];
-            while let Some(block) = work.pop() {
-                work.extend(successors(block).filter(|&succ| reachable.insert(succ)));
-            }
-            self.raw_blocks =
-                all.iter().copied().filter(|block| reachable.contains(block)).collect();
-            self.blocks = self
-                .raw_blocks
-                .iter()
-                .enumerate()
-                .map(|(index, &raw)| (raw, Block::new(index)))
-                .collect();
-            self.function.blocks =
-                index_vec::index_vec![BlockData::default(); self.raw_blocks.len()];
-            for raw in all {
-                let block = self.blocks.get(&raw).copied();
-                let mut uses = chain(LLVMGetFirstUse(LLVMBasicBlockAsValue(raw)), |usage| {
-                    LLVMGetNextUse(usage)
-                });
-                // Terminators aside, only a `blockaddress` uses a block.
-                let address_taken =
-                    uses.any(|usage| LLVMIsAInstruction(LLVMGetUser(usage)).is_null());
-                self.function.traits.fixed_cfg |= address_taken || block.is_none();
-                for succ in successors(raw).filter_map(|succ| self.blocks.get(&succ).copied()) {
-                    let Some(block) = block else {
-                        self.dead_edges.entry(succ).or_default().push(raw);
-                        continue;
-                    };
-                    self.function[block].succs.push(succ);
-                    if self.function[succ].preds.last() != Some(&block) {
-                        self.function[succ].preds.push(block);
-                    }
+        let Self { function, binding, .. } = self;
+        let all: Vec<_> = blocks(binding.function).collect();
+        // SAFETY: every block of a verified function has a terminator.
+        let successors = |block| unsafe { successors(block) };
+        let (mut reachable, mut work) = (FxHashSet::from_iter([all[0]]), vec![all[0]]);
+        while let Some(block) = work.pop() {
+            work.extend(successors(block).filter(|&succ| reachable.insert(succ)));
+        }
+        let lifted = all.iter().filter(|raw| reachable.contains(raw));
+        let lifted: FxHashMap<_, _> = lifted.map(|&raw| (raw, binding.blocks.push(raw))).collect();
+        function.blocks = index_vec![BlockData::default(); lifted.len()];
+        for raw in all {
+            let block = lifted.get(&raw).copied();
+            function.traits.fixed_cfg |= is_address_taken(raw) || block.is_none();
+            for succ in successors(raw).filter_map(|succ| lifted.get(&succ).copied()) {
+                let Some(block) = block else {
+                    binding.dead_edges.entry(succ).or_default().push(raw);
+                    continue;
+                };
+                function[block].succs.push(succ);
+                if function[succ].preds.last() != Some(&block) {
+                    function[succ].preds.push(block);
                 }
             }
+        }
+    }
+
+    unsafe fn lift_operands(&mut self, raw: LLVMValueRef, op: Op, block: Block) -> Args {
+        let mut slots = operand_slots(raw, op, &self.classifier.interner.tables);
+        // SAFETY: each slot is one of the instruction's own, and only a phi is asked for its blocks.
+        unsafe {
+            if op == Op::Phi {
+                let from: FxHashMap<_, _> =
+                    slots.iter().map(|&slot| (LLVMGetIncomingBlock(raw, slot), slot)).collect();
+                let preds = self.function[block].preds.iter();
+                slots = preds.map(|&pred| from[&self.binding.blocks[pred]]).collect();
+            }
+            slots.into_iter().map(|slot| self.operand(LLVMGetOperand(raw, slot))).collect()
         }
     }
 
@@ -252,39 +202,29 @@ impl<'m, 'a> Lifter<'m, 'a> {
         // SAFETY: each getter is called on the kind of instruction that it is for.
         unsafe {
             for value in self.function[block].insts.clone() {
-                let raw = self.raw_values[value.index()];
-                let ty = self.function[value].ty;
-                let Classified { op, flags, mut operands } = self.classifier.classify(raw, ty);
-                if op == Op::Phi {
-                    let incoming: FxHashMap<_, _> = (0..)
-                        .zip(operands)
-                        .map(|(slot, operand)| (LLVMGetIncomingBlock(raw, slot), operand))
-                        .collect();
-                    operands = self.function[block]
-                        .preds
-                        .iter()
-                        .map(|pred| incoming[&self.raw_blocks[pred.index()]])
-                        .collect();
-                }
-                let args = operands.into_iter().map(|operand| self.operand(operand)).collect();
+                let raw = self.binding.values[value];
+                let op = self.classifier.classify(raw, self.function[value].ty);
+                let args = self.lift_operands(raw, op, block);
                 let inst = &mut self.function[value];
-                (inst.op, inst.flags, inst.args) = (op, flags, args);
+                (inst.op, inst.flags, inst.args) = (op, flags_of(raw, op), args);
                 if matches!(op, Op::Select | Op::Branch | Op::Switch)
                     && !LLVMGetMetadata(raw, unpredictable).is_null()
                 {
                     inst.branchless = Branchless::Marked;
                 }
-                let opcode = LLVMGetInstructionOpcode(raw);
-                if ty != Type::VOID && matches!(opcode, LLVMLoad | LLVMCall | LLVMInvoke) {
-                    self.lift_hints(value, raw, opcode);
-                }
+                // What the declaration of a speculatable intrinsic says is part of its op.
+                let (reader, is_effect) =
+                    (&mut self.classifier.reader, matches!(op, Op::Effect(_)));
+                self.function[value].hints =
+                    reader.of_instruction(&self.function, value, raw, is_effect);
+                let opcode = opcode(raw);
                 self.function[block].has_records |= has_debug_records(raw);
                 self.function[block].phis_only |= opcode == LLVMCatchSwitch;
                 self.function.traits.fixed_cfg |= matches!(opcode, LLVMIndirectBr | LLVMCallBr)
-                    || LLVMGetTypeKind(LLVMTypeOf(raw)) == LLVMTypeKind::LLVMTokenTypeKind;
+                    || type_kind(raw) == LLVMTypeKind::LLVMTokenTypeKind;
             }
             let terminator = self.function.terminator(block);
-            let raw = self.raw_values[terminator.index()];
+            let raw = self.binding.values[terminator];
             let is_switch = self.function[terminator].op == Op::Switch;
             let data = &mut self.function[block];
             if is_switch {
@@ -297,61 +237,6 @@ impl<'m, 'a> Lifter<'m, 'a> {
                 data.weights = weights.into_iter().map(|weight| weight as u32).collect();
             }
             data.has_loop_hints = !LLVMGetMetadata(raw, loop_hints).is_null();
-        }
-    }
-
-    unsafe fn lift_hints(&mut self, value: Value, raw: LLVMValueRef, opcode: LLVMOpcode) {
-        let ty = self.function[value].ty;
-        let mut hints = Hints::default();
-        // SAFETY: `raw` is a load, a call or an invoke, as `opcode` says.
-        unsafe {
-            // The `ret` after these must return the call itself, whatever is known of it.
-            let intrinsic =
-                self.classifier_effect(value).and_then(|effect| effect.intrinsic.as_deref());
-            if is_musttail(raw) || intrinsic == Some("llvm.experimental.deoptimize") {
-                return;
-            }
-            self.hints.add_metadata(&mut hints, raw, ty);
-            if opcode != LLVMOpcode::LLVMLoad {
-                self.hints.add_attributes(
-                    &mut hints,
-                    Holder::Call(raw, LLVMAttributeReturnIndex),
-                    ty,
-                );
-            }
-            match self.classifier_effect(value).map(|effect| effect.kind) {
-                Some(EffectKind::Load) => {}
-                Some(_) => {
-                    if let Some(callee) = direct_callee(raw) {
-                        self.hints.add_attributes(
-                            &mut hints,
-                            Holder::Function(callee, LLVMAttributeReturnIndex),
-                            ty,
-                        );
-                    }
-                }
-                None => {
-                    for (index, arg) in (1..).zip(self.function[value].args.clone()) {
-                        let mut of_arg = Hints::default();
-                        self.hints.add_attributes(
-                            &mut of_arg,
-                            Holder::Call(raw, index),
-                            self.function[arg].ty,
-                        );
-                        hints.other_poison |= of_arg.make_poison();
-                        hints.noundef |= of_arg.noundef;
-                    }
-                }
-            }
-        }
-        self.set_hints(value, hints);
-    }
-
-    /// The function gets its tables last; until then they are the classifier's.
-    fn classifier_effect(&self, value: Value) -> Option<&crate::ir::Effect> {
-        match self.function[value].op {
-            Op::Effect(id) => Some(&self.classifier.interner.tables.effects[id.index()]),
-            _ => None,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::understood::{ADVISORY_LOOP_PROPERTIES, ADVISORY_METADATA, is_among};
+use super::supported::{ADVISORY_LOOP_PROPERTIES, ADVISORY_METADATA, is_among};
 
 pub type Tokens<'a> = Vec<&'a str>;
 
@@ -37,7 +37,7 @@ pub struct Listing<'a> {
 }
 
 /// Tokens without advisory metadata, and with what their numbers stand for.
-pub struct Spelling<'a> {
+pub struct Canonical<'a> {
     pub text: String,
     pub distinct_nodes: Tokens<'a>,
 }
@@ -134,7 +134,7 @@ impl<'a> Listing<'a> {
     }
 
     /// The same text for the same meaning, however the module numbers its metadata and attributes.
-    pub fn spell(&self, tokens: &[&'a str]) -> Spelling<'a> {
+    pub fn canonical(&self, tokens: &[&'a str]) -> Canonical<'a> {
         let (mut text, mut nodes) = (String::new(), Tokens::new());
         let mut places: FxHashMap<&str, usize> = FxHashMap::default();
         let (mut rest, mut done) = (tokens, 0);
@@ -170,20 +170,20 @@ impl<'a> Listing<'a> {
             };
         }
         nodes.retain(|node| self.numbered[node].first() == Some(&"distinct"));
-        Spelling { text, distinct_nodes: nodes }
+        Canonical { text, distinct_nodes: nodes }
     }
 
     /// The nodes in an `!llvm.loop` that do more than advise.
-    pub fn loop_promises(&self, id: &'a str) -> Tokens<'a> {
+    pub fn loop_properties(&self, id: &'a str) -> Tokens<'a> {
         let advises = |node: &[&str]| {
             let name = node.iter().find_map(|token| token.strip_prefix("!\"llvm.loop."));
             let is_listed =
                 |name: &str| is_among(&name[..name.len() - 1], ADVISORY_LOOP_PROPERTIES);
             is_debug_node(node) || name.is_some_and(is_listed)
         };
-        let is_promise =
+        let matters =
             |part: &&str| *part != id && self.numbered.get(part).is_some_and(|node| !advises(node));
-        self.numbered.get(id).into_iter().flatten().copied().filter(is_promise).collect()
+        self.numbered.get(id).into_iter().flatten().copied().filter(matters).collect()
     }
 
     /// All that the module holds beside its code, by name.
@@ -203,13 +203,13 @@ impl<'a> Listing<'a> {
                 .filter(|&place| !is_label(place))
                 .map(|place| line[place])
                 .collect();
-            *outline.entry(name.into()).or_default() += &self.spell(&kept).text;
+            *outline.entry(name.into()).or_default() += &self.canonical(&kept).text;
         }
         for body in &self.bodies {
             let linkage = body.header.iter().take_while(|word| is_among(word, LINKAGE_WORDS));
             let trailer = body.trailer().iter().filter(|token| !token.starts_with('#'));
             let kept: Tokens = linkage.chain(trailer).copied().collect();
-            outline.insert(body.header[body.name_place()].into(), self.spell(&kept).text);
+            outline.insert(body.header[body.name_place()].into(), self.canonical(&kept).text);
         }
         outline
     }

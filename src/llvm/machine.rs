@@ -6,9 +6,8 @@ use std::sync::Once;
 
 use serde::{Deserialize, Serialize};
 
-use super::api::*;
-use super::module::{c_string, take_buffer};
-use super::{Llvm, Module};
+use super::Llvm;
+use super::ffi::*;
 
 const BACK_ENDS: [&str; 22] = [
     "AArch64",
@@ -110,7 +109,7 @@ impl Machine {
         Self::with(llvm, triple, &Codegen { cpu: cpu.into(), ..Codegen::default() })
     }
 
-    fn with(llvm: &Llvm, triple: &str, codegen: &Codegen) -> Result<Self, String> {
+    pub fn with(llvm: &Llvm, triple: &str, codegen: &Codegen) -> Result<Self, String> {
         require(CODE_GENERATOR)?;
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
@@ -164,33 +163,4 @@ pub fn or_host(triple: &str) -> String {
     }
     // SAFETY: LLVM hands over the string.
     unsafe { take_text(LLVMGetDefaultTargetTriple()) }
-}
-
-impl Module {
-    /// Its assembly. Compiling changes the module, and may abort the process.
-    pub fn compile(self, codegen: &Codegen) -> Result<Vec<u8>, String> {
-        require(CODE_GENERATOR)?;
-        let triple = or_host(&self.triple());
-        let machine = Machine::with(self.llvm, &triple, codegen)?;
-        self.name_definitions();
-        let (mut message, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: the machine and the module are live, and the buffer is used only on success.
-        let assembly = unsafe {
-            LLVMSetTarget(self.raw, c_string(&triple).as_ptr());
-            // The comments name each function and loop.
-            LLVMSetTargetMachineAsmVerbosity(machine.raw, 1);
-            if LLVMTargetMachineEmitToMemoryBuffer(
-                machine.raw,
-                self.raw,
-                LLVMCodeGenFileType::LLVMAssemblyFile,
-                &mut message,
-                &mut buffer,
-            ) != 0
-            {
-                return Err(take_text(message));
-            }
-            take_buffer(buffer)
-        };
-        self.errors.take().into_iter().next().map_or(Ok(assembly), Err)
-    }
 }

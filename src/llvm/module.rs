@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 use super::Llvm;
-use super::api::*;
-use super::machine::Machine;
+use super::ffi::*;
+use super::machine::{Codegen, Machine, or_host};
 
 /// The form in which a module is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,10 +112,7 @@ impl Module {
             if !broken {
                 return Ok(());
             }
-            let culprit = self
-                .definitions()
-                .into_iter()
-                .find(|&function| LLVMVerifyFunction(function, action()) != 0);
+            let culprit = self.definitions().find(|&it| LLVMVerifyFunction(it, action()) != 0);
             let place = culprit
                 .map_or("at module level".into(), |function| format!("in @{}", name_of(function)));
             Err(format!("{place}: {}", shorten_lines(&message)))
@@ -132,14 +129,20 @@ impl Module {
         unsafe { CStr::from_ptr(LLVMGetDataLayoutStr(self.raw)) }.to_string_lossy().into_owned()
     }
 
-    /// The functions that have a body.
-    pub(super) fn definitions(&self) -> Vec<LLVMValueRef> {
+    pub(super) fn functions(&self) -> impl Iterator<Item = LLVMValueRef> {
         // SAFETY: the module is live, and its list of functions does not change during the walk.
-        unsafe {
-            chain(LLVMGetFirstFunction(self.raw), |function| LLVMGetNextFunction(function))
-                .filter(|&function| LLVMIsDeclaration(function) == 0)
-                .collect()
-        }
+        unsafe { chain(LLVMGetFirstFunction(self.raw), |function| LLVMGetNextFunction(function)) }
+    }
+
+    /// The functions that have a body.
+    pub(super) fn definitions(&self) -> impl Iterator<Item = LLVMValueRef> {
+        self.functions().filter(|&function| blocks(function).next().is_some())
+    }
+
+    /// Each definition without a name, and what it is called in its stead.
+    pub(super) fn stand_in_names(&self) -> impl Iterator<Item = (LLVMValueRef, String)> {
+        let unnamed = self.definitions().filter(|&function| name_of(function).is_empty());
+        unnamed.zip((0..).map(|place| format!("<unnamed {place}>")))
     }
 
     /// The name and the text of each function that has a body, in order.
@@ -153,12 +156,7 @@ impl Module {
             texts.last_mut().filter(|_| is_inside).into_iter().for_each(|text| *text += line);
             is_inside &= line != "}\n";
         }
-        // SAFETY: the module and its functions are live.
-        self.definitions()
-            .into_iter()
-            .map(|function| unsafe { name_of(function) })
-            .zip(texts)
-            .collect()
+        self.definitions().map(name_of).zip(texts).collect()
     }
 
     pub fn write(&self, format: Format) -> Vec<u8> {
@@ -169,6 +167,33 @@ impl Module {
                 Format::Bitcode => take_buffer(LLVMWriteBitcodeToMemoryBuffer(self.raw)),
             }
         }
+    }
+
+    /// Its assembly. Compiling changes the module, and may abort the process.
+    pub fn compile(self, codegen: &Codegen) -> Result<Vec<u8>, String> {
+        let triple = or_host(&self.triple());
+        let machine = Machine::with(self.llvm, &triple, codegen)?;
+        // Each function is found in the assembly by its name.
+        self.stand_in_names().for_each(|(function, name)| set_name(function, name.as_bytes()));
+        let (kind, mut message, mut buffer) =
+            (LLVMCodeGenFileType::LLVMAssemblyFile, null_mut(), null_mut());
+        // SAFETY: the machine and the module are live, and the buffer is used only on success.
+        let assembly = unsafe {
+            LLVMSetTarget(self.raw, c_string(&triple).as_ptr());
+            // The comments name each function and loop.
+            LLVMSetTargetMachineAsmVerbosity(machine.raw, 1);
+            match LLVMTargetMachineEmitToMemoryBuffer(
+                machine.raw,
+                self.raw,
+                kind,
+                &mut message,
+                &mut buffer,
+            ) {
+                0 => take_buffer(buffer),
+                _ => return Err(take_text(message)),
+            }
+        };
+        self.errors.take().into_iter().next().map_or(Ok(assembly), Err)
     }
 }
 
@@ -218,34 +243,4 @@ fn shorten_lines(message: &str) -> String {
         .map(|line| line.chars().take(MAX_COLUMNS).map(printable).collect())
         .collect::<Vec<String>>()
         .join("\n")
-}
-
-pub(super) fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "")).unwrap_or_default()
-}
-
-/// Copies and frees a buffer.
-///
-/// # Safety
-/// The caller owns `buffer`.
-pub(super) unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
-    // SAFETY: the buffer has that many bytes, and is not used again.
-    unsafe {
-        let bytes = std::slice::from_raw_parts(
-            LLVMGetBufferStart(buffer).cast(),
-            LLVMGetBufferSize(buffer),
-        )
-        .to_vec();
-        LLVMDisposeMemoryBuffer(buffer);
-        bytes
-    }
-}
-
-/// A value's name, with bytes outside printable ASCII escaped so that distinct names stay distinct.
-///
-/// # Safety
-/// `value` is live.
-pub(super) unsafe fn name_of(value: LLVMValueRef) -> String {
-    // SAFETY: the caller's promise.
-    crate::text::escaped(&unsafe { counted_bytes(|length| LLVMGetValueName2(value, length)) })
 }

@@ -3,12 +3,9 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use super::api::*;
 use super::build::Builder;
-use super::hints::Holder;
-use super::lift::instructions;
+use super::ffi::*;
 use super::machine::Machine;
-use super::module::name_of;
 use super::{Binding, Module};
 
 const LINUX: &CStr = c"x86_64-unknown-linux-gnu";
@@ -55,7 +52,7 @@ impl Module {
                 });
                 let is_known = |copy: &(_, _)| {
                     outcome.is_err()
-                        || Holder::Function(copy.1, LLVMAttributeFunctionIndex).count() > 0
+                        || LLVMGetAttributeCountAtIndex(copy.1, LLVMAttributeFunctionIndex) > 0
                 };
                 known.extend(copies.into_iter().filter(is_known).map(|copy| copy.0));
                 LLVMDisposeModule(scratch);
@@ -92,19 +89,19 @@ impl Binding<'_> {
         // SAFETY: nothing uses an instruction when it is erased, nor branches to a block when it is
         // deleted, and the binding is used up.
         unsafe {
-            let blocks = self.all_blocks();
-            for inst in blocks.iter().flat_map(|&block| instructions(block)).collect::<Vec<_>>() {
-                if LLVMGetTypeKind(LLVMTypeOf(inst)) != LLVMTypeKind::LLVMVoidTypeKind {
+            for inst in blocks(self.function).flat_map(instructions).collect::<Vec<_>>() {
+                if type_kind(inst) != LLVMTypeKind::LLVMVoidTypeKind {
                     LLVMReplaceAllUsesWith(inst, LLVMGetPoison(LLVMTypeOf(inst)));
                 }
                 LLVMInstructionEraseFromParent(inst);
             }
-            blocks.into_iter().for_each(|block| LLVMDeleteBasicBlock(block));
+            blocks(self.function)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|block| LLVMDeleteBasicBlock(block));
             let builder = Builder::new(self.module.context);
-            LLVMPositionBuilderAtEnd(
-                builder.raw,
-                LLVMAppendBasicBlockInContext(self.module.context, self.function, UNNAMED),
-            );
+            let entry = LLVMAppendBasicBlockInContext(self.module.context, self.function, UNNAMED);
+            LLVMPositionBuilderAtEnd(builder.raw, entry);
             LLVMBuildUnreachable(builder.raw);
         }
     }

@@ -3,14 +3,12 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
+use index_vec::index_vec;
 use rustc_hash::FxHashSet;
 
 use super::Binding;
-use super::api::*;
 use super::build::Builder;
-use super::classify::is_musttail;
-use super::hints::metadata_kind;
-use super::lift::instructions;
+use super::ffi::*;
 use super::peer::with_pass_options;
 use crate::ir::{Block, Cfg, EffectKind, Function, Op, Value};
 
@@ -43,13 +41,13 @@ pub enum Obstacle {
 fn has_endless_loop(function: &Function) -> bool {
     let is_exit = |&block: &Block| function[block].succs.is_empty();
     let mut work: Vec<Block> = function.live_blocks().filter(is_exit).collect();
-    let mut leaves = vec![false; function.blocks.len()];
+    let mut leaves = index_vec![false; function.blocks.len()];
     while let Some(block) = work.pop() {
-        if !std::mem::replace(&mut leaves[block.index()], true) {
+        if !std::mem::replace(&mut leaves[block], true) {
             work.extend(&function[block].preds);
         }
     }
-    function.live_blocks().any(|block| !leaves[block.index()])
+    function.live_blocks().any(|block| !leaves[block])
 }
 
 impl Binding<'_> {
@@ -66,7 +64,7 @@ impl Binding<'_> {
             self.drop_distant_markers(function);
             // The passes rebuild the loops, and may leave one's metadata on another.
             let loop_hints = metadata_kind(self.module.context, "llvm.loop");
-            for block in self.all_blocks() {
+            for block in blocks(self.function) {
                 LLVMSetMetadata(LLVMGetBasicBlockTerminator(block), loop_hints, null_mut());
             }
             let builder = Builder::new(self.module.context);
@@ -89,40 +87,26 @@ impl Binding<'_> {
         }
     }
 
-    pub(super) unsafe fn all_blocks(&self) -> Vec<LLVMBasicBlockRef> {
-        // SAFETY: the function is live.
-        unsafe {
-            chain(LLVMGetFirstBasicBlock(self.function), |block| LLVMGetNextBasicBlock(block))
-                .collect()
-        }
-    }
-
     /// The passes know only branches and switches, need a way out of every loop, and give new phis to
     /// any value that leaves its block.
     unsafe fn obstacle(&self, function: &Function) -> Option<Obstacle> {
         // SAFETY: the blocks and their instructions are live, and are only read.
         unsafe {
-            let is_address = |usage| LLVMIsAInstruction(LLVMGetUser(usage)).is_null();
             let is_odd = |block: Block| {
                 matches!(function[function.terminator(block)].op, Op::Effect(_))
-                    || uses(LLVMBasicBlockAsValue(self.blocks[block.index()])).any(is_address)
+                    || is_address_taken(self.blocks[block])
             };
-            let must_return = |value: Value| {
-                let intrinsic = function.effect(value).and_then(|it| it.intrinsic.as_deref());
-                intrinsic == Some("llvm.experimental.deoptimize")
-                    || is_musttail(self.values[value.index()])
-            };
+            let must_return = |value| function.effect(value).is_some_and(|it| it.must_return);
             let is_rigid_value = |value: Value| {
-                let raw = self.values[value.index()];
-                let is_distant = |usage| {
-                    LLVMGetInstructionParent(LLVMGetUser(usage)) != LLVMGetInstructionParent(raw)
-                };
+                let raw = self.values[value];
+                let is_distant =
+                    |user| LLVMGetInstructionParent(user) != LLVMGetInstructionParent(raw);
                 let may_get_phi = match function[value].op {
                     Op::Phi => true,
-                    _ => function[value].block != Some(Block::ENTRY) && uses(raw).any(is_distant),
+                    _ => function[value].block != Some(Block::ENTRY) && users(raw).any(is_distant),
                 };
                 // A convergence token is bound to the cycles around it.
-                LLVMGetTypeKind(LLVMTypeOf(raw)) == LLVMTypeKind::LLVMTokenTypeKind
+                type_kind(raw) == LLVMTypeKind::LLVMTokenTypeKind
                     || (is_rigid(LLVMTypeOf(raw)) && may_get_phi)
             };
             let result = LLVMGetReturnType(LLVMGlobalGetValueType(self.function));
@@ -153,7 +137,7 @@ impl Binding<'_> {
         let slots: FxHashSet<Value> = markers().filter(is_distant).map(|it| it.1).collect();
         for (marker, _) in markers().filter(|it| slots.contains(&it.1)) {
             // SAFETY: a marker is live, and has no result.
-            unsafe { LLVMInstructionEraseFromParent(self.values[marker.index()]) };
+            unsafe { LLVMInstructionEraseFromParent(self.values[marker]) };
         }
     }
 
@@ -170,12 +154,8 @@ impl Binding<'_> {
     unsafe fn return_from_dead_ends(&self, builder: &Builder) {
         // SAFETY: each block gets a terminator of the function's type for the one that it loses.
         unsafe {
-            let ends =
-                self.all_blocks().into_iter().map(|block| LLVMGetBasicBlockTerminator(block));
-            let ends: Vec<_> = ends.collect();
-            let of_kind = |opcode| {
-                ends.iter().copied().filter(move |&end| LLVMGetInstructionOpcode(end) == opcode)
-            };
+            let ends = || blocks(self.function).map(|block| LLVMGetBasicBlockTerminator(block));
+            let of_kind = |wanted| ends().filter(move |&end| opcode(end) == wanted);
             if of_kind(LLVMOpcode::LLVMRet).next().is_none() {
                 return;
             }
@@ -198,13 +178,12 @@ impl Binding<'_> {
         // SAFETY: a cover has its value's type, and ends the block that all the value's readers follow.
         unsafe {
             let callee = LLVMGetPoison(LLVMPointerTypeInContext(self.module.context, 0));
-            let is_phi = |inst| LLVMGetInstructionOpcode(inst) == LLVMOpcode::LLVMPHI;
-            for block in self.all_blocks().into_iter().skip(1) {
+            let is_phi = |inst| opcode(inst) == LLVMOpcode::LLVMPHI;
+            for block in blocks(self.function).skip(1) {
                 for mut value in
                     instructions(block).filter(|&inst| !is_phi(inst)).collect::<Vec<_>>()
                 {
-                    let readers: Vec<_> = uses(value)
-                        .map(|usage| LLVMGetUser(usage))
+                    let readers: Vec<_> = users(value)
                         .filter(|&user| is_phi(user) || LLVMGetInstructionParent(user) != block)
                         .collect();
                     if readers.is_empty() {
@@ -216,10 +195,8 @@ impl Binding<'_> {
                     let cover =
                         LLVMBuildCall2(builder.raw, signature, callee, &mut value, 1, UNNAMED);
                     for reader in readers {
-                        let slots = 0..LLVMGetNumOperands(reader) as u32;
-                        slots
-                            .filter(|&slot| LLVMGetOperand(reader, slot) == value)
-                            .for_each(|slot| LLVMSetOperand(reader, slot, cover));
+                        let slots = (0..).zip(operands(reader)).filter(|slot| slot.1 == value);
+                        slots.for_each(|(slot, _)| LLVMSetOperand(reader, slot, cover));
                     }
                     covers.push(cover);
                 }
@@ -245,11 +222,4 @@ unsafe fn is_rigid(ty: LLVMTypeRef) -> bool {
             _ => false,
         }
     }
-}
-
-/// # Safety
-/// `value` is live, and its uses do not change during the walk.
-unsafe fn uses(value: LLVMValueRef) -> impl Iterator<Item = LLVMUseRef> {
-    // SAFETY: the caller's promise.
-    unsafe { chain(LLVMGetFirstUse(value), |usage| LLVMGetNextUse(usage)) }
 }

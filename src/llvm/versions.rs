@@ -25,7 +25,6 @@ struct Version {
     opcode: Kind<LLVMValueRef>,
     type_kind: Kind<LLVMTypeRef>,
     value_kind: Kind<LLVMValueRef>,
-    atomic_operation: Kind<LLVMValueRef>,
     /// LLVM 21's frees the buffer.
     parse: Parse,
     /// In LLVM 21 the cases are operands.
@@ -45,7 +44,6 @@ pub(super) fn bind(library: &Library, major: u32) -> Result<(), &'static str> {
             opcode: find(library, "LLVMGetInstructionOpcode")?,
             type_kind: find(library, "LLVMGetTypeKind")?,
             value_kind: find(library, "LLVMGetValueKind")?,
-            atomic_operation: find(library, "LLVMGetAtomicRMWBinOp")?,
             parse: find(library, parse)?,
             case_value: (major > 21)
                 .then(|| find(library, "LLVMGetSwitchCaseValue"))
@@ -105,11 +103,6 @@ pub unsafe fn LLVMGetValueKind(value: LLVMValueRef) -> LLVMValueKind {
             _ => LLVMValueKind::LLVMConstantExprValueKind,
         }
     }
-}
-
-pub unsafe fn LLVMGetAtomicRMWBinOp(inst: LLVMValueRef) -> u32 {
-    // SAFETY: the caller keeps the C function's contract.
-    unsafe { (version().atomic_operation)(inst) }
 }
 
 pub unsafe fn LLVMGetSwitchCaseValue(switch: LLVMValueRef, successor: u32) -> LLVMValueRef {

@@ -2,24 +2,23 @@
 
 use std::ptr::null_mut;
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::Binding;
-use super::api::*;
 use super::build::{Builder, Factory};
 use super::classify::operand_slots;
-use super::hints::{metadata_ints, metadata_kind};
-use crate::ir::{Block, Branchless, Cfg, Function, Op, Type, Value};
+use super::ffi::*;
+use super::supported::{INHERITED_METADATA, UB_IMPLYING_METADATA};
+use crate::ir::{Block, Branchless, Cfg, Function, Inst, Op, Type, Value};
 
 impl Binding<'_> {
     /// `before` is the function that was lifted with this binding, and `after` a rewrite of it.
     pub fn write_back(self, before: &Function, after: &Function) {
         let deep = |value: Value| match before[value].op {
             op @ (Op::ExtractValue(path) | Op::InsertValue(path)) if path.indices().len() > 1 => {
-                Some((
-                    (op, self.handles.ty(before[before[value].args[0]].ty)),
-                    self.values[value.index()],
-                ))
+                let aggregate = self.handles.ty(before[before[value].args[0]].ty);
+                Some(((op, aggregate), self.values[value]))
             }
             _ => None,
         };
@@ -33,16 +32,8 @@ impl Binding<'_> {
         };
         let mut values = self.values.clone();
         values.resize(after.values.len(), null_mut());
-        let blocks = self.blocks.clone();
-        let mut writer = Writer {
-            binding: &self,
-            before,
-            after,
-            factory,
-            values,
-            blocks,
-            kept: vec![false; after.values.len()],
-        };
+        let (blocks, kept) = (self.blocks.clone(), index_vec![false; after.values.len()]);
+        let mut writer = Writer { binding: &self, before, after, factory, values, blocks, kept };
         // SAFETY: `after` is well-formed SSA over the binding's live values, types and blocks.
         unsafe { writer.run() }
     }
@@ -53,10 +44,10 @@ struct Writer<'a> {
     before: &'a Function,
     after: &'a Function,
     factory: Factory<'a>,
-    values: Vec<LLVMValueRef>,
-    blocks: Vec<LLVMBasicBlockRef>,
+    values: IndexVec<Value, LLVMValueRef>,
+    blocks: IndexVec<Block, LLVMBasicBlockRef>,
     /// The instructions whose LLVM object lives on.
-    kept: Vec<bool>,
+    kept: IndexVec<Value, bool>,
 }
 
 /// Every method is called from `run`, under the promise made in `write_back`.
@@ -68,69 +59,65 @@ impl Writer<'_> {
             self.add_blocks(&order);
             let edges = self.incoming_edges();
             for &block in &order {
-                self.write_block(block, &edges[block.index()]);
+                self.write_block(block, &edges[block]);
             }
             for &block in &order {
-                self.write_phi_entries(block, &edges[block.index()]);
+                self.write_phi_entries(block, &edges[block]);
             }
             self.erase_leftovers();
         }
     }
 
     unsafe fn add_blocks(&mut self, order: &[Block]) {
+        let (context, function) = (self.binding.module.context, self.binding.function);
         self.blocks.resize(self.after.blocks.len(), null_mut());
         for &block in order.iter().filter(|block| block.index() >= self.before.blocks.len()) {
-            let mut preds = self.after[block].preds.iter().map(|pred| self.blocks[pred.index()]);
+            let mut preds = self.after[block].preds.iter().map(|&pred| self.blocks[pred]);
             // SAFETY: the function and the predecessor are live.
             unsafe {
-                let raw = LLVMAppendBasicBlockInContext(
-                    self.binding.module.context,
-                    self.binding.function,
-                    UNNAMED,
-                );
+                let raw = LLVMAppendBasicBlockInContext(context, function, UNNAMED);
                 if let Some(pred) = preds.rfind(|pred| !pred.is_null()) {
                     LLVMMoveBasicBlockAfter(raw, pred);
                 }
-                self.blocks[block.index()] = raw;
+                self.blocks[block] = raw;
             }
         }
     }
 
     /// For each block, the source of each edge into it.
-    fn incoming_edges(&self) -> Vec<Vec<Block>> {
-        let mut edges = vec![Vec::new(); self.after.blocks.len()];
+    fn incoming_edges(&self) -> IndexVec<Block, Vec<Block>> {
+        let mut edges = index_vec![Vec::new(); self.after.blocks.len()];
         for block in self.after.live_blocks() {
-            self.after[block].succs.iter().for_each(|succ| edges[succ.index()].push(block));
+            self.after[block].succs.iter().for_each(|&succ| edges[succ].push(block));
         }
         edges
     }
 
     fn operand(&mut self, value: Value) -> LLVMValueRef {
-        if self.values[value.index()].is_null() {
-            self.values[value.index()] =
+        if self.values[value].is_null() {
+            self.values[value] =
                 self.binding.handles.constant(self.after[value].op, self.after[value].ty);
         }
-        self.values[value.index()]
+        self.values[value]
     }
 
     /// The C API can drop neither a flag nor a phi's entry, so such a change means a new instruction.
     fn can_keep(&self, value: Value, block: Block, same_edges: bool) -> bool {
         let new = &self.after[value];
-        self.before.values.get(value.index()).is_some_and(|old| {
+        self.before.values.get(value).is_some_and(|old| {
             let same_promises = old.flags == new.flags && old.hints == new.hints;
             same_promises && (new.op != Op::Phi || (same_edges && old.block == Some(block)))
         })
     }
 
     unsafe fn has_edges(&self, block: Block, edges: &[Block]) -> bool {
-        let old_phi =
-            self.before.blocks.get(block.index()).and_then(|_| self.before.phis(block).next());
-        let Some(phi) = old_phi.map(|phi| self.binding.values[phi.index()]) else { return false };
+        let old_phi = self.before.blocks.get(block).and_then(|_| self.before.phis(block).next());
+        let Some(phi) = old_phi.map(|phi| self.binding.values[phi]) else { return false };
         // SAFETY: `phi` is a live phi.
         let mut old: Vec<_> = unsafe {
             (0..LLVMCountIncoming(phi)).map(|slot| LLVMGetIncomingBlock(phi, slot)).collect()
         };
-        let mut new: Vec<_> = edges.iter().map(|pred| self.blocks[pred.index()]).collect();
+        let mut new: Vec<_> = edges.iter().map(|&pred| self.blocks[pred]).collect();
         new.extend(self.binding.dead_edges.get(&block).into_iter().flatten());
         old.sort_unstable();
         new.sort_unstable();
@@ -140,41 +127,43 @@ impl Writer<'_> {
     unsafe fn write_block(&mut self, block: Block, edges: &[Block]) {
         let (after, builder) = (self.after, self.factory.builder.raw);
         let insts = &after[block].insts;
-        let raw_block = self.blocks[block.index()];
+        let raw_block = self.blocks[block];
         // SAFETY: each anchor is a live instruction of this block that stays where it is.
         unsafe {
             let same_edges = self.has_edges(block, edges);
-            insts.iter().for_each(|&value| {
-                self.kept[value.index()] = self.can_keep(value, block, same_edges)
-            });
-            let stays = |value: &&Value| {
-                self.kept[value.index()]
-                    && !after[**value].moved
-                    && self.before[**value].block == Some(block)
+            insts
+                .iter()
+                .for_each(|&value| self.kept[value] = self.can_keep(value, block, same_edges));
+            let stays = |&&value: &&Value| {
+                self.kept[value] && !after[value].moved && self.before[value].block == Some(block)
             };
             let anchors: Vec<Value> = insts.iter().filter(stays).copied().collect();
             let mut anchors = anchors.into_iter().peekable();
             let mut after_phis = None;
             for &value in insts {
                 if anchors.next_if_eq(&value).is_none() {
-                    let anchor = anchors.peek().map(|anchor| self.values[anchor.index()]);
+                    let anchor = anchors.peek().map(|&anchor| self.values[anchor]);
                     match anchor {
                         // A phi must come before the block's debug records too.
                         _ if after[value].op == Op::Phi => {
-                            let next = *after_phis.get_or_insert_with(|| first_non_phi(raw_block));
+                            // Null stands for the block's end.
+                            let is_other = |&inst: &_| opcode(inst) != LLVMOpcode::LLVMPHI;
+                            let first =
+                                || instructions(raw_block).find(is_other).unwrap_or(null_mut());
+                            let next = *after_phis.get_or_insert_with(first);
                             LLVMPositionBuilderBeforeDbgRecords(builder, raw_block, next)
                         }
                         Some(anchor) => LLVMPositionBuilderBefore(builder, anchor),
                         None => LLVMPositionBuilderAtEnd(builder, raw_block),
                     }
                     LLVMSetCurrentDebugLocation2(builder, self.location(value));
-                    if self.kept[value.index()] {
+                    if self.kept[value] {
                         self.move_here(value);
                     } else {
-                        self.values[value.index()] = self.create(value, block);
+                        self.values[value] = self.create(value, block);
                     }
                 }
-                if self.kept[value.index()] && after[value].op != Op::Phi {
+                if self.kept[value] && after[value].op != Op::Phi {
                     self.update_operands(value, block);
                 }
             }
@@ -195,41 +184,40 @@ impl Writer<'_> {
     }
 
     unsafe fn move_here(&self, value: Value) {
-        let raw = self.values[value.index()];
+        let raw = self.values[value];
         // SAFETY: the instruction is live, and has a parent again right away.
         unsafe {
-            let name = counted_bytes(|length| LLVMGetValueName2(raw, length));
+            let name = raw_name(raw);
             LLVMInstructionRemoveFromParent(raw);
             LLVMInsertIntoBuilderWithName(self.factory.builder.raw, raw, UNNAMED);
-            LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
+            set_name(raw, &name);
         }
     }
 
+    /// Setting the same operand again would change the order of its uses, and so the machine code.
+    unsafe fn set_operand(&mut self, user: LLVMValueRef, slot: u32, value: Value) {
+        let operand = self.operand(value);
+        // SAFETY: the slot is one of the user's own, and gets a value of the same type.
+        unsafe {
+            (LLVMGetOperand(user, slot) != operand).then(|| LLVMSetOperand(user, slot, operand))
+        };
+    }
+
     unsafe fn update_operands(&mut self, value: Value, block: Block) {
-        let (raw, inst) = (self.values[value.index()], &self.after[value]);
+        let (raw, inst) = (self.values[value], &self.after[value]);
         // SAFETY: each slot is one of the instruction's own, and gets a value of the same type.
         unsafe {
-            let old_args = &self.before[value].args;
-            if *old_args != inst.args
-                || inst
-                    .args
-                    .iter()
-                    .any(|arg| self.after[*arg].block.is_some() && !self.kept[arg.index()])
-            {
-                for (slot, &arg) in operand_slots(raw, inst.op, &self.before.tables.geps)
-                    .into_iter()
-                    .zip(&inst.args)
-                {
-                    let operand = self.operand(arg);
-                    if LLVMGetOperand(raw, slot) != operand {
-                        LLVMSetOperand(raw, slot, operand);
-                    }
+            let is_remade = |&arg: &Value| self.after[arg].block.is_some() && !self.kept[arg];
+            if self.before[value].args != inst.args || inst.args.iter().any(is_remade) {
+                let slots = operand_slots(raw, inst.op, &self.before.tables);
+                for (slot, &arg) in slots.into_iter().zip(&inst.args) {
+                    self.set_operand(raw, slot, arg);
                 }
             }
             if self.after.is_terminator(value) {
-                for (slot, succ) in (0..).zip(&self.after[block].succs) {
-                    if LLVMGetSuccessor(raw, slot) != self.blocks[succ.index()] {
-                        LLVMSetSuccessor(raw, slot, self.blocks[succ.index()]);
+                for (slot, &succ) in (0..).zip(&self.after[block].succs) {
+                    if LLVMGetSuccessor(raw, slot) != self.blocks[succ] {
+                        LLVMSetSuccessor(raw, slot, self.blocks[succ]);
                     }
                 }
             }
@@ -241,7 +229,7 @@ impl Writer<'_> {
             (&self.after[value], &self.after[block], self.factory.builder.raw);
         let mut args: Vec<_> =
             inst.args.iter().filter(|_| inst.op != Op::Phi).map(|&arg| self.operand(arg)).collect();
-        let succ = |index: usize| self.blocks[data.succs[index].index()];
+        let succ = |index: usize| self.blocks[data.succs[index]];
         // SAFETY: the builder has a position, and the operands have the types that the op calls for.
         unsafe {
             let raw = match inst.op {
@@ -251,21 +239,39 @@ impl Writer<'_> {
                 Op::Switch => {
                     let switch =
                         LLVMBuildSwitch(builder, args[0], succ(0), data.cases.len() as u32);
-                    for (index, &case) in data.cases.iter().enumerate() {
-                        let case = self
-                            .binding
-                            .handles
-                            .constant(Op::int(case), self.after[inst.args[0]].ty);
-                        LLVMAddCase(switch, case, succ(index + 1));
+                    let ty = self.after[inst.args[0]].ty;
+                    for (index, &case) in (1..).zip(&data.cases) {
+                        let case = self.binding.handles.constant(Op::int(case), ty);
+                        LLVMAddCase(switch, case, succ(index));
                     }
                     switch
                 }
                 _ => self.factory.build(inst, &mut args),
             };
-            if !LLVMIsAInstruction(raw).is_null() && !args.contains(&raw) {
+            if inst.op.as_access().is_some() {
+                self.inherit_access_metadata(value, raw);
+            } else if !LLVMIsAInstruction(raw).is_null() && !args.contains(&raw) {
                 self.inherit_metadata(value, raw, block);
             }
             raw
+        }
+    }
+
+    /// A new load or store takes only what is listed, and only from another of its kind.
+    unsafe fn inherit_access_metadata(&self, value: Value, raw: LLVMValueRef) {
+        let Some((origin, source)) = self.source(value).filter(|it| opcode(it.1) == opcode(raw))
+        else {
+            return;
+        };
+        let (old, new) = (&self.before[origin], &self.after[value]);
+        let accessed = |inst: &Inst| (inst.ty, self.after[inst.args[0]].ty);
+        let is_same =
+            new.hints.is_some() && new.hints == old.hints && accessed(new) == accessed(old);
+        let lists = [INHERITED_METADATA].into_iter().chain(is_same.then_some(UB_IMPLYING_METADATA));
+        for name in lists.flat_map(|list| list.split(' ')) {
+            let kind = metadata_kind(self.binding.module.context, name);
+            // SAFETY: both instructions are live, and the metadata suits both.
+            unsafe { LLVMSetMetadata(raw, kind, LLVMGetMetadata(source, kind)) };
         }
     }
 
@@ -323,25 +329,10 @@ impl Writer<'_> {
     /// For an instruction that is made anew only because it lost a flag or an edge.
     unsafe fn copy_other_metadata(&self, source: LLVMValueRef, raw: LLVMValueRef) {
         let context = self.binding.module.context;
-        let promises = ["range", "noundef"].map(|name| metadata_kind(context, name));
-        let mut count = 0;
-        // SAFETY: both instructions are live, and the list is freed after its last use.
-        unsafe {
-            let entries = LLVMInstructionGetAllMetadataOtherThanDebugLoc(source, &mut count);
-            for index in 0..count as u32 {
-                let kind = LLVMValueMetadataEntriesGetKind(entries, index);
-                if !promises.contains(&kind) {
-                    LLVMSetMetadata(
-                        raw,
-                        kind,
-                        LLVMMetadataAsValue(
-                            context,
-                            LLVMValueMetadataEntriesGetMetadata(entries, index),
-                        ),
-                    );
-                }
-            }
-            LLVMDisposeValueMetadataEntries(entries);
+        let dropped = ["dbg", "range", "noundef"].map(|name| metadata_kind(context, name));
+        for kind in metadata_kinds(source).into_iter().filter(|kind| !dropped.contains(kind)) {
+            // SAFETY: both instructions are live, and of one kind.
+            unsafe { LLVMSetMetadata(raw, kind, LLVMGetMetadata(source, kind)) };
         }
     }
 
@@ -369,36 +360,25 @@ impl Writer<'_> {
 
     unsafe fn write_phi_entries(&mut self, block: Block, edges: &[Block]) {
         let after = self.after;
-        let slots: FxHashMap<_, _> = after[block]
-            .preds
-            .iter()
-            .enumerate()
-            .map(|(slot, pred)| (self.blocks[pred.index()], slot))
-            .collect();
+        let slots: FxHashMap<_, usize> =
+            after[block].preds.iter().map(|&pred| self.blocks[pred]).zip(0..).collect();
         for phi in after.phis(block) {
-            let raw = self.values[phi.index()];
+            let raw = self.values[phi];
             // SAFETY: `raw` is a phi, and each entry has its type and names a predecessor.
             unsafe {
-                if self.kept[phi.index()] {
+                if self.kept[phi] {
                     for entry in 0..LLVMCountIncoming(raw) {
                         let Some(&slot) = slots.get(&LLVMGetIncomingBlock(raw, entry)) else {
                             continue;
                         };
-                        let operand = self.operand(after[phi].args[slot]);
-                        if LLVMGetOperand(raw, entry) != operand {
-                            LLVMSetOperand(raw, entry, operand);
-                        }
+                        self.set_operand(raw, entry, after[phi].args[slot]);
                     }
                     continue;
                 }
-                for pred in edges {
-                    let mut from = self.blocks[pred.index()];
-                    LLVMAddIncoming(
-                        raw,
-                        &mut self.operand(after[phi].args[slots[&from]]),
-                        &mut from,
-                        1,
-                    );
+                for &pred in edges {
+                    let mut from = self.blocks[pred];
+                    let mut operand = self.operand(after[phi].args[slots[&from]]);
+                    LLVMAddIncoming(raw, &mut operand, &mut from, 1);
                 }
                 for mut from in self.binding.dead_edges.get(&block).into_iter().flatten().copied() {
                     LLVMAddIncoming(raw, &mut LLVMGetPoison(LLVMTypeOf(raw)), &mut from, 1);
@@ -408,48 +388,40 @@ impl Writer<'_> {
     }
 
     /// The live value that has taken the place of each replaced one.
-    fn heirs(&self) -> FxHashMap<Value, Value> {
+    fn live_replacements(&self) -> FxHashMap<Value, Value> {
         let exists = |value: Value| {
             let inst = &self.after[value];
             inst.block.is_some() || inst.op.is_constant() || matches!(inst.op, Op::Param(_))
         };
-        let mut heirs = FxHashMap::default();
+        let mut replacements = FxHashMap::default();
         for &(old, new) in self.after.replacements.iter().rev() {
-            if let Some(heir) = if exists(new) { Some(new) } else { heirs.get(&new).copied() } {
-                heirs.insert(old, heir);
-            }
+            let live = if exists(new) { Some(new) } else { replacements.get(&new).copied() };
+            replacements.extend(live.map(|live| (old, live)));
         }
-        heirs
+        replacements
     }
 
     unsafe fn erase_leftovers(&mut self) {
-        let heirs = self.heirs();
+        let replacements = self.live_replacements();
         let leftovers: Vec<Value> =
-            self.before.insts().filter(|value| !self.kept[value.index()]).collect();
+            self.before.insts().filter(|&value| !self.kept[value]).collect();
         let mut names = Vec::new();
         // SAFETY: a leftover has no uses when it is erased, and a deleted block no predecessors.
         unsafe {
             for &value in &leftovers {
-                let raw = self.binding.values[value.index()];
+                let raw = self.binding.values[value];
                 if self.before[value].ty == Type::VOID {
                     continue;
                 }
-                let heir = if self.after[value].block.is_some() {
-                    Some(value)
-                } else {
-                    heirs.get(&value).copied()
-                };
-                // Debug records, unreachable code and other leftovers are the only users left.
                 let replacement =
-                    heir.map_or(LLVMGetPoison(LLVMTypeOf(raw)), |heir| self.operand(heir));
-                LLVMReplaceAllUsesWith(raw, replacement);
-                if heir.is_some_and(|heir| !self.kept[heir.index()])
-                    && !LLVMIsAInstruction(replacement).is_null()
+                    self.after[value].block.map(|_| value).or(replacements.get(&value).copied());
+                // Debug records, unreachable code and other leftovers are the only users left.
+                let new = replacement.map_or(LLVMGetPoison(LLVMTypeOf(raw)), |it| self.operand(it));
+                LLVMReplaceAllUsesWith(raw, new);
+                if replacement.is_some_and(|it| !self.kept[it])
+                    && !LLVMIsAInstruction(new).is_null()
                 {
-                    names.push((
-                        replacement,
-                        counted_bytes(|length| LLVMGetValueName2(raw, length)),
-                    ));
+                    names.push((new, raw_name(raw)));
                 }
             }
             let is_deleted = |&block: &Block| self.after[block].insts.is_empty();
@@ -457,7 +429,7 @@ impl Writer<'_> {
                 .before
                 .live_blocks()
                 .filter(is_deleted)
-                .map(|block| self.blocks[block.index()])
+                .map(|block| self.blocks[block])
                 .collect();
             // LLVM keeps an empty block's debug records by its address, for any later block there.
             for &block in &deleted {
@@ -465,24 +437,15 @@ impl Writer<'_> {
                 LLVMBuildUnreachable(self.factory.builder.raw);
             }
             for value in leftovers {
-                LLVMInstructionEraseFromParent(self.binding.values[value.index()]);
+                LLVMInstructionEraseFromParent(self.binding.values[value]);
             }
             deleted.into_iter().for_each(|block| LLVMDeleteBasicBlock(block));
             for (raw, name) in names.into_iter().filter(|entry| !entry.1.is_empty()) {
-                LLVMSetValueName2(raw, name.as_ptr().cast(), name.len());
+                set_name(raw, &name);
             }
         }
     }
 }
 
-/// Null, which stands for the block's end, if it has only phis.
-///
-/// # Safety
-/// The block is live.
-unsafe fn first_non_phi(block: LLVMBasicBlockRef) -> LLVMValueRef {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let is_other = |&inst: &LLVMValueRef| LLVMGetInstructionOpcode(inst) != LLVMOpcode::LLVMPHI;
-        super::lift::instructions(block).find(is_other).unwrap_or(null_mut())
-    }
-}
+#[cfg(test)]
+mod tests;

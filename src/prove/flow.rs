@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ir::{Constant, Described, EffectKind, Function, Op, Promises, Value};
+use crate::ir::{Constant, Described, EffectKind, Function, Op, Value, ValueAttributes};
 
 /// `roots`, and the instructions that use them, at any remove, as far as `passes` lets them.
 fn dependents(
@@ -39,7 +39,7 @@ fn constants_with(subject: &Described, part: Op) -> impl Iterator<Item = Value> 
 pub fn maybe_undef(subject: &Described, inputs_too: bool) -> FxHashSet<Value> {
     let function = &subject.function;
     let is_open = |value: Value| {
-        !subject.about(value).result.demands_value()
+        !subject.function[value].attributes().result.implies_noundef()
             && function[value].op != Op::Freeze
             && function.effect_kind(value) != Some(EffectKind::Alloca)
     };
@@ -104,8 +104,10 @@ impl<'a> Escapes<'a> {
         let function = &subject.function;
         let is_pure = |value: Value| !matches!(function[value].op, Op::Effect(_));
         let carries = |value: Value| is_pure(value) && !matches!(function[value].op, Op::ICmp(_));
-        let limited =
-            function.params.iter().filter(|&&it| subject.about(it).result.has("captures"));
+        let limited = function
+            .params
+            .iter()
+            .filter(|&&it| subject.function[it].attributes().result.has("captures"));
         let constants =
             constants_with(subject, Op::Poison).chain(constants_with(subject, Op::Undef));
         Self {
@@ -119,18 +121,20 @@ impl<'a> Escapes<'a> {
     pub fn risky_operands(&self, event: Value) -> Vec<usize> {
         let (subject, function) = (self.subject, &self.subject.function);
         let (args, is_return) = (&function[event].args, function[event].op == Op::Return);
-        let promises = match function.effect_kind(event) {
-            Some(EffectKind::Load) => return Vec::new(),
-            _ if is_return => std::slice::from_ref(&subject.result),
-            _ => &subject.about(event).operands,
-        };
+        if function.effect_kind(event) == Some(EffectKind::Load) {
+            return Vec::new();
+        }
+        let promises = function.operand_attributes(event);
         let is_fixed = is_return
-            && (subject.result.has("noalias")
-                || function.params.iter().any(|&it| subject.about(it).result.has("returned")));
+            && (subject.function.traits.result.has("noalias")
+                || function
+                    .params
+                    .iter()
+                    .any(|&it| subject.function[it].attributes().result.has("returned")));
         let is_risky = |&place: &usize| {
             let is_address = function.effect_kind(event) == Some(EffectKind::Store) && place == 1;
             !is_address
-                && !promises.get(place).is_some_and(Promises::demands_value)
+                && !promises.get(place).is_some_and(ValueAttributes::implies_noundef)
                 && (is_fixed || self.derived.iter().any(|values| values.contains(&args[place])))
         };
         (0..args.len()).filter(is_risky).collect()

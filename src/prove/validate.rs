@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::meaning::Meaning;
 use super::smt::{Answer, Query, Solver, SolverError, Stopwatch, Terms};
 use super::{bounded, induction};
-use crate::ir::{Described, Promises};
+use crate::ir::{Described, ValueAttributes};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -106,7 +106,7 @@ impl Validator {
         if (source.fingerprint, &source.signature) == (target.fingerprint, &target.signature) {
             return Ok(Verdict::Proved);
         }
-        if let Some(what) = &target.obscurity {
+        if let Some(what) = &target.unsupported {
             return Ok(Verdict::Unknown(format!("the target has {what}, which is not understood")));
         }
         let attempt =
@@ -142,21 +142,25 @@ impl Validator {
     }
 }
 
-/// Promises that have no meaning here must be the same on both sides.
+/// ValueAttributes that have no meaning here must be the same on both sides.
 fn check_comparable(t: &Terms, source: &Described, target: &Described) -> Result<(), Stop> {
     let interface = |subject: &Described| {
         let meaning = Meaning { t, subject };
         meaning.check_sizes()?;
-        let text = |promises: &Promises| format!("{} {}", promises.passing, promises.other);
+        let text = |promises: &ValueAttributes| format!("{} {}", promises.abi, promises.other);
         let params = subject.function.params.iter().map(|&param| {
-            text(&subject.about(param).result) + &meaning.type_name(subject.function[param].ty)
+            text(&subject.function[param].attributes().result)
+                + &meaning.type_name(subject.function[param].ty)
         });
         Ok::<_, Stop>(
-            params.chain([text(&subject.result), subject.signature.clone()]).collect::<Vec<_>>(),
+            params
+                .chain([text(&subject.function.traits.result), subject.signature.clone()])
+                .collect::<Vec<_>>(),
         )
     };
     if interface(source)? != interface(target)?
-        || target.result.dereferenceable > source.result.dereferenceable
+        || target.function.traits.result.dereferenceable
+            > source.function.traits.result.dereferenceable
     {
         return Err(Stop::Unknown("the two functions differ in type, attributes or target".into()));
     }

@@ -54,8 +54,9 @@ impl Search<'_> {
         let is_lanewise = inst.op.is_lanewise()
             || matches!(inst.op, Op::Pure(id) if editor.tables.pure_ops[id.index()].lanewise);
         // With another operand the op may be poison where nothing reads it, which `noundef` forbids.
-        let is_inert =
-            !editor.is_pinned(user) && inst.op != Op::Phi && !inst.has_hint(|hints| hints.noundef);
+        let is_inert = !editor.is_pinned(user)
+            && inst.op != Op::Phi
+            && !inst.has_hint(|hints| hints.imply_ub());
         if !is_inert
             || (editor[self.condition].ty.is_vector() && !is_lanewise)
             || editor.users(user).len() > FUEL as usize

@@ -29,7 +29,11 @@ fn arm_exits(function: &Function, cfg: &Cfg, entry: Block) -> Option<(Block, Vec
         let Some(&block) = blocks.get(index) else { return join.zip(Some(exits)) };
         let data = &function[block];
         // Which lanes run a convergent operation together must not depend on us.
-        if data.insts.iter().any(|&v| function.effect(v).is_some_and(|effect| effect.convergent)) {
+        if data
+            .insts
+            .iter()
+            .any(|&v| function.effect(v).is_some_and(|effect| effect.attributes.convergent))
+        {
             return None;
         }
         blocks.extend(cfg.children(block));

@@ -104,9 +104,11 @@ impl Flow<'_> {
             let args: SmallVec<[Facts; 3]> = reached.map(|arg| self.facts[arg]).collect();
             transfer(inst.op, inst.flags, inst.ty, &args)
         };
-        let facts = inst.hints.as_deref().map_or(facts, |hints| facts.with_hints(hints));
+        let must_return = self.function.effect(value).is_some_and(|effect| effect.must_return);
+        let hints = inst.hints.as_deref().filter(|_| !must_return);
+        let facts = hints.map_or(facts, |hints| facts.with_hints(hints));
         // A pure call loses `noundef` when it moves, so nothing may rest on it there.
-        let defined = (outside && inst.has_hint(|hints| hints.noundef))
+        let defined = (outside && hints.is_some_and(|hints| hints.result.implies_noundef()))
             || self.is_implied[value]
             || self.function.effect_kind(value) == Some(EffectKind::Alloca);
         if defined { facts.well_defined() } else { facts }

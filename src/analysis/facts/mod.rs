@@ -92,7 +92,9 @@ impl Facts {
 
     /// Adds the range and `nonnull` of a value's attributes, which may make it poison.
     pub fn with_hints(self, hints: &Hints) -> Self {
-        let range = hints.range.or(hints.nonnull.then_some((1, u128::MAX)));
+        let mask = crate::ir::eval::mask(self.width);
+        let range = hints.result.range().map(|(low, end)| (low & mask, end.wrapping_sub(1) & mask));
+        let range = range.or(hints.result.nonnull.then_some((1, u128::MAX)));
         let narrowed =
             range.map_or(self, |(low, high)| self.narrowed(Self::in_range(low, high, self.width)));
         Self { not_poison: self.not_poison && !hints.make_poison(), ..narrowed }

@@ -41,7 +41,7 @@ fn is_injective(function: &Function, user: Value, slot: usize) -> bool {
         Op::Gep(_) if slot == 0 => true,
         Op::Gep(id) => {
             let is_whole = function[inst.args[slot]].ty.lane_bits() <= inst.ty.lane_bits();
-            let stride = function.tables.geps[id.index()].strides().nth(slot - 1).unwrap_or(0);
+            let stride = function.tables.geps[id].strides().nth(slot - 1).unwrap_or(0);
             is_whole && (stride % 2 == 1 || (stride != 0 && no_wrap))
         }
         _ => false,
@@ -63,7 +63,7 @@ impl MustExecute {
         for &block in cfg.order.iter().rev() {
             let mut exits = 0;
             for &value in &function[block].insts {
-                exits += u32::from(function.effect(value).is_some_and(|effect| !effect.returns));
+                exits += u32::from(!function.transfers_execution(value));
                 this.exits_through[value] = exits;
             }
             let succs = &function[block].succs;
@@ -95,7 +95,7 @@ impl MustExecute {
         let (Some(to), false) = (function[user].block, function[value].op.is_constant()) else {
             return false;
         };
-        let own_exit = function.effect(user).is_some_and(|effect| !effect.returns);
+        let own_exit = !function.transfers_execution(user);
         let before_user = self.exits_through[user] - u32::from(own_exit);
         let (from, passed) =
             (function[value].block.unwrap_or(Block::ENTRY), self.exits_through[value]);

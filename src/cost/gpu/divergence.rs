@@ -97,7 +97,9 @@ fn own_spread(editor: &Editor, value: Value) -> Spread {
     use Op::*;
     let inst = &editor[value];
     match (inst.op, editor.effect(value)) {
-        (Param(_), _) if editor.traits.kernel || inst.has_hint(|hints| hints.inreg) => {
+        (Param(_), _)
+            if editor.traits.kernel || inst.has_hint(|hints| hints.result.has("inreg")) =>
+        {
             Spread::Scalar
         }
         (Param(_), _) => Spread::Divergent,
@@ -114,7 +116,9 @@ fn own_spread(editor: &Editor, value: Value) -> Spread {
                 Scalar::Ptr { space: FLAT_SPACE | PRIVATE_SPACE, .. } => Spread::Divergent,
                 Scalar::Ptr { space, .. } if CONSTANT_SPACES.contains(&space) => Spread::Scalar,
                 Scalar::Ptr { space: GLOBAL_SPACE, .. }
-                    if editor.traits.kernel && !effect.ordered && inst.ty.total_bits() >= 32 =>
+                    if editor.traits.kernel
+                        && editor.transfers_execution(value)
+                        && inst.ty.total_bits() >= 32 =>
                 {
                     Spread::Scalar
                 }

@@ -100,8 +100,8 @@ impl Notation<'_> {
             (Op::FCmp(code), _) => format!("fcmp.{}", FLOAT_PREDICATES[usize::from(code % 16)]),
             (Op::Gep(_), _) => "gep".into(),
             (Op::Pure(id), _) => tables.pure_ops[id.index()].name.clone(),
-            (Op::Effect(id), _) => {
-                let effect = &tables.effects[id.index()];
+            (Op::Effect(effect), _) => {
+                let effect = tables.effect(effect);
                 effect
                     .intrinsic
                     .clone()

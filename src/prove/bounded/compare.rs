@@ -1,7 +1,7 @@
 //! The formulas that compare two runs.
 
 use super::run::{Access, Observation, Run};
-use crate::ir::{Grasp, Op};
+use crate::ir::{Op, Support};
 use crate::prove::Stop;
 use crate::prove::meaning::Lane;
 use crate::prove::smt::Term;
@@ -61,12 +61,16 @@ impl<'a, 'r> Comparison<'a, 'r> {
         let (t, subject) = (source.meaning.t, source.meaning.subject);
         let mut is_matched = |seen: &Observation| {
             // LLVM moves other accesses across a volatile one, and takes it to come back.
-            let is_lenient = aim == Aim::Refute && subject.about(seen.value).volatile;
-            let will_return =
-                subject.conduct.will_return || subject.about(seen.value).conduct.will_return;
+            let is_lenient = aim == Aim::Refute
+                && subject.function[seen.value]
+                    .op
+                    .as_access()
+                    .is_some_and(|it| it.volatile && it.atomic.is_none());
+            let willreturn = subject.function.traits.attributes.willreturn
+                || subject.function.call_attributes(seen.value).willreturn;
             let comes_back = is_lenient
-                || aim == Aim::Refute && will_return
-                || subject.comes_back(seen.value)
+                || aim == Aim::Refute && willreturn
+                || subject.call_returns(seen.value)
                 || subject.function[seen.value].op == Op::Return;
             let excused = if comes_back { source.undefined } else { seen.undefined };
             let is_alike = |other: &&Observation| {
@@ -96,7 +100,7 @@ impl<'a, 'r> Comparison<'a, 'r> {
     fn is_doubtful(&self) -> Term {
         let (Self { source, target, .. }, t) = (self, self.source.meaning.t);
         // Another thread may see a store even of the value that was there.
-        let is_limited = |it: &&Access| it.is_store || target.footprint == Grasp::Footprint;
+        let is_limited = |it: &&Access| it.is_store || target.footprint == Support::Footprint;
         let new_access = |ours: &Access| {
             let has_byte = |&byte: &Term| {
                 t.any(source.accesses.iter().filter(|it| it.is_store == ours.is_store).map(

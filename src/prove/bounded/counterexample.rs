@@ -42,7 +42,7 @@ impl<'a> Counterexample<'a> {
             };
             let lanes =
                 input.lanes.iter().map(|&lane| [reading(lane, 0), reading(lane, 1)]).collect();
-            let name = Some(subject.about(param).name.clone()).filter(|name| !name.is_empty());
+            let name = Some(subject.values[param].name.clone()).filter(|name| !name.is_empty());
             let text = vec![format!("%{} = ", name.unwrap_or_else(|| index.to_string()))];
             let values = vec![Shown { ty: subject.function[param].ty, lanes }];
             Line { meaning: source.meaning, happens: Term::TRUE, text, values }

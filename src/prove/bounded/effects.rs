@@ -3,7 +3,7 @@
 use super::inputs::{Reading, Undef, input};
 use super::memory::{self, Change};
 use super::run::{Access, Held, Observation, Run, Store};
-use crate::ir::{EffectKind, Grasp, Op, Promises, Scalar, Type, Value};
+use crate::ir::{self, EffectKind, Op, Scalar, Support, Type, Value, ValueAttributes};
 use crate::prove::meaning::{Lane, Lanes, Meaning, OBJECT_BITS};
 use crate::prove::smt::Term;
 
@@ -12,35 +12,29 @@ const GLOBAL_SPACING: u32 = 20;
 
 impl Run<'_> {
     pub(super) fn effect(&mut self, value: Value) {
-        let Meaning { t, subject } = self.meaning;
-        let (function, about) = (&subject.function, subject.about(value));
-        let (inst, kind) = (&function[value], function.effect_kind(value));
-        let is_plain =
-            about.volatile || function.effect(value).is_some_and(|effect| !effect.ordered);
-        let accessed = inst
-            .args
-            .first()
-            .filter(|_| inst.ty == Type::VOID)
-            .map_or(inst.ty, |&arg| function[arg].ty);
+        let (t, function) = (self.meaning.t, self.meaning.function());
+        let (inst, about) = (&function[value], function[value].attributes());
+        let accessed = || if inst.ty == Type::VOID { function[inst.args[0]].ty } else { inst.ty };
         let is_addressed = inst.args.last().is_some_and(|&arg| function[arg].ty.is_ptr());
-        let size = memory::size_of(accessed).filter(|_| is_plain && is_addressed);
-        if self.footprint == Grasp::Footprint {
+        let access = inst.op.as_access().filter(|access| access.atomic.is_none() && is_addressed);
+        let access = access.and_then(|access| Some((access, memory::size_of(accessed())?)));
+        if self.footprint == Support::Footprint {
             self.mark_inexact();
         }
-        let result = match (kind, size) {
-            (Some(EffectKind::Assume), _) if inst.args.len() == 2 => {
+        let result = match access {
+            _ if function.is_plain_assume(value) => {
                 let condition = self.read_promised(inst.args[0], &about.operands[0])[0][0].bits;
                 return self.undefined_if(t.not(condition));
             }
-            (Some(EffectKind::Store), Some(size)) => {
-                self.store(value, size);
-                if about.volatile { self.external(value) } else { Held::default() }
+            Some((access, size)) if inst.ty == Type::VOID => {
+                self.store(value, access, size);
+                if access.volatile { self.external(value) } else { Held::default() }
             }
-            (Some(EffectKind::Load), Some(size)) if about.volatile => {
-                self.access(value, size);
+            Some((access, size)) if access.volatile => {
+                self.access(value, access, size);
                 self.external(value)
             }
-            (Some(EffectKind::Load), Some(size)) => self.load(value, size),
+            Some((access, size)) => self.load(value, access, size),
             _ => self.call(value),
         };
         self.values.insert(value, result.clone());
@@ -53,19 +47,21 @@ impl Run<'_> {
     /// A call, or an effect that is not modelled and is taken for one.
     fn call(&mut self, value: Value) -> Held {
         let Meaning { subject, .. } = self.meaning;
-        let (function, about) = (&subject.function, subject.about(value));
+        let (function, about) = (&subject.function, &subject.values[value]);
+        let attributes = function.call_attributes(value);
         let is_call = function.effect_kind(value) == Some(EffectKind::Call);
-        let says_more = |it: &Promises| !it.other.is_empty() || it.dereferenceable > 0;
-        if !function.is_call(value)
-            || about.conduct.grasp != Grasp::Exact
-            || about.operands.iter().chain([&about.result]).any(says_more)
+        let says_more = |it: &ValueAttributes| !it.other.is_empty() || it.dereferenceable > 0;
+        if !about.calls_unknown_function
+            || about.has_unmodelled_metadata
+            || attributes.support != Support::Exact
+            || function[value].attributes().all().any(says_more)
         {
             self.mark_inexact();
         }
-        self.doubt_unless(about.conduct.grasp != Grasp::Unknown);
+        self.doubt_unless(attributes.support != Support::Unknown);
         let (position, result) = (self.count, self.external(value));
         self.memory.changes.push((self.here, Change::Clobber(position)));
-        if about.conduct.never_returns && is_call {
+        if attributes.noreturn && is_call {
             self.undefined_if(Term::TRUE);
         }
         result
@@ -74,8 +70,8 @@ impl Run<'_> {
     /// An effect that the world sees, and whose result it chooses.
     fn external(&mut self, value: Value) -> Held {
         let Meaning { subject, .. } = self.meaning;
-        let (position, about) = (self.count, subject.about(value));
-        self.observe(value, format!("{} {:?}", about.signature, about.identities), &about.operands);
+        let (position, about) = (self.count, &subject.values[value]);
+        self.observe(value, format!("{} {:?}", about.signature, about.identities));
         let undef = match subject.function.effect_kind(value) {
             Some(EffectKind::Alloca) => Undef::Never,
             _ if subject.function.is_call(value) => self.memory.world.inputs,
@@ -86,14 +82,14 @@ impl Run<'_> {
         held
     }
 
-    pub(super) fn observe(&mut self, value: Value, signature: String, promises: &[Promises]) {
+    pub(super) fn observe(&mut self, value: Value, signature: String) {
         let Meaning { t, subject } = self.meaning;
         let (function, inst) = (&subject.function, &subject.function[value]);
         self.doubt_unless(self.escapes.risky_operands(value).is_empty());
-        let mut operands = Vec::new();
+        let (promises, mut operands) = (function.operand_attributes(value), Vec::new());
         for (index, &arg) in inst.args.iter().enumerate() {
             let [first, second] =
-                self.read_promised(arg, promises.get(index).unwrap_or(&Promises::default()));
+                self.read_promised(arg, promises.get(index).unwrap_or(&ValueAttributes::default()));
             operands.extend(first.into_iter().zip(second).map(<[Lane; 2]>::from));
         }
         let types = inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]);
@@ -113,24 +109,23 @@ impl Run<'_> {
     }
 
     /// The pointer of a load or a store, which must be fit for it, and the place of each byte.
-    fn access(&mut self, value: Value, size: usize) -> (Lane, Vec<Term>) {
+    fn access(&mut self, value: Value, access: ir::Access, size: usize) -> (Lane, Vec<Term>) {
         let Meaning { t, subject } = self.meaning;
-        let about = subject.about(value);
         let operand = *subject.function[value].args.last().expect("an access has a pointer");
         let (pointer, ty) = (self.read_defined(operand)[0], subject.function[operand].ty);
         let alive = self.memory.is_alive(t, pointer.object);
         let is_valid = t.and(alive, self.meaning.covers(pointer, ty, size as u64));
-        self.undefined_if(t.not(self.meaning.is_aligned(pointer.bits, about.align)));
+        self.undefined_if(t.not(self.meaning.is_aligned(pointer.bits, access.align.into())));
         self.realistic.push(alive);
-        if about.volatile {
+        if access.volatile {
             // It may be meant for a device, at any address; but not every address has one.
             self.realistic.push(t.implies(self.here, is_valid));
         } else {
             self.undefined_if(t.not(is_valid));
         }
-        if !about.result.other.is_empty() {
+        if subject.values[value].has_unmodelled_metadata {
             self.mark_inexact();
-            self.doubt_unless(about.volatile);
+            self.doubt_unless(access.volatile);
         }
         let space = if let Scalar::Ptr { space, .. } = ty.scalar { space } else { 0 };
         // Some address spaces are constant.
@@ -149,10 +144,10 @@ impl Run<'_> {
         (pointer, bytes)
     }
 
-    fn load(&mut self, value: Value, size: usize) -> Held {
+    fn load(&mut self, value: Value, access: ir::Access, size: usize) -> Held {
         let (t, ty) = (self.meaning.t, self.meaning.function()[value].ty);
         let mut reading = Reading::new(t);
-        let addresses = self.access(value, size).1.into_iter();
+        let addresses = self.access(value, access, size).1.into_iter();
         let bytes: Vec<Lane> = addresses.map(|at| self.memory.read(&mut reading, at)).collect();
         // What comes of reading part of a pointer, or a pointer as a number, is not settled.
         for lane in bytes.chunks(ty.lane_bits().div_ceil(8) as usize) {
@@ -171,10 +166,10 @@ impl Run<'_> {
         Held { lanes, undefs }
     }
 
-    fn store(&mut self, value: Value, size: usize) {
+    fn store(&mut self, value: Value, access: ir::Access, size: usize) {
         let Meaning { t, subject } = self.meaning;
-        let (pointer, addresses) = self.access(value, size);
-        if !subject.about(value).volatile {
+        let (pointer, addresses) = self.access(value, access, size);
+        if !access.volatile {
             self.undefined_if(t.unknown("read-only", &[pointer.object], 1));
         }
         self.doubt_unless(self.escapes.risky_operands(value).is_empty());

@@ -102,8 +102,8 @@ impl<'a> Search<'a> {
 
     fn runs(self, world: World) -> Result<(Vec<Held>, Run<'a>, Run<'a>), Stop> {
         let Self { source, target, bound, .. } = self;
-        let argument = |(index, &param)| {
-            let is_defined = source.subject.about(param).result.demands_value();
+        let argument = |(index, &param): (usize, &Value)| {
+            let is_defined = source.subject.function[param].attributes().result.implies_noundef();
             let undef = if is_defined { Undef::Never } else { world.inputs };
             input(source, undef, &format!("argument {index}"), &[], source.function()[param].ty)
         };
@@ -125,8 +125,7 @@ impl<'a> Search<'a> {
         // Which threads make such a call together depends on where in the code it stands.
         let may_diverge = |side: Meaning| {
             let function = side.function();
-            let is_convergent =
-                |&value: &Value| function.effect(value).is_some_and(|it| it.convergent);
+            let is_convergent = |&value: &Value| function.call_attributes(value).convergent;
             function
                 .insts()
                 .filter(is_convergent)

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::inputs::World;
 use super::memory::Memory;
-use crate::ir::{Block, Cfg, Grasp, Metadata, Op, Promises, Type, Value};
+use crate::ir::{Block, Cfg, Metadata, Op, Support, Type, Value, ValueAttributes};
 use crate::prove::Stop;
 use crate::prove::flow::Escapes;
 use crate::prove::meaning::{Evaluation, Lane, Lanes, Meaning, blend};
@@ -78,8 +78,8 @@ pub struct Run<'a> {
     pub inexact: Term,
     /// When it makes a promise that is not understood, and after how many observations.
     pub doubts: Vec<(Term, Term)>,
-    /// [`Grasp::Footprint`] if an attribute limits the memory that it may access.
-    pub footprint: Grasp,
+    /// [`Support::Footprint`] if an attribute limits the memory that it may access.
+    pub footprint: Support,
     pub accesses: Vec<Access>,
     /// The parameters that are dereferenceable.
     pub readable: Vec<Lane>,
@@ -123,7 +123,7 @@ impl<'a> Run<'a> {
             unfinished: Term::FALSE,
             inexact: Term::FALSE,
             doubts: Vec::new(),
-            footprint: Grasp::Exact,
+            footprint: Support::Exact,
             accesses: Vec::new(),
             readable: Vec::new(),
             realistic: Vec::new(),
@@ -134,10 +134,11 @@ impl<'a> Run<'a> {
             here: Term::TRUE,
             values: function.params.iter().copied().zip(inputs.iter().cloned()).collect(),
         };
-        let (conduct, result) = (meaning.subject.conduct, &meaning.subject.result);
-        run.accept_attributes(conduct.grasp);
-        run.accept_attributes(result.grasp);
-        if conduct.never_returns || !result.other.is_empty() || result.dereferenceable > 0 {
+        let (conduct, result) =
+            (meaning.subject.function.traits.attributes, &meaning.subject.function.traits.result);
+        run.accept_attributes(conduct.support);
+        run.accept_attributes(result.support);
+        if conduct.noreturn || !result.other.is_empty() || result.dereferenceable > 0 {
             run.mark_inexact();
         }
         function.params.iter().for_each(|&param| run.accept_param(param));
@@ -161,21 +162,22 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
-    fn accept_attributes(&mut self, grasp: Grasp) {
-        self.doubt_unless(grasp != Grasp::Unknown);
-        match grasp {
-            Grasp::Exact => {}
-            Grasp::Footprint => self.footprint = grasp,
-            Grasp::Partial | Grasp::Unknown => self.mark_inexact(),
+    fn accept_attributes(&mut self, support: Support) {
+        self.doubt_unless(support != Support::Unknown);
+        match support {
+            Support::Exact => {}
+            Support::Footprint => self.footprint = support,
+            Support::Partial | Support::Unknown => self.mark_inexact(),
         }
     }
 
     fn accept_param(&mut self, param: Value) {
         let Meaning { t, subject } = self.meaning;
-        let (promises, ty) = (&subject.about(param).result, subject.function[param].ty);
-        self.accept_attributes(promises.grasp);
-        // The worst grasp hides the others.
-        if promises.grasp == Grasp::Footprint && promises.other.split_whitespace().count() > 1 {
+        let (promises, ty) =
+            (&subject.function[param].attributes().result, subject.function[param].ty);
+        self.accept_attributes(promises.support);
+        // The worst support hides the others.
+        if promises.support == Support::Footprint && promises.other.split_whitespace().count() > 1 {
             self.mark_inexact();
         }
         let [lanes, _] = self.read_promised(param, promises);
@@ -190,10 +192,10 @@ impl<'a> Run<'a> {
     }
 
     /// A value with its promises kept. One that may not be undef is the same at each use.
-    pub(super) fn settled(&self, promises: &Promises, mut held: Held) -> Held {
+    pub(super) fn settled(&self, promises: &ValueAttributes, mut held: Held) -> Held {
         let t = self.meaning.t;
         self.meaning.keep_promises(promises, &mut held.lanes);
-        if promises.demands_value() {
+        if promises.implies_noundef() {
             let any = held.undefs.drain(..).map(|undef| (undef, t.like(undef, 0))).collect();
             held.lanes
                 .iter_mut()
@@ -233,9 +235,9 @@ impl<'a> Run<'a> {
         let (t, function) = (self.meaning.t, self.meaning.function());
         let mut selector = Term::FALSE;
         for &value in &function[block].insts {
-            let (inst, about) = (&function[value], self.meaning.subject.about(value));
+            let (inst, about) = (&function[value], &self.meaning.subject.values[value]);
             // Only runs that end are compared, so the promise that a loop does is idle.
-            if !about.loop_promises.iter().all(Metadata::is_must_progress) {
+            if !about.loop_properties.iter().all(Metadata::is_must_progress) {
                 self.doubt_unless(false);
                 self.mark_inexact();
             }
@@ -243,11 +245,7 @@ impl<'a> Run<'a> {
                 Op::Jump => {}
                 Op::Branch | Op::Switch => selector = self.read_defined(inst.args[0])[0].bits,
                 Op::Unreachable => self.undefined_if(Term::TRUE),
-                Op::Return => self.observe(
-                    value,
-                    "return".into(),
-                    std::slice::from_ref(&self.meaning.subject.result),
-                ),
+                Op::Return => self.observe(value, "return".into()),
                 Op::Effect(_) => {
                     selector = t.unknown("way out", &[self.count], 32);
                     self.effect(value);
@@ -295,7 +293,7 @@ impl<'a> Run<'a> {
             self.mark_inexact();
         }
         self.values.insert(value, Held { lanes, undefs });
-        let about = subject.about(value);
+        let about = inst.attributes();
         let operands = inst.args.iter().copied().zip(&about.operands);
         for (value, _) in operands.chain([(value, &about.result)]).filter(|it| it.1.noundef) {
             self.read_defined(value);
@@ -352,7 +350,7 @@ impl<'a> Run<'a> {
     }
 
     /// Two readings of a value of which promises are made.
-    pub(super) fn read_promised(&mut self, value: Value, promises: &Promises) -> [Lanes; 2] {
+    pub(super) fn read_promised(&mut self, value: Value, promises: &ValueAttributes) -> [Lanes; 2] {
         let t = self.meaning.t;
         let [first, second] = [self.read_held(value), self.read_held(value)];
         let mut readings = [first.lanes.clone(), second.lanes];
@@ -360,7 +358,7 @@ impl<'a> Run<'a> {
             let broken = self.meaning.keep_promises(promises, lanes);
             self.undefined_if(broken);
         }
-        if !promises.demands_value() {
+        if !promises.implies_noundef() {
             return readings;
         }
         let pairs = readings[0].iter().zip(&readings[1]);
@@ -371,8 +369,8 @@ impl<'a> Run<'a> {
 
     /// A value that must be neither poison nor undef.
     pub(super) fn read_defined(&mut self, value: Value) -> Lanes {
-        let [lanes, _] =
-            self.read_promised(value, &Promises { noundef: true, ..Promises::default() });
+        let [lanes, _] = self
+            .read_promised(value, &ValueAttributes { noundef: true, ..ValueAttributes::default() });
         lanes
     }
 

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::{Cut, Event};
-use crate::ir::{Block, EffectKind, Op, Value, ValueDescription};
+use crate::ir::{Block, EffectKind, Hints, Op, Value};
 use crate::prove::Stop;
 use crate::prove::smt::Terms;
 
@@ -61,7 +61,8 @@ impl<'a> Keys<'a> {
                     .last()
                     .filter(|&&callee| is_call && function[callee].op.is_constant());
                 let callee = callee.map(|&callee| sketch(cut, callee, 0)).unwrap_or_default();
-                let ValueDescription { signature, result, operands, .. } = cut.subject.about(value);
+                let signature = &cut.subject.values[value].signature;
+                let Hints { result, operands, .. } = function[value].attributes();
                 (format!("{signature} {result:?} {operands:?} {callee}"), sketch(cut, value, 3))
             }
         };

@@ -54,7 +54,7 @@ impl Site<'_> {
             || subject.function[value].op.name().into(),
             |kind| format!("{kind:?}").to_lowercase(),
         );
-        let name = Some(&subject.about(value).name).filter(|name| !name.is_empty());
+        let name = Some(&subject.values[value].name).filter(|name| !name.is_empty());
         let place = subject.function[self.block].insts.iter().position(|&other| other == value);
         match (name, place) {
             (Some(name), _) => format!("the {op} %{name}"),

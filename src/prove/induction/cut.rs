@@ -53,7 +53,7 @@ impl Cut {
         let latches: FxHashMap<Block, Block> =
             headers.map(|&header| (header, cut_loop(&mut subject, &loops, header))).collect();
         merge_returns(&mut subject);
-        subject.values.resize_with(subject.function.values.len(), Default::default);
+        subject.values.resize(subject.function.values.len(), Default::default());
         let (function, cfg) = (&subject.function, Cfg::new(&subject.function));
         let headers: FxHashMap<Block, Block> =
             latches.iter().map(|(&header, &latch)| (latch, header)).collect();
@@ -62,7 +62,7 @@ impl Cut {
             let first = events.len();
             events.extend(latches.contains_key(&block).then_some((block, Event::Enter(block))));
             events.extend(headers.get(&block).map(|&header| (block, Event::Repeat(header))));
-            let effects = function[block].insts.iter().filter(|&&value| is_event(&subject, value));
+            let effects = function[block].insts.iter().filter(|&&value| is_event(function, value));
             events.extend(effects.map(|&value| (block, Event::Effect(value))));
             events_of[block.index()] = first..events.len();
         }
@@ -70,10 +70,10 @@ impl Cut {
     }
 
     /// What the metadata of each of a loop's back edges promises.
-    pub fn loop_promises(&self, header: Block) -> Vec<&[Metadata]> {
+    pub fn loop_properties(&self, header: Block) -> Vec<&[Metadata]> {
         let function = &self.subject.function;
         let ends = function[self.latches[&header]].preds.iter().map(|&it| function.terminator(it));
-        ends.map(|branch| &self.subject.about(branch).loop_promises[..]).collect()
+        ends.map(|branch| &self.subject.values[branch].loop_properties[..]).collect()
     }
 
     /// Whether the uncut function has a block.
@@ -88,22 +88,18 @@ impl Cut {
 }
 
 /// A plain `assume` is no event: it only makes some runs undefined.
-pub fn is_event(subject: &Described, value: Value) -> bool {
-    let inst = &subject.function[value];
-    match subject.function.effect_kind(value) {
-        Some(kind) => kind != EffectKind::Assume || inst.args.len() != 2,
-        None => inst.op == Op::Return,
-    }
+pub fn is_event(function: &Function, value: Value) -> bool {
+    matches!(function[value].op, Op::Effect(_) | Op::Return) && !function.is_plain_assume(value)
 }
 
 /// Whether the program may stop at an event, so that what is undefined after it excuses nothing before.
 pub fn may_not_go_on(subject: &Described, event: Value) -> bool {
     use EffectKind::*;
-    match subject.function.effect(event).map(|effect| (effect.kind, effect.ordered)) {
-        Some((Call | Invoke, _)) => !subject.comes_back(event),
-        Some((Load | Store, ordered)) => ordered,
-        Some((Assume | Marker | Alloca | Computation, _)) => false,
-        _ => true,
+    match subject.function.effect_kind(event) {
+        Some(Call | Invoke) => !subject.call_returns(event),
+        Some(Assume | Marker) => false,
+        Some(_) => !subject.function.transfers_execution(event),
+        None => true,
     }
 }
 

@@ -132,7 +132,7 @@ impl Guesses {
                 let alike = places.get(&digest).into_iter().flatten().copied();
                 let alike = alike.filter(|&place| fit(t, *lane, source.walk.lane(place)));
                 let unlikeness = |&(value, place): &Place| {
-                    let name = |cut: &Cut, value| cut.subject.about(value).name.clone();
+                    let name = |cut: &Cut, value: Value| cut.subject.values[value].name.clone();
                     (
                         source.walk.lane((value, place)) != *lane,
                         theirs[value].op.name() != draft.walk.meaning.function()[operand].op.name(),
@@ -252,7 +252,7 @@ fn look(cut: &Cut, header: Block, lane: &Carried) -> String {
         .zip(function.phis(cut.latches[&header]))
         .find(|pair| pair.0 == lane.phi);
     let shape = next.map(|pair| sketch(cut, pair.1, 3)).unwrap_or_default();
-    format!("{} {} {shape}", cut.subject.about(lane.phi).name, lane.place)
+    format!("{} {} {shape}", cut.subject.values[lane.phi].name, lane.place)
 }
 
 /// The lanes that are functions of a header's phis and of what is fixed before the loop.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::align::Alignment;
 use super::cut::{Cut, Event};
-use crate::ir::{Block, Metadata};
+use crate::ir::{Block, Metadata, Value};
 use crate::prove::Stop;
 use crate::prove::flow::Escapes;
 
@@ -33,13 +33,14 @@ pub fn check_partners(source: &Cut, target: &Cut, alignment: &Alignment) -> Resu
         let trouble = match (partner, event) {
             (Event::Enter(theirs), Event::Enter(ours)) => {
                 headers.insert(ours, theirs);
-                let is_kept = keeps_loop_promises([source, target], [theirs, ours], &mut renaming);
+                let is_kept =
+                    keeps_loop_properties([source, target], [theirs, ours], &mut renaming);
                 (!is_kept).then_some("the metadata of a loop promises more in the target")
             }
             (Event::Effect(theirs), Event::Effect(ours)) => {
-                let identities = |cut: &Cut, value| cut.subject.about(value).identities.clone();
-                let is_convergent =
-                    target.subject.function.effect(ours).is_some_and(|it| it.convergent);
+                let identities =
+                    |cut: &Cut, value: Value| cut.subject.values[value].identities.clone();
+                let is_convergent = target.subject.function.call_attributes(ours).convergent;
                 let our_loop =
                     || target.loops.loop_of(block).map(|ours| headers.get(&ours).copied());
                 if !renaming.extend(&identities(source, theirs), &identities(target, ours)) {
@@ -61,14 +62,14 @@ pub fn check_partners(source: &Cut, target: &Cut, alignment: &Alignment) -> Resu
 }
 
 /// LLVM heeds what all back edges of a loop say, and a later change may leave only one of them.
-fn keeps_loop_promises(cuts: [&Cut; 2], headers: [Block; 2], renaming: &mut Renaming) -> bool {
-    let [theirs, ours] = [0, 1].map(|side| cuts[side].loop_promises(headers[side]));
+fn keeps_loop_properties(cuts: [&Cut; 2], headers: [Block; 2], renaming: &mut Renaming) -> bool {
+    let [theirs, ours] = [0, 1].map(|side| cuts[side].loop_properties(headers[side]));
     let is_everywhere = |edges: &[&[Metadata]], promise: &Metadata| {
         edges.iter().all(|edge| edge.iter().any(|other| other.text == promise.text))
     };
     ours.iter().copied().flatten().all(|promise| {
         let earlier = theirs.iter().copied().flatten().find(|other| other.text == promise.text);
-        promise.is_must_progress() && cuts[0].subject.conduct.must_progress
+        promise.is_must_progress() && cuts[0].subject.function.traits.attributes.mustprogress
             || earlier.is_some_and(|other| renaming.extend(&other.identities, &promise.identities))
                 && (is_everywhere(&theirs, promise) || !is_everywhere(&ours, promise))
     })

@@ -181,7 +181,11 @@ impl<'a> Source<'a> {
         if meaning.function().effect_kind(value) == Some(EffectKind::Alloca) {
             lanes.iter_mut().for_each(|lane| lane.poison = Term::FALSE);
         }
-        let lanes = self.walk.promised(&meaning.subject.about(value).result, lanes, &mut demands);
+        let lanes = self.walk.promised(
+            &meaning.subject.function[value].attributes().result,
+            lanes,
+            &mut demands,
+        );
         self.walk.set(value, lanes);
         demands
     }
@@ -227,7 +231,7 @@ impl<'a> Source<'a> {
                     });
                     Vec::new()
                 }
-                _ if is_event(&cut.subject, value) => {
+                _ if is_event(function, value) => {
                     self.note(self.demands_of(value), reach, now.stop, facts);
                     now.event = events.next().map_or(now.event, |event| self.times[event]);
                     if may_not_go_on(&cut.subject, value) {

@@ -77,8 +77,8 @@ impl<'a, 'c> Target<'a, 'c> {
             meaning.function().params.iter().zip(&source.walk.meaning.function().params)
         {
             let (promises, earlier) = (
-                &meaning.subject.about(param).result,
-                &source.walk.meaning.subject.about(theirs).result,
+                &meaning.subject.function[param].attributes().result,
+                &source.walk.meaning.subject.function[theirs].attributes().result,
             );
             let (given, mut demands) = (source.unknowns.lanes[&theirs].clone(), Vec::new());
             if promises.dereferenceable > earlier.dereferenceable {
@@ -135,7 +135,7 @@ impl<'a, 'c> Target<'a, 'c> {
                     let pairs = pairs.zip(self.walk.get(value));
                     self.checker().into_iter().for_each(|it| it.frozen.extend(pairs.clone()));
                 }
-                _ if is_event(&cut.subject, value) => {
+                _ if is_event(function, value) => {
                     let event = events.next().expect("the block lists each of its events");
                     way_out = self.effect(event, site)?.or(way_out);
                 }

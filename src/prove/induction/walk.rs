@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::Cut;
 use super::sets::{Shape, lift, sealed};
-use crate::ir::{Block, Flags, Inst, Op, Promises, Value};
+use crate::ir::{Block, Flags, Inst, Op, Value, ValueAttributes};
 use crate::prove::meaning::{Evaluation, Lane, Lanes, Meaning, blend};
 use crate::prove::smt::{Term, Terms};
 
@@ -173,12 +173,17 @@ impl<'a> Walk<'a> {
     }
 
     /// A value of which promises are made.
-    pub fn promised(&self, promises: &Promises, lanes: Lanes, demands: &mut Demands) -> Lanes {
+    pub fn promised(
+        &self,
+        promises: &ValueAttributes,
+        lanes: Lanes,
+        demands: &mut Demands,
+    ) -> Lanes {
         let lanes = self.on_sets(&[lanes], Shape::INJECTIVE, |mut given| {
             self.meaning.poison_broken(promises, &mut given[0]);
             given.swap_remove(0)
         });
-        if !promises.demands_value() {
+        if !promises.implies_noundef() {
             return lanes;
         }
         demands.extend(&lanes);
@@ -221,7 +226,7 @@ impl<'a> Walk<'a> {
     fn compute(&mut self, value: Value) -> Demands {
         let Meaning { t, subject } = self.meaning;
         let (inst, about, mut demands) =
-            (&subject.function[value], subject.about(value), Vec::new());
+            (&subject.function[value], subject.function[value].attributes(), Vec::new());
         let operand = |(index, &arg): (usize, &Value)| match about.operands.get(index) {
             Some(promises) => self.promised(promises, self.operand(arg), &mut demands),
             None => self.operand(arg),
@@ -306,10 +311,7 @@ impl<'a> Walk<'a> {
     pub fn operands(&self, value: Value, demands: &mut Demands) -> Vec<Lane> {
         let subject = self.meaning.subject;
         let inst = &subject.function[value];
-        let promises = match inst.op {
-            Op::Return => std::slice::from_ref(&subject.result),
-            _ => &subject.about(value).operands,
-        };
+        let promises = subject.function.operand_attributes(value);
         let operand = |(index, &arg): (usize, &Value)| match promises.get(index) {
             Some(promises) => self.promised(promises, self.operand(arg), demands),
             None => self.operand(arg),

@@ -165,7 +165,7 @@ impl Evaluation<'_> {
     fn as_read(&mut self, operand: Float, op: Op, flags: Flags) -> Term {
         let t = self.meaning.t;
         match op {
-            Op::FCmp(_) if self.meaning.subject.may_flush_denormals => {
+            Op::FCmp(_) if self.meaning.function().traits.target.may_flush_denormals => {
                 self.inexact = true;
                 let fraction =
                     t.constant(ones(fraction_bits(operand.format)), operand.format.bits() - 1);
@@ -208,7 +208,7 @@ impl Evaluation<'_> {
             (Op::UiToFp | Op::SiToFp, _) => Some(FloatOp::FromInt { signed: op == Op::SiToFp }),
             _ if flags.intersects(LOOSE)
                 || self.choices.is_none()
-                || self.meaning.subject.may_flush_denormals =>
+                || self.meaning.function().traits.target.may_flush_denormals =>
             {
                 None
             }

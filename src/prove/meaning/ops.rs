@@ -37,7 +37,7 @@ impl<'a> Evaluation<'a> {
     /// For any instruction but a phi, a freeze, an effect or a terminator, on members.
     pub fn run(&mut self, value: Value, mut args: Vec<Lanes>) -> Lanes {
         let Meaning { t, subject } = self.meaning;
-        let about = subject.about(value);
+        let about = subject.function[value].attributes();
         for (promises, lanes) in about.operands.iter().zip(&mut args) {
             self.undefined = t.or(self.undefined, self.meaning.keep_promises(promises, lanes));
         }
@@ -50,10 +50,9 @@ impl<'a> Evaluation<'a> {
     /// The same without the promises that are modelled. The others may make any result poison.
     pub fn op_with_attributes(&mut self, value: Value, args: Vec<Lanes>) -> Lanes {
         let Meaning { t, subject } = self.meaning;
-        let about = subject.about(value);
+        let about = subject.function[value].attributes();
         let mut result = self.op(&subject.function[value], &args);
-        let others =
-            about.operands.iter().chain([&about.result]).map(|promises| &promises.other[..]);
+        let others = about.all().map(|promises| &promises.other[..]);
         if others.clone().any(|other| !other.is_empty()) {
             self.inexact = true;
             let name = others.collect::<Vec<_>>().join(",");
@@ -205,7 +204,7 @@ impl Meaning<'_> {
             return lanes;
         }
         let flip = |lanes: &mut Lanes| {
-            if self.subject.big_endian {
+            if self.function().traits.big_endian {
                 lanes.reverse();
             }
         };

@@ -18,7 +18,8 @@ impl Meaning<'_> {
     }
 
     pub fn excludes_null(self, ty: Type) -> bool {
-        self.subject.null_is_invalid && matches!(ty.scalar, Scalar::Ptr { space: 0, .. })
+        !self.function().traits.attributes.null_pointer_is_valid
+            && matches!(ty.scalar, Scalar::Ptr { space: 0, .. })
     }
 
     /// Whether `address` is in the object of `pointer`, or at its end.

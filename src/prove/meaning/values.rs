@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Lane, Lanes, OBJECT_BITS};
-use crate::ir::{Block, Constant, Described, Function, Op, Path, Promises, Type};
+use crate::ir::{Block, Constant, Described, Function, Op, Path, Type, ValueAttributes};
 use crate::prove::Stop;
 use crate::prove::smt::{Term, Terms};
 
@@ -113,7 +113,7 @@ impl<'a> Meaning<'a> {
     }
 
     /// Makes poison of the members that break a promise. Whether they are dereferenceable is not checked.
-    pub fn poison_broken(self, promises: &Promises, lanes: &mut Lanes) {
+    pub fn poison_broken(self, promises: &ValueAttributes, lanes: &mut Lanes) {
         let t = self.t;
         for lane in lanes {
             let bits = lane.bits;
@@ -129,9 +129,9 @@ impl<'a> Meaning<'a> {
     }
 
     /// The same, but returns whether that is undefined behaviour, which leaves no poison otherwise.
-    pub fn keep_promises(self, promises: &Promises, lanes: &mut Lanes) -> Term {
+    pub fn keep_promises(self, promises: &ValueAttributes, lanes: &mut Lanes) -> Term {
         self.poison_broken(promises, lanes);
-        let demanded = lanes.iter_mut().filter(|_| promises.demands_value());
+        let demanded = lanes.iter_mut().filter(|_| promises.implies_noundef());
         self.t.any(demanded.map(|lane| std::mem::replace(&mut lane.poison, Term::FALSE)))
     }
 

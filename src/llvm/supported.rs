@@ -1,11 +1,28 @@
-//! The attributes and metadata that the validator understands. Whatever is not listed, it does not.
+//! The attributes and metadata that eggopt knows. Whatever is not listed stops a rewrite, and a proof.
 
-use crate::ir::Grasp;
+use crate::ir::{Support, Type};
 
-/// Attributes of functions and calls. `describe.rs` reads those of the exact ones that are modelled.
-const FUNCTION_ATTRIBUTES: [(Grasp, &str); 3] = [
+/// What a call of an intrinsic may say of itself, its result or its arguments, and still be moved,
+/// merged or made anew without it. A front end puts the quoted ones on every call.
+pub const DROPPABLE_ATTRIBUTES: &str = "alwaysinline builtin cold hot inlinehint memory minsize \
+    mustprogress nobuiltin nocallback nocreateundeforpoison nofree noinline norecurse nosync \
+    nounwind optsize speculatable strictfp willreturn \
+    immarg inreg nofpclass noundef range signext zeroext \
+    \"no-builtin* \"trap-func-name* \"uniform-work-group-size*";
+/// The metadata that is lifted with an op, or that says nothing of one that touches no memory.
+pub const DROPPABLE_METADATA: &str = "alias.scope annotation dbg fpmath llvm.access.group noalias \
+    nosanitize noundef prof range srcloc tbaa unpredictable";
+
+/// What a new load or store takes from its origin, wherever it runs and whatever it accesses.
+pub const INHERITED_METADATA: &str = "DIAssignID annotation nontemporal nosanitize";
+/// What it takes too if it has kept its origin's type and attributes.
+pub const UB_IMPLYING_METADATA: &str = "alias.scope align dereferenceable dereferenceable_or_null \
+    invariant.load llvm.access.group noalias nonnull noundef range tbaa";
+
+/// Attributes of functions and calls, by how well the validator understands them.
+pub const FUNCTION_ATTRIBUTES: [(Support, &str); 3] = [
     (
-        Grasp::Exact,
+        Support::Exact,
         "alwaysinline cold hot inlinehint jumptable minsize mustprogress nobuiltin nocallback \
          nocf_check nodivergencesource noduplicate nofree noimplicitfloat noinline nomerge \
          nonlazybind noprofile norecurse noredzone noreturn nosync nounwind null_pointer_is_valid \
@@ -20,29 +37,29 @@ const FUNCTION_ATTRIBUTES: [(Grasp, &str); 3] = [
          amdgpu-agpr-alloc amdgpu-flat-work-group-size amdgpu-waves-per-eu uniform-work-group-size",
     ),
     (
-        Grasp::Partial,
+        Support::Partial,
         "allockind allocsize builtin convergent nocreateundeforpoison speculatable strictfp \
          alloc-family alloc-variant-zeroed no-infs-fp-math no-nans-fp-math no-signed-zeros-fp-math",
     ),
     (
-        Grasp::Footprint,
+        Support::Footprint,
         "memory sanitize_address sanitize_hwaddress sanitize_memory sanitize_memtag \
          sanitize_thread sanitize_type speculative_load_hardening",
     ),
 ];
 
-/// Attributes of parameters and results, beside those that `promises.rs` models.
-const VALUE_ATTRIBUTES: [(Grasp, &str); 2] = [
+/// Attributes of parameters and results, beside those that `ValueAttributes` models.
+pub const VALUE_ATTRIBUTES: [(Support, &str); 2] = [
     (
-        Grasp::Partial,
+        Support::Partial,
         "allocalign allocptr byval captures dead_on_return dead_on_unwind dereferenceable_or_null \
          elementtype nest nofpclass nofree returned sret swiftasync swiftself writable",
     ),
-    (Grasp::Footprint, "byref noalias readnone readonly writeonly"),
+    (Support::Footprint, "byref noalias readnone readonly writeonly"),
 ];
 
 /// These say how a value is passed, and nothing of the value.
-pub const PASSING: &str = "immarg inreg noext signext zeroext";
+pub const ABI_ATTRIBUTES: &str = "immarg inreg noext signext zeroext";
 /// Beside these, `align` says where the argument lies.
 pub const PASSED_IN_MEMORY: &str = "byref byval inalloca preallocated sret";
 
@@ -69,24 +86,16 @@ pub fn is_among(name: &str, list: &str) -> bool {
     list.split_ascii_whitespace().any(fits)
 }
 
-/// The name of a printed attribute, without its quotes or its value.
-pub fn attribute_name(text: &str) -> &str {
-    let name = match text.strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => text.split(['(', ' ', '=']).next(),
-    };
-    name.unwrap_or(text)
+pub fn support_of(name: &str, lists: &[(Support, &str)]) -> Support {
+    lists.iter().find(|list| is_among(name, list.1)).map_or(Support::Unknown, |list| list.0)
 }
 
-pub fn grasp_of_function_attribute(text: &str) -> Grasp {
-    look_up(&FUNCTION_ATTRIBUTES, text)
-}
-
-pub fn grasp_of_value_attribute(text: &str) -> Grasp {
-    look_up(&VALUE_ATTRIBUTES, text)
-}
-
-fn look_up(lists: &[(Grasp, &str)], text: &str) -> Grasp {
-    let found = lists.iter().find(|list| is_among(attribute_name(text), list.1));
-    found.map_or(Grasp::Unknown, |list| list.0)
+/// Whether `ValueAttributes` models a kind of metadata on an instruction with a result of type `ty`.
+/// The verifier lets some stand on other instructions than loads, where they mean nothing.
+pub fn is_modelled_metadata(kind: &str, is_load: bool, ty: Type) -> bool {
+    match kind {
+        "noundef" => is_load,
+        "nonnull" | "align" => is_load && ty.is_ptr(),
+        _ => kind == "range" && ty.is_int(),
+    }
 }
