@@ -26,6 +26,7 @@ mod batch;
 mod cli;
 mod cost;
 mod driver;
+mod edit;
 mod egraph;
 mod explore;
 mod extract;
@@ -36,18 +37,22 @@ mod ir;
 mod llvm;
 mod measure;
 mod message;
+mod optimize;
 mod page;
+mod passes;
 mod prove;
-mod reshape;
+
 mod rules;
+mod target;
 mod text;
 mod tune;
 
 pub use cli::run_command_line;
 pub use cost::Cost;
 pub use driver::{
-    Effort, Error, FunctionReport, GraphSize, Measurement, Optimized, Optimizer, Options, Phases,
-    Restructure, Validation, Verify,
+    Error, FunctionReport, Measurement, Optimized, Optimizer, Options, Restructure, Validation,
+    Verify,
 };
 pub use llvm::Format;
 pub use measure::Counts;
+pub use optimize::{Effort, GraphSize, Phases};

@@ -1,3 +1,13 @@
-//! What is known of a function without running it.
+//! What is known of a function without running it. A target hands in what these need as data.
 
+mod cache;
+mod calls;
+mod divergence;
 pub mod facts;
+mod frequency;
+mod sync_dependence;
+
+pub use cache::Analyses;
+pub use calls::Calls;
+pub use divergence::{Divergence, DivergenceSources, Spread};
+pub use frequency::{FrequencyGuesses, block_frequencies};

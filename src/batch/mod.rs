@@ -22,4 +22,4 @@ pub use protocol::serve;
 pub use report::{FileReport, Totals};
 pub use report_file::{ReportFile, Spool};
 pub use runner::{Finished, Runner};
-pub use worker::{WORKER_COMMAND, Worker, WorkerConfig};
+pub use worker::{LOG_VARIABLE, WORKER_COMMAND, Worker, WorkerConfig};

@@ -1,7 +1,7 @@
 //! Child processes that optimize one module after another, so that a crash or a limit ends only one.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -203,6 +203,9 @@ impl<'a> Worker<'a> {
     }
 }
 
+/// Turns on the log. With it, or with `--print-after`, what a worker prints is passed on.
+pub const LOG_VARIABLE: &str = "EGGOPT_LOG";
+
 struct Process {
     child: Child,
     input: ChildStdin,
@@ -236,9 +239,15 @@ impl Process {
             is_used: false,
         };
         let remarks = Arc::clone(&process.remarks);
+        let is_shown =
+            !config.options.print_after.is_empty() || std::env::var_os(LOG_VARIABLE).is_some();
         process.listener = Some(thread::Builder::new().spawn(move || {
             let mut chunk = [0; MAX_REMARK_BYTES];
             while let Ok(length @ 1..) = errors.read(&mut chunk) {
+                if is_shown {
+                    _ = io::stderr().write_all(&chunk[..length]);
+                    continue;
+                }
                 let mut remarks = remarks.lock().unwrap_or_else(PoisonError::into_inner);
                 remarks.extend(&chunk[..length]);
                 remarks.truncate(MAX_REMARK_BYTES);

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 
 use clap::CommandFactory;
 
-use super::{Cli, Common, Outcome, print_data};
+use super::{Cli, Common, Outcome, Status, print_data};
+use crate::optimize::pipeline::{self, Listed};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -69,4 +70,14 @@ pub fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
         words[1..=at].rotate_right(1);
     }
     words
+}
+
+pub fn passes() -> Outcome {
+    let line = |pass: Listed| {
+        let rules: Vec<&str> = pass.rules.iter().map(|rule| rule.name).collect();
+        format!("{:<20} {:<24} {}", pass.name, pass.when, rules.join(" ")).trim_end().to_owned()
+            + "\n"
+    };
+    print_data(&pipeline::list().into_iter().map(line).collect::<String>())?;
+    Ok(Status::Done)
 }

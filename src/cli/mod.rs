@@ -33,9 +33,12 @@ mod verify;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use self::common::*;
 use crate::address_space::{AddressLimit, EXHAUSTED_STATUS, thread_pool};
+use crate::batch::LOG_VARIABLE;
 
 /// An equality-saturation optimizer for LLVM IR
 #[derive(Parser)]
@@ -51,6 +54,9 @@ struct Cli {
     /// Print the versions of eggopt and of the libLLVM that it loads
     #[arg(short = 'V', long)]
     version: bool,
+    /// List the passes in their order, with when each runs and the rules that it applies
+    #[arg(long, help_heading = "Debugging")]
+    print_passes: bool,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -107,7 +113,8 @@ pub fn run_command_line() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
+fn run(Cli { command, version, print_passes, optimize, common }: Cli) -> Outcome {
+    start_log()?;
     if let Some(limit) = AddressLimit::current() {
         limit.restart_with_small_arenas();
         let is_helper = matches!(command, Some(Command::Worker | Command::Compile(_)));
@@ -119,6 +126,7 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
     }
     thread_pool(common.threads())?.install(|| match command {
         None if version => about::version(&common),
+        None if print_passes => about::passes(),
         None => optimize::run(optimize, &common),
         Some(Command::Cargo(args)) => cargo::run(args, &common),
         Some(Command::Rustc(args)) => cargo::rustc(args),
@@ -138,4 +146,14 @@ fn run(Cli { command, version, optimize, common }: Cli) -> Outcome {
         Some(Command::Triage(args)) => triage::run(args, &common),
         Some(Command::Verify(args)) => verify::run(args, &common),
     })
+}
+
+/// The variable has a level, such as `debug`, or levels by module: `info,eggopt::edit=trace`.
+fn start_log() -> Result<(), String> {
+    let Some(filter) = std::env::var_os(LOG_VARIABLE) else { return Ok(()) };
+    let filter = filter.to_string_lossy().parse::<Targets>();
+    let filter = filter.map_err(|error| format!("{LOG_VARIABLE}: {error}"))?;
+    let layer = tracing_subscriber::fmt::layer().without_time().with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(layer).with(filter).init();
+    Ok(())
 }

@@ -20,7 +20,7 @@ use crate::llvm::{Format, Llvm, may_be_newer, version_for};
 #[derive(clap::Args)]
 pub struct Args {
     /// `.ll` or `.bc` files, folders of them, or `-` for standard input
-    #[arg(required_unless_present = "version", value_name = "INPUT")]
+    #[arg(required_unless_present_any = ["version", "print_passes"], value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The output file, or folder for several inputs [default: standard output]
     #[arg(short, long, value_name = "OUT")]

@@ -6,8 +6,9 @@ use super::load::{llvm_for, modules, rule_files};
 use super::solver::ProvingArgs;
 use super::{Common, Failure};
 use crate::cost::Model;
-use crate::driver::{Driver, Effort, Options};
+use crate::driver::{Driver, Options};
 use crate::files::Files;
+use crate::optimize::Effort;
 
 #[derive(clap::Args)]
 pub struct DriverArgs {

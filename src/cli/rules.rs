@@ -11,8 +11,9 @@ use super::solver::{ProvingArgs, SolverArgs};
 use super::{Common, Failure, Outcome, Status, rules_discover, rules_try};
 use crate::explore::export;
 use crate::explore::usage::RuleStats;
+use crate::optimize::pipeline;
 use crate::prove::{self, RuleProver, RuleVerdict};
-use crate::rules::{Builtin, Direction, Domain, Rule, RuleError, RuleSet, Widths};
+use crate::rules::{Direction, Domain, Rule, RuleError, RuleSet, Widths};
 use crate::text::suggestion;
 
 #[derive(clap::Subcommand)]
@@ -147,7 +148,7 @@ fn export(args: Export, common: &Common) -> Outcome {
             let count = rules.len();
             return Err(format!("{name}: error: it holds {count} rules; choose one with `rules export NAME --rules {name}`").into());
         }
-        _ if Builtin::ALL.iter().any(|rule| rule.name() == name) => {
+        _ if pipeline::rules().iter().any(|rule| rule.name == name) => {
             return Err(format!("`{name}` is built in, and has no pattern to export").into());
         }
         _ => all().find(|rule| rule.name == name).ok_or_else(|| {
@@ -174,7 +175,7 @@ fn list(List { selection, driver, .. }: &List) -> Outcome {
     let mut set = selection.load()?;
     let only_listed: HashSet<String> = set.added().iter().map(|it| it.name.clone()).collect();
     driver.rules.iter().try_for_each(|path| set.add_path(path))?;
-    driver.disable.iter().try_for_each(|name| set.disable(name))?;
+    driver.disable.iter().try_for_each(|name| set.disable(name, &pipeline::rules()))?;
     let (mut added, mut options) = (set.clone(), driver.proving.options());
     added.retain_added(|rule| !only_listed.contains(&rule.name));
     eprint!("{}", options.admit(&mut added)?);

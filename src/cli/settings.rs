@@ -8,6 +8,7 @@ use super::options::DriverArgs;
 use super::solver::seconds;
 use crate::batch::ResourceLimits;
 use crate::driver::{Options, Restructure, Verify};
+use crate::optimize::pipeline;
 use crate::prove::DEFAULT_TIMEOUT;
 
 #[derive(clap::Args)]
@@ -33,6 +34,12 @@ pub struct RunArgs {
     /// For testing rules: extract random legal choices in place of the cheapest
     #[arg(long, value_name = "SEED")]
     chaos: Option<u64>,
+    /// Show each function on standard error after this pass, or after `all`
+    #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = pass, help_heading = "Debugging")]
+    print_after: Vec<String>,
+    /// Keep only the first N edits of each function, to find the one that does harm
+    #[arg(long, value_name = "N", help_heading = "Debugging")]
+    edit_limit: Option<usize>,
     /// Fail a file that takes longer. With --verify, the solver's time for each function instead
     /// (30 by default)
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Limits")]
@@ -57,6 +64,8 @@ impl RunArgs {
                 .then(|| Verify { timeout, z3: self.driver.proving.solver.z3.clone() }),
             greedy: self.greedy,
             chaos: self.chaos,
+            print_after: self.print_after.clone(),
+            edit_limit: self.edit_limit,
             ..self.driver.options(common)
         })
     }
@@ -76,6 +85,17 @@ impl RunArgs {
     /// A worker enforces the limits, and takes the back end with it when it ends.
     pub fn need_worker(&self) -> bool {
         self.verify || self.measure || self.limits().are_set()
+    }
+}
+
+fn pass(name: &str) -> Result<String, String> {
+    let known: Vec<&str> = pipeline::list().iter().map(|pass| pass.name).chain(["all"]).collect();
+    match known.contains(&name) {
+        true => Ok(name.into()),
+        false => Err(format!(
+            "it is none of those that --print-passes lists{}",
+            crate::text::suggestion(name, known)
+        )),
     }
 }
 

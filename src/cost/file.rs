@@ -49,11 +49,6 @@ impl Model {
         own.or_else(|| Self::shipped(BASE)).expect("the base model is embedded")
     }
 
-    /// Whether this model, or the machine that it is used for, is a GPU's.
-    pub fn involves_gpu(&self, triple: &str) -> bool {
-        self.gpu.is_some() || Self::for_triple(triple).gpu.is_some()
-    }
-
     /// A shipped model by its name, or a cost file by its path.
     pub fn load(name_or_path: &Path) -> Result<Self, CostError> {
         let shown = name_or_path.to_string_lossy();

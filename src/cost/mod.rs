@@ -1,19 +1,21 @@
-//! What a function will cost once the back end has compiled it.
+//! What a function will cost once the back end has compiled it: cost files, and the interface
+//! behind which a target prices its instructions.
 
-mod calls;
-mod cpu;
 mod file;
-mod frequency;
-pub mod gpu;
-mod immediates;
+mod gpu;
 mod keys;
 mod machine;
 mod model;
+mod price;
 mod pricer;
+mod sections;
 mod unique;
 
 pub use file::CostError;
+pub use gpu::{Cpu, Gpu};
 pub use keys::{Costs, Setting, parse_value};
 pub use machine::{Machine, Metric};
-pub use model::{MAX_WEIGHT, Model};
-pub use pricer::{Cost, Price, Pricer, Survey};
+pub use model::{Immediates, Model};
+pub use price::{Charge, Cost, Pressure, Price, in_instructions, price_of};
+pub use pricer::{Pricer, Selection, TargetCosts};
+pub use sections::MAX_WEIGHT;

@@ -1,44 +1,8 @@
 //! A cost model: every weight, threshold and limit that pricing uses. docs/costs.md lists them.
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::{Price, Pricer};
-
-pub const MAX_WEIGHT: f64 = 1e6;
-
-/// Declares a section of weights, each a number from zero to `MAX_WEIGHT`.
-macro_rules! weights {
-    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct $name {
-            $($(#[$field_doc])* #[serde(deserialize_with = "crate::cost::model::weight")] pub $field: f32,)*
-        }
-    };
-}
-
-/// Declares a section of whole numbers, each with its range.
-macro_rules! limits {
-    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $range:expr,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct $name {
-            $($(#[$field_doc])* pub $field: u32,)*
-        }
-
-        impl $name {
-            /// The first key that is out of its range, and the range.
-            pub(in crate::cost) fn fault(&self) -> Option<(&str, std::ops::RangeInclusive<u32>)> {
-                let all = [$((stringify!($field), $range, self.$field),)*];
-                all.into_iter().find(|it| !it.1.contains(&it.2)).map(|it| (it.0, it.1))
-            }
-        }
-    };
-}
-
-pub(super) use {limits, weights};
+use super::sections::{limits, weights};
 
 weights!(
     /// Machine instructions for an op on values that fit a register.
@@ -143,17 +107,11 @@ impl Thresholds {
     pub fn is_small(&self, ir_instructions: u32) -> bool {
         ir_instructions as f32 <= self.small_function
     }
-
-    /// What a rewrite must save. One that only tidies the IR need save nothing.
-    pub fn least_saving(&self, is_tidying: bool) -> Price {
-        if is_tidying { 0 } else { Pricer::once(self.rewrite) }
-    }
 }
 
 limits!(
     /// What a CPU's registers and instructions have room for.
-    Limits {
-        register_bits: 8..=64,
+    Capacities { register_bits: 8..=64,
         vector_bits: 8..=65_536,
         /// A switch with more cases becomes a table or a tree, whose cost does not follow their number.
         compared_cases: 0..=1000,
@@ -217,24 +175,12 @@ pub struct Model {
     pub control: Control,
     pub factors: Factors,
     pub folds: Folds,
-    pub limits: Limits,
+    pub limits: Capacities,
     pub frequency: Frequency,
     pub thresholds: Thresholds,
     pub machine: super::Machine,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<super::gpu::Gpu>,
-    /// Each op costs its own weight, whatever is around it. The exact extractor needs that.
-    #[serde(skip)]
-    pub is_additive: bool,
-}
-
-pub(super) fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f32, D::Error> {
-    match f64::deserialize(deserializer)? {
-        weight if (0.0..=MAX_WEIGHT).contains(&weight) => Ok(weight as f32),
-        weight => {
-            Err(serde::de::Error::custom(format!("{weight} is not between 0 and {MAX_WEIGHT}")))
-        }
-    }
 }
 
 impl Model {

@@ -1,217 +1,192 @@
 //! Prices the instructions of one function under one model.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
-use serde::Serialize;
+use index_vec::{IndexVec, index_vec};
 
-use super::calls::Calls;
-use super::cpu::Selector;
-use super::frequency::block_frequencies;
-use super::gpu::{Divergence, GpuPricer, Peak};
 use super::model::Model;
+use super::price::{Charge, Cost, Pressure, Price, in_instructions, price_of};
+use crate::analysis::{Analyses, FrequencyGuesses, block_frequencies};
 use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
 
-/// A weighted cost, as an integer so that sums are exact and do not depend on their order.
-pub type Price = i64;
+/// The part of a target that pricing needs.
+pub trait TargetCosts: Sync {
+    /// Prepares to price this version of a function, and local edits of it.
+    fn selection<'m>(
+        &self,
+        model: &'m Model,
+        editor: &Editor,
+        analyses: &Analyses,
+    ) -> Box<dyn Selection + 'm>;
 
-/// What a machine instruction costs in a block of weight one. An IR instruction costs one, and so
-/// only decides between programs of equal machine cost.
-const MACHINE_UNIT: f32 = 10_000.0;
-
-/// No one charge counts for more, so that sums cannot overflow whatever the weights are.
-const MAX_CHARGE: f32 = 1e8;
-
-/// The predicted cost of a function.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Cost {
-    /// What the optimizer minimizes: machine cost, weighted by how often each block runs.
-    pub weighted: f64,
-    /// Machine instructions, each with the weight that the model gives its kind.
-    pub instructions: f64,
-    /// Conditional selects among them.
-    pub selects: u32,
-    /// Instructions of the IR.
-    pub ir_instructions: u32,
-    /// On a GPU, the vector registers at the point of highest pressure.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub vgprs: Option<u32>,
-    /// On a GPU, the waves that fit on a SIMD with that many registers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub occupancy: Option<u32>,
-    #[serde(skip)]
-    pub(crate) price: Price,
-}
-
-/// What the back end makes of one instruction.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Charge {
-    /// Runs as often as the instruction's block.
-    pub here: f32,
-    /// Runs once however hot the block is: constants, and saving registers.
-    pub once: f32,
-    pub selects: u32,
-}
-
-/// What pricing has found out about a function that holds for any weights, so that it can be kept.
-#[derive(Clone)]
-pub struct Survey {
-    /// Values that only `llvm.assume` needs, if there are any. The back end drops them.
-    ephemeral: Arc<[bool]>,
-    calls: Arc<Calls>,
-    pub divergence: Option<Arc<Divergence>>,
-    pub peak: Option<Arc<Peak>>,
-}
-
-impl Survey {
-    fn new(model: &Model, editor: &Editor) -> Self {
-        Self {
-            ephemeral: ephemeral_values(editor).into(),
-            calls: Arc::new(Calls::new(editor)),
-            divergence: model.gpu.as_ref().map(|spec| Arc::new(Divergence::new(editor, spec))),
-            peak: None,
-        }
+    /// Whether a function gains something that its weighted cost does not show.
+    fn gains_otherwise(&self, _model: &Model, _before: &Cost, _after: &Cost) -> bool {
+        false
     }
 }
+
+/// Predicts instruction selection in one function.
+pub trait Selection {
+    /// What the back end makes of an instruction. It may depend on what is a few uses away, and on
+    /// the sizes, phis and predecessors of its block and of that block's successors.
+    fn charge(&self, pricer: &Pricer, editor: &Editor, value: Value) -> Charge;
+
+    /// The least that an instruction of this kind is likely to cost.
+    fn estimate(&self, op: Op, ty: Type) -> f32;
+
+    fn pressure(&self, _editor: &Editor, _analyses: &Analyses) -> Option<Pressure> {
+        None
+    }
+}
+
+/// Values that only `llvm.assume` needs, or nothing if there are none. The back end drops them.
+struct Ephemeral(IndexVec<Value, bool>);
 
 pub struct Pricer<'m> {
     pub model: &'m Model,
-    pub gpu: Option<GpuPricer<'m>>,
-    weights: Vec<f32>,
-    pub survey: Survey,
+    pub analyses: Analyses,
+    selection: Box<dyn Selection + 'm>,
+    ephemeral: Rc<Ephemeral>,
+    /// What an instruction counts for in each block.
+    weights: Rc<IndexVec<Block, f32>>,
+    cfg_version: usize,
 }
 
 impl<'m> Pricer<'m> {
-    pub fn new(model: &'m Model, editor: &Editor) -> Self {
-        Self::knowing(model, editor, Survey::new(model, editor))
+    /// The analyses are of this very function, under a model that differs at most in its weights.
+    pub fn new(
+        target: &dyn TargetCosts,
+        model: &'m Model,
+        editor: &Editor,
+        analyses: Analyses,
+    ) -> Self {
+        Self::with_weights(target, model, editor, analyses, block_weights(model, editor).into())
     }
 
-    /// The survey is of this very function, under a model that differs at most in its weights.
-    pub fn knowing(model: &'m Model, editor: &Editor, survey: Survey) -> Self {
-        let frequency = &model.frequency;
-        let frequencies = block_frequencies(editor, editor.cfg(), model);
-        let weight = |(index, runs): (usize, f32)| {
-            frequency.size * copies(editor, Block::new(index)) + frequency.speed * runs
+    /// For the function as it is after some edits.
+    pub fn renewed(&self, target: &dyn TargetCosts, editor: &Editor) -> Self {
+        let weights = match self.knows_cfg(editor) {
+            true => self.weights.clone(),
+            false => block_weights(self.model, editor).into(),
         };
-        let weights = frequencies.into_iter().enumerate().map(weight).collect();
-        let gpu = model.gpu.as_ref().zip(survey.divergence.clone());
-        let gpu = gpu.map(|(spec, divergence)| GpuPricer::knowing(spec, editor, divergence));
-        Self { model, gpu, weights, survey }
+        Self::with_weights(target, self.model, editor, Analyses::default(), weights)
+    }
+
+    fn with_weights(
+        target: &dyn TargetCosts,
+        model: &'m Model,
+        editor: &Editor,
+        analyses: Analyses,
+        weights: Rc<IndexVec<Block, f32>>,
+    ) -> Self {
+        let selection = target.selection(model, editor, &analyses);
+        let ephemeral = analyses.get(|| ephemeral_values(editor));
+        Self { model, analyses, selection, ephemeral, weights, cfg_version: editor.cfg_version() }
+    }
+
+    /// If not, it cannot price the editor's instructions.
+    pub fn knows_cfg(&self, editor: &Editor) -> bool {
+        self.cfg_version == editor.cfg_version()
     }
 
     pub fn has_ephemerals(&self) -> bool {
-        !self.survey.ephemeral.is_empty()
-    }
-
-    pub fn weight(&self, block: Block) -> f32 {
-        self.weights[block.index()]
+        !self.ephemeral.0.is_empty()
     }
 
     pub fn is_ephemeral(&self, value: Value) -> bool {
-        self.survey.ephemeral.get(value.index()) == Some(&true)
+        self.ephemeral.0.get(value) == Some(&true)
+    }
+
+    pub fn weight(&self, block: Block) -> f32 {
+        self.weights[block]
     }
 
     /// The price of machine instructions in a block.
     pub fn in_block(&self, instructions: f32, block: Block) -> Price {
-        Self::once(instructions * self.weight(block))
-    }
-
-    pub fn once(instructions: f32) -> Price {
-        // No price is negative, and `round` would be a call into the C library.
-        (instructions.min(MAX_CHARGE) * MACHINE_UNIT + 0.5) as Price
-    }
-
-    pub fn in_instructions(price: Price) -> f64 {
-        price as f64 / f64::from(MACHINE_UNIT)
+        price_of(instructions * self.weight(block))
     }
 
     fn charge(&self, editor: &Editor, value: Value) -> Charge {
-        if self.is_ephemeral(value)
-            || !(editor.is_live(value) || matches!(editor[value].op, Op::Param(_)))
-        {
-            return Charge::default();
+        let exists = editor.is_live(value) || matches!(editor[value].op, Op::Param(_));
+        match exists && !self.is_ephemeral(value) {
+            true => self.selection.charge(self, editor, value),
+            false => Charge::default(),
         }
-        if let Some(gpu) = &self.gpu {
-            return gpu.charge(self.model, editor, value);
-        }
-        Selector { pricer: self, model: self.model, editor, calls: &self.survey.calls }
-            .charge(value)
     }
 
-    /// It depends on the instruction, and on others at most two uses away.
     pub fn price(&self, editor: &Editor, value: Value) -> Price {
-        if self.model.is_additive {
-            let inst = &editor[value];
-            let block = inst.block.filter(|_| !self.is_ephemeral(value));
-            return block.map_or(0, |block| self.estimate(inst.op, inst.ty, block));
-        }
-        self.price_of(editor, value, self.charge(editor, value))
+        let charge = self.charge(editor, value);
+        self.machine_price(editor, value, charge) + Price::from(editor.is_live(value))
     }
 
-    fn price_of(&self, editor: &Editor, value: Value, charge: Charge) -> Price {
-        self.in_block(charge.here, editor.position(value).block)
-            + Self::once(charge.once)
-            + Price::from(editor.is_live(value))
+    fn machine_price(&self, editor: &Editor, value: Value, charge: Charge) -> Price {
+        self.in_block(charge.here, editor.position(value).block) + price_of(charge.once)
     }
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.
     pub fn estimate(&self, op: Op, ty: Type, block: Block) -> Price {
-        let estimate = match &self.gpu {
-            Some(gpu) => super::gpu::estimate(self.model, gpu.spec, op, ty),
-            None => super::cpu::estimate(self.model, op, ty),
-        };
-        self.in_block(estimate, block) + 1
+        self.in_block(self.selection.estimate(op, ty), block) + 1
     }
 
-    /// The editor must be as it was opened.
-    pub fn total(&mut self, editor: &Editor) -> Cost {
-        self.itemized(editor, |_, _| {})
+    /// The editor must be as it was when the pricer was made.
+    pub fn total(&self, editor: &Editor) -> Cost {
+        self.itemized(editor).0
     }
 
-    /// The same, and tells each value's own price on the way.
-    pub fn itemized(&mut self, editor: &Editor, mut item: impl FnMut(Value, Price)) -> Cost {
-        let mut cost = Cost::default();
-        if self.survey.peak.is_none() {
-            self.survey.peak = self.gpu.as_ref().map(|gpu| Arc::new(gpu.peak(editor)));
-        }
-        let peak = self.survey.peak.as_deref();
+    /// The same, and each value's own price.
+    pub fn itemized(&self, editor: &Editor) -> (Cost, IndexVec<Value, Price>) {
+        let (mut cost, mut prices) = (Cost::default(), index_vec![0; editor.values.len()]);
+        let pressure = self.selection.pressure(editor, &self.analyses);
         for value in editor.params.iter().copied().chain(editor.insts()) {
             let mut charge = self.charge(editor, value);
-            item(value, self.price_of(editor, value, charge));
-            if let Some(peak) = peak.filter(|_| editor[value].ty.is_vector()) {
-                charge.here *= peak.live_share(value);
+            prices[value] =
+                self.machine_price(editor, value, charge) + Price::from(editor.is_live(value));
+            if let Some(pressure) = pressure.as_ref().filter(|_| editor[value].ty.is_vector()) {
+                charge.here *= pressure.live_shares.get(&value).unwrap_or(&1.0);
             }
-            cost.price +=
-                self.in_block(charge.here, editor.position(value).block) + Self::once(charge.once);
+            cost.price += self.machine_price(editor, value, charge);
             cost.instructions += f64::from(charge.here + charge.once);
             cost.selects += charge.selects;
             cost.ir_instructions += u32::from(editor.is_live(value));
         }
-        cost.weighted = Self::in_instructions(cost.price);
-        if let Some((gpu, vgprs)) = self.gpu.as_ref().zip(peak.map(|peak| peak.vgprs)) {
-            (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(gpu.cpu.occupancy(vgprs)));
-            cost.price += Self::once(gpu.spec.weights.vgpr) * Price::from(vgprs);
+        cost.weighted = in_instructions(cost.price);
+        if let Some(Pressure { vgprs, occupancy, price, .. }) = pressure {
+            (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(occupancy));
+            cost.price += price;
         }
         cost.instructions = (cost.instructions * 100.0).round() / 100.0;
         cost.price += Price::from(cost.ir_instructions);
-        cost
+        (cost, prices)
     }
 }
 
-fn ephemeral_values(editor: &Editor) -> Vec<bool> {
-    let mut ephemeral = vec![false; editor.values.len()];
+fn block_weights(model: &Model, editor: &Editor) -> IndexVec<Block, f32> {
+    let keys = &model.frequency;
+    let guesses = FrequencyGuesses {
+        loop_trips: keys.loop_trips,
+        exit_share: keys.exit_share,
+        cold_share: keys.cold_share,
+        loop_depth: model.limits.loop_depth,
+    };
+    let weight =
+        |(block, runs): (Block, f32)| keys.size * copies(editor, block) + keys.speed * runs;
+    block_frequencies(editor, editor.cfg(), &guesses).into_iter_enumerated().map(weight).collect()
+}
+
+fn ephemeral_values(editor: &Editor) -> Ephemeral {
+    let mut ephemeral: IndexVec<Value, bool> = index_vec![false; editor.values.len()];
     for &value in
         editor.cfg().order.iter().rev().flat_map(|&block| editor[block].insts.iter().rev())
     {
-        ephemeral[value.index()] = match editor.effect_kind(value) {
+        ephemeral[value] = match editor.effect_kind(value) {
             Some(kind) => matches!(kind, EffectKind::Assume | EffectKind::Marker),
             None => {
-                editor.users(value).iter().all(|user| ephemeral[user.index()])
-                    && editor.is_removable(value)
+                editor.users(value).iter().all(|&user| ephemeral[user])
+                    && !editor.has_side_effects(value)
             }
         };
     }
-    if ephemeral.contains(&true) { ephemeral } else { Vec::new() }
+    Ephemeral(if ephemeral.contains(&true) { ephemeral } else { IndexVec::new() })
 }
 
 /// The back end copies a computed goto's block to the end of each of its targets.
@@ -220,4 +195,42 @@ fn copies(editor: &Editor, block: Block) -> f32 {
     let is_computed =
         data.insts.last().is_some_and(|&last| editor.effect_kind(last) == Some(EffectKind::Other));
     if is_computed && !data.phis_only { data.succs.len().max(1) as f32 } else { 1.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cost::{Cost, Model};
+    use crate::ir::Editor;
+    use crate::llvm::lift_text;
+
+    fn cost(costs: &str, body: &str) -> Cost {
+        let text = format!(
+            "define i32 @f(i1 %c, i32 %x, i32 %y) {{\n{body}\n}}\ndeclare void @llvm.assume(i1)"
+        );
+        let editor = Editor::new(lift_text(&text));
+        crate::target::pricer(Model::shipped(costs).unwrap(), &editor).total(&editor)
+    }
+
+    #[test]
+    fn what_folds_into_its_user_or_only_feeds_an_assume_is_free() {
+        let sum = "%s = add i32 %x, %y  ret i32 %s";
+        let shifted = "%h = shl i32 %x, 5  %s = add i32 %h, %y  ret i32 %s";
+        let assumed = format!("%l = icmp ult i32 %x, %y  call void @llvm.assume(i1 %l)  {sum}");
+        assert_eq!(cost("aarch64", shifted).instructions, cost("aarch64", sum).instructions);
+        assert_eq!(cost("aarch64", &assumed).instructions, cost("aarch64", sum).instructions);
+        assert!(cost("riscv64", shifted).instructions > cost("riscv64", sum).instructions);
+    }
+
+    #[test]
+    fn code_counts_for_more_where_the_weights_say_that_it_runs() {
+        let arms = |weights| {
+            format!(
+                "br i1 %c, label %t, label %f, !prof !{{!\"branch_weights\", {weights}}}
+             t: %d = udiv i32 %x, %y  ret i32 %d
+             f: ret i32 %x"
+            )
+        };
+        let [hot, cold] = ["i32 99, i32 1", "i32 1, i32 99"].map(|it| cost("aarch64", &arms(it)));
+        assert!(hot.weighted > cold.weighted && hot.instructions == cold.instructions);
+    }
 }

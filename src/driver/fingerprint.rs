@@ -13,6 +13,7 @@ impl Driver {
             costs: None,
             llvm: None,
             llvm_version: None,
+            print_after: Vec::new(),
             ..self.options.clone()
         };
         // Each rule has the widths at which it is proved, however that came about.

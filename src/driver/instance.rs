@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{ErrorKind, InputModule, Options, Settings, names};
+use super::{ErrorKind, InputModule, Options, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::llvm::{DEFAULT_VERSION, Format, Llvm};
 use crate::measure::{BackEnd, Listing};
+use crate::optimize::Settings;
 use crate::text::suggestion;
 
 pub struct Driver {
@@ -97,8 +98,8 @@ impl Driver {
         Ok(CompileUnit { name, bytes, triple, model, functions })
     }
 
-    pub fn settings<'a>(&self, unit: &'a CompileUnit, rules: &'a RuleIndex) -> Settings<'a> {
-        Settings::new(&self.options, rules, &unit.model, &unit.triple)
+    pub fn settings<'a>(&'a self, unit: &'a CompileUnit, rules: &'a RuleIndex) -> Settings<'a> {
+        self.options.settings(rules, &unit.model, &unit.triple)
     }
 
     /// The module as bitcode, with these bodies in place of the first few of its own.

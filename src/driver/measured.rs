@@ -2,38 +2,21 @@
 
 use rayon::prelude::*;
 
-use super::function::{self, Settings};
-use super::report::Measurement;
+use super::report::{Measurement, optimize};
 use super::source::InputModule;
-use super::{ErrorKind, FunctionReport, Graphs};
-use crate::extract::Style;
+use super::{ErrorKind, FunctionReport};
+
 use crate::ir::Function;
 use crate::llvm::Format;
 use crate::measure::{BackEndError, Compiler, Counts, Listing};
+use crate::optimize::{Graphs, Settings};
 
 /// A function's bodies may have this many instructions in all. Compiling one more takes time in
 /// proportion to its size, and gains much less than that.
 const COMPILE_FUEL: usize = 2000;
-/// But any function may have this many.
-const LEAST_BODIES: usize = 2;
-const LEAST_GPU_BODIES: usize = 4;
 
 /// A body, or none for the input's, and how it came about.
 pub type Candidate = (Option<Function>, FunctionReport);
-
-/// The settings of each candidate after the first, the most promising first.
-pub fn variants(base: Settings) -> Vec<Settings> {
-    if base.model.gpu.is_some() {
-        return super::levers::variants(base);
-    }
-    let noisy = |seed: u64, noise: f32| Settings {
-        style: Style::Noisy { seed, noise },
-        limits: base.limits.for_variants(2),
-        ..base
-    };
-    let all = [noisy(1, 1.0), noisy(2, 2.0), noisy(4, 1.5), noisy(5, 1.0)];
-    all.into_iter().take(base.limits.variants).collect()
-}
 
 /// `None` if the back end has given up on the module.
 pub fn unless_rejected(listing: Result<Listing, ErrorKind>) -> Result<Option<Listing>, ErrorKind> {
@@ -65,12 +48,11 @@ impl Contest {
     fn rivals(&mut self, input: &Function, variants: &[Settings]) -> Vec<Candidate> {
         let (graphs, mut rivals) = (Graphs::default(), Vec::<Candidate>::new());
         for &settings in variants.iter().filter(|_| self.original.is_some()) {
-            let least = if settings.model.gpu.is_some() { LEAST_GPU_BODIES } else { LEAST_BODIES };
+            let least = settings.target.search().least_candidates;
             if self.tried.len() + rivals.len() >= least.max(COMPILE_FUEL / input.insts().count()) {
                 break;
             }
-            let (body, report) =
-                function::optimize(input, Settings { graphs: Some(&graphs), ..settings });
+            let (body, report) = optimize(input, Settings { graphs: Some(&graphs), ..settings });
             self.best.1.seconds += report.seconds;
             let known =
                 || self.tried.iter().chain(rivals.iter().flat_map(|it| &it.0)).chain([input]);
@@ -97,7 +79,7 @@ impl Measurer<'_> {
         };
         let mut contests: Vec<Contest> = self.inputs.iter().zip(&first).map(start).collect();
         self.compete(&mut contests, first, true)?;
-        let variants = variants(self.settings);
+        let variants = self.settings.variants();
         let rivals = |(input, contest): (&Function, &mut Contest)| {
             contest.rivals(input, &variants).into_iter()
         };

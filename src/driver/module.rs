@@ -1,12 +1,16 @@
 //! Reads a module, optimizes its functions in parallel, and writes it.
 
+use std::io::Write;
+
 use rayon::prelude::*;
 
-use super::function::{self, Settings};
 use super::measured::Measurer;
-use super::{Driver, Error, ErrorKind, FunctionReport, Options, Restructure, gpu, verify};
+use super::{
+    Driver, Error, ErrorKind, FunctionReport, Options, Restructure, dumps, structurize, verify,
+};
 use crate::ir::Function;
 use crate::llvm::{Format, Module};
+use crate::optimize::optimize;
 use crate::prove::Validator;
 
 fn failed(cause: impl Into<ErrorKind>) -> Error {
@@ -73,16 +77,19 @@ impl Optimizer {
         let module = source.read().map_err(failed)?;
         let triple = module.triple();
         let model = &self.driver.model(&triple).map_err(failed)?;
-        let settings = Settings::new(options, rules, model, &triple);
+        let settings = options.settings(rules, model, &triple);
         let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         for function in &mut functions {
             function.traits.untouchable |= !self.wants(&function.name);
         }
-        let mut candidates: Vec<_> = functions
-            .par_iter()
-            .with_max_len(1)
-            .map(|input| function::optimize(input, settings))
-            .collect();
+        let outcomes = functions.par_iter().with_max_len(1).map(|input| optimize(input, settings));
+        let outcomes: Vec<_> = outcomes.collect();
+        if !options.print_after.is_empty() {
+            let text = dumps::text(source, &functions, &outcomes).map_err(failed)?;
+            _ = std::io::stderr().write_all(text.as_bytes());
+        }
+        let split = |(input, outcome)| FunctionReport::split(input, outcome);
+        let mut candidates: Vec<_> = functions.iter().zip(outcomes).map(split).collect();
         let inputs = &functions;
         let mut measurer = options.measure.as_ref().map(|_| Measurer {
             compiler: back_end.compiler(),
@@ -109,7 +116,8 @@ impl Optimizer {
                      reports: &mut [_],
                      is_wanted: &dyn Fn(&FunctionReport) -> bool| {
             while options.restructure == Restructure::Always
-                && !gpu::structurize(&module, settings, reports, is_wanted).map_err(invalid)?
+                && !structurize::structurize(&module, settings, reports, is_wanted)
+                    .map_err(invalid)?
             {
                 module = source.rewritten(bodies).map_err(failed)?;
             }

@@ -3,33 +3,15 @@
 use std::path::PathBuf;
 
 use super::ErrorKind;
+use crate::analysis::facts::UndefPolicy;
+use crate::cost::Model;
+use crate::edit::Style;
+use crate::egraph::RuleIndex;
+use crate::optimize::{Effort, Settings, pipeline};
 use crate::prove::{self, Refusal, Verdicts};
 use crate::rules::{RuleSet, Widths};
 
 use smart_default::SmartDefault;
-
-/// How much work is spent on each function.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    clap::ValueEnum,
-    serde::Serialize,
-    serde::Deserialize,
-)]
-#[non_exhaustive]
-pub enum Effort {
-    /// One short round.
-    Low,
-    /// Most of the gain, for little time.
-    #[default]
-    Medium,
-    /// Larger e-graphs, more rounds and a wider search.
-    High,
-}
 
 /// When the CFG is restructured after extraction.
 #[derive(
@@ -101,12 +83,37 @@ pub struct Options {
     pub greedy: bool,
     /// For testing rules: extracts random legal choices, with this seed, in place of the cheapest.
     pub chaos: Option<u64>,
+    /// Passes after which each function is shown on standard error, or `all`.
+    #[serde(default)]
+    pub print_after: Vec<String>,
+    /// Keeps only so many of each function's edits, the first ones.
+    #[serde(default)]
+    pub edit_limit: Option<usize>,
 }
 
 impl Options {
+    /// For the functions of a module with this triple.
+    pub(crate) fn settings<'a>(
+        &'a self,
+        rules: &'a RuleIndex,
+        model: &'a Model,
+        triple: &str,
+    ) -> Settings<'a> {
+        Settings {
+            style: self.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
+            effort: self.effort,
+            is_greedy: self.greedy,
+            undef: if self.strict_undef { UndefPolicy::Strict } else { UndefPolicy::Literal },
+            may_restructure: self.restructure != Restructure::Never,
+            edit_limit: self.edit_limit,
+            print_after: &self.print_after,
+            ..Settings::new(rules, model, triple)
+        }
+    }
+
     /// The rules to use, with the user's proved, and warnings on those that were proved only in part.
     pub(crate) fn prove_rules(&mut self) -> Result<(RuleSet, String), ErrorKind> {
-        let mut set = RuleSet::configured(&self.rules, &self.disable)?;
+        let mut set = RuleSet::configured(&self.rules, &self.disable, &pipeline::rules())?;
         let warnings = self.admit(&mut set)?;
         Ok((set, warnings))
     }

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use crate::cost::{Cost, Model, Pricer};
+use crate::cost::{Cost, Model};
 use crate::ir::{Editor, Value};
 use crate::llvm::Module;
+use crate::target::{self, RegisterUse};
 
 #[derive(Serialize)]
 pub struct Prediction {
@@ -44,36 +45,41 @@ pub struct LiveValue {
 pub fn predict(module: &Module, model: &Model) -> Vec<Prediction> {
     let predict = |(function, binding): (_, crate::llvm::Binding)| {
         let editor = Editor::new(function);
-        let mut pricer = Pricer::new(model, &editor);
-        let gpu = pricer.gpu.as_ref().map(|gpu| {
-            let (names, peak) = (binding.names(), gpu.peak(&editor));
+
+        let gpu = target::of(model).registers(model, &editor).map(|registers| {
+            let RegisterUse { cpu, sgprs, peak, live: held, is_divergent, .. } = registers;
+            let names = binding.names();
             let name = |value: Value| match (&names.values[value.index()], editor.effect(value)) {
                 (name, _) if !name.is_empty() => name.clone(),
                 (_, Some(effect)) => format!("{:?}", effect.kind).to_lowercase(),
                 _ => editor[value].op.name().into(),
             };
-            let is_divergent = |value: Value| gpu.divergence.is_divergent(&editor, value);
+
             let live = |&(value, vgprs): &(Value, u32)| LiveValue {
                 name: name(value),
                 vgprs,
-                divergent: is_divergent(value),
+                divergent: is_divergent[value],
             };
             let values = editor.params.iter().copied().chain(editor.insts());
             GpuPrediction {
-                cpu: gpu.spec.cpu(editor.traits.cpu.as_deref()).0.clone(),
-                sgprs: peak.sgprs,
-                peak: peak.at.map(|(value, block)| PeakPlace {
+                cpu,
+                sgprs,
+                peak: peak.map(|(value, block)| PeakPlace {
                     block: names.blocks[block.index()].clone(),
                     instruction: name(value),
-                    live: peak.live.iter().map(live).collect(),
+                    live: held.iter().map(live).collect(),
                 }),
                 divergent: values
-                    .filter(|&value| is_divergent(value) && !names.values[value.index()].is_empty())
+                    .filter(|&value| is_divergent[value] && !names.values[value.index()].is_empty())
                     .map(name)
                     .collect(),
             }
         });
-        Prediction { name: editor.name.clone(), cost: pricer.total(&editor), gpu }
+        Prediction {
+            name: editor.name.clone(),
+            cost: target::pricer(model, &editor).total(&editor),
+            gpu,
+        }
     };
     module.lift().into_iter().map(predict).collect()
 }

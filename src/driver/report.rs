@@ -5,35 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::cost::Cost;
+use crate::ir::Function;
 use crate::measure::Counts;
-
-/// The largest e-graph of a function's rounds.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize,
-)]
-#[non_exhaustive]
-pub struct GraphSize {
-    /// Nodes and one-way edges.
-    pub nodes: usize,
-    /// Classes of nodes that can replace each other.
-    pub classes: usize,
-    /// Times that the rules were applied.
-    pub iterations: u32,
-}
-
-/// Seconds in each phase of a function's run.
-#[derive(Clone, Copy, Debug, Default, Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Phases {
-    /// Pricing whole functions.
-    pub price: f64,
-    /// Facts, lowering and the rules.
-    pub saturate: f64,
-    /// Choosing among the forms in the e-graph.
-    pub extract: f64,
-    /// Placement, and the rules that work on the program itself.
-    pub reshape: f64,
-}
+use crate::optimize::{self, GraphSize, Outcome, Phases, Settings};
 
 /// What the back end made of a function in measured mode.
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
@@ -61,6 +35,9 @@ pub struct FunctionReport {
     pub after: Cost,
     /// How many of the rewrites that were kept each rule took part in.
     pub rules: BTreeMap<String, u32>,
+    /// How many edits were kept. `Options::edit_limit` counts these.
+    #[serde(default)]
+    pub edits: usize,
     /// How large its e-graph grew.
     pub egraph: GraphSize,
     /// Rounds of saturation and extraction.
@@ -83,9 +60,54 @@ pub struct FunctionReport {
     pub phases: Phases,
 }
 
+/// The new body, if it is better, and the report.
+pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, FunctionReport) {
+    FunctionReport::split(input, optimize::optimize(input, settings))
+}
+
 impl FunctionReport {
+    pub(crate) fn split(input: &Function, outcome: Outcome) -> (Option<Function>, Self) {
+        let Outcome {
+            body,
+            before,
+            after,
+            rules,
+            edits,
+            egraph,
+            rounds,
+            limits,
+            seconds,
+            phases,
+            ..
+        } = outcome;
+        let (name, changed) = (input.name.clone(), body.is_some());
+        (
+            body,
+            Self {
+                name,
+                changed,
+                before,
+                after,
+                rules,
+                edits,
+                egraph,
+                rounds,
+                limits,
+                seconds,
+                phases,
+                ..Self::default()
+            },
+        )
+    }
+
     /// The same work, with the input's body kept.
     pub(super) fn unchanged(self) -> Self {
-        Self { changed: false, after: self.before.clone(), rules: BTreeMap::new(), ..self }
+        Self {
+            changed: false,
+            after: self.before.clone(),
+            rules: BTreeMap::new(),
+            edits: 0,
+            ..self
+        }
     }
 }

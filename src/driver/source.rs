@@ -44,7 +44,7 @@ impl InputModule<'_> {
     ) -> Result<Listing, ErrorKind> {
         let mut compile = |bytes: Vec<u8>| compiler.compile(self.name, &bytes, &model.machine);
         let module = self.read()?;
-        let keeps_callees = model.involves_gpu(&module.triple())
+        let keeps_callees = crate::target::back_end(model, &module.triple()).counts_callees()
             && bodies.iter().flatten().any(|body| body.has_calls());
         let module = given_bodies(module, bodies, |other| keeps_callees && !other.traits.kernel);
         match compile(module.write(format)) {

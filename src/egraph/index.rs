@@ -208,7 +208,7 @@ impl RuleIndex {
     }
 
     pub(super) fn allows(&self, rule: Builtin) -> bool {
-        self.set.disabled().allows(rule)
+        self.set.allows(rule.id())
     }
 }
 

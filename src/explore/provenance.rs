@@ -16,7 +16,7 @@ pub fn rule_name(rules: &RuleSet, reason: Reason) -> &str {
     match reason {
         Reason::Input => "input",
         Reason::Rule(index) => &rules.rule(index as usize).name,
-        Reason::Builtin(rule) => rule.name(),
+        Reason::Builtin(rule) => rule.id().name,
     }
 }
 
@@ -105,13 +105,7 @@ impl<'a> Provenance<'a> {
 
     pub fn chain(&self, trial: &Trial) -> Chain {
         let mut chain = Chain::default();
-        let (value, premises) = match &trial.cause {
-            Cause::Form(value, premises) => (value, premises),
-            &Cause::Builtin(rule) => {
-                chain.rules.insert(Reason::Builtin(rule));
-                return chain;
-            }
-        };
+        let Cause::Form(value, premises) = &trial.cause else { return chain };
         let mut work = self.makers_of(premises, usize::MAX, &mut chain);
         let own = self.saturated.classes.get(*value).copied().flatten();
         if let Some(own) = own.map(|own| self.graph.find(own)) {

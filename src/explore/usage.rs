@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::provenance::{Provenance, rule_name};
 use super::{CompileUnit, Driver};
-use crate::driver::{self, Action, FunctionReport, Settings, Trace};
+use crate::edit::Fate;
 use crate::egraph::Work;
-use crate::extract::{Cause, Fate};
+use crate::extract::Cause;
 use crate::ir::Function;
-use crate::rules::{Builtin, RuleSet};
+use crate::optimize::{Outcome, Settings, optimize, pipeline};
+use crate::rules::RuleSet;
 
 /// A rule is explosive if it adds this share of all nodes, and this many for each use.
 const EXPLOSIVE: (f64, u64) = (0.01, 300);
@@ -25,25 +26,21 @@ pub struct Usage {
 }
 
 /// By the name of each rule that was searched for or used.
-pub fn usage(trace: &Trace, report: &FunctionReport, rules: &RuleSet) -> BTreeMap<String, Usage> {
+pub fn usage(trace: &Outcome, rules: &RuleSet) -> BTreeMap<String, Usage> {
     let mut total = BTreeMap::<&str, Usage>::new();
     for stage in &trace.stages {
-        let (saturated, trials) = match &stage.action {
-            Action::Round(saturated, trials) => (saturated, trials),
-            Action::Whole(rule) => {
-                total.entry(rule.name()).or_default().work.matches += 1;
-                continue;
+        for trial in &stage.trials {
+            if let Cause::Builtin(rule) = trial.cause {
+                total.entry(rule.name).or_default().work.matches += 1;
             }
-        };
+        }
+        let Some(saturated) = &stage.saturated else { continue };
         for (reason, work) in saturated.graph.log().into_iter().flat_map(|log| log.work()) {
             total.entry(rule_name(rules, reason)).or_default().work += work;
         }
         let mut provenance = None;
-        for trial in trials {
-            if let Cause::Builtin(rule) = trial.cause {
-                total.entry(rule.name()).or_default().work.matches += 1;
-            }
-            if trial.fate == Fate::Kept && stage.is_kept && report.changed {
+        for trial in &stage.trials {
+            if trial.fate == Fate::Kept && stage.is_kept && trace.body.is_some() {
                 let chain =
                     provenance.get_or_insert_with(|| Provenance::new(saturated)).chain(trial);
                 chain.rules.into_iter().for_each(|reason| {
@@ -53,7 +50,7 @@ pub fn usage(trace: &Trace, report: &FunctionReport, rules: &RuleSet) -> BTreeMa
         }
     }
     // Some built-in rules leave no other mark than this count.
-    for (name, &count) in &report.rules {
+    for (name, &count) in &trace.rules {
         let usage = total.entry(name).or_default();
         usage.uses = usage.uses.max(count.into());
         usage.work.matches = usage.work.matches.max(1);
@@ -68,11 +65,11 @@ pub struct Observed {
 }
 
 pub fn observe(input: &Function, settings: Settings) -> Observed {
-    let (body, report, trace) = driver::trace(input, settings);
+    let trace = optimize(input, Settings { is_traced: true, ..settings });
     Observed {
-        body,
-        rules: usage(&trace, &report, &settings.rules.set),
-        time: Duration::from_secs_f64(report.seconds),
+        rules: usage(&trace, &settings.rules.set),
+        time: Duration::from_secs_f64(trace.seconds),
+        body: trace.body,
     }
 }
 
@@ -108,10 +105,10 @@ pub fn stats(driver: &Driver, units: &[CompileUnit], step: &(dyn Fn() + Sync)) -
     });
     let all_nodes: u64 = total.values().map(|usage| usage.work.nodes).sum();
     let set = &driver.rules.set;
-    let builtins = Builtin::ALL
-        .iter()
-        .filter(|&&rule| set.disabled().allows(rule))
-        .map(|rule| (rule.family(), rule.name()));
+    let builtins = pipeline::rules()
+        .into_iter()
+        .filter(|&rule| set.allows(rule))
+        .map(|rule| (rule.family, rule.name));
     let stats = |(family, name): (&str, &str)| {
         let Usage { work: Work { matches, nodes, time }, uses } =
             total.get(name).copied().unwrap_or_default();

@@ -3,24 +3,33 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::ledger::Mark;
-use super::plan::{Builder, Instances, Planner, Source, Way, reasons_between};
+use super::plan::{Builder, Instances, Planner, Supply, Way, reasons_between};
 use super::repeated_reads::freeze_repeated_reads;
-use super::{Cause, Fate, Ledger};
 use crate::analysis::facts::FactTable;
-use crate::cost::{Price, Pricer};
+use crate::cost::{Price, price_of};
+use crate::edit::{self, Bar, Fate, Mark, Transaction};
 use crate::egraph::{Graph, Id, Offer, Premise, Reason, Saturated};
-use crate::ir::{Change, Editor, Op, Position, Value};
-use crate::rules::{Builtin, RuleSet};
+use crate::ir::{Change, Editor, Limit, Op, Position, Value};
+use crate::rules::{Builtin, RuleId, RuleSet};
 
 /// A shared value is worth getting rid of if it has at most this many users left.
 const MAX_OTHER_USERS: usize = 4;
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    /// A pass's rule.
+    Builtin(RuleId),
+    /// A form from the e-graph, for this value. The first premises lead to the form's root.
+    Form(Value, Vec<Premise>),
+}
+
+pub type Trial = edit::Trial<Cause>;
 
 /// How hard extraction looks.
 #[derive(Clone, Copy, Debug)]
 pub struct Breadth {
     /// Sweeps over the function.
-    pub passes: u32,
+    pub sweeps: u32,
     /// Ways that are priced for each value.
     pub ways: usize,
     /// Takes what rules offer for a freeze even at a loss, for the next round to gain from.
@@ -29,7 +38,7 @@ pub struct Breadth {
 
 /// A value with all its uses, or one operand.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Target {
+struct Site {
     value: Value,
     operand: Option<usize>,
 }
@@ -50,38 +59,40 @@ impl<'g> Candidate<'g> {
     }
 }
 
-/// The ways to rewrite one target, most promising first.
-struct Options<'g> {
-    target: Target,
+/// The ways to rewrite one site, most promising first.
+struct Choices<'g> {
+    site: Site,
     at: Position,
     planner: Planner<'g>,
     candidates: Vec<Candidate<'g>>,
 }
 
 /// `undef_facts` are the function's true facts, if the graph was saturated as if no input were undef.
-pub fn extract(
-    ledger: &mut Ledger,
+/// Returns its trials, if the transaction records any.
+pub fn extract<'m>(
+    transaction: &mut Transaction<'m>,
     saturated: &Saturated,
-    rules: &RuleSet,
+    rules: &'m RuleSet,
     breadth: Breadth,
     undef_facts: Option<&FactTable>,
-) {
+) -> Vec<Trial> {
     let graph = &saturated.graph;
     let mut instances = Instances::default();
     for (index, class) in saturated.classes.iter().enumerate() {
-        if let Some(class) = class.filter(|_| !ledger.editor[Value::new(index)].op.is_constant()) {
+        if let Some(class) =
+            class.filter(|_| !transaction.editor[Value::new(index)].op.is_constant())
+        {
             instances.add(Value::new(index), graph.find(class));
         }
     }
-    let mut offers: FxHashMap<Target, SmallVec<[Offer; 1]>> = FxHashMap::default();
+    let mut offers: FxHashMap<Site, SmallVec<[Offer; 1]>> = FxHashMap::default();
     for &offer in &saturated.offers {
-        offers
-            .entry(Target { value: offer.value, operand: offer.operand })
-            .or_default()
-            .push(offer);
+        offers.entry(Site { value: offer.value, operand: offer.operand }).or_default().push(offer);
     }
     let mut extractor = Extractor {
-        ledger,
+        transaction,
+        rules,
+        trials: Vec::new(),
         graph,
         instances,
         offers,
@@ -91,46 +102,46 @@ pub fn extract(
         premises: Vec::new(),
     };
     let start = extractor.checkpoint();
-    for pass in 0..breadth.passes {
-        let before = extractor.ledger.editor.journal().len();
+    for sweep in 0..breadth.sweeps {
+        let before = extractor.transaction.editor.journal().len();
         let values = extractor
-            .ledger
+            .transaction
             .editor
             .schedule()
             .into_iter()
             .rev()
-            .map(|value| Target { value, operand: None });
-        let operands = saturated.offers.iter().filter(|offer| pass == 0 && offer.operand.is_some());
-        for target in values
-            .chain(operands.map(|offer| Target { value: offer.value, operand: offer.operand }))
+            .map(|value| Site { value, operand: None });
+        let operands =
+            saturated.offers.iter().filter(|offer| sweep == 0 && offer.operand.is_some());
+        for site in
+            values.chain(operands.map(|offer| Site { value: offer.value, operand: offer.operand }))
         {
-            extractor.improve(target);
+            extractor.improve(site);
         }
-        if extractor.ledger.editor.journal().len() == before {
+        if extractor.transaction.editor.journal().len() == before {
             break;
         }
     }
-    // A later edit can make an earlier one read an input again.
+    // A later edit can make an earlier one read an input again, and then they are right only together.
+    let length = extractor.transaction.editor.journal().len();
     if extractor.freeze_repeated_reads(start, false).is_none() {
         extractor.undo(start);
+    } else if extractor.transaction.editor.journal().len() > length {
+        extractor.keep(start);
     }
-    for reason in extractor.reasons {
-        match reason {
-            Reason::Input => {}
-            Reason::Rule(index) => ledger.tally.count(&rules.rule(index as usize).name),
-            Reason::Builtin(rule) => ledger.tally.count(rule.name()),
-        }
-    }
+    extractor.trials
 }
 
 struct Extractor<'a, 'm, 'g> {
-    ledger: &'a mut Ledger<'m>,
+    transaction: &'a mut Transaction<'m>,
+    rules: &'m RuleSet,
+    trials: Vec<Trial>,
     graph: &'g Graph,
     instances: Instances,
-    offers: FxHashMap<Target, SmallVec<[Offer; 1]>>,
+    offers: FxHashMap<Site, SmallVec<[Offer; 1]>>,
     breadth: Breadth,
     undef_facts: Option<&'a FactTable>,
-    /// Of the rewrites in place now.
+    /// Of the rewrite that is being tried.
     reasons: Vec<Reason>,
     /// The same in full, if trials are recorded.
     premises: Vec<Premise>,
@@ -146,57 +157,67 @@ struct Checkpoint {
 impl<'g> Extractor<'_, '_, 'g> {
     fn checkpoint(&mut self) -> Checkpoint {
         Checkpoint {
-            mark: self.ledger.mark(),
+            mark: self.transaction.mark(),
             reasons: self.reasons.len(),
             premises: self.premises.len(),
         }
     }
 
     fn undo(&mut self, checkpoint: Checkpoint) {
-        self.ledger.undo(checkpoint.mark);
-        self.instances.truncate(self.ledger.editor.values.len());
+        self.transaction.undo(checkpoint.mark);
+        self.instances.truncate(self.transaction.editor.values.len());
         self.reasons.truncate(checkpoint.reasons);
         self.premises.truncate(checkpoint.premises);
     }
 
-    fn log_trial(&mut self, start: Checkpoint, target: Target, fate: Fate) {
-        let cause = || Cause::Form(target.value, self.premises[start.premises..].to_vec());
-        self.ledger.log_trial(start.mark, fate, cause);
+    fn keep(&mut self, start: Checkpoint) {
+        let names = self.reasons.drain(..).filter_map(|reason| match reason {
+            Reason::Input => None,
+            Reason::Rule(index) => Some(&*self.rules.rule(index as usize).name),
+            Reason::Builtin(rule) => Some(rule.id().name),
+        });
+        self.transaction.keep(start.mark, names);
+    }
+
+    fn log_trial(&mut self, start: Checkpoint, site: Site, fate: Fate) {
+        if self.transaction.trials.is_some() {
+            let cause = Cause::Form(site.value, self.premises[start.premises..].to_vec());
+            let (change, transaction) =
+                (self.transaction.change_since(start.mark), &self.transaction);
+            let edits = transaction.edits_since(start.mark);
+            self.trials.push(Trial::new(cause, fate, change, &transaction.editor, edits));
+        }
     }
 
     fn freeze_repeated_reads(&mut self, start: Checkpoint, is_trial: bool) -> Option<()> {
         let Some(facts) = self.undef_facts else { return Some(()) };
-        let edits = self.ledger.edits_since(start.mark).len();
-        let length = self.ledger.editor.journal().len() - edits;
-        if freeze_repeated_reads(self.ledger, facts, length, is_trial)? > 0 {
+        if freeze_repeated_reads(self.transaction, facts, start.mark.length, is_trial)? > 0 {
             self.reasons.push(Reason::Builtin(Builtin::AddFreeze));
         }
         Some(())
     }
 
-    fn improve(&mut self, target: Target) {
-        let Some(options) = self.options(target, None) else { return };
+    fn improve(&mut self, site: Site) {
+        let Some(choices) = self.choices(site, None) else { return };
         let start = self.checkpoint();
         let is_forced = self.breadth.pushes_freezes
-            && self.ledger.editor[target.value].op == Op::Freeze
-            && target.operand.is_none();
-        let Some(best) = self.cheapest(&options, true) else { return };
-        if self.rewrite(&options, best, true).is_none() {
+            && self.transaction.editor[site.value].op == Op::Freeze
+            && site.operand.is_none();
+        let Some(best) = self.cheapest(&choices, true) else { return };
+        if self.rewrite(&choices, best, true).is_none() {
             return self.undo(start);
         }
-        let is_kept = self.ledger.pays(start.mark) || is_forced;
-        self.log_trial(start, target, if is_kept { Fate::Kept } else { Fate::NoGain });
-        if !is_kept {
-            self.undo(start);
-        }
+        let is_kept = self.transaction.pays(start.mark, Bar::Rewrite) || is_forced;
+        self.log_trial(start, site, if is_kept { Fate::Kept } else { Fate::NoGain });
+        if is_kept { self.keep(start) } else { self.undo(start) }
     }
 
-    fn options(&mut self, target: Target, banned: Option<Value>) -> Option<Options<'g>> {
-        let (editor, graph) = (&self.ledger.editor, self.graph);
-        if !editor.is_live(target.value) || self.ledger.pricer.is_ephemeral(target.value) {
+    fn choices(&mut self, site: Site, banned: Option<Value>) -> Option<Choices<'g>> {
+        let (editor, graph) = (&self.transaction.editor, self.graph);
+        if !editor.is_live(site.value) || self.transaction.pricer().is_ephemeral(site.value) {
             return None;
         }
-        let own = self.instances.class(target.value).filter(|_| target.operand.is_none());
+        let own = self.instances.class(site.value).filter(|_| site.operand.is_none());
         let is_alone = |class: Id| {
             graph.edges(class).next().is_none()
                 && graph.nodes(class).nth(1).is_none()
@@ -205,7 +226,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         let own = own.filter(|&class| !is_alone(class) || graph.literal(class).is_some());
         let offers = self
             .offers
-            .get(&target)
+            .get(&site)
             .into_iter()
             .flatten()
             .map(|offer| (graph.find(offer.class), offer.reason));
@@ -214,36 +235,42 @@ impl<'g> Extractor<'_, '_, 'g> {
         if asked.is_empty() {
             return None;
         }
-        let (old, uses, at) = match target.operand {
-            Some(slot) => {
-                (editor[target.value].args[slot], 1, editor.use_position(target.value, slot))
-            }
-            None => (target.value, editor.users(target.value).len(), editor.place_of(target.value)),
+        let (old, uses, at) = match site.operand {
+            Some(slot) => (editor[site.value].args[slot], 1, editor.use_position(site.value, slot)),
+            None => (site.value, editor.users(site.value).len(), editor.place_of(site.value)),
         };
         // All readers of a freeze must agree, which reading each input once does not bring about.
         if self.undef_facts.is_some() && editor[old].op == Op::Freeze {
             return None;
         }
-        if uses == 0 || (target.operand.is_none() && !self.ledger.may_replace(old)) {
+        if uses == 0 || (site.operand.is_none() && !self.transaction.may_replace(old)) {
             return None;
         }
-        self.ledger.mark();
-        let mut planner = Planner::new(graph, self.ledger, old, uses, banned);
+        self.transaction.mark();
+        let mut planner = Planner::new(graph, self.transaction, old, uses, banned);
         let mut candidates = Vec::new();
         for (asked, reason) in asked {
-            let ways = planner.ways(self.ledger, &self.instances, asked, at);
+            let ways = planner.ways(self.transaction, &self.instances, asked, at);
             candidates.extend(ways.into_iter().map(|way| Candidate { way, asked, reason }));
         }
-        if self.ledger.judge.is_chaotic() {
-            candidates.sort_by_cached_key(|_| self.ledger.judge.perceive(0));
+        if self.transaction.judge.is_chaotic() {
+            candidates.sort_by_cached_key(|_| self.transaction.judge.perceive(0));
         } else {
-            let pricer = &self.ledger.pricer;
+            let pricer = self.transaction.pricer();
             let limit =
                 planner.saving() + pricer.in_block(pricer.model.thresholds.estimate, at.block);
-            if self.ledger.trials.is_some() && banned.is_none() {
+            if self.transaction.trials.is_some() && banned.is_none() {
                 for dear in candidates.iter().filter(|candidate| candidate.way.estimate > limit) {
-                    let cause = Cause::Form(old, dear.premises(&planner, &self.ledger.editor, at));
-                    self.ledger.log_unpriced(cause, dear.way.estimate - planner.saving());
+                    let cause =
+                        Cause::Form(old, dear.premises(&planner, &self.transaction.editor, at));
+                    let change = dear.way.estimate - planner.saving();
+                    self.trials.push(Trial::new(
+                        cause,
+                        Fate::Unpriced,
+                        change,
+                        &self.transaction.editor,
+                        &[],
+                    ));
                 }
             }
             candidates.retain(|candidate| {
@@ -252,20 +279,22 @@ impl<'g> Extractor<'_, '_, 'g> {
             });
             candidates.sort_by_key(|candidate| candidate.way.estimate);
         }
-        candidates.truncate(self.breadth.ways);
-        Some(Options { target, at, planner, candidates })
+        if !Limit::new("ways", self.breadth.ways).allows(candidates.len()) {
+            candidates.truncate(self.breadth.ways);
+        }
+        Some(Choices { site, at, planner, candidates })
     }
 
     /// Whether a way would only build `value` again.
     fn is_as_it_stands(&self, planner: &Planner, way: Way, value: Value, at: Position) -> bool {
-        let Source::Computed(node) = way.source else { return false };
-        let (editor, inst) = (&self.ledger.editor, &self.ledger.editor[value]);
+        let Supply::Computed(node) = way.supply else { return false };
+        let (editor, inst) = (&self.transaction.editor, &self.transaction.editor[value]);
         let is_operand = |(slot, _): (usize, &Id)| match planner
             .operand(editor, node, slot, at)
-            .map(|way| way.source)
+            .map(|way| way.supply)
         {
-            Some(Source::Existing(existing)) => inst.args.contains(&existing),
-            Some(Source::Computed(constant)) => inst
+            Some(Supply::Existing(existing)) => inst.args.contains(&existing),
+            Some(Supply::Computed(constant)) => inst
                 .args
                 .iter()
                 .any(|&arg| constant.args.is_empty() && constant.op() == Some(editor[arg].op)),
@@ -278,80 +307,82 @@ impl<'g> Extractor<'_, '_, 'g> {
     }
 
     /// The candidate that leaves the function cheapest. The function is as it was afterwards.
-    fn cheapest(&mut self, options: &Options<'g>, follows_up: bool) -> Option<Candidate<'g>> {
-        if let [only] = options.candidates[..] {
+    fn cheapest(&mut self, choices: &Choices<'g>, follows_up: bool) -> Option<Candidate<'g>> {
+        if let [only] = choices.candidates[..] {
             return Some(only);
         }
         let start = self.checkpoint();
         let mut best: Option<(Price, Candidate)> = None;
-        for &candidate in &options.candidates {
-            if self.rewrite(options, candidate, follows_up).is_some() {
-                let change = self.ledger.change_since(start.mark);
+        for &candidate in &choices.candidates {
+            if self.rewrite(choices, candidate, follows_up).is_some() {
+                let change = self.transaction.change_since(start.mark);
                 if follows_up {
-                    self.log_trial(start, options.target, Fate::Compared);
+                    self.log_trial(start, choices.site, Fate::Compared);
                 }
-                let change = self.ledger.judge.perceive(change);
+                let change = self.transaction.judge.perceive(change);
                 best = best.filter(|best| best.0 <= change).or(Some((change, candidate)));
             }
             self.undo(start);
         }
         let is_hopeless = |change: Price| {
             follows_up
-                && self.ledger.is_hopeless(change)
+                && self.transaction.is_hopeless(change)
                 && !self.breadth.pushes_freezes
-                && self.ledger.trials.is_none()
+                && self.transaction.trials.is_none()
         };
         best.filter(|best| !is_hopeless(best.0)).map(|best| best.1)
     }
 
     fn rewrite(
         &mut self,
-        options: &Options<'g>,
+        choices: &Choices<'g>,
         candidate: Candidate<'g>,
         follows_up: bool,
     ) -> Option<()> {
         let start = self.checkpoint();
-        let Target { value, operand } = options.target;
-        if self.ledger.trials.is_some() {
+        let Site { value, operand } = choices.site;
+        if self.transaction.trials.is_some() {
             self.premises.extend(candidate.premises(
-                &options.planner,
-                &self.ledger.editor,
-                options.at,
+                &choices.planner,
+                &self.transaction.editor,
+                choices.at,
             ));
         }
-        let editor = &mut self.ledger.editor;
+        let editor = &mut self.transaction.editor;
         let old = operand.map_or(value, |slot| editor[value].args[slot]);
         let was_freeze = editor[old].op == Op::Freeze;
         let mut builder = Builder {
-            origin: editor.origin_of(old),
+            origin: old,
             editor,
             instances: &self.instances,
             built: SmallVec::new(),
             reasons: vec![candidate.reason],
         };
         builder.reasons.extend(reasons_between(self.graph, candidate.asked, candidate.way.class));
-        let new = options.planner.build(candidate.way, options.at, &mut builder)?;
+        let new = choices.planner.build(candidate.way, choices.at, &mut builder)?;
         let Builder { editor, built, mut reasons, .. } = builder;
         match operand {
             Some(slot) => editor.set_operand(value, slot, new),
             None => editor.replace(value, new),
         }
-        // What stands for a freeze has made a choice, and so is not to be built a second time.
+        // A freeze picks one value for all its readers. Its replacement does too, so it must not
+        // take over from another instance of its class, which may have picked differently.
         for &(class, instance) in built.iter().filter(|_| !was_freeze) {
-            let editor = &self.ledger.editor;
+            let editor = &self.transaction.editor;
             let is_superseded = |&other: &Value| {
                 editor.is_live(other) && editor.is_available(instance, editor.position(other))
             };
             for other in self.instances.of(class).filter(is_superseded).collect::<Vec<_>>() {
-                let are_live = [instance, other].iter().all(|&it| self.ledger.editor.is_live(it));
+                let are_live =
+                    [instance, other].iter().all(|&it| self.transaction.editor.is_live(it));
                 // A copy that stays for lack of fuel is merged when values are numbered.
-                if are_live && self.ledger.may_replace(other) {
-                    self.ledger.editor.replace(other, instance);
+                if are_live && self.transaction.may_replace(other) {
+                    self.transaction.editor.replace(other, instance);
                 }
             }
             self.instances.add(instance, class);
         }
-        self.ledger.legalize(start.mark).then_some(())?;
+        self.transaction.editor.legalize(start.mark.length).then_some(())?;
         let mut seen = Vec::new();
         reasons.retain(|reason| {
             !seen.contains(reason) && {
@@ -369,11 +400,11 @@ impl<'g> Extractor<'_, '_, 'g> {
 
     /// A shared value saves nothing until its last user lets go of it, so the others are rewritten too.
     fn follow_up(&mut self, start: Checkpoint) {
-        let alone = self.ledger.change_since(start.mark);
-        let editor = &self.ledger.editor;
+        let alone = self.transaction.change_since(start.mark);
+        let editor = &self.transaction.editor;
         let mut shared: SmallVec<[Value; 4]> = SmallVec::new();
         let mut added: SmallVec<[Value; 8]> = SmallVec::new();
-        for edit in self.ledger.edits_since(start.mark) {
+        for edit in self.transaction.edits_since(start.mark) {
             match *edit {
                 Change::Removed { value, .. } => {
                     shared.extend(editor[value].args.iter().copied().take(MAX_OTHER_USERS))
@@ -387,24 +418,25 @@ impl<'g> Extractor<'_, '_, 'g> {
             let users = editor.users(*value);
             let is_rewritable = |user: &Value| {
                 !added.contains(user)
-                    && (!editor.is_pinned(*user) || self.ledger.pricer.is_ephemeral(*user))
+                    && (editor.is_speculatable(*user)
+                        || self.transaction.pricer().is_ephemeral(*user))
             };
             editor.is_live(*value)
-                && editor.is_removable(*value)
+                && !editor.has_side_effects(*value)
                 && users.len() <= MAX_OTHER_USERS
                 && users.iter().all(is_rewritable)
         };
         shared.sort_unstable();
         shared.dedup();
         shared.retain(can_go);
-        if alone < -Pricer::once(self.ledger.pricer.model.thresholds.rewrite)
-            || self.ledger.judge.is_chaotic()
+        if alone < -price_of(self.transaction.pricer().model.thresholds.rewrite)
+            || self.transaction.judge.is_chaotic()
         {
             return;
         }
         for value in shared {
             let before = self.checkpoint();
-            if self.evict(value).is_none() || self.ledger.change_since(before.mark) >= 0 {
+            if self.evict(value).is_none() || self.transaction.change_since(before.mark) >= 0 {
                 self.undo(before);
             }
         }
@@ -412,10 +444,10 @@ impl<'g> Extractor<'_, '_, 'g> {
 
     fn evict(&mut self, shared: Value) -> Option<()> {
         for _ in 0..MAX_OTHER_USERS {
-            let Some(&user) = self.ledger.editor.users(shared).iter().min() else { break };
-            let options = self.options(Target { value: user, operand: None }, Some(shared))?;
-            let best = self.cheapest(&options, false)?;
-            self.rewrite(&options, best, false)?;
+            let Some(&user) = self.transaction.editor.users(shared).iter().min() else { break };
+            let choices = self.choices(Site { value: user, operand: None }, Some(shared))?;
+            let best = self.cheapest(&choices, false)?;
+            self.rewrite(&choices, best, false)?;
         }
         Some(())
     }

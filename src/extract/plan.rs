@@ -2,18 +2,19 @@
 //!
 //! A value is an *instance* of a class if it may replace the class wherever it is available.
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Ledger;
 use crate::cost::Price;
+use crate::edit::Transaction;
 use crate::egraph::{Graph, Id, Kind, Node, Premise, Reason};
-use crate::ir::{Args, Editor, Inst, Op, Position, Value};
+use crate::ir::{Args, Editor, Inst, Limit, Op, Position, Value};
 
 /// New expressions are at most this deep.
-const MAX_DEPTH: u32 = 6;
+const MAX_DEPTH: Limit = Limit::new("expression-depth", 6);
 /// Planning for one value looks at this many classes.
-const FUEL: u32 = 300;
+const FUEL: Limit = Limit::new("planned-classes", 300);
 /// Only this many of the values that a rewrite frees are counted.
 const MAX_FREED: usize = 32;
 /// Only the nearest instances of a class are looked at.
@@ -22,14 +23,14 @@ const MAX_INSTANCES: usize = 16;
 /// Which class each value was made for, and the reverse.
 #[derive(Default)]
 pub struct Instances {
-    class_of: Vec<Option<Id>>,
+    class_of: IndexVec<Value, Option<Id>>,
     of_class: FxHashMap<Id, SmallVec<[Value; 2]>>,
 }
 
 impl Instances {
     pub fn add(&mut self, value: Value, class: Id) {
         self.class_of.resize(self.class_of.len().max(value.index() + 1), None);
-        self.class_of[value.index()] = Some(class);
+        self.class_of[value] = Some(class);
         self.of_class.entry(class).or_default().push(value);
     }
 
@@ -42,7 +43,7 @@ impl Instances {
     }
 
     pub fn class(&self, value: Value) -> Option<Id> {
-        self.class_of.get(value.index()).copied().flatten()
+        self.class_of.get(value).copied().flatten()
     }
 
     pub fn of(&self, class: Id) -> impl Iterator<Item = Value> + '_ {
@@ -53,7 +54,7 @@ impl Instances {
 }
 
 #[derive(Clone, Copy)]
-pub enum Source<'g> {
+pub enum Supply<'g> {
     Existing(Value),
     Computed(&'g Node),
 }
@@ -63,7 +64,7 @@ pub enum Source<'g> {
 pub struct Way<'g> {
     pub estimate: Price,
     pub class: Id,
-    pub source: Source<'g>,
+    pub supply: Supply<'g>,
 }
 
 /// The plans for one rewrite.
@@ -75,24 +76,24 @@ pub struct Planner<'g> {
     banned: SmallVec<[Value; 2]>,
     /// `None` while a class is being planned, so that no plan is circular.
     best: FxHashMap<(Id, Position), Option<Way<'g>>>,
-    fuel: u32,
+    planned: usize,
 }
 
 impl<'g> Planner<'g> {
     /// `uses` of `value` are about to go.
     pub fn new(
         graph: &'g Graph,
-        ledger: &Ledger,
+        transaction: &Transaction,
         value: Value,
         uses: usize,
         banned: Option<Value>,
     ) -> Self {
-        let editor = &ledger.editor;
+        let editor = &transaction.editor;
         let mut lost: SmallVec<[(Value, usize); 16]> = SmallVec::new();
         let mut freed: SmallVec<[(Value, Price); 8]> = SmallVec::new();
         let mut work: SmallVec<[(Value, usize); 16]> = smallvec::smallvec![(value, uses)];
         while let Some((value, count)) = work.pop().filter(|_| freed.len() < MAX_FREED) {
-            if !editor.is_live(value) || !editor.is_removable(value) {
+            if !editor.is_live(value) || editor.has_side_effects(value) {
                 continue;
             }
             let slot = lost.iter().position(|entry| entry.0 == value).unwrap_or_else(|| {
@@ -101,7 +102,7 @@ impl<'g> Planner<'g> {
             });
             lost[slot].1 += count;
             if lost[slot].1 == editor.users(value).len() {
-                freed.push((value, ledger.price(value)));
+                freed.push((value, transaction.price(value)));
                 work.extend(editor[value].args.iter().take(MAX_FREED).map(|&arg| (arg, 1)));
             }
         }
@@ -120,7 +121,7 @@ impl<'g> Planner<'g> {
             freed,
             banned: banned.into_iter().chain([value]).collect(),
             best: FxHashMap::default(),
-            fuel: FUEL,
+            planned: 0,
         }
     }
 
@@ -132,20 +133,20 @@ impl<'g> Planner<'g> {
     /// Every way to have `class` at `at`.
     pub fn ways(
         &mut self,
-        ledger: &mut Ledger,
+        transaction: &mut Transaction,
         instances: &Instances,
         class: Id,
         at: Position,
     ) -> Vec<Way<'g>> {
         let mut ways = Vec::new();
         self.best.entry((class, at)).or_insert(None);
-        self.visit(ledger, instances, class, at, 0, &mut |way| ways.push(way));
+        self.visit(transaction, instances, class, at, 0, &mut |way| ways.push(way));
         ways
     }
 
     fn visit(
         &mut self,
-        ledger: &mut Ledger,
+        transaction: &mut Transaction,
         instances: &Instances,
         wanted: Id,
         at: Position,
@@ -160,41 +161,47 @@ impl<'g> Planner<'g> {
             if graph.literal(class).is_some() {
                 let constant = graph.nodes(class).find(|node| node.args.is_empty());
                 constant.into_iter().for_each(|node| {
-                    found(Way { estimate: -1, class, source: Source::Computed(node) })
+                    found(Way { estimate: -1, class, supply: Supply::Computed(node) })
                 });
                 has_free_way = true;
             }
             for value in instances.of(class).filter(|&value| {
-                !self.banned.contains(&value) && ledger.editor.is_available(value, at)
+                !self.banned.contains(&value) && transaction.editor.is_available(value, at)
             }) {
                 let estimate =
                     self.freed.iter().find(|entry| entry.0 == value).map_or(0, |entry| entry.1);
                 has_free_way |= estimate == 0;
-                found(Way { estimate, class, source: Source::Existing(value) });
+                found(Way { estimate, class, supply: Supply::Existing(value) });
             }
         }
-        if (has_free_way && depth > 0 && !ledger.judge.is_chaotic()) || depth >= MAX_DEPTH {
+        if (has_free_way && depth > 0 && !transaction.judge.is_chaotic())
+            || !MAX_DEPTH.allows(depth as usize + 1)
+        {
             return;
         }
         for &class in reached.iter().filter(|&&class| graph.literal(class).is_none()) {
             // A new instance makes the ones below it needless.
             let is_below = |value: Value| {
                 !self.banned.contains(&value)
-                    && ledger.editor.is_live(value)
-                    && ledger.editor.dominates(at, ledger.editor.position(value))
+                    && transaction.editor.is_live(value)
+                    && transaction.editor.dominates(at, transaction.editor.position(value))
             };
             let supersedes = instances.of(class).any(is_below);
             for node in graph.nodes(class) {
-                if let Some(estimate) = self.estimate(ledger, instances, node, at, depth) {
+                if let Some(estimate) = self.estimate(transaction, instances, node, at, depth) {
                     let refund = if supersedes {
-                        ledger.pricer.estimate(node.op().unwrap_or(Op::Phi), node.ty, at.block)
+                        transaction.pricer().estimate(
+                            node.op().unwrap_or(Op::Phi),
+                            node.ty,
+                            at.block,
+                        )
                     } else {
                         0
                     };
                     found(Way {
                         estimate: estimate - refund,
                         class,
-                        source: Source::Computed(node),
+                        supply: Supply::Computed(node),
                     });
                 }
             }
@@ -203,7 +210,7 @@ impl<'g> Planner<'g> {
 
     fn estimate(
         &mut self,
-        ledger: &mut Ledger,
+        transaction: &mut Transaction,
         instances: &Instances,
         node: &Node,
         at: Position,
@@ -211,19 +218,19 @@ impl<'g> Planner<'g> {
     ) -> Option<Price> {
         if let Some(&first) = node.args.first().filter(|_| node.kind != Kind::Refine) {
             let op = node.op().unwrap_or(Op::Phi);
-            ledger.editor.can_select(op, node.ty, self.graph.ty(first)).then_some(())?;
+            transaction.editor.can_select(op, node.ty, self.graph.ty(first)).then_some(())?;
         }
         let mut total = match node.kind {
-            Kind::Op(op) => ledger.pricer.estimate(op, node.ty, at.block),
-            Kind::Phi(block) if ledger.editor.cfg().dominates(block, at.block) => {
-                ledger.pricer.estimate(Op::Phi, node.ty, block)
+            Kind::Op(op) => transaction.pricer().estimate(op, node.ty, at.block),
+            Kind::Phi(block) if transaction.editor.cfg().dominates(block, at.block) => {
+                transaction.pricer().estimate(Op::Phi, node.ty, block)
             }
             _ => return None,
         };
         for (slot, &arg) in node.args.iter().enumerate() {
-            let place = operand_place(&ledger.editor, node, slot, at);
+            let place = operand_place(&transaction.editor, node, slot, at);
             total += self
-                .plan(ledger, instances, self.graph.find(arg), place, depth + 1)?
+                .plan(transaction, instances, self.graph.find(arg), place, depth + 1)?
                 .estimate
                 .max(0);
         }
@@ -232,7 +239,7 @@ impl<'g> Planner<'g> {
 
     fn plan(
         &mut self,
-        ledger: &mut Ledger,
+        transaction: &mut Transaction,
         instances: &Instances,
         class: Id,
         at: Position,
@@ -241,14 +248,15 @@ impl<'g> Planner<'g> {
         if let Some(&known) = self.best.get(&(class, at)) {
             return known;
         }
-        self.fuel = self.fuel.checked_sub(1)?;
+        self.planned += 1;
+        FUEL.allows(self.planned).then_some(())?;
         self.best.insert((class, at), None);
         let mut ways: SmallVec<[Way<'g>; 4]> = SmallVec::new();
-        self.visit(ledger, instances, class, at, depth, &mut |way| ways.push(way));
+        self.visit(transaction, instances, class, at, depth, &mut |way| ways.push(way));
         // A constant stays one: a divisor, above all, must.
-        let is_random = ledger.judge.is_chaotic() && self.graph.literal(class).is_none();
+        let is_random = transaction.judge.is_chaotic() && self.graph.literal(class).is_none();
         let best = ways.into_iter().min_by_key(|way| {
-            if is_random { ledger.judge.perceive(way.estimate) } else { way.estimate }
+            if is_random { transaction.judge.perceive(way.estimate) } else { way.estimate }
         });
         self.best.insert((class, at), best);
         best
@@ -276,7 +284,7 @@ impl<'g> Planner<'g> {
         premises: &mut Vec<Premise>,
     ) {
         premises.push(Premise::Path(wanted, way.class));
-        let Source::Computed(node) = way.source else { return };
+        let Supply::Computed(node) = way.supply else { return };
         if premises.iter().any(|known| matches!(known, Premise::Node(known) if known == node)) {
             return;
         }
@@ -295,9 +303,9 @@ impl<'g> Planner<'g> {
 
     /// Adds the instructions of a way that [`Self::ways`] gave.
     pub fn build(&self, way: Way<'g>, at: Position, builder: &mut Builder) -> Option<Value> {
-        let node = match way.source {
-            Source::Existing(value) => return Some(value),
-            Source::Computed(node) => node,
+        let node = match way.supply {
+            Supply::Existing(value) => return Some(value),
+            Supply::Computed(node) => node,
         };
         let mut op = node.op().unwrap_or(Op::Phi);
         if op.is_constant() {
@@ -356,7 +364,8 @@ impl<'g> Planner<'g> {
             _ => builder.editor.outside_loops(&args, at),
         };
         let value = builder.editor.insert(
-            Inst { origin: Some(builder.origin), ..Inst::new(op, node.ty, node.flags, &args) },
+            Inst::new(op, node.ty, node.flags, &args),
+            builder.origin,
             place,
         )?;
         builder.reasons.push(node.reason);

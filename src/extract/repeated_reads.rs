@@ -13,12 +13,12 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{FEW_USES, Ledger};
 use crate::analysis::facts::FactTable;
-use crate::ir::{Change, Editor, Op, Value};
+use crate::edit::{FEW_USES, Transaction};
+use crate::ir::{Change, Editor, Limit, Op, Value};
 
 /// An edit is refused if its expression has more ops than this that may be undef.
-const MAX_OPS: usize = 96;
+const MAX_OPS: Limit = Limit::new("undef-ops", 96);
 
 type Inputs = SmallVec<[Value; 4]>;
 
@@ -26,12 +26,12 @@ type Inputs = SmallVec<[Value; 4]>;
 /// `facts` are the true ones from before those edits. Returns how many inputs that takes, or `None` if
 /// the edits cannot be kept. A trial, of which there are many, pays fuel for the uses that it moves.
 pub fn freeze_repeated_reads(
-    ledger: &mut Ledger,
+    transaction: &mut Transaction,
     facts: &FactTable,
     length: usize,
     is_trial: bool,
 ) -> Option<usize> {
-    let editor = &ledger.editor;
+    let editor = &transaction.editor;
     let mut reads = Reads { editor, facts, of: FxHashMap::default(), repeated: Vec::new() };
     for change in &editor.journal()[length..] {
         if let Change::Operand { user, index, .. } = *change
@@ -44,7 +44,7 @@ pub fn freeze_repeated_reads(
     let mut repeated = reads.repeated;
     repeated.sort_unstable();
     repeated.dedup();
-    repeated.iter().try_for_each(|&input| freeze_for_all(ledger, facts, input, is_trial))?;
+    repeated.iter().try_for_each(|&input| freeze_for_all(transaction, facts, input, is_trial))?;
     Some(repeated.len())
 }
 
@@ -62,7 +62,7 @@ impl Reads<'_> {
         if inst.op == Op::Freeze {
             return Some(self.behind_freeze(value));
         }
-        if inst.op.is_constant() || self.facts.get(value.index()).is_some_and(|it| it.not_undef) {
+        if inst.op.is_constant() || self.facts.get(value).is_some_and(|it| it.not_undef) {
             return Some(Inputs::new());
         }
         if is_input(editor, value) {
@@ -72,7 +72,7 @@ impl Reads<'_> {
             return Some(known.clone());
         }
         self.of.insert(value, Inputs::new());
-        (self.of.len() <= MAX_OPS).then_some(())?;
+        MAX_OPS.allows(self.of.len()).then_some(())?;
         // Only one of a phi's operands is read, and only one arm of a select.
         let together = match inst.op {
             Op::Phi => 0,
@@ -97,7 +97,7 @@ impl Reads<'_> {
     /// A freeze that was added here stands for its operand only if nothing reads past it.
     fn behind_freeze(&mut self, freeze: Value) -> Inputs {
         let (editor, input) = (self.editor, self.editor[freeze].args[0]);
-        let reads_past = |&user: &Value| user != freeze && !editor.is_pinned(user);
+        let reads_past = |&user: &Value| user != freeze && editor.is_speculatable(user);
         if freeze.index() >= self.facts.len()
             && is_input(editor, input)
             && editor.users(input).iter().any(reads_past)
@@ -114,23 +114,24 @@ fn is_input(editor: &Editor, value: Value) -> bool {
     match inst.block {
         None => !inst.op.is_constant(),
         Some(block) if inst.op == Op::Phi => editor.cfg().is_cycle_entry(block),
-        Some(_) => editor.is_pinned(value) || inst.op.may_vary(inst.flags),
+        Some(_) => !editor.is_speculatable(value) || inst.op.may_vary(inst.flags),
     }
 }
 
 /// Lets all computation read one freeze of the input.
 fn freeze_for_all(
-    ledger: &mut Ledger,
+    transaction: &mut Transaction,
     facts: &FactTable,
     input: Value,
     is_trial: bool,
 ) -> Option<()> {
-    let may_replace =
-        |ledger: &mut Ledger, value| (!is_trial || ledger.may_replace(value)).then_some(());
-    may_replace(ledger, input)?;
-    let editor = &mut ledger.editor;
+    let may_replace = |transaction: &mut Transaction, value| {
+        (!is_trial || transaction.may_replace(value)).then_some(())
+    };
+    may_replace(transaction, input)?;
+    let editor = &mut transaction.editor;
     let mut uses = editor.uses(input);
-    uses.retain(|&(user, _)| !editor.is_pinned(user));
+    uses.retain(|&(user, _)| editor.is_speculatable(user));
     let serves = |editor: &Editor, frozen: Value| {
         let is_below = |&(user, slot): &(Value, usize)| {
             user == frozen || editor.is_available(frozen, editor.use_position(user, slot))
@@ -149,11 +150,11 @@ fn freeze_for_all(
         editor.freeze(input, at).filter(|&it| serves(editor, it))
     })?;
     for &(user, slot) in uses.iter().filter(|entry| entry.0 != frozen) {
-        if ledger.editor[user].op == Op::Freeze {
-            may_replace(ledger, user)?;
-            ledger.editor.replace(user, frozen);
+        if transaction.editor[user].op == Op::Freeze {
+            may_replace(transaction, user)?;
+            transaction.editor.replace(user, frozen);
         } else {
-            ledger.editor.set_operand(user, slot, frozen);
+            transaction.editor.set_operand(user, slot, frozen);
         }
     }
     Some(())

@@ -1,9 +1,12 @@
 //! Block order, dominators and loops. Nothing here recurses, so any depth of CFG is safe.
 
+use index_vec::{IndexSlice, IndexVec, index_vec};
 use smallvec::SmallVec;
 
 use super::tree::Tree;
 use super::{Block, BlockData, Function, immediate_dominators};
+
+type Blocks = IndexSlice<Block, [BlockData]>;
 
 const UNSEEN: u32 = u32::MAX;
 /// One op moves across the bounds of at most this many loops, however deep they are nested.
@@ -14,50 +17,54 @@ pub const MAX_LOOPS_CROSSED: usize = 64;
 pub struct Cfg {
     /// The reachable blocks in reverse postorder.
     pub order: Vec<Block>,
-    rank: Vec<u32>,
+    rank: IndexVec<Block, u32>,
     dominators: Tree,
-    children: Vec<SmallVec<[Block; 4]>>,
+    children: IndexVec<Block, SmallVec<[Block; 4]>>,
     /// Below each header are the blocks of its loop, and below the entry those of no loop.
     loops: Tree,
-    innermost_loop: Vec<Option<Block>>,
-    cycle_entry: Vec<bool>,
+    innermost_loop: IndexVec<Block, Option<Block>>,
+    cycle_entry: IndexVec<Block, bool>,
     /// Some cycle has more than one entry, and so is not counted as a loop.
     pub irreducible: bool,
 }
 
 impl Cfg {
     pub fn new(function: &Function) -> Self {
-        Self::of_blocks(&function.blocks.raw)
+        Self::of_blocks(&function.blocks)
     }
 
     /// Only the edges of the blocks count, so this serves any graph in which none enters the first.
-    pub fn of_blocks(blocks: &[BlockData]) -> Self {
+    pub fn of_blocks(blocks: &Blocks) -> Self {
         let (count, order) = (blocks.len(), reverse_postorder(blocks));
-        let mut rank = vec![UNSEEN; count];
-        (0..).zip(&order).for_each(|(place, block)| rank[block.index()] = place);
+        let mut rank: IndexVec<Block, u32> = index_vec![UNSEEN; count];
+        (0..).zip(&order).for_each(|(place, &block)| rank[block] = place);
         let idom = immediate_dominators(
             count,
             std::iter::once(Block::ENTRY),
-            |block| &blocks[block.index()].succs,
-            |block| &blocks[block.index()].preds,
+            |block| &blocks[block].succs,
+            |block| &blocks[block].preds,
         );
-        let dominators =
-            Tree::new(count, &order, |block| idom[block.index()].unwrap_or(Block::ENTRY));
-        let mut children = vec![SmallVec::new(); count];
-        order[1..].iter().for_each(|&block| children[dominators.parent(block).index()].push(block));
+        let dominators = Tree::new(count, &order, |block| idom[block].unwrap_or(Block::ENTRY));
+        let mut children: IndexVec<Block, _> = index_vec![SmallVec::new(); count];
+        order[1..].iter().for_each(|&block| children[dominators.parent(block)].push(block));
         let Loops { innermost_loop, around, cycle_entry, irreducible } =
             Loops::find(blocks, &order, &rank, &dominators);
-        let loops = Tree::new(count, &order, |block| around[block.index()]);
+        let loops = Tree::new(count, &order, |block| around[block]);
         Self { order, rank, dominators, children, loops, innermost_loop, cycle_entry, irreducible }
     }
 
+    /// Whether the function had the block when this was computed.
+    pub fn knows(&self, block: Block) -> bool {
+        block.index() < self.rank.len()
+    }
+
     pub fn is_reachable(&self, block: Block) -> bool {
-        self.rank[block.index()] != UNSEEN
+        self.rank[block] != UNSEEN
     }
 
     /// The block's place in [`Self::order`].
     pub fn rank(&self, block: Block) -> usize {
-        self.rank[block.index()] as usize
+        self.rank[block] as usize
     }
 
     pub fn idom(&self, block: Block) -> Option<Block> {
@@ -66,7 +73,7 @@ impl Cfg {
 
     /// The blocks that `block` dominates immediately, in reverse postorder.
     pub fn children(&self, block: Block) -> &[Block] {
-        &self.children[block.index()]
+        &self.children[block]
     }
 
     pub fn dominates(&self, above: Block, below: Block) -> bool {
@@ -95,12 +102,12 @@ impl Cfg {
 
     /// Whether an edge comes back to the block: it heads a loop, or enters an irreducible cycle.
     pub fn is_cycle_entry(&self, block: Block) -> bool {
-        self.cycle_entry[block.index()]
+        self.cycle_entry[block]
     }
 
     /// The header of the innermost loop around the block.
     pub fn loop_of(&self, block: Block) -> Option<Block> {
-        self.innermost_loop[block.index()]
+        self.innermost_loop[block]
     }
 
     /// The headers of the loops around the block, innermost first.
@@ -130,28 +137,33 @@ impl Cfg {
 }
 
 struct Loops {
-    innermost_loop: Vec<Option<Block>>,
+    innermost_loop: IndexVec<Block, Option<Block>>,
     /// The header of the innermost loop around each block that is not the block's own, or the entry.
-    around: Vec<Block>,
-    cycle_entry: Vec<bool>,
+    around: IndexVec<Block, Block>,
+    cycle_entry: IndexVec<Block, bool>,
     irreducible: bool,
 }
 
 impl Loops {
-    fn find(blocks: &[BlockData], order: &[Block], rank: &[u32], dominators: &Tree) -> Self {
+    fn find(
+        blocks: &Blocks,
+        order: &[Block],
+        rank: &IndexVec<Block, u32>,
+        dominators: &Tree,
+    ) -> Self {
         let mut loops = Self {
-            innermost_loop: vec![None; blocks.len()],
-            around: vec![Block::ENTRY; blocks.len()],
-            cycle_entry: vec![false; blocks.len()],
+            innermost_loop: index_vec![None; blocks.len()],
+            around: index_vec![Block::ENTRY; blocks.len()],
+            cycle_entry: index_vec![false; blocks.len()],
             irreducible: false,
         };
         // Inner loops come first, and each is then stepped over as a whole.
-        let mut outermost: Vec<Block> = (0..blocks.len()).map(Block::new).collect();
+        let mut outermost: IndexVec<Block, Block> = blocks.indices().collect();
         let mut work = Vec::new();
         for &header in order.iter().rev() {
-            for &pred in &blocks[header.index()].preds {
-                if (rank[header.index()]..UNSEEN).contains(&rank[pred.index()]) {
-                    loops.cycle_entry[header.index()] = true;
+            for &pred in &blocks[header].preds {
+                if (rank[header]..UNSEEN).contains(&rank[pred]) {
+                    loops.cycle_entry[header] = true;
                     if dominators.contains(header, pred) {
                         work.push(pred);
                     } else {
@@ -160,35 +172,35 @@ impl Loops {
                 }
             }
             if !work.is_empty() {
-                loops.innermost_loop[header.index()] = Some(header);
+                loops.innermost_loop[header] = Some(header);
             }
             while let Some(mut block) = work.pop() {
-                while outermost[block.index()] != block {
-                    outermost[block.index()] = outermost[outermost[block.index()].index()];
-                    block = outermost[block.index()];
+                while outermost[block] != block {
+                    outermost[block] = outermost[outermost[block]];
+                    block = outermost[block];
                 }
-                if block == header || rank[block.index()] == UNSEEN {
+                if block == header || rank[block] == UNSEEN {
                     continue;
                 }
-                (outermost[block.index()], loops.around[block.index()]) = (header, header);
-                loops.innermost_loop[block.index()].get_or_insert(header);
-                work.extend(&blocks[block.index()].preds);
+                (outermost[block], loops.around[block]) = (header, header);
+                loops.innermost_loop[block].get_or_insert(header);
+                work.extend(&blocks[block].preds);
             }
         }
         loops
     }
 }
 
-fn reverse_postorder(blocks: &[BlockData]) -> Vec<Block> {
-    let mut seen = vec![false; blocks.len()];
+fn reverse_postorder(blocks: &Blocks) -> Vec<Block> {
+    let mut seen: IndexVec<Block, bool> = index_vec![false; blocks.len()];
     let mut order = Vec::new();
     let mut stack = vec![(Block::ENTRY, blocks[0].succs.iter().rev())];
     seen[0] = true;
     while let Some((block, succs)) = stack.last_mut() {
-        match succs.find(|succ| !seen[succ.index()]) {
+        match succs.find(|succ| !seen[**succ]) {
             Some(&succ) => {
-                seen[succ.index()] = true;
-                stack.push((succ, blocks[succ.index()].succs.iter().rev()));
+                seen[succ] = true;
+                stack.push((succ, blocks[succ].succs.iter().rev()));
             }
             None => {
                 order.push(*block);
@@ -240,7 +252,7 @@ mod tests {
     fn dominators_and_loops_are_as_their_definitions_say() {
         for seed in 0..300 {
             let blocks = random_graph(seed);
-            let cfg = Cfg::of_blocks(&blocks);
+            let cfg = Cfg::of_blocks(IndexSlice::new(&blocks));
             let pairs = || cfg.order.iter().flat_map(|&a| cfg.order.iter().map(move |&b| (a, b)));
             for (a, b) in pairs() {
                 assert_eq!(cfg.dominates(a, b), !reaches(&blocks, Block::ENTRY, b, a), "{seed}");

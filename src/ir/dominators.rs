@@ -1,5 +1,7 @@
 //! Immediate dominators by the algorithm of Lengauer and Tarjan, in O(m log n) for any graph.
 
+use index_vec::{IndexVec, index_vec};
+
 use super::Block;
 
 /// Vertices are numbered in depth-first order. The one with number zero leads to every root.
@@ -23,21 +25,22 @@ impl Vertex {
     }
 }
 
-/// By block index; `None` for a block that no root reaches, or that no other block dominates.
+/// `None` for a block that no root reaches, or that no other block dominates.
 /// No edge may enter a root.
 pub fn immediate_dominators<'a>(
     count: usize,
     roots: impl Iterator<Item = Block>,
     succs: impl Fn(Block) -> &'a [Block],
     preds: impl Fn(Block) -> &'a [Block],
-) -> Vec<Option<Block>> {
-    let (mut numbers, mut vertices) = (vec![0; count], Vec::with_capacity(count + 1));
+) -> IndexVec<Block, Option<Block>> {
+    let mut numbers: IndexVec<Block, usize> = index_vec![0; count];
+    let mut vertices = Vec::with_capacity(count + 1);
     vertices.push(Vertex::new(Block::ENTRY, 0, 0));
     let mut stack: Vec<(Block, usize)> = roots.map(|root| (root, 0)).collect();
     while let Some((block, parent)) = stack.pop() {
-        if numbers[block.index()] == 0 {
+        if numbers[block] == 0 {
             let number = vertices.len();
-            numbers[block.index()] = number;
+            numbers[block] = number;
             vertices.push(Vertex::new(block, number, parent));
             stack.extend(succs(block).iter().map(|&succ| (succ, number)));
         }
@@ -51,7 +54,7 @@ pub fn immediate_dominators<'a>(
             waiting = vertices[waiting].next;
         }
         let mut semidominator = vertices[current].ancestor;
-        let preds = preds(vertices[current].block).iter().map(|pred| numbers[pred.index()]);
+        let preds = preds(vertices[current].block).iter().map(|&pred| numbers[pred]);
         for pred in preds.filter(|&pred| pred != 0) {
             let least = least_below(&mut vertices, pred, current);
             semidominator = semidominator.min(vertices[least].semidominator);
@@ -59,14 +62,14 @@ pub fn immediate_dominators<'a>(
         vertices[current].semidominator = semidominator;
         vertices[current].next = std::mem::replace(&mut vertices[semidominator].bucket, current);
     }
-    let mut dominators = vec![None; count];
+    let mut dominators = index_vec![None; count];
     for current in 1..vertices.len() {
         let Vertex { block, semidominator, mut dominator, .. } = vertices[current];
         if dominator != semidominator {
             dominator = vertices[dominator].dominator;
             vertices[current].dominator = dominator;
         }
-        dominators[block.index()] = (dominator != 0).then_some(vertices[dominator].block);
+        dominators[block] = (dominator != 0).then_some(vertices[dominator].block);
     }
     dominators
 }

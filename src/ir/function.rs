@@ -7,7 +7,7 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::{
-    Effect, EffectKind, Flags, FunctionAttributes, Hints, Op, Tables, Target, Type,
+    Effect, EffectKind, Flags, FunctionAttributes, Hints, Legality, Op, Tables, Type,
     ValueAttributes, eval, index_type,
 };
 
@@ -50,6 +50,10 @@ pub struct Inst {
     pub origin: Option<Value>,
     /// An instruction of the input that has left its place.
     pub moved: bool,
+    /// Whether the source location of the origin is true of it where it is now.
+    pub located: bool,
+    /// For a select, how often its condition holds and fails.
+    pub weights: Option<[u32; 2]>,
     pub branchless: Branchless,
 }
 
@@ -63,8 +67,20 @@ impl Clone for Inst {
 impl Inst {
     pub fn new(op: Op, ty: Type, flags: Flags, args: &[Value]) -> Self {
         let args = Args::from_slice(args);
-        let (block, hints, origin) = (None, None, None);
-        Self { op, ty, flags, args, block, hints, origin, moved: false, branchless: Branchless::No }
+        let (block, hints, origin, weights, branchless) = Default::default();
+        Self {
+            op,
+            ty,
+            flags,
+            args,
+            block,
+            hints,
+            origin,
+            moved: false,
+            located: true,
+            weights,
+            branchless,
+        }
     }
 
     pub fn has_hint(&self, test: impl FnOnce(&Hints) -> bool) -> bool {
@@ -98,6 +114,13 @@ pub struct BlockData {
     pub has_loop_hints: bool,
 }
 
+impl BlockData {
+    /// Which successor a switch goes to on this value.
+    pub fn edge_for(&self, value: u128) -> usize {
+        self.cases.iter().position(|&case| case == value).map_or(0, |case| case + 1)
+    }
+}
+
 /// What is known of a function as a whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Traits {
@@ -114,7 +137,7 @@ pub struct Traits {
     pub big_endian: bool,
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,
-    pub target: Target,
+    pub target: Legality,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -251,10 +274,6 @@ impl Function {
         !self.has_side_effects(value) && !self.may_trap(value)
     }
 
-    pub fn is_pinned(&self, value: Value) -> bool {
-        !self.is_speculatable(value)
-    }
-
     /// Whether the behaviour is undefined if this operand is poison, or has an undef bit.
     pub fn requires_defined(&self, user: Value, slot: usize) -> bool {
         match (self[user].op, self.effect_kind(user)) {
@@ -285,31 +304,15 @@ impl Function {
         self.effect_kind(value) == Some(EffectKind::Assume) && self[value].args.len() == 2
     }
 
-    /// Whether an instruction can go once nothing uses it.
-    pub fn is_removable(&self, value: Value) -> bool {
-        !self.has_side_effects(value)
-    }
-
     /// Adds a value that is in no block yet.
     pub fn push(&mut self, inst: Inst) -> Value {
         self.values.push(inst)
     }
 
-    /// Adds a constant. Equal constants need not be one value: compare with [`Self::same`].
-    pub fn constant(&mut self, op: Op, ty: Type) -> Value {
-        self.push(Inst::new(op, ty, Flags::NONE, &[]))
-    }
-
+    /// Equal constants need not be one value.
     pub fn same(&self, a: Value, b: Value) -> bool {
         let (first, second) = (&self[a], &self[b]);
         a == b || (first.op.is_constant() && first.op == second.op && first.ty == second.ty)
-    }
-
-    /// The instructions that are new or differ from those of an earlier version.
-    pub fn changed_since(&self, earlier: &Self) -> Vec<Value> {
-        self.insts()
-            .filter(|value| earlier.values.get(value.index()) != Some(&self[*value]))
-            .collect()
     }
 
     /// The input's value that `value` is or stands for.

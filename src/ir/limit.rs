@@ -26,6 +26,11 @@ impl Limit {
         Self { name, most }
     }
 
+    /// How many steps fit into it if each takes this much.
+    pub fn shared_by(self, each: usize) -> Self {
+        Self { most: (self.most / each.max(1)).max(1), ..self }
+    }
+
     /// Whether `amount` is within the limit. If not, the limit counts as reached.
     #[inline]
     pub fn allows(self, amount: usize) -> bool {

@@ -11,19 +11,21 @@ mod function;
 mod legality;
 mod limit;
 mod op;
-mod surgery;
+
 mod tables;
 mod tree;
 mod types;
-mod uses;
+mod verify;
 
 pub use attributes::{FunctionAttributes, Hints, Support, ValueAttributes};
 pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
 pub use description::{ConstantDescription, Described, Metadata, ValueDescription};
 pub use dominators::immediate_dominators;
-pub use editor::{Change, Editor, Position};
+#[cfg(test)]
+pub use editor::tests::{Rng, random_edit, random_function};
+pub use editor::{Change, Decision, Editor, Position};
 pub use function::{Args, Block, BlockData, Branchless, Function, Inst, Traits, Value};
-pub use legality::{Attributes, Target};
+pub use legality::{Attributes, Legality};
 pub use limit::Limit;
 pub use op::{
     Access, Checked, ConstantId, EffectId, EffectOp, Flags, GepId, MaskId, Op, Ordering, Path,
@@ -31,6 +33,7 @@ pub use op::{
 };
 pub use tables::{Aggregate, Constant, Effect, EffectKind, GepShape, GepStep, PureOp, Tables};
 pub use types::{FloatKind, Scalar, Type};
+pub use verify::verify;
 
 /// Declares a typed index into an `IndexVec`.
 macro_rules! index_type {
@@ -56,7 +59,7 @@ macro_rules! index_type {
             }
 
             fn index(self) -> usize {
-                self.0 as usize
+                $name::index(self)
             }
         }
     };

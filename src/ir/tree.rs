@@ -1,5 +1,7 @@
 //! A tree over blocks in which no question takes time in proportion to its depth.
 
+use index_vec::{IndexVec, index_vec};
+
 use super::Block;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +18,7 @@ struct Node {
 /// Its root is the entry block.
 #[derive(Clone, Debug)]
 pub struct Tree {
-    nodes: Vec<Node>,
+    nodes: IndexVec<Block, Node>,
     preorder: Vec<Block>,
 }
 
@@ -24,25 +26,25 @@ impl Tree {
     /// `order` has the root first, and every parent before its children. Other blocks are left out.
     pub fn new(count: usize, order: &[Block], parent_of: impl Fn(Block) -> Block) -> Self {
         let root = Block::ENTRY;
-        let mut nodes =
-            vec![Node { parent: root, jump: root, depth: 0, first: u32::MAX, size: 0 }; count];
+        let mut nodes: IndexVec<Block, _> = index_vec![Node { parent: root, jump: root, depth: 0, first: u32::MAX, size: 0 }; count];
         for &block in order[1..].iter().rev() {
-            let (node, parent) = (&mut nodes[block.index()], parent_of(block));
+            let (node, parent) = (&mut nodes[block], parent_of(block));
             (node.parent, node.size) = (parent, node.size + 1);
-            nodes[parent.index()].size += nodes[block.index()].size;
+            nodes[parent].size += nodes[block].size;
         }
         (nodes[0].first, nodes[0].size) = (0, order.len() as u32);
-        let (mut preorder, mut placed) = (vec![root; order.len()], vec![1; count]);
+        let (mut preorder, mut placed) =
+            (vec![root; order.len()], IndexVec::<Block, _>::from(vec![1; count]));
         for &block in &order[1..] {
-            let Node { parent, size, .. } = nodes[block.index()];
-            let above = nodes[parent.index()];
-            let far = nodes[above.jump.index()];
+            let Node { parent, size, .. } = nodes[block];
+            let above = nodes[parent];
+            let far = nodes[above.jump];
             // Two jumps of one length make one, as in a skew binary number.
-            let doubles = above.depth - far.depth == far.depth - nodes[far.jump.index()].depth;
+            let doubles = above.depth - far.depth == far.depth - nodes[far.jump].depth;
             let jump = if doubles { far.jump } else { parent };
-            let first = above.first + placed[parent.index()];
-            placed[parent.index()] += size;
-            nodes[block.index()] = Node { parent, jump, depth: above.depth + 1, first, size };
+            let first = above.first + placed[parent];
+            placed[parent] += size;
+            nodes[block] = Node { parent, jump, depth: above.depth + 1, first, size };
             preorder[first as usize] = block;
         }
         Self { nodes, preorder }
@@ -50,27 +52,27 @@ impl Tree {
 
     /// The root is its own.
     pub fn parent(&self, block: Block) -> Block {
-        self.nodes[block.index()].parent
+        self.nodes[block].parent
     }
 
     pub fn depth(&self, block: Block) -> u32 {
-        self.nodes[block.index()].depth
+        self.nodes[block].depth
     }
 
     /// The block's place in preorder.
     pub fn number(&self, block: Block) -> u32 {
-        self.nodes[block.index()].first
+        self.nodes[block].first
     }
 
     /// Whether `below` is `above` or one of its descendants.
     pub fn contains(&self, above: Block, below: Block) -> bool {
-        let above = &self.nodes[above.index()];
+        let above = &self.nodes[above];
         self.number(below).wrapping_sub(above.first) < above.size
     }
 
     /// A block of the tree, then its descendants.
     pub fn subtree(&self, block: Block) -> &[Block] {
-        let node = &self.nodes[block.index()];
+        let node = &self.nodes[block];
         &self.preorder[node.first as usize..][..node.size as usize]
     }
 
@@ -78,8 +80,8 @@ impl Tree {
     /// Whatever lies between the block and one that passes must pass too.
     pub fn highest(&self, block: Block, test: impl Fn(Block) -> bool) -> Option<Block> {
         let passes = |&block: &Block| block != Block::ENTRY && test(block);
-        let climb = |block: &Block| {
-            let node = &self.nodes[block.index()];
+        let climb = |&block: &Block| {
+            let node = &self.nodes[block];
             [node.jump, node.parent].into_iter().find(passes)
         };
         std::iter::successors(Some(block).filter(passes), climb).last()

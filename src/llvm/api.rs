@@ -303,6 +303,7 @@ c_api! {
     core { LLVMVectorType(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }
+    debuginfo { LLVMInstructionSetDebugLoc(a: LLVMValueRef, b: LLVMMetadataRef) }
     error { LLVMDisposeErrorMessage(a: *mut c_char) }
     error { LLVMGetErrorMessage(a: LLVMErrorRef) -> *mut c_char }
     error_handling { LLVMInstallFatalErrorHandler(a: LLVMFatalErrorHandler) }

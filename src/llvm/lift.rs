@@ -11,7 +11,7 @@ use super::classify::{Classifier, flags_of, operand_slots};
 use super::ffi::*;
 use super::interner::{Handles, Interner, Pointers};
 use crate::ir::{
-    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Hints, Inst, Op, Target,
+    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Hints, Inst, Legality, Op,
     Traits, Type, Value,
 };
 
@@ -75,7 +75,7 @@ fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) ->
         strict_floats: attributes.has("strictfp"),
         attributes: attributes.of_function(),
         cpu: attributes.get(r#""target-cpu""#).map(String::from),
-        target: Target::new(triple, of_target),
+        target: Legality::new(triple, of_target),
         ..Traits::default()
     }
 }
@@ -211,6 +211,11 @@ impl<'m> Lifter<'m, '_> {
                     && !LLVMGetMetadata(raw, unpredictable).is_null()
                 {
                     inst.branchless = Branchless::Marked;
+                }
+                if op == Op::Select
+                    && let [yes, no] = metadata_ints(raw, prof)[..]
+                {
+                    inst.weights = Some([yes as u32, no as u32]);
                 }
                 // What the declaration of a speculatable intrinsic says is part of its op.
                 let (reader, is_effect) =

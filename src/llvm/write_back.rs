@@ -180,6 +180,7 @@ impl Writer<'_> {
     unsafe fn location(&self, value: Value) -> LLVMMetadataRef {
         // SAFETY: the input's instructions are live until the end.
         self.source(value)
+            .filter(|_| self.after[value].located)
             .map_or(null_mut(), |(_, source)| unsafe { LLVMInstructionGetDebugLoc(source) })
     }
 
@@ -188,6 +189,7 @@ impl Writer<'_> {
         // SAFETY: the instruction is live, and has a parent again right away.
         unsafe {
             let name = raw_name(raw);
+            LLVMInstructionSetDebugLoc(raw, self.location(value));
             LLVMInstructionRemoveFromParent(raw);
             LLVMInsertIntoBuilderWithName(self.factory.builder.raw, raw, UNNAMED);
             set_name(raw, &name);
@@ -280,11 +282,9 @@ impl Writer<'_> {
         let inst = &self.after[value];
         // SAFETY: both instructions are live, and each kind of metadata suits the new one.
         unsafe {
-            if matches!(inst.op, Op::Branch | Op::Switch) {
-                self.set_weights(
-                    raw,
-                    self.after[block].weights.iter().map(|&weight| weight.into()).collect(),
-                );
+            match inst.op {
+                Op::Branch | Op::Switch => self.set_weights(raw, &self.after[block].weights),
+                _ => self.set_weights(raw, inst.weights.as_slice().as_flattened()),
             }
             let is_marked = match inst.branchless {
                 Branchless::No => false,
@@ -298,27 +298,8 @@ impl Writer<'_> {
                 LLVMSetMetadata(raw, kind("unpredictable"), empty);
             }
             let Some((origin, source)) = self.source(value) else { return };
-            let copy = |name| LLVMSetMetadata(raw, kind(name), LLVMGetMetadata(source, kind(name)));
-            let old = &self.before[origin];
-            match (old.op, inst.op) {
-                (Op::Select, Op::Select) => {
-                    let mut weights = metadata_ints(source, kind("prof"));
-                    let same = |old_slot: usize, slot: usize| {
-                        self.after.same(old.args[old_slot], self.after.origin_of(inst.args[slot]))
-                    };
-                    if !same(0, 0) && same(1, 2) && same(2, 1) {
-                        weights.reverse();
-                    } else if !(same(0, 0) || (same(1, 1) && same(2, 2))) {
-                        weights.clear();
-                    }
-                    self.set_weights(raw, weights);
-                }
-                (Op::Jump | Op::Branch | Op::Switch, Op::Jump | Op::Branch | Op::Switch)
-                    if self.after[block].has_loop_hints =>
-                {
-                    copy("llvm.loop")
-                }
-                _ => {}
+            if value == self.after.terminator(block) && self.after[block].has_loop_hints {
+                LLVMSetMetadata(raw, kind("llvm.loop"), LLVMGetMetadata(source, kind("llvm.loop")));
             }
             if origin == value {
                 self.copy_other_metadata(source, raw);
@@ -336,7 +317,7 @@ impl Writer<'_> {
         }
     }
 
-    unsafe fn set_weights(&self, raw: LLVMValueRef, weights: Vec<u128>) {
+    unsafe fn set_weights(&self, raw: LLVMValueRef, weights: &[u32]) {
         const LABEL: &str = "branch_weights";
         let context = self.binding.module.context;
         if weights.is_empty() {
@@ -346,8 +327,10 @@ impl Writer<'_> {
         unsafe {
             let mut operands =
                 vec![LLVMMDStringInContext2(context, LABEL.as_ptr().cast(), LABEL.len())];
-            operands.extend(weights.into_iter().map(|weight| {
-                LLVMValueAsMetadata(self.binding.handles.constant(Op::int(weight), Type::int(32)))
+            operands.extend(weights.iter().map(|&weight| {
+                LLVMValueAsMetadata(
+                    self.binding.handles.constant(Op::int(weight.into()), Type::int(32)),
+                )
             }));
             let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
             LLVMSetMetadata(

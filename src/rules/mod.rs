@@ -12,7 +12,7 @@ pub mod spelling;
 mod typing;
 mod widths;
 
-pub use builtin::{Builtin, Disabled};
+pub use builtin::{Builtin, RuleId};
 pub use rule::{
     Condition, Direction, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
 };

@@ -9,7 +9,7 @@ use super::compile::compile;
 use super::expand::expand;
 use super::reader::{self, Diagnostic, Form};
 use super::shipped::{self, SHIPPED};
-use super::{Builtin, Direction, Disabled, Rule, Widths};
+use super::{Direction, Rule, RuleId, Widths};
 use crate::ir::Op;
 use crate::text;
 
@@ -35,7 +35,8 @@ pub struct RuleSet {
     added: Vec<Rule>,
     /// Indices into `added`.
     by_name: FxHashMap<String, usize>,
-    disabled: Disabled,
+    /// The rules that are code and are switched off.
+    disabled: Vec<RuleId>,
 }
 
 impl RuleSet {
@@ -45,10 +46,15 @@ impl RuleSet {
     }
 
     /// The embedded rules and those of `paths`, less the rules and families that are `disabled`.
-    pub fn configured(paths: &[PathBuf], disabled: &[String]) -> Result<Self, RuleError> {
+    /// Those may be among `builtins`.
+    pub fn configured(
+        paths: &[PathBuf],
+        disabled: &[String],
+        builtins: &[RuleId],
+    ) -> Result<Self, RuleError> {
         let mut set = Self::embedded();
         paths.iter().try_for_each(|path| set.add_path(path))?;
-        disabled.iter().try_for_each(|name| set.disable(name))?;
+        disabled.iter().try_for_each(|name| set.disable(name, builtins))?;
         Ok(set)
     }
 
@@ -88,25 +94,23 @@ impl RuleSet {
         left.op().into_iter().chain(backward).collect()
     }
 
-    pub fn disabled(&self) -> Disabled {
-        self.disabled
+    pub fn allows(&self, rule: RuleId) -> bool {
+        !self.disabled.contains(&rule)
     }
 
     /// Switches off the rule, or the family of rules, with this name.
-    pub fn disable(&mut self, name: &str) -> Result<(), RuleError> {
-        let builtins = Builtin::ALL.iter().map(|rule| [rule.name(), rule.family()]);
+    pub fn disable(&mut self, name: &str, builtins: &[RuleId]) -> Result<(), RuleError> {
+        let of_builtin = |rule: &RuleId| [rule.name, rule.family];
         let names = |&index: &usize| [SHIPPED[index].name, SHIPPED[index].family];
         let shipped = self.shipped.iter().chain(&self.replaced).map(names);
         let added = self.added.iter().map(|rule| [&*rule.name, &*rule.family]);
-        let known: Vec<&str> = shipped.chain(added).chain(builtins).flatten().collect();
+        let known: Vec<&str> =
+            shipped.chain(added).chain(builtins.iter().map(of_builtin)).flatten().collect();
         if !known.contains(&name) {
             let hint = text::suggestion(name, known);
             return Err(RuleError(format!("there is no rule or family `{name}`{hint}")));
         }
-        Builtin::ALL
-            .iter()
-            .filter(|rule| [rule.name(), rule.family()].contains(&name))
-            .for_each(|&rule| self.disabled.insert(rule));
+        self.disabled.extend(builtins.iter().filter(|rule| of_builtin(rule).contains(&name)));
         let is_kept = |index: &usize| !names(index).contains(&name);
         self.shipped.retain(is_kept);
         self.replaced.retain(is_kept);

@@ -10,7 +10,7 @@ use super::listings::Listings;
 use super::objective::registers;
 use super::statistics::{median, rank_correlation};
 use super::{Error, Evaluator};
-use crate::cost::{Cost, Model, Pricer};
+use crate::cost::{Cost, Model};
 use crate::ir::Editor;
 use crate::measure::Counts;
 use crate::text::{Table, counted, row, table};
@@ -90,7 +90,7 @@ impl Difference {
     fn between(model: &Model, from: (&Cost, &Counts), to: (&Cost, &Counts)) -> Self {
         let vgpr = model.gpu.as_ref().map_or(0.0, |gpu| f64::from(gpu.weights.vgpr));
         let actual = |counts| work(model, counts) + vgpr * registers(counts);
-        let predicted = Pricer::in_instructions(to.0.price - from.0.price);
+        let predicted = crate::cost::in_instructions(to.0.price - from.0.price);
         let order = to.1.rank(&model.machine).cmp(&from.1.rank(&model.machine));
         let right_sign = (order != Ordering::Equal).then(|| to.0.price.cmp(&from.0.price) == order);
         Self { predicted, actual: actual(to.1) - actual(from.1), right_sign }
@@ -173,7 +173,7 @@ fn totals(benchmarks: &[Benchmark]) -> Vec<Total> {
         let compiled = benchmark.unit.functions.iter().zip(&benchmark.originals);
         let figures = |(function, counts): (&crate::ir::Function, &Option<Counts>)| {
             let (counts, editor) = (counts.as_ref()?, Editor::new(function.clone()));
-            let cost = Pricer::new(model, &editor).total(&editor);
+            let cost = crate::target::pricer(model, &editor).total(&editor);
             let figures = [
                 Some([cost.instructions, work(model, counts)]),
                 model.gpu.is_none().then(|| [cost.selects.into(), counts.selects as f64]),

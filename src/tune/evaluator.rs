@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::listings::Listings;
 use super::{Cache, Error};
 use crate::cost::{Cost, Model, Setting};
-use crate::driver::{self, CompileUnit, Driver, ErrorKind, Graphs, Settings};
+use crate::driver::{self, CompileUnit, Driver, ErrorKind};
 use crate::ir::Function;
 use crate::measure::BackEndError::{Rejected, Uncounted};
 use crate::measure::Counts;
+use crate::optimize::{Graphs, Settings};
 use crate::text::digest;
 
 /// The e-graphs of this many values are kept, which takes about a gigabyte. The rest are made anew.
@@ -159,9 +160,8 @@ impl<'a> Evaluator<'a> {
 
     /// The optimizer's own settings under a model, then those of measured mode's other candidates.
     pub fn extractions<'m>(&'m self, module: &Benchmark, model: &'m Model) -> Vec<Settings<'m>> {
-        let base =
-            Settings::new(&self.driver.options, &self.driver.rules, model, &module.unit.triple);
-        [base].into_iter().chain(driver::variants(base)).collect()
+        let base = self.driver.options.settings(&self.driver.rules, model, &module.unit.triple);
+        [base].into_iter().chain(base.variants()).collect()
     }
 
     /// The functions that these settings change.
@@ -189,14 +189,16 @@ impl<'a> Evaluator<'a> {
     }
 
     fn compile_new(&self, module: &Benchmark, all: &[Candidate]) -> Result<(), Error> {
-        let is_gpu = module.unit.model.involves_gpu(&module.unit.triple);
+        let counts_callees =
+            crate::target::back_end(&module.unit.model, &module.unit.triple).counts_callees();
         // A GPU's caller has its callees' registers too, so it is compiled with their own bodies.
-        let batch_of =
-            |Candidate { function, body, .. }: &Candidate| match is_gpu && body.has_calls() {
-                false => 0,
-                true if body.traits.kernel => 1,
-                true => 2 + function,
-            };
+        let batch_of = |Candidate { function, body, .. }: &Candidate| match counts_callees
+            && body.has_calls()
+        {
+            false => 0,
+            true if body.traits.kernel => 1,
+            true => 2 + function,
+        };
         let mut new: Vec<_> =
             all.iter().filter(|it| self.cache.get::<Option<Counts>>(&it.key).is_none()).collect();
         new.sort_by_key(|it| batch_of(it));

@@ -155,10 +155,12 @@ impl Regression<'_> {
 /// The predicted instructions of a body, and their slope under each nudged model.
 fn predict(body: &Function, model: &Model, nudged: &[Option<(Model, f64)>]) -> (f64, DVector<f64>) {
     let editor = Editor::new(body.clone());
-    let mut pricer = Pricer::new(model, &editor);
+    let pricer = crate::target::pricer(model, &editor);
     let predicted = pricer.total(&editor).instructions;
     let slope = |(model, step): &(Model, f64)| {
-        (Pricer::knowing(model, &editor, pricer.survey.clone()).total(&editor).instructions
+        (Pricer::new(crate::target::of(model), model, &editor, pricer.analyses.clone())
+            .total(&editor)
+            .instructions
             - predicted)
             / step
     };

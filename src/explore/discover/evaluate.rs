@@ -2,7 +2,7 @@
 
 use super::occurrences::Occurrence;
 use super::pattern::Pattern;
-use crate::cost::{Price, Pricer};
+use crate::cost::Price;
 use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::explore::standing::{self, Standing};
@@ -62,7 +62,7 @@ impl<'a> Evaluator<'a> {
 
     fn price(&self, function: Function) -> Price {
         let editor = Editor::new(function);
-        Pricer::new(&self.unit.model, &editor).total(&editor).price
+        crate::target::pricer(&self.unit.model, &editor).total(&editor).price
     }
 
     /// What the optimizer makes of a function under these rules.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::control;
 use super::pattern::Pattern;
 use crate::analysis::facts::{self, Facts, UndefPolicy};
-use crate::cost::{Model, Pricer};
+use crate::cost::Model;
 use crate::explore::transform::{Expr, Head, Sink, Transform};
 use crate::ir::{Editor, Flags, Function, Op, Pred, Type, Value};
 
@@ -343,7 +343,7 @@ fn relates(test: &Expr) -> bool {
 /// Each pattern as often as it occurs.
 pub fn harvest(function: &Function, model: &Model, undef: UndefPolicy) -> Vec<Harvested> {
     let mut cutter = Cutter::new(function, undef, MAX_WIDTH);
-    let pricer = Pricer::new(model, &cutter.editor);
+    let pricer = crate::target::pricer(model, &cutter.editor);
     cutter.ephemeral = cutter.editor.insts().filter(|&value| pricer.is_ephemeral(value)).collect();
     let (is_small, tests) = (is_small(function), control::Tests::new(&cutter.editor));
     let at = |cutter: &Cutter, root: Value, tests: &[(Value, bool)]| {

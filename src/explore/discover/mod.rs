@@ -31,7 +31,7 @@ use self::harvest::Harvested;
 use self::occurrences::{Occurrence, by_frequency, remaining};
 use self::search::{BANK_SIZES, Search};
 use super::{CompileUnit, Driver, Error, trial};
-use crate::cost::{Price, Pricer};
+use crate::cost::Price;
 use crate::egraph::RuleIndex;
 use crate::prove::Solver;
 
@@ -300,7 +300,7 @@ impl Discovery<'_> {
     ) -> Result<(), Error> {
         // The largest gain first, which often leaves nothing of the lesser ones.
         candidates.sort_by_cached_key(|Candidate { occurrence, forms, .. }| {
-            let gain = forms[0].gain / Pricer::once(0.5) * occurrence.count as Price;
+            let gain = forms[0].gain / crate::cost::price_of(0.5) * occurrence.count as Price;
             let transform = &occurrence.pattern.transform;
             (std::cmp::Reverse(gain), transform.matched().flat_map(|expr| expr.ops()).count())
         });

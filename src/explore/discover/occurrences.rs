@@ -4,9 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::harvest::{Harvested, harvest, is_small};
 use super::pattern::Pattern;
-use crate::driver::{self, Settings};
+use crate::driver;
 use crate::explore::transform::Expr;
 use crate::ir::Function;
+use crate::optimize::Settings;
 
 /// Where a pattern occurs.
 #[derive(Clone)]

@@ -18,9 +18,10 @@ use self::story::Story;
 use super::usage::usage;
 use super::{CompileUnit, Driver, Error};
 use crate::cost::Metric;
-use crate::driver::{self, FunctionReport};
+use crate::driver::FunctionReport;
 use crate::egraph::Work;
 use crate::measure::Counts;
+use crate::optimize::{Settings, optimize};
 use crate::text::counted;
 
 /// LLVM numbers unnamed values anew after any change, so that every line would differ. They are
@@ -58,7 +59,9 @@ pub struct Explanation {
 
 pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Explanation, Error> {
     let input = &unit.functions[index];
-    let (body, report, trace) = driver::trace(input, driver.settings(unit, &driver.rules));
+    let trace =
+        optimize(input, Settings { is_traced: true, ..driver.settings(unit, &driver.rules) });
+    let body = &trace.body;
     let bodies = unit.only(index, body.as_ref());
     let module = driver.source(&unit.name, &unit.bytes).read()?;
     let examine = |name: &dyn Fn(usize) -> String| {
@@ -84,7 +87,7 @@ pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Expl
     let old = counts(&[])?;
     let new = if old.is_some() && body.is_some() { counts(&bodies)? } else { old };
     let machine = old.zip(new).map(Into::into);
-    let mut work: Vec<_> = usage(&trace, &report, &driver.rules.set)
+    let mut work: Vec<_> = usage(&trace, &driver.rules.set)
         .into_iter()
         .map(|(name, usage)| (name, usage.work))
         .collect();
@@ -94,7 +97,7 @@ pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Expl
         file: unit.name.clone(),
         costs: unit.model.name.clone(),
         story: Story::new(&trace, &names, &driver.rules.set, &unit.model),
-        report,
+        report: FunctionReport::split(input, trace).1,
         ir: [before, after],
         machine,
         work,

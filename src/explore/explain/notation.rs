@@ -141,17 +141,13 @@ impl Notation<'_> {
                         }),
                     );
                 }
-                Change::Operand { user, index, old } if is_live(user) && !is_new(old) => {
+                Change::Operand { user, old, new, .. } if is_live(user) && !is_new(old) => {
                     let place = if is_live(old) || trial.insts[&old].args.is_empty() {
                         format!(" in {}", name(user))
                     } else {
                         String::new()
                     };
-                    replaced.insert(format!(
-                        "  {} stands for {}{place}",
-                        name(trial.insts[&user].args[index]),
-                        name(old)
-                    ));
+                    replaced.insert(format!("  {} stands for {}{place}", name(new), name(old)));
                 }
                 _ => {}
             }

@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use super::notation::{Notation, Terms};
 use super::view::View;
-use crate::cost::{Model, Price, Pricer};
-use crate::driver::{Action, Stage, Trace};
+use crate::cost::{Model, Price};
+use crate::edit::Fate;
 use crate::egraph::{Growth, Id, Premise, Reason};
 use crate::explore::provenance::{Provenance, rule_name};
-use crate::extract::{Cause, Fate, Trial};
+use crate::extract::{Cause, Trial};
 use crate::ir::{Change, Function, Value};
 use crate::llvm::Names;
+use crate::optimize::{Outcome, Stage};
 use crate::rules::RuleSet;
 
 /// One use of a rule. Those that edit the function directly have no terms.
@@ -76,51 +77,36 @@ pub struct Story {
 }
 
 pub fn instructions(price: Price) -> f64 {
-    (price as f64 / Pricer::once(1.0) as f64 * 100.0).round() / 100.0
+    (price as f64 / crate::cost::price_of(1.0) as f64 * 100.0).round() / 100.0
 }
 
 impl Story {
-    pub fn new(trace: &Trace, names: &Names, rules: &RuleSet, model: &Model) -> Self {
+    pub fn new(trace: &Outcome, names: &Names, rules: &RuleSet, model: &Model) -> Self {
         let mut story = Self { is_dropped: trace.is_dropped, ..Self::default() };
         for stage in &trace.stages {
-            match &stage.action {
-                Action::Whole(rule) => {
-                    let price = stage
-                        .after
-                        .as_ref()
-                        .map(|after| after.cost.price - stage.before.cost.price);
-                    let objection = (!stage.is_kept).then_some("priced on the whole function");
-                    let mut rewrite = Rewrite {
-                        cost: price.map(instructions),
-                        objection,
-                        ..bare(rule.name(), None)
-                    };
-                    let vgprs = stage
-                        .before
-                        .cost
-                        .vgprs
-                        .zip(stage.after.as_ref().and_then(|after| after.cost.vgprs));
-                    rewrite.edits.extend(
-                        vgprs.map(|(before, after)| {
-                            format!("  predicted VGPRs: {before} -> {after}")
-                        }),
-                    );
-                    story.add(rewrite);
-                }
-                Action::Round(saturated, trials) => {
-                    let provenance = Provenance::new(saturated);
-                    let terms = Terms::new(
-                        Notation { names, function: &stage.before.function },
-                        &provenance,
-                    );
-                    story.round(stage, trials, &terms, rules);
-                    let growth =
-                        saturated.graph.log().map(|log| log.growth.clone()).unwrap_or_default();
-                    story.rounds.push(Round {
-                        growth,
-                        view: View::new(stage, trials, &terms, rules, model),
-                    });
-                }
+            if let Some(saturated) = &stage.saturated {
+                let provenance = Provenance::new(saturated);
+                let terms = Terms::new(Notation { names, function: &stage.before }, &provenance);
+                story.round(stage, &terms, rules);
+                let growth =
+                    saturated.graph.log().map(|log| log.growth.clone()).unwrap_or_default();
+                story.rounds.push(Round {
+                    growth,
+                    view: View::new(stage, &stage.trials, &terms, rules, model),
+                });
+            }
+            for trial in &stage.trials {
+                let (Cause::Builtin(rule), Some(vgprs)) = (&trial.cause, trial.whole) else {
+                    continue;
+                };
+                let is_kept = stage.is_kept && trial.fate == Fate::Kept;
+                let objection = (!is_kept).then_some("priced on the whole function");
+                let cost = Some(instructions(trial.change));
+                let vgprs = vgprs[0].zip(vgprs[1]).into_iter();
+                let edits = vgprs
+                    .map(|(before, after)| format!("  predicted VGPRs: {before} -> {after}"))
+                    .collect();
+                story.add(Rewrite { cost, objection, edits, ..bare(rule.name, None) });
             }
         }
         let mut seen: BTreeSet<String> = story.changes.iter().map(Rewrite::title).collect();
@@ -134,13 +120,17 @@ impl Story {
             .push(rewrite);
     }
 
-    fn round(&mut self, stage: &Stage, trials: &[Trial], terms: &Terms, rules: &RuleSet) {
+    fn round(&mut self, stage: &Stage, terms: &Terms, rules: &RuleSet) {
         let round = Some(self.rounds.len() + 1);
         let mut told = BTreeSet::new();
         // A way that was compared is told of by the trial that follows, if it won.
         let mut outcomes: BTreeMap<Value, &Trial> = BTreeMap::new();
         let mut rewrites = Vec::new();
-        for trial in trials.iter().rev() {
+        for trial in stage.trials.iter().rev() {
+            if let (Cause::Builtin(rule), Some(_)) = (&trial.cause, trial.whole) {
+                told.insert(rule.name.into());
+                continue;
+            }
             let value = if let Cause::Form(value, _) = trial.cause { Some(value) } else { None };
             let winner = value.and_then(|value| outcomes.get(&value));
             let objection = match trial.fate {
@@ -163,19 +153,15 @@ impl Story {
                 told.extend(rewrite.chain.iter().map(|link| link.rule.clone()));
             }
             // Without a rule, a form is the value as it stands.
-            let is_news = !rewrite.chain.is_empty() && !is_idle(trial, &stage.before.function);
+            let is_news = !rewrite.chain.is_empty() && !is_idle(trial, &stage.before);
             if objection.is_none() || is_news {
                 rewrites.push(rewrite);
             }
         }
         rewrites.into_iter().rev().for_each(|rewrite| self.add(rewrite));
         // Some rules are not priced one edit at a time.
-        let used = stage.after.iter().filter(|_| stage.is_kept).flat_map(|after| &after.rules.0);
-        for (rule, count) in used {
-            if stage.before.rules.0.get(rule) != Some(count) && !told.contains(rule) {
-                self.add(bare(rule, round));
-            }
-        }
+        let untold = stage.rules.keys().filter(|&rule| stage.is_kept && !told.contains(rule));
+        untold.for_each(|rule| self.add(bare(rule, round)));
     }
 }
 
@@ -244,7 +230,8 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
             });
             let of =
                 touched.next().or(read).map_or(String::new(), |value| format!(" {}", name(value)));
-            (format!("{}{of}", rule.name()), None, Vec::new())
+            links.push(Link { rule: rule.name.into(), terms: None });
+            (format!("{}{of}", rule.name), None, Vec::new())
         }
         &Cause::Form(value, ref premises) => {
             let operand = trial.edits.iter().find_map(|edit| match *edit {

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::notation::{Terms, type_name};
 use super::story::instructions;
 use crate::analysis::facts::Facts;
-use crate::cost::{Model, Pricer};
-use crate::driver::Stage;
+use crate::cost::Model;
+use crate::edit::Fate;
 use crate::egraph::{Id, Kind, Node, Premise, Reason};
 use crate::explore::provenance::rule_name;
-use crate::extract::{Cause, Fate, Trial};
+use crate::extract::{Cause, Trial};
 use crate::ir::{Block, Editor, Op, Type};
+use crate::optimize::Stage;
 use crate::rules::RuleSet;
 
 /// A node, or a one-way edge to its only child.
@@ -57,8 +58,8 @@ impl View {
         model: &Model,
     ) -> Self {
         let (provenance, graph) = (terms.provenance, terms.provenance.graph);
-        let editor = Editor::new(stage.before.function.clone());
-        let pricer = Pricer::new(model, &editor);
+        let editor = Editor::new(stage.before.clone());
+        let pricer = crate::target::pricer(model, &editor);
         let chosen = chosen_ids(stage, trials, terms);
         let entry = |id: usize| {
             let node = &provenance.history[id];
@@ -152,7 +153,7 @@ fn chosen_ids(stage: &Stage, trials: &[Trial], terms: &Terms) -> BTreeSet<usize>
             }
         }
     }
-    let after = &stage.after.as_ref().unwrap_or(&stage.before).function;
+    let after = &stage.after;
     for (&class, values) in &terms.values {
         for &value in values {
             let inst = &after[value];

@@ -4,12 +4,13 @@
 //! the function could already branch on, since arithmetic is how a program keeps a secret out of
 //! its timing.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::lowering::Lowering;
 use super::selection::Shape;
 use super::target::Selects;
-use crate::ir::{Block, Branchless, Change, Editor, Flags, Op, Value};
+use crate::ir::{Block, Branchless, Change, Editor, Flags, Op, Type, Value};
 
 /// How many ops deep conditions and constant expressions are looked into.
 const MAX_DEPTH: u32 = 4;
@@ -26,13 +27,6 @@ impl Editor {
         marks.into_iter().for_each(|(select, mark)| self.set_branchless(select, mark));
         true
     }
-
-    /// Takes back the edits since the journal had `length` entries, unless they are legal.
-    pub fn undo_if_illegal(&mut self, length: usize) {
-        if !self.legalize(length) {
-            self.undo_to(length);
-        }
-    }
 }
 
 /// Whether a count of zeros is now defined for zero, which may take a branch.
@@ -47,6 +41,7 @@ struct Edit<'a> {
     first_new: usize,
     /// What it has deleted, and from where, less what a new instruction has taken the place of.
     removed: SmallVec<[(Value, Block); 8]>,
+    removed_vectors: FxHashSet<Value>,
 }
 
 impl<'a> Edit<'a> {
@@ -61,7 +56,14 @@ impl<'a> Edit<'a> {
             Change::Removed { value, block } if value.index() < first_new => Some((value, block)),
             _ => None,
         });
-        Self { editor, changes, first_new, removed: removed.collect() }
+        let vectors = removed.clone().map(|entry| entry.0).filter(|&it| editor[it].ty.is_vector());
+        Self {
+            editor,
+            changes,
+            first_new,
+            removed_vectors: vectors.collect(),
+            removed: removed.collect(),
+        }
     }
 
     /// `None` if the edit is illegal.
@@ -70,14 +72,19 @@ impl<'a> Edit<'a> {
         let mut marks = SmallVec::new();
         for change in self.changes {
             let is_legal = match *change {
+                Change::Added(value) if editor[value].ty == Type::VOID => true,
+                Change::Added(value) if let Some(vector) = self.scalarized(value) => {
+                    marks.push((value, editor[vector].branchless));
+                    true
+                }
                 Change::Added(value) if editor.is_live(value) => {
                     if editor[value].op == Op::Select && !editor.is_logical_select(value) {
                         marks.push((value, self.mark_of(value)));
                     }
                     self.may_add(value)
                 }
-                Change::Operand { user, index, old } if editor.is_live(user) => {
-                    self.may_set_operand(user, old, editor[user].args[index])
+                Change::Operand { user, old, new, .. } if editor.is_live(user) => {
+                    self.may_set_operand(user, old, new)
                 }
                 Change::Moved { value, from, .. } => self.may_move(value, from.block),
                 Change::Flags { value, old } => {
@@ -93,6 +100,16 @@ impl<'a> Edit<'a> {
 
     fn is_new(&self, value: Value) -> bool {
         value.index() >= self.first_new
+    }
+
+    /// The deleted vector op of which a new scalar is one lane, if it may be taken apart.
+    fn scalarized(&self, value: Value) -> Option<Value> {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        inst.origin.filter(|&origin| {
+            self.removed_vectors.contains(&origin)
+                && (editor[origin].op, editor[origin].ty.lane()) == (inst.op, inst.ty)
+                && editor.can_scalarize(origin)
+        })
     }
 
     fn may_add(&mut self, value: Value) -> bool {
@@ -275,7 +292,7 @@ impl<'a> Edit<'a> {
         let mut known: Values =
             removed.flat_map(|entry| self.tested_by(entry.0)).copied().collect();
         let replaced = self.changes.iter().filter_map(|change| match *change {
-            Change::Operand { user, index: 0, old } if !self.is_new(user) => {
+            Change::Operand { user, index: 0, old, .. } if !self.is_new(user) => {
                 (self.tested_by(user).len() == 1).then_some(old)
             }
             _ => None,

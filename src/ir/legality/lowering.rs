@@ -1,6 +1,6 @@
 //! Whether the back end makes straight-line code of an instruction.
 
-use super::target::{Selects, Target};
+use super::target::{Legality, Selects};
 use crate::ir::{Checked, Function, Inst, Op, Type, Value, eval};
 
 /// The worst that an instruction may become.
@@ -37,7 +37,7 @@ const RICH_FLOAT_OPS: [&str; 17] = [
     "llvm.trunc",
 ];
 
-impl Target {
+impl Legality {
     fn computes_with(&self, ty: Type) -> bool {
         let bits = ty.lane_bits();
         !ty.is_float() || (bits <= self.float_bits && (bits >= 32 || self.is_rich))

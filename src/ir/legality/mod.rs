@@ -7,7 +7,8 @@
 
 mod edits;
 mod lowering;
+mod selectable;
 mod selection;
 mod target;
 
-pub use target::{Attributes, Target};
+pub use target::{Attributes, Legality};

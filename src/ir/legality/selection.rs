@@ -1,10 +1,6 @@
 //! Which ops on which types every instruction selector of a target is known to take.
 
-use std::sync::Arc;
-
-use rustc_hash::FxHashSet;
-
-use crate::ir::{Aggregate, Checked, FloatKind, Function, Op, Pred, Scalar, Tables, Type, Value};
+use crate::ir::{Checked, FloatKind, Op, Pred, Scalar, Type};
 
 /// Targets whose selectors take the same. GlobalISel, where there is one, takes less than SelectionDAG.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,20 +28,15 @@ pub(super) enum Selector {
 /// An op with the types of its result and of its first operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
-    op: Op,
-    ty: Type,
-    operand: Type,
+    pub op: Op,
+    pub ty: Type,
+    pub operand: Type,
 }
 
 impl Shape {
-    fn new(op: Op, ty: Type, operand: Type) -> Self {
+    pub fn new(op: Op, ty: Type, operand: Type) -> Self {
         // A selector that has one predicate has all.
         Self { op: if let Op::ICmp(_) = op { Op::ICmp(Pred::Eq) } else { op }, ty, operand }
-    }
-
-    pub fn of(function: &Function, value: Value) -> Self {
-        let inst = &function[value];
-        Self::new(inst.op, inst.ty, inst.args.first().map_or(inst.ty, |&arg| function[arg].ty))
     }
 
     fn has_types(self, is_listed: impl Fn(Type) -> bool) -> bool {
@@ -53,7 +44,7 @@ impl Shape {
     }
 
     /// Whether it only passes values on.
-    fn is_transfer(self) -> bool {
+    pub fn is_transfer(self) -> bool {
         matches!(self.op, Op::Phi | Op::Select | Op::Freeze)
     }
 
@@ -77,25 +68,8 @@ fn is_single_or_double(ty: Type) -> bool {
     matches!(ty.scalar, Scalar::Float(FloatKind::Single | FloatKind::Double))
 }
 
-/// The types that an aggregate is made of in the end, or the type itself.
-fn leaves(tables: &Tables, ty: Type) -> Vec<Type> {
-    let (mut work, mut leaves, mut seen) = (vec![ty], Vec::new(), FxHashSet::default());
-    while let Some(ty) = work.pop() {
-        match ty.scalar {
-            _ if !seen.insert(ty) => {}
-            Scalar::Checked(bits) => work.extend([Type::int(bits.into()), Type::BOOL]),
-            Scalar::Aggregate(index) => match &tables.aggregates[index as usize] {
-                Aggregate::Struct(fields) => work.extend(fields),
-                Aggregate::Array(element, _) => work.push(*element),
-            },
-            _ => leaves.push(ty),
-        }
-    }
-    leaves
-}
-
 impl Selector {
-    fn lists(self, shape: Shape) -> bool {
+    pub fn lists(self, shape: Shape) -> bool {
         use Op::*;
         let Shape { op, ty, operand } = shape;
         let on_words = |bits| shape.has_types(|ty| is_word(ty, bits));
@@ -160,62 +134,5 @@ impl Selector {
             _ => false,
         };
         !is_lacking && shape.has_types(is_listed)
-    }
-}
-
-impl Function {
-    /// Takes note of the ops that the input has, once it is lifted.
-    pub fn witness_ops(&mut self) {
-        let target = &self.traits.target;
-        let selector = match target.selector {
-            Selector::Nascent if self.blocks.len() > 1 || self.has_calls() => Selector::Dag,
-            selector => selector,
-        };
-        // An op on constants is folded before any selector sees it.
-        let is_computed = |&value: &Value| {
-            self.effect(value).is_none()
-                && self[value].args.iter().any(|&arg| !self[arg].op.is_constant())
-        };
-        let shapes = self.insts().filter(is_computed).map(|value| Shape::of(self, value));
-        // A wide division is a call, and whether its operands can be passed depends on their source.
-        let is_proof = |shape: &Shape| !shape.op.is_division() || shape.ty.lane_bits() <= 32;
-        let witnessed = shapes.filter(is_proof).filter(|&shape| !selector.lists(shape)).collect();
-        let target = &mut self.traits.target;
-        (target.selector, target.witnessed) = (selector, Arc::new(witnessed));
-    }
-
-    /// Whether a new instruction of this op and type, whose first operand has the type `operand`,
-    /// can be selected wherever the input could.
-    pub fn can_select(&self, op: Op, ty: Type, operand: Type) -> bool {
-        let (shape, target) = (Shape::new(op, ty, operand), &self.traits.target);
-        if !shape.is_transfer() || !(ty.is_aggregate() || ty.is_opaque()) {
-            return target.selector.lists(shape) || target.witnessed.contains(&shape);
-        }
-        // Selectors take an aggregate apart, unless their machine has aggregates of its own.
-        let parts = leaves(&self.tables, ty);
-        let is_listed = |&part: &Type| {
-            !matches!(target.selector, Selector::Spirv | Selector::Unknown)
-                && target.selector.lists(Shape::new(op, part, part))
-        };
-        !parts.iter().any(|part| part.is_opaque())
-            && (parts.iter().all(is_listed) || target.witnessed.contains(&shape))
-    }
-
-    pub(super) fn can_select_value(&self, value: Value) -> bool {
-        let Shape { op, ty, operand } = Shape::of(self, value);
-        self.can_select(op, ty, operand)
-    }
-
-    /// The smallest selectors have no instruction for a value that is left open.
-    pub(super) fn can_select_operand(&self, value: Value) -> bool {
-        !matches!(self[value].op, Op::Poison | Op::Undef)
-            || !matches!(self.traits.target.selector, Selector::Nascent | Selector::Narrow)
-    }
-
-    /// Whether each instruction that is new since an earlier version can be selected.
-    pub fn is_selectable_since(&self, earlier: &Self) -> bool {
-        let is_new = |value: &Value| value.index() >= earlier.values.len();
-        let is_control = |value: Value| self[value].ty == Type::VOID;
-        self.insts().filter(is_new).all(|value| is_control(value) || self.can_select_value(value))
     }
 }

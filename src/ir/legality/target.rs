@@ -32,7 +32,7 @@ pub struct Attributes<'a> {
 /// A function's machine. Each width is that of the widest integer for which the op is known to take
 /// neither a branch nor a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct Legality {
     pub(super) selector: Selector,
     pub(super) selects: Selects,
     pub(super) add_bits: u32,
@@ -58,7 +58,7 @@ pub struct Target {
 }
 
 /// A module without a triple is for no back end yet, so nothing is withheld from it.
-impl Default for Target {
+impl Default for Legality {
     fn default() -> Self {
         Self {
             selects: Selects::Stay,
@@ -69,7 +69,7 @@ impl Default for Target {
     }
 }
 
-impl Target {
+impl Legality {
     /// A machine of which nothing is known.
     fn bare(selector: Selector) -> Self {
         Self {

@@ -1,0 +1,143 @@
+//! The `gpu` section of a cost file.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use serde::{Deserialize, Serialize};
+
+use super::sections::{limits, weights};
+
+weights!(
+    /// What only a GPU pays for, in vector instructions.
+    Weights {
+        /// One vector register at the function's peak.
+        vgpr,
+        /// An instruction of the scalar unit.
+        scalar,
+        /// Switching lanes off for one arm of a divergent branch, and on again.
+        masking,
+        /// One lane of a vector that must stay in adjacent registers across blocks.
+        tuple,
+        /// The share of its registers that a function must save to be changed for that alone.
+        least_share,
+    }
+);
+
+weights!(
+    /// What special cases cost on a GPU, each as a multiple of the plain one.
+    Factors {
+        half_wide_multiply,
+        wide_shift,
+        wide_funnel_shift,
+        wide_compare,
+        wide_convert,
+        variable_funnel_shift,
+        variable_lane,
+        expanded,
+        fast_divide,
+        mask_select,
+        mask_phi,
+        constant_phi,
+        stored_scalar,
+        zero_word,
+    }
+);
+
+limits!(
+    /// The vector registers that some instructions need, and the constants that need none.
+    RegisterNeeds { /// What the calling convention gives to arguments and lets a callee overwrite.
+        call_registers: 0..=1024,
+        /// For each word of a division, and of an intrinsic that takes a sequence.
+        divide_registers: 0..=1024,
+        expanded_registers: 0..=1024,
+        /// A value that needs more lives in memory.
+        value_registers: 2..=1024,
+        /// The registers that anchoring must free at a join.
+        anchor_gain: 1..=1024,
+        /// The registers saved by computing a value again that do not count toward it.
+        recompute_doubt: 0..=1024,
+        /// How far below and above zero an integer fits in an operand's own field.
+        inline_below: 0..=u32::MAX,
+        inline_above: 0..=u32::MAX,
+    }
+);
+
+/// The register files of one chip.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cpu {
+    /// How the names of other chips that are treated like this one begin.
+    also: Vec<String>,
+    max_waves: NonZeroU16,
+    /// The vector registers that the waves of one SIMD share.
+    vgpr_file: NonZeroU16,
+    /// A wave gets them in multiples of this.
+    vgpr_granule: NonZeroU16,
+    /// The scalar registers of a wave. More are spilled to lanes of vector registers.
+    pub sgprs: u16,
+    pub wave_size: NonZeroU16,
+    /// One instruction adds or multiplies two floats.
+    pub packed_floats: bool,
+    /// Instructions with three operands can hold any 32-bit constant.
+    pub literals_everywhere: bool,
+}
+
+impl Cpu {
+    /// How many waves fit on a SIMD, as far as vector registers decide it.
+    pub fn occupancy(&self, vgprs: u32) -> u32 {
+        let allocated = vgprs.max(1).next_multiple_of(self.vgpr_granule.get().into());
+        (u32::from(self.vgpr_file.get()) / allocated).clamp(1, self.max_waves.get().into())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gpu {
+    pub weights: Weights,
+    pub factors: Factors,
+    pub limits: RegisterNeeds,
+    /// The floats that fit in an operand's own field, with either sign.
+    pub inline_floats: Vec<f64>,
+    /// Pure intrinsics that take a sequence of instructions, for scaling or for accuracy.
+    pub expanded_intrinsics: Vec<String>,
+    default_cpu: String,
+    cpus: BTreeMap<String, Cpu>,
+    /// Overrides each function's `target-cpu`.
+    #[serde(skip)]
+    pub chosen_cpu: Option<String>,
+    /// The module is for another machine, so every branch counts as divergent.
+    #[serde(skip)]
+    pub foreign: bool,
+}
+
+impl Gpu {
+    /// Why the section cannot be used, if it cannot.
+    pub fn fault(&self) -> Option<String> {
+        let name = &self.default_cpu;
+        (!self.cpus.contains_key(name)).then(|| format!("`{name}` is not among gpu.cpus"))
+    }
+
+    fn find(&self, name: &str) -> Option<(&String, &Cpu)> {
+        let likeness = |cpu: &Cpu| {
+            cpu.also.iter().filter(|start| name.starts_with(*start)).map(String::len).max()
+        };
+        let relatives = self.cpus.iter().filter(|entry| likeness(entry.1).is_some());
+        self.cpus.get_key_value(name).or_else(|| relatives.max_by_key(|entry| likeness(entry.1)))
+    }
+
+    pub fn describes(&self, name: &str) -> bool {
+        self.cpus.contains_key(name)
+    }
+
+    /// Why `--mcpu` cannot have this value, if it cannot.
+    pub fn unknown_cpu(&self, name: &str) -> Option<String> {
+        let known = || self.cpus.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        self.find(name).is_none().then(|| format!("no GPU `{name}`; they have {}", known()))
+    }
+
+    /// The entry, with its name, for a function with this `target-cpu`.
+    pub fn cpu(&self, target_cpu: Option<&str>) -> (&String, &Cpu) {
+        let wanted = self.chosen_cpu.as_deref().or(target_cpu).and_then(|name| self.find(name));
+        wanted.or_else(|| self.find(&self.default_cpu)).expect("checked when the file was read")
+    }
+}

@@ -1,0 +1,69 @@
+//! What an edit must save, and how truly that is seen.
+
+use rand_xoshiro::SplitMix64;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+use crate::cost::{Price, price_of};
+
+/// What an edit must save to be kept.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bar {
+    /// `thresholds.rewrite`, since any change disturbs the register allocator. An edit that leaves
+    /// fewer instructions need only not lose, if it places none or the function is small.
+    Rewrite,
+    /// The same, for an edit that the back end cannot tell from what it replaces, wherever it is.
+    Tidying,
+    /// The same as for a rewrite, once this much of the saving is left out as unsure.
+    Doubted(Price),
+    /// Anything, for a round against the cheapest version so far.
+    Round,
+    /// `thresholds.function`, for all edits of a function together.
+    Function,
+    Forced,
+}
+
+/// How an extraction departs from the model's best.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Style {
+    #[default]
+    Best,
+    /// Each saving is misjudged by up to `noise` instructions, to give measured mode other programs.
+    Noisy { seed: u64, noise: f32 },
+    /// Any legal choice may be made, so that tests see an unsound one that cost would hide.
+    Chaos { seed: u64 },
+}
+
+#[derive(Clone, Debug)]
+pub struct Judge {
+    style: Style,
+    random: SplitMix64,
+}
+
+impl Judge {
+    pub fn new(style: Style) -> Self {
+        let seed = match style {
+            Style::Best => 0,
+            Style::Noisy { seed, .. } | Style::Chaos { seed } => seed,
+        };
+        Self { style, random: SplitMix64::seed_from_u64(seed) }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.style == Style::Best
+    }
+
+    pub fn is_chaotic(&self) -> bool {
+        matches!(self.style, Style::Chaos { .. })
+    }
+
+    /// A change of price as this judge sees it.
+    pub fn perceive(&mut self, change: Price) -> Price {
+        let mut error =
+            |size: Price| (self.random.next_u64() % (2 * size as u64 + 1)) as Price - size;
+        match self.style {
+            Style::Best => change,
+            Style::Noisy { noise, .. } => change + error(price_of(noise)),
+            Style::Chaos { .. } => error(price_of(1.0)),
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! An editor that knows what each edit saves, and decides whether it stays.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use index_vec::IndexVec;
+use smallvec::SmallVec;
+
+use super::judge::{Bar, Judge};
+use super::prices::{Prices, Reach};
+use super::trial::{Fate, Trial};
+use crate::analysis::Analyses;
+use crate::analysis::facts::{Facts, UndefPolicy};
+use crate::cost::{Cost, Model, Price, Pricer, TargetCosts, in_instructions, price_of};
+use crate::ir::{Change, Editor, Function, Value};
+use crate::rules::{RuleId, RuleSet};
+
+/// A state to go back to. It holds until an undo goes back further.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    /// The length of the editor's journal.
+    pub length: usize,
+    /// How many edits had been kept.
+    pub kept: usize,
+    refreshes: usize,
+    overwritten: usize,
+    total: Price,
+}
+
+/// An edit that has been kept. The function is right both before and after it.
+struct Kept<'m> {
+    start: Mark,
+    /// Tells it from every other, also from those that were undone later.
+    serial: usize,
+    rules: SmallVec<[&'m str; 2]>,
+}
+
+/// All the edits of one function, from its input to its output.
+pub struct Transaction<'m> {
+    pub editor: Editor,
+    pub judge: Judge,
+    /// Rules that only a small function may use.
+    pub only_if_small: &'m [RuleId],
+    /// Edits that are priced on the whole function are kept whatever they cost.
+    pub is_forced: bool,
+    /// Every edit that a pass has tried, if that is asked for.
+    pub trials: Option<Vec<Trial<RuleId>>>,
+    target: &'m dyn TargetCosts,
+    rules: &'m RuleSet,
+    prices: Prices<'m>,
+    /// Those that each refresh has replaced, to undo with.
+    earlier: Vec<Prices<'m>>,
+    /// Where the last kept edit starts in the journal, until prices have followed it all the way.
+    unsettled: Option<usize>,
+    kept: Vec<Kept<'m>>,
+    serials: usize,
+}
+
+impl<'m> Transaction<'m> {
+    pub fn new(
+        function: Function,
+        target: &'m dyn TargetCosts,
+        model: &'m Model,
+        rules: &'m RuleSet,
+        judge: Judge,
+    ) -> Self {
+        let editor = Editor::new(function);
+        let prices = Prices::new(Pricer::new(target, model, &editor, Analyses::default()), &editor);
+        let (only_if_small, is_forced, trials, earlier, unsettled, kept, serials) =
+            Default::default();
+        Self {
+            editor,
+            judge,
+            only_if_small,
+            is_forced,
+            trials,
+            target,
+            rules,
+            prices,
+            earlier,
+            unsettled,
+            kept,
+            serials,
+        }
+    }
+
+    /// Made at the last refresh.
+    pub fn pricer(&self) -> &Pricer<'m> {
+        &self.prices.pricer
+    }
+
+    /// As of the last [`Self::mark`] or [`Self::change_since`].
+    pub fn price(&self, value: Value) -> Price {
+        self.prices.of(value)
+    }
+
+    /// Brings everything up to date if there have been edits: the blocks' lists, the analyses and
+    /// the cost of the whole function. That takes time in proportion to the function.
+    pub fn refresh(&mut self) -> &Cost {
+        if self.prices.start != self.editor.journal().len() {
+            self.editor.sync();
+            let prices =
+                Prices::new(self.pricer().renewed(self.target, &self.editor), &self.editor);
+            self.earlier.push(std::mem::replace(&mut self.prices, prices));
+            self.unsettled = None;
+        }
+        &self.prices.cost
+    }
+
+    /// Of the function as it is now.
+    pub fn facts(&mut self, policy: UndefPolicy) -> Rc<IndexVec<Value, Facts>> {
+        self.refresh();
+        self.pricer().analyses.facts(&self.editor, policy)
+    }
+
+    fn is_small(&self, cost: &Cost) -> bool {
+        self.pricer().model.thresholds.is_small(cost.ir_instructions)
+    }
+
+    pub fn allows(&self, rule: RuleId) -> bool {
+        self.rules.allows(rule)
+            && (self.is_small(&self.prices.cost) || !self.only_if_small.contains(&rule))
+    }
+
+    /// Whether the fuel allows a trial that replaces the value. Without it, the uses that gather on
+    /// one value could be handed on at every step of a pass, or be moved and put back by every trial.
+    pub fn may_replace(&mut self, value: Value) -> bool {
+        self.prices.pay_for_moves(value, self.editor.users(value).len())
+    }
+
+    fn settle(&mut self) {
+        if !self.pricer().knows_cfg(&self.editor) {
+            self.refresh();
+        } else if let Some(start) = self.unsettled.take() {
+            self.prices.follow(&self.editor, start, Reach::KEPT);
+        } else if self.prices.settled != self.editor.journal().len() {
+            self.prices.follow(&self.editor, self.prices.settled, Reach::COMPARING);
+        }
+    }
+
+    pub fn mark(&mut self) -> Mark {
+        self.settle();
+        let Prices { settled: length, total, ref overwritten, .. } = self.prices;
+        let (kept, refreshes) = (self.kept.len(), self.earlier.len());
+        Mark { length, kept, refreshes, overwritten: overwritten.len(), total }
+    }
+
+    /// A mark against which the whole function can be priced.
+    pub fn mark_whole(&mut self) -> Mark {
+        self.refresh();
+        self.mark()
+    }
+
+    /// Negative if the edits since the mark save something.
+    pub fn change_since(&mut self, mark: Mark) -> Price {
+        self.settle();
+        self.prices.total - mark.total
+    }
+
+    pub fn edits_since(&self, mark: Mark) -> &[Change] {
+        &self.editor.journal()[mark.length..]
+    }
+
+    pub fn undo(&mut self, mark: Mark) {
+        self.editor.undo_to(mark.length);
+        if let Some(prices) = self.earlier.drain(mark.refreshes..).next() {
+            self.prices = prices;
+        }
+        self.prices.undo(&self.editor, mark.overwritten);
+        self.kept.truncate(mark.kept);
+        self.unsettled = None;
+    }
+
+    /// Whether a change is too dear to turn into a saving when more is priced.
+    pub fn is_hopeless(&self, change: Price) -> bool {
+        self.judge.is_exact() && change > price_of(self.pricer().model.thresholds.nearby)
+    }
+
+    /// Whether the edits since the mark are worth keeping. Nothing else decides that.
+    pub fn pays(&mut self, mark: Mark, bar: Bar) -> bool {
+        if bar == Bar::Forced {
+            return true;
+        }
+        let nearby = self.change_since(mark);
+        if mark.refreshes == self.earlier.len() {
+            if self.is_hopeless(nearby) {
+                return false;
+            }
+            self.prices.follow(&self.editor, mark.length, Reach::DECIDING);
+        }
+        let (model, change) = (self.pricer().model, self.prices.total - mark.total);
+        let (before, after) = (self.cost_at(mark), &self.prices.cost);
+        let places = |edit: &Change| match *edit {
+            Change::Added(value) => !self.editor[value].op.is_constant(),
+            _ => matches!(edit, Change::Moved { .. }),
+        };
+        let is_harmless = || {
+            bar == Bar::Tidying
+                || self.is_small(before)
+                || !self.edits_since(mark).iter().any(places)
+        };
+        let least = match bar {
+            Bar::Round | Bar::Function if !self.judge.is_exact() => return true,
+            Bar::Round => return change < 0,
+            Bar::Function => {
+                let least = f64::from(model.thresholds.function) * before.weighted;
+                return self.is_small(before)
+                    || self.target.gains_otherwise(model, before, after)
+                    || before.weighted - after.weighted >= least;
+            }
+
+            _ if is_harmless() && self.editor.growth_since(mark.length) < 0 => 0.0,
+            _ => model.thresholds.rewrite,
+        };
+        let doubt = if let Bar::Doubted(doubt) = bar { doubt } else { 0 };
+        self.judge.perceive(change + doubt + price_of(least)) < 0
+    }
+
+    /// As of the last refresh before the mark.
+    pub(super) fn cost_at(&self, mark: Mark) -> &Cost {
+        &self.earlier.get(mark.refreshes).unwrap_or(&self.prices).cost
+    }
+
+    /// Counts the edits since the mark as one, which these rules and those kept meanwhile have made.
+    pub fn keep(&mut self, start: Mark, rules: impl IntoIterator<Item = &'m str>) {
+        let inner = self.kept.drain(start.kept..).flat_map(|edit| edit.rules);
+        let rules: SmallVec<_> = inner.chain(rules).collect();
+        tracing::debug!(edit = start.kept + 1, ?rules, "kept");
+        self.serials += 1;
+        self.kept.push(Kept { start, serial: self.serials, rules });
+        self.unsettled = Some(start.length.max(self.prices.start));
+    }
+
+    /// Runs `edit`, and keeps what it did if it finishes, is legal for the target and pays.
+    pub fn attempt(&mut self, rule: RuleId, edit: impl FnOnce(&mut Editor) -> Option<()>) -> bool {
+        self.attempt_with(rule, Bar::Rewrite, edit)
+    }
+
+    pub fn attempt_with(
+        &mut self,
+        rule: RuleId,
+        bar: Bar,
+        edit: impl FnOnce(&mut Editor) -> Option<()>,
+    ) -> bool {
+        let mark = self.mark();
+        let is_made = self.allows(rule)
+            && edit(&mut self.editor).is_some()
+            && !self.edits_since(mark).is_empty()
+            && self.editor.legalize(mark.length);
+        let is_kept = is_made && self.pays(mark, bar);
+        if is_made && bar != Bar::Forced {
+            self.log(rule, mark, is_kept);
+        }
+        if is_kept {
+            self.keep(mark, [rule.name])
+        } else {
+            self.undo(mark)
+        }
+        is_kept
+    }
+
+    /// The same, for an edit that bears on frequencies or on pressure. It is priced on the whole function.
+    pub fn attempt_whole(
+        &mut self,
+        rule: RuleId,
+        edit: impl FnOnce(&mut Editor) -> Option<()>,
+    ) -> bool {
+        self.attempt_together(rule, Bar::Rewrite, |it| _ = it.attempt_with(rule, Bar::Forced, edit))
+    }
+
+    /// Runs several attempts, and undoes them all unless the whole function gains by them.
+    pub fn attempt_together(
+        &mut self,
+        rule: RuleId,
+        bar: Bar,
+        attempts: impl FnOnce(&mut Self),
+    ) -> bool {
+        if !self.allows(rule) {
+            return false;
+        }
+        let (mark, trials) = (self.mark_whole(), self.trials.take());
+        attempts(self);
+        self.trials = trials;
+        let is_kept = self.kept.len() > mark.kept && {
+            self.refresh();
+            let is_kept = self.is_forced || self.pays(mark, bar);
+            self.log(rule, mark, is_kept);
+            is_kept
+        };
+        if !is_kept {
+            self.undo(mark);
+        }
+        is_kept
+    }
+
+    fn log(&mut self, rule: RuleId, mark: Mark, is_kept: bool) {
+        let change = self.prices.total - mark.total;
+        tracing::trace!(rule = rule.name, change = in_instructions(change), is_kept, "tried");
+        if self.trials.is_some() {
+            let fate = if is_kept { Fate::Kept } else { Fate::NoGain };
+            let whole = (mark.refreshes < self.earlier.len())
+                .then(|| [self.cost_at(mark).vgprs, self.prices.cost.vgprs]);
+            let edits = if whole.is_some() { &[] } else { self.edits_since(mark) };
+            let trial = Trial { whole, ..Trial::new(rule, fate, change, &self.editor, edits) };
+            self.trials.get_or_insert_default().push(trial);
+        }
+    }
+
+    /// A number for each edit that is in place, in their order. No other edit has had the same.
+    pub fn edits(&self) -> impl ExactSizeIterator<Item = usize> + DoubleEndedIterator + '_ {
+        self.kept.iter().map(|edit| edit.serial)
+    }
+
+    /// Undoes all edits but the first few.
+    pub fn keep_first(&mut self, count: usize) {
+        if let Some(edit) = self.kept.get(count) {
+            self.undo(edit.start);
+        }
+    }
+
+    /// How many of the edits since the mark each rule has taken part in.
+    pub fn rules_since(&self, mark: Mark) -> BTreeMap<String, u32> {
+        let mut counts = BTreeMap::<&str, u32>::new();
+        let rules = self.kept[mark.kept..].iter().flat_map(|edit| &edit.rules);
+        rules.for_each(|rule| *counts.entry(rule).or_default() += 1);
+        counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect()
+    }
+}

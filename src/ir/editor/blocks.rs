@@ -1,0 +1,269 @@
+//! Edits of the CFG. After each, a block that is left runs as often as before, by the weights.
+//!
+//! Loop metadata is on the terminators of a loop's latches, and may promise that the loop ends. An
+//! edit that would drop it, or put it on the back edge of another loop, is refused.
+
+use super::change::Position;
+use super::state::{Editor, SPACING};
+use crate::ir::{Block, BlockData, Op, Type, Value};
+
+/// Tests that choose one of a terminator's edges.
+pub enum Decision {
+    /// An index into the block's successors.
+    Edge(usize),
+    /// A condition, and what follows if it holds and if it fails.
+    Test(Value, Box<[Decision; 2]>),
+}
+
+impl Decision {
+    fn edges(&self) -> Vec<usize> {
+        match self {
+            Self::Edge(side) => vec![*side],
+            Self::Test(_, arms) => arms.iter().flat_map(Self::edges).collect(),
+        }
+    }
+}
+
+fn exit(succs: &[Block], weights: &[u32]) -> BlockData {
+    BlockData { succs: succs.into(), weights: weights.into(), ..BlockData::default() }
+}
+
+impl Editor {
+    /// Runs edits that delete blocks but leave the dominators, loops and frequencies of the others
+    /// as they are, without computing those again.
+    pub fn preserving_cfg<T>(&mut self, edit: impl FnOnce(&mut Self) -> T) -> T {
+        self.cfg();
+        self.preserves_cfg = true;
+        let result = edit(self);
+        self.preserves_cfg = false;
+        result
+    }
+
+    /// Whether an edge from a block with loop metadata may close a loop. Such blocks are the
+    /// input's, and no edit makes a cycle.
+    fn may_go_back(&self, from: Block, to: Block) -> bool {
+        let cfg = &self.first_cfg;
+        cfg.knows(from) && cfg.knows(to) && (cfg.irreducible || cfg.dominates(to, from))
+    }
+
+    /// Where the block leads, if it ends in a jump.
+    pub fn jump_target(&self, block: Block) -> Option<Block> {
+        (self[self.terminator(block)].op == Op::Jump).then(|| self[block].succs[0])
+    }
+
+    /// Makes a branch or a switch a jump along one of its edges, and deletes the blocks that this
+    /// leaves without a predecessor. Either its operand is a constant, or all edges do the same.
+    pub fn fold_branch(&mut self, block: Block, side: usize) -> Option<()> {
+        let (succs, has_hints) = (self[block].succs.clone(), self[block].has_loop_hints);
+        let target = succs[side];
+        // Two ways back to one header are two loops, and the metadata is for one of them.
+        let is_own = |&arm: &Block| self[arm].preds.len() == 1;
+        let leads_to_hints = |&succ: &Block| {
+            let next = |&arm: &Block| self.jump_target(arm).filter(is_own);
+            let arm = std::iter::successors(Some(succ).filter(is_own), next);
+            has_hints || arm.take(self.blocks.len()).any(|arm| self[arm].has_loop_hints)
+        };
+        let is_decided = self[self[self.terminator(block)].args[0]].op.is_constant();
+        let merges_ways = !is_decided && succs.iter().any(|&succ| succ != target);
+        if self.traits.fixed_cfg || (merges_ways && succs.iter().any(leads_to_hints)) {
+            return None;
+        }
+        self.spoil_cfg();
+        let has_loop_hints = has_hints && self.may_go_back(block, target);
+        self.set_terminator(
+            block,
+            Op::Jump,
+            &[],
+            BlockData { has_loop_hints, ..exit(&[target], &[]) },
+        );
+        self.drop_edges(block, succs);
+        Some(())
+    }
+
+    /// Takes `block` from the predecessors of those that it no longer leads to.
+    fn drop_edges(&mut self, block: Block, mut former: Vec<Block>) {
+        former.retain(|succ| !self[block].succs.contains(succ));
+        former.iter().for_each(|&succ| self.remove_pred(succ, block));
+        while let Some(succ) = former.pop() {
+            if self[succ].preds.is_empty() && self.size(succ) > 0 {
+                former.extend(&self[succ].succs);
+                self.delete_block(succ);
+            }
+        }
+    }
+
+    /// A cycle keeps its predecessors when the last edge into it goes, so this must follow a fold.
+    pub fn remove_unreachable_blocks(&mut self) {
+        let lost: Vec<Block> =
+            self.live_blocks().filter(|&it| !self.cfg().is_reachable(it)).collect();
+        lost.into_iter().for_each(|block| self.delete_block(block));
+    }
+
+    /// Leads the one predecessor of a block with nothing but a jump straight to where that goes.
+    pub fn bypass(&mut self, block: Block) -> Option<()> {
+        let &[pred] = &self[block].preds[..] else { return None };
+        let join =
+            self.jump_target(block).filter(|&join| join != block && self.size(block) == 1)?;
+        let is_plain = matches!(self[self.terminator(pred)].op, Op::Jump | Op::Branch | Op::Switch);
+        let moves_hints = self[block].has_loop_hints
+            || (self[pred].has_loop_hints && self.may_go_back(pred, join));
+        (is_plain && !moves_hints && !self.traits.fixed_cfg).then_some(())?;
+        if self.pred_index(join, pred).is_some() && !self.has_same_incoming(join, pred, block) {
+            return None;
+        }
+        self.spoil_cfg();
+        if self.pred_index(join, pred).is_none() {
+            self.rename_pred(join, block, pred);
+        }
+        self.retarget(pred, block, join);
+        self.delete_block(block);
+        Some(())
+    }
+
+    /// Whether each phi of the join takes the same value from both predecessors.
+    pub fn has_same_incoming(&self, join: Block, first: Block, second: Block) -> bool {
+        let slots = self.pred_index(join, first).zip(self.pred_index(join, second));
+        slots.is_some_and(|(first, second)| {
+            self.phis_now(join).all(|phi| self.same(self[phi].args[first], self[phi].args[second]))
+        })
+    }
+
+    /// Appends a block to its one predecessor, if that leads nowhere else.
+    pub fn merge_into_pred(&mut self, block: Block) -> Option<()> {
+        let &[pred] = &self[block].preds[..] else { return None };
+        let is_tied = self.traits.fixed_cfg || self[block].has_records || self[pred].has_loop_hints;
+        (self.jump_target(pred).is_some() && !is_tied && !self.has_phis(block)).then_some(())?;
+        self.spoil_cfg();
+        let (data, start) = (self[block].clone(), self.end_of(pred).order);
+        for (index, value) in (0..).zip(self.members(block)) {
+            self.relocate(value, Position { block: pred, order: start + index * SPACING });
+        }
+        data.succs.iter().for_each(|&succ| self.rename_pred(succ, block, pred));
+        self.end_with(pred, self.terminator(block), data);
+        self.delete_block(block);
+        Some(())
+    }
+
+    /// Puts a new block with a jump on one edge of a branch or a switch.
+    pub fn split_edge(&mut self, block: Block, side: usize) -> Option<Block> {
+        let (old, join) = (self.terminator(block), *self[block].succs.get(side)?);
+        let is_plain = matches!(self[old].op, Op::Branch | Op::Switch);
+        (is_plain && !self.traits.fixed_cfg && !self[block].has_loop_hints).then_some(())?;
+        self.spoil_cfg();
+        let between = self.add_block(old);
+        self.set_terminator(between, Op::Jump, &[], exit(&[join], &[]));
+        self.set_succ(block, side, between);
+        self.add_pred(between, block, |_, phi| phi);
+        self.copy_edge(join, block, between);
+        self.drop_edges(block, vec![join]);
+        Some(between)
+    }
+
+    /// Makes `new` a predecessor of the join, with the values that its phis take from `old`.
+    fn copy_edge(&mut self, join: Block, old: Block, new: Block) {
+        if let (Some(slot), None) = (self.pred_index(join, old), self.pred_index(join, new)) {
+            self.add_pred(join, new, |editor, phi| editor[phi].args[slot]);
+        }
+    }
+
+    /// Replaces a jump or a switch by branches. Each test must be available at the block's end, and
+    /// be neither poison nor undef where it runs.
+    pub fn branch_by(&mut self, block: Block, decision: &Decision) -> Option<()> {
+        let (&Decision::Test(condition, ref arms), old) = (decision, self[block].clone()) else {
+            return None;
+        };
+        let is_plain = matches!(self[self.terminator(block)].op, Op::Jump | Op::Switch);
+        (is_plain && !self.traits.fixed_cfg && !old.has_loop_hints).then_some(())?;
+        self.spoil_cfg();
+        // An edge that several outcomes take is taken equally often by each, for all that is known.
+        let edges = decision.edges();
+        let outcomes = |side: usize| edges.iter().filter(|&&it| it == side).count() as f64;
+        let share = |(side, &weight): (usize, &u32)| f64::from(weight) / outcomes(side).max(1.0);
+        let shares: Vec<f64> = old.weights.iter().enumerate().map(share).collect();
+        self.lower_test([block, block], condition, arms, &shares);
+        self.drop_edges(block, old.succs);
+        self.remove_unreachable_blocks();
+        Some(())
+    }
+
+    /// Ends `block` with the test. `head` keeps its old terminator until it has its own turn, last.
+    fn lower_test(
+        &mut self,
+        [head, block]: [Block; 2],
+        condition: Value,
+        arms: &[Decision; 2],
+        shares: &[f64],
+    ) {
+        let succs = arms.each_ref().map(|arm| match arm {
+            &Decision::Edge(side) => {
+                let succ = self[head].succs[side];
+                self.copy_edge(succ, head, block);
+                succ
+            }
+            Decision::Test(condition, arms) => {
+                let next = self.add_block(self.terminator(head));
+                self.add_pred(next, block, |_, phi| phi);
+                self.lower_test([head, next], *condition, arms, shares);
+                next
+            }
+        });
+        let weights = match shares {
+            [] => self.weights_on(condition, head),
+            _ => {
+                let sums =
+                    arms.each_ref().map(|arm| arm.edges().iter().map(|&it| shares[it]).sum());
+                let scale = (f64::max(sums[0], sums[1]) / f64::from(u32::MAX)).max(1.0);
+                Some(sums.map(|sum: f64| (sum / scale).round() as u32))
+            }
+        };
+        self.set_terminator(
+            block,
+            Op::Branch,
+            &[condition],
+            exit(&succs, weights.as_slice().as_flattened()),
+        );
+    }
+
+    /// Lets the arms of a branch run in turn, as a structurizer does. The edge `side` of `head`,
+    /// and the edges from `exits` of the other arm to `join`, go to a new block, which goes on to
+    /// the first arm if it was entered from `head`. Each phi of the join gets a twin in that block,
+    /// whose last operand, from `head`, is poison. Returns the pairs.
+    pub fn add_flow_block(
+        &mut self,
+        head: Block,
+        side: usize,
+        exits: &[Block],
+        join: Block,
+    ) -> Option<Vec<(Value, Value)>> {
+        let has_hints =
+            exits.iter().any(|&exit| self[exit].has_loop_hints && self.may_go_back(exit, join));
+        (!self.traits.fixed_cfg && !has_hints).then_some(())?;
+        self.spoil_cfg();
+        let (branch, arm) = (self.terminator(head), self[head].succs[side]);
+        let flow = self.add_block(branch);
+        let start = self.end_of(flow);
+        exits.iter().chain([&head]).for_each(|&pred| self.add_pred(flow, pred, |_, phi| phi));
+        let mut twins = Vec::new();
+        for phi in self.phis_now(join).collect::<Vec<_>>() {
+            let inputs = exits.iter().map(|&exit| self.incoming(phi, exit));
+            let mut args = inputs.collect::<Option<Vec<Value>>>()?;
+            args.push(self.constant(Op::Poison, self[phi].ty));
+            twins.push((phi, self.add(Op::Phi, self[phi].ty, &args, phi, start)?));
+        }
+        let [done, pending] = [0, 1].map(|bit| self.constant(Op::int(bit), Type::BOOL));
+        let turns: Vec<Value> = exits.iter().map(|_| done).chain([pending]).collect();
+        let is_pending = self.add(Op::Phi, Type::BOOL, &turns, branch, start)?;
+        let mut weights = self[head].weights.clone();
+        weights.rotate_left(side.min(self[head].weights.len()));
+        self.set_terminator(flow, Op::Branch, &[is_pending], exit(&[arm, join], &weights));
+        self.set_succ(head, side, flow);
+        self.rename_pred(arm, head, flow);
+        let mut inputs = twins.iter().map(|pair| pair.1);
+        self.add_pred(join, flow, |_, phi| inputs.next().unwrap_or(phi));
+        for &exit in exits {
+            self.retarget(exit, join, flow);
+            self.remove_pred(join, exit);
+        }
+        Some(twins)
+    }
+}

@@ -1,0 +1,246 @@
+//! Edits of instructions.
+
+use index_vec::index_vec;
+use smallvec::SmallVec;
+
+use super::change::{Change, Position};
+use super::state::{Editor, SPACING};
+use crate::ir::{Block, Branchless, EffectKind, Flags, Inst, Op, Type, Value};
+
+/// So many users of a condition are asked for its weights.
+const ASKED_USERS: usize = 32;
+
+impl Editor {
+    pub fn constant(&mut self, op: Op, ty: Type) -> Value {
+        if let Some(&value) = self.constants.get(&(op, ty)) {
+            return value;
+        }
+        let value = self.push(Inst::new(op, ty, Flags::NONE, &[]), None);
+        self.constants.insert((op, ty), value);
+        value
+    }
+
+    pub(super) fn push(&mut self, inst: Inst, at: Option<Position>) -> Value {
+        let value = self.function.push(Inst { block: None, ..inst });
+        self.uses.resize(self.function.values.len());
+        self.order.push(at.map_or(0, |at| at.order));
+        self.journal.push(Change::Added(value));
+        if let Some(at) = at {
+            self.arrivals[at.block].push(value);
+            self.set_block(value, Some(at.block));
+        }
+        value
+    }
+
+    /// An instruction has uses exactly while it is in a block.
+    pub(super) fn set_block(&mut self, value: Value, new: Option<Block>) {
+        let old = std::mem::replace(&mut self.function[value].block, new);
+        let kind = usize::from(self[value].op != Op::Phi);
+        old.inspect(|&block| self.sizes[block][kind] -= 1);
+        new.inspect(|&block| self.sizes[block][kind] += 1);
+        for slot in 0..self[value].args.len() {
+            match (old, new) {
+                (None, Some(_)) => self.uses.link(&self.function, value, slot),
+                (Some(_), None) => self.uses.unlink(&self.function, value, slot),
+                _ => return,
+            }
+        }
+    }
+
+    /// A place before `at` and after the operands; `None` if no instruction may go there.
+    fn place_before(&self, at: Position, args: &[Value]) -> Option<Position> {
+        let anchor = *self[at.block].insts.get((at.order.checked_sub(1)? / SPACING) as usize)?;
+        let blocked = self[at.block].phis_only || self.effect_kind(anchor) == Some(EffectKind::Pad);
+        if blocked || !args.iter().all(|&arg| self.is_available(arg, at)) {
+            return None;
+        }
+        let here = args.iter().filter(|&&arg| self[arg].block == Some(at.block));
+        let floor =
+            here.map(|&arg| self.order[arg]).fold((at.order - 1) / SPACING * SPACING, u64::max);
+        let order = floor + (at.order - floor) / 4;
+        (order > floor).then_some(Position { order, ..at })
+    }
+
+    /// Adds an instruction that does some of the work of `origin`, and so takes its source location
+    /// and weights where they are true of it. It fails if the operands are not available or there
+    /// is no place for it. A phi goes to the start of `at.block`, and its operands are not checked.
+    pub fn insert(&mut self, mut inst: Inst, origin: Value, at: Position) -> Option<Value> {
+        let at = match inst.op {
+            Op::Phi => Position { order: 0, ..at },
+            _ => self.place_before(at, &inst.args)?,
+        };
+        inst.origin = Some(self.origin_of(origin));
+        inst.located = match inst.op {
+            Op::Phi => self[origin].located && self[origin].block == Some(at.block),
+            _ => self.keeps_location(origin, at.block),
+        };
+        if inst.op == Op::Select && self.has_weights {
+            inst.weights = self.weights_of_select(&inst.args, origin, at.block);
+        }
+        Some(self.push(inst, Some(at)))
+    }
+
+    /// The same, for an op without flags.
+    pub fn add(
+        &mut self,
+        op: Op,
+        ty: Type,
+        args: &[Value],
+        origin: Value,
+        at: Position,
+    ) -> Option<Value> {
+        self.insert(Inst::new(op, ty, Flags::NONE, args), origin, at)
+    }
+
+    /// Adds a freeze of `value`, which gives all its readers the same bits.
+    pub fn freeze(&mut self, value: Value, at: Position) -> Option<Value> {
+        let ty = Some(self[value].ty).filter(|&ty| self.can_select(Op::Freeze, ty, ty))?;
+        self.add(Op::Freeze, ty, &[value], value, at)
+    }
+
+    /// A debugger or a sample profile takes a location to mean that its line runs. So code in
+    /// another block may have that of `value` only if it runs after it, and no more often.
+    fn keeps_location(&self, value: Value, to: Block) -> bool {
+        let follows = |from: Block| {
+            let cfg = self.cfg();
+            cfg.dominates(from, to) && cfg.loop_left(to, from).is_none()
+        };
+        self[value].located && self[value].block.is_some_and(|from| from == to || follows(from))
+    }
+
+    fn weights_of_select(&self, args: &[Value], origin: Value, block: Block) -> Option<[u32; 2]> {
+        let old = &self[origin];
+        let same = |old_slot: usize, slot: usize| self.same(old.args[old_slot], args[slot]);
+        let inherited = match old.op {
+            Op::Select if same(0, 0) || (same(1, 1) && same(2, 2)) => old.weights,
+            Op::Select if same(1, 2) && same(2, 1) => old.weights.map(|[yes, no]| [no, yes]),
+            Op::Phi => self.cfg().idom(block).and_then(|above| self.weights_on(args[0], above)),
+            _ => None,
+        };
+        inherited.or_else(|| self.weights_on(args[0], block))
+    }
+
+    /// How often a condition holds and fails in a block, if a select or the branch there says so.
+    pub(super) fn weights_on(&self, condition: Value, block: Block) -> Option<[u32; 2]> {
+        let thawed = (self[condition].op == Op::Freeze).then(|| self[condition].args[0]);
+        let weights = |tested: Value| {
+            let users = self.users(tested).iter().take(ASKED_USERS).map(|&user| &self[user]);
+            let mut here = users.filter(|user| user.block == Some(block) && user.args[0] == tested);
+            here.find_map(|user| match user.op {
+                Op::Branch => self[block].weights[..].try_into().ok(),
+                _ => user.weights,
+            })
+        };
+        weights(condition).or_else(|| weights(thawed?))
+    }
+
+    /// Moves an instruction without effects if its operands allow it. The caller answers for its uses.
+    pub fn move_to(&mut self, value: Value, at: Position) -> Option<()> {
+        let at = self.place_before(at, &self[value].args)?;
+        let located = self.keeps_location(value, at.block);
+        self.relocate(value, at);
+        // Where it did not run before, `noundef` could make the behaviour undefined.
+        self.function[value].hints.take_if(|hints| hints.imply_ub());
+        self.function[value].located = located;
+        Some(())
+    }
+
+    pub(super) fn relocate(&mut self, value: Value, to: Position) {
+        let (from, &Inst { moved, located, .. }) = (self.position(value), &self[value]);
+        let hints = self[value].hints.clone();
+        self.journal.push(Change::Moved { value, from, moved, located, hints });
+        self.set_block(value, Some(to.block));
+        (self.function[value].moved, self.order[value]) = (true, to.order);
+        self.arrivals[to.block].push(value);
+    }
+
+    /// Gives a block's instructions this order, which must leave those that are not speculatable
+    /// in theirs, and every operand before its user.
+    pub fn reorder(&mut self, block: Block, sequence: &[Value]) {
+        let mut order = self.phis(block).count() as u64 * SPACING;
+        for &value in &sequence[self.sizes[block][0] as usize..] {
+            if self.is_speculatable(value) {
+                order += 1;
+                self.relocate(value, Position { block, order });
+                self.function[value].hints.take_if(|hints| hints.imply_ub());
+            } else {
+                order = self.order[value];
+            }
+        }
+    }
+
+    pub fn set_flags(&mut self, value: Value, flags: Flags) {
+        let old = std::mem::replace(&mut self.function[value].flags, flags);
+        if old != flags {
+            self.journal.push(Change::Flags { value, old });
+        }
+    }
+
+    /// Only for a value that the present edit has added, since an undo does not take it back.
+    pub(in crate::ir) fn set_branchless(&mut self, value: Value, branchless: Branchless) {
+        self.function[value].branchless = branchless;
+    }
+
+    /// Changes one operand, and deletes what that leaves unused.
+    pub fn set_operand(&mut self, user: Value, index: usize, new: Value) {
+        let old = self.swap_operand(user, index, new);
+        self.journal.push(Change::Operand { user, index, old, new });
+        self.remove_if_unused(old);
+    }
+
+    /// Gives all of `old`'s uses to `new`, and deletes what that leaves unused.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        self.replace_uses(old, new);
+        self.remove_if_unused(old);
+    }
+
+    /// The same, but deletes nothing.
+    pub fn replace_uses(&mut self, old: Value, new: Value) {
+        for (user, index) in self.uses(old).into_iter().rev() {
+            if user != new || self[new].op == Op::Phi {
+                self.swap_operand(user, index, new);
+                self.journal.push(Change::Operand { user, index, old, new });
+            }
+        }
+        self.function.replacements.push((old, new));
+        self.journal.push(Change::Replaced);
+    }
+
+    pub fn remove_if_unused(&mut self, value: Value) {
+        let mut work: SmallVec<[Value; 8]> = smallvec::smallvec![value];
+        while let Some(value) = work.pop() {
+            let is_unused = self.is_live(value) && self.users(value).iter().all(|&it| it == value);
+            if is_unused && !self.has_side_effects(value) {
+                self.remove(value);
+                work.extend_from_slice(&self[value].args);
+            }
+        }
+    }
+
+    /// Deletes all that no effect needs, dead cycles of phis included.
+    pub fn remove_dead_code(&mut self) {
+        let mut is_needed = index_vec![false; self.values.len()];
+        let has_effect = |&value: &Value| self.is_live(value) && self.has_side_effects(value);
+        let mut work: Vec<Value> = self.values.indices().filter(has_effect).collect();
+        while let Some(value) = work.pop() {
+            if !std::mem::replace(&mut is_needed[value], true) {
+                work.extend_from_slice(&self[value].args);
+            }
+        }
+        is_needed.indices().filter(|&value| !is_needed[value]).for_each(|value| self.remove(value));
+    }
+
+    pub(super) fn remove(&mut self, value: Value) {
+        if let Some(block) = self[value].block {
+            self.set_block(value, None);
+            self.journal.push(Change::Removed { value, block });
+        }
+    }
+
+    pub(super) fn swap_operand(&mut self, user: Value, index: usize, new: Value) -> Value {
+        self.uses.unlink(&self.function, user, index);
+        let old = std::mem::replace(&mut self.function[user].args[index], new);
+        self.uses.link(&self.function, user, index);
+        old
+    }
+}

@@ -1,0 +1,111 @@
+//! How much work each effort allows.
+
+use crate::egraph::Fuel;
+use crate::extract::Breadth;
+use crate::target::Search;
+
+/// The instructions of a small and of a middling function, which can afford a longer search.
+const SIZES: [u32; 2] = [24, 40];
+/// A longer kernel is changed for its registers or not at all, and few of those come from a deep search.
+const LONG_KERNEL: u32 = 200;
+/// The ways that are priced for each value of such a kernel.
+const THRIFTY_WAYS: usize = 2;
+
+/// How much work is spent on each function.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+#[non_exhaustive]
+pub enum Effort {
+    /// One short round.
+    Low,
+    /// Most of the gain, for little time.
+    #[default]
+    Medium,
+    /// Larger e-graphs, more rounds and a wider search.
+    High,
+}
+
+/// What one function gets.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub rounds: u32,
+    pub fuel: Fuel,
+    pub breadth: Breadth,
+    /// Whether freezes are also pushed only as far as that takes no more instructions.
+    pub pushes_freezes_twice: bool,
+    /// Where rules are tried again as if no input were undef, if anywhere.
+    pub adds_freezes: Option<Reach>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Near selects and tests that read an input twice.
+    Choices,
+    Everywhere,
+}
+
+impl Effort {
+    /// How many candidates measured mode makes beside the first.
+    pub(super) fn candidates(self, search: Search) -> usize {
+        search.candidates * [0, 2, 4][self as usize]
+    }
+
+    pub(super) fn allowance(
+        self,
+        ir_instructions: u32,
+        search: Search,
+        is_greedy: bool,
+    ) -> Allowance {
+        let (sweeps, ways) = [(1, 2), (1, 4), (2, 10)][self as usize];
+        let size = SIZES.iter().filter(|&&most| ir_instructions > most).count();
+        let is_large = size == SIZES.len();
+        let is_thrifty =
+            search.is_for_registers && ir_instructions > LONG_KERNEL && self != Self::High;
+        let (rounds, iterations, detours, base_nodes, growth, depth) = match (self, size) {
+            (Self::Low, _) if is_large && search.is_for_registers => (1, 3, 0, 300, 1, 2),
+            (Self::Low, 0) => (1, 2, 2, 300, 2, 2),
+            (Self::Low, _) => (1, 2, 1, 300, 2, 2),
+            (Self::Medium, _) if is_thrifty => (2, 3, 1, 500, 2, 3),
+            (Self::Medium, 0) => (3, 4, 3, 1000, 3, 3),
+            (Self::Medium, 1) => (3, 4, 2, 500, 3, 3),
+            (Self::Medium, _) => (3, 3, 1, 1000, 3, 3),
+            (Self::High, 0) => (6, 7, 6, 5000, 8, 4),
+            (Self::High, 1) => (6, 5, 3, 1500, 4, 4),
+            (Self::High, _) => (4, 4, 2, 1500, 3, 4),
+        };
+        // Greedily, no rule sees another's result before extraction has kept it.
+        let (rounds, iterations) = if is_greedy { (4 * rounds, 1) } else { (rounds, iterations) };
+        Allowance {
+            rounds,
+            fuel: Fuel {
+                iterations,
+                detours,
+                base_nodes,
+                growth,
+                depth,
+                revisits_selects: !is_thrifty,
+            },
+            breadth: Breadth {
+                sweeps,
+                ways: if is_thrifty { THRIFTY_WAYS } else { ways },
+                pushes_freezes: false,
+            },
+            pushes_freezes_twice: !is_large,
+            adds_freezes: match self {
+                _ if !is_large => Some(Reach::Everywhere),
+                Self::High => Some(Reach::Everywhere),
+                Self::Medium if !search.is_for_registers => Some(Reach::Choices),
+                _ => None,
+            },
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Optimizes one function: rounds, fuel and the list of passes. Nothing here knows LLVM or a file,
+//! and no clock decides anything.
+
+mod effort;
+mod graphs;
+mod outcome;
+pub mod pipeline;
+mod run;
+mod settings;
+
+pub use effort::Effort;
+pub use graphs::Graphs;
+pub use outcome::{GraphSize, Outcome, Phases, Stage};
+pub use run::{optimize, safeguard};
+pub use settings::Settings;
+
+#[cfg(test)]
+#[path = "../../tests/yardstick/mod.rs"]
+mod yardstick;

@@ -1,0 +1,69 @@
+//! The list of passes. A target adds its own before and after the rounds.
+
+use crate::passes::{Pass, cfg, freeze, motion, phi};
+use crate::rules::{Builtin, RuleId};
+use crate::target::{self, Step, Use};
+
+/// The first step of a round: it builds the e-graph, applies the rules and extracts.
+pub const SATURATE: &str = "saturate";
+
+/// The rest of a round.
+pub const ROUND: &[&dyn Pass] = &[
+    // These rest on the facts from the start of the round, so they come before any that drops flags.
+    &freeze::thaw::ThawConditions,
+    &freeze::push::PushFreezes,
+    &freeze::share::ShareFreezes,
+    &phi::resolve_arms::ResolveArms,
+    &phi::factor::FactorFloats,
+    &phi::webs::PhiWebs,
+    &phi::simplify_cycles::SimplifyCycles,
+    &motion::gvn::Gvn,
+    &motion::hoist::Hoist,
+    &motion::sink::Sink,
+    &cfg::if_conversion::IfConversion,
+    &cfg::simplify_cfg::SimplifyCfg,
+    &cfg::lower_switch::LowerSwitch,
+    &cfg::select_to_branch::SelectToBranch,
+];
+
+/// What runs once a function is known to change.
+pub const LAST: &[&dyn Pass] = &[&cfg::merge_blocks::MergeBlocks];
+
+pub struct Listed {
+    pub name: &'static str,
+    pub when: String,
+    pub rules: Vec<RuleId>,
+}
+
+/// Every pass of every target, in the order in which they run.
+pub fn list() -> Vec<Listed> {
+    let listed = |pass: &dyn Pass, when: &str| Listed {
+        name: pass.name(),
+        when: when.into(),
+        rules: pass.rules().into(),
+    };
+    let (mut before, mut after, mut last) = (Vec::new(), Vec::new(), Vec::new());
+    for target in target::ALL {
+        let (name, recipe) = (target.name(), &target.recipes()[0]);
+        let step = |Step { pass, usage }: &Step| match usage {
+            Use::Never => listed(&**pass, &format!("{name}, with --measure")),
+            _ => listed(&**pass, name),
+        };
+        before.extend(recipe.before.iter().map(step));
+        after.extend(recipe.after.iter().map(step));
+        last.extend(target.safeguards().iter().map(|&pass| listed(pass, &format!("{name}, last"))));
+    }
+    let rules = Builtin::ALL.iter().map(|rule| rule.id()).collect();
+    before.push(Listed { name: SATURATE, when: "each round".into(), rules });
+    before.extend(ROUND.iter().map(|&pass| listed(pass, "each round")));
+    after.extend(LAST.iter().map(|&pass| listed(pass, "last")));
+    [before, after, last].into_iter().flatten().collect()
+}
+
+/// Every rule that is code.
+pub fn rules() -> Vec<RuleId> {
+    let mut rules: Vec<RuleId> = list().into_iter().flat_map(|pass| pass.rules).collect();
+    rules.sort_by_key(|rule| (rule.family, rule.name));
+    rules.dedup();
+    rules
+}

@@ -1,0 +1,285 @@
+//! The way of one function through the pipeline, in one transaction.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::effort::{Allowance, Reach};
+use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
+use super::pipeline::{LAST, ROUND, SATURATE};
+use super::settings::Settings;
+use crate::analysis::facts::{self, UndefPolicy};
+use crate::cost::Cost;
+use crate::edit::{Bar, Judge, Mark, Transaction};
+use crate::egraph::{self, Saturated};
+use crate::extract::{self, Breadth, Cause, Trial};
+use crate::ir::{self, Function, Limit, Op, Value};
+use crate::passes::{Context, Freezes, Pass};
+use crate::rules::Builtin;
+use crate::target::{Step, Use};
+
+pub fn optimize(input: &Function, settings: Settings) -> Outcome {
+    let (_span, started) =
+        (tracing::info_span!("function", name = input.name).entered(), Instant::now());
+    let (outcome, limits) = Limit::count_during(|| Run::new(input, settings).finish());
+    tracing::info!(
+        edits = outcome.edits,
+        before = outcome.before.weighted,
+        after = outcome.after.weighted,
+        ?limits,
+        "done"
+    );
+    Outcome { limits, seconds: started.elapsed().as_secs_f64(), ..outcome }
+}
+
+/// For a function that another program has changed: the body that the back end's safeguards make of
+/// it, if they change it, and its cost before them.
+pub fn safeguard(input: &Function, settings: Settings) -> (Option<Function>, Cost) {
+    let mut run = Run::new(input, settings);
+    let context = Context { is_input_trusted: false, ..run.context() };
+    settings.back_end.safeguards().iter().for_each(|&pass| run.pass(pass, &context));
+    let editor = run.transaction.editor;
+    ((!editor.journal().is_empty()).then(|| editor.finish()), run.outcome.before)
+}
+
+struct Run<'a> {
+    input: &'a Function,
+    settings: Settings<'a>,
+    allowance: Allowance,
+    transaction: Transaction<'a>,
+    outcome: Outcome,
+    is_in_round: bool,
+    lap_start: Instant,
+}
+
+impl<'a> Run<'a> {
+    fn new(input: &'a Function, settings: Settings<'a>) -> Self {
+        let (Settings { target, model, rules, .. }, lap_start) = (settings, Instant::now());
+        let judge = Judge::new(settings.style);
+        let mut transaction = Transaction::new(input.clone(), target, model, &rules.set, judge);
+        transaction.only_if_small = settings.recipe.only_if_small;
+        transaction.trials = settings.is_traced.then(Vec::new);
+        let before = transaction.refresh().clone();
+        let allowance = settings.allowance(before.ir_instructions);
+        let outcome = Outcome { after: before.clone(), before, ..Outcome::default() };
+        Self { input, settings, allowance, transaction, outcome, is_in_round: false, lap_start }
+    }
+
+    fn finish(mut self) -> Outcome {
+        self.lap(|phases| &mut phases.price);
+        if self.input.traits.untouchable {
+            return self.outcome;
+        }
+        let start = self.transaction.mark();
+        self.improve();
+        let (transaction, outcome) = (&mut self.transaction, &mut self.outcome);
+        for stage in &mut outcome.stages {
+            stage.is_kept = transaction.edits().any(|edit| Some(edit) == stage.last_edit);
+        }
+        transaction.refresh();
+        outcome.is_dropped =
+            transaction.edits().len() > 0 && !transaction.pays(start, Bar::Function);
+        transaction.keep_first(self.settings.edit_limit.unwrap_or(usize::MAX));
+        if outcome.is_dropped || transaction.edits().len() == 0 {
+            return self.outcome;
+        }
+        (outcome.edits, outcome.rules) =
+            (transaction.edits().len(), transaction.rules_since(start));
+        outcome.after = transaction.refresh().clone();
+        let context = self.context();
+        LAST.iter()
+            .chain(self.settings.back_end.safeguards())
+            .for_each(|&it| self.pass(it, &context));
+        self.lap(|phases| &mut phases.reshape);
+        Outcome { body: Some(self.transaction.editor.finish()), ..self.outcome }
+    }
+
+    fn improve(&mut self) {
+        self.steps(&self.settings.recipe.before);
+        self.rounds(Freezes::Stay);
+        // Moving a freeze gains nothing until a later round, so those rounds stay or go together.
+        for freezes in [Freezes::Push, Freezes::PushFreely] {
+            let start = self.transaction.mark_whole();
+            let is_tried = freezes == Freezes::PushFreely || self.allowance.pushes_freezes_twice;
+            if is_tried && self.has_freezes() {
+                self.rounds(freezes);
+                if !self.transaction.pays(start, Bar::Rewrite) {
+                    self.transaction.undo(start);
+                }
+            }
+        }
+        self.rounds(Freezes::Add);
+        self.steps(&self.settings.recipe.after);
+    }
+
+    fn has_freezes(&self) -> bool {
+        let editor = &self.transaction.editor;
+        editor.insts().any(|value| editor[value].op == Op::Freeze)
+    }
+
+    fn context(&self) -> Context<'a> {
+        let Settings { undef, may_restructure, .. } = self.settings;
+        Context { may_restructure, ..Context::new(self.input, undef) }
+    }
+
+    /// Charges a phase with the time since the last call.
+    fn lap(&mut self, phase: fn(&mut Phases) -> &mut f64) {
+        let start = std::mem::replace(&mut self.lap_start, Instant::now());
+        *phase(&mut self.outcome.phases) += (self.lap_start - start).as_secs_f64();
+    }
+
+    fn steps(&mut self, steps: &[Step]) {
+        let is_chaotic = self.transaction.judge.is_chaotic();
+        for Step { pass, usage } in steps.iter().filter(|it| is_chaotic || it.usage != Use::Never) {
+            self.stage(|run| {
+                run.transaction.is_forced = is_chaotic || *usage == Use::Forced;
+                run.pass(&**pass, &run.context());
+                run.transaction.is_forced = false;
+                None
+            });
+        }
+        self.lap(|phases| &mut phases.reshape);
+    }
+
+    /// A round may pass through a program that is no better, so the cheapest of all stays.
+    fn rounds(&mut self, freezes: Freezes) {
+        let mut best = self.transaction.mark_whole();
+        let (mut changed, rounds) = match freezes {
+            Freezes::Stay => (None, self.allowance.rounds),
+            Freezes::Push | Freezes::PushFreely => (Some(Vec::new()), self.allowance.rounds + 1),
+            Freezes::Add => match self.held_back_by_undef() {
+                values if values.is_empty() => return,
+                values => (Some(values), self.allowance.rounds),
+            },
+        };
+        for _ in Limit::new("rounds", rounds as usize).take(0..) {
+            let start = self.transaction.mark();
+            self.is_in_round = true;
+            self.stage(|run| Some(run.round(freezes, changed.as_deref(), start)));
+            self.is_in_round = false;
+            if self.transaction.edits().len() == start.kept {
+                break;
+            }
+            let end = self.transaction.mark_whole();
+            self.lap(|phases| &mut phases.price);
+            if self.transaction.pays(best, Bar::Round) {
+                best = end;
+            }
+            changed = Some(self.transaction.editor.changed_since(start.length));
+        }
+        self.transaction.undo(best);
+    }
+
+    /// The values near which rules may apply once inputs are frozen.
+    fn held_back_by_undef(&mut self) -> Vec<Value> {
+        let Settings { rules, undef, .. } = self.settings;
+        let is_allowed = undef == UndefPolicy::Strict && rules.set.allows(Builtin::AddFreeze.id());
+        let Some(reach) = self.allowance.adds_freezes.filter(|_| is_allowed) else {
+            return Vec::new();
+        };
+        let (known, editor) = (self.transaction.facts(undef), &self.transaction.editor);
+        let is_wanted = |&value: &Value| {
+            !known[value].not_undef
+                && (reach == Reach::Everywhere
+                    || rules.has_added_rule_that_repeats(editor[value].op))
+        };
+        let mut values: Vec<Value> = editor.insts().filter(is_wanted).collect();
+        if reach == Reach::Choices {
+            values.extend(facts::reconvergent_choices(editor, editor.cfg(), &known));
+        }
+        values
+    }
+
+    fn round(
+        &mut self,
+        freezes: Freezes,
+        changed: Option<&[Value]>,
+        start: Mark,
+    ) -> (Arc<Saturated>, Vec<Trial>) {
+        self.outcome.rounds += 1;
+        let _span = tracing::debug_span!("round", number = self.outcome.rounds, ?freezes).entered();
+        let Settings { rules, undef, .. } = self.settings;
+        let ignores_undef = freezes == Freezes::Add;
+        let facts = &match ignores_undef || self.has_freezes() {
+            true => self.transaction.facts(undef),
+            false => Default::default(),
+        };
+        let saturated =
+            self.saturate(if ignores_undef { UndefPolicy::Literal } else { undef }, changed);
+        self.lap(|phases| &mut phases.saturate);
+        let breadth =
+            Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..self.allowance.breadth };
+        let undef_facts = ignores_undef.then(|| facts.as_slice());
+        let trials =
+            extract::extract(&mut self.transaction, &saturated, &rules.set, breadth, undef_facts);
+        self.after(SATURATE, start.length);
+        self.lap(|phases| &mut phases.extract);
+        // The passes take undef into account, so they have had their turn on what has not changed.
+        if !ignores_undef || self.transaction.edits().len() > start.kept {
+            let changed = changed.map(|values| (values, start.length));
+            let context = Context { freezes, facts, changed, ..self.context() };
+            ROUND.iter().for_each(|&pass| self.pass(pass, &context));
+            self.lap(|phases| &mut phases.reshape);
+        }
+        (saturated, trials)
+    }
+
+    fn saturate(&mut self, undef: UndefPolicy, changed: Option<&[Value]>) -> Arc<Saturated> {
+        let (Settings { rules, graphs, is_traced, .. }, fuel) =
+            (self.settings, self.allowance.fuel);
+        let (editor, analyses) = (&self.transaction.editor, &self.transaction.pricer().analyses);
+        let saturate = || {
+            let facts = analyses.facts(editor, undef);
+            Arc::new(egraph::saturate(editor, &facts, rules, fuel, changed, is_traced))
+        };
+        // Only a first round is the same under other costs.
+        let saturated = match graphs.filter(|_| changed.is_none()) {
+            Some(graphs) => graphs.get_or(editor, fuel, saturate),
+            None => saturate(),
+        };
+        let (graph, iterations) = (&saturated.graph, saturated.iterations);
+        let size = GraphSize { nodes: graph.size(), classes: graph.class_count(), iterations };
+        tracing::debug!(?size, limit = saturated.limit, "saturated");
+        self.outcome.egraph = self.outcome.egraph.max(size);
+        saturated.limit.inspect(|name| Limit::new(name, 0).reach());
+        saturated
+    }
+
+    fn pass(&mut self, pass: &dyn Pass, context: &Context) {
+        let _span = tracing::debug_span!("pass", name = pass.name()).entered();
+        let length = self.transaction.editor.journal().len();
+        pass.run(&mut self.transaction, context);
+        self.after(pass.name(), length);
+    }
+
+    /// Checks the function and shows it, where that is asked for. The journal had this length before the pass.
+    fn after(&mut self, pass: &'static str, length: usize) {
+        let (editor, dumps) = (&self.transaction.editor, &mut self.outcome.dumps);
+        if cfg!(debug_assertions) && editor.journal().len() > length {
+            assert_eq!(ir::verify(&editor.snapshot()), Ok(()), "after {pass} on @{}", editor.name);
+        }
+        if self.settings.print_after.iter().any(|name| name == pass || name == "all") {
+            let last = dumps.iter().rev().find_map(|dump| dump.body.as_ref()).unwrap_or(self.input);
+            let body = Some(editor.snapshot()).filter(|body| !body.has_same_body(last));
+            dumps.push(Dump { pass, round: self.is_in_round.then_some(self.outcome.rounds), body });
+        }
+    }
+
+    /// Does the work, and records it if the run is traced.
+    fn stage(&mut self, work: impl FnOnce(&mut Self) -> Option<(Arc<Saturated>, Vec<Trial>)>) {
+        let start = self.transaction.mark();
+        let before = self.settings.is_traced.then(|| self.transaction.editor.snapshot());
+        let (saturated, trials) = work(self).unzip();
+        let (Some(before), transaction) = (before, &mut self.transaction) else { return };
+        let of_passes = transaction.trials.replace(Vec::new()).into_iter().flatten();
+        let trials = trials.into_iter().flatten().chain(of_passes.map(|it| it.map(Cause::Builtin)));
+        self.outcome.stages.push(Stage {
+            saturated,
+            trials: trials.collect(),
+            before,
+            after: transaction.editor.snapshot(),
+            rules: transaction.rules_since(start),
+            is_kept: false,
+            last_edit: transaction.edits().skip(start.kept).last(),
+        });
+    }
+}

@@ -1,0 +1,71 @@
+//! Everything that decides what becomes of a function.
+
+use super::effort::{Allowance, Effort};
+use super::graphs::Graphs;
+use crate::analysis::facts::UndefPolicy;
+use crate::cost::Model;
+use crate::edit::Style;
+use crate::egraph::RuleIndex;
+use crate::target::{self, Recipe, Target};
+
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub rules: &'a RuleIndex,
+    pub model: &'a Model,
+    pub target: &'a dyn Target,
+    /// See [`target::back_end`].
+    pub back_end: &'a dyn Target,
+    pub recipe: &'a Recipe,
+    pub style: Style,
+    pub effort: Effort,
+    pub is_greedy: bool,
+    pub undef: UndefPolicy,
+    pub may_restructure: bool,
+    pub edit_limit: Option<usize>,
+    /// The function's own, if it is extracted more than once.
+    pub graphs: Option<&'a Graphs>,
+    /// Neither of these has any effect on the result.
+    pub is_traced: bool,
+    pub print_after: &'a [String],
+}
+
+impl<'a> Settings<'a> {
+    /// The defaults, for a module with this triple.
+    pub fn new(rules: &'a RuleIndex, model: &'a Model, triple: &str) -> Self {
+        let target = target::of(model);
+        Self {
+            rules,
+            model,
+            target,
+            back_end: target::back_end(model, triple),
+            recipe: &target.recipes()[0],
+            style: Style::Best,
+            effort: Effort::Medium,
+            is_greedy: false,
+            undef: UndefPolicy::Strict,
+            may_restructure: true,
+            edit_limit: None,
+            graphs: None,
+            is_traced: false,
+            print_after: &[],
+        }
+    }
+
+    /// Those of measured mode's other candidates. They differ in what they choose, so they need no
+    /// longer search.
+    pub fn variants(self) -> Vec<Self> {
+        let plain = Self { effort: Effort::Medium, is_greedy: false, print_after: &[], ..self };
+        let recipes = self.target.recipes()[1..].iter();
+        let recipes = recipes.take(self.effort.candidates(self.target.search()));
+        recipes.map(|recipe| Self { recipe, style: recipe.style, ..plain }).collect()
+    }
+
+    pub(super) fn allowance(&self, ir_instructions: u32) -> Allowance {
+        let allowance =
+            self.effort.allowance(ir_instructions, self.target.search(), self.is_greedy);
+        Allowance {
+            rounds: allowance.rounds.min(self.recipe.rounds.unwrap_or(u32::MAX)),
+            ..allowance
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! What is no rule of the e-graph: edits that replace a freeze or a cycle of phis for every user at
+//! once, that move code, or that change the CFG. Each pass is one file.
+
+pub mod cfg {
+    pub mod if_conversion;
+    pub mod lower_switch;
+    pub mod merge_blocks;
+    pub mod select_to_branch;
+    pub mod simplify_cfg;
+}
+pub mod freeze {
+    pub mod push;
+    pub mod share;
+    pub mod thaw;
+}
+pub mod motion {
+    pub mod gvn;
+    pub mod hoist;
+    pub mod sink;
+}
+pub mod phi {
+    pub mod factor;
+    pub mod resolve_arms;
+    pub mod simplify_cycles;
+    pub mod webs;
+}
+mod pass;
+#[cfg(test)]
+mod tests;
+
+pub use pass::{Context, Freezes, Pass};

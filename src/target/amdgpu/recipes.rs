@@ -1,0 +1,67 @@
+//! Which passes run around the rounds, by default and for measured mode's other candidates.
+
+use std::sync::LazyLock;
+
+use super::passes::anchor::Anchor;
+use super::passes::flow_edge::FlowEdge;
+use super::passes::high_half::HighHalf;
+use super::passes::narrow::Narrow;
+use super::passes::reassociate::ReassociateUniform;
+use super::passes::rematerialize::Rematerialize;
+use super::passes::scalarize::Scalarize;
+use super::passes::schedule::Schedule;
+use crate::edit::Style;
+use crate::passes::Pass;
+use crate::passes::cfg::if_conversion::FLATTEN;
+use crate::passes::motion::gvn::TWIN_PHI;
+use crate::passes::motion::sink::SINK;
+use crate::target::interface::{Recipe, Step, Use};
+
+pub static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
+    use Use::*;
+    // The back end schedules each block anew, and spends registers on a larger one. The model cannot
+    // tell how many, so new orders and merged blocks are left to measured mode. So is sinking,
+    // which the back end mostly does by itself, and merging counters, which upsets its loop passes.
+    let only_if_small = &[FLATTEN, SINK, TWIN_PHI];
+    let default = Recipe { only_if_small, ..recipe(Priced, Priced, None, Never, true) };
+    let table = [
+        // seed, rounds, noise, scalarize, placement, anchor gain, schedule, eager
+        (7, 0, 0.0, Forced, Forced, 1, Forced, true),
+        (8, 2, 1.0, Never, Priced, 4, Never, true),
+        (9, 1, 2.0, Forced, Forced, 2, Forced, false),
+        (1, 2, 0.0, Forced, Priced, 4, Forced, true),
+        (4, 0, 0.0, Forced, Priced, 2, Forced, false),
+        (6, 0, 0.0, Never, Forced, 1, Forced, true),
+        (10, 1, 1.5, Forced, Priced, 4, Forced, true),
+        (2, 0, 0.0, Forced, Forced, 2, Never, true),
+    ];
+    let variant = |(seed, rounds, noise, scalarize, placement, gain, schedule, is_eager)| Recipe {
+        style: Style::Noisy { seed, noise },
+        rounds: Some(rounds),
+        ..recipe(scalarize, placement, Some(gain), schedule, is_eager)
+    };
+    [default].into_iter().chain(table.map(variant)).collect()
+});
+
+fn recipe(
+    scalarize: Use,
+    placement: Use,
+    least_gain: Option<u32>,
+    schedule: Use,
+    is_eager: bool,
+) -> Recipe {
+    let before =
+        [step(Scalarize, scalarize), step(Narrow, Use::Priced), step(HighHalf, Use::Priced)];
+    let after = [
+        step(ReassociateUniform, placement),
+        step(FlowEdge, placement),
+        step(Anchor { least_gain }, placement),
+        step(Rematerialize, placement),
+        step(Schedule { is_eager }, schedule),
+    ];
+    Recipe { before: before.into(), after: after.into(), ..Recipe::default() }
+}
+
+fn step(pass: impl Pass + 'static, usage: Use) -> Step {
+    Step { pass: Box::new(pass), usage }
+}

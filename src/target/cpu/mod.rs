@@ -1,0 +1,68 @@
+//! A CPU with general registers and flags. Its cost file says which one.
+
+mod computation;
+mod conditions;
+mod folding;
+mod immediates;
+mod selector;
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use self::selector::Selector;
+use super::interface::{Recipe, Target};
+use crate::analysis::{Analyses, Calls};
+use crate::cost::{Charge, Model, Pricer, Selection, TargetCosts};
+use crate::edit::Style;
+use crate::ir::{Editor, Op, Type, Value};
+
+pub struct Cpu;
+
+impl Target for Cpu {
+    fn name(&self) -> &'static str {
+        "cpu"
+    }
+
+    fn serves(&self, _: &Model) -> bool {
+        true
+    }
+
+    fn recipes(&self) -> &'static [Recipe] {
+        static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
+            let noisy = |(seed, noise)| Recipe {
+                style: Style::Noisy { seed, noise },
+                rounds: Some(2),
+                ..Recipe::default()
+            };
+            let variants = [(1, 1.0), (2, 2.0), (4, 1.5), (5, 1.0)].map(noisy);
+            [Recipe::default()].into_iter().chain(variants).collect()
+        });
+        &RECIPES
+    }
+}
+
+impl TargetCosts for Cpu {
+    fn selection<'m>(
+        &self,
+        model: &'m Model,
+        editor: &Editor,
+        analyses: &Analyses,
+    ) -> Box<dyn Selection + 'm> {
+        Box::new(CpuSelection { model, calls: analyses.get(|| Calls::new(editor)) })
+    }
+}
+
+struct CpuSelection<'m> {
+    model: &'m Model,
+    calls: Rc<Calls>,
+}
+
+impl Selection for CpuSelection<'_> {
+    fn charge(&self, pricer: &Pricer, editor: &Editor, value: Value) -> Charge {
+        Selector { pricer, model: self.model, editor, calls: &self.calls }.charge(value)
+    }
+
+    fn estimate(&self, op: Op, ty: Type) -> f32 {
+        selector::estimate(self.model, op, ty)
+    }
+}

@@ -1,0 +1,92 @@
+//! What the optimizer asks of a target.
+
+use index_vec::IndexVec;
+
+use crate::cost::{Model, TargetCosts};
+use crate::edit::Style;
+use crate::ir::{Block, Editor, Value};
+use crate::passes::Pass;
+use crate::rules::RuleId;
+
+/// Beside its prices, a target has passes, and habits of its back end.
+pub trait Target: TargetCosts {
+    fn name(&self) -> &'static str;
+
+    /// Whether a cost file describes a machine of this kind.
+    fn serves(&self, model: &Model) -> bool;
+
+    /// The default way to optimize a function, then those of measured mode's other candidates, the
+    /// most promising first.
+    fn recipes(&self) -> &'static [Recipe];
+
+    fn search(&self) -> Search {
+        Search { is_for_registers: false, candidates: 1, least_candidates: 2 }
+    }
+
+    /// Passes that keep the back end from going wrong. They run last, on every changed function.
+    fn safeguards(&self) -> &'static [&'static dyn Pass] {
+        &[]
+    }
+
+    /// Whether the registers of a function's callees count as its own.
+    fn counts_callees(&self) -> bool {
+        false
+    }
+
+    /// Where a function's registers go, if they have a price.
+    fn registers(&self, _model: &Model, _editor: &Editor) -> Option<RegisterUse> {
+        None
+    }
+}
+
+/// One way to optimize a function.
+#[derive(Default)]
+pub struct Recipe {
+    pub style: Style,
+    /// At most this many rounds of a medium effort, in place of what the options allow.
+    pub rounds: Option<u32>,
+    /// Passes whose results the rounds can improve.
+    pub before: Vec<Step>,
+    /// Passes whose results the rounds would undo.
+    pub after: Vec<Step>,
+    /// Rules that only a small function may use.
+    pub only_if_small: &'static [RuleId],
+}
+
+pub struct Step {
+    pub pass: Box<dyn Pass>,
+    pub usage: Use,
+}
+
+/// When a step's edits are kept. The chaos mode of the tests forces every step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Never,
+    /// Where the model says that they pay.
+    Priced,
+    /// Wherever they can be made, for the back end to judge.
+    Forced,
+}
+
+/// Where effort pays on a target.
+#[derive(Clone, Copy, Debug)]
+pub struct Search {
+    /// A long function gains by its registers or not at all, and few of those come from a deep search.
+    pub is_for_registers: bool,
+    /// Measured mode makes this many times the candidates that the effort allows.
+    pub candidates: usize,
+    /// It compiles this many bodies of a function however large that is.
+    pub least_candidates: usize,
+}
+
+pub struct RegisterUse {
+    pub cpu: String,
+    pub sgprs: u32,
+    /// The instruction at the peak, and its block. `None` if no vector register is needed.
+    pub peak: Option<(Value, Block)>,
+    /// The values in vector registers there, and how many each takes.
+    pub live: Vec<(Value, u32)>,
+    pub is_divergent: IndexVec<Value, bool>,
+    /// The vector registers in use at each instruction, in the order in which the back end has them.
+    pub profile: Vec<(Value, Block, u32)>,
+}
