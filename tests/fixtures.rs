@@ -133,6 +133,19 @@ fn names_locations_and_weights_go_to_what_replaces_an_instruction() {
 }
 
 #[test]
+fn new_branches_and_selects_have_weights_and_speculated_code_has_no_location() {
+    let (output, _) = optimize("fixtures/survival/profile.ll", "", &[]);
+    for weights in ["i32 20, i32 703}", "i32 700, i32 3}", "i32 45, i32 55}"] {
+        assert!(output.contains(weights), "{output}");
+    }
+    let line = |start| output.lines().find(|line| line.trim().starts_with(start)).unwrap();
+    assert!(
+        !line("%grown = ").contains("!dbg") && line("%result = select").contains("!prof"),
+        "{output}"
+    );
+}
+
+#[test]
 fn the_records_of_a_deleted_block_do_not_turn_up_in_a_new_one() {
     let source = read("fixtures/survival/debug-info.ll");
     let (_, metadata) = source.split_once("!llvm.dbg.cu").unwrap();

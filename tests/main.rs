@@ -3,6 +3,7 @@
 mod batch;
 mod command_line;
 mod counting;
+mod debugging;
 mod explore;
 mod fixtures;
 mod generated;

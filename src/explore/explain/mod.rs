@@ -156,6 +156,9 @@ impl Explanation {
         let advice = |(limit, count): (&String, &u32)| {
             let what = match limit.as_str() {
                 "rounds" => "The last round still changed the function".into(),
+                "ways" => {
+                    format!("{} had more forms than were priced", counted(*count as usize, "value"))
+                }
                 "nodes" | "iterations" => {
                     format!("Saturation ran out of {limit} in {count} of {} rounds", self.rounds())
                 }
