@@ -265,9 +265,10 @@ impl Selector<'_> {
                 let cases = block.cases.len().min(self.model.limits.compared_cases as usize) as f32;
                 (cases * (ops.compare + control.branch) + self.cleaning(inst.args[0]), 0.0)
             }
-            // A block with nothing in it is jumped over.
+            // A block with nothing in it is jumped over, unless it is to hold the copies for phis.
             (Op::Jump, _)
-                if self.editor[block.succs[0]].preds.len() > 1 && self.editor.size(home) > 1 =>
+                if self.editor[block.succs[0]].preds.len() > 1
+                    && (self.editor.size(home) > 1 || self.editor.has_phis(block.succs[0])) =>
             {
                 (control.jump, 0.0)
             }
