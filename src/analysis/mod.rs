@@ -10,4 +10,4 @@ mod sync_dependence;
 pub use cache::Analyses;
 pub use calls::Calls;
 pub use divergence::{Divergence, DivergenceSources, Spread};
-pub use frequency::{FrequencyGuesses, block_frequencies};
+pub use frequency::{Evidence, Frequencies, FrequencyGuesses, block_frequencies};

@@ -93,6 +93,7 @@ pub struct FunctionAttributes {
     pub noreturn: bool,
     pub mustprogress: bool,
     pub convergent: bool,
+    pub cold: bool,
     pub null_pointer_is_valid: bool,
     /// The worst among all of them.
     pub support: Support,

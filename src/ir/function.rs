@@ -106,6 +106,8 @@ pub struct BlockData {
     pub cases: Vec<u128>,
     /// One for each successor, or none.
     pub weights: Vec<u32>,
+    /// The weights come from `llvm.expect`, and not from a profile.
+    pub has_expected_weights: bool,
     /// A `catchswitch` leaves no place for any instruction but a phi.
     pub phis_only: bool,
     /// Debug records cannot leave their block, so this one is not merged away.
@@ -119,6 +121,15 @@ impl BlockData {
     pub fn edge_for(&self, value: u128) -> usize {
         self.cases.iter().position(|&case| case == value).map_or(0, |case| case + 1)
     }
+}
+
+/// Which counts a module's profile calls hot and cold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountThresholds {
+    /// The least count that is hot.
+    pub hot: u64,
+    /// The greatest count that is cold.
+    pub cold: u64,
 }
 
 /// What is known of a function as a whole.
@@ -138,6 +149,13 @@ pub struct Traits {
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,
     pub target: Legality,
+    /// How often a profile saw the function called.
+    pub entry_count: Option<u64>,
+    pub count_thresholds: Option<CountThresholds>,
+    /// `optsize`, `minsize` or `cold`, or a profile finds every block cold.
+    pub wants_small_code: bool,
+    /// The back end selects the shortest code, however slow it is.
+    pub minsize: bool,
 }
 
 #[derive(Clone, Debug, Default)]

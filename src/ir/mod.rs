@@ -24,7 +24,9 @@ pub use dominators::immediate_dominators;
 #[cfg(test)]
 pub use editor::tests::{Rng, random_edit, random_function};
 pub use editor::{Change, Decision, Editor, Position};
-pub use function::{Args, Block, BlockData, Branchless, Function, Inst, Traits, Value};
+pub use function::{
+    Args, Block, BlockData, Branchless, CountThresholds, Function, Inst, Traits, Value,
+};
 pub use legality::{Attributes, Legality};
 pub use limit::Limit;
 pub use op::{

@@ -206,8 +206,10 @@ c_api! {
     core { LLVMGetMDKindIDInContext(a: LLVMContextRef, b: *const c_char, c: u32) -> u32 }
     core { LLVMGetMDNodeNumOperands(a: LLVMValueRef) -> u32 }
     core { LLVMGetMDNodeOperands(a: LLVMValueRef, b: *mut LLVMValueRef) }
+    core { LLVMGetMDString(a: LLVMValueRef, b: *mut u32) -> *const c_char }
     core { LLVMGetMaskValue(a: LLVMValueRef, b: u32) -> i32 }
     core { LLVMGetMetadata(a: LLVMValueRef, b: u32) -> LLVMValueRef }
+    core { LLVMGetModuleFlag(a: LLVMModuleRef, b: *const c_char, c: usize) -> LLVMMetadataRef }
     core { LLVMGetNNeg(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetNSW(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetNUW(a: LLVMValueRef) -> LLVMBool }
@@ -239,6 +241,7 @@ c_api! {
     core { LLVMGetValueName2(a: LLVMValueRef, b: *mut usize) -> *const c_char }
     core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
     core { LLVMGetVolatile(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMGlobalCopyAllMetadata(a: LLVMValueRef, b: *mut usize) -> *mut LLVMValueMetadataEntry }
     core { LLVMGlobalGetValueType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMHalfTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     core { LLVMHasMetadata(a: LLVMValueRef) -> i32 }
@@ -255,6 +258,7 @@ c_api! {
     core { LLVMIsAGlobalValue(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAGlobalVariable(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsAInstruction(a: LLVMValueRef) -> LLVMValueRef }
+    core { LLVMIsAMDNode(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsATerminatorInst(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsGlobalConstant(a: LLVMValueRef) -> LLVMBool }
@@ -300,6 +304,7 @@ c_api! {
     core { LLVMValueAsMetadata(a: LLVMValueRef) -> LLVMMetadataRef }
     core { LLVMValueIsBasicBlock(a: LLVMValueRef) -> LLVMBool }
     core { LLVMValueMetadataEntriesGetKind(a: *mut LLVMValueMetadataEntry, b: u32) -> u32 }
+    core { LLVMValueMetadataEntriesGetMetadata(a: *mut LLVMValueMetadataEntry, b: u32) -> LLVMMetadataRef }
     core { LLVMVectorType(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
     debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }

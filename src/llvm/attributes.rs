@@ -82,6 +82,7 @@ impl AttributeSet {
             noreturn: self.has("noreturn"),
             mustprogress: self.has("mustprogress"),
             convergent: self.has("convergent"),
+            cold: self.has("cold"),
             null_pointer_is_valid: self.has("null_pointer_is_valid"),
             support: self.0.iter().map(|it| it.support_on_function).max().unwrap_or_default(),
         }

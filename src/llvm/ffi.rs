@@ -205,10 +205,15 @@ pub fn metadata_kinds(inst: LLVMValueRef) -> Vec<u32> {
 
 /// The operands of an instruction's metadata of one kind; none if it has no such metadata.
 pub fn metadata_operands(inst: LLVMValueRef, kind: u32) -> Vec<LLVMValueRef> {
-    // SAFETY: the vector has room for every operand.
+    // SAFETY: any instruction may be asked.
+    node_operands(unsafe { LLVMGetMetadata(inst, kind) })
+}
+
+/// None if it is null, or no metadata node.
+pub fn node_operands(node: LLVMValueRef) -> Vec<LLVMValueRef> {
+    // SAFETY: only a node is read as one, and the vector has room for every operand.
     unsafe {
-        let node = LLVMGetMetadata(inst, kind);
-        if node.is_null() {
+        if LLVMIsAMDNode(node).is_null() {
             return Vec::new();
         }
         let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
@@ -217,7 +222,20 @@ pub fn metadata_operands(inst: LLVMValueRef, kind: u32) -> Vec<LLVMValueRef> {
     }
 }
 
-/// The integers among those.
+/// Whether an operand of metadata, which may be null, is this string.
+pub fn is_text(operand: LLVMValueRef, text: &str) -> bool {
+    let mut length = 0;
+    // SAFETY: the getter gives null for anything but a string, and else the string's length.
+    unsafe {
+        let start = (!operand.is_null()).then(|| LLVMGetMDString(operand, &mut length));
+        let start = start.filter(|start| !start.is_null());
+        start.is_some_and(|it| {
+            std::slice::from_raw_parts(it.cast::<u8>(), length as usize) == text.as_bytes()
+        })
+    }
+}
+
+/// The integers among the operands of an instruction's metadata.
 pub fn metadata_ints(inst: LLVMValueRef, kind: u32) -> Vec<u128> {
     metadata_operands(inst, kind).into_iter().filter_map(int_value).collect()
 }

@@ -10,6 +10,7 @@ use super::attributes::{AttributeReader, AttributeSet};
 use super::classify::{Classifier, flags_of, operand_slots};
 use super::ffi::*;
 use super::interner::{Handles, Interner, Pointers};
+use super::profile::Profile;
 use crate::ir::{
     Args, Attributes, Block, BlockData, Branchless, Flags, Function, Hints, Inst, Legality, Op,
     Traits, Type, Value,
@@ -37,9 +38,15 @@ impl Module {
             (self.triple(), self.data_layout().split('-').any(|it| it == "E"));
         let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
         let fpmath = metadata_kind(self.context, "fpmath");
+        let profile = Profile::of(self);
         let lift = |raw| {
             let attributes = reader.at([raw], LLVMAttributeFunctionIndex);
-            let traits = Traits { big_endian, ..traits_of(raw, &attributes, &triple) };
+            let traits = Traits {
+                big_endian,
+                entry_count: profile.entry_count(raw),
+                count_thresholds: profile.thresholds,
+                ..traits_of(raw, &attributes, &triple)
+            };
             let (interner, strict_floats) =
                 (Interner::new(self.context, &pointers), traits.strict_floats);
             let classifier = Classifier { interner, reader: &mut reader, strict_floats, fpmath };
@@ -49,7 +56,13 @@ impl Module {
             let binding =
                 Binding { module: self, function: raw, values, blocks, handles, dead_edges };
             // SAFETY: `raw` is a definition in this module, which has been verified.
-            unsafe { Lifter { function, binding, classifier, values: FxHashMap::default() }.run() }
+            let (mut function, binding) = unsafe {
+                Lifter { function, binding, classifier, values: FxHashMap::default() }.run()
+            };
+            let may_be_cold = !function.traits.wants_small_code && !attributes.has("hot");
+            function.traits.wants_small_code |=
+                may_be_cold && profile.is_cold(&function, &binding.values);
+            (function, binding)
         };
         self.definitions().map(lift).collect()
     }
@@ -73,6 +86,8 @@ fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) ->
         // Before a coroutine is split, moving a value across a suspension changes its frame.
         untouchable: ["optnone", "naked", "presplitcoroutine"].iter().any(|it| attributes.has(it)),
         strict_floats: attributes.has("strictfp"),
+        wants_small_code: ["optsize", "minsize", "cold"].iter().any(|it| attributes.has(it)),
+        minsize: attributes.has("minsize"),
         attributes: attributes.of_function(),
         cpu: attributes.get(r#""target-cpu""#).map(String::from),
         target: Legality::new(triple, of_target),
@@ -240,6 +255,8 @@ impl<'m> Lifter<'m, '_> {
             let weights = metadata_ints(raw, prof);
             if weights.len() == data.succs.len() {
                 data.weights = weights.into_iter().map(|weight| weight as u32).collect();
+                data.has_expected_weights =
+                    metadata_operands(raw, prof).get(1).is_some_and(|&it| is_text(it, "expected"));
             }
             data.has_loop_hints = !LLVMGetMetadata(raw, loop_hints).is_null();
         }

@@ -21,6 +21,7 @@ mod names;
 mod peer;
 mod process;
 mod producer;
+mod profile;
 mod structurize;
 mod supported;
 mod versions;

@@ -43,6 +43,7 @@ impl Editor {
         std::mem::swap(&mut data.succs, &mut other.succs);
         std::mem::swap(&mut data.cases, &mut other.cases);
         std::mem::swap(&mut data.weights, &mut other.weights);
+        std::mem::swap(&mut data.has_expected_weights, &mut other.has_expected_weights);
         std::mem::swap(&mut data.has_loop_hints, &mut other.has_loop_hints);
         std::mem::replace(data.insts.last_mut().expect("the block is live"), last)
     }
