@@ -48,7 +48,7 @@ mod text;
 mod tune;
 
 pub use cli::run_command_line;
-pub use cost::Cost;
+pub use cost::{Cost, Objective};
 pub use driver::{
     Error, FunctionReport, Measurement, Optimized, Optimizer, Options, Restructure, Validation,
     Verify,

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::comparison::{self, Comparison, Difference};
+use super::target::TargetArgs;
 use super::{Common, Failure, Outcome, Status, load, print_data};
 use crate::batch;
 use crate::cost::Model;
 use crate::driver::{Driver, Options, check_cpu};
+use crate::ir::Traits;
 use crate::measure::{Delta, Listing};
 use crate::tune::listings::Listings;
 
@@ -31,14 +33,8 @@ pub struct Args {
     /// How many of the worse and of the better functions the table lists
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
-    /// The cost model whose ranking counts [default: by the triple]
-    #[arg(long, value_name = "NAME|FILE")]
-    costs: Option<PathBuf>,
-    /// Change one value of the cost model
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
 }
 
 #[derive(clap::Args)]
@@ -60,18 +56,11 @@ pub fn compile(target: Target, common: &Common) -> Outcome {
 pub fn run(args: Args, common: &Common) -> Outcome {
     let inputs = [args.before.clone(), args.after.clone()];
     load::llvm_for(common, &inputs)?;
-    let options = Options {
-        costs: args.costs.clone(),
-        set: args.set.clone(),
-        triple: args.target.mtriple.clone(),
-        cpu: args.target.mcpu.clone(),
-        llvm: common.llvm.clone(),
-        ..Options::default()
-    };
+    let options = args.target.added_to(Options { llvm: common.llvm.clone(), ..Options::default() });
     let driver = Driver::new(options, std::env::current_exe()?)?;
     let mut files = common.files();
     files.read_all(load::modules(&inputs)?);
-    files.read_all(args.costs.iter().flat_map(|path| Model::files(path)));
+    files.read_all(args.target.cost_files());
     files.print(args.json)?;
     let page = super::side_output(&mut files, args.html.as_deref())?;
     let modules = pairs(&args.before, &args.after)?.into_par_iter().with_max_len(1);
@@ -83,7 +72,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
             Err(name) => uncounted.push(name),
         }
     }
-    all.sort_by(|a, b| b.delta.change.cmp(&a.delta.change));
+    all.sort_by(|a, b| b.delta.severity().cmp(&a.delta.severity()));
     let comparison = Comparison::of(&all, uncounted);
     if let Some(page) = page {
         let title = format!("{} and {}", args.before.display(), args.after.display());
@@ -130,6 +119,18 @@ fn pairs(before: &Path, after: &Path) -> Result<Vec<(String, [PathBuf; 2])>, Fai
     new.values().next().map_or(Ok(paired), |extra| Err(unpaired(extra, before)))
 }
 
+/// One side of a module.
+struct Version {
+    listing: Listing,
+    ir: BTreeMap<String, String>,
+    traits: BTreeMap<String, Traits>,
+    model: Model,
+}
+
+fn by_symbol<T>(named: impl IntoIterator<Item = (String, T)>) -> BTreeMap<String, T> {
+    named.into_iter().map(|(name, value)| (Listing::symbol(&name).into(), value)).collect()
+}
+
 /// Each function, or only its name if one of its counts is unknown.
 fn compare_module(
     driver: &Driver,
@@ -137,7 +138,7 @@ fn compare_module(
     paths: &[PathBuf; 2],
     args: &Args,
 ) -> Result<Vec<Result<Difference, String>>, Failure> {
-    let compile = |path: &PathBuf| -> Result<(Listing, BTreeMap<String, String>, Model), Failure> {
+    let compile = |path: &PathBuf| -> Result<Version, Failure> {
         let name = path.to_string_lossy();
         let bytes =
             std::fs::read(path).map_err(|it| refusal(path, format!("cannot read it: {it}")))?;
@@ -145,12 +146,13 @@ fn compare_module(
         let model = driver.costs.for_module(&read.triple(), None)?;
         check_cpu(driver.llvm, driver.options.cpu.as_deref(), Some(&read.triple()), None)?;
         let bodies = if args.html.is_some() { read.bodies() } else { Vec::new() };
-        let bodies =
-            bodies.into_iter().map(|(name, text)| (Listing::symbol(&name).into(), text)).collect();
-        Ok((driver.back_end.compile(&name, &bytes, &model.machine)?, bodies, model))
+        let traits = read.lift().into_iter().map(|(function, _)| (function.name, function.traits));
+        let listing = driver.back_end.compile(&name, &bytes, &model.machine)?;
+        Ok(Version { listing, ir: by_symbol(bodies), traits: by_symbol(traits), model })
     };
     let (old, new) = rayon::join(|| compile(&paths[0]), || compile(&paths[1]));
-    let ((old, old_ir, model), (new, new_ir, _)) = (old?, new?);
+    let Version { listing: old, ir: old_ir, traits, model } = old?;
+    let Version { listing: new, ir: new_ir, .. } = new?;
     let is_unpaired = |name: &&String| old.0.contains_key(*name) != new.0.contains_key(*name);
     if let Some(name) = old.0.keys().chain(new.0.keys()).find(is_unpaired) {
         let other = paths[0].display();
@@ -166,8 +168,11 @@ fn compare_module(
             },
             false => Listings::default(),
         };
-        let delta = Delta::new(before, after, &model.machine);
-        Ok(Difference { module: module.into(), name: name.clone(), delta, listings })
+        // The back end makes some functions itself, such as outlined ones.
+        let goal = model.goal(traits.get(name).unwrap_or(&Traits::default()));
+        let (delta, objective) = (Delta::new(before, after, &goal), goal.objective);
+        let (module, name, totalled) = (module.into(), name.clone(), model.totalled());
+        Ok(Difference { module, name, objective, delta, totalled, listings })
     };
     Ok(old.0.keys().map(difference).collect())
 }

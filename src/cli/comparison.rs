@@ -3,10 +3,11 @@
 use serde::Serialize;
 use similar::{Algorithm, capture_diff_slices};
 
+use crate::cost::Objective;
 use crate::measure::{Counts, Delta};
 use crate::page::{self, Page, Plot, ROWS_SCRIPT, Scale, Series};
 use crate::text::{self, Table, columns, row, suggestion};
-use crate::tune::Objective;
+
 use crate::tune::changes::{
     Change, MAX_ROWS, function_table, metrics_in, percent, spread_of_gains,
 };
@@ -16,8 +17,12 @@ use crate::tune::listings::{Listings, mnemonic};
 pub struct Difference {
     pub module: String,
     pub name: String,
+    pub objective: Objective,
     #[serde(flatten)]
     pub delta: Delta,
+    /// What the worth of its delta is in.
+    #[serde(skip)]
+    pub totalled: Objective,
     #[serde(skip)]
     pub listings: Listings,
 }
@@ -128,22 +133,18 @@ pub fn side_by_side(all: &[Difference], wanted: &str) -> Result<String, String> 
 }
 
 pub fn page(comparison: &Comparison, title: &str) -> String {
-    let Comparison { before, differences, .. } = comparison;
+    let Comparison { differences, .. } = comparison;
     let mut page = Page::new(title, &comparison.summary());
     page.section("Totals", &page::table(&comparison.totals()));
-    let objective = if before.vgprs > 0 { Objective::Vgprs } else { Objective::Size };
+    let objective = differences.first().map_or(Objective::AUTO, |it| it.totalled);
     let name = |it: &Difference| format!("{} @{}", it.module, it.name);
-    let point = |it: &Difference| {
-        let [before, after] = [&it.delta.before, &it.delta.after].map(|it| objective.of(it));
-        (before, after - before, name(it))
-    };
+    let point = |it: &Difference| (it.delta.worth[0].abs(), it.delta.loss(), name(it));
     let series = |verdict| Series::cloud(verdict, comparison.with(verdict).map(point));
     let (across, up) =
-        (format!("{} before", objective.name()), format!("Change in {}", objective.name()));
+        (format!("{} before", objective.label()), format!("Change in {}", objective.label()));
     let by_size = Plot::new((&across, Scale::Powers), (&up, Scale::Powers))
         .draw(&["worse", "better"].map(series));
-    let spread =
-        spread_of_gains(objective, differences.iter().map(|it| [it.delta.before, it.delta.after]));
+    let spread = spread_of_gains(objective, differences.iter().map(|it| &it.delta));
     page.section("Gains", &(spread + &by_size));
     // They are sorted from the worst to the best, so the middle ones change least.
     let is_shown = |at: usize| at < MAX_ROWS / 2 || at + MAX_ROWS / 2 >= differences.len();

@@ -103,6 +103,6 @@ pub fn count_titles() -> impl Iterator<Item = String> {
     Metric::ALL.into_iter().flat_map(|metric| row![format!("{metric}_before"), metric])
 }
 
-pub fn count_cells(counts: [Counts; 2]) -> impl Iterator<Item = u64> {
+pub fn count_cells(counts: [Counts; 2]) -> impl Iterator<Item = f64> {
     Metric::ALL.into_iter().flat_map(move |metric| counts.map(|it| it.get(metric)))
 }

@@ -26,6 +26,7 @@ mod settings;
 mod solver;
 mod summary;
 mod sweep;
+mod target;
 mod triage;
 mod tune;
 mod verify;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::load::{llvm_for, modules, rule_files};
 use super::solver::ProvingArgs;
+use super::target::TargetArgs;
 use super::{Common, Failure};
-use crate::cost::Model;
 use crate::driver::{Driver, Options};
 use crate::files::Files;
 use crate::optimize::Effort;
@@ -23,18 +23,8 @@ pub struct DriverArgs {
     /// Switch off rules or families of rules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub disable: Vec<String>,
-    /// A built-in cost model (aarch64, amdgpu, riscv64, x86-64, generic) or a cost file [default: by the triple]
-    #[arg(long, value_name = "NAME|FILE")]
-    costs: Option<PathBuf>,
-    /// Change one value of the cost model, as in control.select=3
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    /// Replace each module's target triple
-    #[arg(long, value_name = "TRIPLE")]
-    mtriple: Option<String>,
-    /// The CPU whose limits count, as llc names it [default: each function's target-cpu]
-    #[arg(long, value_name = "CPU")]
-    mcpu: Option<String>,
+    #[command(flatten)]
+    target: TargetArgs,
     #[command(flatten)]
     undef: UndefArgs,
 }
@@ -45,13 +35,9 @@ impl DriverArgs {
             effort: self.effort,
             rules: self.rules.clone(),
             disable: self.disable.clone(),
-            costs: self.costs.clone(),
-            set: self.set.clone(),
-            triple: self.mtriple.clone(),
-            cpu: self.mcpu.clone(),
             strict_undef: !self.undef.no_undef_inputs,
             llvm: common.llvm.clone(),
-            ..self.proving.options()
+            ..self.target.added_to(self.proving.options())
         }
     }
 
@@ -63,7 +49,7 @@ impl DriverArgs {
 
     /// The cost file, then those that it extends.
     pub fn cost_files(&self) -> Vec<PathBuf> {
-        self.costs.iter().flat_map(|path| Model::files(path)).collect()
+        self.target.cost_files()
     }
 
     /// All that a command reads, if its modules are those of `inputs`.

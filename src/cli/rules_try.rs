@@ -9,6 +9,7 @@ use super::options::DriverArgs;
 use super::solver::TimeoutArg;
 use super::{Common, Outcome, Status, print_data};
 
+use crate::cost::Metric;
 use crate::egraph::RuleIndex;
 use crate::explore::Driver;
 
@@ -78,8 +79,15 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         document["proofs"] = proofs;
         return super::print_json(document).map(|_| status);
     }
-    let metrics =
-        headline_metrics(|it| outcome.rules.iter().any(|rule| rule.effect.change(it) != 0));
+    let told: Vec<_> = outcome
+        .rules
+        .iter()
+        .flat_map(|rule| headline_metrics(|it| rule.effect.change(it)))
+        .collect();
+    let is_shown = |it: &Metric| {
+        told.contains(it) || units.iter().any(|unit| unit.model.objective.counts(*it))
+    };
+    let metrics: Vec<_> = Metric::ALL.into_iter().filter(is_shown).collect();
     let head = row!["rule", "matches", "uses", "better", "worse", ..&metrics, "time", "of all"];
     let row = |RuleOutcome { name, matches, uses, seconds, effect, .. }: &RuleOutcome| {
         let changes = metrics.iter().map(|&metric| format!("{:+}", effect.change(metric)));

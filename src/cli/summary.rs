@@ -48,10 +48,12 @@ pub fn summary(totals: &Totals, recalled: usize) -> String {
         ("predicted selects", totals.selects),
         ("predicted VGPRs", totals.vgprs),
     ];
-    let measured = |metric| totals.measured.map(|counts| counts.get(metric) as f64);
+    let measured = |metric| totals.measured.map(|counts| counts.get(metric));
     let measured = [
         ("machine instructions", measured(Metric::Instructions)),
         ("machine selects", measured(Metric::Selects)),
+        ("bytes", measured(Metric::Bytes)),
+        ("instructions run", measured(Metric::Speed)),
         ("VGPRs", measured(Metric::Vgprs)),
     ];
     for (name, [before, after]) in predicted.into_iter().chain(measured) {

@@ -11,7 +11,7 @@ use super::options::DriverArgs;
 use super::{Common, Outcome, print_data};
 use crate::files::Output;
 use crate::text::columns;
-use crate::tune::{self, Cache, Objective, Step, TuneOptions, pages};
+use crate::tune::{self, Cache, Step, TuneOptions, pages};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -69,12 +69,11 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         held.upgrade().inspect(|bar| bar.finish_and_clear());
         eprintln!("eggopt: interrupted; the same command with --resume goes on from here");
     })?;
-    let report = |objective: Objective, step: &Step| {
+    let report = |step: &Step| {
         bar.inc(1);
         bar.set_message(step.action.clone());
         if let Some(validation) = step.validation.filter(|_| step.is_adopted && !args.quiet) {
-            let [training, validation] =
-                [step.training, validation].map(|it| objective.gain(&it.before, &it.after));
+            let [training, validation] = [step.training, validation].map(|it| it.gain());
             let gains = format!("{training:.2}% in training, {validation:.2}% in validation");
             bar.suspend(|| eprintln!("{}: gains {gains}", step.action));
         }

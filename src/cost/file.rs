@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value as Json;
 
-use super::Model;
+use super::{Model, Objective};
 use crate::text;
 
 const FORMAT_VERSION: u32 = 1;
@@ -84,6 +84,13 @@ impl Model {
         serde_json::from_str(&self.to_text()).expect("it was written as JSON")
     }
 
+    /// Changes that define `size`, and name no objective, ask for it. On a GPU it is the default.
+    pub(super) fn infer_objective(&mut self, changes: &Json) {
+        if defines_size(changes) && self.objective == Objective::AUTO && self.gpu.is_none() {
+            self.objective = Objective::SIZE;
+        }
+    }
+
     /// Fails with the key at fault, and a message that names it.
     pub(super) fn from_json(mut json: Json) -> Result<Self, (String, String)> {
         make_whole(&mut json);
@@ -93,6 +100,12 @@ impl Model {
         let checked = model.and_then(|model: Self| model.fault().map_or(Ok(model), Err));
         checked.map_err(|(key, cause)| (key.clone(), format!("{key}: {cause}")))
     }
+}
+
+fn defines_size(changes: &Json) -> bool {
+    let sets = |key: &str| changes.pointer(key).is_some();
+    !sets("/objective")
+        && ["/machine/rank", "/frequency/size", "/frequency/speed"].into_iter().any(sets)
 }
 
 /// Scripts write 32 as 32.0.
@@ -169,8 +182,12 @@ impl Source<'_> {
         if own.contains_key("gpu") && merged["gpu"].is_null() && self.shipped != Some(GPU_BASE) {
             merged["gpu"] = self.parent(GPU_BASE, heirs)?.to_json()["gpu"].take();
         }
-        overlay(&mut merged, own.into());
-        Model::from_json(merged).map_err(|(key, cause)| self.error_at(&key, &cause))
+        let own = Json::from(own);
+        overlay(&mut merged, own.clone());
+        let mut model =
+            Model::from_json(merged).map_err(|(key, cause)| self.error_at(&key, &cause))?;
+        model.infer_objective(&own);
+        Ok(model)
     }
 
     fn object(&self) -> Result<serde_json::Map<String, Json>, CostError> {

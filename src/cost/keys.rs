@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use super::file::{GPU_BASE, overlay};
-use super::{CostError, Model};
+use super::{CostError, Model, Objective};
 use crate::text::suggestion;
 
 /// No key has more parts.
@@ -39,7 +39,7 @@ impl Model {
 
     /// The message of a failure starts with the key.
     pub fn with(&self, settings: &[Setting]) -> Result<Self, String> {
-        let mut json = self.to_json();
+        let (mut json, mut changes) = (self.to_json(), Json::Null);
         for (key, value) in settings {
             if key == "version" {
                 return Err("version: this is the file's format, and cannot be set".into());
@@ -48,9 +48,11 @@ impl Model {
                 return Err(self.unknown(key));
             }
             let nested = key.rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner }));
+            overlay(&mut changes, nested.clone());
             overlay(&mut json, nested);
         }
         let mut model = Self::from_json(json).map_err(|fault| fault.1)?;
+        model.infer_objective(&changes);
         if let Some((new, old)) = model.gpu.as_mut().zip(self.gpu.as_ref()) {
             (new.foreign, new.chosen_cpu) = (old.foreign, old.chosen_cpu.clone());
         }
@@ -82,12 +84,17 @@ fn is_known(json: &Json, key: &str) -> bool {
 #[derive(Clone, Debug, Default)]
 pub struct Costs {
     chosen: Option<Model>,
+    objective: Option<Objective>,
     settings: Vec<Setting>,
 }
 
 impl Costs {
-    /// `settings` are each `KEY=VALUE`.
-    pub fn new(name_or_path: Option<&Path>, settings: &[String]) -> Result<Self, CostError> {
+    /// `settings` are each `KEY=VALUE`. `objective` has the last word.
+    pub fn new(
+        name_or_path: Option<&Path>,
+        settings: &[String],
+        objective: Option<Objective>,
+    ) -> Result<Self, CostError> {
         let split = |text: &String| match text.split_once('=') {
             Some((_, value))
                 if let Err(twice) = super::unique::parse(value)
@@ -99,7 +106,8 @@ impl Costs {
             None => Err(CostError(format!("--set {text}: expected KEY=VALUE"))),
         };
         let settings: Vec<Setting> = settings.iter().map(split).collect::<Result<_, _>>()?;
-        let costs = Self { chosen: name_or_path.map(Model::load).transpose()?, settings };
+        let costs =
+            Self { chosen: name_or_path.map(Model::load).transpose()?, objective, settings };
         if !costs.settings.is_empty() {
             costs.check(&costs.settings).map_err(|why| CostError(format!("--set {why}")))?;
         }
@@ -128,6 +136,11 @@ impl Costs {
     pub fn for_module(&self, triple: &str, cpu: Option<&str>) -> Result<Model, CostError> {
         let model = self.chosen.as_ref().unwrap_or_else(|| Model::for_triple(triple));
         let mut model = self.applied_to(model)?;
+        model.objective = match self.objective.unwrap_or(model.objective) {
+            // Registers come first on a GPU, even under a model that knows nothing of them.
+            Objective::AUTO if model.gpu.is_none() && model.involves_gpu(triple) => Objective::SIZE,
+            objective => objective,
+        };
         let foreign = !model.serves(triple);
         if let Some(gpu) = &mut model.gpu {
             if let Some(fault) = cpu.filter(|_| !foreign).and_then(|cpu| gpu.unknown_cpu(cpu)) {

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::objective::{Goal, Objective};
 use super::sections::{limits, weights};
+use crate::ir::Traits;
 
 weights!(
     /// Machine instructions for an op on values that fit a register.
@@ -170,6 +172,7 @@ pub struct Model {
     pub name: String,
     /// The first parts of the triples that it serves by default.
     architectures: Vec<String>,
+    pub objective: Objective,
     pub immediates: Immediates,
     pub ops: Ops,
     pub control: Control,
@@ -187,6 +190,29 @@ impl Model {
     /// Whether the model describes this triple's machine, rather than being tried on it.
     pub fn serves(&self, triple: &str) -> bool {
         self.architectures.iter().any(|name| Some(name.as_str()) == triple.split('-').next())
+    }
+
+    /// The objective in force for a function.
+    pub fn goal(&self, traits: &Traits) -> Goal {
+        let objective = match self.objective {
+            Objective::AUTO if self.gpu.is_some() => Objective::SIZE,
+            Objective::AUTO if traits.wants_small_code => Objective::BYTES,
+            Objective::AUTO => Objective::SPEED,
+            chosen => chosen,
+        };
+        let goal = Goal::new(objective, &self.machine, traits.entry_count);
+        match self.totalled() {
+            Objective::AUTO => goal,
+            totalled => Goal { total: totalled.sum(&self.machine), ..goal },
+        }
+    }
+
+    /// What gains are added up in. A GPU's rank has several sums, and by default its registers count.
+    pub fn totalled(&self) -> Objective {
+        match self.objective {
+            Objective::AUTO if self.gpu.is_some() => Objective::VGPRS,
+            chosen => chosen,
+        }
     }
 
     /// A key whose value cannot be used, and why.

@@ -66,13 +66,14 @@ impl Driver {
     /// `program` is the `eggopt` executable, to compile in.
     pub fn new(mut options: Options, program: PathBuf) -> Result<Self, ErrorKind> {
         let (rules, warnings) = options.prove_rules()?;
-        let costs = Costs::new(options.costs.as_deref(), &options.set)?;
+        let costs = Costs::new(options.costs.as_deref(), &options.set, options.objective)?;
         let version = options.llvm_version.unwrap_or(DEFAULT_VERSION);
         let llvm = Llvm::load_for(options.llvm.as_deref(), version)?;
         names::check_cpu(llvm, options.cpu.as_deref(), None, costs.chosen())?;
         costs.chosen().map(|model| names::check_intrinsics(llvm, model)).transpose()?;
         let (triple, cpu) = (options.triple.clone(), options.cpu.clone());
         let codegen = options.codegen.clone().filter(|_| triple.is_none()).unwrap_or_default();
+        let codegen = codegen.overruled(options.codegen_level, options.pic);
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu, codegen };
         Ok(Self { llvm, options, rules: RuleIndex::new(rules), warnings, costs, back_end })
     }

@@ -8,6 +8,7 @@ use super::{ErrorKind, FunctionReport};
 
 use crate::ir::Function;
 use crate::llvm::Format;
+use crate::measure::acceptance::{Referee, excess_growth};
 use crate::measure::{BackEndError, Compiler, Counts, Listing};
 use crate::optimize::{Graphs, Settings};
 
@@ -37,17 +38,34 @@ pub struct Measurer<'a> {
 /// One function's candidates so far.
 struct Contest {
     /// `None` if the back end emits nothing for it.
-    original: Option<Counts>,
+    referee: Option<Referee>,
     best: Candidate,
     best_counts: Option<Counts>,
     tried: Vec<Function>,
 }
 
 impl Contest {
+    fn original(&self) -> Option<Counts> {
+        self.referee.as_ref().map(|referee| referee.original)
+    }
+
+    fn take_back(&mut self) {
+        (self.best, self.best_counts) = ((None, self.best.1.clone().unchanged()), self.original());
+    }
+
+    /// A function that keeps its body has only to be no worse.
+    fn has_lost(&self) -> bool {
+        let Some(referee) = &self.referee else { return false };
+        self.best_counts.is_none_or(|counts| match self.best.0 {
+            Some(_) => !referee.accepts(&counts),
+            None => counts.rank(&referee.goal) > referee.original.rank(&referee.goal),
+        })
+    }
+
     /// Bodies that differ from each other and from those tried, as many as the function can afford.
     fn rivals(&mut self, input: &Function, variants: &[Settings]) -> Vec<Candidate> {
         let (graphs, mut rivals) = (Graphs::default(), Vec::<Candidate>::new());
-        for &settings in variants.iter().filter(|_| self.original.is_some()) {
+        for &settings in variants.iter().filter(|_| self.referee.is_some()) {
             let least = settings.target.search().least_candidates;
             if self.tried.len() + rivals.len() >= least.max(COMPILE_FUEL / input.insts().count()) {
                 break;
@@ -70,8 +88,9 @@ impl Measurer<'_> {
         let original = self.compile(self.source.bytes)?;
         let start = |(input, (_, report)): (&Function, &Candidate)| {
             let original = original.counts(&input.name);
+            let goal = self.settings.model.goal(&input.traits);
             Contest {
-                original,
+                referee: original.map(|counts| Referee::new(goal, input, counts)),
                 best: (None, report.clone().unchanged()),
                 best_counts: original,
                 tried: Vec::new(),
@@ -90,12 +109,11 @@ impl Measurer<'_> {
             self.compete(&mut contests, next.collect(), false)?;
         }
         self.confirm(&mut contests)?;
-        let finish = |Contest { original, best: (body, report), best_counts, tried }: Contest| {
-            let measured = original.zip(best_counts).map(|(before, after)| Measurement {
-                before,
-                after,
-                candidates: tried.len(),
-            });
+        let finish = |Contest { referee, best: (body, report), best_counts, tried }: Contest| {
+            let measured = referee
+                .map(|it| it.original)
+                .zip(best_counts)
+                .map(|(before, after)| Measurement { before, after, candidates: tried.len() });
             (body, FunctionReport { measured, ..report })
         };
         Ok(contests.into_iter().map(finish).collect())
@@ -122,11 +140,6 @@ impl Measurer<'_> {
         Ok(self.compiler.compile(self.source.name, module, &self.settings.model.machine)?)
     }
 
-    /// The rank first. What it leaves equal goes to the code that runs fewer instructions.
-    fn order(&self, counts: Counts) -> (Vec<i64>, u64, u64) {
-        (counts.rank(&self.settings.model.machine), counts.weighted, counts.selects)
-    }
-
     fn compete(
         &mut self,
         contests: &mut [Contest],
@@ -134,7 +147,7 @@ impl Measurer<'_> {
         wins_ties: bool,
     ) -> Result<(), ErrorKind> {
         for (contest, (body, _)) in contests.iter().zip(&mut candidates) {
-            body.take_if(|_| contest.original.is_none());
+            body.take_if(|_| contest.referee.is_none());
         }
         if candidates.iter().all(|candidate| candidate.0.is_none()) {
             return Ok(());
@@ -144,13 +157,14 @@ impl Measurer<'_> {
             self.source.compile_some(&mut self.compiler, &bodies, self.settings.model, self.format);
         let Some(listing) = unless_rejected(listing)? else { return Ok(()) };
         for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
-            let (Some(body), Some(counts), Some(best)) =
-                (body, listing.counts(&report.name), contest.best_counts)
+            let (Some(body), Some(counts), Some(best), Some(referee)) =
+                (body, listing.counts(&report.name), contest.best_counts, &contest.referee)
             else {
                 continue;
             };
-            let order = self.order(counts).cmp(&self.order(best));
-            if order.is_lt() || (order.is_eq() && wins_ties) {
+            let order = referee.order(&counts).cmp(&referee.order(&best));
+            let wins = order.is_lt() || (order.is_eq() && wins_ties);
+            if wins && referee.accepts(&counts) && referee.is_no_worse(&counts, &best) {
                 let seconds = contest.best.1.seconds;
                 (contest.best, contest.best_counts) =
                     ((Some(body.clone()), FunctionReport { seconds, ..report }), Some(counts));
@@ -162,7 +176,6 @@ impl Measurer<'_> {
 
     /// Compiles the module as it will be written, and takes back what is worse there.
     fn confirm(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
-        let machine = &self.settings.model.machine;
         while contests.iter().any(|contest| contest.best.0.is_some()) {
             let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();
             let module = self.source.with_bodies(&bodies, self.format)?;
@@ -171,25 +184,22 @@ impl Measurer<'_> {
                 contest.best_counts =
                     listing.as_ref().and_then(|listing| listing.counts(&input.name));
             }
-            let is_worse = |contest: &Contest| {
-                contest.original.is_some_and(|original| {
-                    contest
-                        .best_counts
-                        .is_none_or(|counts| counts.rank(machine) > original.rank(machine))
-                })
-            };
-            if !contests.iter().any(is_worse) {
+            let mut losers: Vec<_> =
+                (0..contests.len()).filter(|&at| contests[at].has_lost()).collect();
+            if losers.is_empty() {
+                let counted = contests.iter().map(|it| it.referee.as_ref().zip(it.best_counts));
+                losers = excess_growth(&counted.collect::<Vec<_>>());
+            }
+            if losers.is_empty() {
                 return Ok(());
             }
             // A function that is worse without a change of its own suffers from another's.
-            let blames_all =
-                !contests.iter().any(|contest| is_worse(contest) && contest.best.0.is_some());
-            for contest in contests.iter_mut().filter(|contest| blames_all || is_worse(contest)) {
-                (contest.best, contest.best_counts) =
-                    ((None, contest.best.1.clone().unchanged()), contest.original);
+            if losers.iter().all(|&at| contests[at].best.0.is_none()) {
+                losers = (0..contests.len()).collect();
             }
+            losers.into_iter().for_each(|at| contests[at].take_back());
         }
-        contests.iter_mut().for_each(|contest| contest.best_counts = contest.original);
+        contests.iter_mut().for_each(Contest::take_back);
         Ok(())
     }
 }

@@ -60,6 +60,9 @@ pub struct Options {
     /// Changes to the cost model, each as `KEY=VALUE`.
     #[serde(default)]
     pub set: Vec<String>,
+    /// What is made as small as possible. By default the cost model's `objective`.
+    #[serde(default)]
+    pub objective: Option<crate::cost::Objective>,
     /// Replaces each module's triple.
     pub triple: Option<String>,
     /// The CPU whose limits count. By default each function's `target-cpu`.
@@ -73,6 +76,12 @@ pub struct Options {
     pub verify: Option<super::Verify>,
     /// Turns on measured mode, with the path of an `eggopt` executable to compile in.
     pub measure: Option<PathBuf>,
+    /// The back end's level in measured mode, from 1 to 3. By default 3.
+    #[serde(default)]
+    pub codegen_level: Option<u8>,
+    /// Whether measured mode compiles position-independent code.
+    #[serde(default)]
+    pub pic: bool,
     /// How the host of the pass plugin generates code, for measured mode to do the same.
     pub(crate) codegen: Option<crate::llvm::Codegen>,
     /// The libLLVM to load. Only the first that a process loads counts.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cost::Cost;
+use crate::cost::{Cost, Objective};
 use crate::ir::Function;
 use crate::measure::Counts;
 use crate::optimize::{self, GraphSize, Outcome, Phases, Settings};
@@ -29,6 +29,9 @@ pub struct FunctionReport {
     pub name: String,
     /// Whether its body is no longer the input's.
     pub changed: bool,
+    /// The objective that was in force for it. Reports of older releases have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objective: Option<Objective>,
     /// The predicted cost of the input.
     pub before: Cost,
     /// The predicted cost of the output.

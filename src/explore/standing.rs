@@ -38,12 +38,13 @@ pub fn of(
 ) -> Result<Vec<Standing>, Error> {
     let (module, listing) =
         (driver.source(file, bytes).read()?, driver.back_end.compile(file, bytes, &model.machine)?);
-    let functions = module.lift();
+    // They are versions of one function, so the first decides what is better.
+    let (functions, goal) = (module.lift(), std::cell::OnceCell::new());
     let standing = |name: &str| {
         let (function, machine) =
             (&functions.iter().find(|lifted| lifted.0.name == name)?.0, listing.counts(name)?);
         Some(Standing {
-            rank: machine.rank(&model.machine),
+            rank: machine.rank(goal.get_or_init(|| model.goal(&function.traits))),
             machine,
             ir_instructions: function.insts().count(),
         })

@@ -14,7 +14,7 @@ use crate::cost::Metric;
 use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
-use crate::measure::{Delta, headline_metrics};
+use crate::measure::{Counts, Delta, headline_metrics, rounded};
 
 /// A function without some rules, and with them.
 #[derive(Clone, Serialize)]
@@ -46,21 +46,26 @@ impl Effect {
         [Ordering::Less, Ordering::Greater].map(count)
     }
 
-    pub fn change(&self, metric: Metric) -> i64 {
-        self.places.iter().map(|place| place.delta.of(metric)).sum()
+    pub fn change(&self, metric: Metric) -> f64 {
+        let sum = |side: fn(&Delta) -> Counts| {
+            self.places.iter().map(|it| side(&it.delta)).sum::<Counts>()
+        };
+        rounded(sum(|it| it.after).get(metric) - sum(|it| it.before).get(metric))
     }
 
     /// Less is better, on any mix of targets.
-    pub fn key(&self) -> [i64; 3] {
-        let code = [Metric::Instructions, Metric::Selects, Metric::Branches]
-            .map(|metric| self.change(metric));
-        [self.change(Metric::Scratch), self.change(Metric::Vgprs), code.iter().sum()]
+    pub fn key(&self) -> [i64; 4] {
+        use Metric::*;
+        let loss = self.places.iter().map(|place| place.delta.loss()).sum();
+        let code = [Instructions, Selects, Branches].map(|it| self.change(it)).iter().sum();
+        [self.change(Scratch), self.change(Vgprs), loss, code]
+            .map(|it: f64| (1000.0 * it).round() as i64)
     }
 }
 
 impl fmt::Display for Effect {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let metrics = headline_metrics(|metric| self.change(metric) != 0);
+        let metrics = headline_metrics(|metric| self.change(metric));
         let changes: Vec<_> =
             metrics.iter().map(|&it| format!("{:+} {it}", self.change(it))).collect();
         let [better, worse] = self.tally();
@@ -155,7 +160,7 @@ pub fn try_rules(
             let counts = |body: usize| listings.get(body)?.counts(&function.name);
             for (rule, body) in run.without {
                 let Some((before, after)) = counts(body).zip(counts(0)) else { continue };
-                let delta = Delta::new(before, after, &unit.model.machine);
+                let delta = Delta::new(before, after, &unit.model.goal(&function.traits));
                 let effect =
                     rule.map_or(&mut outcome.effect, |rule| &mut outcome.rules[rule].effect);
                 let (file, function) = (unit.name.clone(), function.name.clone());

@@ -288,6 +288,7 @@ c_api! {
     core { LLVMSetICmpSameSign(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMSetIsDisjoint(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMSetMetadata(a: LLVMValueRef, b: u32, c: LLVMValueRef) }
+    core { LLVMSetModuleInlineAsm2(a: LLVMModuleRef, b: *const c_char, c: usize) }
     core { LLVMSetNNeg(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMSetNSW(a: LLVMValueRef, b: LLVMBool) }
     core { LLVMSetNUW(a: LLVMValueRef, b: LLVMBool) }

@@ -34,7 +34,7 @@ pub enum LoadError {
 /// The loaded library. A process has one, since LLVM's options and targets are global.
 #[derive(Debug)]
 pub struct Llvm {
-    library: Library,
+    pub(super) library: Library,
     path: PathBuf,
     version: [u32; 3],
 }

@@ -61,15 +61,42 @@ impl Codegen {
         })
     }
 
+    pub fn overruled(self, level: Option<u8>, pic: bool) -> Self {
+        let relocation_model = pic.then_some(1).or(self.relocation_model);
+        Self { level: level.or(self.level), relocation_model, ..self }
+    }
+
+    /// All but the level, as `llc` is told it.
+    fn flags(&self) -> Vec<String> {
+        const RELOCATION_MODELS: [&str; 6] =
+            ["static", "pic", "dynamic-no-pic", "ropi", "rwpi", "ropi-rwpi"];
+        const CODE_MODELS: [&str; 5] = ["tiny", "small", "kernel", "medium", "large"];
+        let name = |names: &[&'static str], number: Option<u8>| {
+            number.and_then(|it| names.get(usize::from(it)).copied()).unwrap_or_default()
+        };
+        let flags = [
+            ("mcpu", &*self.cpu),
+            ("mattr", &self.features),
+            ("target-abi", &self.abi),
+            ("relocation-model", name(&RELOCATION_MODELS, self.relocation_model)),
+            ("code-model", name(&CODE_MODELS, self.code_model)),
+        ];
+        let set = flags.into_iter().filter(|flag| !flag.1.is_empty());
+        set.map(|(name, value)| format!("-{name}={value}")).collect()
+    }
+
+    fn level(&self) -> LLVMCodeGenOptLevel {
+        match self.level {
+            Some(1) => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
+            Some(2) => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
+            _ => LLVMCodeGenOptLevel::LLVMCodeGenLevelAggressive,
+        }
+    }
+
     /// # Safety
     /// `options` is live.
     unsafe fn configure(&self, options: LLVMTargetMachineOptionsRef) {
-        use {LLVMCodeGenOptLevel::*, LLVMCodeModel::*, LLVMRelocMode::*};
-        let level = match self.level {
-            Some(1) => LLVMCodeGenLevelLess,
-            Some(2) => LLVMCodeGenLevelDefault,
-            _ => LLVMCodeGenLevelAggressive,
-        };
+        use {LLVMCodeModel::*, LLVMRelocMode::*};
         let relocation_model = match self.relocation_model {
             Some(0) => LLVMRelocStatic,
             Some(1) => LLVMRelocPIC,
@@ -92,7 +119,7 @@ impl Codegen {
             LLVMTargetMachineOptionsSetCPU(options, c_string(&self.cpu).as_ptr());
             LLVMTargetMachineOptionsSetFeatures(options, c_string(&self.features).as_ptr());
             LLVMTargetMachineOptionsSetABI(options, c_string(&self.abi).as_ptr());
-            LLVMTargetMachineOptionsSetCodeGenOptLevel(options, level);
+            LLVMTargetMachineOptionsSetCodeGenOptLevel(options, self.level());
             LLVMTargetMachineOptionsSetRelocMode(options, relocation_model);
             LLVMTargetMachineOptionsSetCodeModel(options, code_model);
         }
@@ -136,6 +163,19 @@ impl Machine {
                 Ok(Self { raw })
             }
         }
+    }
+
+    /// The same machine, but one that lists each block's frequency in the assembly, if there is one.
+    /// This sets options of the whole process.
+    pub fn with_block_map(&self, llvm: &Llvm, triple: &str, codegen: &Codegen) -> Option<Self> {
+        // The back end crashes on a block map in any format but ELF. WebAssembly only mangles like it.
+        let is_elf = self.data_layout().split('-').any(|part| matches!(part, "m:e" | "m:m"));
+        if !is_elf || triple.starts_with("wasm") {
+            return None;
+        }
+        let map = ["-basic-block-address-map", "-pgo-analysis-map=bb-freq"].map(String::from);
+        let flags = [codegen.flags(), map.into()].concat();
+        llvm.machine_from_flags(triple, codegen.level(), &flags).map(|raw| Self { raw })
     }
 
     pub fn data_layout(&self) -> String {

@@ -168,33 +168,6 @@ impl Module {
             }
         }
     }
-
-    /// Its assembly. Compiling changes the module, and may abort the process.
-    pub fn compile(self, codegen: &Codegen) -> Result<Vec<u8>, String> {
-        let triple = or_host(&self.triple());
-        let machine = Machine::with(self.llvm, &triple, codegen)?;
-        // Each function is found in the assembly by its name.
-        self.stand_in_names().for_each(|(function, name)| set_name(function, name.as_bytes()));
-        let (kind, mut message, mut buffer) =
-            (LLVMCodeGenFileType::LLVMAssemblyFile, null_mut(), null_mut());
-        // SAFETY: the machine and the module are live, and the buffer is used only on success.
-        let assembly = unsafe {
-            LLVMSetTarget(self.raw, c_string(&triple).as_ptr());
-            // The comments name each function and loop.
-            LLVMSetTargetMachineAsmVerbosity(machine.raw, 1);
-            match LLVMTargetMachineEmitToMemoryBuffer(
-                machine.raw,
-                self.raw,
-                kind,
-                &mut message,
-                &mut buffer,
-            ) {
-                0 => take_buffer(buffer),
-                _ => return Err(take_text(message)),
-            }
-        };
-        self.errors.take().into_iter().next().map_or(Ok(assembly), Err)
-    }
 }
 
 impl Drop for Module {

@@ -3,15 +3,29 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use super::Counts;
+use super::counts::{Counts, rounded};
 use super::dialect::Dialect;
 use super::resources::Symbols;
+use super::syntax::{
+    begun_function, block_frequency, block_label, continued_comment, ends_code, is_instruction,
+    loop_depth,
+};
 use crate::cost::Machine;
 use crate::text::escaped;
 
 /// An instruction in a loop counts this many times as much, for at most `MAX_DEPTH` loops.
 const LOOP_WEIGHT: u64 = 4;
 const MAX_DEPTH: u32 = 3;
+
+/// What the process that compiles a module knows of it, beside its assembly.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Annotations {
+    pub triple: String,
+    /// The bytes of each function, in the order of the assembly, as far as they are known.
+    pub sizes: Vec<u64>,
+    /// By the functions' symbols.
+    pub entry_counts: BTreeMap<String, u64>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Compiled {
@@ -20,6 +34,9 @@ pub struct Compiled {
     is_unknown: bool,
     /// Its labels and instructions, without comments.
     pub lines: Vec<String>,
+    /// From the block map: the instructions up to the end of each block, and its frequency.
+    block_ends: Vec<u64>,
+    frequencies: Vec<f64>,
 }
 
 /// The functions of a module's assembly, by their names in the IR.
@@ -27,8 +44,8 @@ pub struct Compiled {
 pub struct Listing(pub BTreeMap<String, Compiled>);
 
 impl Listing {
-    pub(super) fn parse(assembly: &[u8], triple: &str, machine: &Machine) -> Self {
-        const BEGIN: &[u8] = b"-- Begin function ";
+    pub(super) fn parse(assembly: &[u8], notes: &Annotations, machine: &Machine) -> Self {
+        let triple = &notes.triple;
         let mut functions: Vec<(String, Compiled)> = Vec::new();
         let (mut inside, mut depth, dialect) = (false, 0, Dialect::new(triple, machine));
         let (text, symbols) = (OnceCell::new(), OnceCell::new());
@@ -39,8 +56,8 @@ impl Listing {
         };
         let mut lines = assembly.split(|&byte| byte == b'\n').peekable();
         while let Some(bytes) = lines.next() {
-            if let Some(start) = bytes.windows(BEGIN.len()).position(|window| window == BEGIN) {
-                let mut name = vec![&bytes[start + BEGIN.len()..]];
+            if let Some(start) = begun_function(bytes) {
+                let mut name = vec![start];
                 while let Some(more) = lines.peek().and_then(|line| continued_comment(line)) {
                     name.push(more);
                     lines.next();
@@ -60,25 +77,21 @@ impl Listing {
             else {
                 continue;
             };
-            let number = line.trim_start_matches('.').strip_prefix("Lfunc_end");
-            let is_end = number.and_then(|it| it.strip_suffix(':')?.parse::<u32>().ok()).is_some();
-            inside &= !is_end && !line.contains("-- End function");
+            inside &= !ends_code(&line);
             if !inside {
+                function.frequencies.extend(block_frequency(&line));
                 function.note_resource(&line, evaluate);
-            } else if line.strip_prefix('\t').is_some_and(is_instruction) {
+            } else if is_instruction(&line) {
                 function.add_instruction(&line, depth, &dialect);
             } else {
-                let is_label =
-                    ["LBB", ".LBB", "$BB", "$L__BB", "L..BB"].iter().any(|it| line.starts_with(it));
-                function.lines.extend(
-                    line.split(':').next().filter(|_| is_label).map(|label| format!("{label}:")),
-                );
-                depth = loop_depth(&line).unwrap_or(if is_label || line.contains(" %bb.") {
-                    0
-                } else {
-                    depth
-                });
+                let starts_block = function.note_label(&line) || line.contains(" %bb.");
+                depth = loop_depth(&line).unwrap_or(if starts_block { 0 } else { depth });
             }
+        }
+        for (index, (name, function)) in functions.iter_mut().enumerate() {
+            let calls = notes.entry_counts.get(name).map_or(1.0, |&count| count as f64);
+            function.counts.speed = rounded(calls * function.instructions_per_call());
+            function.counts.bytes += notes.sizes.get(index).unwrap_or(&0);
         }
         Self(functions.into_iter().collect())
     }
@@ -103,9 +116,35 @@ impl Compiled {
         (!self.is_unknown).then_some(self.counts)
     }
 
+    /// Without a block map, the depth of its loops is all that tells how often a block runs.
+    fn instructions_per_call(&self) -> f64 {
+        let is_mapped =
+            |entry: &&f64| **entry > 0.0 && self.frequencies.len() == self.block_ends.len();
+        let Some(entry) = self.frequencies.first().filter(is_mapped) else {
+            return self.counts.weighted as f64;
+        };
+        let starts = [&0].into_iter().chain(&self.block_ends);
+        let sizes = self.block_ends.iter().zip(starts).map(|(end, start)| (end - start) as f64);
+        sizes.zip(&self.frequencies).map(|(size, frequency)| size * frequency / entry).sum()
+    }
+
+    /// Whether a block starts here. The block map also labels the ends of blocks and of calls.
+    fn note_label(&mut self, line: &str) -> bool {
+        let Some(label) = block_label(line).filter(|label| !label.contains("_CS")) else {
+            return false;
+        };
+        let is_end = label.starts_with("_END");
+        match is_end {
+            true => self.block_ends.push(self.counts.instructions),
+            false => self.lines.extend(line.split_inclusive(':').next().map(String::from)),
+        }
+        !is_end
+    }
+
     fn note_resource(&mut self, line: &str, evaluate: impl Fn(&str) -> Option<u64>) {
-        let (count, expression) = match line.split_once(": ") {
-            // This one comes first.
+        let (count, expression) = match line.split_once(": ").or(line.split_once(" = ")) {
+            Some(("; codeLenInByte", expression)) => (&mut self.counts.bytes, expression),
+            // Of the counts that a function must have, this one comes first.
             Some(("; NumVgprs", expression)) => {
                 self.is_unknown = false;
                 (&mut self.counts.vgprs, expression)
@@ -133,27 +172,9 @@ impl Compiled {
     }
 }
 
-/// Of a line after its tab. BPF's stores begin with `*`, and PTX's predicated instructions with `@%`.
-fn is_instruction(code: &str) -> bool {
-    code.starts_with(|c: char| c.is_ascii_lowercase())
-        || ["*(", "@%", "@!%"].iter().any(|start| code.starts_with(start))
-}
-
-/// The text of a line that only carries on the comment above it, as a name with a line end makes.
-fn continued_comment(line: &[u8]) -> Option<&[u8]> {
-    let comment = line.strip_prefix(b" ")?.trim_ascii_start();
-    Some(comment.splitn(2, |&byte| byte == b' ').nth(1).unwrap_or_default())
-}
-
-/// The depth that a block's comment gives for the block itself, not for a loop around or within it.
-fn loop_depth(comment: &str) -> Option<u32> {
-    let is_own = comment.contains("in Loop: ") || comment.contains("Loop Header: ");
-    comment.rsplit_once("Depth=").filter(|_| is_own)?.1.trim().parse().ok()
-}
-
 #[cfg(test)]
 mod tests {
-    use super::Listing;
+    use super::{Annotations, Listing};
     use crate::cost::Model;
 
     #[test]
@@ -161,7 +182,8 @@ mod tests {
         let counts = |resources: &str| {
             let code = "\t.globl f ; -- Begin function f\n\ts_endpgm\n ; -- End function\n";
             let (assembly, model) = (format!("{code}{resources}"), Model::for_triple("amdgcn"));
-            Listing::parse(assembly.as_bytes(), "amdgcn", &model.machine).counts("f")
+            let notes = Annotations { triple: "amdgcn".into(), ..Annotations::default() };
+            Listing::parse(assembly.as_bytes(), &notes, &model.machine).counts("f")
         };
         assert_eq!(counts("; NumVgprs: n\n\t.set n, 7").map(|it| it.vgprs), Some(7));
         for unknown in ["", "; NumVgprs: n", "; NumVgprs: 7\n; ScratchSize: 16+n"] {

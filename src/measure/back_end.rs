@@ -7,10 +7,12 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::channel;
 use std::thread::JoinHandle;
 
-use super::Listing;
+use super::assembly::{Annotations, Listing};
 use super::dialect::can_count;
+use super::encoding;
 use crate::address_space::AddressLimit;
 use crate::cost::Machine;
+use crate::ir::Function;
 use crate::llvm::{Codegen, Llvm, Module, or_host};
 use crate::message::{receive, send};
 
@@ -29,7 +31,7 @@ pub enum BackEndError {
     Died { file: String, cause: String },
 }
 
-/// The child's side. It answers each module with its triple, and with assembly if that can be counted.
+/// The child's side. It answers each module with annotations, and with assembly if that can be counted.
 pub fn serve(
     llvm: &'static Llvm,
     triple: Option<&str>,
@@ -45,8 +47,14 @@ pub fn serve(
         codegen.cpu = cpu.map_or(codegen.cpu, String::from);
         let module = Module::read(llvm, "<stdin>", &input, triple)?;
         let triple = or_host(&module.triple());
+        let counted = |(function, _): (Function, _)| {
+            Some((Listing::symbol(&function.name).into(), function.traits.entry_count?))
+        };
+        let entry_counts = module.lift().into_iter().filter_map(counted).collect();
         let assembly = can_count(&triple).then(|| module.compile(&codegen));
-        send(io::stdout(), &triple, &assembly.transpose()?.unwrap_or_default())?;
+        let assembly = assembly.transpose()?.unwrap_or_default();
+        let sizes = encoding::sizes(llvm, &triple, &assembly);
+        send(io::stdout(), &Annotations { triple, sizes, entry_counts }, &assembly)?;
     }
     Ok(())
 }
@@ -101,7 +109,7 @@ struct Process {
 }
 
 impl Process {
-    fn assembly(&mut self, module: &[u8], codegen: &Codegen) -> Option<(String, Vec<u8>)> {
+    fn assembly(&mut self, module: &[u8], codegen: &Codegen) -> Option<(Annotations, Vec<u8>)> {
         send(self.child.stdin.as_mut()?, codegen, module).ok()?;
         receive(self.child.stdout.as_mut()?).ok()
     }
@@ -156,13 +164,13 @@ impl Compiler<'_> {
         let process = self.process.take().map_or_else(|| back_end.start(), Ok);
         let mut process = process
             .map_err(|cause| BackEndError::Start { program: back_end.program.clone(), cause })?;
-        let Some((triple, assembly)) = process.assembly(module, &back_end.codegen) else {
+        let Some((notes, assembly)) = process.assembly(module, &back_end.codegen) else {
             return Err(process.failure(name.into()));
         };
         self.process = Some(process);
-        match can_count(&triple) {
-            true => Ok(Listing::parse(&assembly, &triple, machine)),
-            false => Err(BackEndError::Uncounted { file: name.into(), triple }),
+        match can_count(&notes.triple) {
+            true => Ok(Listing::parse(&assembly, &notes, machine)),
+            false => Err(BackEndError::Uncounted { file: name.into(), triple: notes.triple }),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Machine code as LLVM's own back end makes it.
 
+pub mod acceptance;
 mod assembly;
 mod back_end;
 mod counts;
 mod dialect;
+mod encoding;
 mod resources;
+mod syntax;
 
 pub use assembly::Listing;
 pub use back_end::{BackEnd, BackEndError, COMPILE_COMMAND, Compiler, serve};
-pub use counts::{Counts, Delta, difference, headline_metrics};
+pub use counts::{Counts, Delta, difference, gain, headline_metrics, rounded};

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::evaluator::{Benchmark, Candidate};
 use super::listings::Listings;
-use super::objective::registers;
+
 use super::statistics::{median, rank_correlation};
 use super::{Error, Evaluator};
-use crate::cost::{Cost, Model};
+use crate::cost::{Cost, Goal, Metric, Model};
 use crate::ir::Editor;
-use crate::measure::Counts;
+use crate::measure::{Counts, Delta};
 use crate::text::{Table, counted, row, table};
 
 /// One quantity, over the inputs.
@@ -55,6 +55,12 @@ pub struct Sample {
     candidate: Candidate,
 }
 
+impl Sample {
+    pub fn delta(&self) -> &Delta {
+        &self.candidate.delta
+    }
+}
+
 #[derive(Serialize)]
 pub struct Accuracy {
     pub functions: usize,
@@ -64,9 +70,14 @@ pub struct Accuracy {
     pub candidates: Vec<Sample>,
 }
 
-/// The last sum of the rank: what the weights of the instructions should add up to.
-fn work(model: &Model, counts: &Counts) -> f64 {
-    counts.rank(&model.machine).last().map_or(0.0, |&sum| sum as f64)
+/// What the weights of a function's instructions should add up to.
+pub(super) fn work(model: &Model, counts: &Counts) -> f64 {
+    counts.sum(model.machine.code_size())
+}
+
+/// A register that is spilled has not been saved.
+pub(super) fn registers(counts: &Counts) -> f64 {
+    counts.vgprs as f64 + counts.scratch as f64 / 4.0
 }
 
 /// From one body to another of the same function, in the model's units. A gain is negative.
@@ -83,15 +94,21 @@ impl Difference {
         self.actual - self.predicted
     }
 
-    pub fn of(model: &Model, Candidate { costs, counts, .. }: &Candidate) -> Self {
-        Self::between(model, (&costs[0], &counts[0]), (&costs[1], &counts[1]))
+    pub fn of(model: &Model, Candidate { costs, delta, goal, .. }: &Candidate) -> Self {
+        Self::between(model, goal, (&costs[0], &delta.before), (&costs[1], &delta.after))
     }
 
-    fn between(model: &Model, from: (&Cost, &Counts), to: (&Cost, &Counts)) -> Self {
+    fn between(model: &Model, goal: &Goal, from: (&Cost, &Counts), to: (&Cost, &Counts)) -> Self {
+        // A price is for one call, and has the model's own weight for a register.
+        let mut factors = goal.factors;
+        factors[Metric::Speed] /= goal.entry_count.unwrap_or(1).max(1) as f64;
+        [Metric::Vgprs, Metric::Occupancy, Metric::Scratch]
+            .into_iter()
+            .for_each(|it| factors[it] = 0.0);
         let vgpr = model.gpu.as_ref().map_or(0.0, |gpu| f64::from(gpu.weights.vgpr));
-        let actual = |counts| work(model, counts) + vgpr * registers(counts);
+        let actual = |counts: &Counts| counts.sum(factors) + vgpr * registers(counts);
         let predicted = crate::cost::in_instructions(to.0.price - from.0.price);
-        let order = to.1.rank(&model.machine).cmp(&from.1.rank(&model.machine));
+        let order = to.1.rank(goal).cmp(&from.1.rank(goal));
         let right_sign = (order != Ordering::Equal).then(|| to.0.price.cmp(&from.0.price) == order);
         Self { predicted, actual: actual(to.1) - actual(from.1), right_sign }
     }
@@ -119,7 +136,9 @@ pub fn against_back_end(
         let model = &evaluator.benchmarks[group[0].benchmark].unit.model;
         let side = |at: usize| (&group[at].candidate.costs[1], &group[at].after);
         let pairs = (0..group.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
-        rivals.extend(pairs.map(|(from, to)| Difference::between(model, side(from), side(to))));
+        rivals.extend(pairs.map(|(from, to)| {
+            Difference::between(model, &group[0].candidate.goal, side(from), side(to))
+        }));
     }
     let against_input = |is_wanted: fn(&&Sample) -> bool| {
         candidates.iter().filter(is_wanted).map(|it| it.difference)
@@ -157,8 +176,8 @@ fn sample_module(evaluator: &Evaluator, index: usize) -> Result<Vec<Sample>, Err
                 name: candidate.body.name.clone(),
                 extraction,
                 difference: Difference::of(model, &candidate),
-                before: candidate.counts[0],
-                after: candidate.counts[1],
+                before: candidate.delta.before,
+                after: candidate.delta.after,
                 benchmark: index,
                 candidate,
             });

@@ -1,9 +1,9 @@
 //! Machine code before and after a change, as tables and pages show it.
 
+use super::Score;
 use super::listings::Listings;
-use super::{Objective, Score};
-use crate::cost::Metric;
-use crate::measure::Counts;
+use crate::cost::{Metric, Objective};
+use crate::measure::{Counts, Delta, gain, rounded};
 use crate::page::{Plot, Row, Scale, paragraph, sortable_table};
 use crate::text::{Table, row, table};
 
@@ -22,13 +22,14 @@ pub struct Change {
 
 /// The metrics that are not zero throughout.
 pub fn metrics_in(all: &[Counts]) -> Vec<Metric> {
-    Metric::ALL.into_iter().filter(|&metric| all.iter().any(|it| it.get(metric) > 0)).collect()
+    Metric::ALL.into_iter().filter(|&metric| all.iter().any(|it| it.get(metric) > 0.0)).collect()
 }
 
-pub fn percent(before: u64, after: u64) -> String {
+pub fn percent(before: f64, after: f64) -> String {
     match before {
-        0 if after > 0 => "new".into(),
-        _ => format!("{:+.2}%", 100.0 * (after as f64 - before as f64) / before.max(1) as f64),
+        0.0 if after > 0.0 => "new".into(),
+        0.0 => "+0.00%".into(),
+        _ => format!("{:+.2}%", 100.0 * (after - before) / before),
     }
 }
 
@@ -40,7 +41,7 @@ pub fn function_table(columns: &[&str], changes: &[Change], all: usize) -> Strin
         let size = before.instructions as f64;
         let figures = figures.iter().map(|&figure| (figure, format!("{figure:+.1}")));
         let differences = metrics.iter().map(|&metric| {
-            let difference = after.get(metric) as f64 - before.get(metric) as f64;
+            let difference = rounded(after.get(metric) - before.get(metric));
             (difference, if difference == 0.0 { String::new() } else { format!("{difference:+}") })
         });
         let numbers = [(size, size.to_string())].into_iter().chain(figures).chain(differences);
@@ -56,9 +57,12 @@ pub fn function_table(columns: &[&str], changes: &[Change], all: usize) -> Strin
 }
 
 /// How many functions gain or lose how much.
-pub fn spread_of_gains(objective: Objective, counts: impl Iterator<Item = [Counts; 2]>) -> String {
+pub fn spread_of_gains<'a>(
+    objective: Objective,
+    deltas: impl Iterator<Item = &'a Delta>,
+) -> String {
     let mut heights = [[0; EDGES.len() + 1]; 2];
-    let gains = counts.map(|[before, after]| objective.gain(&before, &after));
+    let gains = deltas.map(|delta| gain(delta.worth));
     for gain in gains.filter(|&it| it != 0.0) {
         heights[usize::from(gain > 0.0)][EDGES.partition_point(|&edge| edge < gain.abs())] += 1;
     }
@@ -68,7 +72,7 @@ pub fn spread_of_gains(objective: Objective, counts: impl Iterator<Item = [Count
     };
     let bars =
         |kind: usize| (0..=EDGES.len()).map(move |bar| (label(bar), heights[kind][bar], kind));
-    let across = format!("loss or gain in {}, % of the function", objective.name());
+    let across = format!("loss or gain in {}, % of the function", objective.label());
     Plot::new((&across, Scale::Even), ("Functions", Scale::Count))
         .bars(&["worse", "better"], &bars(0).rev().chain(bars(1)).collect::<Vec<_>>())
 }

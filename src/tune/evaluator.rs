@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::listings::Listings;
 use super::{Cache, Error};
-use crate::cost::{Cost, Model, Setting};
+use crate::cost::{Cost, Goal, Model, Setting};
 use crate::driver::{self, CompileUnit, Driver, ErrorKind};
 use crate::ir::Function;
 use crate::measure::BackEndError::{Rejected, Uncounted};
-use crate::measure::Counts;
+use crate::measure::{Counts, Delta, gain};
 use crate::optimize::{Graphs, Settings};
 use crate::text::digest;
 
@@ -41,8 +41,9 @@ pub struct Candidate {
     pub body: Function,
     /// As predicted.
     pub costs: [Cost; 2],
-    /// As compiled: the input, and the body.
-    pub counts: [Counts; 2],
+    /// As compiled.
+    pub delta: Delta,
+    pub goal: Goal,
     /// Stands for the body in the cache.
     key: String,
 }
@@ -56,6 +57,30 @@ pub struct Score {
     pub worse: usize,
     /// The functions that are worse: their counts before, and after.
     pub losers: [Counts; 2],
+    /// The objective, added up over the functions, before and after.
+    pub objective: [f64; 2],
+    /// What the functions that are worse lose of it.
+    pub lost: f64,
+}
+
+impl Score {
+    /// In percent.
+    pub fn gain(&self) -> f64 {
+        gain(self.objective)
+    }
+
+    fn add(&mut self, delta: &Delta) {
+        self.before += delta.before;
+        self.after += delta.after;
+        self.objective = [0, 1].map(|side| self.objective[side] + delta.worth[side]);
+        self.better += usize::from(delta.direction().is_lt());
+        if delta.direction().is_gt() {
+            self.worse += 1;
+            self.lost += delta.loss().max(0.0);
+            self.losers[0] += delta.before;
+            self.losers[1] += delta.after;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -110,7 +135,13 @@ impl<'a> Evaluator<'a> {
         cache: Cache,
     ) -> Result<(Self, Vec<ErrorKind>), Error> {
         let Driver { llvm, options, .. } = driver;
-        let back_end = (env!("EGGOPT_BUILD"), llvm.identity(), &options.triple, &options.cpu);
+        let back_end = (
+            env!("EGGOPT_BUILD"),
+            llvm.identity(),
+            &options.triple,
+            &options.cpu,
+            &driver.back_end.codegen,
+        );
         let open = |unit: CompileUnit| -> Result<Benchmark, Error> {
             let machine = &unit.model.machine;
             let inputs = (digest(&unit.bytes), &back_end, &machine.selects, &machine.branches);
@@ -176,13 +207,23 @@ impl<'a> Evaluator<'a> {
             let (body, report) = driver::optimize(input, settings);
             let body = body.filter(|body| !body.has_same_body(input))?;
             let (costs, key) = ([report.before, report.after], module.key_of(function, &body));
-            Some(Candidate { function, body, costs, counts: [before; 2], key })
+            // Every model is judged by the one objective of the options.
+            let goal = module.unit.model.goal(&input.traits);
+            Some(Candidate {
+                function,
+                body,
+                costs,
+                delta: Delta::new(before, before, &goal),
+                goal,
+                key,
+            })
         };
         let functions = module.unit.functions.par_iter().with_max_len(1);
         let candidates: Vec<Candidate> = functions.enumerate().filter_map(extract).collect();
         self.compile_new(module, &candidates)?;
         let counted = |mut candidate: Candidate| {
-            candidate.counts[1] = self.cache.get::<Option<Counts>>(&candidate.key)??;
+            let after = self.cache.get::<Option<Counts>>(&candidate.key)??;
+            candidate.delta = Delta::new(candidate.delta.before, after, &candidate.goal);
             Some(candidate)
         };
         Ok(candidates.into_iter().filter_map(counted).collect())
@@ -225,22 +266,15 @@ impl<'a> Evaluator<'a> {
         self.cache.get_or_make(&key, || {
             let mut score = Score::default();
             for (module, candidates) in modules.iter().zip(self.chosen(modules, settings)?) {
+                let CompileUnit { functions, model, .. } = &module.unit;
                 let mut results = module.originals.clone();
-                for Candidate { function, counts, .. } in candidates {
-                    let [before, after] = counts.map(|it| it.rank(&module.unit.model.machine));
-                    score.better += usize::from(after < before);
-                    if after > before {
-                        score.worse += 1;
-                        score
-                            .losers
-                            .iter_mut()
-                            .zip(counts)
-                            .for_each(|(sum, counts)| *sum += counts);
-                    }
-                    results[function] = Some(counts[1]);
+                candidates.iter().for_each(|it| results[it.function] = Some(it.delta.after));
+                for ((input, &before), after) in
+                    functions.iter().zip(&module.originals).zip(results)
+                {
+                    let Some((before, after)) = before.zip(after) else { continue };
+                    score.add(&Delta::new(before, after, &model.goal(&input.traits)));
                 }
-                score.before += module.compiled().sum();
-                score.after += results.into_iter().flatten().sum();
             }
             Ok(score)
         })

@@ -4,11 +4,13 @@ use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 
+use super::accuracy::{registers, work};
 use super::evaluator::{Benchmark, Candidate};
 use super::parameters::{Parameter, Role, flat_settings, parameters};
 use super::regression::{Regression, settings_at};
-use super::{Error, Evaluator, Objective, Score, Step, Tuned};
-use crate::cost::Setting;
+use super::{Error, Evaluator, Score, Step, Tuned};
+use crate::cost::{Metric, Model, Setting};
+use crate::measure::rounded;
 
 /// The second has the candidates that the first one's model extracts, too.
 const REGRESSIONS: usize = 2;
@@ -17,9 +19,6 @@ const PASSES: i32 = 3;
 
 #[derive(clap::Args)]
 pub struct TuneOptions {
-    /// What to improve [default: vgprs with a GPU's costs, else size]
-    #[arg(long, value_enum)]
-    objective: Option<Objective>,
     /// How many models to try, beside the first
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     pub budget: u32,
@@ -48,15 +47,16 @@ fn share(text: &str) -> Result<f64, &'static str> {
 pub fn tune(
     evaluator: &Evaluator,
     options: &TuneOptions,
-    report: &dyn Fn(Objective, &Step),
+    report: &dyn Fn(&Step),
 ) -> Result<Tuned, Error> {
     let model = evaluator.sole_model()?;
     let base = if options.flat { flat_settings(model) } else { Vec::new() };
     let model = model.with(&base).map_err(Error::Request)?;
-    let objective = options.objective.unwrap_or(Objective::usual_for(&model));
+    let objective = model.totalled();
     let mut originals = evaluator.benchmarks.iter().flat_map(Benchmark::compiled);
-    if objective.needs_gpu() && originals.all(|counts| counts.occupancy == 0) {
-        let why = format!("the objective `{}` needs modules for a GPU", objective.name());
+    let needs_gpu = objective.counts(Metric::Vgprs) || objective.counts(Metric::Occupancy);
+    if needs_gpu && originals.all(|counts| counts.occupancy == 0) {
+        let why = format!("the objective `{objective}` needs modules for a GPU");
         return Err(Error::Request(why + "; see --objective"));
     }
     let params = parameters(&model, &options.keys)?;
@@ -66,7 +66,7 @@ pub fn tune(
     let mut search = Search {
         evaluator,
         options,
-        objective,
+        model: &model,
         base,
         params: &params,
         training,
@@ -131,7 +131,7 @@ fn split<'a>(
 struct Search<'a> {
     evaluator: &'a Evaluator<'a>,
     options: &'a TuneOptions,
-    objective: Objective,
+    model: &'a Model,
     /// What is set beside the parameters.
     base: Vec<Setting>,
     params: &'a [Parameter],
@@ -139,7 +139,7 @@ struct Search<'a> {
     validation: Vec<&'a Benchmark>,
     steps: Vec<Step>,
     best: usize,
-    report: &'a dyn Fn(Objective, &Step),
+    report: &'a dyn Fn(&Step),
 }
 
 impl Search<'_> {
@@ -147,18 +147,20 @@ impl Search<'_> {
         [self.base.clone(), settings_at(self.params, point)].concat()
     }
 
-    /// Less is better.
+    /// Less is better. Ties go to fewer registers, then to less code.
+    fn order_with(&self, score: &Score, loss_weight: u16) -> [f64; 3] {
+        let objective = score.objective[1] + f64::from(loss_weight - 1) * score.lost;
+        [rounded(objective), registers(&score.after), work(self.model, &score.after)]
+    }
+
     fn order(&self, score: &Score) -> [f64; 3] {
-        let [before, after] = score.losers.map(|counts| self.objective.order(&counts)[0]);
-        let mut order = self.objective.order(&score.after);
-        order[0] += f64::from(self.options.loss_weight - 1) * (after - before).max(0.0);
-        order
+        self.order_with(score, self.options.loss_weight)
     }
 
     /// With the weight on losses, and without.
     fn is_no_worse(&self, score: &Score, other: &Score) -> bool {
         self.order(score) <= self.order(other)
-            && self.objective.order(&score.after) <= self.objective.order(&other.after)
+            && self.order_with(score, 1) <= self.order_with(other, 1)
     }
 
     /// Whether the point is adopted: it is the best so far in training, and validates no worse than the start.
@@ -180,7 +182,7 @@ impl Search<'_> {
             self.best = self.steps.len();
         }
         let step = Step { action, training, validation, is_adopted, point };
-        (self.report)(self.objective, &step);
+        (self.report)(&step);
         self.steps.push(step);
         Ok(is_adopted)
     }
@@ -192,8 +194,8 @@ impl Search<'_> {
             return Ok(influence);
         }
         let pool = self.training.iter().map(|&module| (module, Vec::new())).collect();
-        let (params, objective, base) = (self.params, self.objective, self.base.clone());
-        let mut regression = Regression { params, objective, base: &base, pool };
+        let base = self.base.clone();
+        let mut regression = Regression { params: self.params, base: &base, pool };
         let mut point = self.steps[0].point.clone();
         for round in (1..=REGRESSIONS).take(self.options.budget as usize) {
             let (evaluator, settings) = (self.evaluator, self.settings(&point));

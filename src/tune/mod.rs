@@ -7,7 +7,7 @@ mod error;
 mod evaluator;
 mod fit;
 pub mod listings;
-mod objective;
+
 pub mod pages;
 mod parameters;
 mod regression;
@@ -19,5 +19,5 @@ pub use cache::Cache;
 pub use error::Error;
 pub use evaluator::{Evaluator, Score};
 pub use fit::{TuneOptions, tune};
-pub use objective::Objective;
+
 pub use tuned::{Step, Tuned};

@@ -4,8 +4,8 @@ use super::accuracy::{self, Accuracy, Difference, Sample};
 use super::changes::{Change, MAX_ROWS, function_table, spread_of_gains};
 use super::evaluator::{Benchmark, Candidate};
 use super::sweep::{Sweep, front, traded_metric};
-use super::{Error, Evaluator, Objective, Score, Step, Tuned};
-use crate::cost::Metric;
+use super::{Error, Evaluator, Score, Step, Tuned};
+use crate::cost::{Metric, Objective};
 use crate::page::{Page, Plot, Point, ROWS_SCRIPT, Scale, Series, paragraph, table};
 
 fn against(across: &str, up: &str, series: &[Series]) -> String {
@@ -36,11 +36,9 @@ pub fn accuracy_page(
     let [totals, differences] = accuracy.tables().map(|rows| table(&rows));
     let name = |it: &Sample| format!("{} @{}", it.module, it.name);
     let changes = predicted_changes(candidates.iter().map(|it| (it.difference, name(it))));
-    let objective = evaluator
-        .benchmarks
-        .first()
-        .map_or(Objective::Size, |it| Objective::usual_for(&it.unit.model));
-    let chosen = candidates.iter().filter(|it| it.extraction == 0).map(|it| [it.before, it.after]);
+    let objective =
+        evaluator.benchmarks.first().map_or(Objective::AUTO, |it| it.unit.model.totalled());
+    let chosen = candidates.iter().filter(|it| it.extraction == 0).map(Sample::delta);
     let bars = spread_of_gains(objective, chosen);
     let note = paragraph("The bars are of the optimizer's own choices.");
     page.section("Differences", &(differences + &changes + &bars + &note));
@@ -73,7 +71,7 @@ pub fn accuracy_page(
 fn trade_off(scores: &[Score], labels: &[String]) -> String {
     let Some(traded) = scores.first().map(traded_metric) else { return String::new() };
     let change = |score: &Score, metric: Metric| {
-        let [before, after] = [score.before, score.after].map(|counts| counts.get(metric) as f64);
+        let [before, after] = [score.before, score.after].map(|counts| counts.get(metric));
         100.0 * (after - before) / before.max(1.0)
     };
     let point = |(score, label): (&Score, &String)| {
@@ -104,7 +102,7 @@ pub fn sweep_page(sweep: &Sweep, corpus: &str) -> String {
 fn convergence(Tuned { objective, steps, .. }: &Tuned) -> String {
     let gains = |score: fn(&Step) -> Option<Score>| {
         (0..).zip(steps).filter_map(move |(at, step): (u32, _)| {
-            let gain = score(step).map(|it| objective.gain(&it.before, &it.after))?;
+            let gain = score(step).map(|it| it.gain())?;
             Some((f64::from(at), gain, format!("{}: {gain:.2}%", step.action)))
         })
     };
@@ -113,12 +111,12 @@ fn convergence(Tuned { objective, steps, .. }: &Tuned) -> String {
         Series::line("adopted", gains(|step| step.is_adopted.then_some(step.training))),
         Series::line("in validation", gains(|step| step.validation.filter(|_| step.is_adopted))),
     ];
-    let up = format!("Gain in {}, %", objective.name());
+    let up = format!("Gain in {}, %", objective.label());
     Plot::new(("models tried", Scale::Count), (&up, Scale::Even)).draw(&series)
 }
 
 pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result<String, Error> {
-    let title = format!("Tuning for {}", tuned.objective.name());
+    let title = format!("Tuning for {}", tuned.objective.label());
     let mut page = Page::new(&title, &format!("{corpus}: {}", tuned.summary()));
     let [scores, weights] = tuned.tables();
     page.section("Result", &(table(&scores) + &paragraph(tuned.verdict())));
@@ -133,15 +131,12 @@ pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result
         .zip(&chosen)
         .flat_map(|(&module, own)| own.iter().map(move |it| (module, it)))
         .collect();
-    let gain = |it: &Candidate| {
-        tuned.objective.order(&it.counts[0])[0] - tuned.objective.order(&it.counts[1])[0]
-    };
-    all.sort_by(|a, b| gain(b.1).abs().total_cmp(&gain(a.1).abs()));
+    all.sort_by(|a, b| b.1.delta.loss().abs().total_cmp(&a.1.delta.loss().abs()));
     let name =
         |(module, it): &(&Benchmark, &Candidate)| format!("{} @{}", module.unit.name, it.body.name);
     let difference = |it: &Candidate| Difference::of(&tuned.model, it);
     let changes = predicted_changes(all.iter().map(|entry| (difference(entry.1), name(entry))));
-    let spread = spread_of_gains(tuned.objective, all.iter().map(|entry| entry.1.counts));
+    let spread = spread_of_gains(tuned.objective, all.iter().map(|entry| &entry.1.delta));
     page.section("Gains", &(changes + &spread));
     let shown = &all[..all.len().min(MAX_ROWS)];
     let change = |(entry, listings): (&(&Benchmark, &Candidate), _)| {
@@ -149,7 +144,7 @@ pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result
         let name = name(entry) + if is_aside { " (validation)" } else { "" };
         Change {
             name,
-            counts: entry.1.counts,
+            counts: [entry.1.delta.before, entry.1.delta.after],
             figures: vec![difference(entry.1).predicted],
             listings,
         }

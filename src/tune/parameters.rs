@@ -1,7 +1,8 @@
 //! The values of a model that tuning may change, and how it steps them.
 
 use super::Error;
-use crate::cost::{MAX_WEIGHT, Model, Setting};
+use crate::cost::{MAX_WEIGHT, Model, Objective, Setting};
+use crate::ir::Traits;
 
 /// What a value does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,9 +52,12 @@ fn parameters_of(model: &Model) -> Vec<Parameter> {
         Some(_) => ["ops", "control", "gpu.weights", "gpu.factors"],
         None => ["ops", "control", "factors", "folds"],
     };
+    let is_for_size = model.goal(&Traits::default()).objective == Objective::SIZE;
     let policy = |key: &str| POLICIES.iter().position(|policy| policy.0 == key);
     let param = |(key, value): Setting| {
         let (role, step, least) = match policy(&key) {
+            // Only `size` weighs blocks by it, and setting it would ask for that objective.
+            Some(_) if key == "frequency.speed" && !is_for_size => return None,
             Some(at) => (Role::Policy, POLICIES[at].1, POLICIES[at].2),
             None if !sections.iter().any(|section| is_below(&key, section)) => return None,
             None if value.is_boolean() => (Role::Fold, 1.5, 0.1),

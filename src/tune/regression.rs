@@ -6,9 +6,10 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
+use super::Error;
+use super::accuracy::work;
 use super::evaluator::{Benchmark, Candidate};
 use super::parameters::{Parameter, Role};
-use super::{Error, Objective};
 use crate::cost::{Model, Pricer, Setting};
 use crate::ir::{Editor, Function};
 
@@ -36,7 +37,7 @@ struct Observation {
 
 pub struct Regression<'a> {
     pub params: &'a [Parameter],
-    pub objective: Objective,
+
     /// What is set beside the parameters.
     pub base: &'a [Setting],
     /// Each module, with the candidates that have been compiled for it.
@@ -105,13 +106,13 @@ impl Regression<'_> {
     ) -> Vec<Observation> {
         let Some(counts) = &module.originals[function] else { return Vec::new() };
         let (predicted, slopes) = predict(&module.unit.functions[function]);
-        let size = self.objective.work(counts);
+        let size = work(&module.unit.model, counts);
         let shortfall = size - predicted;
         let difference = |candidate: &Candidate| {
             let (predicted, after) = predict(&candidate.body);
             let slopes = after - &slopes;
             Observation {
-                shortfall: self.objective.work(&candidate.counts[1]) - predicted - shortfall,
+                shortfall: work(&module.unit.model, &candidate.delta.after) - predicted - shortfall,
                 // Any change disturbs the register allocator, the more in a large function.
                 variance: 1.0 + 0.1 * slopes.lp_norm(1) + 0.01 * size,
                 slopes,

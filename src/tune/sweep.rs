@@ -96,9 +96,10 @@ pub fn traded_metric(score: &Score) -> Metric {
 
 /// For each score, whether no other is as good in both traded metrics, and better in one.
 pub fn front(scores: &[Score]) -> Vec<bool> {
-    let place = |score: &Score| [score.after.instructions, score.after.get(traded_metric(score))];
+    let place =
+        |score: &Score| [score.after.instructions as f64, score.after.get(traded_metric(score))];
     let places: Vec<_> = scores.iter().map(place).collect();
-    let beats = |a: &[u64; 2], b: &[u64; 2]| a != b && a[0] <= b[0] && a[1] <= b[1];
+    let beats = |a: &[f64; 2], b: &[f64; 2]| a != b && a[0] <= b[0] && a[1] <= b[1];
     places.iter().map(|place| !places.iter().any(|other| beats(other, place))).collect()
 }
 

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::Value as Json;
 
+use super::Score;
 use super::changes::score_table;
-use super::{Objective, Score};
-use crate::cost::{Model, Setting};
+use crate::cost::{Model, Objective, Setting};
 use crate::text::{Table, counted, row, table};
 
 /// One model that was tried.
@@ -68,9 +68,9 @@ impl Tuned {
             ("validation, start", start.validation.unwrap_or_default()),
             ("validation, tuned", tuned.validation.unwrap_or_default()),
         ];
-        let gain = |it: Score| format!("{:.2}%", self.objective.gain(&it.before, &it.after));
+        let gain = |it: Score| format!("{:.2}%", it.gain());
         let rows = scores.map(|(name, score)| (row![name, gain(score)], score));
-        let head = row!["", format!("gain in {}", self.objective.name())];
+        let head = row!["", format!("gain in {}", self.objective.label())];
         let changes = self.changes.iter().map(|(key, values)| row![key, ..values]);
         [score_table(&head, &rows), table(row!["key", "start", "tuned"], changes)]
     }

@@ -115,7 +115,8 @@ impl Cegis<'_> {
         let unit = &self.units[occurrence.unit];
         let listing =
             self.driver.compile_some(unit, &unit.only(occurrence.function, Some(body)))?;
-        let rank = listing.counts(&body.name).map(|counts| counts.rank(&unit.model.machine));
+        let rank =
+            listing.counts(&body.name).map(|counts| counts.rank(&unit.model.goal(&body.traits)));
         Ok((rank, body.insts().count()))
     }
 

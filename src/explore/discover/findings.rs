@@ -69,7 +69,7 @@ impl Finding {
     pub fn effect(&self) -> Ordering {
         self.measured
             .as_ref()
-            .map_or(Ordering::Equal, |measured| measured.effect.key().cmp(&[0; 3]))
+            .map_or(Ordering::Equal, |measured| measured.effect.key().cmp(&[0; _]))
     }
 
     fn text(&self) -> String {

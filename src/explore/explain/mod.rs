@@ -123,7 +123,7 @@ impl Explanation {
         }
         for metric in Metric::ALL.into_iter().filter(|&metric| metric != Metric::Weighted) {
             let counts = self.machine.map(|counts| counts.map(|counts| counts.get(metric)));
-            if let Some(counts) = counts.filter(|counts| *counts != [0, 0]) {
+            if let Some(counts) = counts.filter(|counts| *counts != [0.0; 2]) {
                 figures.push((
                     format!("machine code: {metric}"),
                     counts.map(|count| count.to_string()),

@@ -1,0 +1,129 @@
+//! What measured mode asks of a body, beyond that it ranks no worse.
+
+use super::Counts;
+use crate::cost::{Goal, Metric};
+use crate::ir::Function;
+
+/// For speed alone, a function may grow by this many percent for each percent that it gains.
+const GROWTH_PER_GAIN: f64 = 2.0;
+/// And its module by this share, or by a cache line if that is more.
+const MODULE_GROWTH: f64 = 0.02;
+const CACHE_LINE: f64 = 64.0;
+
+/// Judges the bodies of one function.
+pub struct Referee {
+    pub goal: Goal,
+    pub original: Counts,
+    /// The back end has to guess which way some branch goes.
+    is_guessed: bool,
+}
+
+impl Referee {
+    pub fn new(goal: Goal, input: &Function, original: Counts) -> Self {
+        let lacks_weights =
+            input.blocks.iter().any(|it| it.succs.len() > 1 && it.weights.is_empty());
+        let is_guessed = goal.entry_count.is_none() && lacks_weights;
+        Self { goal, original, is_guessed }
+    }
+
+    /// The rank first. What it leaves equal goes to the code with less in its loops.
+    pub fn order(&self, counts: &Counts) -> (Vec<i64>, u64, u64) {
+        (counts.rank(&self.goal), counts.weighted, counts.selects)
+    }
+
+    /// Whether a body with these counts may take the place of the input's.
+    pub fn accepts(&self, counts: &Counts) -> bool {
+        // A size that could not be found would look like the smallest.
+        let is_counted = counts.bytes > 0 || self.original.bytes == 0 || counts.instructions == 0;
+        is_counted && self.is_no_worse(counts, &self.original) && self.pays_for_growth(counts)
+    }
+
+    /// LLVM guesses from the form of a condition, so `x > -1` may be likely where `x >= 0` was not. A
+    /// gain in guessed speed is therefore believed only if there is one with every path counted alike.
+    pub fn is_no_worse(&self, counts: &Counts, other: &Counts) -> bool {
+        let rank = |counts: &Counts| counts.rank(&self.goal);
+        let unguessed =
+            |counts: &Counts| rank(&Counts { speed: counts.weighted as f64, ..*counts });
+        let rests_on_guess =
+            self.is_guessed && self.goal.total[Metric::Speed] > 0.0 && counts.speed < other.speed;
+        rank(counts) <= rank(other) && (!rests_on_guess || unguessed(counts) < unguessed(other))
+    }
+
+    /// The bytes that were added for speed alone.
+    fn growth(&self, counts: &Counts) -> f64 {
+        let is_bounded = self.goal.is_speed_alone() && self.original.bytes > 0;
+        if is_bounded { counts.bytes.saturating_sub(self.original.bytes) as f64 } else { 0.0 }
+    }
+
+    fn saving(&self, counts: &Counts) -> f64 {
+        self.original.worth(&self.original, &self.goal) - counts.worth(&self.original, &self.goal)
+    }
+
+    fn pays_for_growth(&self, counts: &Counts) -> bool {
+        let (growth, whole) =
+            (self.growth(counts), self.original.worth(&self.original, &self.goal));
+        growth == 0.0
+            || growth / self.original.bytes as f64 <= GROWTH_PER_GAIN * self.saving(counts) / whole
+    }
+}
+
+/// Which of a module's functions must give up their new bodies so that it does not grow too much:
+/// those that gain least for each byte.
+pub fn excess_growth(functions: &[Option<(&Referee, Counts)>]) -> Vec<usize> {
+    let counted = || functions.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)));
+    let before: f64 = counted().map(|(_, it)| it.0.original.bytes as f64).sum();
+    let after: f64 = counted().map(|(_, it)| it.1.bytes as f64).sum();
+    let mut excess = after - before - (MODULE_GROWTH * before).max(CACHE_LINE);
+    let terms = counted()
+        .map(|(at, (referee, counts))| (at, referee.growth(counts), referee.saving(counts)));
+    let mut grown: Vec<_> = terms.filter(|it| it.1 > 0.0).collect();
+    grown.sort_by(|a, b| (a.2 / a.1).total_cmp(&(b.2 / b.1)));
+    let is_needed = |&(_, growth, _): &(usize, f64, f64)| {
+        excess -= growth;
+        excess + growth > 0.0
+    };
+    grown.into_iter().take_while(is_needed).map(|it| it.0).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cost::Model;
+    use crate::ir::Traits;
+
+    fn counts(speed: f64, weighted: u64, bytes: u64) -> Counts {
+        Counts { instructions: bytes / 4, weighted, speed, bytes, ..Counts::default() }
+    }
+
+    fn referee(is_guessed: bool) -> Referee {
+        let goal = Model::for_triple("aarch64").goal(&Traits::default());
+        Referee { goal, original: counts(100.0, 50, 1000), is_guessed }
+    }
+
+    #[test]
+    fn a_gain_that_only_a_guess_shows_needs_a_profile() {
+        for only_guessed in [counts(80.0, 50, 1000), counts(80.0, 51, 996)] {
+            assert_eq!([true, false].map(|it| referee(it).accepts(&only_guessed)), [false, true]);
+        }
+        assert!(referee(true).accepts(&counts(80.0, 49, 1000)));
+        assert!(!referee(true).accepts(&counts(101.0, 40, 900)));
+    }
+
+    #[test]
+    fn bytes_break_ties_and_must_be_paid_for() {
+        let accepts = |speed, bytes| referee(false).accepts(&counts(speed, 50, bytes));
+        assert!(accepts(100.0, 996) && !accepts(100.0, 1004));
+        assert!(accepts(99.0, 1016) && !accepts(99.0, 1024));
+        assert!(!referee(false).accepts(&Counts { bytes: 0, ..counts(99.0, 50, 1000) }));
+    }
+
+    #[test]
+    fn a_module_keeps_the_growth_that_gains_most() {
+        let referee = referee(false);
+        let module = |bodies: [(f64, u64); 4]| {
+            excess_growth(&bodies.map(|(speed, bytes)| Some((&referee, counts(speed, 50, bytes)))))
+        };
+        assert_eq!(module([(50.0, 1060), (90.0, 1060), (100.0, 1000), (100.0, 1000)]), [1]);
+        assert_eq!(module([(50.0, 1060), (90.0, 1060), (100.0, 960), (100.0, 1000)]), [0; 0]);
+    }
+}
