@@ -19,8 +19,21 @@ const DATA: [&str; 14] = [
     "byte", "short", "hword", "half", "long", "word", "quad", "xword", "dword", "zero", "space",
     "ascii", "asciz", "uleb128",
 ];
-/// These add no bytes to the code, and take time to assemble or refer to what is left out.
-const IDLE: [&str; 5] = ["loc", "file", "size", "loh", "sleb128"];
+/// How the lines start that add no bytes to the code, and would take time to assemble, refer to what
+/// is left out, or define what the assembler defines itself.
+const IDLE: [&str; 11] = [
+    ".loc\t",
+    ".file",
+    ".size",
+    ".loh",
+    ".sleb128",
+    ".cfi_",
+    ".seh_",
+    ".cv_",
+    ".subsections_",
+    "@feat.00",
+    ".set @feat.00",
+];
 const LABEL: &str = "eggopt.span.";
 
 /// Lines whose bytes count toward a function.
@@ -33,16 +46,17 @@ struct Span {
 /// cannot read what the back end has printed.
 pub fn sizes(llvm: &'static Llvm, triple: &str, assembly: &[u8]) -> Vec<u64> {
     let is_one_of = |starts: &[&str]| starts.iter().any(|start| triple.starts_with(start));
-    // Functions may each have other features. RISC-V's assembly says which, and x86 takes all.
-    let features = match () {
-        _ if is_one_of(&["aarch64", "arm64"]) => "+all",
-        _ if is_one_of(&["riscv", "x86_64", "amd64", "i386", "i486", "i586", "i686"]) => "",
-        _ => return Vec::new(),
-    };
+    let is_aarch64 = is_one_of(&["aarch64", "arm64"]);
+    if !is_aarch64 && !is_one_of(&["riscv", "x86_64", "amd64", "i386", "i486", "i586", "i686"]) {
+        return Vec::new();
+    }
     let text = String::from_utf8_lossy(assembly);
-    let lines: Vec<&str> = text.split('\n').collect();
+    // AArch64's instructions all have one size. Its assembler would want to know each function's
+    // features, and takes a symbol named `s1` for a register.
+    let plain = |line| if is_aarch64 && is_instruction(line) { "\tnop" } else { line };
+    let lines: Vec<&str> = text.split('\n').map(plain).collect();
     let spans = spans(&lines);
-    let object = assemble(llvm, triple, features, marked(&lines, &spans).as_bytes());
+    let object = assemble(llvm, triple, marked(&lines, &spans).as_bytes());
     object.ok().and_then(|object| distances(&object, &spans)).unwrap_or_default()
 }
 
@@ -93,11 +107,9 @@ fn marked(lines: &[&str], spans: &[Span]) -> String {
     let (mut text, mut next) = (String::new(), 0);
     let mut copy = |range: Range<usize>, keeps_data: bool, label: usize| {
         for &line in &lines[range] {
-            let name = directive(line);
-            let is_idle = IDLE.contains(&name)
-                || name.starts_with("cfi_")
-                || line == ".subsections_via_symbols";
-            if !is_idle && (keeps_data || !DATA.contains(&name)) {
+            let is_idle = IDLE.iter().any(|start| line.trim_start().starts_with(start))
+                && !line.ends_with(':');
+            if !is_idle && (keeps_data || !DATA.contains(&directive(line))) {
                 text.extend([line, "\n"]);
             }
         }

@@ -3,6 +3,8 @@
 /// The start of the function's name, if the line begins one.
 pub fn begun_function(line: &[u8]) -> Option<&[u8]> {
     const BEGIN: &[u8] = b"-- Begin function ";
+    // Few lines have a dash, and looking for one is quick.
+    line.contains(&b'-').then_some(())?;
     let start = line.windows(BEGIN.len()).position(|window| window == BEGIN)?;
     Some(&line[start + BEGIN.len()..])
 }
