@@ -12,6 +12,8 @@ mod growth;
 mod hosts;
 mod legality;
 mod measure;
+mod objectives;
+mod profile;
 mod rules_check;
 mod support;
 mod user_rules;

@@ -18,6 +18,7 @@ mod optimize;
 mod options;
 mod pass;
 mod plugin;
+mod profile;
 mod progress;
 mod rules;
 mod rules_discover;
@@ -87,6 +88,9 @@ enum Command {
     /// Print the path of the pass plugin for opt, clang and lld, which is built on first use
     #[command(after_help = plugin::EXAMPLES)]
     Plugin(plugin::PluginArgs),
+    /// Count how often each branch is taken in a training run, and put the counts into the modules
+    #[command(subcommand, after_help = profile::EXAMPLES)]
+    Profile(profile::Command),
     /// List, prove, try, discover and export rewrite rules
     #[command(subcommand)]
     Rules(rules::Command),
@@ -141,6 +145,7 @@ fn run(Cli { command, version, print_passes, optimize, common }: Cli) -> Outcome
         Some(Command::Compile(target)) => compare::compile(target, &common),
         Some(Command::Cost(args)) => cost::run(args, &common),
         Some(Command::Explain(args)) => explain::run(args, &common),
+        Some(Command::Profile(command)) => profile::run(command, &common),
         Some(Command::Rules(command)) => rules::run(command, &common),
         Some(Command::Sweep(args)) => sweep::run(args, &common),
         Some(Command::Tune(args)) => tune::run(args, &common),

@@ -3,6 +3,7 @@
 pub mod clang;
 mod installation;
 mod plugin;
+mod profdata;
 pub mod rustc;
 mod tools;
 
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 
 pub use installation::Installation;
 pub use plugin::{PASS_COMMAND, Plugin};
+pub use profdata::merge_profiles;
 
 /// Tells the pass which file its host is making, or in which folder it makes objects, for the report.
 pub const OUTPUT_VARIABLE: &str = "EGGOPT_OUTPUT";
@@ -34,6 +36,10 @@ pub enum HostError {
          one (Debian: g++, conda-forge: cxx-compiler)"
     )]
     NoCompiler,
+    #[error(
+        "counts are merged with llvm-profdata of LLVM {0}, which was not found (Debian: llvm-{0})"
+    )]
+    NoProfdata(u32),
     #[error("cannot build the plugin, which needs the C++ library's headers (Debian: g++): {0}")]
     Build(Box<HostError>),
     #[error("the plugin is kept in the user's cache, and neither XDG_CACHE_HOME nor HOME is set")]

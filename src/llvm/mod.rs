@@ -13,6 +13,7 @@ mod crash;
 mod describe;
 mod ffi;
 mod flags;
+mod instrument;
 mod interner;
 mod library;
 mod lift;
@@ -31,6 +32,7 @@ mod write_back;
 
 pub use compile::assemble;
 pub use crash::{CRASHED, blame_shortage_on};
+pub use instrument::choose_profile;
 pub use library::{DEFAULT_VERSION, Llvm, LoadError, VERSIONS};
 pub use lift::Binding;
 pub use machine::{Codegen, or_host};

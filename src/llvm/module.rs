@@ -81,8 +81,7 @@ impl Module {
         unsafe {
             let context = LLVMContextCreate();
             let mut module = Self { llvm, context, raw: null_mut(), errors: Box::default() };
-            let errors: *const RefCell<Vec<String>> = &*module.errors;
-            LLVMContextSetDiagnosticHandler(context, Some(collect_error), errors.cast_mut().cast());
+            module.collect_errors();
             let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
                 bytes.as_ptr().cast(),
                 bytes.len(),
@@ -99,6 +98,19 @@ impl Module {
                 Format::Bitcode => bitcode_error(llvm, name, bytes.len(), &message),
             }))
         }
+    }
+
+    /// Has LLVM add its errors to `errors`.
+    pub(super) fn collect_errors(&self) {
+        let errors: *const RefCell<Vec<String>> = &*self.errors;
+        // SAFETY: the box lives as long as the context.
+        unsafe {
+            LLVMContextSetDiagnosticHandler(
+                self.context,
+                Some(collect_error),
+                errors.cast_mut().cast(),
+            )
+        };
     }
 
     /// Says where and how the module is invalid, if it is.
