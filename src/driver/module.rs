@@ -88,7 +88,7 @@ impl Optimizer {
             let text = dumps::text(source, &functions, &outcomes).map_err(failed)?;
             _ = std::io::stderr().write_all(text.as_bytes());
         }
-        let split = |(input, outcome)| FunctionReport::split(input, outcome);
+        let split = |(input, outcome)| FunctionReport::split(input, model, outcome);
         let mut candidates: Vec<_> = functions.iter().zip(outcomes).map(split).collect();
         let inputs = &functions;
         let mut measurer = options.measure.as_ref().map(|_| Measurer {

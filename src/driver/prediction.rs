@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::cost::{Cost, Model};
+use crate::cost::{Cost, Model, Objective};
 use crate::ir::{Editor, Value};
 use crate::llvm::Module;
 use crate::target::{self, RegisterUse};
@@ -10,7 +10,8 @@ use crate::target::{self, RegisterUse};
 #[derive(Serialize)]
 pub struct Prediction {
     pub name: String,
-    #[serde(flatten)]
+pub objective: Objective,
+#[serde(flatten)]
     pub cost: Cost,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuPrediction>,
@@ -75,8 +76,8 @@ pub fn predict(module: &Module, model: &Model) -> Vec<Prediction> {
                     .collect(),
             }
         });
-        Prediction {
-            name: editor.name.clone(),
+        let objective = model.goal(&editor.traits).objective;
+Prediction { objective, name: editor.name.clone(),
             cost: target::pricer(model, &editor).total(&editor),
             gpu,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cost::{Cost, Objective};
+use crate::cost::{Cost, Model, Objective};
 use crate::ir::Function;
 use crate::measure::Counts;
 use crate::optimize::{self, GraphSize, Outcome, Phases, Settings};
@@ -65,11 +65,11 @@ pub struct FunctionReport {
 
 /// The new body, if it is better, and the report.
 pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, FunctionReport) {
-    FunctionReport::split(input, optimize::optimize(input, settings))
+    FunctionReport::split(input, settings.model, optimize::optimize(input, settings))
 }
 
 impl FunctionReport {
-    pub(crate) fn split(input: &Function, outcome: Outcome) -> (Option<Function>, Self) {
+    pub(crate) fn split(input: &Function, model: &Model, outcome: Outcome) -> (Option<Function>, Self) {
         let Outcome {
             body,
             before,
@@ -88,8 +88,9 @@ impl FunctionReport {
             body,
             Self {
                 name,
-                changed,
-                before,
+changed,
+objective: Some(model.goal(&input.traits).objective),
+before,
                 after,
                 rules,
                 edits,

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use super::Llvm;
 use super::ffi::*;
-use super::machine::{Codegen, Machine, or_host};
+use super::machine::Machine;
 
 /// The form in which a module is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,6 +41,7 @@ pub fn json(explanation: &Explanation, round: usize) -> Value {
             "file": file,
             "function": report.name,
             "costs": costs,
+            "objective": report.objective,
             "round": round + 1,
             "changed": report.changed,
             "before": { "ir": before, "predicted": report.before, "machine": machine.map(|counts| counts[0]) },

@@ -97,7 +97,7 @@ pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Expl
         file: unit.name.clone(),
         costs: unit.model.name.clone(),
         story: Story::new(&trace, &names, &driver.rules.set, &unit.model),
-        report: FunctionReport::split(input, trace).1,
+        report: FunctionReport::split(input, &unit.model, trace).1,
         ir: [before, after],
         machine,
         work,
@@ -130,7 +130,8 @@ impl Explanation {
                 ));
             }
         }
-        let head = (String::new(), ["before", "after"].map(String::from));
+        let objective = self.report.objective.unwrap_or_default();
+let head = (format!("for {objective}"), ["before", "after"].map(String::from));
         [head]
             .into_iter()
             .chain(figures)
