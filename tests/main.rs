@@ -1,6 +1,7 @@
 //! The integration tests, in one binary. `cargo test --test integration batch::` runs one module.
 
 mod batch;
+mod bytes;
 mod command_line;
 mod counting;
 mod debugging;

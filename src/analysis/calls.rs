@@ -9,6 +9,9 @@ pub struct Calls {
     before_block: IndexVec<Block, u32>,
     /// The order of each call in each block.
     orders: IndexVec<Block, Vec<u64>>,
+    tails: IndexVec<Block, bool>,
+    /// Some call is no tail call.
+    pub need_frame: bool,
 }
 
 impl Calls {
@@ -36,7 +39,20 @@ impl Calls {
             let most = forward.map(|&pred| before_block[pred] + orders[pred].len() as u32).max();
             before_block[block] += most.unwrap_or(0);
         }
-        Self { before_block, orders }
+        let ends_in_call = |insts: &[Value]| {
+            matches!(*insts, [.., call, last] if editor.is_call(call)
+                && editor[last].op == Op::Return
+                && editor[last].args.iter().all(|&result| result == call))
+        };
+        let tails: IndexVec<Block, bool> =
+            editor.blocks.iter().map(|block| ends_in_call(&block.insts)).collect();
+        let need_frame = orders.iter().zip(&tails).any(|(calls, &tail)| calls.len() > tail.into());
+        Self { before_block, orders, tails, need_frame }
+    }
+
+    /// Whether the block returns what a call has just returned, which makes the call a jump.
+    pub fn is_tail(&self, block: Block) -> bool {
+        self.tails[block]
     }
 
     fn before(&self, at: Position) -> u32 {

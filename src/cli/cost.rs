@@ -81,7 +81,10 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     print_data(&text)
 }
 
-fn describe(text: &mut String, Prediction { name, objective, cost, gpu }: &Prediction) -> std::fmt::Result {
+fn describe(
+    text: &mut String,
+    Prediction { name, objective, cost, gpu }: &Prediction,
+) -> std::fmt::Result {
     let size = format!("{:.1} instructions, weighted cost {:.1}", cost.instructions, cost.weighted);
     let (Some(gpu), Some(vgprs), Some(occupancy)) = (gpu, cost.vgprs, cost.occupancy) else {
         return writeln!(text, "  @{name}: {size}, {} selects, for {objective}", cost.selects);

@@ -67,7 +67,7 @@ impl Model {
         let settings = self.settings();
         let keys = || settings.iter().map(|setting| setting.0.as_str());
         let last = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
-        let hint = match keys().find(|known| last(known) == last(key)) {
+        let hint = match keys().filter(|known| last(known) == last(key)).min_by_key(|it| it.len()) {
             Some(known) => format!("; did you mean `{known}`?"),
             None => suggestion(key, keys()),
         };

@@ -1,6 +1,7 @@
 //! What a function will cost once the back end has compiled it: cost files, and the interface
 //! behind which a target prices its instructions.
 
+mod encoding;
 mod file;
 mod gpu;
 mod keys;

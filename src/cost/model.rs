@@ -1,7 +1,10 @@
 //! A cost model: every weight, threshold and limit that pricing uses. docs/costs.md lists them.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 
+use super::encoding::{Encoding, EncodingLimits};
 use super::objective::{Goal, Objective};
 use super::sections::{limits, weights};
 use crate::ir::Traits;
@@ -135,6 +138,24 @@ limits!(
     }
 );
 
+/// What machine code takes in memory. The first three sections have the keys of the model's own.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bytes {
+    pub ops: Ops,
+    pub control: Control,
+    pub factors: Factors,
+    pub encoding: Encoding,
+    pub limits: EncodingLimits,
+}
+
+impl Bytes {
+    /// The size of a simple instruction, which is the unit of prices and thresholds.
+    pub fn unit(&self) -> f32 {
+        self.ops.arithmetic.max(1.0)
+    }
+}
+
 /// What the instruction selector merges into one instruction.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -179,11 +200,17 @@ pub struct Model {
     pub factors: Factors,
     pub folds: Folds,
     pub limits: Capacities,
+    pub bytes: Bytes,
     pub frequency: Frequency,
     pub thresholds: Thresholds,
     pub machine: super::Machine,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<super::gpu::Gpu>,
+    /// The weights are sizes; see [`Self::in_bytes`].
+    #[serde(skip)]
+    pub is_in_bytes: bool,
+    #[serde(skip)]
+    in_bytes: OnceLock<Box<Model>>,
 }
 
 impl Model {
@@ -215,11 +242,22 @@ impl Model {
         }
     }
 
+    /// The same model with the weights of its `bytes` section, under which a charge is a size.
+    pub fn in_bytes(&self) -> &Self {
+        self.in_bytes.get_or_init(|| {
+            let Bytes { ops, control, factors, .. } = self.bytes.clone();
+            Box::new(Self { ops, control, factors, is_in_bytes: true, ..self.clone() })
+        })
+    }
+
     /// A key whose value cannot be used, and why.
     pub(super) fn fault(&self) -> Option<(String, String)> {
         let gpu = self.gpu.as_ref();
-        let sections =
-            [("limits", self.limits.fault()), ("gpu.limits", gpu.and_then(|it| it.limits.fault()))];
+        let sections = [
+            ("limits", self.limits.fault()),
+            ("bytes.limits", self.bytes.limits.fault()),
+            ("gpu.limits", gpu.and_then(|it| it.limits.fault())),
+        ];
         let out_of_range = sections.into_iter().find_map(|(section, fault)| {
             let (key, range) = fault?;
             let cause = format!("it must be between {} and {}", range.start(), range.end());

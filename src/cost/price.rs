@@ -23,7 +23,10 @@ pub struct Cost {
     pub weighted: f64,
     /// Machine instructions, each with the weight that the model gives its kind.
     pub instructions: f64,
-    /// Conditional selects among them.
+    /// The size of its code, constant pool and jump tables, where that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<f64>,
+    /// Conditional selects among the instructions.
     pub selects: u32,
     /// Instructions of the IR.
     pub ir_instructions: u32,

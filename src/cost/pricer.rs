@@ -34,6 +34,16 @@ pub trait Selection {
     /// The least that an instruction of this kind is likely to cost.
     fn estimate(&self, op: Op, ty: Type) -> f32;
 
+    /// The size of an instruction, with the constants and tables that it needs.
+    fn bytes(&self, pricer: &Pricer, editor: &Editor, value: Value) -> f32 {
+        let charge = self.charge(pricer, editor, value);
+        (charge.here + charge.once) * pricer.model.bytes.unit()
+    }
+
+    fn estimate_bytes(&self, model: &Model, op: Op, ty: Type) -> f32 {
+        self.estimate(op, ty) * model.bytes.unit()
+    }
+
     fn pressure(&self, _editor: &Editor, _analyses: &Analyses) -> Option<Pressure> {
         None
     }
@@ -106,12 +116,32 @@ impl<'m> Pricer<'m> {
         price_of(instructions * self.weight(block))
     }
 
-    fn charge(&self, editor: &Editor, value: Value) -> Charge {
+    fn leaves_code(&self, editor: &Editor, value: Value) -> bool {
         let exists = editor.is_live(value) || matches!(editor[value].op, Op::Param(_));
-        match exists && !self.is_ephemeral(value) {
+        exists && !self.is_ephemeral(value)
+    }
+
+    fn charge(&self, editor: &Editor, value: Value) -> Charge {
+        match self.leaves_code(editor, value) {
             true => self.selection.charge(self, editor, value),
             false => Charge::default(),
         }
+    }
+
+    /// This takes as long again as a charge, so it is not part of one.
+    fn bytes(&self, editor: &Editor, value: Value) -> f32 {
+        if self.leaves_code(editor, value) {
+            self.selection.bytes(self, editor, value)
+        } else {
+            0.0
+        }
+    }
+
+    /// The editor must be as it was when the pricer was made.
+    pub fn total_bytes(&self, editor: &Editor) -> f64 {
+        let values = editor.params.iter().copied().chain(editor.insts());
+        let bytes: f64 = values.map(|value| f64::from(self.bytes(editor, value))).sum();
+        (bytes * 10.0).round() / 10.0
     }
 
     pub fn price(&self, editor: &Editor, value: Value) -> Price {

@@ -10,8 +10,8 @@ use crate::target::{self, RegisterUse};
 #[derive(Serialize)]
 pub struct Prediction {
     pub name: String,
-pub objective: Objective,
-#[serde(flatten)]
+    pub objective: Objective,
+    #[serde(flatten)]
     pub cost: Cost,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuPrediction>,
@@ -76,11 +76,10 @@ pub fn predict(module: &Module, model: &Model) -> Vec<Prediction> {
                     .collect(),
             }
         });
+        let pricer = target::pricer(model, &editor);
+        let cost = Cost { bytes: Some(pricer.total_bytes(&editor)), ..pricer.total(&editor) };
         let objective = model.goal(&editor.traits).objective;
-Prediction { objective, name: editor.name.clone(),
-            cost: target::pricer(model, &editor).total(&editor),
-            gpu,
-        }
+        Prediction { objective, name: editor.name.clone(), cost, gpu }
     };
     module.lift().into_iter().map(predict).collect()
 }

@@ -69,7 +69,11 @@ pub fn optimize(input: &Function, settings: Settings) -> (Option<Function>, Func
 }
 
 impl FunctionReport {
-    pub(crate) fn split(input: &Function, model: &Model, outcome: Outcome) -> (Option<Function>, Self) {
+    pub(crate) fn split(
+        input: &Function,
+        model: &Model,
+        outcome: Outcome,
+    ) -> (Option<Function>, Self) {
         let Outcome {
             body,
             before,
@@ -88,9 +92,9 @@ impl FunctionReport {
             body,
             Self {
                 name,
-changed,
-objective: Some(model.goal(&input.traits).objective),
-before,
+                changed,
+                objective: Some(model.goal(&input.traits).objective),
+                before,
                 after,
                 rules,
                 edits,

@@ -131,7 +131,7 @@ impl Explanation {
             }
         }
         let objective = self.report.objective.unwrap_or_default();
-let head = (format!("for {objective}"), ["before", "after"].map(String::from));
+        let head = (format!("for {objective}"), ["before", "after"].map(String::from));
         [head]
             .into_iter()
             .chain(figures)

@@ -86,6 +86,12 @@ impl Selector<'_> {
                     Some(odd) if self.model.folds.shifted_operand && near_power(odd) => only(
                         ops.arithmetic + if odd == factor || odd == 1 { 0.0 } else { ops.shift },
                     ),
+                    // Only x86 multiplies by an immediate.
+                    _ if self.model.folds.memory_operand
+                        && immediates.fits_arithmetic(factor, width) =>
+                    {
+                        only(here)
+                    }
                     _ => general,
                 }
             }

@@ -147,8 +147,10 @@ impl Selector<'_> {
         let branches = self
             .users(value)
             .is_some_and(|users| users.iter().all(|&user| self.op(user) == Op::Branch));
-        // Instruction selection writes a bound at a power of two as a test of the bits above it.
-        let bounds_bits = match (pred, constant) {
+        let fits =
+            |constant: u128| self.model.immediates.fits_arithmetic(constant & mask(width), width);
+        // Instruction selection writes a large bound at a power of two as a test of the bits above it.
+        let bounds_bits = match (pred, constant.filter(|&bound| !fits(bound))) {
             (Pred::Ult, Some(bound)) => bound.is_power_of_two(),
             (Pred::Ugt, Some(bound)) => bound.wrapping_add(1).is_power_of_two(),
             _ => false,
@@ -220,8 +222,6 @@ impl Selector<'_> {
             }
         };
         let chained = self.is_chained(value);
-        let fits =
-            |constant: u128| self.model.immediates.fits_arithmetic(constant & mask(width), width);
         let once = match constant {
             // Only the first compare of a chain has room for a large constant.
             Some(constant)
@@ -236,30 +236,57 @@ impl Selector<'_> {
             _ => self.in_register(right),
         };
         let dirty = if tests_zero { 0.0 } else { dirty };
+        // Without flags there is only "less than", which the other tests precede or follow with an xor.
+        let is_direct = tests_zero
+            || matches!(pred, Pred::Ult | Pred::Slt)
+            || (constant.is_none() && matches!(pred, Pred::Ugt | Pred::Sgt));
+        let flip = if folds.compare_and_branch && !is_direct { self.model.ops.logic } else { 0.0 };
         Charge {
-            here: self.model.ops.compare * registers(self.model, ty) + dirty,
+            here: self.model.ops.compare * registers(self.model, ty) + dirty + flip,
             once: once + self.in_register(left),
             selects: 0,
         }
     }
 
-    /// The first arm, if a select gives zero unless a sign holds. The back end makes that a shift and an `and`.
-    fn masks_by_sign(self, select: Value) -> Option<Value> {
+    /// The predicate, if a select's condition is the sign of a value that fills a register as it does.
+    fn sign_tested(self, select: Value) -> Option<Pred> {
         let inst = &self.editor[select];
         (self.model.folds.sign_mask && inst.op == Op::Select).then_some(())?;
         let compare = inst.args[0];
         let Op::ICmp(pred) = self.op(compare) else { return None };
         let ty = self.editor[self.arg(compare, 0)].ty;
         let bound = signed(self.int_arg(compare, 1)?, ty.lane_bits());
-        let has_mask = (pred, bound) == (Pred::Slt, 0)
-            || ((pred, bound) == (Pred::Sgt, -1) && self.model.folds.inverted_operand);
-        (has_mask
-            && self.int_arg(select, 2) == Some(0)
+        (matches!((pred, bound), (Pred::Slt, 0) | (Pred::Sgt, -1))
             && ty == inst.ty
             && !ty.is_vector()
             && !is_narrow(ty)
             && ty.lane_bits() <= self.model.limits.register_bits)
-            .then_some(inst.args[1])
+            .then_some(pred)
+    }
+
+    /// The first arm, if a select gives zero unless a sign holds. The back end makes that a shift and an `and`.
+    fn masks_by_sign(self, select: Value) -> Option<Value> {
+        let has_mask = self.sign_tested(select)? == Pred::Slt || self.model.folds.inverted_operand;
+        (has_mask && self.int_arg(select, 2) == Some(0)).then(|| self.arg(select, 1))
+    }
+
+    /// Where a select would take a branch, the sign masks the difference of two constants.
+    fn constants_by_sign(self, select: Value) -> Option<Charge> {
+        self.model.folds.compare_and_branch.then(|| self.sign_tested(select))??;
+        let (ops, width) = (&self.model.ops, self.editor[select].ty.lane_bits());
+        let difference =
+            self.int_arg(select, 1)?.wrapping_sub(self.int_arg(select, 2)?) & mask(width);
+        let masking = if signed(difference, width).unsigned_abs() == 1 { 0.0 } else { ops.logic };
+        let large = |&arm: &Value| {
+            !self.editor.int(arm).is_some_and(|it| self.model.immediates.fits_arithmetic(it, width))
+        };
+        let once = self.editor[select].args[1..]
+            .iter()
+            .copied()
+            .filter(large)
+            .map(|arm| self.in_register(arm))
+            .sum();
+        Some(Charge { here: ops.shift + masking + ops.arithmetic, once, selects: 0 })
     }
 
     pub(super) fn select(self, value: Value) -> Charge {
@@ -274,6 +301,9 @@ impl Selector<'_> {
             return Charge { here: shift + ops.logic, once: self.in_register(kept), selects: 0 };
         }
         let [condition, yes, no] = [inst.args[0], inst.args[1], inst.args[2]];
+        if let Some(charge) = self.constants_by_sign(value) {
+            return charge;
+        }
         let (mut here, mut selects) = plain(self.model, Op::Select, inst.ty);
         let fields = self.editor.tables.field_count(inst.ty).clamp(1, 64) as u32;
         (here, selects) = (here * fields as f32, selects * fields);

@@ -2,9 +2,12 @@
 
 mod computation;
 mod conditions;
+mod encoding;
+mod expansions;
 mod folding;
 mod immediates;
 mod selector;
+mod switches;
 
 use std::rc::Rc;
 use std::sync::LazyLock;
@@ -64,5 +67,13 @@ impl Selection for CpuSelection<'_> {
 
     fn estimate(&self, op: Op, ty: Type) -> f32 {
         selector::estimate(self.model, op, ty)
+    }
+
+    fn bytes(&self, pricer: &Pricer, editor: &Editor, value: Value) -> f32 {
+        Selector { pricer, model: self.model.in_bytes(), editor, calls: &self.calls }.bytes(value)
+    }
+
+    fn estimate_bytes(&self, model: &Model, op: Op, ty: Type) -> f32 {
+        selector::estimate(model.in_bytes(), op, ty)
     }
 }

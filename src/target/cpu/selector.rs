@@ -149,7 +149,7 @@ impl Selector<'_> {
             Op::Phi => self.phi(value),
             _ if self.is_in_flags(value, 0) => return self.flag_producer(value),
             Op::Select => self.select(value),
-            _ => self.computation(value),
+            _ => self.expansion(value).unwrap_or_else(|| self.computation(value)),
         };
         if self.model.control.operand_copy > 0.0 && charge.here > 0.0 && self.needs_copy(value) {
             charge.here += self.model.control.operand_copy;
@@ -223,6 +223,9 @@ impl Selector<'_> {
 
     /// What it costs to have an operand in a register, which is nothing unless it is a constant.
     pub(super) fn in_register(self, operand: Value) -> f32 {
+        if self.model.is_in_bytes {
+            return self.constant_bytes(operand);
+        }
         let inst = &self.editor[operand];
         let moves = match inst.op {
             Op::Int(_) if inst.ty.is_vector() => 1.0,
@@ -261,6 +264,10 @@ impl Selector<'_> {
                     control.split_edge * block.succs.iter().filter(has_moves).count() as f32,
                 )
             }
+            (Op::Switch, _) if self.model.is_in_bytes => {
+                let width = self.editor[inst.args[0]].ty.lane_bits();
+                (self.switch_bytes(block, width) + self.cleaning(inst.args[0]), 0.0)
+            }
             (Op::Switch, _) => {
                 let cases = block.cases.len().min(self.model.limits.compared_cases as usize) as f32;
                 (cases * (ops.compare + control.branch) + self.cleaning(inst.args[0]), 0.0)
@@ -276,7 +283,10 @@ impl Selector<'_> {
             (_, Some(EffectKind::Load)) => (ops.memory * registers(self.model, inst.ty), 0.0),
             (_, Some(EffectKind::Store)) => (
                 ops.memory * registers(self.model, self.editor[inst.args[0]].ty),
-                self.in_register(inst.args[0]),
+                match self.model.is_in_bytes {
+                    true => self.stored_bytes(inst.args[0]),
+                    false => self.in_register(inst.args[0]),
+                },
             ),
             (_, Some(EffectKind::Call | EffectKind::Invoke)) => {
                 (ops.call + moves(&inst.args[..inst.args.len() - 1]), 0.0)
@@ -310,7 +320,10 @@ impl Selector<'_> {
                 }
                 _ => control.phi_operand,
             };
-            cost * self.pricer.weight(pred).min(self.pricer.weight(block))
+            match self.model.is_in_bytes {
+                true => cost,
+                false => cost * self.pricer.weight(pred).min(self.pricer.weight(block)),
+            }
         };
         Charge {
             once: inst
