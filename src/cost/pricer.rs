@@ -60,6 +60,8 @@ pub struct Pricer<'m> {
     /// What an instruction counts for in each block.
     weights: Rc<IndexVec<Block, f32>>,
     cfg_version: usize,
+    /// Prices are sizes, in units of a simple instruction, and how often a block runs does not count.
+    in_bytes: bool,
 }
 
 impl<'m> Pricer<'m> {
@@ -91,7 +93,15 @@ impl<'m> Pricer<'m> {
     ) -> Self {
         let selection = target.selection(model, editor, &analyses);
         let ephemeral = analyses.get(|| ephemeral_values(editor));
-        Self { model, analyses, selection, ephemeral, weights, cfg_version: editor.cfg_version() }
+        Self {
+            model,
+            analyses,
+            selection,
+            ephemeral,
+            weights,
+            cfg_version: editor.cfg_version(),
+            in_bytes: is_in_bytes(model, editor),
+        }
     }
 
     /// If not, it cannot price the editor's instructions.
@@ -145,17 +155,24 @@ impl<'m> Pricer<'m> {
     }
 
     pub fn price(&self, editor: &Editor, value: Value) -> Price {
-        let charge = self.charge(editor, value);
+        let charge = if self.in_bytes { Charge::default() } else { self.charge(editor, value) };
         self.machine_price(editor, value, charge) + Price::from(editor.is_live(value))
     }
 
     fn machine_price(&self, editor: &Editor, value: Value, charge: Charge) -> Price {
+        if self.in_bytes {
+            return price_of(self.bytes(editor, value) / self.model.bytes.unit());
+        }
         self.in_block(charge.here, editor.position(value).block) + price_of(charge.once)
     }
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.
     pub fn estimate(&self, op: Op, ty: Type, block: Block) -> Price {
-        self.in_block(self.selection.estimate(op, ty), block) + 1
+        let estimate = match self.in_bytes {
+            true => self.selection.estimate_bytes(self.model, op, ty) / self.model.bytes.unit(),
+            false => self.selection.estimate(op, ty),
+        };
+        self.in_block(estimate, block) + 1
     }
 
     /// The editor must be as it was when the pricer was made.
@@ -180,6 +197,7 @@ impl<'m> Pricer<'m> {
             cost.ir_instructions += u32::from(editor.is_live(value));
         }
         cost.weighted = in_instructions(cost.price);
+        cost.bytes = self.in_bytes.then(|| self.total_bytes(editor));
         if let Some(Pressure { vgprs, occupancy, price, .. }) = pressure {
             (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(occupancy));
             cost.price += price;
@@ -190,7 +208,14 @@ impl<'m> Pricer<'m> {
     }
 }
 
+fn is_in_bytes(model: &Model, editor: &Editor) -> bool {
+    editor.traits.wants_small_code && model.gpu.is_none()
+}
+
 fn block_weights(model: &Model, editor: &Editor) -> IndexVec<Block, f32> {
+    if is_in_bytes(model, editor) {
+        return index_vec![1.0; editor.blocks.len()];
+    }
     let keys = &model.frequency;
     let guesses = FrequencyGuesses {
         loop_trips: keys.loop_trips,
