@@ -12,6 +12,7 @@ mod price;
 mod pricer;
 mod sections;
 mod unique;
+mod weights;
 
 pub use file::CostError;
 pub use gpu::{Cpu, Gpu};

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{Encoding, EncodingLimits};
+use super::machine::Metric;
 use super::objective::{Goal, Objective};
 use super::sections::{limits, weights};
 use crate::ir::Traits;
@@ -89,6 +90,30 @@ weights!(
         exit_share,
         /// The same, for an edge that unwinds or leads to `unreachable`.
         cold_share,
+    }
+);
+
+weights!(
+    /// What counts only where the objective is speed.
+    Speed {
+        /// The instructions that could have run in the time that a mispredicted branch takes.
+        misprediction,
+        /// The share of a branch's runs that are mispredicted, if nothing says which way it goes.
+        guessed_misses,
+        /// The same, as a share of the runs in which it goes its rarer way.
+        rare_misses,
+        /// What a select costs more if the next trip of a loop must wait for it.
+        carried_select,
+        /// The share of a loop's constants that find no register outside it.
+        constant_in_loop,
+        /// A path counts as likely while each of its edges is at least this likely.
+        likely,
+        /// By how many instructions such a path may grow where frequencies are guesses.
+        path_growth,
+        /// In place of `thresholds.rewrite`, in instructions of the hottest block that an edit touches.
+        rewrite,
+        /// In place of `thresholds.function`.
+        function,
     }
 );
 
@@ -201,6 +226,7 @@ pub struct Model {
     pub folds: Folds,
     pub limits: Capacities,
     pub bytes: Bytes,
+    pub speed: Speed,
     pub frequency: Frequency,
     pub thresholds: Thresholds,
     pub machine: super::Machine,
@@ -211,6 +237,8 @@ pub struct Model {
     pub is_in_bytes: bool,
     #[serde(skip)]
     in_bytes: OnceLock<Box<Model>>,
+    #[serde(skip)]
+    in_instructions: OnceLock<Box<Model>>,
 }
 
 impl Model {
@@ -247,6 +275,22 @@ impl Model {
         self.in_bytes.get_or_init(|| {
             let Bytes { ops, control, factors, .. } = self.bytes.clone();
             Box::new(Self { ops, control, factors, is_in_bytes: true, ..self.clone() })
+        })
+    }
+
+    /// The weights of a select and a branch include what `machine.rank` charges for them beyond their
+    /// instruction. This is the same model without that, for the objectives that say so themselves.
+    pub fn in_instructions(&self) -> &Self {
+        self.in_instructions.get_or_init(|| {
+            let (size, mut model) = (self.machine.code_size(), self.clone());
+            let control = &mut model.control;
+            for (weight, metric) in
+                [(&mut control.select, Metric::Selects), (&mut control.branch, Metric::Branches)]
+            {
+                let extra = size[metric] / size[Metric::Instructions].max(1.0);
+                *weight = (*weight - extra as f32).max(weight.min(1.0));
+            }
+            model.into()
         })
     }
 

@@ -12,7 +12,7 @@ use crate::text::suggestion;
 const FACTORS: std::ops::RangeInclusive<f64> = 0.001..=1e6;
 /// A spilled word is a register that has not been saved.
 const SPILLED_BYTE: f64 = 0.25;
-const BYTES_PER_INSTRUCTION: f64 = 4.0;
+pub(super) const BYTES_PER_INSTRUCTION: f64 = 4.0;
 /// What code size counts for in a price, beside an objective that says nothing of it.
 const TIE_SHARE: f64 = 0.25;
 
@@ -169,6 +169,17 @@ impl Goal {
         let bytes = objective.counts(Metric::Speed).then_some(Factors::of(Metric::Bytes));
         let rank = own.into_iter().chain(bytes).chain(machine.sums()).collect();
         Self { objective, factors: priced(total, machine), rank, total, entry_count }
+    }
+
+    /// Whether it is what a model's weights were fitted to, so that they stand for it as they are.
+    /// On a GPU that is registers first, and then size.
+    pub fn is_as_fitted(&self) -> bool {
+        [Objective::SIZE, Objective::VGPRS, Objective::of(Metric::Occupancy)]
+            .contains(&self.objective)
+    }
+
+    pub fn is_bytes_alone(&self) -> bool {
+        self.objective == Objective::BYTES
     }
 
     /// Whether the objective would take any growth of the code for a little speed.

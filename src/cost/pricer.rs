@@ -4,9 +4,12 @@ use std::rc::Rc;
 
 use index_vec::{IndexVec, index_vec};
 
+use super::machine::{Factors, Metric};
 use super::model::Model;
+use super::objective::{BYTES_PER_INSTRUCTION, Goal};
 use super::price::{Charge, Cost, Pressure, Price, in_instructions, price_of};
-use crate::analysis::{Analyses, FrequencyGuesses, block_frequencies};
+use super::weights::Weights;
+use crate::analysis::{Analyses, Frequencies};
 use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
 
 /// The part of a target that pricing needs.
@@ -44,6 +47,11 @@ pub trait Selection {
         self.estimate(op, ty) * model.bytes.unit()
     }
 
+    /// The time that an instruction takes beyond its own, in simple instructions, each time that it runs.
+    fn stall(&self, _pricer: &Pricer, _editor: &Editor, _value: Value) -> f32 {
+        0.0
+    }
+
     fn pressure(&self, _editor: &Editor, _analyses: &Analyses) -> Option<Pressure> {
         None
     }
@@ -57,11 +65,9 @@ pub struct Pricer<'m> {
     pub analyses: Analyses,
     selection: Box<dyn Selection + 'm>,
     ephemeral: Rc<Ephemeral>,
-    /// What an instruction counts for in each block.
-    weights: Rc<IndexVec<Block, f32>>,
+    goal: Rc<Goal>,
+    weights: Rc<Weights>,
     cfg_version: usize,
-    /// Prices are sizes, in units of a simple instruction, and how often a block runs does not count.
-    in_bytes: bool,
 }
 
 impl<'m> Pricer<'m> {
@@ -72,16 +78,24 @@ impl<'m> Pricer<'m> {
         editor: &Editor,
         analyses: Analyses,
     ) -> Self {
-        Self::with_weights(target, model, editor, analyses, block_weights(model, editor).into())
+        let goal = model.goal(&editor.traits);
+        let weights = Weights::new(model, &goal, editor, None);
+        Self::with_weights(target, model, editor, analyses, (goal.into(), weights.into()))
     }
 
     /// For the function as it is after some edits.
     pub fn renewed(&self, target: &dyn TargetCosts, editor: &Editor) -> Self {
         let weights = match self.knows_cfg(editor) {
             true => self.weights.clone(),
-            false => block_weights(self.model, editor).into(),
+            false => Weights::new(self.model, &self.goal, editor, Some(&self.weights)).into(),
         };
-        Self::with_weights(target, self.model, editor, Analyses::default(), weights)
+        Self::with_weights(
+            target,
+            self.model,
+            editor,
+            Analyses::default(),
+            (self.goal.clone(), weights),
+        )
     }
 
     fn with_weights(
@@ -89,19 +103,30 @@ impl<'m> Pricer<'m> {
         model: &'m Model,
         editor: &Editor,
         analyses: Analyses,
-        weights: Rc<IndexVec<Block, f32>>,
+        (goal, weights): (Rc<Goal>, Rc<Weights>),
     ) -> Self {
-        let selection = target.selection(model, editor, &analyses);
+        let counted = if goal.is_as_fitted() { model } else { model.in_instructions() };
+        let selection = target.selection(counted, editor, &analyses);
         let ephemeral = analyses.get(|| ephemeral_values(editor));
         Self {
             model,
             analyses,
             selection,
             ephemeral,
+            goal,
             weights,
             cfg_version: editor.cfg_version(),
-            in_bytes: is_in_bytes(model, editor),
         }
+    }
+
+    /// `None` unless the objective counts speed.
+    pub fn frequencies(&self) -> Option<&Frequencies> {
+        self.weights.frequencies.as_ref()
+    }
+
+    /// The same, unless a profile stands behind them.
+    pub fn guessed_frequencies(&self) -> Option<&Frequencies> {
+        self.weights.guesses()
     }
 
     /// If not, it cannot price the editor's instructions.
@@ -117,13 +142,23 @@ impl<'m> Pricer<'m> {
         self.ephemeral.0.get(value) == Some(&true)
     }
 
+    /// What a simple instruction counts for in the block.
     pub fn weight(&self, block: Block) -> f32 {
-        self.weights[block]
+        self.weights.blocks[block].here
+    }
+
+    /// The same, with its bytes.
+    pub fn unit(&self, block: Block) -> f32 {
+        self.weight(block) + self.factor(Metric::Bytes) * BYTES_PER_INSTRUCTION as f32
+    }
+
+    fn factor(&self, metric: Metric) -> f32 {
+        self.weights.factors.map_or(0.0, |factors| factors[metric] as f32)
     }
 
     /// The price of machine instructions in a block.
     pub fn in_block(&self, instructions: f32, block: Block) -> Price {
-        price_of(instructions * self.weight(block))
+        price_of(instructions * self.unit(block))
     }
 
     fn leaves_code(&self, editor: &Editor, value: Value) -> bool {
@@ -155,24 +190,70 @@ impl<'m> Pricer<'m> {
     }
 
     pub fn price(&self, editor: &Editor, value: Value) -> Price {
-        let charge = if self.in_bytes { Charge::default() } else { self.charge(editor, value) };
+        let charge =
+            if self.goal.is_bytes_alone() { Charge::default() } else { self.charge(editor, value) };
         self.machine_price(editor, value, charge) + Price::from(editor.is_live(value))
     }
 
     fn machine_price(&self, editor: &Editor, value: Value, charge: Charge) -> Price {
-        if self.in_bytes {
-            return price_of(self.bytes(editor, value) / self.model.bytes.unit());
+        let weight = self.weights.blocks[editor.position(value).block];
+        // A phi's charge has the weights of its edges in it.
+        let once =
+            if editor[value].op == Op::Phi { charge.once } else { charge.once * weight.once };
+        let price = price_of(charge.here * weight.here) + price_of(once);
+        match &self.weights.factors {
+            Some(factors) if self.leaves_code(editor, value) => {
+                price
+                    + price_of(self.surcharge(factors, editor, value, charge.selects, weight.runs))
+            }
+            _ => price,
         }
-        self.in_block(charge.here, editor.position(value).block) + price_of(charge.once)
+    }
+
+    /// What the objective counts beside instructions.
+    fn surcharge(
+        &self,
+        factors: &Factors,
+        editor: &Editor,
+        value: Value,
+        selects: u32,
+        runs: f32,
+    ) -> f32 {
+        let branches = match editor[value].op {
+            Op::Branch | Op::Switch if !editor[editor[value].args[0]].op.is_constant() => {
+                let cases = editor[editor.position(value).block].cases.len();
+                cases.min(self.model.limits.compared_cases as usize).max(1)
+            }
+            _ => 0,
+        };
+        let mut sum = factors[Metric::Selects] as f32 * selects as f32
+            + factors[Metric::Branches] as f32 * branches as f32;
+        if factors[Metric::Bytes] > 0.0 {
+            sum += factors[Metric::Bytes] as f32 * self.bytes(editor, value);
+        }
+        if runs > 0.0 && (selects > 0 || branches > 0) {
+            sum += runs * self.selection.stall(self, editor, value);
+        }
+        sum
+    }
+
+    /// The price of the instructions that run for a value, without any stall, in those of its block.
+    pub fn length(&self, editor: &Editor, value: Value, block: Block, price: Price) -> f32 {
+        let length = in_instructions(price) as f32 / self.unit(block).max(f32::MIN_POSITIVE);
+        if editor[value].op == Op::Branch { length.min(1.0) } else { length }
     }
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.
     pub fn estimate(&self, op: Op, ty: Type, block: Block) -> Price {
-        let estimate = match self.in_bytes {
-            true => self.selection.estimate_bytes(self.model, op, ty) / self.model.bytes.unit(),
-            false => self.selection.estimate(op, ty),
-        };
-        self.in_block(estimate, block) + 1
+        let mut estimate = self.selection.estimate(op, ty) * self.weight(block);
+        if self.factor(Metric::Bytes) > 0.0 {
+            estimate +=
+                self.factor(Metric::Bytes) * self.selection.estimate_bytes(self.model, op, ty);
+        }
+        if op == Op::Select && !ty.is_bool() || op.is_min_max() {
+            estimate += self.factor(Metric::Selects);
+        }
+        price_of(estimate) + 1
     }
 
     /// The editor must be as it was when the pricer was made.
@@ -186,46 +267,35 @@ impl<'m> Pricer<'m> {
         let pressure = self.selection.pressure(editor, &self.analyses);
         for value in editor.params.iter().copied().chain(editor.insts()) {
             let mut charge = self.charge(editor, value);
-            prices[value] =
-                self.machine_price(editor, value, charge) + Price::from(editor.is_live(value));
+            let mut price = self.machine_price(editor, value, charge);
+            prices[value] = price + Price::from(editor.is_live(value));
             if let Some(pressure) = pressure.as_ref().filter(|_| editor[value].ty.is_vector()) {
                 charge.here *= pressure.live_shares.get(&value).unwrap_or(&1.0);
+                price = self.machine_price(editor, value, charge);
             }
-            cost.price += self.machine_price(editor, value, charge);
+            if editor[value].op == Op::Phi && self.weights.factors.is_some() {
+                charge.once /= self.weight(editor.position(value).block).max(1.0);
+            }
+            cost.price += price;
             cost.instructions += f64::from(charge.here + charge.once);
             cost.selects += charge.selects;
             cost.ir_instructions += u32::from(editor.is_live(value));
         }
         cost.weighted = in_instructions(cost.price);
-        cost.bytes = self.in_bytes.then(|| self.total_bytes(editor));
+        cost.bytes = (self.factor(Metric::Bytes) > 0.0).then(|| self.total_bytes(editor));
         if let Some(Pressure { vgprs, occupancy, price, .. }) = pressure {
             (cost.vgprs, cost.occupancy) = (Some(vgprs), Some(occupancy));
-            cost.price += price;
+            let counted =
+                |metric, count: u32| price_of(self.factor(metric).abs()) * Price::from(count);
+            cost.price += match self.weights.factors {
+                Some(_) => counted(Metric::Vgprs, vgprs) - counted(Metric::Occupancy, occupancy),
+                None => price,
+            };
         }
         cost.instructions = (cost.instructions * 100.0).round() / 100.0;
         cost.price += Price::from(cost.ir_instructions);
         (cost, prices)
     }
-}
-
-fn is_in_bytes(model: &Model, editor: &Editor) -> bool {
-    editor.traits.wants_small_code && model.gpu.is_none()
-}
-
-fn block_weights(model: &Model, editor: &Editor) -> IndexVec<Block, f32> {
-    if is_in_bytes(model, editor) {
-        return index_vec![1.0; editor.blocks.len()];
-    }
-    let keys = &model.frequency;
-    let guesses = FrequencyGuesses {
-        loop_trips: keys.loop_trips,
-        exit_share: keys.exit_share,
-        cold_share: keys.cold_share,
-        loop_depth: model.limits.loop_depth,
-    };
-    let weight =
-        |(block, runs): (Block, f32)| keys.size * copies(editor, block) + keys.speed * runs;
-    block_frequencies(editor, editor.cfg(), &guesses).into_iter_enumerated().map(weight).collect()
 }
 
 fn ephemeral_values(editor: &Editor) -> Ephemeral {
@@ -242,14 +312,6 @@ fn ephemeral_values(editor: &Editor) -> Ephemeral {
         };
     }
     Ephemeral(if ephemeral.contains(&true) { ephemeral } else { IndexVec::new() })
-}
-
-/// The back end copies a computed goto's block to the end of each of its targets.
-fn copies(editor: &Editor, block: Block) -> f32 {
-    let data = &editor[block];
-    let is_computed =
-        data.insts.last().is_some_and(|&last| editor.effect_kind(last) == Some(EffectKind::Other));
-    if is_computed && !data.phis_only { data.succs.len().max(1) as f32 } else { 1.0 }
 }
 
 #[cfg(test)]

@@ -56,13 +56,13 @@ impl Judge {
         matches!(self.style, Style::Chaos { .. })
     }
 
-    /// A change of price as this judge sees it.
-    pub fn perceive(&mut self, change: Price) -> Price {
+    /// A change of price as this judge sees it, where an instruction counts for `unit`.
+    pub fn perceive(&mut self, change: Price, unit: f32) -> Price {
         let mut error =
             |size: Price| (self.random.next_u64() % (2 * size as u64 + 1)) as Price - size;
         match self.style {
             Style::Best => change,
-            Style::Noisy { noise, .. } => change + error(price_of(noise)),
+            Style::Noisy { noise, .. } => change + error(price_of(noise * unit)),
             Style::Chaos { .. } => error(price_of(1.0)),
         }
     }

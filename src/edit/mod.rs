@@ -1,6 +1,7 @@
 //! The priced transaction: every edit is made in one editor, priced, and kept or undone.
 
 mod judge;
+mod paths;
 mod prices;
 #[cfg(test)]
 mod tests;

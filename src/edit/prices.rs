@@ -5,9 +5,10 @@
 //! Pressure, frequencies and divergence do not follow at all: they need a new set of prices.
 
 use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
 
 use crate::cost::{Cost, Price, Pricer};
-use crate::ir::{Block, Change, Editor, Limit, Op, Value};
+use crate::ir::{Block, Change, Editor, Limit, Op, Position, Value};
 
 /// Prices are not followed through a value with more neighbours than this.
 const MAX_FAN: usize = 24;
@@ -76,6 +77,37 @@ impl<'m> Prices<'m> {
 
     pub fn of(&self, value: Value) -> Price {
         self.prices.get(value).copied().unwrap_or(0)
+    }
+
+    /// How many more instructions each block runs, since the journal had `length` entries and so many
+    /// prices had been overwritten.
+    pub fn growth(
+        &self,
+        editor: &Editor,
+        length: usize,
+        overwritten: usize,
+    ) -> FxHashMap<Block, f32> {
+        let (mut prices, mut homes) = (FxHashMap::default(), FxHashMap::default());
+        for change in editor.journal()[length..].iter().rev() {
+            if let Change::Removed { value, block }
+            | Change::Moved { value, from: Position { block, .. }, .. } = *change
+            {
+                homes.insert(value, block);
+                prices.insert(value, self.of(value));
+            }
+        }
+        prices.extend(self.overwritten[overwritten..].iter().rev().copied());
+        let mut growth = FxHashMap::<Block, f32>::default();
+        for (value, old) in prices {
+            let now = editor.position(value).block;
+            let was = homes.get(&value).copied().unwrap_or(now);
+            *growth.entry(was).or_default() -= self.pricer.length(editor, value, was, old);
+            if self.of(value) > 0 {
+                *growth.entry(now).or_default() +=
+                    self.pricer.length(editor, value, now, self.of(value));
+            }
+        }
+        growth
     }
 
     pub fn pay_for_moves(&mut self, value: Value, uses: usize) -> bool {

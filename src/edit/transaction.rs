@@ -7,12 +7,13 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::judge::{Bar, Judge};
+use super::paths::greatest_growth;
 use super::prices::{Prices, Reach};
 use super::trial::{Fate, Trial};
 use crate::analysis::Analyses;
 use crate::analysis::facts::{Facts, UndefPolicy};
 use crate::cost::{Cost, Model, Price, Pricer, TargetCosts, in_instructions, price_of};
-use crate::ir::{Change, Editor, Function, Value};
+use crate::ir::{Change, Editor, Function, Position, Value};
 use crate::rules::{RuleId, RuleSet};
 
 /// A state to go back to. It holds until an undo goes back further.
@@ -199,21 +200,56 @@ impl<'m> Transaction<'m> {
                 || self.is_small(before)
                 || !self.edits_since(mark).iter().any(places)
         };
+        let (counts_speed, thresholds) = (self.pricer().frequencies().is_some(), &model.thresholds);
         let least = match bar {
             Bar::Round | Bar::Function if !self.judge.is_exact() => return true,
             Bar::Round => return change < 0,
             Bar::Function => {
-                let least = f64::from(model.thresholds.function) * before.weighted;
+                let share = if counts_speed { model.speed.function } else { thresholds.function };
                 return self.is_small(before)
                     || self.target.gains_otherwise(model, before, after)
-                    || before.weighted - after.weighted >= least;
+                    || before.weighted - after.weighted >= f64::from(share) * before.weighted;
             }
-
             _ if is_harmless() && self.editor.growth_since(mark.length) < 0 => 0.0,
-            _ => model.thresholds.rewrite,
+            _ if counts_speed => model.speed.rewrite,
+            _ => thresholds.rewrite,
         };
         let doubt = if let Bar::Doubted(doubt) = bar { doubt } else { 0 };
-        self.judge.perceive(change + doubt + price_of(least)) < 0
+        let unit = self.unit_since(mark);
+        self.judge.perceive(change + doubt + price_of(least * unit), unit) < 0
+            && !self.lengthens_a_likely_path(mark)
+    }
+
+    /// What savings are measured in. For speed that is an instruction of the hottest block that the
+    /// edits touch, since they disturb the code there.
+    pub fn unit_since(&self, mark: Mark) -> f32 {
+        let touched = self.edits_since(mark).iter().filter_map(|change| match *change {
+            Change::Removed { block, .. } | Change::Moved { from: Position { block, .. }, .. } => {
+                Some(block)
+            }
+            _ => None,
+        });
+        let edited =
+            self.edits_since(mark).iter().filter_map(|it| self.editor[it.touched().next()?].block);
+        match self.pricer().frequencies() {
+            Some(_) => {
+                touched.chain(edited).map(|block| self.pricer().unit(block)).fold(0.0, f32::max)
+            }
+            None => 1.0,
+        }
+    }
+
+    /// Measured mode's other candidates may, since the back end judges them. An edit that is priced on
+    /// the whole function puts a branch in place of more than one instruction on every path.
+    fn lengthens_a_likely_path(&self, mark: Mark) -> bool {
+        let is_checked = self.judge.is_exact() && mark.refreshes == self.earlier.len();
+        self.pricer().guessed_frequencies().filter(|_| is_checked).is_some_and(|frequencies| {
+            let speed = &self.pricer().model.speed;
+            let growth = self.prices.growth(&self.editor, mark.length, mark.overwritten);
+            growth.values().any(|&it| it > 0.0)
+                && greatest_growth(&self.editor, frequencies, &growth, speed.likely)
+                    > speed.path_growth
+        })
     }
 
     /// As of the last refresh before the mark.

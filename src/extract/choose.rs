@@ -254,7 +254,7 @@ impl<'g> Extractor<'_, '_, 'g> {
             candidates.extend(ways.into_iter().map(|way| Candidate { way, asked, reason }));
         }
         if self.transaction.judge.is_chaotic() {
-            candidates.sort_by_cached_key(|_| self.transaction.judge.perceive(0));
+            candidates.sort_by_cached_key(|_| self.transaction.judge.perceive(0, 1.0));
         } else {
             let pricer = self.transaction.pricer();
             let limit =
@@ -319,7 +319,8 @@ impl<'g> Extractor<'_, '_, 'g> {
                 if follows_up {
                     self.log_trial(start, choices.site, Fate::Compared);
                 }
-                let change = self.transaction.judge.perceive(change);
+                let unit = self.transaction.unit_since(start.mark);
+                let change = self.transaction.judge.perceive(change, unit);
                 best = best.filter(|best| best.0 <= change).or(Some((change, candidate)));
             }
             self.undo(start);

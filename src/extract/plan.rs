@@ -256,7 +256,7 @@ impl<'g> Planner<'g> {
         // A constant stays one: a divisor, above all, must.
         let is_random = transaction.judge.is_chaotic() && self.graph.literal(class).is_none();
         let best = ways.into_iter().min_by_key(|way| {
-            if is_random { transaction.judge.perceive(way.estimate) } else { way.estimate }
+            if is_random { transaction.judge.perceive(way.estimate, 1.0) } else { way.estimate }
         });
         self.best.insert((class, at), best);
         best

@@ -7,6 +7,7 @@ mod expansions;
 mod folding;
 mod immediates;
 mod selector;
+mod stalls;
 mod switches;
 
 use std::rc::Rc;
@@ -71,6 +72,10 @@ impl Selection for CpuSelection<'_> {
 
     fn bytes(&self, pricer: &Pricer, editor: &Editor, value: Value) -> f32 {
         Selector { pricer, model: self.model.in_bytes(), editor, calls: &self.calls }.bytes(value)
+    }
+
+    fn stall(&self, pricer: &Pricer, editor: &Editor, value: Value) -> f32 {
+        Selector { pricer, model: self.model, editor, calls: &self.calls }.stall(value)
     }
 
     fn estimate_bytes(&self, model: &Model, op: Op, ty: Type) -> f32 {
