@@ -138,7 +138,9 @@ impl Costs {
         let mut model = self.applied_to(model)?;
         model.objective = match self.objective.unwrap_or(model.objective) {
             // Registers come first on a GPU, even under a model that knows nothing of them.
-            Objective::AUTO if model.gpu.is_none() && model.involves_gpu(triple) => Objective::SIZE,
+            Objective::AUTO if model.gpu.is_none() && Model::for_triple(triple).gpu.is_some() => {
+                Objective::SIZE
+            }
             objective => objective,
         };
         let foreign = !model.serves(triple);

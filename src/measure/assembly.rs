@@ -1,16 +1,15 @@
 //! Counts what is in a module's assembly.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::counts::{Counts, rounded};
 use super::dialect::Dialect;
-use super::resources::Symbols;
+
 use super::syntax::{
     begun_function, block_frequency, block_label, continued_comment, ends_code, is_instruction,
     loop_depth,
 };
-use crate::cost::Machine;
+use crate::cost::{Machine, Model};
 use crate::text::escaped;
 
 /// An instruction in a loop counts this many times as much, for at most `MAX_DEPTH` loops.
@@ -48,12 +47,7 @@ impl Listing {
         let triple = &notes.triple;
         let mut functions: Vec<(String, Compiled)> = Vec::new();
         let (mut inside, mut depth, dialect) = (false, 0, Dialect::new(triple, machine));
-        let (text, symbols) = (OnceCell::new(), OnceCell::new());
-        let evaluate = |expression: &str| {
-            let text = || text.get_or_init(|| String::from_utf8_lossy(assembly));
-            let symbols = || symbols.get_or_init(|| Symbols::of(text()));
-            expression.parse().ok().or_else(|| symbols().evaluate(expression))
-        };
+        let mut comments: Vec<Vec<String>> = Vec::new();
         let mut lines = assembly.split(|&byte| byte == b'\n').peekable();
         while let Some(bytes) = lines.next() {
             if let Some(start) = begun_function(bytes) {
@@ -66,21 +60,19 @@ impl Listing {
                 if name.len() > 1 && !bytes[0].is_ascii_whitespace() {
                     name.pop_if(|last| last.starts_with(b"@"));
                 }
-                // Until its registers are told.
-                let function =
-                    Compiled { is_unknown: triple.starts_with("amdgcn"), ..Compiled::default() };
-                functions.push((escaped(&name.join(&b'\n')), function));
+                functions.push((escaped(&name.join(&b'\n')), Compiled::default()));
+                comments.push(Vec::new());
                 (inside, depth) = (true, 0);
             }
-            let (line, Some((_, function))) =
-                (String::from_utf8_lossy(bytes), functions.last_mut())
+            let (line, Some((_, function)), Some(comments)) =
+                (String::from_utf8_lossy(bytes), functions.last_mut(), comments.last_mut())
             else {
                 continue;
             };
             inside &= !ends_code(&line);
             if !inside {
                 function.frequencies.extend(block_frequency(&line));
-                function.note_resource(&line, evaluate);
+                comments.extend(line.starts_with([';', '#', '/']).then(|| line.into_owned()));
             } else if is_instruction(&line) {
                 function.add_instruction(&line, depth, &dialect);
             } else {
@@ -88,10 +80,18 @@ impl Listing {
                 depth = loop_depth(&line).unwrap_or(if starts_block { 0 } else { depth });
             }
         }
-        for (index, (name, function)) in functions.iter_mut().enumerate() {
+        let resources = crate::target::of(Model::for_triple(triple)).resources(assembly, &comments);
+        for (index, ((name, function), resources)) in
+            functions.iter_mut().zip(resources).enumerate()
+        {
             let calls = notes.entry_counts.get(name).map_or(1.0, |&count| count as f64);
             function.counts.speed = rounded(calls * function.instructions_per_call());
-            function.counts.bytes += notes.sizes.get(index).unwrap_or(&0);
+            function.counts.bytes = notes.sizes.get(index).copied().unwrap_or(0);
+            function.is_unknown = resources.is_none();
+            resources
+                .into_iter()
+                .flatten()
+                .for_each(|(metric, it)| function.counts.set(metric, it as f64));
         }
         Self(functions.into_iter().collect())
     }
@@ -139,24 +139,6 @@ impl Compiled {
             false => self.lines.extend(line.split_inclusive(':').next().map(String::from)),
         }
         !is_end
-    }
-
-    fn note_resource(&mut self, line: &str, evaluate: impl Fn(&str) -> Option<u64>) {
-        let (count, expression) = match line.split_once(": ").or(line.split_once(" = ")) {
-            Some(("; codeLenInByte", expression)) => (&mut self.counts.bytes, expression),
-            // Of the counts that a function must have, this one comes first.
-            Some(("; NumVgprs", expression)) => {
-                self.is_unknown = false;
-                (&mut self.counts.vgprs, expression)
-            }
-            Some(("; Occupancy", expression)) => (&mut self.counts.occupancy, expression),
-            Some(("; ScratchSize", expression)) => (&mut self.counts.scratch, expression),
-            _ => return,
-        };
-        match evaluate(expression) {
-            Some(number) => *count = number,
-            None => self.is_unknown = true,
-        }
     }
 
     fn add_instruction(&mut self, line: &str, depth: u32, dialect: &Dialect) {

@@ -46,19 +46,31 @@ pub fn rounded(number: f64) -> f64 {
 }
 
 impl Counts {
-    pub(crate) fn get(&self, metric: Metric) -> f64 {
-        let whole = match metric {
-            Metric::Instructions => self.instructions,
-            Metric::Weighted => self.weighted,
-            Metric::Selects => self.selects,
-            Metric::Branches => self.branches,
-            Metric::Vgprs => self.vgprs,
-            Metric::Occupancy => self.occupancy,
-            Metric::Scratch => self.scratch,
-            Metric::Bytes => self.bytes,
-            Metric::Speed => return self.speed,
-        };
-        whole as f64
+    /// `None` for the one count that has fractions.
+    fn whole(&mut self, metric: Metric) -> Option<&mut u64> {
+        Some(match metric {
+            Metric::Instructions => &mut self.instructions,
+            Metric::Weighted => &mut self.weighted,
+            Metric::Selects => &mut self.selects,
+            Metric::Branches => &mut self.branches,
+            Metric::Vgprs => &mut self.vgprs,
+            Metric::Occupancy => &mut self.occupancy,
+            Metric::Scratch => &mut self.scratch,
+            Metric::Bytes => &mut self.bytes,
+            Metric::Speed => return None,
+        })
+    }
+
+    pub(crate) fn get(mut self, metric: Metric) -> f64 {
+        let speed = self.speed;
+        self.whole(metric).map_or(speed, |&mut count| count as f64)
+    }
+
+    pub(super) fn set(&mut self, metric: Metric, number: f64) {
+        match self.whole(metric) {
+            Some(count) => *count = number as u64,
+            None => self.speed = rounded(number),
+        }
     }
 
     pub(crate) fn sum(&self, factors: Factors) -> f64 {
@@ -85,15 +97,7 @@ impl Counts {
 
 impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
-        self.instructions += other.instructions;
-        self.weighted += other.weighted;
-        self.selects += other.selects;
-        self.branches += other.branches;
-        self.vgprs += other.vgprs;
-        self.occupancy += other.occupancy;
-        self.scratch += other.scratch;
-        self.bytes += other.bytes;
-        self.speed = rounded(self.speed + other.speed);
+        Metric::ALL.into_iter().for_each(|it| self.set(it, self.get(it) + other.get(it)));
     }
 }
 

@@ -6,7 +6,7 @@ mod back_end;
 mod counts;
 mod dialect;
 mod encoding;
-mod resources;
+
 mod syntax;
 
 pub use assembly::Listing;

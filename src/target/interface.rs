@@ -2,7 +2,7 @@
 
 use index_vec::IndexVec;
 
-use crate::cost::{Model, TargetCosts};
+use crate::cost::{Metric, Model, TargetCosts};
 use crate::edit::Style;
 use crate::ir::{Block, Editor, Value};
 use crate::passes::Pass;
@@ -33,10 +33,35 @@ pub trait Target: TargetCosts {
         false
     }
 
+    /// What each register at the peak adds to a function's price.
+    fn register_weight(&self, _model: &Model) -> f32 {
+        0.0
+    }
+
+    /// The counts that the assembly gives beside the instructions, for each function from the comments
+    /// that follow its code. `None` for a function of which one is unknown.
+    fn resources(&self, _assembly: &[u8], comments: &[Vec<String>]) -> Vec<Option<Resources>> {
+        vec![Some(Vec::new()); comments.len()]
+    }
+
+    /// The parts of a cost file that its prices follow.
+    fn weights(&self) -> Weights {
+        Weights { sections: &["ops", "control", "factors", "folds"], of_pressure: &[] }
+    }
+
     /// Where a function's registers go, if they have a price.
     fn registers(&self, _model: &Model, _editor: &Editor) -> Option<RegisterUse> {
         None
     }
+}
+
+pub type Resources = Vec<(Metric, u64)>;
+
+/// Keys of a cost file, for tuning.
+pub struct Weights {
+    pub sections: &'static [&'static str],
+    /// Those in the sections that are charged like instructions, but stand for registers.
+    pub of_pressure: &'static [&'static str],
 }
 
 /// One way to optimize a function.

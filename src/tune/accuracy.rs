@@ -105,7 +105,7 @@ impl Difference {
         [Metric::Vgprs, Metric::Occupancy, Metric::Scratch]
             .into_iter()
             .for_each(|it| factors[it] = 0.0);
-        let vgpr = model.gpu.as_ref().map_or(0.0, |gpu| f64::from(gpu.weights.vgpr));
+        let vgpr = f64::from(crate::target::of(model).register_weight(model));
         let actual = |counts: &Counts| counts.sum(factors) + vgpr * registers(counts);
         let predicted = crate::cost::in_instructions(to.0.price - from.0.price);
         let order = to.1.rank(goal).cmp(&from.1.rank(goal));
@@ -195,7 +195,7 @@ fn totals(benchmarks: &[Benchmark]) -> Vec<Total> {
             let cost = crate::target::pricer(model, &editor).total(&editor);
             let figures = [
                 Some([cost.instructions, work(model, counts)]),
-                model.gpu.is_none().then(|| [cost.selects.into(), counts.selects as f64]),
+                cost.vgprs.is_none().then(|| [cost.selects.into(), counts.selects as f64]),
                 cost.vgprs.map(|vgprs| [vgprs.into(), counts.vgprs as f64]),
             ];
             Some((figures, format!("{} @{}", benchmark.unit.name, function.name)))

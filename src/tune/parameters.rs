@@ -40,18 +40,12 @@ const POLICIES: [(&str, f64, f64); 6] = [
     ("frequency.speed", 2.0, 0.05),
 ];
 
-/// On a GPU these make an edit see the registers that it costs, before the peak is priced.
-const PRESSURES: [&str; 2] = ["control.across_blocks", "gpu.weights.tuple"];
-
 fn is_below(key: &str, prefix: &str) -> bool {
     key.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn parameters_of(model: &Model) -> Vec<Parameter> {
-    let sections = match model.gpu {
-        Some(_) => ["ops", "control", "gpu.weights", "gpu.factors"],
-        None => ["ops", "control", "factors", "folds"],
-    };
+    let weights = crate::target::of(model).weights();
     let is_for_size = model.goal(&Traits::default()).objective == Objective::SIZE;
     let policy = |key: &str| POLICIES.iter().position(|policy| policy.0 == key);
     let param = |(key, value): Setting| {
@@ -59,9 +53,9 @@ fn parameters_of(model: &Model) -> Vec<Parameter> {
             // Only `size` weighs blocks by it, and setting it would ask for that objective.
             Some(_) if key == "frequency.speed" && !is_for_size => return None,
             Some(at) => (Role::Policy, POLICIES[at].1, POLICIES[at].2),
-            None if !sections.iter().any(|section| is_below(&key, section)) => return None,
+            None if !weights.sections.iter().any(|section| is_below(&key, section)) => return None,
             None if value.is_boolean() => (Role::Fold, 1.5, 0.1),
-            None if model.gpu.is_some() && PRESSURES.contains(&&*key) => (Role::Pressure, 1.5, 0.1),
+            None if weights.of_pressure.contains(&&*key) => (Role::Pressure, 1.5, 0.1),
             None => (Role::Weight, 1.5, 0.1),
         };
         let start = value.as_f64().unwrap_or(f64::from(value == true));

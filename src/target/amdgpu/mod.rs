@@ -20,11 +20,12 @@ mod passes {
 mod pressure;
 mod recipes;
 mod registers;
+mod resources;
 mod selection;
 mod uniformity;
 
 use self::kernel::Kernel;
-use super::interface::{Recipe, RegisterUse, Search, Target};
+use super::interface::{Recipe, RegisterUse, Resources, Search, Target, Weights};
 use crate::analysis::Analyses;
 use crate::cost::{Cost, Model, Selection, TargetCosts};
 use crate::ir::Editor;
@@ -56,6 +57,22 @@ impl Target for Amdgpu {
 
     fn counts_callees(&self) -> bool {
         true
+    }
+
+    fn register_weight(&self, model: &Model) -> f32 {
+        model.gpu.as_ref().map_or(0.0, |gpu| gpu.weights.vgpr)
+    }
+
+    fn resources(&self, assembly: &[u8], comments: &[Vec<String>]) -> Vec<Option<Resources>> {
+        resources::read(assembly, comments)
+    }
+
+    /// Two weights make an edit see the registers that it costs, before the peak is priced.
+    fn weights(&self) -> Weights {
+        Weights {
+            sections: &["ops", "control", "gpu.weights", "gpu.factors"],
+            of_pressure: &["control.across_blocks", "gpu.weights.tuple"],
+        }
     }
 
     fn registers(&self, model: &Model, editor: &Editor) -> Option<RegisterUse> {

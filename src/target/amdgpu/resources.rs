@@ -1,11 +1,14 @@
-//! Works out the counts that AMDGPU's assembly gives as expressions.
+//! Reads the counts in the comments of AMDGPU's assembly, some of which are expressions.
 //!
 //! A function that calls one outside the module has `NumVgprs: f.num_vgpr`, and elsewhere
 //! `.set f.num_vgpr, max(41, amdgpu.max_num_vgpr)`.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 
 use rustc_hash::FxHashMap;
+
+use crate::cost::Metric;
+use crate::target::interface::Resources;
 
 /// Symbols that stand for others in a longer chain are unknown.
 const MAX_DEPTH: usize = 1000;
@@ -14,7 +17,31 @@ const GFX8: u64 = 7;
 const GFX9: u64 = 8;
 const GFX10: u64 = 9;
 
-pub(super) struct Symbols<'a> {
+const COMMENTS: [(&str, Metric); 4] = [
+    ("; NumVgprs: ", Metric::Vgprs),
+    ("; Occupancy: ", Metric::Occupancy),
+    ("; ScratchSize: ", Metric::Scratch),
+    ("; codeLenInByte = ", Metric::Bytes),
+];
+
+/// Every function must tell its registers.
+pub fn read(assembly: &[u8], comments: &[Vec<String>]) -> Vec<Option<Resources>> {
+    let text = LazyCell::new(|| String::from_utf8_lossy(assembly));
+    let symbols = LazyCell::new(|| Symbols::of(&text));
+    let count = |line: &String| {
+        let told = |&(start, metric): &(&str, Metric)| Some((metric, line.strip_prefix(start)?));
+        let (metric, expression) = COMMENTS.iter().find_map(told)?;
+        let number = expression.parse().ok().or_else(|| symbols.evaluate(expression));
+        Some(number.map(|number| (metric, number)))
+    };
+    let of_function = |lines: &Vec<String>| {
+        let counts: Resources = lines.iter().filter_map(count).collect::<Option<_>>()?;
+        counts.iter().any(|count| count.0 == Metric::Vgprs).then_some(counts)
+    };
+    comments.iter().map(of_function).collect()
+}
+
+struct Symbols<'a> {
     definitions: FxHashMap<&'a str, &'a str>,
     /// A symbol is entered as unknown while it is worked out, which ends any cycle.
     values: RefCell<FxHashMap<String, Option<u64>>>,
@@ -30,7 +57,7 @@ struct Chip {
 }
 
 impl<'a> Symbols<'a> {
-    pub fn of(assembly: &'a str) -> Self {
+    fn of(assembly: &'a str) -> Self {
         let definition = |line: &'a str| {
             let mut rest = line.trim_start();
             rest = rest.strip_prefix(".set ").unwrap_or(rest);
@@ -44,7 +71,7 @@ impl<'a> Symbols<'a> {
         }
     }
 
-    pub fn evaluate(&self, expression: &str) -> Option<u64> {
+    fn evaluate(&self, expression: &str) -> Option<u64> {
         self.whole(expression, 0)
     }
 
