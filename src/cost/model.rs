@@ -112,8 +112,9 @@ weights!(
         path_growth,
         /// In place of `thresholds.rewrite`, in instructions of the hottest block that an edit touches.
         rewrite,
-        /// In place of `thresholds.function`.
-        function,
+        /// The least saving of an edit that removes no select, as a share of the function's cost for
+/// each thousand of its instructions. The larger it is, the more its registers are upset.
+share,
     }
 );
 

@@ -124,7 +124,11 @@ impl<'m> Pricer<'m> {
         self.weights.frequencies.as_ref()
     }
 
-    /// The same, unless a profile stands behind them.
+    pub fn is_hot(&self, editor: &Editor) -> Option<bool> {
+        self.weights.is_hot(editor)
+    }
+
+    /// The frequencies, unless a profile stands behind them.
     pub fn guessed_frequencies(&self) -> Option<&Frequencies> {
         self.weights.guesses()
     }

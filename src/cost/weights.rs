@@ -71,6 +71,13 @@ impl Weights {
         Self { blocks, factors: Some(factors), frequencies, calls }
     }
 
+    /// Whether the profile finds some block hot. `None` without one, or if speed does not count.
+    pub fn is_hot(&self, editor: &Editor) -> Option<bool> {
+        let (frequencies, calls) = (self.frequencies.as_ref()?, editor.traits.entry_count?);
+        let hot = editor.traits.count_thresholds?.hot as f64;
+        Some(editor.live_blocks().any(|block| frequencies.of(block) * calls as f64 >= hot))
+    }
+
     /// The frequencies, unless a profile stands behind them or they do not count.
     pub fn guesses(&self) -> Option<&Frequencies> {
         self.frequencies.as_ref().filter(|it| it.evidence() < Evidence::Measured)

@@ -6,6 +6,7 @@ use super::report::{Measurement, optimize};
 use super::source::InputModule;
 use super::{ErrorKind, FunctionReport};
 
+use crate::cost::Metric;
 use crate::ir::Function;
 use crate::llvm::Format;
 use crate::measure::acceptance::{Referee, excess_growth};
@@ -15,6 +16,9 @@ use crate::optimize::{Graphs, Settings};
 /// A function's bodies may have this many instructions in all. Compiling one more takes time in
 /// proportion to its size, and gains much less than that.
 const COMPILE_FUEL: usize = 2000;
+
+/// A step of the search may change nothing, and is then made again with another seed.
+const STEP_ATTEMPTS: usize = 4;
 
 /// A body, or none for the input's, and how it came about.
 pub type Candidate = (Option<Function>, FunctionReport);
@@ -62,11 +66,55 @@ impl Contest {
         })
     }
 
+    /// How many instructions the profile saw it run, in multiples of what makes a block hot. `None`
+    /// without a profile, or if speed does not count.
+    fn heat(&self, input: &Function) -> Option<f64> {
+        let Referee { goal, original, .. } = self.referee.as_ref()?;
+        let counts = input
+            .traits
+            .count_thresholds
+            .filter(|_| goal.entry_count.is_some() && goal.total[Metric::Speed] > 0.0)?;
+        Some(original.speed / counts.hot.max(1) as f64)
+    }
+
+    /// The best body with a few more edits. Their effect on registers and on the order of blocks is
+    /// beyond the model, so the back end says whether they help.
+    fn step(&mut self, input: &Function, settings: Settings, number: usize) -> Candidate {
+        let (from, so_far) = (self.best.0.as_ref().unwrap_or(input), &self.best.1);
+        let attempt =
+            |attempt| optimize(from, settings.step((number * STEP_ATTEMPTS + attempt) as u64));
+        let is_new =
+            |body: &Function| !self.tried.iter().chain([input]).any(|it| it.has_same_body(body));
+        let Some((body, step)) =
+            (0..STEP_ATTEMPTS).map(attempt).find(|it| it.0.as_ref().is_some_and(is_new))
+        else {
+            return Candidate::default();
+        };
+        let mut report = FunctionReport {
+            changed: true,
+            after: step.after,
+            edits: so_far.edits + step.edits,
+            ..so_far.clone()
+        };
+        step.rules
+            .into_iter()
+            .for_each(|(rule, count)| *report.rules.entry(rule).or_default() += count);
+        self.best.1.seconds += step.seconds;
+        (body, report)
+    }
+
     /// Bodies that differ from each other and from those tried, as many as the function can afford.
     fn rivals(&mut self, input: &Function, variants: &[Settings]) -> Vec<Candidate> {
         let (graphs, mut rivals) = (Graphs::default(), Vec::<Candidate>::new());
-        for &settings in variants.iter().filter(|_| self.referee.is_some()) {
-            let least = settings.target.search().least_candidates;
+        let heat = self.heat(input);
+        for &settings in
+            variants.iter().filter(|_| self.referee.is_some() && heat.is_none_or(|it| it >= 1.0))
+        {
+            let least = if heat.is_some() {
+                variants.len() + 1
+            } else {
+                settings.target.search().least_candidates
+            };
             if self.tried.len() + rivals.len() >= least.max(COMPILE_FUEL / input.insts().count()) {
                 break;
             }
@@ -108,6 +156,7 @@ impl Measurer<'_> {
             let next = rivals.iter_mut().map(|left| left.next().unwrap_or_default());
             self.compete(&mut contests, next.collect(), false)?;
         }
+        self.search(&mut contests)?;
         self.confirm(&mut contests)?;
         let finish = |Contest { referee, best: (body, report), best_counts, tried }: Contest| {
             let measured = referee
@@ -117,6 +166,33 @@ impl Measurer<'_> {
             (body, FunctionReport { measured, ..report })
         };
         Ok(contests.into_iter().map(finish).collect())
+    }
+
+    /// Hill climbing, for the functions in which a profile has found the time to go.
+    fn search(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
+        let (inputs, settings) = (self.inputs, self.settings);
+        let steps = |(input, contest): (&Function, &Contest)| {
+            contest.heat(input).map_or(0, |heat| settings.effort.search_steps(heat))
+        };
+        let steps: Vec<usize> = inputs.iter().zip(&*contests).map(steps).collect();
+        for number in 0..steps.iter().copied().max().unwrap_or(0) {
+            let step = |((input, contest), &steps): ((&Function, &mut Contest), &usize)| {
+                if number < steps {
+                    contest.step(input, settings, number)
+                } else {
+                    Candidate::default()
+                }
+            };
+            let next = inputs
+                .par_iter()
+                .zip(&mut *contests)
+                .zip(&steps)
+                .with_max_len(1)
+                .map(step)
+                .collect();
+            self.compete(contests, next, false)?;
+        }
+        Ok(())
     }
 
     /// Brings the counts up to date with a module that has changed since it was chosen.

@@ -5,6 +5,9 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 use crate::cost::{Price, price_of};
 
+/// About this many instructions of a function are looked at in a sparse extraction.
+const SPARSE_EDITS: f64 = 10.0;
+
 /// What an edit must save to be kept.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bar {
@@ -29,6 +32,9 @@ pub enum Style {
     Best,
     /// Each saving is misjudged by up to `noise` instructions, to give measured mode other programs.
     Noisy { seed: u64, noise: f32 },
+    /// Only a few edits are made, mostly where the function's cost lies, and they may lose a little.
+    /// Measured mode takes such steps from its best body.
+    Sparse { seed: u64 },
     /// Any legal choice may be made, so that tests see an unsound one that cost would hide.
     Chaos { seed: u64 },
 }
@@ -43,7 +49,7 @@ impl Judge {
     pub fn new(style: Style) -> Self {
         let seed = match style {
             Style::Best => 0,
-            Style::Noisy { seed, .. } | Style::Chaos { seed } => seed,
+            Style::Noisy { seed, .. } | Style::Sparse { seed } | Style::Chaos { seed } => seed,
         };
         Self { style, random: SplitMix64::seed_from_u64(seed) }
     }
@@ -56,6 +62,12 @@ impl Judge {
         matches!(self.style, Style::Chaos { .. })
     }
 
+    /// Whether an edit is considered at all, if one instruction there is this share of the function's cost.
+    pub fn looks_at(&mut self, share: f64) -> bool {
+        !matches!(self.style, Style::Sparse { .. })
+            || (self.random.next_u64() as f64) < SPARSE_EDITS * share * u64::MAX as f64
+    }
+
     /// A change of price as this judge sees it, where an instruction counts for `unit`.
     pub fn perceive(&mut self, change: Price, unit: f32) -> Price {
         let mut error =
@@ -63,6 +75,7 @@ impl Judge {
         match self.style {
             Style::Best => change,
             Style::Noisy { noise, .. } => change + error(price_of(noise * unit)),
+            Style::Sparse { .. } => change - price_of(unit) + error(price_of(unit)),
             Style::Chaos { .. } => error(price_of(1.0)),
         }
     }

@@ -205,7 +205,7 @@ impl<'m> Transaction<'m> {
             Bar::Round | Bar::Function if !self.judge.is_exact() => return true,
             Bar::Round => return change < 0,
             Bar::Function => {
-                let share = if counts_speed { model.speed.function } else { thresholds.function };
+                let share = if counts_speed { 0.0 } else { thresholds.function };
                 return self.is_small(before)
                     || self.target.gains_otherwise(model, before, after)
                     || before.weighted - after.weighted >= f64::from(share) * before.weighted;
@@ -215,9 +215,32 @@ impl<'m> Transaction<'m> {
             _ => thresholds.rewrite,
         };
         let doubt = if let Bar::Doubted(doubt) = bar { doubt } else { 0 };
-        let unit = self.unit_since(mark);
-        self.judge.perceive(change + doubt + price_of(least * unit), unit) < 0
+        let (unit, whole) = (self.unit_since(mark), before.weighted);
+        let risk = if counts_speed { self.risk(mark, before) } else { 0.0 };
+        self.judge.looks_at(f64::from(unit) / whole)
+            && self.judge.perceive(change + doubt + price_of((least * unit).max(risk)), unit) < 0
             && !self.lengthens_a_likely_path(mark)
+    }
+
+    /// What an edit may lose by upsetting register allocation in code that it does not touch.
+    fn risk(&self, mark: Mark, before: &Cost) -> f32 {
+        let selects = |change: &Change| {
+            let (value, count) = match *change {
+                Change::Added(value) => (value, 1),
+                Change::Removed { value, .. } => (value, -1),
+                _ => return 0,
+            };
+            count * self.editor[value].op.selects()
+        };
+        let is_spared = !self.judge.is_exact()
+            || self.is_small(before)
+            || self.edits_since(mark).iter().map(selects).sum::<i32>() < 0;
+        let thousands = (before.ir_instructions as f32 / 1000.0).min(1.0);
+        if is_spared {
+            0.0
+        } else {
+            self.pricer().model.speed.share * thousands * before.weighted as f32
+        }
     }
 
     /// What savings are measured in. For speed that is an instruction of the hottest block that the
@@ -329,11 +352,22 @@ impl<'m> Transaction<'m> {
         is_kept
     }
 
+    /// Of edits that have been decided on, and are still in place.
+    pub fn fate(&self, mark: Mark, is_kept: bool) -> Fate {
+        match is_kept {
+            true => Fate::Kept,
+            false if self.prices.total < mark.total && self.lengthens_a_likely_path(mark) => {
+                Fate::LongerPath
+            }
+            false => Fate::NoGain,
+        }
+    }
+
     fn log(&mut self, rule: RuleId, mark: Mark, is_kept: bool) {
         let change = self.prices.total - mark.total;
         tracing::trace!(rule = rule.name, change = in_instructions(change), is_kept, "tried");
         if self.trials.is_some() {
-            let fate = if is_kept { Fate::Kept } else { Fate::NoGain };
+            let fate = self.fate(mark, is_kept);
             let whole = (mark.refreshes < self.earlier.len())
                 .then(|| [self.cost_at(mark).vgprs, self.prices.cost.vgprs]);
             let edits = if whole.is_some() { &[] } else { self.edits_since(mark) };

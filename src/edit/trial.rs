@@ -10,6 +10,8 @@ pub enum Fate {
     Kept,
     /// It was priced, and did not save enough.
     NoGain,
+    /// It saves by guessed frequencies, but makes a likely path longer.
+    LongerPath,
     /// It was priced, among other ways for the same value. The cheapest is tried again.
     Compared,
     /// Its estimate was too high for it to be priced.

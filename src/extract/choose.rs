@@ -208,7 +208,9 @@ impl<'g> Extractor<'_, '_, 'g> {
             return self.undo(start);
         }
         let is_kept = self.transaction.pays(start.mark, Bar::Rewrite) || is_forced;
-        self.log_trial(start, site, if is_kept { Fate::Kept } else { Fate::NoGain });
+        if self.transaction.trials.is_some() {
+            self.log_trial(start, site, self.transaction.fate(start.mark, is_kept));
+        }
         if is_kept { self.keep(start) } else { self.undo(start) }
     }
 

@@ -457,6 +457,16 @@ impl Op {
         matches!(self, Self::Shl | Self::LShr | Self::AShr)
     }
 
+    /// How many choices between two values it stands for.
+    pub fn selects(self) -> i32 {
+        use Op::*;
+        match self {
+            UCmp | SCmp => 2,
+            Select | Abs | UAddSat | USubSat | SAddSat | SSubSat => 1,
+            op => op.is_min_max().into(),
+        }
+    }
+
     pub fn is_min_max(self) -> bool {
         matches!(self, Self::UMin | Self::UMax | Self::SMin | Self::SMax)
     }

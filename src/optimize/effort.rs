@@ -8,6 +8,7 @@ use crate::target::Search;
 const SIZES: [u32; 2] = [24, 40];
 /// A longer kernel is changed for its registers or not at all, and few of those come from a deep search.
 const LONG_KERNEL: u32 = 200;
+const LEAST_SEARCHED_HEAT: f64 = 16.0;
 /// The ways that are priced for each value of such a kernel.
 const THRIFTY_WAYS: usize = 2;
 
@@ -54,6 +55,23 @@ pub enum Reach {
 }
 
 impl Effort {
+    /// What a function gets if a profile says whether it is hot.
+    pub(super) fn by_heat(self, is_hot: Option<bool>) -> Self {
+        match (self, is_hot) {
+            (Self::Medium, Some(true)) => Self::High,
+            (Self::Medium, Some(false)) => Self::Low,
+            (Self::High, Some(false)) => Self::Medium,
+            _ => self,
+        }
+    }
+
+    /// How many steps measured mode takes from its best body, if that runs this many times as many
+    /// instructions as a block must run to be hot.
+    pub fn search_steps(self, heat: f64) -> usize {
+        ([0.0, 0.5, 2.5][self as usize] * (heat / LEAST_SEARCHED_HEAT).log2().clamp(0.0, 12.0))
+            as usize
+    }
+
     /// How many candidates measured mode makes beside the first.
     pub(super) fn candidates(self, search: Search) -> usize {
         search.candidates * [0, 2, 4][self as usize]

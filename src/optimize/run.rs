@@ -59,7 +59,8 @@ impl<'a> Run<'a> {
         transaction.only_if_small = settings.recipe.only_if_small;
         transaction.trials = settings.is_traced.then(Vec::new);
         let before = transaction.refresh().clone();
-        let allowance = settings.allowance(before.ir_instructions);
+        let allowance = settings
+            .allowance(before.ir_instructions, transaction.pricer().is_hot(&transaction.editor));
         let outcome = Outcome { after: before.clone(), before, ..Outcome::default() };
         Self { input, settings, allowance, transaction, outcome, is_in_round: false, lap_start }
     }

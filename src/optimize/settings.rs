@@ -1,5 +1,7 @@
 //! Everything that decides what becomes of a function.
 
+use std::sync::LazyLock;
+
 use super::effort::{Allowance, Effort};
 use super::graphs::Graphs;
 use crate::analysis::facts::UndefPolicy;
@@ -60,9 +62,23 @@ impl<'a> Settings<'a> {
         recipes.map(|recipe| Self { recipe, style: recipe.style, ..plain }).collect()
     }
 
-    pub(super) fn allowance(&self, ir_instructions: u32) -> Allowance {
-        let allowance =
-            self.effort.allowance(ir_instructions, self.target.search(), self.is_greedy);
+    /// For one step of measured mode's search, from the best body so far.
+    pub fn step(self, seed: u64) -> Self {
+        static ONE_ROUND: LazyLock<Recipe> =
+            LazyLock::new(|| Recipe { rounds: Some(1), ..Recipe::default() });
+        let plain = Self {
+            effort: Effort::Medium,
+            is_greedy: false,
+            print_after: &[],
+            edit_limit: None,
+            ..self
+        };
+        Self { recipe: &ONE_ROUND, style: Style::Sparse { seed }, ..plain }
+    }
+
+    pub(super) fn allowance(&self, ir_instructions: u32, is_hot: Option<bool>) -> Allowance {
+        let effort = self.effort.by_heat(is_hot.filter(|_| self.style == Style::Best));
+        let allowance = effort.allowance(ir_instructions, self.target.search(), self.is_greedy);
         Allowance {
             rounds: allowance.rounds.min(self.recipe.rounds.unwrap_or(u32::MAX)),
             ..allowance

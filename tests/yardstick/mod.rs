@@ -63,7 +63,7 @@ struct Totals {
 impl Totals {
     fn add(&mut self, function: Function, model: &Model, rules: &RuleIndex) {
         let (name, instructions) = (function.name.clone(), function.insts().count() as u32);
-        let allowance = Settings::new(rules, model, "").allowance(instructions);
+        let allowance = Settings::new(rules, model, "").allowance(instructions, None);
         let mut transaction = Transaction::new(
             function.clone(),
             &Additive,
@@ -105,7 +105,7 @@ impl Totals {
 
 fn measure(folder: &Path) -> Totals {
     let mut model = Model::load(Path::new("aarch64")).unwrap();
-    model.thresholds.rewrite = 0.0;
+    (model.objective, model.thresholds.rewrite) = (crate::Objective::SIZE, 0.0);
     let (llvm, rules) = (Llvm::load(None).unwrap(), RuleIndex::new(RuleSet::embedded()));
     let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
     let is_ir = |path: &PathBuf| path.extension().is_some_and(|it| it == "ll" || it == "bc");

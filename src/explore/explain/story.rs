@@ -140,12 +140,13 @@ impl Story {
                     Some("another form was chosen")
                 }
                 Fate::Unpriced => Some("by estimate"),
+                Fate::LongerPath => Some("a likely path would get longer"),
                 _ if instructions(trial.change) < 0.0 => {
                     Some("less than the cost file's `thresholds.rewrite`")
                 }
                 _ => Some("no gain"),
             };
-            if matches!(trial.fate, Fate::Kept | Fate::NoGain) {
+            if matches!(trial.fate, Fate::Kept | Fate::NoGain | Fate::LongerPath) {
                 outcomes.extend(value.map(|value| (value, trial)));
             }
             let rewrite = Rewrite { round, objection, ..describe(trial, terms, rules) };

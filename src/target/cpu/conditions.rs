@@ -194,7 +194,8 @@ impl Selector<'_> {
             let is_earlier_compare = matches!(self.op(other), Op::ICmp(_))
                 && other < value
                 && !(self.is_chained(value) && self.is_chained(other));
-            let subtracts = (self.op(other) == Op::Sub || is_earlier_compare)
+            let subtracts = (matches!(self.op(other), Op::Sub | Op::UCmp | Op::SCmp)
+                || is_earlier_compare)
                 && self.arg(other, 0) == left
                 && self.editor.same(self.arg(other, 1), right);
             let immediate = constant.filter(|&it| self.model.immediates.fits_arithmetic(it, width));

@@ -92,6 +92,17 @@ impl Selector<'_> {
         }
     }
 
+    /// Whether an access in another block computes the address again. It takes the index as it is
+    /// after any extension, which must then be in a register.
+    fn is_sunk(self, gep: Value) -> bool {
+        let computes = |&user: &Value| {
+            !self.same_block(gep, user)
+                && self.editor.effect(user).is_some()
+                && self.folds_as_address(gep, user, 0)
+        };
+        self.users(gep).is_some_and(|users| users.iter().any(computes))
+    }
+
     /// Whether an access just before or after a small step may update the pointer as it goes.
     pub(super) fn is_written_back(self, gep: Value, shape: crate::ir::GepId) -> bool {
         let (offset, indices) = self.address_parts(gep, shape);
@@ -162,7 +173,8 @@ impl Selector<'_> {
                     matches!(self.editor[self.arg(value, 0)].ty.lane_bits(), 8 | 16 | 32);
                 let shifted = outer.op == Shl && self.int_arg(user, 1).is_some();
                 standard
-                    && ((folds.extended_operand && (adds || compares || indexes))
+                    && ((folds.extended_operand
+                        && (adds || compares || (indexes && !self.is_sunk(user))))
                         || (folds.bit_field && shifted))
             }
             Mul => {
