@@ -11,9 +11,9 @@ pub enum Bar {
     /// `thresholds.rewrite`, since any change disturbs the register allocator. An edit that leaves
     /// fewer instructions need only not lose, if it places none or the function is small.
     Rewrite,
-    /// The same, for an edit that the back end cannot tell from what it replaces, wherever it is.
+    /// As `Rewrite`, for an edit that the back end cannot tell from what it replaces, wherever it is.
     Tidying,
-    /// The same as for a rewrite, once this much of the saving is left out as unsure.
+    /// As `Rewrite`, once this much of the saving is left out as unsure.
     Doubted(Price),
     /// Anything, for a round against the cheapest version so far.
     Round,

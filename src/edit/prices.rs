@@ -25,14 +25,15 @@ const SPARE_MOVES: usize = 2;
 
 /// For each further step from an edit, the most neighbours that a value may have to be stepped from.
 #[derive(Clone, Copy)]
-pub struct Reach(&'static [usize]);
+pub struct Radius(&'static [usize]);
 
-impl Reach {
+impl Radius {
     pub const COMPARING: Self = Self(&[MAX_FAN]);
     pub const DECIDING: Self = Self(&[MAX_FAN, MAX_FAN / 4]);
     pub const KEPT: Self = Self(&[MAX_FAN; 5]);
 }
 
+/// All were computed when the editor's journal had `start` entries, and have followed it to `settled`.
 pub struct Prices<'m> {
     pub pricer: Pricer<'m>,
     /// Of the function as it was when the journal had `start` entries.
@@ -99,7 +100,7 @@ impl<'m> Prices<'m> {
     }
 
     /// Prices again what is near the entries of the journal after the first `skipped`.
-    pub fn follow(&mut self, editor: &Editor, skipped: usize, reach: Reach) {
+    pub fn follow(&mut self, editor: &Editor, skipped: usize, radius: Radius) {
         self.prices.resize(editor.values.len(), 0);
         self.seen.resize(editor.values.len(), 0);
         self.visit += 1;
@@ -132,7 +133,7 @@ impl<'m> Prices<'m> {
             }
         }
         let (mut ring, most) = (0..around.len(), around.len() + KEPT_VALUES);
-        for (distance, &fan) in reach.0.iter().enumerate() {
+        for (distance, &fan) in radius.0.iter().enumerate() {
             for index in ring.clone() {
                 if distance > 1 && around.len() > most {
                     break;

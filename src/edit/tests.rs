@@ -1,6 +1,12 @@
+use std::collections::BTreeMap;
+
 use super::{Bar, Judge, Style, Transaction};
+use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
-use crate::ir::{Function, Rng, random_edit, random_function};
+use crate::ir::{Function, Rng, random_edit, random_function, verify};
+use crate::llvm::lift_text;
+use crate::optimize::pipeline::ROUND;
+use crate::passes::Context;
 use crate::rules::{RuleId, RuleSet};
 use crate::target;
 
@@ -60,3 +66,38 @@ fn an_edit_stays_only_if_it_pays_and_the_first_few_can_be_kept() {
         assert_eq!(transaction.refresh().price, price);
     }
 }
+
+/// Chaos forces what the random edits do not make: flow blocks, new orders and if-conversion.
+#[test]
+fn whatever_the_passes_do_undoes_to_the_input() {
+    let (rules, model) = (RuleSet::default(), Model::shipped("amdgpu").unwrap());
+    let (gpu, mut used) = (target::of(model), BTreeMap::new());
+    for seed in 0..40 {
+        let input =
+            if seed == 0 { lift_text(FORK) } else { random_function(&mut Rng::new(seed), 12) };
+        let mut transaction =
+            Transaction::new(input.clone(), gpu, model, &rules, Judge::new(Style::Chaos { seed }));
+        let start = transaction.mark();
+        transaction.is_forced = true;
+        for pass in gpu.recipes()[0].after.iter().map(|it| &*it.pass).chain(ROUND.iter().copied()) {
+            pass.run(&mut transaction, &Context::new(&input, UndefPolicy::Strict));
+            assert_eq!(verify(&transaction.editor.snapshot()), Ok(()));
+        }
+        used.extend(transaction.rules_since(start));
+        transaction.undo(start);
+        assert!(
+            transaction.editor.values == input.values && transaction.editor.blocks == input.blocks
+        );
+        assert_eq!(transaction.change_since(start), 0);
+    }
+    assert!(
+        ["flow-edge", "reorder", "flatten"].iter().all(|&it| used.contains_key(it)),
+        "{used:?}"
+    );
+}
+
+const FORK: &str = "define i32 @f(i1 %c, i32 %x, <2 x i32> %v, ptr %p) {
+    e: %late = mul i32 %x, %x  store i32 %x, ptr %p  br i1 %c, label %t, label %f
+    t: %a = extractelement <2 x i32> %v, i32 0  store i32 1, ptr %p  br label %j
+    f: %b = load i32, ptr %p  br label %j
+    j: %r = phi i32 [%a, %t], [%b, %f]  %s = add i32 %r, %late  ret i32 %s }";

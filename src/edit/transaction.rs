@@ -7,7 +7,7 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::judge::{Bar, Judge};
-use super::prices::{Prices, Reach};
+use super::prices::{Prices, Radius};
 use super::trial::{Fate, Trial};
 use crate::analysis::Analyses;
 use crate::analysis::facts::{Facts, UndefPolicy};
@@ -35,6 +35,16 @@ struct Kept<'m> {
     rules: SmallVec<[&'m str; 2]>,
 }
 
+/// What a refresh has replaced. Only the latest few keep their prices, or memory would grow with each.
+struct Earlier<'m> {
+    cost: Cost,
+    /// The length of the journal when the cost was computed.
+    start: usize,
+    prices: Option<Box<Prices<'m>>>,
+}
+
+const EARLIER_PRICES: usize = 2;
+
 /// All the edits of one function, from its input to its output.
 pub struct Transaction<'m> {
     pub editor: Editor,
@@ -48,8 +58,8 @@ pub struct Transaction<'m> {
     target: &'m dyn TargetCosts,
     rules: &'m RuleSet,
     prices: Prices<'m>,
-    /// Those that each refresh has replaced, to undo with.
-    earlier: Vec<Prices<'m>>,
+
+    earlier: Vec<Earlier<'m>>,
     /// Where the last kept edit starts in the journal, until prices have followed it all the way.
     unsettled: Option<usize>,
     kept: Vec<Kept<'m>>,
@@ -98,13 +108,20 @@ impl<'m> Transaction<'m> {
     /// the cost of the whole function. That takes time in proportion to the function.
     pub fn refresh(&mut self) -> &Cost {
         if self.prices.start != self.editor.journal().len() {
-            self.editor.sync();
-            let prices =
-                Prices::new(self.pricer().renewed(self.target, &self.editor), &self.editor);
-            self.earlier.push(std::mem::replace(&mut self.prices, prices));
-            self.unsettled = None;
+            let prices = self.price_anew();
+            let (cost, start) = (prices.cost.clone(), prices.start);
+            self.earlier.push(Earlier { cost, start, prices: Some(prices.into()) });
+            self.earlier.iter_mut().nth_back(EARLIER_PRICES).map(|it| it.prices.take());
         }
         &self.prices.cost
+    }
+
+    /// Returns the prices that this replaces.
+    fn price_anew(&mut self) -> Prices<'m> {
+        self.editor.sync();
+        self.unsettled = None;
+        let prices = Prices::new(self.pricer().renewed(self.target, &self.editor), &self.editor);
+        std::mem::replace(&mut self.prices, prices)
     }
 
     /// Of the function as it is now.
@@ -132,9 +149,9 @@ impl<'m> Transaction<'m> {
         if !self.pricer().knows_cfg(&self.editor) {
             self.refresh();
         } else if let Some(start) = self.unsettled.take() {
-            self.prices.follow(&self.editor, start, Reach::KEPT);
+            self.prices.follow(&self.editor, start, Radius::KEPT);
         } else if self.prices.settled != self.editor.journal().len() {
-            self.prices.follow(&self.editor, self.prices.settled, Reach::COMPARING);
+            self.prices.follow(&self.editor, self.prices.settled, Radius::COMPARING);
         }
     }
 
@@ -162,13 +179,23 @@ impl<'m> Transaction<'m> {
     }
 
     pub fn undo(&mut self, mark: Mark) {
-        self.editor.undo_to(mark.length);
-        if let Some(prices) = self.earlier.drain(mark.refreshes..).next() {
-            self.prices = prices;
+        if mark.kept < self.kept.len() {
+            tracing::debug!(edits = mark.kept, "undone to");
         }
-        self.prices.undo(&self.editor, mark.overwritten);
+        self.editor.undo_to(mark.length);
         self.kept.truncate(mark.kept);
         self.unsettled = None;
+        let earlier = self.earlier.drain(mark.refreshes..).next();
+        match earlier {
+            Some(Earlier { prices: Some(prices), .. }) => self.prices = *prices,
+            Some(earlier) => {
+                // Earlier marks count from the cost as it was then.
+                self.earlier.extend((earlier.start < mark.length).then_some(earlier));
+                return drop(self.price_anew());
+            }
+            None => {}
+        }
+        self.prices.undo(&self.editor, mark.overwritten);
     }
 
     /// Whether a change is too dear to turn into a saving when more is priced.
@@ -186,7 +213,7 @@ impl<'m> Transaction<'m> {
             if self.is_hopeless(nearby) {
                 return false;
             }
-            self.prices.follow(&self.editor, mark.length, Reach::DECIDING);
+            self.prices.follow(&self.editor, mark.length, Radius::DECIDING);
         }
         let (model, change) = (self.pricer().model, self.prices.total - mark.total);
         let (before, after) = (self.cost_at(mark), &self.prices.cost);
@@ -218,7 +245,7 @@ impl<'m> Transaction<'m> {
 
     /// As of the last refresh before the mark.
     pub(super) fn cost_at(&self, mark: Mark) -> &Cost {
-        &self.earlier.get(mark.refreshes).unwrap_or(&self.prices).cost
+        self.earlier.get(mark.refreshes).map_or(&self.prices.cost, |it| &it.cost)
     }
 
     /// Counts the edits since the mark as one, which these rules and those kept meanwhile have made.

@@ -13,7 +13,7 @@ use crate::ir::{Change, Editor, Limit, Op, Position, Value};
 use crate::rules::{Builtin, RuleId, RuleSet};
 
 /// A shared value is worth getting rid of if it has at most this many users left.
-const MAX_OTHER_USERS: usize = 4;
+const MAX_OTHER_USERS: Limit = Limit::new("evicted-users", 4);
 
 #[derive(Clone, Debug)]
 pub enum Cause {
@@ -325,10 +325,7 @@ impl<'g> Extractor<'_, '_, 'g> {
             self.undo(start);
         }
         let is_hopeless = |change: Price| {
-            follows_up
-                && self.transaction.is_hopeless(change)
-                && !self.breadth.pushes_freezes
-                && self.transaction.trials.is_none()
+            follows_up && self.transaction.is_hopeless(change) && !self.breadth.pushes_freezes
         };
         best.filter(|best| !is_hopeless(best.0)).map(|best| best.1)
     }
@@ -407,7 +404,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         for edit in self.transaction.edits_since(start.mark) {
             match *edit {
                 Change::Removed { value, .. } => {
-                    shared.extend(editor[value].args.iter().copied().take(MAX_OTHER_USERS))
+                    shared.extend(editor[value].args.iter().copied().take(MAX_OTHER_USERS.most))
                 }
                 Change::Operand { old, .. } => shared.push(old),
                 Change::Added(value) => added.push(value),
@@ -423,7 +420,7 @@ impl<'g> Extractor<'_, '_, 'g> {
             };
             editor.is_live(*value)
                 && !editor.has_side_effects(*value)
-                && users.len() <= MAX_OTHER_USERS
+                && MAX_OTHER_USERS.allows(users.len())
                 && users.iter().all(is_rewritable)
         };
         shared.sort_unstable();
@@ -443,7 +440,7 @@ impl<'g> Extractor<'_, '_, 'g> {
     }
 
     fn evict(&mut self, shared: Value) -> Option<()> {
-        for _ in 0..MAX_OTHER_USERS {
+        for _ in 0..MAX_OTHER_USERS.most {
             let Some(&user) = self.transaction.editor.users(shared).iter().min() else { break };
             let choices = self.choices(Site { value: user, operand: None }, Some(shared))?;
             let best = self.cheapest(&choices, false)?;

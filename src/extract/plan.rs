@@ -16,9 +16,9 @@ const MAX_DEPTH: Limit = Limit::new("expression-depth", 6);
 /// Planning for one value looks at this many classes.
 const FUEL: Limit = Limit::new("planned-classes", 300);
 /// Only this many of the values that a rewrite frees are counted.
-const MAX_FREED: usize = 32;
-/// Only the nearest instances of a class are looked at.
-const MAX_INSTANCES: usize = 16;
+const MAX_FREED: Limit = Limit::new("freed-values", 32);
+/// Only so many instances of a class are looked at, half from each end.
+const MAX_INSTANCES: Limit = Limit::new("instances", 32);
 
 /// Which class each value was made for, and the reverse.
 #[derive(Default)]
@@ -48,8 +48,8 @@ impl Instances {
 
     pub fn of(&self, class: Id) -> impl Iterator<Item = Value> + '_ {
         let all = self.of_class.get(&class).map_or(&[][..], |all| all);
-        let oldest = all.len().saturating_sub(MAX_INSTANCES).min(MAX_INSTANCES);
-        all[..oldest].iter().chain(&all[all.len().saturating_sub(MAX_INSTANCES)..]).copied()
+        let end = if MAX_INSTANCES.allows(all.len()) { 0 } else { MAX_INSTANCES.most / 2 };
+        all[..end].iter().chain(&all[if end == 0 { 0 } else { all.len() - end }..]).copied()
     }
 }
 
@@ -92,7 +92,7 @@ impl<'g> Planner<'g> {
         let mut lost: SmallVec<[(Value, usize); 16]> = SmallVec::new();
         let mut freed: SmallVec<[(Value, Price); 8]> = SmallVec::new();
         let mut work: SmallVec<[(Value, usize); 16]> = smallvec::smallvec![(value, uses)];
-        while let Some((value, count)) = work.pop().filter(|_| freed.len() < MAX_FREED) {
+        while let Some((value, count)) = work.pop().filter(|_| MAX_FREED.allows(freed.len() + 1)) {
             if !editor.is_live(value) || editor.has_side_effects(value) {
                 continue;
             }
@@ -103,7 +103,7 @@ impl<'g> Planner<'g> {
             lost[slot].1 += count;
             if lost[slot].1 == editor.users(value).len() {
                 freed.push((value, transaction.price(value)));
-                work.extend(editor[value].args.iter().take(MAX_FREED).map(|&arg| (arg, 1)));
+                work.extend(editor[value].args.iter().take(MAX_FREED.most).map(|&arg| (arg, 1)));
             }
         }
         // Operands come after their users, so each price is whole before it is added.

@@ -4,13 +4,13 @@ use index_vec::{IndexSlice, IndexVec, index_vec};
 use smallvec::SmallVec;
 
 use super::tree::Tree;
-use super::{Block, BlockData, Function, immediate_dominators};
+use super::{Block, BlockData, Function, Limit, immediate_dominators};
 
 type Blocks = IndexSlice<Block, [BlockData]>;
 
 const UNSEEN: u32 = u32::MAX;
 /// One op moves across the bounds of at most this many loops, however deep they are nested.
-pub const MAX_LOOPS_CROSSED: usize = 64;
+pub const MAX_LOOPS_CROSSED: Limit = Limit::new("loops-crossed", 64);
 
 /// The shape of a function's control flow. It is stale once an edge changes.
 #[derive(Clone, Debug)]

@@ -103,7 +103,7 @@ impl<'a> Run<'a> {
             if is_tried && self.has_freezes() {
                 self.rounds(freezes);
                 if !self.transaction.pays(start, Bar::Rewrite) {
-                    self.transaction.undo(start);
+                    self.undo(start);
                 }
             }
         }
@@ -166,7 +166,15 @@ impl<'a> Run<'a> {
             }
             changed = Some(self.transaction.editor.changed_since(start.length));
         }
-        self.transaction.undo(best);
+        self.undo(best);
+    }
+
+    fn undo(&mut self, mark: Mark) {
+        let is_shown = self.transaction.edits().len() > mark.kept;
+        self.transaction.undo(mark);
+        if is_shown {
+            self.after("undo", mark.length);
+        }
     }
 
     /// The values near which rules may apply once inputs are frozen.

@@ -86,3 +86,16 @@ fn a_select_has_the_weights_of_its_branch_and_speculated_code_no_location() {
     assert_eq!(find(Op::Select).weights, Some([3, 5]));
     assert!(find(Op::Select).located && !find(Op::Add).located);
 }
+
+#[test]
+fn a_hoisted_select_has_the_weights_of_neither_arm() {
+    let select = "= select i1 %l, i32 %x, i32 %y, !prof !{!\"branch_weights\", i32 9, i32 0}";
+    let arms = ARMS
+        .replace("= mul i32 %x, %y", select)
+        .replace("= mul i32 %y, %x", &select.replace('9', "1"));
+    let output = run(&motion::hoist::Hoist, &arms.replace("e: ", "e: %l = icmp eq i32 %x, 3 "));
+    assert!(
+        ops(&output).starts_with("icmp select")
+            && output.insts().all(|it| output[it].weights.is_none())
+    );
+}

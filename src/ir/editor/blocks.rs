@@ -144,11 +144,16 @@ impl Editor {
         Some(())
     }
 
+    /// Whether new blocks may come between a block and its successors.
+    pub fn may_add_blocks(&self, block: Block) -> bool {
+        !self.traits.fixed_cfg && !self[block].has_loop_hints
+    }
+
     /// Puts a new block with a jump on one edge of a branch or a switch.
     pub fn split_edge(&mut self, block: Block, side: usize) -> Option<Block> {
         let (old, join) = (self.terminator(block), *self[block].succs.get(side)?);
         let is_plain = matches!(self[old].op, Op::Branch | Op::Switch);
-        (is_plain && !self.traits.fixed_cfg && !self[block].has_loop_hints).then_some(())?;
+        (is_plain && self.may_add_blocks(block)).then_some(())?;
         self.spoil_cfg();
         let between = self.add_block(old);
         self.set_terminator(between, Op::Jump, &[], exit(&[join], &[]));
@@ -173,7 +178,7 @@ impl Editor {
             return None;
         };
         let is_plain = matches!(self[self.terminator(block)].op, Op::Jump | Op::Switch);
-        (is_plain && !self.traits.fixed_cfg && !old.has_loop_hints).then_some(())?;
+        (is_plain && self.may_add_blocks(block)).then_some(())?;
         self.spoil_cfg();
         // An edge that several outcomes take is taken equally often by each, for all that is known.
         let edges = decision.edges();

@@ -30,6 +30,7 @@ pub enum Change {
         from: Position,
         moved: bool,
         located: bool,
+        weights: Option<[u32; 2]>,
         hints: Option<Arc<Hints>>,
     },
     Flags {

@@ -145,7 +145,11 @@ impl Editor {
             true => CachedCfg { lists_deleted: true, ..self.cfg.clone() },
             false => CachedCfg { version: self.journal.len() + 1, ..CachedCfg::default() },
         };
-        let old = std::mem::replace(&mut self.cfg, new);
+        let mut old = std::mem::replace(&mut self.cfg, new);
+        if !self.preserves_cfg && !old.lists_deleted {
+            // It is computed again after an undo, since the journal lasts as long as the function.
+            old.cfg.take();
+        }
         self.journal.push(Change::Cfg(old.into()));
     }
 
@@ -298,7 +302,7 @@ impl Editor {
 
     /// The place above each loop around `at` in which the operands do not change.
     pub fn outside_loops(&self, args: &[Value], mut at: Position) -> Position {
-        for _ in 0..MAX_LOOPS_CROSSED {
+        for _ in MAX_LOOPS_CROSSED.take(0..) {
             let header = self.cfg().loop_of(at.block);
             let Some(above) = header.and_then(|header| self.cfg().idom(header)) else { break };
             let place = self.end_of(above);

@@ -26,12 +26,13 @@ impl Editor {
             }
             Change::Operand { user, index, old, .. } => drop(self.swap_operand(user, index, old)),
             Change::Removed { value, block } => self.set_block(value, Some(block)),
-            Change::Moved { value, from, moved, located, hints } => {
+            Change::Moved { value, from, moved, located, weights, hints } => {
                 let block = self.position(value).block;
                 self.arrivals[block].pop();
                 self.set_block(value, Some(from.block));
                 let inst = &mut self.function[value];
-                (inst.moved, inst.located, inst.hints) = (moved, located, hints);
+                (inst.moved, inst.located, inst.weights, inst.hints) =
+                    (moved, located, weights, hints);
                 self.order[value] = from.order;
             }
             Change::Flags { value, old } => self.function[value].flags = old,

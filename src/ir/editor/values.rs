@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 
 use super::change::{Change, Position};
 use super::state::{Editor, SPACING};
-use crate::ir::{Block, Branchless, EffectKind, Flags, Inst, Op, Type, Value};
+use crate::ir::{Block, Branchless, EffectKind, Flags, Inst, Limit, Op, Type, Value};
 
 /// So many users of a condition are asked for its weights.
-const ASKED_USERS: usize = 32;
+const ASKED_USERS: Limit = Limit::new("users-asked-for-weights", 32);
 
 impl Editor {
     pub fn constant(&mut self, op: Op, ty: Type) -> Value {
@@ -72,7 +72,7 @@ impl Editor {
         inst.origin = Some(self.origin_of(origin));
         inst.located = match inst.op {
             Op::Phi => self[origin].located && self[origin].block == Some(at.block),
-            _ => self.keeps_location(origin, at.block),
+            _ => self[origin].located && self.runs_after(origin, at.block),
         };
         if inst.op == Op::Select && self.has_weights {
             inst.weights = self.weights_of_select(&inst.args, origin, at.block);
@@ -98,38 +98,55 @@ impl Editor {
         self.add(Op::Freeze, ty, &[value], value, at)
     }
 
-    /// A debugger or a sample profile takes a location to mean that its line runs. So code in
-    /// another block may have that of `value` only if it runs after it, and no more often.
-    fn keeps_location(&self, value: Value, to: Block) -> bool {
+    /// Whether a block is that of `value`, or runs only after it and no more often. Only there are its
+    /// weights true, and its location, which a debugger or a sample profile takes to mean that its line runs.
+    fn runs_after(&self, value: Value, block: Block) -> bool {
         let follows = |from: Block| {
             let cfg = self.cfg();
-            cfg.dominates(from, to) && cfg.loop_left(to, from).is_none()
+            cfg.dominates(from, block) && cfg.loop_left(block, from).is_none() && !cfg.irreducible
         };
-        self[value].located && self[value].block.is_some_and(|from| from == to || follows(from))
+        self[value].block.is_some_and(|from| from == block || follows(from))
     }
 
     fn weights_of_select(&self, args: &[Value], origin: Value, block: Block) -> Option<[u32; 2]> {
         let old = &self[origin];
         let same = |old_slot: usize, slot: usize| self.same(old.args[old_slot], args[slot]);
+        let swapped = old.weights.map(|[yes, no]| [no, yes]);
         let inherited = match old.op {
+            Op::Select if !self.runs_after(origin, block) => None,
+            Op::Select if self.are_opposites(old.args[0], args[0]) => swapped,
             Op::Select if same(0, 0) || (same(1, 1) && same(2, 2)) => old.weights,
-            Op::Select if same(1, 2) && same(2, 1) => old.weights.map(|[yes, no]| [no, yes]),
+            Op::Select if same(1, 2) && same(2, 1) => swapped,
             Op::Phi => self.cfg().idom(block).and_then(|above| self.weights_on(args[0], above)),
             _ => None,
         };
         inherited.or_else(|| self.weights_on(args[0], block))
     }
 
-    /// How often a condition holds and fails in a block, if a select or the branch there says so.
+    /// Whether one condition is plainly the negation of the other.
+    pub fn are_opposites(&self, a: Value, b: Value) -> bool {
+        let negates = |not: Value, flag: Value| {
+            self[not].op == Op::Xor
+                && self[not].args[0] == flag
+                && self.int(self[not].args[1]) == Some(1)
+        };
+        let are_inverse =
+            matches!((self[a].op, self[b].op), (Op::ICmp(a), Op::ICmp(b)) if a.inverse() == b);
+        negates(a, b)
+            || negates(b, a)
+            || (are_inverse && (0..2).all(|at| self.same(self[a].args[at], self[b].args[at])))
+    }
+
+    /// How often a condition holds and fails in a block, if the branch there or a select says so.
     pub(super) fn weights_on(&self, condition: Value, block: Block) -> Option<[u32; 2]> {
         let thawed = (self[condition].op == Op::Freeze).then(|| self[condition].args[0]);
+        let last = &self[self.terminator(block)];
         let weights = |tested: Value| {
-            let users = self.users(tested).iter().take(ASKED_USERS).map(|&user| &self[user]);
-            let mut here = users.filter(|user| user.block == Some(block) && user.args[0] == tested);
-            here.find_map(|user| match user.op {
-                Op::Branch => self[block].weights[..].try_into().ok(),
-                _ => user.weights,
-            })
+            let users = ASKED_USERS.take(self.users(tested)).map(|&user| &self[user]);
+            let here = users.filter(|user| user.block == Some(block) && user.args[0] == tested);
+            let is_branched_on = last.op == Op::Branch && last.args[0] == tested;
+            let of_branch = self[block].weights[..].try_into().ok().filter(|_| is_branched_on);
+            of_branch.or_else(|| here.filter_map(|user| user.weights).min())
         };
         weights(condition).or_else(|| weights(thawed?))
     }
@@ -137,18 +154,20 @@ impl Editor {
     /// Moves an instruction without effects if its operands allow it. The caller answers for its uses.
     pub fn move_to(&mut self, value: Value, at: Position) -> Option<()> {
         let at = self.place_before(at, &self[value].args)?;
-        let located = self.keeps_location(value, at.block);
+        let is_later = self.runs_after(value, at.block);
         self.relocate(value, at);
+        let inst = &mut self.function[value];
         // Where it did not run before, `noundef` could make the behaviour undefined.
-        self.function[value].hints.take_if(|hints| hints.imply_ub());
-        self.function[value].located = located;
+        inst.hints.take_if(|hints| hints.imply_ub());
+        (inst.located, inst.weights) =
+            (inst.located && is_later, inst.weights.filter(|_| is_later));
         Some(())
     }
 
     pub(super) fn relocate(&mut self, value: Value, to: Position) {
-        let (from, &Inst { moved, located, .. }) = (self.position(value), &self[value]);
+        let (from, &Inst { moved, located, weights, .. }) = (self.position(value), &self[value]);
         let hints = self[value].hints.clone();
-        self.journal.push(Change::Moved { value, from, moved, located, hints });
+        self.journal.push(Change::Moved { value, from, moved, located, weights, hints });
         self.set_block(value, Some(to.block));
         (self.function[value].moved, self.order[value]) = (true, to.order);
         self.arrivals[to.block].push(value);

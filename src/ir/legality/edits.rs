@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 use super::lowering::Lowering;
 use super::selection::Shape;
 use super::target::Selects;
-use crate::ir::{Block, Branchless, Change, Editor, Flags, Op, Type, Value};
+use crate::ir::{Block, Branchless, Change, Editor, Flags, Limit, Op, Type, Value};
 
 /// How many ops deep conditions and constant expressions are looked into.
 const MAX_DEPTH: u32 = 4;
 /// Only so many users of a value, and operands behind a condition, are looked at.
-const MAX_LOOKED_AT: usize = 32;
+const MAX_LOOKED_AT: Limit = Limit::new("legality-neighbours", 32);
 
 type Values = SmallVec<[Value; 8]>;
 
@@ -235,9 +235,9 @@ impl<'a> Edit<'a> {
 
     /// The users that a value had before the edit, and whatever else the edit deletes.
     fn neighbours(&self, value: Value) -> impl Iterator<Item = Value> + '_ {
-        let users = self.editor.users(value).iter().copied().take(MAX_LOOKED_AT);
+        let users = MAX_LOOKED_AT.take(self.editor.users(value)).copied();
         let removed = self.removed.iter().map(|entry| entry.0);
-        users.filter(|&user| !self.is_new(user)).chain(removed.take(MAX_LOOKED_AT))
+        users.filter(|&user| !self.is_new(user)).chain(MAX_LOOKED_AT.take(removed))
     }
 
     /// Whether there was a select on the same condition that was no less likely to be a branch.
@@ -288,7 +288,7 @@ impl<'a> Edit<'a> {
 
     /// The conditions that the edit deletes a use of, and what they are computed from.
     fn behind_removed(&self) -> Values {
-        let removed = self.removed.iter().take(MAX_LOOKED_AT);
+        let removed = MAX_LOOKED_AT.take(&self.removed);
         let mut known: Values =
             removed.flat_map(|entry| self.tested_by(entry.0)).copied().collect();
         let replaced = self.changes.iter().filter_map(|change| match *change {
@@ -297,11 +297,11 @@ impl<'a> Edit<'a> {
             }
             _ => None,
         });
-        known.extend(replaced.take(MAX_LOOKED_AT));
+        known.extend(MAX_LOOKED_AT.take(replaced));
         let mut level = 0..known.len();
         for _ in 1..MAX_DEPTH {
             for at in level.clone() {
-                if known.len() < MAX_LOOKED_AT && self.is_computed(known[at]) {
+                if MAX_LOOKED_AT.allows(known.len() + 1) && self.is_computed(known[at]) {
                     known.extend_from_slice(&self.editor[known[at]].args);
                 }
             }

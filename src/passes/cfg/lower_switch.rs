@@ -109,7 +109,9 @@ impl Pass for LowerSwitch {
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {
         let editor = &transaction.editor;
-        let switches = editor.live_blocks().filter(|&block| tests_of(editor, block).is_some());
+        let is_wanted =
+            |&block: &Block| editor.may_add_blocks(block) && tests_of(editor, block).is_some();
+        let switches = editor.live_blocks().filter(is_wanted);
         for block in MAX_TRIALS.take(switches).collect::<Vec<_>>() {
             transaction.attempt_whole(SWITCH_TO_BRANCH, |editor| {
                 let mut compares = Vec::new();

@@ -30,6 +30,9 @@ impl Pass for SelectToBranch {
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
+        if !transaction.allows(SELECT_TO_BRANCH) {
+            return;
+        }
         let least = transaction.pricer().model.limits.branched_selects as usize;
         let editor = &transaction.editor;
         let marked =
@@ -57,7 +60,9 @@ impl Pass for SelectToBranch {
 
 /// The phis that the block jumps to with selects on one condition, which nothing else uses.
 fn group(editor: &Editor, block: Block, unpredictable: &FxHashSet<Value>) -> Option<Vec<Value>> {
-    let join = editor.jump_target(block).filter(|&join| editor.has_phis(join))?;
+    let join = editor
+        .jump_target(block)
+        .filter(|&join| editor.has_phis(join) && editor.may_add_blocks(block))?;
     let slot = editor.pred_index(join, block)?;
     let condition_of = |phi: Value| {
         let (select, inst) = (editor[phi].args[slot], &editor[editor[phi].args[slot]]);

@@ -96,15 +96,7 @@ impl Search<'_> {
     fn agreement(&self, other: Value) -> Option<bool> {
         let editor = self.editor;
         let (ours, theirs) = (&editor[self.condition], &editor[other]);
-        let negates = |not: Value, flag: Value| {
-            editor[not].op == Op::Xor
-                && editor[not].args[0] == flag
-                && editor.int(editor[not].args[1]) == Some(1)
-        };
-        if other == self.condition
-            || negates(other, self.condition)
-            || negates(self.condition, other)
-        {
+        if other == self.condition || editor.are_opposites(other, self.condition) {
             return Some(other == self.condition);
         }
         let (inverse, swapped, swapped_inverse) = match ours.op {

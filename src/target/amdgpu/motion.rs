@@ -17,7 +17,7 @@ impl Motion {
             editor.values.iter().map(|inst| inst.block.unwrap_or(Block::ENTRY)).collect();
         let moves = |&&value: &&Value| editor.is_speculatable(value) && editor[value].op != Op::Phi;
         for &value in schedule.iter().filter(moves) {
-            let mut crossings = 0..MAX_LOOPS_CROSSED;
+            let mut crossings = MAX_LOOPS_CROSSED.take(0..);
             while let Some(header) = cfg.loop_of(homes[value])
                 && crossings.next().is_some()
                 && !editor[value].args.iter().any(|&arg| cfg.loop_contains(header, homes[arg]))
@@ -37,7 +37,7 @@ impl Motion {
             }
             let readers = editor.uses(value).into_iter().map(read_in);
             let mut late = readers.reduce(|a, b| cfg.common_dominator(a, b)).unwrap_or(home);
-            let mut crossings = 0..MAX_LOOPS_CROSSED;
+            let mut crossings = MAX_LOOPS_CROSSED.take(0..);
             while cfg.strictly_dominates(home, late)
                 && let Some(header) = cfg.loop_of(late).filter(|&it| Some(it) != cfg.loop_of(home))
             {

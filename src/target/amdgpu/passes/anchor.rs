@@ -22,7 +22,7 @@ const MAX_PEAKS: Limit = Limit::new("anchored-peaks", 4);
 /// Each join takes a pass over the function; this many instructions are looked at in all.
 const FUEL: Limit = Limit::new("anchor-work", 300_000);
 /// Each predecessor of a join costs a phi operand.
-const MAX_PREDS: usize = 4;
+const MAX_PREDS: Limit = Limit::new("anchored-edges", 4);
 
 pub struct Anchor {
     /// The registers that it must free at a join, if not as the cost file says.
@@ -56,7 +56,8 @@ impl Pass for Anchor {
 fn anchor_above(editor: &mut Editor, divergence: &Divergence, peak: Block, least_gain: u32) {
     let is_join = |&block: &Block| {
         let data = &editor[block];
-        (2..=MAX_PREDS).contains(&data.preds.len())
+        data.preds.len() > 1
+            && MAX_PREDS.allows(data.preds.len())
             && !editor.cfg().is_cycle_entry(block)
             && data.preds.iter().all(|&pred| {
                 editor.cfg().loop_of(pred) == editor.cfg().loop_of(block)

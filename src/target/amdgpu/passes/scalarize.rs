@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::facts::FactTable;
 use crate::edit::{Bar, Transaction};
-use crate::ir::{Args, Editor, EffectKind, Function, Inst, Op, Position, Type, Value};
+use crate::ir::{Args, Editor, EffectKind, Function, Inst, Limit, Op, Position, Type, Value};
 use crate::passes::motion::gvn::Gvn;
 use crate::passes::phi::simplify_cycles::SimplifyCycles;
 use crate::passes::{Context, Pass};
@@ -21,7 +21,7 @@ use crate::rules::RuleId;
 const SPLIT_LANES: RuleId = RuleId { name: "split-lanes", family: "gpu" };
 
 /// A longer vector is left whole.
-const MAX_LANES: u16 = 32;
+const MAX_LANES: Limit = Limit::new("scalarized-lanes", 32);
 
 fn constant_index(function: &Function, index: Value, vector: Value) -> Option<usize> {
     let index = function.int(index)?;
@@ -33,9 +33,10 @@ fn can_split(function: &Function, value: Value) -> bool {
     // Lanes of 16 bits share registers and instructions.
     let is_apart = |ty: Type| ty.is_bool() || ty.lane_bits() >= 32;
     let types = || inst.args.iter().map(|&arg| function[arg].ty).filter(|ty| ty.is_vector());
-    if !(1..=MAX_LANES).contains(&inst.ty.lanes)
+    if !inst.ty.is_vector()
+        || !MAX_LANES.allows(inst.ty.lanes.into())
         || !is_apart(inst.ty)
-        || !types().all(|ty| is_apart(ty) && ty.lanes <= MAX_LANES)
+        || !types().all(|ty| is_apart(ty) && MAX_LANES.allows(ty.lanes.into()))
         || !function.is_speculatable(value)
         || !function.can_scalarize(value)
     {
