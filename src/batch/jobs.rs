@@ -34,20 +34,18 @@ impl Job {
     }
 
     pub fn read(&self) -> Result<Vec<u8>, JobError> {
-        let mut input = Vec::new();
-        match &self.input {
-            Some(path) => {
-                std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut input))
-            }
-            None => io::stdin().read_to_end(&mut input),
-        }
-        .map_err(cannot("read", Path::new(&self.name())))?;
-        Ok(input)
+        let mut piped = Vec::new();
+        let input = match &self.input {
+            Some(path) => std::fs::read(path),
+            None => io::stdin().read_to_end(&mut piped).map(|_| piped),
+        };
+        input.map_err(cannot("read", Path::new(&self.name())))
     }
 
     /// Does the job in this process.
     pub fn run(&self, optimizer: &Optimizer, input: &[u8]) -> Result<FileReport, JobError> {
-        let (account, bytes) = self.task(input).perform(optimizer, input)?;
+        let task = self.task(input);
+        let (account, bytes) = task.perform(optimizer, input).map_err(|it| task.error(it))?;
         self.output.write(&bytes)?;
         Ok(self.report(account))
     }

@@ -19,7 +19,7 @@ pub use limits::ResourceLimits;
 pub use merge::merge;
 pub use plan::{Batch, Plan, Shard, modules_in};
 pub use protocol::serve;
-pub use report::{FileReport, Totals};
+pub use report::{FileReport, Totals, Validations};
 pub use report_file::{ReportFile, Spool};
 pub use runner::{Finished, Runner};
 pub use worker::{LOG_VARIABLE, WORKER_COMMAND, Worker, WorkerConfig};

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::error::{JobError, cannot};
@@ -128,16 +129,16 @@ impl Batch {
             return Ok(());
         }
         let mut names = (0..self.len()).map(|index| self.output_name(index));
-        let own =
-            names.find(|name| folder.join(name).is_file() && !state::has_record(&folder, name));
+        let own = names.find(|name| {
+            folder.join(name).is_file() && !state::record_path(&folder, name).exists()
+        });
         own.map_or(Ok(()), |name| Err(JobError::AmongInputs(self.folder.join(name))))
     }
 
     /// Deals the files out in the order of their outputs' names, which is the same everywhere.
     /// Every shard sees every clash of names.
     fn share(mut self, shard: Option<Shard>, files: &mut Files) -> Result<Self, JobError> {
-        let mut order: Vec<usize> = (0..self.len()).collect();
-        order.sort_by(|&a, &b| self.output_name(a).cmp(&self.output_name(b)));
+        let order = (0..self.len()).sorted_by_key(|&file| self.output_name(file)).collect_vec();
         for pair in order.windows(2) {
             // One name may also be needed as a folder.
             let name = self.output_name(pair[0]);

@@ -8,8 +8,7 @@ use std::sync::mpsc::channel;
 use rustix::process::{Signal, getpid, kill_process_group};
 use serde::{Deserialize, Serialize};
 
-use super::error::{FailureKind, JobError};
-use super::task::{Task, TaskReport};
+use super::task::{Task, TaskFailure, TaskReport};
 use crate::address_space::{affordable_threads, thread_pool};
 use crate::driver::{Optimizer, Options};
 use crate::message::{receive, send};
@@ -23,8 +22,7 @@ pub(super) struct Request {
     pub threads: usize,
 }
 
-/// A failure is a whole message, unless it has a cause.
-pub(super) type Reply = Result<TaskReport, (Option<FailureKind>, String)>;
+pub(super) type Reply = Result<TaskReport, TaskFailure>;
 
 /// Optimizes what arrives on standard input until that closes, as it does however the run ends.
 pub fn serve() -> io::Result<()> {
@@ -48,10 +46,7 @@ pub fn serve() -> io::Result<()> {
         }
         match pool.install(|| task.perform(&optimizer, &input)) {
             Ok((account, output)) => send(io::stdout(), &Reply::Ok(account), &output)?,
-            Err(JobError::Fault { cause, message, .. }) => {
-                send(io::stdout(), &Reply::Err((Some(cause), message)), &[])?
-            }
-            Err(error) => send(io::stdout(), &Reply::Err((None, error.to_string())), &[])?,
+            Err(failure) => send(io::stdout(), &Reply::Err(failure), &[])?,
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::sync::mpsc::sync_channel;
 use super::error::{JobError, cannot};
 use super::plan::Batch;
 use super::protocol::Request;
-use super::state::State;
+use super::state::{self, Entry};
 use super::{FileReport, Job, Worker, WorkerConfig};
 
 /// What any file costs, in bytes of input.
@@ -24,11 +24,6 @@ pub struct Finished {
     pub report: FileReport,
     /// An earlier run had done it.
     pub was_done: bool,
-}
-
-pub struct Started<'a> {
-    workers: Vec<Worker<'a>>,
-    state: State,
 }
 
 pub struct Runner<'a> {
@@ -55,20 +50,19 @@ impl<'a> Runner<'a> {
     }
 
     /// Fails if no file could be done.
-    pub fn start(&self) -> Result<Started<'a>, JobError> {
+    pub fn start(&self) -> Result<Vec<Worker<'a>>, JobError> {
         let workers =
             (0..self.threads.min(self.queue.len()).max(1)).map(|_| Worker::start(self.config));
         let mut workers = workers.collect::<Result<Vec<_>, _>>()?;
         // Bad options end the run before it writes anything.
         workers[0].fingerprint(&[])?;
-        let state = State::open(&self.batch.folder)?;
-        Ok(Started { workers, state })
+        state::prepare(&self.batch.folder).map(|()| workers)
     }
 
     /// Hands each file to `finish` as it ends. Returns whether every file had its turn.
     pub fn run<E: From<JobError>>(
         &self,
-        Started { workers, ref state }: Started,
+        workers: Vec<Worker>,
         mut finish: impl FnMut(Finished) -> Result<(), E>,
     ) -> Result<bool, E> {
         let (next, full_disks) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
@@ -83,21 +77,22 @@ impl<'a> Runner<'a> {
                     {
                         let job = Job { diff: self.diff, ..self.batch.job(index) };
                         let threads = threads_for(weight, unfinished.load(Relaxed), self.threads);
-                        let outcome = match self.work(&mut worker, state, index, &job, threads) {
+                        let finished = match self.work(&mut worker, index, &job, threads) {
                             Err(error @ JobError::Setup(_)) => Err(error),
                             Err(error) => {
                                 full_disks.fetch_add(error.is_full_disk().into(), Relaxed);
-                                Ok((job.failure(&error), false))
+                                Ok(Finished {
+                                    index,
+                                    weight,
+                                    report: job.failure(&error),
+                                    was_done: false,
+                                })
                             }
-                            done => done,
+                            Ok((report, was_done)) => {
+                                Ok(Finished { index, weight, report, was_done })
+                            }
                         };
                         unfinished.fetch_sub(weight, Relaxed);
-                        let finished = outcome.map(|(report, was_done)| Finished {
-                            index,
-                            weight,
-                            report,
-                            was_done,
-                        });
                         if sender.send(finished).is_err() {
                             break;
                         }
@@ -114,7 +109,6 @@ impl<'a> Runner<'a> {
     fn work(
         &self,
         worker: &mut Worker,
-        state: &State,
         index: usize,
         job: &Job,
         threads: usize,
@@ -131,8 +125,8 @@ impl<'a> Runner<'a> {
         }
         let input = job.read()?;
         let task = job.task(&input);
-        let fingerprint = worker.fingerprint(&input)?;
-        let entry = state.entry(&self.batch.output_name(index), &fingerprint, &task, &input);
+        let (name, fingerprint) = (self.batch.output_name(index), worker.fingerprint(&input)?);
+        let entry = Entry::new(&self.batch.folder, &name, &fingerprint, &task, &input);
         if let Some(account) = self.resume.then(|| entry.recall(job)).flatten() {
             return Ok((job.report(account), true));
         }

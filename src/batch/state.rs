@@ -28,10 +28,6 @@ struct Record {
     account: TaskReport,
 }
 
-pub(super) struct State {
-    folder: PathBuf,
-}
-
 /// The place of one job's record, and what that must match.
 pub(super) struct Entry {
     file: Output,
@@ -39,36 +35,25 @@ pub(super) struct Entry {
     input: String,
 }
 
-fn record_name(output_name: &Path) -> String {
-    digest(output_name.as_os_str().as_encoded_bytes())[..32].into()
+/// Where the record of an output is, if some run has written that output.
+pub(super) fn record_path(outputs: &Path, output_name: &Path) -> PathBuf {
+    outputs.join(FOLDER).join(&digest(output_name.as_os_str().as_encoded_bytes())[..32])
 }
 
-/// Whether some run has written this output.
-pub(super) fn has_record(outputs: &Path, output_name: &Path) -> bool {
-    outputs.join(FOLDER).join(record_name(output_name)).exists()
-}
-
-impl State {
-    /// Fails if nothing can be written there.
-    pub fn open(outputs: &Path) -> Result<Self, JobError> {
-        let folder = outputs.join(FOLDER);
-        let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-        probe.map_err(cannot("write", outputs))?;
-        Ok(Self { folder })
-    }
-
-    pub fn entry(&self, output_name: &Path, fingerprint: &str, task: &Task, input: &[u8]) -> Entry {
-        let file = Output::private(self.folder.join(record_name(output_name)));
-        file.sweep();
-        Entry {
-            file,
-            settings: digest(format!("{:?}", (fingerprint, &task.name, task.as_text))),
-            input: digest(input),
-        }
-    }
+/// Makes the folder of the records. Fails if nothing can be written there.
+pub(super) fn prepare(outputs: &Path) -> Result<(), JobError> {
+    let folder = outputs.join(FOLDER);
+    let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+    probe.map(drop).map_err(cannot("write", outputs))
 }
 
 impl Entry {
+    pub fn new(outputs: &Path, name: &Path, fingerprint: &str, task: &Task, input: &[u8]) -> Self {
+        let file = Output::private(record_path(outputs, name));
+        file.sweep();
+        let settings = digest(format!("{:?}", (fingerprint, &task.name, task.as_text)));
+        Self { file, settings, input: digest(input) }
+    }
     /// The account of the earlier work, if the job would only write what is there.
     pub fn recall(&self, job: &Job) -> Option<TaskReport> {
         let record: Record = serde_json::from_slice(&fs::read(self.file.file()?).ok()?).ok()?;

@@ -23,19 +23,27 @@ pub(super) struct TaskReport {
     pub hunks: Option<String>,
 }
 
+/// A message that names no file, with its kind; or a whole message on a module that is rejected.
+pub(super) type TaskFailure = (Option<FailureKind>, String);
+
 impl Task {
+    pub fn error(&self, failure: TaskFailure) -> JobError {
+        match failure {
+            (Some(cause), message) => JobError::Fault { file: self.name.clone(), cause, message },
+            (None, message) => JobError::Rejected(message),
+        }
+    }
+
     pub fn perform(
         &self,
         optimizer: &Optimizer,
         input: &[u8],
-    ) -> Result<(TaskReport, Vec<u8>), JobError> {
+    ) -> Result<(TaskReport, Vec<u8>), TaskFailure> {
         let name = &self.name;
         let rejected = |error: Error| match error.to_string() {
-            message if error.is_of_helper() => {
-                JobError::Fault { file: name.clone(), cause: FailureKind::Helper, message }
-            }
-            message if message.contains(": error: ") => JobError::Rejected(message),
-            message => JobError::Rejected(format!("{name}: error: {message}")),
+            message if error.0.is_of_helper() => (Some(FailureKind::Helper), message),
+            message if message.contains(": error: ") => (None, message),
+            message => (None, format!("{name}: error: {message}")),
         };
         let format = if self.as_text { Format::Text } else { Format::Bitcode };
         let optimized = optimizer.optimize(name, input, format).map_err(rejected)?;

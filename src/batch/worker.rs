@@ -13,6 +13,7 @@ use rustix::process::{
     Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, getrlimit, kill_process_group, setrlimit,
     waitid,
 };
+use signal_hook::low_level::signal_name;
 use tempfile::TempDir;
 
 use super::error::{FailureKind, JobError, cannot};
@@ -30,6 +31,9 @@ pub const WORKER_COMMAND: &str = "internal-worker";
 /// A worker that dies before its first file is no file's fault, so another is tried.
 const STARTS: usize = 3;
 const MAX_REMARK_BYTES: usize = 4096;
+
+/// The report on a module, and its output.
+type Answer = Result<(TaskReport, Vec<u8>), JobError>;
 
 /// What a run's workers have in common.
 pub struct WorkerConfig {
@@ -98,7 +102,7 @@ fn cannot_start(cause: impl std::fmt::Display) -> JobError {
     JobError::Setup(format!("cannot start a worker: {cause}"))
 }
 
-/// One place in the config. It has a process for each version of LLVM that its files have needed, and
+/// A worker has a process for each version of LLVM that its files have needed, and
 /// replaces any that dies.
 pub struct Worker<'a> {
     config: &'a WorkerConfig,
@@ -129,11 +133,7 @@ impl<'a> Worker<'a> {
         Ok(job.report(account))
     }
 
-    pub(super) fn ask(
-        &mut self,
-        request: &Request,
-        input: &[u8],
-    ) -> Result<(TaskReport, Vec<u8>), JobError> {
+    pub(super) fn ask(&mut self, request: &Request, input: &[u8]) -> Answer {
         let version = self.config.version_for(input);
         match self.ask_version(version, request, input) {
             Err(JobError::Rejected(_)) if may_be_newer(input, version) => {
@@ -143,23 +143,14 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn ask_version(
-        &mut self,
-        version: u32,
-        request: &Request,
-        input: &[u8],
-    ) -> Result<(TaskReport, Vec<u8>), JobError> {
+    fn ask_version(&mut self, version: u32, request: &Request, input: &[u8]) -> Answer {
         let mut process = self.take_ready(version)?;
         let (cause, message) = match process.exchange(request, input, self.config.limits) {
             Ok(Ok((reply, output))) => {
                 (self.config.warn)(&process.take_remarks());
                 process.is_used = true;
                 self.processes.insert(version, process);
-                match reply {
-                    Ok(account) => return Ok((account, output)),
-                    Err((None, message)) => return Err(JobError::Rejected(message)),
-                    Err((Some(cause), message)) => (cause, message),
-                }
+                return reply.map(|report| (report, output)).map_err(|it| request.task.error(it));
             }
             // The memory may be what earlier files left behind.
             Err((FailureKind::Memory, _)) if process.is_used => {
@@ -169,19 +160,16 @@ impl<'a> Worker<'a> {
             Err(breach) => breach,
             Ok(Err(_)) => process.cause_of_death(),
         };
-        Err(JobError::Fault { file: request.task.name.clone(), cause, message })
+        Err(request.task.error((Some(cause), message)))
     }
 
     fn take_ready(&mut self, version: u32) -> Result<Process, JobError> {
         let mut last_words = String::new();
         for _ in 0..STARTS {
-            let idle = self
-                .processes
-                .remove(&version)
-                .filter(|process| !(process.is_ready && process.has_ended()));
-            let mut process = idle
-                .map_or_else(|| Process::start(self.config, version), Ok)
-                .map_err(cannot_start)?;
+            let mut process = match self.processes.remove(&version) {
+                Some(idle) if !(idle.is_ready && idle.has_ended()) => idle,
+                _ => Process::start(self.config, version).map_err(cannot_start)?,
+            };
             if process.is_ready {
                 return Ok(process);
             }
@@ -307,28 +295,19 @@ impl Process {
             return (FailureKind::Memory, limit.exhausted());
         }
         let signal = status.and_then(|status| status.signal());
-        let name = signal.map(|signal| {
-            signal_hook::low_level::signal_name(signal)
-                .map_or(format!("signal {signal}"), Into::into)
-        });
-        match (signal, name) {
-            (Some(libc::SIGKILL), _) => (
-                FailureKind::Killed,
-                "its worker was killed (SIGKILL), perhaps because the machine ran out of memory"
-                    .into(),
-            ),
-            (Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP | libc::SIGXCPU), Some(name)) => {
-                (FailureKind::Killed, format!("its worker was killed ({name})"))
-            }
-            (_, name) => {
+        let name = |signal| signal_name(signal).map_or(format!("signal {signal}"), Into::into);
+        let name = signal.map(|signal| format!(" ({})", name(signal))).unwrap_or_default();
+        let why = match signal {
+            Some(libc::SIGKILL) => ", perhaps because the machine ran out of memory",
+            Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP | libc::SIGXCPU) => "",
+            _ => {
                 let remarks = self.take_remarks();
-                let lines =
-                    remarks.lines().filter(|line| !line.is_empty() && !line.starts_with("note:"));
+                let lines = remarks.lines().filter(|it| !it.is_empty() && !it.starts_with("note:"));
                 let lines: String = lines.take(4).map(|line| format!("\n  {line}")).collect();
-                let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
-                (FailureKind::Crash, format!("{}{name}{lines}", crate::llvm::CRASHED))
+                return (FailureKind::Crash, format!("{}{name}{lines}", crate::llvm::CRASHED));
             }
-        }
+        };
+        (FailureKind::Killed, format!("its worker was killed{name}{why}"))
     }
 }
 

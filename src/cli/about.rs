@@ -1,10 +1,6 @@
-//! What eggopt says of itself: examples, versions, completions and the names of its commands.
+//! What eggopt says of itself: examples, versions and completions.
 
-use std::ffi::{OsStr, OsString};
-
-use clap::CommandFactory;
-
-use super::{Cli, Common, Outcome, Status, print_data};
+use super::{Common, Outcome, print_data};
 use crate::optimize::pipeline::{self, Listed};
 
 pub const EXAMPLES: &str = "\
@@ -33,9 +29,8 @@ pub struct CompletionArgs {
     shell: clap_complete::Shell,
 }
 
-pub fn completions(args: CompletionArgs) -> Outcome {
+pub fn completions(args: CompletionArgs, whole: clap::Command) -> Outcome {
     // The generators would offer hidden commands too.
-    let whole = Cli::command();
     let shown = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = clap::Command::new("eggopt").args(whole.get_arguments()).subcommands(shown);
     let mut script = Vec::new();
@@ -52,32 +47,11 @@ pub fn version(common: &Common) -> Outcome {
     print_data(&format!("eggopt {version}\n{llvm}\nbuild {build}\n"))
 }
 
-pub fn is_command(word: &OsStr) -> bool {
-    Cli::command().find_subcommand(word).is_some()
-}
-
-/// Moves a command in front of the options that every command has, where the parser looks for it.
-pub fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
-    let mut at = 1;
-    while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
-        at += match &*word {
-            "-j" | "--jobs" | "--llvm" => 2,
-            _ if ["-j", "--jobs=", "--llvm="].iter().any(|start| word.starts_with(start)) => 1,
-            _ => break,
-        };
-    }
-    if at > 1 && words.get(at).is_some_and(|word| is_command(word)) {
-        words[1..=at].rotate_right(1);
-    }
-    words
-}
-
 pub fn passes() -> Outcome {
     let line = |pass: Listed| {
         let rules: Vec<&str> = pass.rules.iter().map(|rule| rule.name).collect();
         format!("{:<20} {:<24} {}", pass.name, pass.when, rules.join(" ")).trim_end().to_owned()
             + "\n"
     };
-    print_data(&pipeline::list().into_iter().map(line).collect::<String>())?;
-    Ok(Status::Done)
+    print_data(&pipeline::list().into_iter().map(line).collect::<String>())
 }

@@ -23,8 +23,8 @@ pub struct Args {
 
 pub fn run(Args { command, pass }: Args, common: &Common) -> Outcome {
     let launch = Launch::plan(&command)?;
-    if let Some(reason) = &launch.warning {
-        pass.warn(&format!("this is compiled without eggopt, since {reason}"));
+    if let Some(reason) = launch.warning.as_ref().filter(|_| !pass.quiet) {
+        eprintln!("eggopt: warning: this is compiled without eggopt, since {reason}");
     }
     let plugin = launch.host.as_ref();
     let plugin = plugin

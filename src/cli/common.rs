@@ -33,6 +33,9 @@ pub struct Common {
     /// Threads to use [default: one for each core]
     #[arg(short, long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub jobs: Option<u16>,
+    /// The whole command line, with the command first.
+    #[arg(skip)]
+    pub words: Vec<std::ffi::OsString>,
 }
 
 impl Common {

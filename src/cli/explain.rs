@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use super::load;
 use super::options::DriverArgs;
 use super::{Common, Outcome, Status, print_data};
@@ -51,15 +53,9 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         (None, 0) => return Err(unit.unfit("it defines no function").into()),
         (None, 1) => 0,
         (None, count) => unit.find("src").map_err(|_| {
-            let names: Vec<&str> = unit
-                .functions
-                .iter()
-                .take(LISTED_FUNCTIONS)
-                .map(|function| &*function.name)
-                .collect();
+            let names = unit.functions.iter().take(LISTED_FUNCTIONS).map(|it| &it.name).join(", ");
             unit.unfit(format!(
-                "choose one of its {count} functions with --function, such as {}",
-                names.join(", ")
+                "choose one of its {count} functions with --function, such as {names}"
             ))
         })?,
     };
@@ -67,9 +63,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let (round, rounds) = (usize::from(args.round) - 1, explanation.rounds());
     if round >= rounds && (args.json || args.dot.is_some()) {
         let name = &unit.functions[index].name;
-        return Err(unit
-            .unfit(format!("@{name} has no round {}: it went through {rounds}", args.round))
-            .into());
+        let why = format!("@{name} has no round {}: it went through {rounds}", args.round);
+        return Err(unit.unfit(why).into());
     }
     if let Some(dot) = dot {
         dot.write(explain::dot(&explanation, round))?;

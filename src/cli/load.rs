@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Common, Failure, Status};
@@ -34,10 +35,10 @@ pub fn unit(driver: &Driver, path: PathBuf) -> Result<CompileUnit, Failure> {
 
 /// The files themselves, and the modules in the folders.
 pub fn modules(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
-    let expanded = inputs.iter().map(|input| {
+    let expand = |input: &PathBuf| {
         if input.is_dir() { batch::modules_in(input, None) } else { Ok(vec![input.clone()]) }
-    });
-    Ok(expanded.collect::<Result<Vec<_>, _>>()?.concat())
+    };
+    Ok(inputs.iter().map(expand).flatten_ok().try_collect()?)
 }
 
 /// A module that cannot be read is named and left out, and the status says so.

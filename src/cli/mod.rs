@@ -30,9 +30,10 @@ mod triage;
 mod tune;
 mod verify;
 
+use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -105,12 +106,31 @@ enum Command {
 
 /// Runs the `eggopt` command on this process's arguments.
 pub fn run_command_line() -> ExitCode {
-    let status = run(Cli::parse_from(about::command_first(std::env::args_os().collect())))
-        .unwrap_or_else(|error| {
-            print_error(&error);
-            Status::BadInput
-        });
+    let words = command_first(std::env::args_os().collect());
+    let mut cli = Cli::parse_from(&words);
+    cli.common.words = words;
+    let status = run(cli).inspect_err(|error| print_error(error)).unwrap_or(Status::BadInput);
     ExitCode::from(status as u8)
+}
+
+fn is_command(word: &OsStr) -> bool {
+    Cli::command().find_subcommand(word).is_some()
+}
+
+/// Moves a command in front of the options that every command has, where the parser looks for it.
+fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    let mut at = 1;
+    while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
+        at += match &*word {
+            "-j" | "--jobs" | "--llvm" => 2,
+            _ if ["-j", "--jobs=", "--llvm="].iter().any(|start| word.starts_with(start)) => 1,
+            _ => break,
+        };
+    }
+    if at > 1 && words.get(at).is_some_and(|word| is_command(word)) {
+        words[1..=at].rotate_right(1);
+    }
+    words
 }
 
 fn run(Cli { command, version, print_passes, optimize, common }: Cli) -> Outcome {
@@ -124,16 +144,21 @@ fn run(Cli { command, version, print_passes, optimize, common }: Cli) -> Outcome
     if let Some(Command::Worker) = command {
         return Ok(crate::batch::serve().map(|()| Status::Done)?);
     }
+    let misplaced =
+        optimize.inputs.iter().find(|it| !it.exists() && is_command(it.as_os_str())).cloned();
     thread_pool(common.threads())?.install(|| match command {
         None if version => about::version(&common),
         None if print_passes => about::passes(),
+        None if let Some(word) = misplaced.as_ref().map(|word| word.display()) => {
+            Err(format!("`{word}` is a command, and must come first: eggopt {word} ...").into())
+        }
         None => optimize::run(optimize, &common),
         Some(Command::Cargo(args)) => cargo::run(args, &common),
         Some(Command::Rustc(args)) => cargo::rustc(args),
         Some(Command::Plugin(args)) => plugin::run(args, &common),
         Some(Command::Pass(args)) => pass::run(args, &common),
         Some(Command::Cc(args)) => cc::run(args, &common),
-        Some(Command::Completions(args)) => about::completions(args),
+        Some(Command::Completions(args)) => about::completions(args, Cli::command()),
         Some(Command::MergeReports(args)) => merge::run(args, &common),
         Some(Command::Worker) => unreachable!("a worker has threads of its own"),
         Some(Command::Compare(args)) => compare::run(args, &common),

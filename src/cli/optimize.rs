@@ -8,7 +8,7 @@ use super::interrupt::on_interrupt;
 use super::progress::{self, Progress, say};
 use super::settings::RunArgs;
 use super::summary::{remarks, summary};
-use super::{Common, Failure, Outcome, Status, about, print_data, print_error};
+use super::{Common, Failure, Outcome, Status, print_data, print_error};
 use crate::address_space::affordable_workers;
 use crate::batch::{
     Batch, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool, Totals,
@@ -21,7 +21,7 @@ use crate::llvm::{Format, Llvm, may_be_newer, version_for};
 pub struct Args {
     /// `.ll` or `.bc` files, folders of them, or `-` for standard input
     #[arg(required_unless_present_any = ["version", "print_passes"], value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    pub inputs: Vec<PathBuf>,
     /// The output file, or folder for several inputs [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -49,7 +49,6 @@ pub struct Args {
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let started = Instant::now();
-    refuse_mix_ups(&args)?;
     let mut files = common.files();
     files.read_all(args.settings.files());
     let output = args.output.as_deref();
@@ -75,28 +74,13 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     results.finish(args.quiet)
 }
 
-fn refuse_mix_ups(args: &Args) -> Result<(), String> {
-    if let Some(word) =
-        args.inputs.iter().find(|it| !it.exists() && about::is_command(it.as_os_str()))
-    {
-        let word = word.display();
-        return Err(format!("`{word}` is a command, and must come first: eggopt {word} ..."));
-    }
-    Ok(())
-}
-
 fn run_single(mut job: Job, args: &Args, common: &Common, results: &mut Results) -> Outcome {
     job.diff = args.diff;
     if job.output.path().is_none() && std::io::stdout().is_terminal() {
         job.format = Some(Format::Text);
     }
-    match run_job(
-        &job,
-        &job.read()?,
-        args.settings.options(common)?,
-        &args.settings,
-        common.threads(),
-    )? {
+    let (input, options) = (job.read()?, args.settings.options(common)?);
+    match run_job(&job, &input, options, &args.settings, common.threads())? {
         Err(error @ JobError::Fault { .. }) => {
             print_error(&error);
             Ok(Status::Failed)
@@ -134,10 +118,10 @@ fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results)
         progress::clear();
         say("eggopt: interrupted; the same command with --resume does the rest\n");
     })?;
-    let started = runner.start()?;
+    let workers = runner.start()?;
     results.report.as_mut().map(ReportFile::go_live).transpose()?;
     let mut progress = Progress::start(batch.len(), runner.weight(), args.quiet);
-    let is_whole = runner.run(started, |Finished { index, weight, report, was_done }| {
+    let is_whole = runner.run(workers, |Finished { index, weight, report, was_done }| {
         progress.advance(weight, was_done);
         results.recalled += usize::from(was_done);
         results.add(index, &report)

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::settings::RunArgs;
-use super::{Common, Failure, Outcome, Status, about};
+use super::{Common, Failure, Outcome, Status};
 use crate::driver::{Optimizer, Options};
 use crate::files::Output;
 use crate::hosts::{Installation, PASS_COMMAND, Plugin};
@@ -66,8 +66,7 @@ impl PluginArgs {
         if files.iter().chain(&self.reports).chain(&library).any(|path| path.is_relative()) {
             command.push(named("--folder=", &std::env::current_dir()?));
         }
-        let words = about::command_first(std::env::args_os().collect());
-        let own = words[2..words.len() - foreign].iter().filter(|word| *word != "--");
+        let own = common.words[2..common.words.len() - foreign].iter().filter(|word| *word != "--");
         command.extend(own.map(|word| named("--option=", word)));
 
         // A pipe can be read only once, and is left to the pass.
@@ -82,20 +81,11 @@ impl PluginArgs {
         if !plugin.path().exists() {
             // Bad options are refused here, and not by each compile.
             if !files.iter().any(is_pipe) {
-                Optimizer::new(Options {
-                    llvm: library,
-                    llvm_version,
-                    ..self.settings.options(common)?
-                })?;
+                let options = self.settings.options(common)?;
+                Optimizer::new(Options { llvm: library, llvm_version, ..options })?;
             }
             plugin.build()?;
         }
         Ok(plugin)
-    }
-
-    pub fn warn(&self, warning: &str) {
-        if !self.quiet {
-            eprintln!("eggopt: warning: {warning}");
-        }
     }
 }

@@ -1,20 +1,17 @@
 //! `eggopt rules`: lists, proves and exports rules.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::PathBuf;
 
-use indicatif::ProgressBar;
-
 use super::options::DriverArgs;
-use super::solver::{ProvingArgs, SolverArgs};
-use super::{Common, Failure, Outcome, Status, rules_discover, rules_try};
+use super::solver::{ProvingArgs, TimeoutArg, Z3Arg, prove_all};
+use super::{Common, Outcome, Status, print_data, rules_discover, rules_try};
 use crate::explore::export;
 use crate::explore::usage::RuleStats;
 use crate::optimize::pipeline;
 use crate::prove::{self, RuleProver, RuleVerdict};
 use crate::rules::{Direction, Domain, Rule, RuleError, RuleSet, Widths};
-use crate::text::suggestion;
+use crate::text::{columns, suggestion};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,7 +22,9 @@ pub enum Command {
         #[command(flatten)]
         selection: Selection,
         #[command(flatten)]
-        solver: SolverArgs,
+        solver: Z3Arg,
+        #[command(flatten)]
+        timeout: TimeoutArg,
     },
     /// Prove rules, then measure a corpus with and without them
     Try(rules_try::Args),
@@ -117,7 +116,12 @@ pub fn run(command: Command, common: &Common) -> Outcome {
         Command::Try(args) => rules_try::run(args, common),
         Command::Discover(args) => rules_discover::run(args, common),
         Command::Export(args) => export(args, common),
-        Command::Check { selection, solver } => check(&selection, &solver),
+        Command::Check { selection, solver, timeout } => {
+            let mut prover = RuleProver::new(solver.z3.as_deref(), timeout.get());
+            prover.is_afresh = true;
+            let (status, report, _) = prove_all(&selection.pick(&selection.load()?)?, &prover)?;
+            print_data(&report).map(|_| status)
+        }
     }
 }
 
@@ -152,10 +156,8 @@ fn export(args: Export, common: &Common) -> Outcome {
             return Err(format!("`{name}` is built in, and has no pattern to export").into());
         }
         _ => all().find(|rule| rule.name == name).ok_or_else(|| {
-            format!(
-                "there is no rule or file `{name}`{}",
-                suggestion(&name, all().map(|rule| &*rule.name))
-            )
+            let hint = suggestion(&name, all().map(|rule| &*rule.name));
+            format!("there is no rule or file `{name}`{hint}")
         })?,
     };
     if !is_file {
@@ -180,9 +182,7 @@ fn list(List { selection, driver, .. }: &List) -> Outcome {
     added.retain_added(|rule| !only_listed.contains(&rule.name));
     eprint!("{}", options.admit(&mut added)?);
     let rules = selection.pick(&set)?;
-    let family_width = rules.iter().map(|rule| rule.family.len()).max().unwrap_or(0);
-    let name_width = rules.iter().map(|rule| rule.name.len()).max().unwrap_or(0);
-    let line = |rule: &Rule| {
+    let row = |rule: &Rule| {
         let arrow = match rule.direction {
             Direction::Refines => "=>",
             Direction::Equal => "==",
@@ -199,61 +199,7 @@ fn list(List { selection, driver, .. }: &List) -> Outcome {
             Widths::ALL => "proved at every width".into(),
             widths => format!("proved at {widths}"),
         };
-        format!("{:family_width$}  {:name_width$}  {arrow:3}  {proof}\n", rule.family, rule.name)
+        vec![rule.family.clone(), rule.name.clone(), format!("{arrow:3}"), proof]
     };
-    print(&rules.into_iter().map(line).collect::<String>())?;
-    Ok(Status::Done)
-}
-
-fn check(selection: &Selection, options: &SolverArgs) -> Outcome {
-    let set = selection.load()?;
-    let mut prover = RuleProver::new(options.solver.z3.as_deref(), options.timeout());
-    prover.is_afresh = true;
-    let (status, report, _) = prove_all(&selection.pick(&set)?, &prover)?;
-    print(&report)?;
-    Ok(status)
-}
-
-/// Reports what is not proved, and returns each rule's verdict too.
-pub(super) fn prove_all(
-    rules: &[&Rule],
-    prover: &RuleProver,
-) -> Result<(Status, String, Vec<RuleVerdict>), Failure> {
-    let progress = ProgressBar::new(rules.len() as u64);
-    let verdicts = prover.prove(rules, &|| progress.inc(1));
-    progress.finish_and_clear();
-    let verdicts = verdicts?;
-    let (mut proved, mut wrong, mut unknown, mut report) = (0, 0, 0, String::new());
-    for (Rule { name, file, line, .. }, verdict) in rules.iter().zip(&verdicts) {
-        let (count, message) = match verdict {
-            RuleVerdict::Proved(_) => (&mut proved, None),
-            RuleVerdict::Refuted(values) => {
-                (&mut wrong, Some(format!("error: `{name}` is wrong\n{values}")))
-            }
-            RuleVerdict::NeverApplies => {
-                (&mut wrong, Some(format!("error: the conditions of `{name}` can never hold")))
-            }
-            RuleVerdict::Unknown(Widths::NONE, why) => {
-                (&mut unknown, Some(format!("unknown: `{name}`: {why}")))
-            }
-            RuleVerdict::Unknown(widths, why) => {
-                (&mut unknown, Some(format!("unknown: `{name}`: {why}; it is proved at {widths}")))
-            }
-        };
-        *count += 1;
-        report.extend(message.map(|message| format!("{file}:{line}: {message}\n")));
-    }
-    if let Some(error) = prover.unrecorded.get() {
-        eprintln!("eggopt: warning: cannot record the proofs: {error}");
-    }
-    report += &format!("{proved} proved, {wrong} wrong, {unknown} unknown\n");
-    Ok((Status::of_proofs(wrong, unknown), report, verdicts))
-}
-
-/// A reader that has seen enough, such as `head`, is no error.
-pub(super) fn print(text: &str) -> std::io::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
-    }
+    print_data(&columns(&Vec::from_iter(rules.into_iter().map(row)), 4))
 }

@@ -58,13 +58,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         }
         failure.is_none()
     };
-    let findings = discover::discover(
-        &driver,
-        &solver,
-        &units,
-        Duration::from_secs(args.budget.into()),
-        &mut observer,
-    );
+    let budget = Duration::from_secs(args.budget.into());
+    let findings = discover::discover(&driver, &solver, &units, budget, &mut observer);
     progress.finish_and_clear();
     let findings = failure.map_or(Ok(findings?), Err)?;
     output.write(findings.text())?;
@@ -75,21 +70,16 @@ pub fn run(args: Args, common: &Common) -> Outcome {
 fn summary(findings: &Findings, time: Duration) -> String {
     let Findings { rules, patterns, searches, is_exhausted, measured } = findings;
     let count = |test: fn(&&Finding) -> bool| rules.iter().filter(test).count();
-    let mut text = format!(
-        "eggopt: rules found and proved: {}, in {:.0} s\n",
-        rules.len(),
-        time.as_secs_f64()
-    );
+    let (found, seconds) = (rules.len(), time.as_secs_f64());
+    let mut text = format!("eggopt: rules found and proved: {found}, in {seconds:.0} s\n");
     if *patterns > 0 {
         let searches = searches.map(|count| count.to_string()).join(", ");
         let end = if *is_exhausted { "" } else { "; a larger --budget allows more" };
         text += &format!("  expressions: {patterns}; searches at each depth: {searches}{end}\n");
     }
     if let Some(measured) = measured {
-        let (lacking, saving) = (
-            count(|rule| rule.llvm_lacks_it),
-            count(|rule| rule.llvm_lacks_it && rule.saves_machine_code()),
-        );
+        let lacking = count(|rule| rule.llvm_lacks_it);
+        let saving = count(|rule| rule.llvm_lacks_it && rule.saves_machine_code());
         text += &format!(
             "  LLVM's -O3 lacks {lacking}, of which {saving} save machine code and the rest IR alone\n"
         );

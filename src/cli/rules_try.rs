@@ -56,7 +56,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         driver.options.clone().admit(&mut set)?;
     } else {
         let prover = RuleProver::new(driver.options.z3.as_deref(), args.timeout.get());
-        let (proved, report, verdicts) = super::rules::prove_all(&new, &prover)?;
+        let (proved, report, verdicts) = super::solver::prove_all(&new, &prover)?;
         eprint!("{report}");
         (status, proofs) = (proved, new.into_iter().zip(&verdicts).map(proof).collect());
         set.allow(verdicts.iter().map(RuleVerdict::widths));

@@ -100,15 +100,10 @@ fn pass(name: &str) -> Result<String, String> {
 }
 
 fn bytes(text: &str) -> Result<u64, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let shift = match unit.to_ascii_lowercase().as_str() {
-        "k" | "kb" | "kib" => Some(10),
-        "" | "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        "t" | "tb" | "tib" => Some(40),
-        _ => None,
-    };
-    let number = number.trim().parse::<f64>().ok();
-    let bytes = number.zip(shift).map(|(number, shift)| (number * (1u64 << shift) as f64) as u64);
-    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("expected at least 1M, such as 500M or 4G")
+    let sizes = parse_size::Config::new().with_binary().with_default_factor(1 << 20);
+    sizes
+        .parse_size(text)
+        .ok()
+        .filter(|&bytes| bytes >= 1 << 20)
+        .ok_or("expected at least 1M, such as 500M or 4G")
 }

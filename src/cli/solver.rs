@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Status;
+use indicatif::ProgressBar;
+
+use super::{Failure, Status};
 use crate::driver::Options;
-use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError};
+use crate::prove::{DEFAULT_TIMEOUT, RuleProver, RuleVerdict};
+use crate::rules::{Rule, Widths};
 
 #[derive(clap::Args)]
 pub struct Z3Arg {
@@ -24,24 +27,6 @@ pub struct TimeoutArg {
 impl TimeoutArg {
     pub fn get(&self) -> Duration {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
-    }
-}
-
-#[derive(clap::Args)]
-pub struct SolverArgs {
-    #[command(flatten)]
-    pub solver: Z3Arg,
-    #[command(flatten)]
-    timeout: TimeoutArg,
-}
-
-impl SolverArgs {
-    pub fn timeout(&self) -> Duration {
-        self.timeout.get()
-    }
-
-    pub fn start(&self) -> Result<Solver, SolverError> {
-        Solver::find(self.solver.z3.as_deref())
     }
 }
 
@@ -64,6 +49,38 @@ impl ProvingArgs {
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.001 to 1000000")
+}
+
+/// Reports what is not proved, and returns each rule's verdict too.
+pub fn prove_all(
+    rules: &[&Rule],
+    prover: &RuleProver,
+) -> Result<(Status, String, Vec<RuleVerdict>), Failure> {
+    let progress = ProgressBar::new(rules.len() as u64);
+    let verdicts = prover.prove(rules, &|| progress.inc(1))?;
+    drop(progress);
+    let (mut wrong, mut unknown, mut report) = (0, 0, String::new());
+    for (Rule { name, file, line, .. }, verdict) in rules.iter().zip(&verdicts) {
+        let message = match verdict {
+            RuleVerdict::Proved(_) => continue,
+            RuleVerdict::Refuted(values) => format!("error: `{name}` is wrong\n{values}"),
+            RuleVerdict::NeverApplies => {
+                format!("error: the conditions of `{name}` can never hold")
+            }
+            RuleVerdict::Unknown(Widths::NONE, why) => format!("unknown: `{name}`: {why}"),
+            RuleVerdict::Unknown(widths, why) => {
+                format!("unknown: `{name}`: {why}; it is proved at {widths}")
+            }
+        };
+        *if let RuleVerdict::Unknown(..) = verdict { &mut unknown } else { &mut wrong } += 1;
+        report += &format!("{file}:{line}: {message}\n");
+    }
+    if let Some(error) = prover.unrecorded.get() {
+        eprintln!("eggopt: warning: cannot record the proofs: {error}");
+    }
+    report +=
+        &format!("{} proved, {wrong} wrong, {unknown} unknown\n", rules.len() - wrong - unknown);
+    Ok((Status::of_proofs(wrong, unknown), report, verdicts))
 }
 
 impl Status {

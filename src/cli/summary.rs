@@ -1,8 +1,9 @@
 //! What a run says of its results.
 
-use crate::batch::{FileReport, Totals};
+use crate::batch::{FileReport, Totals, Validations};
 use crate::cost::Metric;
 use crate::driver::Validation;
+use crate::text::counted;
 
 /// A line for each function whose new body the solver refuted, or that could not be structured.
 pub fn remarks(file: &FileReport) -> String {
@@ -23,8 +24,6 @@ pub fn remarks(file: &FileReport) -> String {
 
 /// `recalled` files were done by an earlier run.
 pub fn summary(totals: &Totals, recalled: usize) -> String {
-    let counted =
-        |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let Totals { changed, seconds, .. } = totals;
     let mut text = format!(
         "eggopt: changed {changed} of {} in {}, in {seconds:.2} s",
@@ -37,11 +36,8 @@ pub fn summary(totals: &Totals, recalled: usize) -> String {
     if totals.failed_files > 0 {
         text += &format!("; {} failed", counted(totals.failed_files, "file"));
     }
-    if let Some(counts) = &totals.validations {
-        text += &format!(
-            "\n  validated: {} proved, {} refuted, {} unknown",
-            counts.proved, counts.refuted, counts.unknown
-        );
+    if let Some(Validations { proved, refuted, unknown }) = &totals.validations {
+        text += &format!("\n  validated: {proved} proved, {refuted} refuted, {unknown} unknown");
     }
     let predicted = [
         ("predicted cost", totals.instructions),
@@ -56,10 +52,8 @@ pub fn summary(totals: &Totals, recalled: usize) -> String {
     ];
     for (name, [before, after]) in predicted.into_iter().chain(measured) {
         if before > 0.0 {
-            text += &format!(
-                "\n  {name}: {before:.0} -> {after:.0} ({:+.2}%)",
-                100.0 * (after / before - 1.0)
-            );
+            let change = 100.0 * (after / before - 1.0);
+            text += &format!("\n  {name}: {before:.0} -> {after:.0} ({change:+.2}%)");
         }
     }
     text

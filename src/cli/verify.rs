@@ -1,21 +1,18 @@
 //! `eggopt verify`: validates a translation.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::options::UndefArgs;
-use super::rules::print;
-use super::solver::SolverArgs;
-use super::{Common, Outcome, Status};
+use super::solver::{TimeoutArg, Z3Arg};
+use super::{Common, Failure, Outcome, Status, print_data};
+use crate::batch::Job;
 use crate::ir::Described;
 use crate::llvm::Module;
-use crate::prove::{Validator, Verdict};
-
-type Error = Box<dyn std::error::Error + Send + Sync>;
+use crate::prove::{Solver, Validator, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,17 +27,22 @@ pub struct Args {
     #[command(flatten)]
     undef: UndefArgs,
     #[command(flatten)]
-    solver: SolverArgs,
+    solver: Z3Arg,
+    #[command(flatten)]
+    timeout: TimeoutArg,
 }
 
 pub fn run(args: Args, common: &Common) -> Outcome {
     let inputs = Vec::from_iter([&args.before].into_iter().chain(&args.after).cloned());
-    super::load::llvm_for(common, &inputs)?;
-    let before = read(common, &args.before)?;
-    let after = args.after.as_deref().map(|path| read(common, path)).transpose()?;
+    let llvm = super::load::llvm_for(common, &inputs)?;
+    let read = |path: &Path| -> Result<Module, Failure> {
+        let bytes = Job::reading(path.into()).read()?;
+        Ok(Module::read(llvm, &path.to_string_lossy(), &bytes, None)?)
+    };
+    let (before, after) = (read(&args.before)?, args.after.as_deref().map(read).transpose()?);
     let validator = Validator {
-        solver: args.solver.start()?,
-        timeout: args.solver.timeout(),
+        solver: Solver::find(args.solver.z3.as_deref())?,
+        timeout: args.timeout.get(),
         strict_undef: !args.undef.no_undef_inputs,
     };
     let sources = before.lift_described();
@@ -51,7 +53,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     };
     let Some(after) = after else {
         let verdict = validator.validate(find("src")?, find("tgt")?)?;
-        print(&format!("{verdict}\n"))?;
+        print_data(&format!("{verdict}\n"))?;
         return Ok(tally(&[verdict]).0);
     };
     let mut wanted: Vec<&Described> =
@@ -75,7 +77,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let troubles = names.iter().zip(&verdicts).filter(|entry| *entry.1 != Verdict::Proved);
     let report: String = troubles.map(|(name, verdict)| format!("{name}: {verdict}\n")).collect();
     let (status, summary) = tally(&verdicts);
-    print(&format!("{report}{summary}\n"))?;
+    print_data(&format!("{report}{summary}\n"))?;
     Ok(status)
 }
 
@@ -93,21 +95,11 @@ fn differences<'a>(before: &'a Outline, after: &'a Outline) -> BTreeMap<&'a Stri
     before.keys().chain(after.keys()).filter_map(compare).collect()
 }
 
-fn read(common: &Common, path: &Path) -> Result<Module, Error> {
-    let mut bytes = Vec::new();
-    let outcome = match path.to_str() {
-        Some("-") => std::io::stdin().read_to_end(&mut bytes),
-        _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
-    };
-    outcome.map_err(|error| format!("{}: error: cannot read it: {error}", path.display()))?;
-    Ok(Module::read(common.llvm()?, &path.to_string_lossy(), &bytes, None)?)
-}
-
 fn compare_all(
     validator: &Validator,
     sources: &[&Described],
     targets: &[Described],
-) -> Result<Vec<Verdict>, Error> {
+) -> Result<Vec<Verdict>, Failure> {
     let targets: rustc_hash::FxHashMap<&str, &Described> =
         targets.iter().map(|target| (target.function.name.as_str(), target)).collect();
     let progress = ProgressBar::new(sources.len() as u64);
@@ -115,22 +107,14 @@ fn compare_all(
         Some(target) => validator.validate(source, target),
         None => Ok(Verdict::Unknown("the second module does not define it".into())),
     };
-    let verdicts = sources
-        .par_iter()
-        .with_max_len(1)
-        .map(compare)
-        .inspect(|_| progress.inc(1))
-        .collect::<Result<_, _>>();
-    progress.finish_and_clear();
-    Ok(verdicts?)
+    let verdicts = sources.par_iter().with_max_len(1).map(compare).inspect(|_| progress.inc(1));
+    Ok(verdicts.collect::<Result<_, _>>()?)
 }
 
 fn tally(verdicts: &[Verdict]) -> (Status, String) {
     let proved = verdicts.iter().filter(|verdict| **verdict == Verdict::Proved).count();
     let refuted = verdicts.iter().filter(|verdict| matches!(verdict, Verdict::Refuted(_))).count();
     let unknown = verdicts.len() - proved - refuted;
-    (
-        Status::of_proofs(refuted, unknown),
-        format!("{proved} proved, {refuted} refuted, {unknown} unknown"),
-    )
+    let summary = format!("{proved} proved, {refuted} refuted, {unknown} unknown");
+    (Status::of_proofs(refuted, unknown), summary)
 }

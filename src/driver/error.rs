@@ -9,13 +9,7 @@ use crate::rules::RuleError;
 /// Why an optimizer cannot be made, or a module cannot be optimized. The message says where and why.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(pub(super) ErrorKind);
-
-impl Error {
-    pub(crate) fn is_of_helper(&self) -> bool {
-        self.0.is_of_helper()
-    }
-}
+pub struct Error(pub(crate) ErrorKind);
 
 impl ErrorKind {
     /// Whether a process that eggopt started has failed, so that another try may go better.

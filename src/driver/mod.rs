@@ -3,9 +3,7 @@
 mod dumps;
 mod error;
 mod fingerprint;
-
 mod instance;
-
 mod measured;
 mod module;
 mod names;
@@ -13,7 +11,6 @@ mod options;
 mod prediction;
 mod report;
 mod source;
-
 mod structurize;
 mod verify;
 
@@ -24,6 +21,6 @@ pub use module::{Optimized, Optimizer};
 pub use names::check_cpu;
 pub use options::{Options, Restructure};
 pub use prediction::{LiveValue, Prediction, predict};
-pub use report::{FunctionReport, Measurement, optimize};
+pub use report::{FunctionReport, Measurement, Validation, optimize};
 pub use source::InputModule;
-pub use verify::{Validation, Verify};
+pub use verify::Verify;

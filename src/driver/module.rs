@@ -13,8 +13,8 @@ use crate::llvm::{Format, Module};
 use crate::optimize::optimize;
 use crate::prove::Validator;
 
-fn failed(cause: impl Into<ErrorKind>) -> Error {
-    Error(cause.into())
+fn failed(kind: impl Into<ErrorKind>) -> Error {
+    Error(kind.into())
 }
 
 /// An optimized module.
@@ -44,8 +44,8 @@ impl Optimizer {
         let options = &driver.options;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
         let validator = validator.transpose().map_err(failed)?;
-        let wanted = options.function.as_deref().map(str::parse).transpose();
-        let wanted = wanted.map_err(|error| failed(ErrorKind::Pattern(error)))?;
+        let wanted =
+            options.function.as_deref().map(regex_lite::Regex::new).transpose().map_err(failed)?;
         Ok(Self { driver, validator, wanted })
     }
 

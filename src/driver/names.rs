@@ -3,6 +3,7 @@
 use super::ErrorKind;
 use crate::cost::Model;
 use crate::llvm::Llvm;
+use crate::target;
 use crate::text::suggestion;
 
 /// The instructions that a cost file may list among the intrinsics.
@@ -17,14 +18,17 @@ pub fn check_cpu(
     model: Option<&Model>,
 ) -> Result<(), ErrorKind> {
     let Some(cpu) = cpu else { return Ok(()) };
-    let gpu = model.and_then(|model| model.gpu.as_ref());
+    let architecture = model.and_then(|model| target::of(model).architecture());
     let is_known = || -> std::io::Result<bool> {
         let Some(triple) = triple else { return llvm.knows_cpu_anywhere(cpu) };
-        Ok(llvm.knows_cpu(triple, cpu)? || (gpu.is_some() && llvm.knows_cpu("amdgcn", cpu)?))
+        Ok(llvm.knows_cpu(triple, cpu)?
+            || architecture.map_or(Ok(false), |it| llvm.knows_cpu(it, cpu))?)
     };
     let refused = |why: String| ErrorKind::Name(format!("--mcpu: {why}"));
     let cannot_ask = |cause| refused(format!("cannot check it: {cause}"));
-    if gpu.is_some_and(|gpu| gpu.describes(cpu)) || is_known().map_err(cannot_ask)? {
+    if model.is_some_and(|it| target::of(it).describes_cpu(it, cpu))
+        || is_known().map_err(cannot_ask)?
+    {
         return Ok(());
     }
     let (target, option) = match triple {

@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
 use super::ErrorKind;
 use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
@@ -11,20 +15,8 @@ use crate::optimize::{Effort, Settings, pipeline};
 use crate::prove::{self, Refusal, Verdicts};
 use crate::rules::{RuleSet, Widths};
 
-use smart_default::SmartDefault;
-
 /// When the CFG is restructured after extraction.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    clap::ValueEnum,
-    serde::Serialize,
-    serde::Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Restructure {
     /// Where a GPU cost model says that it saves registers.
@@ -37,7 +29,7 @@ pub enum Restructure {
 }
 
 /// The settings of an [`Optimizer`](crate::Optimizer). Start from the default and set fields.
-#[derive(Clone, Debug, SmartDefault, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Options {
     /// How much work is spent on each function.
@@ -58,7 +50,6 @@ pub struct Options {
     /// A built-in cost model's name or a cost file's path. By default each module's triple decides.
     pub costs: Option<PathBuf>,
     /// Changes to the cost model, each as `KEY=VALUE`.
-    #[serde(default)]
     pub set: Vec<String>,
     /// Replaces each module's triple.
     pub triple: Option<String>,

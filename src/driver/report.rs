@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::cost::Cost;
 use crate::ir::Function;
@@ -10,7 +10,7 @@ use crate::measure::Counts;
 use crate::optimize::{self, GraphSize, Outcome, Phases, Settings};
 
 /// What the back end made of a function in measured mode.
-#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Measurement {
     /// Of the input.
@@ -21,8 +21,21 @@ pub struct Measurement {
     pub candidates: usize,
 }
 
+/// What the validator made of a new body. Only one that is proved is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "verdict", content = "detail", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Validation {
+    /// It may replace the input's.
+    Proved,
+    /// It may not; with a counterexample.
+    Refuted(String),
+    /// Neither could be shown; with the reason.
+    Unknown(String),
+}
+
 /// What happened to one function.
-#[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FunctionReport {
     /// Its name, with bytes outside printable ASCII escaped as in LLVM's assembly.
@@ -46,7 +59,7 @@ pub struct FunctionReport {
     pub limits: BTreeMap<String, u32>,
     /// The verdict on its new body, if that was validated.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub validation: Option<super::Validation>,
+    pub validation: Option<Validation>,
     /// Why `--restructure always` has left its CFG as it was, if it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unstructured: Option<String>,

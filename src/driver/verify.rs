@@ -4,50 +4,28 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rayon::prelude::*;
-use serde::Serialize;
+use smart_default::SmartDefault;
 
-use super::ErrorKind;
-use super::FunctionReport;
 use super::source::InputModule;
+use super::{ErrorKind, FunctionReport, Validation};
 use crate::prove::{DEFAULT_TIMEOUT, Solver, SolverError, Validator, Verdict};
 
 /// How changed functions are validated. Start from the default and set fields.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, SmartDefault, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Verify {
     /// The Z3 to run. By default `$EGGOPT_Z3`, then `z3` on the path.
     pub z3: Option<PathBuf>,
     /// The time for each function.
+    #[default(DEFAULT_TIMEOUT)]
     pub timeout: Duration,
-}
-
-impl Default for Verify {
-    fn default() -> Self {
-        Self { z3: None, timeout: DEFAULT_TIMEOUT }
-    }
 }
 
 impl Verify {
     pub(super) fn start(&self, strict_undef: bool) -> Result<Validator, SolverError> {
-        Ok(Validator {
-            solver: Solver::find(self.z3.as_deref())?,
-            timeout: self.timeout,
-            strict_undef,
-        })
+        let solver = Solver::find(self.z3.as_deref())?;
+        Ok(Validator { solver, timeout: self.timeout, strict_undef })
     }
-}
-
-/// What the validator made of a new body. Only one that is proved is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[serde(tag = "verdict", content = "detail", rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Validation {
-    /// It may replace the input's.
-    Proved,
-    /// It may not; with a counterexample.
-    Refuted(String),
-    /// Neither could be shown; with the reason.
-    Unknown(String),
 }
 
 /// Validates each changed function of `output`. The report of one that is not proved then tells of the input's body.

@@ -160,7 +160,7 @@ impl Analysis<Node> for ClassAnalysis {
         }
         ours.facts.not_poison |= theirs.facts.not_poison;
         ours.facts.not_undef &= theirs.facts.not_undef;
-        ours.ops = ours.ops | theirs.ops;
+        ours.ops |= theirs.ops;
         ours.leaves |= theirs.leaves;
         ours.literal = ours.literal.or(theirs.literal);
         ours.is_merged |= theirs.is_merged || ours.oldest != theirs.oldest;

@@ -164,7 +164,7 @@ impl Graph {
 
     /// The forms with this op.
     pub(super) fn forms_of(&self, class: Id, op: Op) -> impl Iterator<Item = &Node> {
-        let present = self.data(class).ops.includes(OpSet::of(Kind::Op(op)));
+        let present = self.data(class).ops.contains(OpSet::of(Kind::Op(op)));
         present.then(|| self.forms(class)).into_iter().flatten().filter(move |node| node.is(op))
     }
 

@@ -1,6 +1,5 @@
 //! Rules, arranged so that a node meets only those that can match it.
 
-use std::ops::BitOr;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
@@ -11,16 +10,18 @@ use crate::rules::{
     Builtin, Condition, Direction, Literal, Rule, RuleSet, Term, TermKind, Var, Widths,
 };
 
-/// A filter that tells quickly which patterns a class cannot match. Rare ops share a bit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct OpSet(u128);
+bitflags::bitflags! {
+    /// A filter that tells quickly which patterns a class cannot match. Rare ops share a bit.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct OpSet: u128 {
+        const PHI = 1;
+        const INT = 2;
+        const ZERO = 1 << 62;
+        const NOT_ZERO = 1 << 63;
+    }
+}
 
 impl OpSet {
-    pub const PHI: Self = Self(1);
-    const INT: Self = Self(2);
-    const ZERO: Self = Self(1 << 62);
-    const NOT_ZERO: Self = Self(1 << 63);
-
     pub fn of(kind: Kind) -> Self {
         use Op::*;
         let op = match kind {
@@ -65,12 +66,12 @@ impl OpSet {
             Ctlz | Cttz | Ctpop => 34,
             _ => 35,
         };
-        Self(1 << bit)
+        Self::from_bits_retain(1 << bit)
     }
 
     /// The same ops, each also marked as one that has a constant operand.
     pub fn on_constant(self) -> Self {
-        Self(self.0 | self.0 << 64)
+        self | Self::from_bits_retain(self.bits() << 64)
     }
 
     /// Adds that the class is an integer constant, and whether that is zero.
@@ -80,13 +81,9 @@ impl OpSet {
         })
     }
 
-    pub fn includes(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
-    }
-
     /// What a class must have to match the pattern.
     pub fn needed_by(pattern: &Term, rule: &Rule) -> Self {
-        let is_constant = |arg: &Term| Self::needed_by(arg, rule).includes(Self::INT);
+        let is_constant = |arg: &Term| Self::needed_by(arg, rule).contains(Self::INT);
         match pattern.kind {
             TermKind::Apply { op, .. } if pattern.args().iter().any(is_constant) => {
                 Self::of(Kind::Op(op)).on_constant()
@@ -98,14 +95,6 @@ impl OpSet {
             TermKind::Literal(Literal::Poison) => Self::of(Kind::Op(Op::Poison)),
             TermKind::Literal(_) => Self::INT,
         }
-    }
-}
-
-impl BitOr for OpSet {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
     }
 }
 
@@ -280,7 +269,7 @@ impl Rewrite {
         let mut needs: [OpSet; 3] = std::array::from_fn(|slot| need(slot).unwrap_or_default());
         // "At most" also matches "less" against the next constant.
         if matches!(search.op(), Some(Op::ICmp(Pred::Ule | Pred::Sle))) {
-            needs.iter_mut().for_each(|need| need.0 &= !(OpSet::ZERO | OpSet::NOT_ZERO).0);
+            needs.iter_mut().for_each(|need| need.remove(OpSet::ZERO | OpSet::NOT_ZERO));
         }
         let has_flags = search
             .subterms()

@@ -33,8 +33,8 @@ pub fn find<'r>(
     let commutes = op.is_commutative();
     let may_match = |rewrite: &&Rewrite| {
         let [first, second, third] = rewrite.needs;
-        (has[0].includes(first) && has[1].includes(second) && has[2].includes(third))
-            || (commutes && has[0].includes(second) && has[1].includes(first))
+        (has[0].contains(first) && has[1].contains(second) && has[2].contains(third))
+            || (commutes && has[0].contains(second) && has[1].contains(first))
     };
     let mut rewrites = index.rooted_at(op, scope).iter().filter(may_match).peekable();
     let Some(&rewrite) = rewrites.peek() else { return };
@@ -42,7 +42,7 @@ pub fn find<'r>(
     let (rule, lanes) = (index.rule(rewrite), node.ty.lanes);
     let state = Match { rewrite, rule, vars, types, lanes, exact: true, detours: 0, premises };
     let mut search =
-        Search { query, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
+        Matcher { query, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
     for rewrite in rewrites {
         let (rule, mark) = (index.rule(rewrite), query.graph.mark());
         // A search leaves every variable unbound again.
@@ -71,7 +71,7 @@ fn inverse(node: &Node) -> Option<Node> {
     Some(Node { kind: Kind::Op(Op::ICmp(pred)), args, ..*node })
 }
 
-struct Search<'a, 'r> {
+struct Matcher<'a, 'r> {
     query: Query<'a>,
     state: Match<'r>,
     /// What is still to be matched.
@@ -84,7 +84,7 @@ struct Search<'a, 'r> {
     given: usize,
 }
 
-impl<'r> Search<'_, 'r> {
+impl<'r> Matcher<'_, 'r> {
     /// Runs `then` with the type variable bound, if it may stand for this type.
     fn with_type(&mut self, var: TypeVar, ty: Type, then: impl FnOnce(&mut Self)) {
         // An overflow intrinsic is typed by its operands.
@@ -231,7 +231,7 @@ impl<'r> Search<'_, 'r> {
                 }
             }
             (&TermKind::Apply { op, .. }, Binding::Class(class))
-                if graph.data(class).ops.includes(OpSet::of(Kind::Op(op))) =>
+                if graph.data(class).ops.contains(OpSet::of(Kind::Op(op))) =>
             {
                 let was_exact = self.state.exact;
                 for reached in graph.reach(class) {

@@ -1,12 +1,14 @@
 //! Finds, in the log of a saturation, the steps that a rewrite rests on.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use egg::Language;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::egraph::{Graph, Id, Kind, Node, Premise, Reason, Saturated, Step};
 use crate::extract::{Cause, Trial};
+use crate::ir::Value;
 use crate::rules::RuleSet;
 
 /// Specializing rebuilds no deeper than this.
@@ -41,7 +43,7 @@ pub struct Provenance<'a> {
     /// The steps that joined two classes of the input into each class.
     joins: FxHashMap<Id, Vec<usize>>,
     /// The steps that were taken under the conditions of a block, by the class they rewrote.
-    in_blocks: FxHashMap<Id, Vec<usize>>,
+    in_blocks: HashMap<Id, Vec<usize>>,
 }
 
 impl<'a> Provenance<'a> {
@@ -62,17 +64,12 @@ impl<'a> Provenance<'a> {
                 joins.entry(class).or_default().push(index);
             }
         }
-        let mut in_blocks = FxHashMap::<_, Vec<_>>::default();
-        for (index, step) in steps.iter().enumerate() {
-            if step.is_conditional && !is_inner[index] {
-                in_blocks.entry(graph.find(step.class)).or_default().push(index);
-            }
-        }
+        let is_outermost =
+            |&(index, step): &(usize, &Step)| step.is_conditional && !is_inner[index];
+        let conditional = steps.iter().enumerate().filter(is_outermost);
+        let in_blocks =
+            conditional.map(|(index, step)| (graph.find(step.class), index)).into_group_map();
         Self { saturated, graph, steps, history, first_id, makers, joins, in_blocks }
-    }
-
-    pub fn canonical(&self, node: &Node) -> Node {
-        node.clone().map_children(|class| self.graph.find(class))
     }
 
     /// The class of a node or edge of the history.
@@ -80,8 +77,13 @@ impl<'a> Provenance<'a> {
         self.graph.find(Id::from(id))
     }
 
+    /// `None` too for a value that is younger than the graph.
+    pub fn class_of_value(&self, value: Value) -> Option<Id> {
+        Some(self.graph.find((*self.saturated.classes.get(value)?)?))
+    }
+
     pub fn id_of(&self, node: &Node) -> Option<usize> {
-        self.first_id.get(&self.canonical(node)).copied()
+        self.first_id.get(&node.clone().map_children(|class| self.graph.find(class))).copied()
     }
 
     /// The ids of the fewest edges that lead from one class to another, among those below `bound`.
@@ -107,8 +109,7 @@ impl<'a> Provenance<'a> {
         let mut chain = Chain::default();
         let Cause::Form(value, premises) = &trial.cause else { return chain };
         let mut work = self.makers_of(premises, usize::MAX, &mut chain);
-        let own = self.saturated.classes.get(*value).copied().flatten();
-        if let Some(own) = own.map(|own| self.graph.find(own)) {
+        if let Some(own) = self.class_of_value(*value) {
             if matches!(premises[0], Premise::Offer(Reason::Builtin(_), _)) {
                 work.extend(self.steps_in_block(own, premises));
             } else if work.is_empty() {
@@ -152,11 +153,8 @@ impl<'a> Provenance<'a> {
             premises.iter().any(|premise| matches!(*premise, Premise::Path(class, _) if self.graph.find(class) == result))
         };
         let parts = self.parts_of(own, |id| self.makers[id].is_none());
-        parts
-            .iter()
-            .filter_map(|part| self.in_blocks.get(part)?.iter().find(is_used))
-            .copied()
-            .collect()
+        let step_of = |part| self.in_blocks.get(part)?.iter().find(is_used).copied();
+        parts.iter().filter_map(step_of).collect()
     }
 
     /// The class and those below it, through the nodes whose ids pass the test.
@@ -165,11 +163,10 @@ impl<'a> Provenance<'a> {
         let mut work = VecDeque::from([(self.graph.find(class), 0)]);
         while let Some((class, depth)) = work.pop_front() {
             if parts.insert(class) && depth < CONE_DEPTH {
-                let nodes =
-                    self.graph.nodes(class).filter(|node| self.id_of(node).is_some_and(&passes));
-                work.extend(
-                    nodes.flat_map(|node| &node.args).map(|&arg| (self.graph.find(arg), depth + 1)),
-                );
+                for node in self.graph.nodes(class).filter(|it| self.id_of(it).is_some_and(&passes))
+                {
+                    work.extend(node.args.iter().map(|&arg| (self.graph.find(arg), depth + 1)));
+                }
             }
         }
         parts

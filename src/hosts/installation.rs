@@ -29,15 +29,12 @@ impl Installation {
         if let Some(program) = llvm_config {
             let found = Self::of(&which::which(program).unwrap_or(program.into()))?;
             if !majors.contains(&found.major) {
-                let wanted = Vec::from_iter(majors.iter().map(u32::to_string)).join(" or ");
+                let wanted = itertools::join(&majors, " or ");
                 let (program, found) = (program.into(), found.major.to_string());
                 return Err(HostError::OtherVersion { program, found, wanted });
             }
-            return if found.has_headers() {
-                Ok(found)
-            } else {
-                Err(HostError::NoHeaders(found.major))
-            };
+            let missing = HostError::NoHeaders(found.major);
+            return Some(found).filter(Self::has_headers).ok_or(missing);
         }
         majors.sort_by_key(|&major| (major != DEFAULT_VERSION, std::cmp::Reverse(major)));
         let numbered = majors.iter().map(|major| PathBuf::from(format!("llvm-config-{major}")));

@@ -1,5 +1,7 @@
 //! Where numbers go along one side of a plot, and which are marked.
 
+use itertools::Itertools;
+
 /// How an axis spreads its numbers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scale {
@@ -24,9 +26,7 @@ pub struct Axis {
 impl Axis {
     pub fn over(scale: Scale, numbers: impl Iterator<Item = f64>) -> Self {
         let zero = (scale == Scale::Count).then_some(0.0);
-        let ends =
-            numbers.chain(zero).map(|at| (at, at)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let (low, high) = match ends.unwrap_or_default() {
+        let (low, high) = match numbers.chain(zero).minmax().into_option().unwrap_or_default() {
             (low, high) if low == high => (low - f64::from(zero.is_none()), high + 1.0),
             ends => ends,
         };

@@ -11,13 +11,18 @@ const LEAST_FOLD: usize = 12;
 /// [`hunks`] shows this many lines, and says how many it leaves out.
 const MAX_HUNK_LINES: usize = 240;
 
-fn line(tag: ChangeTag, text: &str) -> String {
-    let (class, sign) = match tag {
-        ChangeTag::Delete => ("line removed", '-'),
-        ChangeTag::Insert => ("line added", '+'),
-        ChangeTag::Equal => ("line", ' '),
+/// A line that starts with `-`, `+` or a space, in the colour of that sign.
+pub fn signed_line(text: &str) -> String {
+    let class = match text.chars().next() {
+        Some('-') => "line removed",
+        Some('+') => "line added",
+        _ => "line",
     };
-    format!("<div class=\"{class}\">{sign} {}</div>\n", Text(text.trim_end()))
+    format!("<div class=\"{class}\">{}</div>\n", Text(text))
+}
+
+fn line(tag: ChangeTag, text: &str) -> String {
+    signed_line(&format!("{tag} {}", text.trim_end()))
 }
 
 /// Long runs of unchanged lines are folded, and open on a click.
@@ -30,13 +35,14 @@ pub fn line_diff(before: &str, after: &str) -> String {
     let mut html = String::from("<div class=\"diff\">\n");
     for run in changes.chunk_by(|a, b| a.tag() == b.tag()) {
         if run[0].tag() == ChangeTag::Equal && run.len() >= LEAST_FOLD + 2 * CONTEXT {
-            let folded = &run[CONTEXT..run.len() - CONTEXT];
+            let (before, rest) = run.split_at(CONTEXT);
+            let (folded, after) = rest.split_at(rest.len() - CONTEXT);
+            let summary = format!("<summary>{} unchanged lines</summary>", folded.len());
             html += &format!(
-                "{}<details><summary>{} unchanged lines</summary>{}</details>{}",
-                lines(&run[..CONTEXT]),
-                folded.len(),
+                "{}<details>{summary}{}</details>{}",
+                lines(before),
                 lines(folded),
-                lines(&run[run.len() - CONTEXT..])
+                lines(after)
             );
         } else {
             html += &lines(run);
@@ -60,13 +66,11 @@ pub fn changed_lines(
         lines.extend((!lines.is_empty()).then_some(None));
         for step in hunk {
             let (gone, come) = (&old[step.old_range()], &new[step.new_range()]);
-            let runs = match step.tag() {
-                DiffTag::Equal => [(ChangeTag::Equal, come), (ChangeTag::Equal, &[])],
-                _ => [(ChangeTag::Delete, gone), (ChangeTag::Insert, come)],
-            };
-            lines.extend(
-                runs.into_iter().flat_map(|(tag, run)| run.iter().map(move |&it| Some((tag, it)))),
-            );
+            let is_equal = step.tag() == DiffTag::Equal;
+            lines
+                .extend(gone.iter().filter(|_| !is_equal).map(|&it| Some((ChangeTag::Delete, it))));
+            let tag = if is_equal { ChangeTag::Equal } else { ChangeTag::Insert };
+            lines.extend(come.iter().map(|&it| Some((tag, it))));
         }
     }
     lines
@@ -79,12 +83,10 @@ pub fn hunks(texts: [&str; 2], key: fn(&str) -> String) -> String {
     let show =
         |entry: &Option<(ChangeTag, &str)>| entry.map_or(gap("&hellip;"), |it| line(it.0, it.1));
     let mut html: String = lines.iter().take(MAX_HUNK_LINES).map(show).collect();
-    match lines.len() {
-        0 => html += &gap("no difference"),
-        count if count > MAX_HUNK_LINES => {
-            html += &gap(&format!("{} more lines", count - MAX_HUNK_LINES))
-        }
-        _ => {}
+    if lines.is_empty() {
+        html += &gap("no difference");
+    } else if lines.len() > MAX_HUNK_LINES {
+        html += &gap(&format!("{} more lines", lines.len() - MAX_HUNK_LINES));
     }
     format!("<div class=\"diff\">\n{html}</div>\n")
 }

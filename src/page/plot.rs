@@ -111,11 +111,9 @@ impl<'a> Plot<'a> {
                 bottom - y
             );
         }
-        kinds
-            .iter()
-            .zip(&shapes)
-            .enumerate()
-            .for_each(|(at, (name, shapes))| frame.series(at, name, shapes));
+        for (index, name) in kinds.iter().enumerate() {
+            frame.series(index, name, &shapes[index]);
+        }
         frame.finish(self)
     }
 }

@@ -33,6 +33,21 @@ pub trait Target: TargetCosts {
         false
     }
 
+    /// Whether a 64-bit integer is two registers, so that each half can be read for free.
+    fn splits_wide_integers(&self) -> bool {
+        false
+    }
+
+    /// LLVM's name for it, if `--mcpu` may name its chips whatever the module's triple is.
+    fn architecture(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether a cost file describes this chip, which LLVM then need not know.
+    fn describes_cpu(&self, _model: &Model, _cpu: &str) -> bool {
+        false
+    }
+
     /// Where a function's registers go, if they have a price.
     fn registers(&self, _model: &Model, _editor: &Editor) -> Option<RegisterUse> {
         None

@@ -1,143 +1,99 @@
 //! Checks every transfer function against every value that its inputs admit, at small widths.
 
+use itertools::{Itertools, iproduct};
+
 use super::*;
 use crate::ir::eval::{self, Outcome};
 use crate::ir::{Checked, Flags, Pred};
+use crate::rules::spelling::allowed_flags;
 
 /// Every pattern of known bits and every range; with `combined`, every pair of them too.
 fn all_facts(width: u32, combined: bool) -> Vec<Facts> {
-    let pairs = || (0..=mask(width)).flat_map(move |a| (0..=mask(width)).map(move |b| (a, b)));
-    let bits: Vec<_> = pairs()
-        .filter(|(zeros, ones)| zeros & ones == 0)
-        .map(|(z, o)| Facts::with_bits(z, o, width))
-        .collect();
+    let pairs = || iproduct!(0..=mask(width), 0..=mask(width));
+    let disjoint = pairs().filter(|(zeros, ones)| zeros & ones == 0);
+    let bits = disjoint.map(|(zeros, ones)| Facts::with_bits(zeros, ones, width)).collect_vec();
     let ranges: Vec<_> = pairs().map(|(low, high)| Facts::in_range(low, high, width)).collect();
     let mut all = [&bits[..], &ranges[..]].concat();
     if combined {
-        all.extend(
-            bits.iter().flat_map(|bits| ranges.iter().filter_map(|range| bits.meet(*range))),
-        );
+        all.extend(iproduct!(&bits, &ranges).filter_map(|(bits, range)| bits.meet(*range)));
     }
     all.sort_by_key(|facts| (facts.zeros, facts.ones, facts.range.low, facts.range.high));
     all.dedup();
-    all.into_iter().map(|facts| Facts { not_poison: true, not_undef: true, ..facts }).collect()
+    all.into_iter().map(Facts::well_defined).collect()
 }
 
 fn admitted(facts: &Facts) -> Vec<u128> {
     (0..=mask(facts.width)).filter(|&value| facts.admits(value)).collect()
 }
 
-fn with_flags(ops: &[Op], flags: Flags) -> Vec<(Op, Flags)> {
-    let subsets =
-        (0..=flags.bits()).filter_map(Flags::from_bits).filter(|subset| flags.contains(*subset));
-    subsets.flat_map(|subset| ops.iter().map(move |&op| (op, subset))).collect()
+/// Each choice of operands that the facts admit. An op of one operand ignores the second.
+fn operands(args: &[Facts]) -> impl Iterator<Item = [u128; 2]> {
+    iproduct!(admitted(&args[0]), args.get(1).map_or(vec![0], admitted)).map(Into::into)
 }
 
-fn check(op: Op, flags: Flags, args: &[Facts], width: u32) {
+/// Each op, with each set of the flags that it may have, and with the width of its result.
+fn with_flags(ops: &[Op], width: u32) -> Vec<(Op, Flags, u32)> {
+    let subsets = |op| allowed_flags(op).iter().powerset().map(Flags::from_iter);
+    ops.iter().flat_map(|&op| subsets(op).map(move |flags| (op, flags, width))).collect()
+}
+
+fn check((op, flags, width): (Op, Flags, u32), args: &[Facts]) {
     let result = transfer(op, flags, Type::int(width), args);
     let kept = kept_promises(op, width, args);
-    let seconds = args.get(1).map_or(vec![0], admitted);
-    for a in admitted(&args[0]) {
-        for &b in &seconds {
-            let values = &[a, b][..args.len()];
-            let outcome = eval::evaluate(op, flags, values, args[0].width, width);
-            let case = || format!("{op:?} {flags:?} of {values:?} from {args:?}: {result:?}");
-            assert_eq!(
-                eval::evaluate(op, flags | kept, values, args[0].width, width),
-                outcome,
-                "{}",
-                case()
-            );
-            match outcome {
-                Some(Outcome::Value(value)) => assert!(result.admits(value), "{}", case()),
-                Some(Outcome::Poison) => assert!(!result.not_poison, "{}", case()),
-                None => assert!(op.is_division()),
-            }
+    for values in operands(args) {
+        let evaluate = |flags| eval::evaluate(op, flags, &values, args[0].width, width);
+        let (outcome, case) = (evaluate(flags), (op, flags, values, args, &result));
+        assert_eq!(evaluate(flags | kept), outcome, "{case:?}");
+        match outcome {
+            Some(Outcome::Value(value)) => assert!(result.admits(value), "{case:?}"),
+            Some(Outcome::Poison) => assert!(!result.not_poison, "{case:?}"),
+            None => assert!(op.is_division()),
         }
     }
 }
 
-fn check_backward(op: Op, flags: Flags, args: &[Facts], result: &Facts) {
+fn check_backward((op, flags, width): (Op, Flags, u32), args: &[Facts], result: &Facts) {
     for index in 0..args.len() {
         let Some(narrowed) = narrow_operand(op, flags, result, args, index) else { continue };
-        for a in admitted(&args[0]) {
-            for b in args.get(1).map_or(vec![0], admitted) {
-                let values = &[a, b][..args.len()];
-                if let Some(Outcome::Value(value)) =
-                    eval::evaluate(op, flags, values, args[0].width, result.width)
-                {
-                    let sound = !result.admits(value) || narrowed.admits(values[index]);
-                    assert!(
-                        sound,
-                        "{op:?} {flags:?} of {values:?}, operand {index}, from {result:?}: {narrowed:?}"
-                    );
-                }
+        for values in operands(args) {
+            let outcome = eval::evaluate(op, flags, &values, args[0].width, width);
+            if matches!(outcome, Some(Outcome::Value(value)) if result.admits(value)) {
+                let case = (op, flags, values, index, result, &narrowed);
+                assert!(narrowed.admits(values[index]), "{case:?}");
             }
         }
     }
 }
 
 fn binary_ops(width: u32) -> Vec<(Op, Flags, u32)> {
-    use Op::*;
-    let same_width = [
-        with_flags(&[Add, Sub, Mul, Shl], Flags::NUW | Flags::NSW),
-        with_flags(&[UDiv, SDiv, LShr, AShr], Flags::EXACT),
-        with_flags(&[Or], Flags::DISJOINT),
-        with_flags(
-            &[URem, SRem, And, Xor, UMin, UMax, SMin, SMax, UAddSat, USubSat, SAddSat, SSubSat],
-            Flags::NONE,
-        ),
-    ];
-    let compares = with_flags(&Pred::ALL.map(ICmp), Flags::SAMESIGN)
-        .into_iter()
-        .map(|(op, flags)| (op, flags, 1));
-    let three_way = [UCmp, SCmp].map(|op| (op, Flags::NONE, 2));
-    same_width
+    let ops =
+        Op::all_named().map(|entry| entry.1).filter(|op| (Op::Add..=Op::SSubSat).contains(op));
+    let (same_width, compares) = (ops.collect_vec(), Pred::ALL.map(Op::ICmp));
+    assert_eq!(same_width.len(), 21);
+    [with_flags(&same_width, width), with_flags(&compares, 1), with_flags(&[Op::UCmp, Op::SCmp], 2)]
         .concat()
-        .into_iter()
-        .map(|(op, flags)| (op, flags, width))
-        .chain(compares)
-        .chain(three_way)
-        .collect()
 }
 
 #[test]
 fn binary_ops_are_sound() {
     for width in 1..=3 {
         let all = all_facts(width, true);
-        for (op, flags, result_width) in binary_ops(width) {
-            all.iter()
-                .for_each(|a| all.iter().for_each(|b| check(op, flags, &[*a, *b], result_width)));
-        }
+        iproduct!(binary_ops(width), &all, &all).for_each(|(op, a, b)| check(op, &[*a, *b]));
     }
 }
 
 #[test]
 fn unary_ops_and_casts_are_sound() {
-    for width in 1..=4 {
-        for a in all_facts(width, true) {
-            let counts = with_flags(&[Op::Abs, Op::Ctlz, Op::Cttz], Flags::EDGE_POISON);
-            for (op, flags) in
-                counts.into_iter().chain(with_flags(&[Op::Ctpop, Op::BitReverse], Flags::NONE))
+    for a in (1..=4).flat_map(|width| all_facts(width, true)) {
+        let unary = [Op::Abs, Op::Ctlz, Op::Cttz, Op::Ctpop, Op::BitReverse];
+        with_flags(&unary, a.width).into_iter().for_each(|op| check(op, &[a]));
+        for to in (1..=6).filter(|&to| to != a.width) {
+            for cast in
+                with_flags(if to < a.width { &[Op::Trunc] } else { &[Op::ZExt, Op::SExt] }, to)
             {
-                check(op, flags, &[a], width);
-            }
-            for other in (1..=6).filter(|&other| other != width) {
-                let casts = match other < width {
-                    true => with_flags(&[Op::Trunc], Flags::NUW | Flags::NSW),
-                    false => vec![
-                        (Op::ZExt, Flags::NONE),
-                        (Op::ZExt, Flags::NNEG),
-                        (Op::SExt, Flags::NONE),
-                    ],
-                };
-                for (op, flags) in casts {
-                    check(op, flags, &[a], other);
-                    if width.max(other) <= 3 {
-                        all_facts(other, false)
-                            .iter()
-                            .for_each(|result| check_backward(op, flags, &[a], result));
-                    }
+                check(cast, &[a]);
+                if a.width.max(to) <= 3 {
+                    all_facts(to, false).iter().for_each(|it| check_backward(cast, &[a], it));
                 }
             }
         }
@@ -148,12 +104,10 @@ fn unary_ops_and_casts_are_sound() {
 fn operands_are_narrowed_soundly() {
     for width in 1..=3 {
         let (all, unknown) = (all_facts(width, false), Facts::unknown(width));
-        for (op, flags, result_width) in binary_ops(width) {
-            for result in all_facts(result_width, false) {
-                for &known in &all {
-                    check_backward(op, flags, &[unknown, known], &result);
-                    check_backward(op, flags, &[known, unknown], &result);
-                }
+        for op in binary_ops(width) {
+            for (result, &known) in iproduct!(all_facts(op.2, false), &all) {
+                check_backward(op, &[unknown, known], &result);
+                check_backward(op, &[known, unknown], &result);
             }
         }
     }
@@ -163,25 +117,15 @@ fn operands_are_narrowed_soundly() {
 fn overflow_meet_and_join_are_sound() {
     use Checked::*;
     let all = all_facts(3, true);
-    for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
-        for value in 0..8 {
-            assert!(
-                !(a.admits(value) || b.admits(value)) || a.join(*b).admits(value),
-                "{a:?} {b:?}"
-            );
-            assert!(
-                !(a.admits(value) && b.admits(value))
-                    || a.meet(*b).is_some_and(|both| both.admits(value))
-            );
+    for (&a, &b) in iproduct!(&all, &all) {
+        for value in admitted(&a) {
+            assert!(a.join(b).admits(value) && b.join(a).admits(value), "{a:?} {b:?}");
+            assert!(!b.admits(value) || a.meet(b).is_some_and(|both| both.admits(value)));
         }
         for kind in [UAdd, SAdd, USub, SSub, UMul, SMul] {
-            let Some(always) = overflows(kind, a, b) else { continue };
-            for x in admitted(a) {
-                assert!(
-                    admitted(b).iter().all(|&y| eval::overflows(kind, x, y, 3) == always),
-                    "{kind:?} {a:?} {b:?}"
-                );
-            }
+            let Some(always) = overflows(kind, &a, &b) else { continue };
+            let agrees = |[x, y]: [u128; 2]| eval::overflows(kind, x, y, 3) == always;
+            assert!(operands(&[a, b]).all(agrees), "{kind:?} {a:?} {b:?}");
         }
     }
 }
@@ -189,18 +133,12 @@ fn overflow_meet_and_join_are_sound() {
 #[test]
 fn the_widest_integers_do_not_overflow_the_analysis() {
     let corners = [0, 1, 2, 127, 128, sign_bit(128) - 1, sign_bit(128), u128::MAX - 1, u128::MAX];
-    let ranges: Vec<_> = corners
-        .iter()
-        .flat_map(|&low| corners.map(|high| Facts::in_range(low, high, 128)))
-        .collect();
-    for (op, flags, width) in binary_ops(128) {
-        for (a, b) in ranges.iter().flat_map(|a| ranges.iter().map(move |b| (a, b))) {
-            let result = transfer(op, flags, Type::int(width), &[*a, *b]);
-            for values in [[a.range.low, b.range.high], [a.range.high, b.range.low]] {
-                if let Some(Outcome::Value(value)) = eval::evaluate(op, flags, &values, 128, width)
-                {
-                    assert!(result.admits(value), "{op:?} {flags:?} {values:?}");
-                }
+    let ranges = iproduct!(corners, corners).map(|(low, high)| Facts::in_range(low, high, 128));
+    for ((op, flags, width), a, b) in iproduct!(binary_ops(128), ranges.clone(), ranges) {
+        let result = transfer(op, flags, Type::int(width), &[a, b]);
+        for values in [[a.range.low, b.range.high], [a.range.high, b.range.low]] {
+            if let Some(Outcome::Value(value)) = eval::evaluate(op, flags, &values, 128, width) {
+                assert!(result.admits(value), "{op:?} {flags:?} {values:?}");
             }
         }
     }

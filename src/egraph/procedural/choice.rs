@@ -59,13 +59,9 @@ impl Chooser {
 }
 
 fn choices(graph: &Graph, class: Id) -> impl Iterator<Item = (Chooser, &[Id])> {
-    let ops = graph.data(class).ops;
-    let present = ops.includes(OpSet::PHI) || ops.includes(OpSet::of(Kind::Op(Op::Select)));
-    present
-        .then(|| graph.forms(class))
-        .into_iter()
-        .flatten()
-        .filter_map(|node| Chooser::of(graph, node))
+    let present = graph.data(class).ops.intersects(OpSet::PHI | OpSet::of(Kind::Op(Op::Select)));
+    let forms = present.then(|| graph.forms(class)).into_iter().flatten();
+    forms.filter_map(|node| Chooser::of(graph, node))
 }
 
 /// The arm that may replace a select outright.

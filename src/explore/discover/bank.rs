@@ -4,38 +4,23 @@ use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
+use itertools::{Itertools, iproduct};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::lanes::{self, LANES, Lanes, ones};
 use super::pattern::{HALF, Pattern};
-use crate::explore::transform::{Expr, Head, Input};
+use crate::explore::transform::{Expr, Head, Input, casts};
 use crate::ir::{Checked, Flags, Op, Pred};
+use crate::rules::spelling::arity;
 
-const COMMON: [Op; 19] = {
-    use Op::*;
+const ADDITIVE: [Op; 2] = [Op::Add, Op::Sub];
+const BITWISE: [Op; 3] = [Op::And, Op::Or, Op::Xor];
+const SHIFTS: [Op; 3] = [Op::Shl, Op::LShr, Op::AShr];
+const COMPARES: [Op; 6] = {
     use Pred::*;
-    [
-        Add,
-        Sub,
-        And,
-        Or,
-        Xor,
-        Shl,
-        LShr,
-        AShr,
-        ICmp(Eq),
-        ICmp(Ne),
-        ICmp(Ult),
-        ICmp(Ugt),
-        ICmp(Slt),
-        ICmp(Sgt),
-        UMin,
-        UMax,
-        SMin,
-        SMax,
-        Mul,
-    ]
+    [Op::ICmp(Eq), Op::ICmp(Ne), Op::ICmp(Ult), Op::ICmp(Ugt), Op::ICmp(Slt), Op::ICmp(Sgt)]
 };
+const OTHERS: [Op; 5] = [Op::UMin, Op::UMax, Op::SMin, Op::SMax, Op::Mul];
 /// Tried on the pattern's own parts alone.
 const UNCOMMON: [Op; 8] = {
     use Op::*;
@@ -79,6 +64,7 @@ impl Term {
     }
 }
 
+#[derive(Default)]
 pub struct Bank {
     pub terms: Vec<Term>,
     /// The pattern's own constants come first, then those made from them, then its other parts.
@@ -101,21 +87,11 @@ fn key(width: u32, values: &Lanes) -> u64 {
     FxBuildHasher.hash_one((width, values))
 }
 
-fn is_unary(head: Head) -> bool {
-    matches!(
-        head,
-        Head::Op(
-            Op::Trunc | Op::ZExt | Op::SExt | Op::Abs | Op::Ctlz | Op::Cttz | Op::Ctpop | Op::Bswap,
-            _
-        )
-    )
-}
-
 impl Bank {
     /// At depth 0 terms have one new op; beyond, as many as `max_terms` has room for.
     pub fn new(
         pattern: &Pattern,
-        inputs: &[&Input],
+        inputs: &[Input],
         max_cost: usize,
         depth: u32,
         max_terms: usize,
@@ -128,27 +104,9 @@ impl Bank {
         }
         let divides = expr.ops().any(|part| part.plain_op().is_some_and(Op::is_division));
         widths.push(1);
-        let (terms, by_values, by_width, own_constants, parts, simple) = Default::default();
-        let mut bank = Self {
-            terms,
-            own_constants,
-            parts,
-            simple,
-            widths,
-            has_halves,
-            divides,
-            by_values,
-            by_width,
-            max_cost,
-            max_terms,
-        };
-        let own: BTreeSet<u64> = expr
-            .parts()
-            .iter()
-            .filter_map(|part| {
-                part.as_number().map(|bits| lanes::signed(bits as u64, part.width) as u64)
-            })
-            .collect();
+        let mut bank = Self { widths, has_halves, divides, max_cost, max_terms, ..Self::default() };
+        let number = |part: &Expr| Some(lanes::signed(part.as_number()? as u64, part.width) as u64);
+        let own: BTreeSet<u64> = expr.parts().into_iter().filter_map(number).collect();
         bank.add_constants([0, 1, u64::MAX].into_iter().chain(own.iter().copied()));
         bank.add_constants(own.iter().filter(|_| has_halves).map(|number| number >> HALF));
         bank.own_constants = 0..bank.terms.len();
@@ -158,20 +116,14 @@ impl Bank {
         let parts = [expr].into_iter().chain(&pattern.kept).flat_map(Expr::parts);
         for part in parts.filter(|&part| part != expr && part.as_number().is_none()) {
             let inner = part.parts();
-            let reused = dying
-                .iter()
-                .enumerate()
-                .filter(|op| inner.contains(op.1))
-                .fold(0, |mask, op| mask | 1 << op.0);
+            let reused = dying.iter().positions(|op| inner.contains(op)).map(|bit| 1 << bit).sum();
             let mut views = vec![part.clone()];
             if has_halves && part.width == 2 * HALF {
                 let halves = [part.clone(), part.clone().with(Op::LShr, HALF.into())];
                 views.extend(halves.map(|half| Expr::cast(Op::Trunc, half, HALF)));
             }
             for view in views {
-                let plain = view.rebuilt(&|part| part.without_flags(Flags::all()));
-                let values =
-                    std::array::from_fn(|lane| plain.eval(inputs[lane]).unwrap_or(0) as u64);
+                let values = lanes::of(&view.plain(), inputs);
                 let (width, recipe) = (view.width, Recipe::Part(Box::new(view)));
                 bank.add(Term::new(recipe, width, 0, reused, values));
             }
@@ -205,8 +157,8 @@ impl Bank {
         match term.recipe {
             Recipe::Part(ref expr) => (**expr).clone(),
             Recipe::Apply(head, args) => {
-                let args =
-                    args[..if is_unary(head) { 1 } else { 2 }].iter().map(|&arg| self.expr(arg));
+                let count = if let Head::Op(op, _) = head { arity(op) } else { 2 };
+                let args = args[..count].iter().map(|&arg| self.expr(arg));
                 Expr { head, width: term.width, args: args.collect() }
             }
         }
@@ -222,12 +174,10 @@ impl Bank {
     }
 
     fn add_constants(&mut self, numbers: impl Iterator<Item = u64>) {
-        for number in numbers {
-            for width in self.widths.clone() {
-                let bits = number & ones(width);
-                let recipe = Recipe::Part(Box::new(Expr::number(bits.into(), width)));
-                self.add(Term::new(recipe, width, 0, 0, [bits; LANES]));
-            }
+        for (number, width) in numbers.cartesian_product(self.widths.clone()) {
+            let bits = number & ones(width);
+            let recipe = Recipe::Part(Box::new(Expr::number(bits.into(), width)));
+            self.add(Term::new(recipe, width, 0, 0, [bits; LANES]));
         }
     }
 
@@ -245,12 +195,14 @@ impl Bank {
         }
     }
 
+    fn apply_each(&mut self, ops: &[Op], width: u32, args: [usize; 2]) {
+        ops.iter().for_each(|&op| self.apply(Head::Op(op, Flags::NONE), width, args));
+    }
+
     /// Adds each op of a term of `firsts` and one of `seconds`, the cheapest first.
     fn grow(&mut self, firsts: Range<usize>, seconds: Range<usize>, is_thorough: bool) {
-        let plain = |op| Head::Op(op, Flags::NONE);
-        let mut firsts: Vec<usize> =
-            firsts.filter(|&a| self.terms[a].cost() < self.max_cost).collect();
-        firsts.sort_by_key(|&a| self.terms[a].cost());
+        let cost = |&a: &usize| self.terms[a].cost();
+        let firsts = firsts.filter(|a| cost(a) < self.max_cost).sorted_by_key(cost);
         // What comes after this still gets a share.
         let room = self.terms.len() + self.max_terms.saturating_sub(self.terms.len()) * 2 / 3;
         let widths = self.widths.clone();
@@ -260,15 +212,11 @@ impl Bank {
                 return;
             }
             for &to in widths.iter().filter(|&&to| to != from) {
-                let casts = if to < from { &[Op::Trunc][..] } else { &[Op::ZExt, Op::SExt] };
-                casts.iter().for_each(|&cast| self.apply(plain(cast), to, [a, a]));
+                self.apply_each(casts(from, to), to, [a, a]);
             }
             if is_thorough && from > 1 {
-                let swap = from.is_multiple_of(16).then_some(Op::Bswap);
-                [Op::Abs, Op::Ctlz, Op::Cttz, Op::Ctpop]
-                    .into_iter()
-                    .chain(swap)
-                    .for_each(|op| self.apply(plain(op), from, [a, a]));
+                let ops = [Op::Abs, Op::Ctlz, Op::Cttz, Op::Ctpop, Op::Bswap];
+                self.apply_each(&ops[..if from.is_multiple_of(16) { 5 } else { 4 }], from, [a, a]);
             }
             for b in seconds.clone() {
                 if self.terms[b].width != from
@@ -277,34 +225,29 @@ impl Bank {
                     continue;
                 }
                 let is_part = is_thorough && from > 1 && self.parts.contains(&b);
-                let uncommon = if is_part {
-                    &UNCOMMON[..]
-                } else if is_thorough {
-                    &UNCOMMON[..2]
-                } else {
-                    &[]
-                };
-                let ops = if from == 1 { [&COMMON[2..5], &[]] } else { [&COMMON[..], uncommon] };
-                for &op in ops.into_iter().flatten() {
-                    self.apply(plain(op), if matches!(op, Op::ICmp(_)) { 1 } else { from }, [a, b]);
+                let uncommon = &UNCOMMON[..if is_part { 8 } else { 2 * usize::from(is_thorough) }];
+                let all: [&[Op]; 6] = [&ADDITIVE, &BITWISE, &SHIFTS, &COMPARES, &OTHERS, uncommon];
+                for &op in all[if from == 1 { 1..2 } else { 0..6 }].iter().copied().flatten() {
+                    self.apply_each(
+                        &[op],
+                        if matches!(op, Op::ICmp(_)) { 1 } else { from },
+                        [a, b],
+                    );
                     if op == Op::Sub || op.is_shift() {
-                        self.apply(plain(op), from, [b, a]);
+                        self.apply_each(&[op], from, [b, a]);
                     }
                 }
                 let is_divisor =
                     b < self.parts.start && lanes::signed(self.terms[b].values[0], from) > 1;
                 if self.divides && is_divisor && (is_thorough || self.own_constants.contains(&b)) {
-                    let ops = &DIVISIONS[..if is_thorough { 4 } else { 2 }];
-                    ops.iter().for_each(|&op| self.apply(plain(op), from, [a, b]));
+                    self.apply_each(&DIVISIONS[..if is_thorough { 4 } else { 2 }], from, [a, b]);
                 }
                 if is_part {
-                    CHECKED
-                        .into_iter()
-                        .for_each(|kind| self.apply(Head::Field(kind, 1), 1, [a, b]));
+                    for kind in CHECKED {
+                        self.apply(Head::Field(kind, 1), 1, [a, b]);
+                    }
                     for &to in widths.iter().filter(|&&to| to > 1) {
-                        [Op::UCmp, Op::SCmp]
-                            .into_iter()
-                            .for_each(|op| self.apply(plain(op), to, [a, b]));
+                        self.apply_each(&[Op::UCmp, Op::SCmp], to, [a, b]);
                     }
                 }
             }
@@ -319,26 +262,16 @@ fn derived(own: &BTreeSet<u64>, depth: u32) -> Vec<u64> {
     for &a in own {
         numbers.extend([a.wrapping_neg(), !a, a.wrapping_sub(1), a.wrapping_add(1)]);
     }
-    for &a in own {
-        for &b in own.iter().filter(|&&b| b != a) {
-            numbers.extend([a.wrapping_add(b), a.wrapping_sub(b)].into_iter().chain(shifted(a, b)));
-        }
+    for (&a, &b) in iproduct!(own, own).filter(|(a, b)| a != b) {
+        numbers.extend([a.wrapping_add(b), a.wrapping_sub(b)].into_iter().chain(shifted(a, b)));
     }
     for &a in own.iter().filter(|_| depth > 0) {
         let power = shifted(1, a)[0];
-        numbers.extend([
-            power,
-            power.wrapping_sub(1),
-            power.wrapping_add(1),
-            a.trailing_zeros().into(),
-            a.count_ones().into(),
-        ]);
-        numbers.extend(
-            own.iter()
-                .flat_map(|&b| [a & b, a | b, a ^ b, a & !b, a.wrapping_mul(b), a / b.max(1)]),
-        );
+        numbers.extend([power, power.wrapping_sub(1), power.wrapping_add(1)]);
+        numbers.extend([a.trailing_zeros(), a.count_ones()].map(u64::from));
+        for &b in own {
+            numbers.extend([a & b, a | b, a ^ b, a & !b, a.wrapping_mul(b), a / b.max(1)]);
+        }
     }
-    let mut seen = own.clone();
-    numbers.retain(|&number| seen.insert(number));
-    numbers
+    numbers.into_iter().filter(|number| !own.contains(number)).unique().collect()
 }

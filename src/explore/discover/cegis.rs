@@ -1,21 +1,20 @@
-//! Makes a rule of the forms that a search has suggested for a pattern.
+//! Counterexample-guided synthesis: proves the forms that a search has suggested for a pattern, gives
+//! each counterexample back to the search, and makes a rule of the best form that is right.
 
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::QUERY_LIMIT;
-use super::evaluate::{Evaluator, Form, cheaper};
+use super::evaluate::{Form, Harness, cheaper};
 use super::findings::Finding;
 use super::generalize::Generalizer;
 use super::harvest::is_small;
-use super::occurrences::{Occurrence, remaining, without_numbers};
+use super::occurrences::without_numbers;
 use super::search::Search;
 use crate::cost::Price;
-use crate::driver;
 use crate::egraph::RuleIndex;
+use crate::explore::Error;
 use crate::explore::transform::{Expr, Proof, Spelled, Transform, Typing};
-use crate::explore::{CompileUnit, Driver, Error};
 use crate::ir::Function;
 use crate::prove::Solver;
 
@@ -30,8 +29,8 @@ const MAX_FAILURES: u32 = 3;
 pub type Shape = Vec<Expr>;
 
 /// A pattern with forms that the cost model prefers, the cheapest first.
-pub struct Candidate {
-    pub occurrence: Occurrence,
+pub struct Candidate<'a> {
+    pub harness: Harness<'a>,
     pub forms: Vec<Form>,
     pub depth: usize,
 }
@@ -48,9 +47,7 @@ pub struct Attempt {
 }
 
 pub struct Cegis<'a> {
-    pub driver: &'a Driver,
     pub solver: &'a Solver,
-    pub units: &'a [CompileUnit],
     pub rules: &'a RuleIndex,
     /// How many of the rules have been found.
     pub found: usize,
@@ -73,81 +70,36 @@ fn shape(transform: &Transform) -> Shape {
 }
 
 impl Cegis<'_> {
-    fn optimized(
-        &self,
-        unit: &CompileUnit,
-        input: &Function,
-        rules: &RuleIndex,
-    ) -> (Function, Price) {
-        let (body, report) = driver::optimize(input, self.driver.settings(unit, rules));
-        (body.unwrap_or_else(|| input.clone()), report.after.price)
-    }
-
-    fn with(
-        &self,
-        unit: &CompileUnit,
-        input: &Function,
-        rule: &Spelled,
-    ) -> Option<(Function, Price)> {
-        let rules = with_rule(self.rules, rule, &self.rules.set.free_name("transform")).ok()?;
-        Some(self.optimized(unit, input, &rules))
-    }
-
-    /// Whether the rules that have been found leave the pattern's only place as it is.
-    fn is_still_there(&self, occurrence: &Occurrence) -> bool {
-        let unit = &self.units[occurrence.unit];
-        occurrence.count > 1
-            || occurrence.rules == self.found
-            || remaining(
-                &unit.functions[occurrence.function],
-                self.driver.settings(unit, self.rules),
-            )
-            .iter()
-            .any(|other| other.pattern == occurrence.pattern)
-    }
-
-    /// Of an occurrence's function with this body. Less is better.
-    fn standing(
-        &self,
-        occurrence: &Occurrence,
-        body: &Function,
-    ) -> Result<(Option<Vec<i64>>, usize), Error> {
-        let unit = &self.units[occurrence.unit];
-        let listing =
-            self.driver.compile_some(unit, &unit.only(occurrence.function, Some(body)))?;
-        let rank = listing.counts(&body.name).map(|counts| counts.rank(&unit.model.machine));
-        Ok((rank, body.insts().count()))
-    }
-
     /// Makes a rule of the best form that is new, right, and better in machine code.
-    pub fn run(
-        &self,
-        Candidate { occurrence, forms, depth }: &Candidate,
-    ) -> Result<Attempt, Error> {
-        let evaluator = Evaluator::new(self.driver, self.units, occurrence);
-        let (unit, pattern, mut forms) = (evaluator.unit, &occurrence.pattern, forms.clone());
-        let (alone, input) = (evaluator.alone()?, &unit.functions[occurrence.function]);
-        let reached = evaluator.optimized_price(&alone, self.rules);
+    pub fn run(&self, Candidate { harness, forms, depth }: &Candidate) -> Result<Attempt, Error> {
+        let Harness { unit, input, ref occurrence, .. } = *harness;
+        let (pattern, mut forms, alone) = (&occurrence.pattern, forms.clone(), harness.alone()?);
+        let reached = harness.optimized(&alone, self.rules).1;
+        let optimized_with = |rule: &Spelled, function: &Function| {
+            let rules = with_rule(self.rules, rule, &self.rules.set.free_name("trial")).ok()?;
+            Some(harness.optimized(function, &rules))
+        };
         let mut attempt = Attempt { reached, ..Attempt::default() };
-        let transform_of =
-            |form: &Form| Transform { right: form.expr.clone(), ..pattern.transform.clone() };
+        let transform_of = |form: &Form| pattern.transform.to(form.expr.clone());
         // A rule for one small function is judged by what it does there.
         let is_in_place = occurrence.count == 1 && is_small(input);
         let is_open = |form: &Form| {
             let count = self.failures.get(&shape(&transform_of(form)));
             (is_in_place || form.price < reached) && count.is_none_or(|&count| count < MAX_FAILURES)
         };
-        if !forms.iter().any(is_open) || !self.is_still_there(occurrence) {
+        // A rule that has been found since may have removed its only occurrence.
+        let may_be_gone = occurrence.count == 1 && occurrence.rules != self.found;
+        if !forms.iter().any(is_open) || may_be_gone && !harness.survives(self.rules) {
             return Ok(attempt);
         }
-        let place = is_in_place.then(|| self.optimized(unit, input, self.rules));
+        let place = is_in_place.then(|| harness.optimized(input, self.rules));
         let (mut search, mut before) = (None, None);
         for _ in 0..MAX_REFUTATIONS {
             forms.retain(is_open);
             forms.truncate(MAX_COMPILED[usize::from(*depth > 0)]);
             let with_effect = |form: Form| {
                 let Some((_, price)) = place else { return Some((form, None)) };
-                let effect = self.with(unit, input, &transform_of(&form).spell(Typing::Pinned)?)?;
+                let effect = optimized_with(&transform_of(&form).spell(Typing::Pinned)?, input)?;
                 (effect.1 < price).then_some((form, Some(effect)))
             };
             let open: Vec<_> = forms.into_iter().filter_map(with_effect).collect();
@@ -155,7 +107,7 @@ impl Cegis<'_> {
                 break;
             }
             let exprs: Vec<Expr> = open.iter().map(|form| form.0.expr.clone()).collect();
-            let standings = evaluator.compile(&exprs)?;
+            let standings = harness.compile(&exprs)?;
             let mut ranked: Vec<_> = open.into_iter().zip(&standings[1..]).collect();
             ranked.sort_by_key(|form| form.1.key());
             let mut counterexamples = Vec::new();
@@ -182,9 +134,9 @@ impl Cegis<'_> {
                 }
                 if let Some(((old, _), (new, _))) = place.as_ref().zip(effect.as_ref()) {
                     if before.is_none() {
-                        before = Some(self.standing(occurrence, old)?);
+                        before = Some(harness.rank_in_place(old)?);
                     }
-                    if Some(self.standing(occurrence, new)?) >= before {
+                    if Some(harness.rank_in_place(new)?) >= before {
                         attempt.failures.push((shape(&transform), 1));
                         continue;
                     }
@@ -192,21 +144,16 @@ impl Cegis<'_> {
                 let (subject, goal) = effect.map_or((&alone, reached - 1), |it| (input, it.1));
                 let generalizer = Generalizer {
                     solver: self.solver,
-                    limit: QUERY_LIMIT,
                     deadline: self.deadline.min(Instant::now() + self.generalizing),
-                    serves: &|rule| self.with(unit, subject, rule).is_some_and(|it| it.1 <= goal),
+                    serves: &|rule| optimized_with(rule, subject).is_some_and(|it| it.1 <= goal),
                 };
                 let Some(rule) = generalizer.generalize(&transform, &pattern.kept)? else {
                     attempt.failures.push((shape(&transform), 1));
                     continue;
                 };
-                let standings = [&standings[0], standing, &evaluator.after_peer()?];
-                let finding = Finding::new(
-                    rule,
-                    &transform.left,
-                    format!("{} @{}", unit.name, input.name),
-                    standings,
-                );
+                let standings = [&standings[0], standing, &harness.after_peer()?];
+                let place = format!("{} @{}", unit.name, input.name);
+                let finding = Finding::new(rule, &transform.left, place, standings);
                 return Ok(Attempt { finding: Some(finding), ..attempt });
             }
             if counterexamples.is_empty() || Instant::now() >= self.deadline {
@@ -214,7 +161,7 @@ impl Cegis<'_> {
             }
             let search = search.get_or_insert_with(|| Search::new(pattern));
             counterexamples.into_iter().for_each(|input| search.learn(input));
-            forms = cheaper(&evaluator, search.run(*depth))?;
+            forms = cheaper(harness, search.run(*depth))?;
         }
         Ok(attempt)
     }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
+use fixedbitset::FixedBitSet;
+use itertools::{Itertools, iproduct};
 
 use super::constants::{Scale, Symbolic};
 use crate::explore::transform::{Expr, Head, Input, Rng, Tested};
@@ -26,31 +27,12 @@ const ORDERS: [Pred; 8] = {
     [Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge]
 };
 
-/// A set of examples.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Bits(Vec<u64>);
-
-impl Bits {
-    fn set(&mut self, index: usize, value: bool) {
-        self.0.resize(index / 64 + 1, 0);
-        self.0[index / 64] |= u64::from(value) << (index % 64);
-    }
-
-    fn common(&self, other: &Self) -> impl Iterator<Item = u64> {
-        self.0.iter().zip(&other.0).map(|(a, b)| a & b)
-    }
-
-    fn count_common(&self, other: &Self) -> u32 {
-        self.common(other).map(u64::count_ones).sum()
-    }
-}
-
 /// A compare of two terms, and the examples in which it holds.
 struct Test {
     pred: Pred,
     terms: [usize; 2],
     size: usize,
-    holds: Bits,
+    holds: FixedBitSet,
 }
 
 pub struct Learner<'a> {
@@ -59,9 +41,8 @@ pub struct Learner<'a> {
     /// The terms at each scale.
     scaled: Vec<Vec<Expr>>,
     tests: Vec<Test>,
-    right: Bits,
-    wrong: Bits,
-    count: usize,
+    right: FixedBitSet,
+    wrong: FixedBitSet,
 }
 
 fn holds(pred: Pred, [a, b]: [Option<u128>; 2], width: u32) -> bool {
@@ -71,19 +52,10 @@ fn holds(pred: Pred, [a, b]: [Option<u128>; 2], width: u32) -> bool {
 impl<'a> Learner<'a> {
     pub fn new(symbolic: &Symbolic, scales: &'a [Scale]) -> Self {
         let (terms, tests) = vocabulary(symbolic);
-        let scaled = scales
-            .iter()
-            .map(|scale| terms.iter().map(|term| term.rescaled(&|width| scale.of(width))).collect())
-            .collect();
-        let mut learner = Self {
-            scales,
-            terms,
-            scaled,
-            tests,
-            right: Bits::default(),
-            wrong: Bits::default(),
-            count: 0,
-        };
+        let at_scale =
+            |scale: &Scale| terms.iter().map(|it| it.rescaled(&|width| scale.of(width))).collect();
+        let (scaled, (right, wrong)) = (scales.iter().map(at_scale).collect(), Default::default());
+        let mut learner = Self { scales, terms, scaled, tests, right, wrong };
         let mut rng = Rng::default();
         for (index, scale) in scales.iter().enumerate() {
             let (transform, mut bases, mut seen) =
@@ -106,39 +78,38 @@ impl<'a> Learner<'a> {
     pub fn add(&mut self, scale: usize, constants: &Input, is_right: bool) {
         let values: Vec<Option<u128>> =
             self.scaled[scale].iter().map(|term| term.eval(constants)).collect();
+        let example = self.right.len();
+        let note = |examples: &mut FixedBitSet, is_member| {
+            examples.grow(example + 1);
+            examples.set(example, is_member);
+        };
         for test in &mut self.tests {
             let width = self.scales[scale].of(self.terms[test.terms[0]].width);
-            test.holds
-                .set(self.count, holds(test.pred, test.terms.map(|term| values[term]), width));
+            note(&mut test.holds, holds(test.pred, test.terms.map(|term| values[term]), width));
         }
-        self.right.set(self.count, is_right);
-        self.wrong.set(self.count, !is_right);
-        self.count += 1;
+        note(&mut self.right, is_right);
+        note(&mut self.wrong, !is_right);
     }
 
     /// Tests that together keep out every wrong example, and let in at least this share of the right ones.
     pub fn conditions(&self, least_share: f64) -> Option<Vec<Expr>> {
-        let all = f64::from(self.right.count_common(&self.right).max(1));
-        if self.wrong.count_common(&self.wrong) == 0 {
+        if self.wrong.is_clear() {
             return Some(Vec::new());
         }
-        let mut seen = FxHashSet::default();
-        let is_useful =
-            |test: &&Test| f64::from(test.holds.count_common(&self.right)) >= least_share * all;
-        let tests: Vec<&Test> =
-            self.tests.iter().filter(is_useful).filter(|&test| seen.insert(&test.holds)).collect();
+        let all = self.right.count_ones(..).max(1) as f64;
+        let share =
+            |test: &Test, right: &FixedBitSet| test.holds.intersection_count(right) as f64 / all;
+        let useful = self.tests.iter().filter(|test| share(test, &self.right) >= least_share);
+        let tests = useful.unique_by(|test| &test.holds).collect_vec();
         let mut beam = vec![(Vec::<&Test>::new(), self.right.clone(), self.wrong.clone())];
         let mut best: Option<(f64, Vec<&Test>)> = None;
         for _ in 0..MAX_TESTS {
             let mut next = Vec::new();
             for (index, (chosen, right, wrong)) in beam.iter().enumerate() {
-                let (size, wrong_before) =
-                    (chosen.iter().map(|test| test.size).sum::<usize>(), wrong.count_common(wrong));
+                let size: usize = chosen.iter().map(|test| test.size).sum();
+                let wrong_before = wrong.count_ones(..);
                 for &test in &tests {
-                    let (share, wrong) = (
-                        f64::from(test.holds.count_common(right)) / all,
-                        test.holds.count_common(wrong),
-                    );
+                    let (share, wrong) = (share(test, right), test.holds.intersection_count(wrong));
                     let merit = share - TERM_PENALTY * (size + test.size) as f64;
                     if share < least_share
                         || size + test.size > MAX_SIZE
@@ -150,30 +121,16 @@ impl<'a> Learner<'a> {
                     if wrong == 0 {
                         best = Some((merit, [&chosen[..], &[test]].concat()));
                     } else {
-                        next.push((merit - WRONG_PENALTY * f64::from(wrong).ln(), index, test));
+                        next.push((merit - WRONG_PENALTY * (wrong as f64).ln(), index, test));
                     }
                 }
             }
             next.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let extend = |(_, index, test): (f64, usize, &'_ Test)| {
-                let (_, right, wrong) = &beam[index];
-                (
-                    index,
-                    Bits(test.holds.common(right).collect()),
-                    Bits(test.holds.common(wrong).collect()),
-                )
-            };
-            let mut seen = FxHashSet::default();
-            let extended = next
-                .into_iter()
-                .map(|entry| (entry.2, extend(entry)))
-                .filter(|(_, (_, right, wrong))| seen.insert((right.clone(), wrong.clone())));
-            beam = extended
-                .take(BEAM)
-                .map(|(test, (index, right, wrong))| {
-                    ([&beam[index].0[..], &[test]].concat(), right, wrong)
-                })
-                .collect();
+            let extended = next.into_iter().map(|(_, index, test)| {
+                let (chosen, right, wrong) = &beam[index];
+                ([&chosen[..], &[test]].concat(), &test.holds & right, &test.holds & wrong)
+            });
+            beam = extended.unique_by(|it| (it.1.clone(), it.2.clone())).take(BEAM).collect();
         }
         let written = |test: &Test| match test.terms.map(|term| self.terms[term].clone()) {
             [overflows, _] if overflows.width == 1 => overflows.with(Op::Xor, 1),
@@ -190,25 +147,19 @@ fn vocabulary(symbolic: &Symbolic) -> (Vec<Expr>, Vec<Test>) {
     let (mut terms, mut tests) = (vec![Expr::number(0, 1)], Vec::new());
     for width in transform.widths() {
         let atoms = symbolic.atoms(width);
-        let computed = transform
-            .exprs()
-            .flat_map(Expr::ops)
-            .filter(|part| part.width == width && reads_constant(part));
-        let known: Vec<Expr> =
-            atoms.iter().filter(|atom| reads_constant(atom)).chain(computed).cloned().collect();
+        let computed = transform.exprs().flat_map(Expr::ops).filter(|part| part.width == width);
+        let known =
+            atoms.iter().chain(computed).filter(|it| reads_constant(it)).cloned().collect_vec();
         if known.iter().all(Expr::is_cast) {
             continue;
         }
-        let (one, all) = (Expr::number(1, width), Expr::number(u128::MAX, width));
         let mut simple = known.clone();
         for a in &known {
-            simple.extend([Op::Add, Op::Xor].map(|op| {
-                Expr::op(op, [a.clone(), if op == Op::Add { one.clone() } else { all.clone() }])
-            }));
-            simple.push(a.clone().with(Op::Sub, 1));
+            let steps = [(Op::Add, 1), (Op::Xor, u128::MAX), (Op::Sub, 1)];
+            simple.extend(steps.map(|(op, bits)| a.clone().with(op, bits)));
+            let shifts = [(Op::Shl, 1), (Op::Shl, u128::MAX), (Op::LShr, u128::MAX)];
             simple.extend(
-                [(Op::Shl, &one), (Op::Shl, &all), (Op::LShr, &all)]
-                    .map(|(op, start)| Expr::op(op, [start.clone(), a.clone()])),
+                shifts.map(|(op, bits)| Expr::op(op, [Expr::number(bits, width), a.clone()])),
             );
             let negated = Expr::op(Op::Sub, [Expr::number(0, width), a.clone()]);
             simple.extend([Expr::op(Op::And, [a.clone(), negated.clone()]), negated]);
@@ -222,21 +173,13 @@ fn vocabulary(symbolic: &Symbolic) -> (Vec<Expr>, Vec<Test>) {
                 }
             }
         }
-        let mut bounds: Vec<Expr> = known
-            .iter()
-            .cloned()
-            .chain(atoms.iter().filter(|atom| !reads_constant(atom)).cloned())
-            .collect();
-        bounds.extend(
-            atoms
-                .into_iter()
-                .filter(|atom| matches!(atom.head, Head::Width(_)))
-                .map(|bits| bits.with(Op::Sub, 1)),
-        );
+        let mut bounds = known.clone();
+        bounds.extend(atoms.iter().filter(|atom| !reads_constant(atom)).cloned());
+        let widths = atoms.into_iter().filter(|atom| matches!(atom.head, Head::Width(_)));
+        bounds.extend(widths.map(|bits| bits.with(Op::Sub, 1)));
         let simple = symbolic.distinct(simple, usize::MAX);
-        let masked = simple
-            .iter()
-            .flat_map(|a| known.iter().map(move |b| Expr::op(Op::And, [a.clone(), b.clone()])));
+        let masked =
+            iproduct!(&simple, &known).map(|(a, b)| Expr::op(Op::And, [a.clone(), b.clone()]));
         let counted = simple.iter().map(|a| Expr::op(Op::Ctpop, [a.clone()]));
         let complex = symbolic.distinct(masked.chain(counted).collect(), 400);
         let bounds_at = terms.len()..terms.len() + bounds.len();
@@ -244,11 +187,8 @@ fn vocabulary(symbolic: &Symbolic) -> (Vec<Expr>, Vec<Test>) {
         for (group, orders) in [(simple, &ORDERS[..]), (complex, &[])] {
             for term in group {
                 let preds = [Pred::Eq, Pred::Ne].into_iter().chain(orders.iter().copied());
-                tests.extend(
-                    preds
-                        .flat_map(|pred| bounds_at.clone().map(move |bound| (pred, bound)))
-                        .map(|(pred, bound)| (pred, [terms.len(), bound])),
-                );
+                let compares = preds.cartesian_product(bounds_at.clone());
+                tests.extend(compares.map(|(pred, bound)| (pred, [terms.len(), bound])));
                 terms.push(term);
             }
         }
@@ -259,9 +199,8 @@ fn vocabulary(symbolic: &Symbolic) -> (Vec<Expr>, Vec<Test>) {
         pred,
         terms: pair,
         size: 1 + terms[pair[0]].size() + terms[pair[1]].size(),
-        holds: Bits::default(),
+        holds: FixedBitSet::default(),
     };
-    let mut tests: Vec<Test> = tests.into_iter().map(test).collect();
-    tests.sort_by_key(|test| test.size);
+    let tests = tests.into_iter().map(test).sorted_by_key(|test| test.size).collect();
     (terms, tests)
 }

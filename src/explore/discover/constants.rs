@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use itertools::{Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
-use crate::explore::transform::{Expr, Head, Input, Rng, Tested, Transform, compute};
+use crate::explore::transform::{Expr, Head, Input, Rng, Tested, Transform, casts, compute};
 use crate::ir::eval::{mask, sign_bit};
 use crate::ir::{Flags, Op};
 
@@ -67,9 +68,8 @@ fn portable(bits: u128, width: u32) -> Option<Expr> {
 
 /// Its size, with more for the ops that rarely belong in a constant, and so mostly fit by chance.
 fn oddness(term: &Expr) -> usize {
-    let is_odd = term
-        .plain_op()
-        .is_some_and(|op| op.is_min_max() || op.is_division() || matches!(op, Op::Mul | Op::AShr));
+    let is_rare = |op: Op| op.is_min_max() || op.is_division() || matches!(op, Op::Mul | Op::AShr);
+    let is_odd = term.plain_op().is_some_and(is_rare);
     let is_disguised_number = term.is_op() && !names_width(term) && !term.reads(&|_| true);
     1 + 2 * usize::from(is_odd || is_disguised_number)
         + term.args.iter().map(oddness).sum::<usize>()
@@ -80,12 +80,10 @@ fn names_width(term: &Expr) -> bool {
 }
 
 fn resized(expr: &Expr, width: u32) -> Vec<Expr> {
-    let casts = match expr.width.cmp(&width) {
-        std::cmp::Ordering::Equal => return vec![expr.clone()],
-        std::cmp::Ordering::Less => &[Op::ZExt, Op::SExt][..],
-        std::cmp::Ordering::Greater => &[Op::Trunc],
-    };
-    casts.iter().map(|&op| Expr::cast(op, expr.clone(), width)).collect()
+    if expr.width == width {
+        return vec![expr.clone()];
+    }
+    casts(expr.width, width).iter().map(|&op| Expr::cast(op, expr.clone(), width)).collect()
 }
 
 impl Symbolic {
@@ -139,10 +137,9 @@ impl Symbolic {
             let (transform, mut rng) = (with(choice), Rng::default());
             let valid = scales.iter().zip(&probes).map(|(scale, probes)| {
                 let transform = scale.apply(&transform);
-                probes
-                    .iter()
-                    .filter(|probe| transform.bound(probe).test(&mut rng, 24) == Tested::Holds)
-                    .count()
+                let holds =
+                    |probe: &&Input| transform.bound(probe).test(&mut rng, 24) == Tested::Holds;
+                probes.iter().filter(holds).count()
             });
             let oddness = transform.exprs().map(oddness).sum::<usize>();
             (LETS_IN_PER_TERM.recip() * (valid.sum::<usize>() as f64 + 1.0).ln() * 100.0) as i64
@@ -154,9 +151,7 @@ impl Symbolic {
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Expr> {
-        (0..self.transform.vars.len())
-            .filter(|&index| self.transform.vars[index].is_constant)
-            .map(|index| self.transform.var(index))
+        self.transform.vars.iter().positions(|var| var.is_constant).map(|it| self.transform.var(it))
     }
 
     /// Constants for the scale that are like `base` in some places.
@@ -174,23 +169,17 @@ impl Symbolic {
 
     fn probes(&self, scale: &Scale) -> Vec<Input> {
         let mut rng = Rng::default();
-        let probes: BTreeSet<Input> =
-            (0..PROBES).map(|_| self.vary(&self.origin, scale, &mut rng)).collect();
-        probes.into_iter().collect()
+        (0..PROBES).map(|_| self.vary(&self.origin, scale, &mut rng)).sorted().dedup().collect()
     }
 
     /// The constants, and the literals that suit every width, as terms of this width.
     pub fn atoms(&self, width: u32) -> Vec<Expr> {
         let mut atoms: Vec<Expr> =
             self.symbols().flat_map(|symbol| resized(&symbol, width)).collect();
-        atoms.extend(
-            [0, 1, mask(width), sign_bit(width), sign_bit(width) - 1]
-                .into_iter()
-                .filter_map(|bits| portable(bits, width)),
-        );
-        let widths: BTreeSet<u32> =
-            self.transform.vars.iter().map(|var| var.width).filter(|&width| width > 1).collect();
-        atoms.extend(widths.into_iter().map(|of| Expr::leaf(Head::Width(of), width)));
+        let special = [0, 1, mask(width), sign_bit(width), sign_bit(width) - 1];
+        atoms.extend(special.into_iter().filter_map(|bits| portable(bits, width)));
+        let widths = self.transform.vars.iter().map(|var| var.width).filter(|&width| width > 1);
+        atoms.extend(widths.sorted().dedup().map(|of| Expr::leaf(Head::Width(of), width)));
         atoms
     }
 
@@ -202,44 +191,32 @@ impl Symbolic {
         };
         let one_op = |width: u32| {
             let atoms = self.atoms(width);
-            let pairs = atoms.iter().flat_map(|a| atoms.iter().map(move |b| [a, b]));
-            let binary =
-                pairs.flat_map(|pair| BINARY.map(|op| Expr::op(op, pair.map(Expr::clone))));
-            binary
-                .chain(atoms.iter().flat_map(|atom| UNARY.map(|op| Expr::op(op, [atom.clone()]))))
-                .collect::<Vec<_>>()
+            let binary = iproduct!(&atoms, &atoms, BINARY)
+                .map(|(a, b, op)| Expr::op(op, [a.clone(), b.clone()]));
+            let unary = iproduct!(&atoms, UNARY).map(|(a, op)| Expr::op(op, [a.clone()]));
+            binary.chain(unary).collect_vec()
         };
         let (atoms, simple) = (valued(self.atoms(width)), self.distinct(one_op(width), usize::MAX));
         let simple = valued(simple);
-        let mut found: Vec<Expr> = atoms
-            .iter()
-            .chain(&simple)
-            .filter(|term| Some(term.0) == wanted)
-            .map(|term| term.1.clone())
-            .collect();
+        let equal = atoms.iter().chain(&simple).filter(|term| Some(term.0) == wanted);
+        let mut found = equal.map(|term| term.1.clone()).collect_vec();
         found.extend((freedom == Freedom::OneWidth).then(|| number.clone()));
         for other in self.transform.widths().into_iter().filter(|&other| other != width) {
             let terms = one_op(other).into_iter().flat_map(|term| resized(&term, width));
             found.extend(terms.filter(|term| term.eval(&self.origin) == wanted));
         }
-        let gives = |op, args: &[u128]| compute(op, Flags::NONE, args, width, width) == wanted;
+        let mut try_each = |ops: &[Op], args: &[&(u128, Expr)]| {
+            let values = args.iter().map(|arg| arg.0).collect_vec();
+            let gives = |&&op: &&Op| compute(op, Flags::NONE, &values, width, width) == wanted;
+            let terms = || args.iter().map(|arg| arg.1.clone()).collect_vec();
+            found.extend(ops.iter().filter(gives).map(|&op| Expr::op(op, terms())));
+        };
         for a in &simple {
-            found.extend(
-                UNARY
-                    .into_iter()
-                    .filter(|&op| gives(op, &[a.0]))
-                    .map(|op| Expr::op(op, [a.1.clone()])),
-            );
+            try_each(&UNARY, &[a]);
             // A term that is the number already would only gain an idle op.
-            for [a, b] in
-                atoms.iter().flat_map(|b| [[a, b], [b, a]]).filter(|_| Some(a.0) != wanted)
-            {
-                found.extend(
-                    BINARY
-                        .into_iter()
-                        .filter(|&op| gives(op, &[a.0, b.0]))
-                        .map(|op| Expr::op(op, [a.1.clone(), b.1.clone()])),
-                );
+            for b in atoms.iter().filter(|_| Some(a.0) != wanted) {
+                try_each(&BINARY, &[a, b]);
+                try_each(&BINARY, &[b, a]);
             }
         }
         if freedom == Freedom::OneWidth {
@@ -255,11 +232,8 @@ impl Symbolic {
             (0..20).map(|_| self.vary(&self.origin, &Scale(Vec::new()), &mut rng)).collect();
         probes.push(self.origin.clone());
         let behaviour = |term: &Expr| {
-            (
-                term.width,
-                names_width(term),
-                probes.iter().map(|probe| term.eval(probe)).collect::<Vec<_>>(),
-            )
+            let values = probes.iter().map(|probe| term.eval(probe)).collect_vec();
+            (term.width, names_width(term), values)
         };
         terms.sort_by_cached_key(oddness);
         terms.into_iter().filter(|term| seen.insert(behaviour(term))).take(most).collect()
@@ -273,26 +247,15 @@ fn best_choice(counts: &[usize], score: impl Fn(&[usize]) -> i64) -> Vec<usize> 
         return vec![0; counts.len()];
     }
     let side = (MAX_COMBINATIONS as f64).powf(1.0 / open as f64) as usize;
-    let mut choices = vec![Vec::new()];
-    for &count in counts {
-        choices = choices
-            .iter()
-            .flat_map(|start: &Vec<usize>| {
-                (0..count.min(side)).map(move |index| [&start[..], &[index]].concat())
-            })
-            .collect();
-    }
+    let choices = counts.iter().map(|&count| 0..count.min(side)).multi_cartesian_product();
     // The last of equals wins, so the simplest come last.
     let best = |choices: Vec<Vec<usize>>| {
         choices.into_iter().rev().max_by_key(|choice| score(choice)).unwrap_or_default()
     };
-    let mut choice = best(choices);
+    let mut choice = best(choices.collect());
     for (hole, &count) in counts.iter().enumerate().filter(|_| open > 1) {
-        choice = best(
-            (0..count)
-                .map(|index| [&choice[..hole], &[index], &choice[hole + 1..]].concat())
-                .collect(),
-        );
+        let with = |index| [&choice[..hole], &[index], &choice[hole + 1..]].concat();
+        choice = best((0..count).map(with).collect());
     }
     choice
 }

@@ -1,7 +1,6 @@
 //! Asks the cost model, the optimizer, the back end and LLVM's own passes about small expressions.
 
-use super::occurrences::Occurrence;
-use super::pattern::Pattern;
+use super::occurrences::{Occurrence, remaining};
 use crate::cost::Price;
 use crate::driver;
 use crate::egraph::RuleIndex;
@@ -13,12 +12,13 @@ use crate::llvm::Module;
 
 const FILE: &str = "<expression>";
 
-/// A pattern on the target of a module where it occurs.
-pub struct Evaluator<'a> {
+/// A pattern in a small function of its own, for the target of a module where it occurs.
+pub struct Harness<'a> {
     driver: &'a Driver,
     pub unit: &'a CompileUnit,
-    cpu: Option<&'a str>,
-    pub pattern: &'a Pattern,
+    /// The function in which it occurs.
+    pub input: &'a Function,
+    pub occurrence: Occurrence,
 }
 
 fn name(index: usize) -> String {
@@ -30,19 +30,19 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", crate::text::escaped(text.as_bytes()).replace('"', "\\22"))
 }
 
-impl<'a> Evaluator<'a> {
-    pub fn new(driver: &'a Driver, units: &'a [CompileUnit], occurrence: &'a Occurrence) -> Self {
+impl<'a> Harness<'a> {
+    pub fn new(driver: &'a Driver, units: &'a [CompileUnit], occurrence: Occurrence) -> Self {
         let unit = &units[occurrence.unit];
-        let cpu = unit.functions[occurrence.function].traits.cpu.as_deref();
-        Self { driver, unit, cpu, pattern: &occurrence.pattern }
+        Self { driver, unit, input: &unit.functions[occurrence.function], occurrence }
     }
 
     /// A function for the pattern, then one for each of the others in its place.
     fn text(&self, others: &[Expr]) -> String {
+        let (cpu, pattern) = (self.input.traits.cpu.as_deref(), &self.occurrence.pattern);
         let attributes =
-            self.cpu.map_or(String::new(), |cpu| format!(" \"target-cpu\"={}", quoted(cpu)));
-        let sample = self.pattern.sample(&attributes);
-        let forms = [&self.pattern.transform.left].into_iter().chain(others);
+            cpu.map_or(String::new(), |cpu| format!(" \"target-cpu\"={}", quoted(cpu)));
+        let sample = pattern.sample(&attributes);
+        let forms = [&pattern.transform.left].into_iter().chain(others);
         forms.enumerate().map(|(index, form)| sample.function(&name(index), form)).collect()
     }
 
@@ -66,8 +66,22 @@ impl<'a> Evaluator<'a> {
     }
 
     /// What the optimizer makes of a function under these rules.
-    pub fn optimized_price(&self, function: &Function, rules: &RuleIndex) -> Price {
-        driver::optimize(function, self.driver.settings(self.unit, rules)).1.after.price
+    pub fn optimized(&self, function: &Function, rules: &RuleIndex) -> (Function, Price) {
+        let (body, report) = driver::optimize(function, self.driver.settings(self.unit, rules));
+        (body.unwrap_or_else(|| function.clone()), report.after.price)
+    }
+
+    /// Whether the pattern is still in its function after these rules.
+    pub fn survives(&self, rules: &RuleIndex) -> bool {
+        let left = remaining(self.input, self.driver.settings(self.unit, rules));
+        left.iter().any(|it| it.pattern == self.occurrence.pattern)
+    }
+
+    /// The rank and the size of the pattern's function with this body. Less is better.
+    pub fn rank_in_place(&self, body: &Function) -> Result<(Option<Vec<i64>>, usize), Error> {
+        let bodies = self.unit.only(self.occurrence.function, Some(body));
+        let counts = self.driver.compile_some(self.unit, &bodies)?.counts(&body.name);
+        Ok((counts.map(|counts| counts.rank(&self.unit.model.machine)), body.insts().count()))
     }
 
     /// The pattern's machine code, then that of the others.
@@ -91,11 +105,11 @@ pub struct Form {
 }
 
 /// The forms that the cost model prefers to the pattern, the cheapest first.
-pub fn cheaper(evaluator: &Evaluator, exprs: Vec<Expr>) -> Result<Vec<Form>, Error> {
+pub fn cheaper(harness: &Harness, exprs: Vec<Expr>) -> Result<Vec<Form>, Error> {
     if exprs.is_empty() {
         return Ok(Vec::new());
     }
-    let mut prices = evaluator.lift(&exprs)?.into_iter().map(|function| evaluator.price(function));
+    let mut prices = harness.lift(&exprs)?.into_iter().map(|function| harness.price(function));
     let own = prices.next().unwrap_or(0);
     let forms = prices.zip(exprs).map(|(price, expr)| Form { expr, price, gain: own - price });
     let mut forms: Vec<Form> = forms.filter(|form| form.gain > 0).collect();

@@ -50,15 +50,9 @@ impl Finding {
         };
         let words: Vec<&str> = left.ops().rev().take(3).map(word).collect();
         let name = words.join("-").replacen('-', "-of-", 1).replace('.', "-");
-        Self {
-            name,
-            rule,
-            place,
-            alone: [before.clone(), after.clone()],
-            llvm_lacks_it: !peer.reaches(after, before),
-            is_of_pair: false,
-            measured: None,
-        }
+        let (alone, llvm_lacks_it) =
+            ([before.clone(), after.clone()], !peer.reaches(after, before));
+        Self { name, rule, place, alone, llvm_lacks_it, is_of_pair: false, measured: None }
     }
 
     pub fn saves_machine_code(&self) -> bool {
@@ -82,12 +76,9 @@ impl Finding {
             after.ir_instructions,
             if self.llvm_lacks_it { "lacks it" } else { "does as well" }
         );
-        text.extend(self.measured.iter().map(|measured| {
-            format!(
-                "; Measured: {} matches, {} uses; {}.\n",
-                measured.matches, measured.uses, measured.effect
-            )
-        }));
+        if let Some(RuleOutcome { matches, uses, effect, .. }) = &self.measured {
+            text += &format!("; Measured: {matches} matches, {uses} uses; {effect}.\n");
+        }
         let rule = self.rule.text(&self.name);
         if self.effect() == Ordering::Greater && !self.is_of_pair {
             text += "; It is switched off, since it made the inputs worse.\n";
@@ -100,17 +91,12 @@ impl Finding {
 
 impl Findings {
     /// Puts the rules in the order of their gains. The outcome has one entry for each, in their order.
-    pub(super) fn rank(&mut self, mut outcome: Outcome) {
-        self.rules
-            .iter_mut()
-            .zip(outcome.rules.drain(..))
-            .for_each(|(finding, measured)| finding.measured = Some(measured));
-        self.rules.sort_by_cached_key(|finding| {
-            finding
-                .measured
-                .as_ref()
-                .map(|measured| (measured.effect.key(), std::cmp::Reverse(measured.uses)))
-        });
+    pub(super) fn rank(&mut self, outcome: Outcome) {
+        for (finding, measured) in self.rules.iter_mut().zip(outcome.rules) {
+            finding.measured = Some(measured);
+        }
+        let gain = |it: &RuleOutcome| (it.effect.key(), std::cmp::Reverse(it.uses));
+        self.rules.sort_by_cached_key(|finding| finding.measured.as_ref().map(gain));
         self.measured = Some(outcome.functions);
     }
 

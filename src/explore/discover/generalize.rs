@@ -9,6 +9,8 @@ use crate::ir::eval::{mask, sign_bit};
 use crate::ir::{Op, Pred};
 use crate::prove::{self, RuleVerdict, Solver, SolverError};
 
+/// A rule that takes the solver longer at some width is left less general.
+pub const QUERY_LIMIT: Duration = Duration::from_secs(2);
 const DRAWS: usize = 600;
 /// The solver may refute this many conditions for one rule.
 const MAX_GUESSES: usize = 12;
@@ -19,8 +21,6 @@ const ODD_WIDTHS: [u32; 4] = [7, 24, 48, 128];
 
 pub struct Generalizer<'a> {
     pub solver: &'a Solver,
-    /// For each query.
-    pub limit: Duration,
     /// The rule stays as general as it has been proved to be by then.
     pub deadline: Instant,
     /// Whether a rule still does the job for which the transform was found.
@@ -72,10 +72,8 @@ impl Generalizer<'_> {
                 return Ok(Some(spelled));
             }
         }
-        Ok([&weakened, proved]
-            .into_iter()
-            .filter_map(|transform| transform.spell(Typing::Pinned))
-            .find(self.serves))
+        let pinned = |transform: &Transform| transform.spell(Typing::Pinned).filter(self.serves);
+        Ok(pinned(&weakened).or_else(|| pinned(proved)))
     }
 
     fn time_left(&self) -> Duration {
@@ -83,60 +81,56 @@ impl Generalizer<'_> {
     }
 
     fn limit(&self) -> Duration {
-        self.limit.min(self.time_left())
+        QUERY_LIMIT.min(self.time_left())
     }
 
-    /// Takes `other` in place of `transform` if it is proved.
-    fn adopt(&self, transform: &mut Transform, other: Transform) -> Result<bool, SolverError> {
-        let holds = other != *transform
-            && other.test(&mut Rng::default(), DRAWS) == Tested::Holds
-            && matches!(other.prove(self.solver, self.limit())?, Proof::Proved);
-        if holds {
-            *transform = other;
+    /// Random tests spare the solver most of what is wrong.
+    fn is_proved(&self, transform: &Transform) -> Result<bool, SolverError> {
+        Ok(transform.test(&mut Rng::default(), DRAWS) == Tested::Holds
+            && matches!(transform.prove(self.solver, self.limit())?, Proof::Proved))
+    }
+
+    /// Replaces `transform` by the first of the others that is proved, if any is.
+    fn adopt(
+        &self,
+        transform: &mut Transform,
+        others: impl IntoIterator<Item = Transform>,
+    ) -> Result<bool, SolverError> {
+        for other in others {
+            if other != *transform && self.is_proved(&other)? {
+                *transform = other;
+                return Ok(true);
+            }
         }
-        Ok(holds)
+        Ok(false)
     }
 
     fn weakened(&self, mut transform: Transform, kept: &[Expr]) -> Result<Transform, SolverError> {
         let mut bare = Transform { conditions: Vec::new(), ..transform.clone() };
         bare.vars.iter_mut().for_each(|var| var.is_defined = false);
-        self.adopt(&mut transform, bare)?;
+        self.adopt(&mut transform, [bare])?;
         for index in 0..transform.vars.len() {
             let mut other = transform.clone();
             other.vars[index].is_defined = false;
-            self.adopt(&mut transform, other)?;
+            self.adopt(&mut transform, [other])?;
         }
         for index in (0..transform.conditions.len()).rev() {
             let mut other = transform.clone();
             other.conditions.remove(index);
-            if !self.adopt(&mut transform, other.pruned())? {
+            if !self.adopt(&mut transform, [other.pruned()])? {
                 let other = loosest(&transform, index);
-                self.adopt(&mut transform, other)?;
+                self.adopt(&mut transform, [other])?;
             }
         }
         // What the right side shares with other users must keep its flags, or it is built a second time.
-        let fixed: Vec<Expr> = kept
-            .iter()
-            .flat_map(Expr::parts)
-            .filter(|part| transform.right.parts().contains(part))
-            .cloned()
-            .collect();
-        while let Some(other) = self.first_proved(loosenings(&transform, &fixed))? {
-            transform = other;
-        }
-        Ok(transform.renamed())
-    }
-
-    fn first_proved(&self, transforms: Vec<Transform>) -> Result<Option<Transform>, SolverError> {
-        for transform in transforms
-            .into_iter()
-            .filter(|transform| transform.test(&mut Rng::default(), DRAWS) == Tested::Holds)
-        {
-            if matches!(transform.prove(self.solver, self.limit())?, Proof::Proved) {
-                return Ok(Some(transform));
+        let mut fixed: Vec<&Expr> = kept.iter().flat_map(Expr::parts).collect();
+        fixed.retain(|part| transform.right.parts().contains(part));
+        loop {
+            let others = loosenings(&transform, &fixed);
+            if !self.adopt(&mut transform, others)? {
+                return Ok(transform.renamed());
             }
         }
-        Ok(None)
     }
 
     /// With a condition on its constants that is refuted at no scale, and proved at the last.
@@ -182,11 +176,8 @@ impl Generalizer<'_> {
                 }) else {
                     continue;
                 };
-                match prove::check_rule(
-                    self.solver,
-                    &spelled.rule,
-                    self.time_left().min(3 * self.limit),
-                )? {
+                let limit = self.time_left().min(3 * QUERY_LIMIT);
+                match prove::check_rule(self.solver, &spelled.rule, limit)? {
                     RuleVerdict::Proved(widths) => {
                         spelled.rule.widths = widths;
                         return Ok(Some(spelled));
@@ -219,17 +210,14 @@ fn loosest(transform: &Transform, index: usize) -> Transform {
         (bound ^ flip, if matches!(pred, Pred::Ule | Pred::Sle) { mask(width) } else { 0 });
     while good.abs_diff(bad) > 1 {
         let middle = good.midpoint(bad);
-        *if with(middle).test(&mut Rng::default(), DRAWS / 2) == Tested::Fails {
-            &mut bad
-        } else {
-            &mut good
-        } = middle;
+        let fails = with(middle).test(&mut Rng::default(), DRAWS / 2) == Tested::Fails;
+        *if fails { &mut bad } else { &mut good } = middle;
     }
     with(good)
 }
 
 /// Each transform that has a variable for one part of this one, or one flag less.
-fn loosenings(transform: &Transform, fixed: &[Expr]) -> Vec<Transform> {
+fn loosenings(transform: &Transform, fixed: &[&Expr]) -> Vec<Transform> {
     let mut transforms = Vec::new();
     let parts = transform.matched_parts();
     // Only a constant divisor is matched, and any other is hard on the solver.
@@ -254,9 +242,9 @@ fn loosenings(transform: &Transform, fixed: &[Expr]) -> Vec<Transform> {
     }
     for &part in parts.iter().filter(|part| !fixed.contains(part)) {
         let Head::Op(_, flags) = part.head else { continue };
-        transforms.extend(flags.iter().map(|flag| {
-            transform.with_each(|expr| expr.replaced(part, &part.without_flags(flag)))
-        }));
+        for bare in flags.iter().map(|flag| part.without_flags(flag)) {
+            transforms.push(transform.with_each(|expr| expr.replaced(part, &bare)));
+        }
     }
     transforms
 }

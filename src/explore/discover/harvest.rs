@@ -61,12 +61,8 @@ struct Cutting {
 impl Cutting {
     fn new() -> Self {
         let nothing = Expr::leaf(Head::Poison, 1);
-        let transform = Transform {
-            vars: Vec::new(),
-            left: nothing.clone(),
-            right: nothing,
-            conditions: Vec::new(),
-        };
+        let (vars, conditions) = Default::default();
+        let transform = Transform { vars, left: nothing.clone(), right: nothing, conditions };
         Self { transform, leaves: Vec::new(), fuel: MAX_TERMS }
     }
 }
@@ -115,11 +111,8 @@ impl Cutter {
             return Some(Expr::number(bits, width));
         }
         if let Some((head, args)) = self.head(value).filter(|_| is_inside(value)) {
-            let args = args
-                .iter()
-                .map(|&arg| self.express(arg, is_inside, cutting))
-                .collect::<Option<_>>()?;
-            return Some(Expr { head, width, args });
+            let args = args.iter().map(|&arg| self.express(arg, is_inside, cutting));
+            return Some(Expr { head, width, args: args.collect::<Option<_>>()? });
         }
         Some(match cutting.leaves.iter().position(|&leaf| leaf == value) {
             Some(index) => cutting.transform.var(index),
@@ -134,7 +127,7 @@ impl Cutter {
     fn finish(&self, Cutting { mut transform, leaves, .. }: Cutting, expr: Expr) -> Pattern {
         let mut ranges = Vec::new();
         for (index, leaf) in leaves.into_iter().enumerate() {
-            let (facts, var) = (&self.facts[leaf.index()], transform.var(index));
+            let (facts, var) = (&self.facts[leaf], transform.var(index));
             let all = Facts::unknown(facts.width);
             let bounds = if facts.range.low <= facts.range.high {
                 [(Pred::Uge, facts.umin(), all.umin()), (Pred::Ule, facts.umax(), all.umax())]
@@ -293,11 +286,8 @@ impl Cutter {
         let decides = |&user: &Value| {
             matches!(editor[user].op, Op::Branch | Op::Select) && editor[user].args[0] == root
         };
-        let sink = if expr.width == 1 && editor.users(root).iter().all(decides) {
-            Sink::Select
-        } else {
-            Sink::Stores
-        };
+        let is_condition = expr.width == 1 && editor.users(root).iter().all(decides);
+        let sink = if is_condition { Sink::Select } else { Sink::Stores };
         // A large function has too many, so only those that relate the operands of an op or two are taken.
         let given = (is_small || cut.len() <= 2 && count > 1)
             .then(|| self.under(tests, cut, &cutting))
@@ -306,16 +296,10 @@ impl Cutter {
                 is_small
                     || given.leaves.len() == count && given.transform.conditions.iter().any(relates)
             });
+        let alone = (cut.len() > 1 || is_small).then_some(cutting);
         let finish =
             |cutting| Pattern { kept: kept.clone(), sink, ..self.finish(cutting, expr.clone()) };
-        Some(
-            (cut.len() > 1 || is_small)
-                .then_some(cutting)
-                .into_iter()
-                .chain(given)
-                .map(finish)
-                .collect(),
-        )
+        Some(alone.into_iter().chain(given).map(finish).collect())
     }
 
     /// What a function of one block returns, in terms of its parameters, which are the first leaves.
@@ -346,14 +330,14 @@ pub fn harvest(function: &Function, model: &Model, undef: UndefPolicy) -> Vec<Ha
     let pricer = crate::target::pricer(model, &cutter.editor);
     cutter.ephemeral = cutter.editor.insts().filter(|&value| pricer.is_ephemeral(value)).collect();
     let (is_small, tests) = (is_small(function), control::Tests::new(&cutter.editor));
+    let has_halves = crate::target::of(model).splits_wide_integers();
     let at = |cutter: &Cutter, root: Value, tests: &[(Value, bool)]| {
         let is_outermost = cutter.editor.users(root).iter().any(|&it| cutter.head(it).is_none());
         let mut found = Vec::new();
         for cut in cutter.cuts(root) {
             let is_whole = is_outermost && cutter.larger(&cut).is_empty();
             for pattern in cutter.patterns(root, &cut, tests, is_small).into_iter().flatten() {
-                let pattern = Pattern { has_halves: model.gpu.is_some(), ..pattern };
-                found.push(Harvested { pattern, is_whole });
+                found.push(Harvested { pattern: Pattern { has_halves, ..pattern }, is_whole });
             }
         }
         found

@@ -1,6 +1,6 @@
 //! Ops on all test inputs at once. They know no poison: what they suggest is tested and proved later.
 
-use crate::explore::transform::Head;
+use crate::explore::transform::{Expr, Head, Input, compute};
 use crate::ir::{Op, Pred, eval};
 
 pub const LANES: usize = 32;
@@ -31,6 +31,11 @@ pub fn members(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
 #[inline]
 pub fn mask_of(test: impl Fn(usize) -> bool) -> Mask {
     (0..LANES).fold(0, |mask, lane| mask | Mask::from(test(lane)) << lane)
+}
+
+/// The values of an expression on the first inputs, with 0 for poison.
+pub fn of(expr: &Expr, inputs: &[Input]) -> Lanes {
+    std::array::from_fn(|lane| expr.eval(&inputs[lane]).unwrap_or(0) as u64)
 }
 
 /// `width` is the operands'. An op of one operand ignores `b`.
@@ -73,9 +78,7 @@ pub fn scalar(op: Op, width: u32, a: u64, b: u64) -> u64 {
 }
 
 fn rare(op: Op, from: u32, args: [u64; 2], to: u32) -> u64 {
-    let value =
-        crate::explore::transform::compute(op, Default::default(), &args.map(u128::from), from, to);
-    value.unwrap_or(0) as u64
+    compute(op, Default::default(), &args.map(u128::from), from, to).unwrap_or(0) as u64
 }
 
 /// An op of one or two operands of `from` bits, with a result of `to` bits.

@@ -19,6 +19,7 @@ mod solve;
 
 use std::time::{Duration, Instant};
 
+use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,18 +27,17 @@ pub use findings::{Finding, Findings};
 pub use pair::rule_of_pair;
 
 use self::cegis::{Candidate, Cegis, Shape, with_rule};
-use self::evaluate::{Evaluator, cheaper};
+use self::evaluate::{Harness, cheaper};
+use self::generalize::QUERY_LIMIT;
 use self::harvest::Harvested;
 use self::occurrences::{Occurrence, by_frequency, remaining};
 use self::search::{BANK_SIZES, Search};
-use super::{CompileUnit, Driver, Error, trial};
-use crate::cost::Price;
+use super::{CompileUnit, Driver, Error, standing, trial};
+use crate::cost::{Price, price_of};
 use crate::egraph::RuleIndex;
 use crate::prove::Solver;
 
-/// A rule that takes the solver longer at some width is left less general.
-const QUERY_LIMIT: Duration = Duration::from_secs(2);
-/// A form that was not proved in that time is tried once more, for up to this long.
+/// A form that was not proved within [`QUERY_LIMIT`] is tried once more, for up to this long.
 const SECOND_QUERY_LIMIT: Duration = Duration::from_secs(20);
 /// The depth of each pass over the patterns, and whether it takes only the whole ones.
 const PASSES: [(usize, bool); 5] = [(0, false), (1, true), (1, false), (2, true), (2, false)];
@@ -69,7 +69,7 @@ struct Discovery<'a> {
     rules: RuleIndex,
     failures: FxHashMap<Shape, u32>,
     /// The candidates on which the solver has run out of time.
-    unproved: Vec<Candidate>,
+    unproved: Vec<Candidate<'a>>,
     /// How many functions are searched.
     functions: usize,
     deadline: Instant,
@@ -116,7 +116,7 @@ pub fn discover(
     Ok(findings)
 }
 
-impl Discovery<'_> {
+impl<'a> Discovery<'a> {
     fn tell(&mut self, phase: String) {
         (self.observer)(Event::Phase(phase));
     }
@@ -142,34 +142,18 @@ impl Discovery<'_> {
             Ok((rule, _))
                 if self.findings.rules.iter().any(|known| known.rule.body == rule.body) => {}
             Ok((rule, transform)) => {
-                let standings = super::standing::of(
-                    driver,
-                    &unit.model,
-                    &unit.name,
-                    &unit.bytes,
-                    &["src", "tgt"],
-                )?;
-                let peer = super::standing::after_peer(
-                    driver,
-                    &unit.model,
-                    &unit.name,
-                    &unit.bytes,
-                    "src",
-                )?;
-                let mut finding = Finding::new(
-                    rule,
-                    &transform.left,
-                    format!("{} @src", unit.name),
-                    [&standings[0], &standings[1], &peer],
-                );
+                let CompileUnit { model, name, bytes, .. } = unit;
+                let own = standing::of(driver, model, name, bytes, &["src", "tgt"])?;
+                let peer = standing::after_peer(driver, model, name, bytes, "src")?;
+                let standings = [&own[0], &own[1], &peer];
+                let mut finding =
+                    Finding::new(rule, &transform.left, format!("{name} @src"), standings);
                 finding.is_of_pair = true;
                 self.keep(finding)?;
             }
             Err(why) => {
-                (self.observer)(Event::Notice(format!(
-                    "{}: warning: @src and @tgt give no rule: {why}",
-                    unit.name
-                )));
+                let notice = format!("{}: warning: @src and @tgt give no rule: {why}", unit.name);
+                (self.observer)(Event::Notice(notice));
                 return Ok(false);
             }
         }
@@ -199,12 +183,9 @@ impl Discovery<'_> {
         for (depth, only_whole) in PASSES {
             loop {
                 let is_new = |it: &&Occurrence| {
+                    let model = &self.units[it.unit].model.name;
                     (it.is_whole || !only_whole)
-                        && searched.insert((
-                            depth,
-                            &self.units[it.unit].model.name,
-                            it.pattern.clone(),
-                        ))
+                        && searched.insert((depth, model, it.pattern.clone()))
                 };
                 let new: Vec<&Occurrence> = occurrences.iter().filter(is_new).collect();
                 self.search_all(&new, depth)?;
@@ -231,28 +212,17 @@ impl Discovery<'_> {
             remaining(&units[unit].functions[function], driver.settings(&units[unit], rules))
         };
         let found: Vec<Vec<Harvested>> = sources.par_iter().with_max_len(1).map(patterns).collect();
-        let (mut occurrences, mut places) = (Vec::<Occurrence>::new(), FxHashMap::default());
+        let (mut occurrences, rules) = (IndexMap::new(), self.findings.rules.len());
         for (&(unit, function), patterns) in sources.iter().zip(found) {
             for Harvested { pattern, is_whole } in patterns {
-                let place = *places
-                    .entry((&units[unit].model.name, pattern.clone()))
-                    .or_insert(occurrences.len());
-                if place == occurrences.len() {
-                    let rules = self.findings.rules.len();
-                    occurrences.push(Occurrence {
-                        pattern,
-                        count: 0,
-                        is_whole,
-                        unit,
-                        function,
-                        rules,
-                    });
-                }
-                occurrences[place].count += 1;
-                occurrences[place].is_whole |= is_whole;
+                let key = (&units[unit].model.name, pattern.clone());
+                let first = Occurrence { pattern, count: 0, is_whole, unit, function, rules };
+                let occurrence = occurrences.entry(key).or_insert(first);
+                occurrence.count += 1;
+                occurrence.is_whole |= is_whole;
             }
         }
-        by_frequency(occurrences)
+        by_frequency(occurrences.into_values().collect())
     }
 
     fn search_all(&mut self, occurrences: &[&Occurrence], depth: usize) -> Result<(), Error> {
@@ -268,12 +238,9 @@ impl Discovery<'_> {
                 self.tell(format!("searching at depth {}: {done} of {all} expressions", depth + 1));
                 let look = |&occurrence: &&Occurrence| {
                     let suggested = Search::new(&occurrence.pattern).run(depth);
-                    let forms = cheaper(&Evaluator::new(driver, units, occurrence), suggested)?;
-                    Ok((!forms.is_empty()).then(|| Candidate {
-                        occurrence: occurrence.clone(),
-                        forms,
-                        depth,
-                    }))
+                    let harness = Harness::new(driver, units, occurrence.clone());
+                    let forms = cheaper(&harness, suggested)?;
+                    Ok((!forms.is_empty()).then_some(Candidate { harness, forms, depth }))
                 };
                 let found: Vec<_> = some.par_iter().map(look).collect::<Result<_, Error>>()?;
                 candidates.extend(found.into_iter().flatten());
@@ -295,17 +262,17 @@ impl Discovery<'_> {
     /// Each thread takes a candidate of another function, since one rule often settles the rest of its own.
     fn confirm_all(
         &mut self,
-        mut candidates: Vec<Candidate>,
+        mut candidates: Vec<Candidate<'a>>,
         proving: Duration,
     ) -> Result<(), Error> {
         // The largest gain first, which often leaves nothing of the lesser ones.
-        candidates.sort_by_cached_key(|Candidate { occurrence, forms, .. }| {
-            let gain = forms[0].gain / crate::cost::price_of(0.5) * occurrence.count as Price;
-            let transform = &occurrence.pattern.transform;
-            (std::cmp::Reverse(gain), transform.matched().flat_map(|expr| expr.ops()).count())
+        candidates.sort_by_cached_key(|Candidate { harness, forms, .. }| {
+            let Occurrence { count, pattern, .. } = &harness.occurrence;
+            let gain = forms[0].gain / price_of(0.5) * *count as Price;
+            (std::cmp::Reverse(gain), pattern.transform.matched().flat_map(|it| it.ops()).count())
         });
-        let (place, is_retry) =
-            (|it: &Candidate| (it.occurrence.unit, it.occurrence.function), proving > QUERY_LIMIT);
+        let place = |it: &Candidate| (it.harness.occurrence.unit, it.harness.occurrence.function);
+        let is_retry = proving > QUERY_LIMIT;
         while !candidates.is_empty() && !self.is_late() {
             self.tell(format!("proving and generalizing: {} to go", candidates.len()));
             let waiting = candidates.iter().map(place).collect::<FxHashSet<_>>().len();
@@ -318,9 +285,7 @@ impl Discovery<'_> {
             let due: Vec<Candidate> = candidates.extract_if(.., is_due).collect();
             let (found, none) = (self.findings.rules.len(), FxHashMap::default());
             let cegis = Cegis {
-                driver: self.driver,
                 solver: self.solver,
-                units: self.units,
                 rules: &self.rules,
                 found,
                 failures: if is_retry { &none } else { &self.failures },
@@ -336,10 +301,9 @@ impl Discovery<'_> {
                 }
                 if let Some(finding) = attempt.finding {
                     // Another thread's rule may do the same.
-                    let evaluator = Evaluator::new(self.driver, self.units, &candidate.occurrence);
+                    let harness = &candidate.harness;
                     if found == self.findings.rules.len()
-                        || evaluator.optimized_price(&evaluator.alone()?, &self.rules)
-                            >= attempt.reached
+                        || harness.optimized(&harness.alone()?, &self.rules).1 >= attempt.reached
                     {
                         self.keep(finding)?;
                     }

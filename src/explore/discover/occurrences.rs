@@ -1,5 +1,6 @@
 //! Where patterns occur, and the order in which they are searched.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::harvest::{Harvested, harvest, is_small};
@@ -42,23 +43,16 @@ pub fn remaining(input: &Function, settings: Settings) -> Vec<Harvested> {
 /// so the first of a shape stands for them all, and each further one counts for less.
 pub fn by_frequency(mut occurrences: Vec<Occurrence>) -> Vec<Occurrence> {
     occurrences.sort_by_key(|occurrence| std::cmp::Reverse(occurrence.count));
+    let shape = |it: &Occurrence| without_numbers(&it.pattern.transform.left);
     let mut shapes = FxHashMap::<Expr, [usize; 2]>::default();
-    for occurrence in &occurrences {
-        shapes.entry(without_numbers(&occurrence.pattern.transform.left)).or_default()[0] +=
-            occurrence.count;
-    }
-    let mut weighed: Vec<_> = occurrences
-        .into_iter()
-        .map(|occurrence| {
-            let [count, seen] =
-                shapes.entry(without_numbers(&occurrence.pattern.transform.left)).or_default();
-            *seen += 1;
-            let weight = (*count as f64).sqrt() * (occurrence.count as f64).sqrt() / *seen as f64;
-            (weight / occurrence.pattern.transform.left.ops().count() as f64, occurrence)
-        })
-        .collect();
-    weighed.sort_by(|a, b| b.0.total_cmp(&a.0));
-    weighed.into_iter().map(|entry| entry.1).collect()
+    occurrences.iter().for_each(|it| shapes.entry(shape(it)).or_default()[0] += it.count);
+    let weighed = occurrences.into_iter().map(|occurrence| {
+        let [count, seen] = shapes.entry(shape(&occurrence)).or_default();
+        *seen += 1;
+        let weight = (*count as f64).sqrt() * (occurrence.count as f64).sqrt() / *seen as f64;
+        (weight / occurrence.pattern.transform.left.ops().count() as f64, occurrence)
+    });
+    weighed.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|entry| entry.1).collect()
 }
 
 pub fn without_numbers(expr: &Expr) -> Expr {

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::generalize::Generalizer;
-use super::{QUERY_LIMIT, harvest};
+use super::generalize::{Generalizer, QUERY_LIMIT};
+use super::harvest;
 use crate::explore::transform::{Proof, Spelled, Transform};
 use crate::explore::{CompileUnit, Driver, Error};
 use crate::prove::Solver;
@@ -26,8 +26,8 @@ pub fn rule_of_pair(
     Ok(match transform.prove(solver, 5 * QUERY_LIMIT)? {
         Proof::Proved => {
             let deadline = Instant::now() + GENERALIZING;
-            let rule = Generalizer { solver, limit: QUERY_LIMIT, deadline, serves: &|_| true }
-                .generalize(&transform, &[])?;
+            let rule =
+                Generalizer { solver, deadline, serves: &|_| true }.generalize(&transform, &[])?;
             rule.map(|rule| (rule, transform)).ok_or("the rule language cannot state it")
         }
         Proof::Refuted(_) => Err("@tgt may not replace @src; `eggopt verify` shows why"),

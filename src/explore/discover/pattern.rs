@@ -21,17 +21,9 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn sample<'a>(&'a self, attributes: &'a str) -> Sample<'a> {
-        let Self { transform, ranges, kept, sink, .. } = self;
-        let assumed = &transform.conditions[..transform.matched().count() - 1];
-        Sample {
-            vars: &transform.vars,
-            ranges,
-            assumed,
-            kept,
-            sink: *sink,
-            attributes,
-            ..Sample::default()
-        }
+        let Self { transform: Transform { vars, conditions, .. }, ranges, kept, .. } = self;
+        let assumed = &conditions[..self.transform.matched().count() - 1];
+        Sample { vars, ranges, assumed, kept, sink: self.sink, attributes, ..Sample::default() }
     }
 
     pub fn is_kept(&self, part: &Expr) -> bool {

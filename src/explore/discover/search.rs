@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::bank::Bank;
-use super::lanes::{LANES, Lanes, Mask, mask_of, ones};
+use super::lanes::{self, LANES, Mask, mask_of, ones};
 use super::pattern::Pattern;
 use super::solve::Goal;
-use crate::explore::transform::{Expr, Head, Input, Rng, Transform};
+use crate::explore::transform::{Expr, Head, Input, Rng};
 use crate::ir::{Flags, Op, Pred};
 
 /// The terms that a bank may have at each depth of the search.
@@ -40,9 +42,8 @@ impl<'a> Search<'a> {
         }
         let choices = choices(&transform.left);
         let path = |input: &Input| {
-            choices
-                .iter()
-                .fold(0u64, |path, choice| path << 1 | u64::from(choice.eval(input) == Some(1)))
+            let outcomes = choices.iter().map(|choice| choice.eval(input) == Some(1));
+            outcomes.fold(0u64, |path, holds| path << 1 | u64::from(holds))
         };
         let mut by_path = BTreeMap::<u64, Vec<&Input>>::new();
         drawn.iter().for_each(|input| by_path.entry(path(input)).or_default().push(input));
@@ -115,20 +116,15 @@ impl<'a> Search<'a> {
     }
 
     fn suggestions(&self, depth: usize, own_cost: usize) -> Vec<Expr> {
-        let (expr, lanes) =
-            (&self.pattern.transform.left, self.inputs.iter().take(LANES).collect::<Vec<_>>());
+        let (expr, lanes) = (&self.pattern.transform.left, &self.inputs[..LANES]);
         // As many ops may still be fewer instructions, and so may one more.
         let max_cost = own_cost + usize::from(depth > 1);
-        let bank = &Bank::new(self.pattern, &lanes, max_cost, depth as u32, BANK_SIZES[depth]);
-        let values = std::array::from_fn(|lane| expr.eval(lanes[lane]).unwrap_or(0) as u64);
-        let mut forms = Goal { bank, values, width: expr.width, care: Mask::MAX, max_cost }
-            .forms(u32::from(depth > 0))
-            .iter()
-            .map(tidied)
-            .collect::<Vec<_>>();
+        let bank = &Bank::new(self.pattern, lanes, max_cost, depth as u32, BANK_SIZES[depth]);
+        let values = lanes::of(expr, lanes);
+        let goal = Goal { bank, values, width: expr.width, care: Mask::MAX, max_cost };
+        let mut forms = goal.forms(u32::from(depth > 0)).iter().map(tidied).collect_vec();
         // The pattern itself with something else for one part, which may differ where it does not matter.
-        let mut lanes: Vec<Input> =
-            lanes.into_iter().map(|input| [&input[..], &[None]].concat()).collect();
+        let mut lanes = lanes.iter().map(|input| [&input[..], &[None]].concat()).collect_vec();
         let spare = self.pattern.transform.vars.len();
         for part in expr.ops().filter(|&part| part != expr) {
             let holed = expr.replaced(part, &Expr::leaf(Head::Var(spare), part.width));
@@ -141,17 +137,12 @@ impl<'a> Search<'a> {
                     holed.eval(input) == Some(values[lane].into())
                 })
             });
-            forms.extend(
-                fitting
-                    .take(MAX_RESULTS)
-                    .map(|term| tidied(&expr.replaced(part, &bank.expr(term.0)))),
-            );
+            let instead = |other: &Expr| tidied(&expr.replaced(part, other));
+            forms.extend(fitting.take(MAX_RESULTS).map(|term| instead(&bank.expr(term.0))));
             if depth == 0 {
                 continue;
             }
-            let plain = part.rebuilt(&|part| part.without_flags(Flags::all()));
-            let own: Lanes =
-                std::array::from_fn(|lane| plain.eval(&lanes[lane]).unwrap_or(0) as u64);
+            let own = lanes::of(&part.plain(), &lanes);
             let matters = |lane: usize| {
                 let mut input = lanes[lane].clone();
                 [own[lane] ^ 1, !own[lane], 0, u64::MAX].into_iter().any(|other| {
@@ -165,8 +156,7 @@ impl<'a> Search<'a> {
                 let mut others =
                     Goal { bank, values: own, width: part.width, care, max_cost }.forms(0);
                 others.sort_by_cached_key(|other| self.pattern.cost(other));
-                let others = others.iter().take(MAX_RESULTS);
-                forms.extend(others.map(|other| tidied(&expr.replaced(part, other))));
+                forms.extend(others.iter().take(MAX_RESULTS).map(instead));
             }
         }
         forms.extend(forms.iter().filter_map(cut_once).collect::<Vec<_>>());
@@ -194,7 +184,7 @@ impl<'a> Search<'a> {
         let plain = expr.rebuilt(&|part| {
             if pattern.is_kept(&part) { part } else { part.without_flags(Flags::all()) }
         });
-        let mut transform = Transform { right: plain.clone(), ..pattern.transform.clone() };
+        let mut transform = pattern.transform.to(plain.clone());
         let is_wrong = |input: &Input| {
             plain.eval(input).is_some_and(|value| transform.left.eval(input) != Some(value))
         };
@@ -203,12 +193,9 @@ impl<'a> Search<'a> {
         }
         for right in [expr, plain.clone(), guarded(&plain, 0), guarded(&plain, 1), masked(&plain)] {
             transform.right = right;
-            let mut poisoned =
-                self.inputs[..LANES].iter().flat_map(|input| transform.poisoned(input));
-            if !self.inputs.iter().any(|input| transform.fails_on(input))
-                && !poisoned.any(|input| transform.fails_on(&input))
+            let poisoned = self.inputs[..LANES].iter().flat_map(|input| transform.poisoned(input));
+            if !self.inputs.iter().cloned().chain(poisoned).any(|input| transform.fails_on(&input))
             {
-                drop(poisoned);
                 return Ok(transform.right);
             }
         }
@@ -227,8 +214,7 @@ fn choices(expr: &Expr) -> Vec<Expr> {
         Some(Op::UAddSat) => Some(part.clone().with(Op::ICmp(Pred::Eq), u128::MAX)),
         _ => None,
     };
-    let plain = expr.rebuilt(&|part| part.without_flags(Flags::all()));
-    plain.parts().into_iter().filter_map(choice).collect()
+    expr.plain().parts().into_iter().filter_map(choice).collect()
 }
 
 /// Two inputs that take different paths, and differ by one in one variable.
@@ -263,10 +249,8 @@ fn guarded(expr: &Expr, first: usize) -> Expr {
         };
         let [test, other] = [first, 1 - first].map(|slot| part.args[slot].clone());
         let settled = Expr::number((op == Op::Or).into(), 1);
-        Expr::op(
-            Op::Select,
-            if op == Op::And { [test, other, settled] } else { [test, settled, other] },
-        )
+        let [yes, no] = if op == Op::And { [other, settled] } else { [settled, other] };
+        Expr::op(Op::Select, [test, yes, no])
     })
 }
 
@@ -289,11 +273,8 @@ fn tidied(expr: &Expr) -> Expr {
             Some(Op::Add | Op::Or | Op::Xor) => Some(0),
             _ => None,
         };
-        match (
-            part.eval(&[]),
-            (0..2).find(|&slot| neutral.is_some() && number(slot) == neutral),
-            number(0),
-        ) {
+        let idle = (0..2).find(|&slot| neutral.is_some() && number(slot) == neutral);
+        match (part.eval(&[]), idle, number(0)) {
             (Some(bits), ..) => Expr::number(bits, part.width),
             (_, Some(slot), _) => part.args[1 - slot].clone(),
             (.., Some(test)) if part.plain_op() == Some(Op::Select) => {

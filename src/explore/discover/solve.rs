@@ -1,11 +1,12 @@
 //! Works back from the values that are wanted: finds the last op, and its constant, over a bank.
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::bank::{Bank, Term};
 use super::lanes::{self, Lanes, Mask, mask_of, members, ones, scalar, signed};
 use super::pattern::HALF;
-use crate::explore::transform::{Expr, Head};
+use crate::explore::transform::{Expr, Head, casts};
 use crate::ir::{Flags, Op};
 
 /// Each way of solving gives at most this many forms.
@@ -14,6 +15,9 @@ pub const MAX_FORMS: usize = 12;
 const MAX_PAIRED: usize = 80;
 /// And as the condition of a select with an arm that is a goal of its own.
 const MAX_SPLITS: usize = 24;
+
+/// The ops whose result bounds both operands. Each is followed or preceded by its dual.
+const BOUNDING: [Op; 6] = [Op::And, Op::Or, Op::UMin, Op::UMax, Op::SMin, Op::SMax];
 
 #[derive(Clone, Copy)]
 pub struct Goal<'a> {
@@ -34,13 +38,8 @@ impl Goal<'_> {
         let is_it = |term: &(usize, &Term)| {
             term.1.cost() <= self.max_cost && self.is_met(|lane| term.1.values[lane])
         };
-        let mut forms: Vec<Expr> = self
-            .bank
-            .of_width(self.width)
-            .filter(is_it)
-            .take(MAX_FORMS)
-            .map(|term| self.bank.expr(term.0))
-            .collect();
+        let terms = self.bank.of_width(self.width).filter(is_it).take(MAX_FORMS);
+        let mut forms = terms.map(|term| self.bank.expr(term.0)).collect_vec();
         if self.max_cost > 0 {
             let ways = if self.width == 1 {
                 [Self::thresholds, Self::compares, Self::wide_compares]
@@ -86,24 +85,11 @@ impl Goal<'_> {
     fn with_constant(&self) -> Vec<Expr> {
         let (goal, width, lanes) = (&self.values, self.width, members(self.care));
         let wanted = lanes.clone().map(|lane| goal[lane]);
-        let [low, high] = [
-            lanes.clone().min_by_key(|&lane| goal[lane]),
-            lanes.clone().max_by_key(|&lane| goal[lane]),
-        ]
-        .map(|lane| lane.unwrap_or(0));
-        let fixed = [Op::And, Op::Or, Op::UMin, Op::UMax, Op::SMin, Op::SMax].into_iter().zip([
-            Op::Or,
-            Op::And,
-            Op::UMax,
-            Op::UMin,
-            Op::SMax,
-            Op::SMin,
-        ]);
-        let fixed: Vec<(Op, u64)> = fixed
-            .filter_map(|(op, dual)| {
-                Some((op, wanted.clone().reduce(|a, b| scalar(dual, width, a, b))?))
-            })
-            .collect();
+        let (low, high) =
+            lanes.clone().minmax_by_key(|&lane| goal[lane]).into_option().unwrap_or_default();
+        let bound = |dual| wanted.clone().reduce(|a, b| scalar(dual, width, a, b));
+        let fixed =
+            (0..6).filter_map(|at| Some((BOUNDING[at], bound(BOUNDING[at ^ 1])?))).collect_vec();
         let sign_bits =
             |value: u64| (signed(value, width) ^ signed(value, width) >> 63).leading_zeros();
         let widest = lanes.clone().min_by_key(|&lane| sign_bits(goal[lane])).unwrap_or(0);
@@ -134,11 +120,9 @@ impl Goal<'_> {
                     forms.push(self.bank.expr(index).with(op, constant.into()));
                 }
             }
-            if self.is_met(|lane| scalar(Op::Sub, width, want.wrapping_add(have), values[lane])) {
-                forms.push(Expr::op(
-                    Op::Sub,
-                    [self.number(want.wrapping_add(have)), self.bank.expr(index)],
-                ));
+            let sum = want.wrapping_add(have);
+            if self.is_met(|lane| scalar(Op::Sub, width, sum, values[lane])) {
+                forms.push(Expr::op(Op::Sub, [self.number(sum), self.bank.expr(index)]));
             }
             if forms.len() >= MAX_FORMS {
                 break;
@@ -150,19 +134,14 @@ impl Goal<'_> {
     fn casts(&self) -> Vec<Expr> {
         let mut forms = Vec::new();
         for &from in self.bank.widths.iter().filter(|&&from| from != self.width) {
-            for &op in if from > self.width { &[Op::Trunc][..] } else { &[Op::ZExt, Op::SExt] } {
-                let cast = |value: u64| {
-                    ones(self.width)
-                        & if op == Op::SExt { signed(value, from) as u64 } else { value }
-                };
-                let fitting = self
-                    .operands(from)
-                    .filter(|term| self.is_met(|lane| cast(term.1.values[lane])));
-                forms.extend(
-                    fitting
-                        .take(MAX_FORMS / 2)
-                        .map(|term| Expr::cast(op, self.bank.expr(term.0), self.width)),
-                );
+            for &op in casts(from, self.width) {
+                let extend =
+                    |value| if op == Op::SExt { signed(value, from) as u64 } else { value };
+                let fits =
+                    |term: &Term| self.is_met(|lane| extend(term.values[lane]) & ones(self.width));
+                let fitting = self.operands(from).filter(|term| fits(term.1)).take(MAX_FORMS / 2);
+                forms
+                    .extend(fitting.map(|term| Expr::cast(op, self.bank.expr(term.0), self.width)));
             }
         }
         forms
@@ -190,11 +169,9 @@ impl Goal<'_> {
         found.take(MAX_FORMS).collect()
     }
 
-    /// Ops whose result bounds both operands.
     fn bounds(&self) -> Vec<Expr> {
-        let ops = [Op::And, Op::Or, Op::UMin, Op::UMax, Op::SMin, Op::SMax];
         let mut forms = Vec::new();
-        for op in ops.into_iter().take(if self.width == 1 { 2 } else { ops.len() }) {
+        for op in BOUNDING.into_iter().take(if self.width == 1 { 2 } else { BOUNDING.len() }) {
             let is_bounded = |term: &(usize, &Term)| {
                 self.is_met(|lane| scalar(op, self.width, term.1.values[lane], self.values[lane]))
                     && !self.is_met(|lane| term.1.values[lane])
@@ -219,16 +196,11 @@ impl Goal<'_> {
         let agreement = |(index, term): (usize, &Term)| {
             (self.care & mask_of(|lane| term.values[lane] == self.values[lane]), index)
         };
-        let mut arms: Vec<_> = self
-            .operands(self.width)
-            .map(agreement)
-            .filter(|arm| arm.0 != 0 && arm.0 != self.care)
-            .collect();
-        arms.sort_by_key(|arm| self.bank.terms[arm.1].cost());
-        let mut seen = FxHashSet::default();
-        arms.retain(|arm| seen.insert(arm.0));
-        arms.truncate(8 * MAX_PAIRED);
-        arms
+        let arms =
+            self.operands(self.width).map(agreement).filter(|arm| arm.0 != 0 && arm.0 != self.care);
+        let (arms, mut seen) =
+            (arms.sorted_by_key(|arm| self.bank.terms[arm.1].cost()), FxHashSet::default());
+        arms.filter(|arm| seen.insert(arm.0)).take(8 * MAX_PAIRED).collect()
     }
 
     /// An arm for these lanes, and its cost. `None` in place of a term is a constant.
@@ -267,10 +239,8 @@ impl Goal<'_> {
         let mut found: Vec<_> = self.splits().take(100 * MAX_PAIRED).filter_map(priced).collect();
         found.sort_by_key(|select| select.0);
         let built = |(_, test, [yes, no], sides): (usize, usize, [Option<usize>; 2], [Mask; 2])| {
-            Some(Expr::op(
-                Op::Select,
-                [self.bank.expr(test), self.arm_expr(yes, sides[0])?, self.arm_expr(no, sides[1])?],
-            ))
+            let (yes, no) = (self.arm_expr(yes, sides[0])?, self.arm_expr(no, sides[1])?);
+            Some(Expr::op(Op::Select, [self.bank.expr(test), yes, no]))
         };
         found.into_iter().take(MAX_FORMS).filter_map(built).collect()
     }
@@ -278,25 +248,19 @@ impl Goal<'_> {
     /// One op on what is a goal of its own: an extension, two halves, a sum with a part, or a select.
     fn nested(&self, nesting: u32) -> Vec<Expr> {
         let solve = |goal: Self, spent: usize| {
-            let mut forms =
+            let forms =
                 Goal { max_cost: self.max_cost.saturating_sub(spent), ..goal }.forms(nesting);
-            forms.sort_by_key(|form| form.ops().count());
-            forms.into_iter().take(3)
+            forms.into_iter().sorted_by_key(|form| form.ops().count()).take(3)
         };
         let mut forms = Vec::new();
         for &width in self.bank.widths.iter().filter(|&&width| width < self.width) {
             let values = self.values.map(|value| value & ones(width));
-            let extensions = [
-                (Op::ZExt, values),
-                (Op::SExt, values.map(|value| signed(value, width) as u64 & ones(self.width))),
-            ];
-            if let Some((op, _)) =
-                extensions.iter().find(|extended| self.is_met(|lane| extended.1[lane]))
-            {
-                forms.extend(
-                    solve(Goal { values, width, ..*self }, 1)
-                        .map(|form| Expr::cast(*op, form, self.width)),
-                );
+            let extended =
+                |op| lanes::apply(Head::Op(op, Flags::NONE), width, self.width, &values, &values);
+            let extensions = [Op::ZExt, Op::SExt].map(|op| (op, extended(op)));
+            if let Some(&(op, _)) = extensions.iter().find(|it| self.is_met(|lane| it.1[lane])) {
+                let narrow = solve(Goal { values, width, ..*self }, 1);
+                forms.extend(narrow.map(|form| Expr::cast(op, form, self.width)));
             }
         }
         if self.bank.has_halves && self.width == 2 * HALF {

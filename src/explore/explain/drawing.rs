@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::view::{Class, Entry, View};
 use crate::egraph::Id;
 use crate::page::Text;
@@ -87,12 +89,9 @@ fn lay_out(boxes: &mut BTreeMap<Id, Placed>, part: &[Id]) -> [f64; 2] {
     for column in 0..=boxes.values().map(|placed| placed.column).max().unwrap_or(0) {
         // Each box goes as near as it can to the middle of its users.
         let wanted = |id: Id| {
-            let users = boxes
-                .values()
-                .filter(|user| user.column < column && user.children().any(|child| child == id));
-            let (sum, count) =
-                users.fold((0.0, 0f64), |(sum, count), user| (sum + user.y, count + 1.0));
-            (sum / count.max(1.0), id)
+            let is_user = |it: &&Placed| it.column < column && it.children().contains(&id);
+            let heights = boxes.values().filter(is_user).map(|user| user.y).collect_vec();
+            (heights.iter().sum::<f64>() / heights.len().max(1) as f64, id)
         };
         let mut members: Vec<(f64, Id)> =
             order.iter().filter(|id| boxes[id].column == column).map(|&id| wanted(id)).collect();
@@ -152,12 +151,8 @@ pub fn draw(view: &View, part: &[Id], notes: &dyn Fn(Id) -> String) -> String {
                 ROW - 1.0,
                 line(row, style.trim_start(), &clipped(&entry.label))
             );
-            for (child, to) in entry
-                .children
-                .iter()
-                .filter(|&&child| child != id)
-                .filter_map(|child| boxes.get_key_value(child))
-            {
+            let others = entry.children.iter().filter(|&&child| child != id);
+            for (child, to) in others.filter_map(|child| boxes.get_key_value(child)) {
                 let ([x1, y1], [x2, y2]) = ([x + width, top + ROW / 2.0], [to.x, to.y + ROW / 2.0]);
                 arrows += &format!(
                     "<path class=\"arrow{style}\" data-from=\"{id}\" data-to=\"{child}\" \

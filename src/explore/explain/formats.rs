@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Explanation;
-use super::view::Class;
+use super::view::{Class, View};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -60,25 +60,19 @@ fn quoted(text: &str) -> String {
 
 /// The e-graph of one round, counted from 0: a cluster for each class that is no constant.
 pub fn dot(explanation: &Explanation, round: usize) -> String {
-    let classes = &explanation.story.rounds[round].view.classes;
+    let view @ View { classes, .. } = &explanation.story.rounds[round].view;
     let mut text = format!(
         "digraph egraph {{\n  label={};\n  compound=true;\n  node [shape=box, style=filled, fillcolor=white];\n",
         quoted(&format!("@{}, round {}", explanation.report.name, round + 1))
     );
     let mut arrows = String::new();
-    for (id, Class { name, ty, entries, .. }) in classes.iter().filter(|class| !class.1.is_constant)
-    {
-        text += &format!(
-            "  subgraph cluster_{id} {{\n    style=rounded;\n    label={};\n",
-            quoted(&format!("{name}: {ty}"))
-        );
+    for (id, Class { name, ty, entries, .. }) in view.variable_classes() {
+        let label = quoted(&format!("{name}: {ty}"));
+        text += &format!("  subgraph cluster_{id} {{\n    style=rounded;\n    label={label};\n");
         for (index, entry) in entries.iter().enumerate() {
             let fill = if entry.is_chosen { ", fillcolor=palegreen" } else { "" };
-            let (shape, line) = if entry.is_edge {
-                (", shape=cds", ", style=dashed, color=darkorange")
-            } else {
-                ("", "")
-            };
+            let shape = if entry.is_edge { ", shape=cds" } else { "" };
+            let line = if entry.is_edge { ", style=dashed, color=darkorange" } else { "" };
             let (label, rule) = (quoted(&entry.label), quoted(&entry.rule));
             text += &format!("    n{id}_{index} [label={label}, tooltip={rule}{shape}{fill}];\n");
             for child in entry.children.iter().filter(|child| !classes[child].is_constant) {

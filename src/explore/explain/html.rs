@@ -3,8 +3,8 @@
 use super::Explanation;
 use super::drawing::draw;
 use super::story::{Rewrite, Story};
-use crate::egraph::Id;
-use crate::page::{Page, Plot, Series, Text, line_diff, paragraph, table};
+use crate::egraph::{Growth, Id};
+use crate::page::{Page, Plot, Series, Text, line_diff, paragraph, signed_line, table};
 
 /// A graph with up to this many classes is drawn whole.
 const WHOLE_CLASSES: usize = 32;
@@ -65,28 +65,24 @@ fn drawing(story: &Story, round: usize, part: &[Id]) -> String {
             rewrite.round == Some(round) && rewrite.classes.first() == Some(&class)
         };
         let rewrites = story.changes.iter().chain(&story.rejected).filter(is_about);
-        let lines: String = rewrites
-            .map(|rewrite| format!("\n  {}  ({})", rewrite.title(), rewrite.effect()))
-            .collect();
+        let lines: String =
+            rewrites.map(|it| format!("\n  {}  ({})", it.title(), it.effect())).collect();
         if lines.is_empty() { lines } else { format!("\n\nPriced in place:{lines}") }
     };
     if part.is_empty() { String::new() } else { draw(&story.rounds[round - 1].view, part, &notes) }
+}
+
+fn card(summary: &str, body: &str, is_open: bool) -> String {
+    let open = if is_open { " open" } else { "" };
+    format!("<details class=\"rewrite\"{open}><summary>{summary}</summary>\n{body}</details>\n")
 }
 
 fn cards(story: &Story, rewrites: &[Rewrite], open: usize) -> String {
     let mut best: Vec<usize> = (0..rewrites.len()).collect();
     best.sort_by_key(|&index| (rewrites[index].cost.unwrap_or(0.0) * 100.0) as i64);
     best.truncate(open);
-    let card = |(index, rewrite): (usize, &Rewrite)| {
-        let edit = |edit: &String| {
-            let class = match edit.chars().next() {
-                Some('-') => " removed",
-                Some('+') => " added",
-                _ => "",
-            };
-            format!("<div class=\"line{class}\">{}</div>", Text(edit))
-        };
-        let mut body: String = rewrite.edits.iter().map(edit).collect();
+    let of_rewrite = |(index, rewrite): (usize, &Rewrite)| {
+        let mut body: String = rewrite.edits.iter().map(|edit| signed_line(edit)).collect();
         if !body.is_empty() {
             body = format!("<div class=\"diff\">{body}</div>");
         }
@@ -100,32 +96,22 @@ fn cards(story: &Story, rewrites: &[Rewrite], open: usize) -> String {
         body += "</ol>";
         if let Some(round) = rewrite.round.filter(|_| index < MAX_DRAWINGS || best.contains(&index))
         {
-            body += &drawing(
-                story,
-                round,
-                &story.rounds[round - 1].view.around(&rewrite.classes, 1, PART_CLASSES),
-            );
+            let part = story.rounds[round - 1].view.around(&rewrite.classes, 1, PART_CLASSES);
+            body += &drawing(story, round, &part);
         }
-        format!(
-            "<details class=\"rewrite\"{}><summary><code>{}</code> <span class=\"note\">{}</span></summary>\n{body}</details>\n",
-            if best.contains(&index) { " open" } else { "" },
-            Text(&rewrite.title()),
-            Text(&rewrite.effect())
-        )
+        let (title, effect) = (rewrite.title(), rewrite.effect());
+        let summary =
+            format!("<code>{}</code> <span class=\"note\">{}</span>", Text(&title), Text(&effect));
+        card(&summary, &body, best.contains(&index))
     };
-    rewrites.iter().enumerate().map(card).collect()
+    rewrites.iter().enumerate().map(of_rewrite).collect()
 }
 
 fn graphs(story: &Story) -> String {
     let mut html = LEGEND.to_owned();
     for (number, round) in (1..).zip(&story.rounds) {
         let view = &round.view;
-        let all: Vec<Id> = view
-            .classes
-            .iter()
-            .filter(|class| !class.1.is_constant)
-            .map(|class| *class.0)
-            .collect();
+        let all: Vec<Id> = view.variable_classes().map(|class| *class.0).collect();
         let of_round = |rewrites: &[Rewrite]| -> Vec<Id> {
             let here = rewrites.iter().filter(|rewrite| rewrite.round == Some(number));
             here.flat_map(|rewrite| rewrite.classes.iter().take(4).copied()).collect()
@@ -141,32 +127,23 @@ fn graphs(story: &Story) -> String {
             ),
             _ => (view.around(&changed, 2, WHOLE_CLASSES), "around the changes,"),
         };
-        html += &format!(
-            "<details class=\"rewrite\"{}><summary>Round {number}: {what} {} of {} classes</summary>{}</details>\n",
-            if number == 1 { " open" } else { "" },
-            part.len(),
-            all.len(),
-            drawing(story, number, &part)
-        );
+        let summary = format!("Round {number}: {what} {} of {} classes", part.len(), all.len());
+        html += &card(&summary, &drawing(story, number, &part), number == 1);
     }
     html
 }
 
 fn growth(explanation: &Explanation) -> String {
     let series = (1..).zip(&explanation.story.rounds).map(|(number, round)| {
-        let heights = round
-            .growth
-            .iter()
-            .map(|at| (at.nodes as f64, format!("{} nodes in {} classes", at.nodes, at.classes)));
-        Series::steps(&format!("round {number}"), heights)
+        let height = |at: &Growth| {
+            (at.nodes as f64, format!("{} nodes in {} classes", at.nodes, at.classes))
+        };
+        Series::steps(&format!("round {number}"), round.growth.iter().map(height))
     });
     let mut rows = vec![["busiest rules", "matches", "nodes added"].map(String::from).to_vec()];
-    let busiest = explanation.work.iter().take(BUSIEST_RULES);
-    rows.extend(
-        busiest.map(|(rule, work)| {
-            vec![rule.clone(), work.matches.to_string(), work.nodes.to_string()]
-        }),
-    );
+    for (rule, work) in explanation.work.iter().take(BUSIEST_RULES) {
+        rows.push(vec![rule.clone(), work.matches.to_string(), work.nodes.to_string()]);
+    }
     Plot::of_counts("iteration", "Nodes and edges").draw(&series.collect::<Vec<_>>())
         + &table(&rows)
 }

@@ -1,8 +1,9 @@
 //! Writes values, edits and e-graph terms for people, with ops as rules spell them.
 
-use std::collections::BTreeSet;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
 
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
 
 use crate::egraph::{Id, Kind, Node, Premise, Step};
 use crate::explore::provenance::Provenance;
@@ -47,11 +48,8 @@ pub struct Notation<'a> {
 
 impl Notation<'_> {
     pub fn block(&self, block: Block) -> String {
-        self.names
-            .blocks
-            .get(block.index())
-            .cloned()
-            .unwrap_or_else(|| format!("%block.{}", block.0))
+        let name = self.names.blocks.get(block.index());
+        name.map_or_else(|| format!("%block.{}", block.0), String::clone)
     }
 
     pub fn value(&self, value: Value) -> String {
@@ -93,19 +91,16 @@ impl Notation<'_> {
                 Constant::Global(name) => format!("@{name}"),
                 _ => "constant".into(),
             },
-            (Op::ExtractValue(path) | Op::InsertValue(path), _) => path
-                .indices()
-                .iter()
-                .fold(op.name().into(), |word, index| format!("{word}.{index}")),
+            (Op::ExtractValue(path) | Op::InsertValue(path), _) => {
+                format!("{}.{}", op.name(), path.indices().iter().join("."))
+            }
             (Op::FCmp(code), _) => format!("fcmp.{}", FLOAT_PREDICATES[usize::from(code % 16)]),
             (Op::Gep(_), _) => "gep".into(),
             (Op::Pure(id), _) => tables.pure_ops[id.index()].name.clone(),
             (Op::Effect(effect), _) => {
                 let effect = tables.effect(effect);
-                effect
-                    .intrinsic
-                    .clone()
-                    .unwrap_or_else(|| format!("{:?}", effect.kind).to_lowercase())
+                let kind = || format!("{:?}", effect.kind).to_lowercase();
+                effect.intrinsic.clone().unwrap_or_else(kind)
             }
             _ => spelling::flagged_word(op, flags),
         }
@@ -116,13 +111,8 @@ impl Notation<'_> {
         let name = |value: Value| self.value_in(trial, value);
         let line = |sign: char, value: Value| {
             let inst = &trial.insts[&value];
-            let args: Vec<String> = inst.args.iter().map(|&arg| name(arg)).collect();
-            format!(
-                "{sign} {} = {} {}",
-                name(value),
-                self.op(inst.op, inst.flags, inst.ty),
-                args.join(", ")
-            )
+            let args = inst.args.iter().map(|&arg| name(arg)).join(", ");
+            format!("{sign} {} = {} {args}", name(value), self.op(inst.op, inst.flags, inst.ty))
         };
         let is_new = |value| {
             trial.edits.iter().any(|edit| matches!(*edit, Change::Added(new) if new == value))
@@ -133,20 +123,12 @@ impl Notation<'_> {
             match *edit {
                 Change::Removed { value, .. } if !is_new(value) => removed.push(line('-', value)),
                 Change::Added(value) if is_live(value) => lines.push(line('+', value)),
-                Change::Moved { value, .. } => {
-                    let block = trial.insts[&value].block;
-                    lines.extend(
-                        block.map(|block| {
-                            format!("  {} moves to {}", name(value), self.block(block))
-                        }),
-                    );
+                Change::Moved { value, .. } if let Some(block) = trial.insts[&value].block => {
+                    lines.push(format!("  {} moves to {}", name(value), self.block(block)));
                 }
                 Change::Operand { user, old, new, .. } if is_live(user) && !is_new(old) => {
-                    let place = if is_live(old) || trial.insts[&old].args.is_empty() {
-                        format!(" in {}", name(user))
-                    } else {
-                        String::new()
-                    };
+                    let stays = is_live(old) || trial.insts[&old].args.is_empty();
+                    let place = if stays { format!(" in {}", name(user)) } else { String::new() };
                     replaced.insert(format!("  {} stands for {}{place}", name(new), name(old)));
                 }
                 _ => {}
@@ -161,21 +143,19 @@ pub struct Terms<'a> {
     pub notation: Notation<'a>,
     pub provenance: &'a Provenance<'a>,
     /// The values that were lowered into each class.
-    pub values: FxHashMap<Id, Vec<Value>>,
+    pub values: HashMap<Id, Vec<Value>>,
+    /// How many more ops the current term may have.
+    fuel: Cell<u32>,
 }
 
-/// What a term has for a class: another class, and the node of that to spell out.
+/// Tells which class a term shows in the place of a class, and which node of it, if not just its name.
 type Choice<'c> = &'c dyn Fn(Id) -> (Id, Option<Node>);
 
 impl<'a> Terms<'a> {
     pub fn new(notation: Notation<'a>, provenance: &'a Provenance<'a>) -> Self {
-        let mut values = FxHashMap::<_, Vec<_>>::default();
-        for (index, class) in provenance.saturated.classes.iter().enumerate() {
-            if let Some(class) = class {
-                values.entry(provenance.graph.find(*class)).or_default().push(Value::new(index));
-            }
-        }
-        Self { notation, provenance, values }
+        let entry = |value| Some((provenance.class_of_value(value)?, value));
+        let values = provenance.saturated.classes.indices().filter_map(entry).into_group_map();
+        Self { notation, provenance, values, fuel: Cell::new(0) }
     }
 
     /// Its constant, its first value, or else its number.
@@ -196,24 +176,20 @@ impl<'a> Terms<'a> {
         }
     }
 
-    fn node(&self, node: &Node, choice: Choice, depth: u32, fuel: &mut u32) -> String {
-        *fuel = fuel.saturating_sub(1);
-        let args: String = node
-            .args
-            .iter()
-            .map(|&arg| format!(" {}", self.term(arg, choice, depth + 1, fuel)))
-            .collect();
-        if args.is_empty() { self.head(node) } else { format!("({}{args})", self.head(node)) }
+    fn node(&self, node: &Node, choice: Choice, depth: u32) -> String {
+        self.fuel.set(if depth == 0 { MAX_OPS } else { self.fuel.get() } - 1);
+        let args = node.args.iter().map(|&arg| self.term(arg, choice, depth + 1)).join(" ");
+        if args.is_empty() { self.head(node) } else { format!("({} {args})", self.head(node)) }
     }
 
-    fn term(&self, class: Id, choice: Choice, depth: u32, fuel: &mut u32) -> String {
+    fn term(&self, class: Id, choice: Choice, depth: u32) -> String {
         let Provenance { graph, history, .. } = self.provenance;
         let (class, node) = choice(graph.find(class));
         let is_nameless = !self.values.contains_key(&class) && graph.literal(class).is_none();
         let oldest = || graph.nodes(class).filter_map(|node| self.provenance.id_of(node)).min();
         let node = node.or_else(|| Some(history[is_nameless.then(oldest)??].clone()));
-        match node.filter(|_| depth < MAX_DEPTH && *fuel > 0) {
-            Some(node) => self.node(&node, choice, depth, fuel),
+        match node.filter(|_| depth == 0 || depth < MAX_DEPTH && self.fuel.get() > 0) {
+            Some(node) => self.node(&node, choice, depth),
             None => self.class(class),
         }
     }
@@ -221,27 +197,22 @@ impl<'a> Terms<'a> {
     /// The term that premises spell out: a match, or a form that extraction built.
     pub fn of_premises(&self, premises: &[Premise]) -> Option<String> {
         let graph = self.provenance.graph;
-        let taken = std::cell::RefCell::new(vec![false; premises.len()]);
+        let taken = RefCell::new(BTreeSet::new());
         let choice = |class: Id| {
-            let mut taken = taken.borrow_mut();
-            let found = premises.iter().enumerate().find_map(|(index, premise)| match *premise {
-                Premise::Path(from, to) if graph.find(from) == class && !taken[index] => {
-                    Some((index, graph.find(to)))
-                }
-                _ => None,
+            let found = premises.iter().enumerate().find_map(|(index, premise)| {
+                let &Premise::Path(from, to) = premise else { return None };
+                (graph.find(from) == class && taken.borrow_mut().insert(index))
+                    .then(|| (index, graph.find(to)))
             });
             let Some((index, to)) = found else { return (class, None) };
-            taken[index] = true;
             match premises.get(index + 1) {
                 Some(Premise::Node(node)) => (to, Some(node.clone())),
                 _ => (to, None),
             }
         };
         Some(match *premises.first()? {
-            Premise::Node(ref root) => self.node(root, &choice, 0, &mut { MAX_OPS }),
-            Premise::Offer(_, class) | Premise::Path(class, _) => {
-                self.term(class, &choice, 0, &mut { MAX_OPS })
-            }
+            Premise::Node(ref root) => self.node(root, &choice, 0),
+            Premise::Offer(_, class) | Premise::Path(class, _) => self.term(class, &choice, 0),
         })
     }
 
@@ -249,10 +220,9 @@ impl<'a> Terms<'a> {
     pub fn of_step(&self, step: &Step) -> [String; 2] {
         let Provenance { history, .. } = self.provenance;
         let plain = |class| (class, None);
-        let from = self
-            .of_premises(&step.premises)
-            .unwrap_or_else(|| self.term(step.class, &plain, 0, &mut { MAX_OPS }));
-        let taken = std::cell::RefCell::new(BTreeSet::new());
+        let from =
+            self.of_premises(&step.premises).unwrap_or_else(|| self.term(step.class, &plain, 0));
+        let taken = RefCell::new(BTreeSet::new());
         let made = |class: Id| {
             let is_here = |&id: &usize| {
                 history[id].kind != Kind::Refine && self.provenance.class_of(id) == class
@@ -261,6 +231,6 @@ impl<'a> Terms<'a> {
                 step.made.clone().rev().filter(is_here).find(|&id| taken.borrow_mut().insert(id));
             (class, id.map(|id| history[id].clone()))
         };
-        [from, self.term(step.result, &made, 0, &mut { MAX_OPS })]
+        [from, self.term(step.result, &made, 0)]
     }
 }

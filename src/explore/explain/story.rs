@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::notation::{Notation, Terms};
-use super::view::View;
-use crate::cost::{Model, Price};
+use super::view::{View, instructions};
+use crate::cost::Model;
 use crate::edit::Fate;
 use crate::egraph::{Growth, Id, Premise, Reason};
 use crate::explore::provenance::{Provenance, rule_name};
@@ -74,10 +74,6 @@ pub struct Story {
     pub rejected: Vec<Rewrite>,
     pub rounds: Vec<Round>,
     pub is_dropped: bool,
-}
-
-pub fn instructions(price: Price) -> f64 {
-    (price as f64 / crate::cost::price_of(1.0) as f64 * 100.0).round() / 100.0
 }
 
 impl Story {

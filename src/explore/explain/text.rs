@@ -1,5 +1,6 @@
 //! An explanation for the terminal.
 
+use itertools::Itertools;
 use similar::TextDiff;
 
 use super::Explanation;
@@ -20,10 +21,8 @@ pub fn text(explanation: &Explanation, top: usize) -> String {
             &format!("\n{}{why}\n", if is_short { format!("{before}\n") } else { String::new() });
     } else {
         let diff = TextDiff::from_lines(before, after);
-        text += &format!(
-            "\n{}",
-            diff.unified_diff().context_radius(if is_short { WHOLE_LINES } else { 3 })
-        );
+        let context = if is_short { WHOLE_LINES } else { 3 };
+        text += &format!("\n{}", diff.unified_diff().context_radius(context));
     }
     if !story.changes.is_empty() {
         text += "\nChanges\n";
@@ -33,22 +32,14 @@ pub fn text(explanation: &Explanation, top: usize) -> String {
         let count = story.rejected.len();
         text += &format!("\nRejected alternatives: the {} cheapest of {count}\n", top.min(count));
         for rewrite in story.rejected.iter().take(top) {
-            let mut rules: Vec<&str> =
-                rewrite.chain.iter().map(|link| link.rule.as_str()).collect();
-            rules.dedup();
-            text += &format!(
-                "  {}\n      {}; by {}\n",
-                rewrite.title(),
-                rewrite.effect(),
-                rules.join(", ")
-            );
+            let rules = rewrite.chain.iter().map(|link| &link.rule).dedup().join(", ");
+            text += &format!("  {}\n      {}; by {rules}\n", rewrite.title(), rewrite.effect());
         }
     }
     text += "\nSaturation\n";
     for (number, round) in (1..).zip(&story.rounds) {
-        let sizes: Vec<String> =
-            round.growth.iter().map(|growth| growth.nodes.to_string()).collect();
-        text += &format!("  round {number}: {} nodes\n", sizes.join(" -> "));
+        let sizes = round.growth.iter().map(|growth| growth.nodes).join(" -> ");
+        text += &format!("  round {number}: {sizes} nodes\n");
     }
     text.extend(explanation.limits().iter().map(|limit| format!("  {limit}\n")));
     text

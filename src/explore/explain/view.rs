@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::notation::{Terms, type_name};
-use super::story::instructions;
 use crate::analysis::facts::Facts;
-use crate::cost::Model;
+use crate::cost::{Model, Price, price_of};
 use crate::edit::Fate;
 use crate::egraph::{Id, Kind, Node, Premise, Reason};
 use crate::explore::provenance::rule_name;
@@ -13,6 +12,11 @@ use crate::extract::{Cause, Trial};
 use crate::ir::{Block, Editor, Op, Type};
 use crate::optimize::Stage;
 use crate::rules::RuleSet;
+
+/// A price in weighted instructions, to two places.
+pub fn instructions(price: Price) -> f64 {
+    (price as f64 / price_of(1.0) as f64 * 100.0).round() / 100.0
+}
 
 /// A node, or a one-way edge to its only child.
 pub struct Entry {
@@ -67,10 +71,10 @@ impl View {
             let children = node.args[usize::from(is_edge)..].to_vec();
             let op = if is_edge { "may become".into() } else { terms.head(node) };
             let operands: Vec<String> = children.iter().map(|&child| terms.class(child)).collect();
-            let priced =
-                node.op()
-                    .filter(|op| !op.is_constant())
-                    .or(matches!(node.kind, Kind::Phi(_)).then_some(Op::Phi));
+            let priced = match node.kind {
+                Kind::Phi(_) => Some(Op::Phi),
+                _ => node.op().filter(|op| !op.is_constant()),
+            };
             Entry {
                 label: format!("{op} {}", operands.join(", ")).trim_end().into(),
                 op,
@@ -83,18 +87,9 @@ impl View {
             }
         };
         let class = |(id, facts): (Id, &Facts)| {
-            let (name, ty, is_constant) =
-                (terms.class(id), graph.ty(id), graph.literal(id).is_some());
-            (
-                id,
-                Class {
-                    name,
-                    ty: type_name(ty),
-                    facts: describe(facts, ty),
-                    is_constant,
-                    entries: Vec::new(),
-                },
-            )
+            let (name, is_constant) = (terms.class(id), graph.literal(id).is_some());
+            let (ty, facts) = (type_name(graph.ty(id)), describe(facts, graph.ty(id)));
+            (id, Class { name, ty, facts, is_constant, entries: Vec::new() })
         };
         let mut classes: BTreeMap<Id, Class> = graph.all_classes().map(class).collect();
         for (id, node) in provenance.history.iter().enumerate() {
@@ -105,9 +100,7 @@ impl View {
                     .and_modify(|class| class.entries.push(entry(id)));
             }
         }
-        let class_of = |value: crate::ir::Value| {
-            provenance.saturated.classes[value.index()].map(|class| graph.find(class))
-        };
+        let class_of = |value| provenance.class_of_value(value);
         let is_outside = |&user: &_| {
             class_of(user)
                 .is_none_or(|class| graph.nodes(class).any(|node| node.kind == Kind::Leaf(user)))
@@ -115,6 +108,11 @@ impl View {
         let read = editor.insts().filter(is_outside).flat_map(|user| &editor[user].args);
         let roots: BTreeSet<Id> = read.filter_map(|&arg| class_of(arg)).collect();
         Self { classes, roots: roots.into_iter().collect() }
+    }
+
+    /// Constants are shown only as operands.
+    pub fn variable_classes(&self) -> impl Iterator<Item = (&Id, &Class)> {
+        self.classes.iter().filter(|class| !class.1.is_constant)
     }
 
     /// The seeds, then what is nearest below them in the function: at most `most` classes, and no constant.
@@ -125,13 +123,10 @@ impl View {
             let class = &self.classes[&id];
             if !class.is_constant && !part.contains(&id) {
                 part.push(id);
-                let children = class
-                    .entries
-                    .iter()
-                    .filter(|entry| entry.is_in_program())
-                    .flat_map(|entry| &entry.children);
+                let entries =
+                    class.entries.iter().filter(|it| distance < depth && it.is_in_program());
                 queue.extend(
-                    children.filter(|_| distance < depth).map(|&child| (child, distance + 1)),
+                    entries.flat_map(|it| &it.children).map(|&child| (child, distance + 1)),
                 );
             }
         }

@@ -1,6 +1,6 @@
 //! Writes expressions as small functions, for LLVM to parse.
 
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
 
 use super::{Expr, Head, Variable};
 use crate::ir::{Flags, Op};
@@ -38,8 +38,8 @@ pub struct Sample<'a> {
 struct Body<'a> {
     sample: &'a Sample<'a>,
     text: String,
-    /// The name of each instruction, by its text.
-    names: FxHashMap<String, String>,
+    /// The right side of each instruction so far. Its index is its name.
+    instructions: Vec<String>,
 }
 
 impl Sample<'_> {
@@ -49,6 +49,10 @@ impl Sample<'_> {
 
     fn suffix(&self, width: u32) -> String {
         if self.lanes == 0 { format!("i{width}") } else { format!("v{}i{width}", self.lanes) }
+    }
+
+    fn intrinsic(&self, op: Op, widths: &[u32]) -> String {
+        format!("@llvm.{}.{}", op.name(), widths.iter().map(|&width| self.suffix(width)).join("."))
     }
 
     /// The definition of a function that computes `result`.
@@ -68,7 +72,7 @@ impl Sample<'_> {
         let vars =
             self.vars.iter().enumerate().filter(|(_, var)| self.has_constants || !var.is_constant);
         let mut params: Vec<String> = vars.map(param).collect();
-        let mut body = Body { sample: self, text: String::new(), names: FxHashMap::default() };
+        let mut body = Body { sample: self, text: String::new(), instructions: Vec::new() };
         for Variable { name, .. } in self.vars.iter().filter(|var| var.is_compare) {
             body.text += &format!("  %{name} = icmp slt i32 %{name}.left, %{name}.right\n");
         }
@@ -88,15 +92,12 @@ impl Sample<'_> {
         let (mut value, mut ty) = (body.value(result), self.ty(result.width));
         if self.sink == Sink::Select {
             params.push("i32 %if.true, i32 %if.false".into());
-            (value, ty) = (
-                body.instruction(format!("select i1 {value}, i32 %if.true, i32 %if.false")),
-                "i32".into(),
-            );
+            value = body.instruction(format!("select i1 {value}, i32 %if.true, i32 %if.false"));
+            ty = "i32".into();
         }
+        let (params, attributes) = (params.join(", "), self.attributes);
         format!(
-            "define {ty} @{name}({}){} {{\n{}  ret {ty} {value}\n}}\n",
-            params.join(", "),
-            self.attributes,
+            "define {ty} @{name}({params}){attributes} {{\n{}  ret {ty} {value}\n}}\n",
             body.text
         )
     }
@@ -104,10 +105,11 @@ impl Sample<'_> {
 
 impl Body<'_> {
     fn instruction(&mut self, text: String) -> String {
-        let fresh = format!("%t.{}", self.names.len());
-        let name = self.names.entry(text.clone()).or_insert(fresh.clone()).clone();
-        if name == fresh {
+        let known = self.instructions.iter().position(|known| *known == text);
+        let name = format!("%t.{}", known.unwrap_or(self.instructions.len()));
+        if known.is_none() {
             self.text += &format!("  {name} = {text}\n");
+            self.instructions.push(text);
         }
         name
     }
@@ -122,68 +124,43 @@ impl Body<'_> {
             return self.value(test);
         }
         if !expr.is_op() {
-            return match (
-                expr.head,
-                expr.eval(&[]).map(|bits| spelling::number_word(bits, expr.width)),
-            ) {
+            let number = expr.eval(&[]).map(|bits| spelling::number_word(bits, expr.width));
+            return match (expr.head, number) {
                 (Head::Var(index), _) => format!("%{}", sample.vars[index].name),
                 (_, None) => "poison".into(),
                 (_, Some(number)) if sample.lanes == 0 => number,
                 (_, Some(number)) => format!("splat (i{} {number})", expr.width),
             };
         }
-        let values: Vec<String> = expr.args.iter().map(|arg| self.value(arg)).collect();
-        let typed = expr
-            .args
-            .iter()
-            .zip(&values)
-            .map(|(arg, value)| format!("{} {value}", sample.ty(arg.width)));
-        let typed = typed.collect::<Vec<_>>().join(", ");
+        let values = expr.args.iter().map(|arg| self.value(arg)).collect_vec();
+        let types = expr.args.iter().map(|arg| sample.ty(arg.width));
+        let typed = types.zip(&values).map(|(ty, value)| format!("{ty} {value}")).join(", ");
         let (ty, from) = (sample.ty(expr.width), expr.args[0].width);
         let text = match expr.head {
             Head::Field(kind, field) => {
                 let pair = format!("{{ {}, {} }}", sample.ty(from), sample.ty(1));
-                let call = self.instruction(format!(
-                    "call {pair} @llvm.{}.{}({typed})",
-                    Op::WithOverflow(kind).name(),
-                    sample.suffix(from)
-                ));
+                let callee = sample.intrinsic(Op::WithOverflow(kind), &[from]);
+                let call = self.instruction(format!("call {pair} {callee}({typed})"));
                 format!("extractvalue {pair} {call}, {field}")
             }
-            Head::Op(op, flags) if op.is_intrinsic() => {
-                let second = if expr.is_cast() {
-                    format!(".{}", sample.suffix(from))
-                } else {
-                    String::new()
-                };
-                let has_edge = matches!(op, Op::Abs | Op::Ctlz | Op::Cttz);
-                let edge = if has_edge {
-                    format!(", i1 {}", flags == Flags::EDGE_POISON)
-                } else {
-                    String::new()
-                };
-                format!(
-                    "call {ty} @llvm.{}.{}{second}({typed}{edge})",
-                    op.name(),
-                    sample.suffix(expr.width)
-                )
+            Head::Op(op @ (Op::Abs | Op::Ctlz | Op::Cttz), flags) => {
+                let is_poison = flags == Flags::EDGE_POISON;
+                format!("call {ty} {}({typed}, i1 {is_poison})", sample.intrinsic(op, &[from]))
+            }
+            Head::Op(op, _) if op.is_intrinsic() => {
+                let widths = if expr.is_cast() { &[expr.width, from][..] } else { &[from] };
+                format!("call {ty} {}({typed})", sample.intrinsic(op, widths))
             }
             Head::Op(op, flags) => {
-                let start = [op.name()]
-                    .into_iter()
-                    .chain(spelling::flag_words(flags))
-                    .collect::<Vec<_>>()
-                    .join(" ");
+                let start = [op.name()].into_iter().chain(spelling::flag_words(flags)).join(" ");
+                let values = values.join(", ");
                 match op {
                     Op::Select | Op::Freeze => format!("{start} {typed}"),
                     _ if expr.is_cast() => format!("{start} {typed} to {ty}"),
-                    Op::ICmp(_) => format!(
-                        "{start} {} {} {}",
-                        spelling::op_word(op),
-                        sample.ty(from),
-                        values.join(", ")
-                    ),
-                    _ => format!("{start} {ty} {}", values.join(", ")),
+                    Op::ICmp(_) => {
+                        format!("{start} {} {} {values}", spelling::op_word(op), sample.ty(from))
+                    }
+                    _ => format!("{start} {ty} {values}"),
                 }
             }
             _ => unreachable!("only ops and fields have operands"),

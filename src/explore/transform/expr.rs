@@ -140,12 +140,13 @@ impl Expr {
     }
 
     pub fn without_flags(&self, dropped: Flags) -> Self {
-        let head = if let Head::Op(op, flags) = self.head {
-            Head::Op(op, flags - dropped)
-        } else {
-            self.head
-        };
-        Self { head, ..self.clone() }
+        let Head::Op(op, flags) = self.head else { return self.clone() };
+        Self { head: Head::Op(op, flags - dropped), ..self.clone() }
+    }
+
+    /// Without any flag on any part.
+    pub fn plain(&self) -> Self {
+        self.rebuilt(&|part| part.without_flags(Flags::all()))
     }
 
     /// Changes each part, operands first.
@@ -155,10 +156,9 @@ impl Expr {
 
     pub fn rescaled(&self, scale: &impl Fn(u32) -> u32) -> Self {
         self.rebuilt(&|part| {
-            let head = if let Head::Width(width) = part.head {
-                Head::Width(scale(width))
-            } else {
-                part.head
+            let head = match part.head {
+                Head::Width(width) => Head::Width(scale(width)),
+                head => head,
             };
             Self { head, width: scale(part.width), ..part }
         })
@@ -183,10 +183,8 @@ impl Expr {
             Head::Op(op, flags) => (op, flags),
             Head::Field(kind, _) => (kind.plain().0, Flags::NONE),
         };
-        let mut args = SmallVec::<[u128; 3]>::new();
-        for arg in &self.args {
-            args.push(arg.eval(input)?);
-        }
+        let args: SmallVec<[u128; 3]> =
+            self.args.iter().map(|arg| arg.eval(input)).collect::<Option<_>>()?;
         match self.head {
             Head::Field(kind, 1) => {
                 Some(eval::overflows(kind, args[0], args[1], self.args[0].width).into())
@@ -194,6 +192,11 @@ impl Expr {
             _ => compute(op, flags, &args, self.args[0].width, self.width),
         }
     }
+}
+
+/// The casts between two different widths.
+pub fn casts(from: u32, to: u32) -> &'static [Op] {
+    if to < from { &[Op::Trunc] } else { &[Op::ZExt, Op::SExt] }
 }
 
 /// `None` is poison, or undefined behaviour.

@@ -1,14 +1,17 @@
 //! A rule at chosen widths.
 
+use index_vec::IndexSlice;
+
 use super::{Expr, Head, Transform, Variable};
 use crate::ir::Op;
-use crate::rules::{Condition, Literal, Rule, Term, TermKind};
+use crate::rules::{Condition, Literal, Rule, Term, TermKind, TypeVar};
 
 impl Transform {
     /// `widths` has one for each of the rule's types. `None` if the rule does not exist at those.
     /// `poison-implies` becomes the stronger `well-defined`.
     pub fn of_rule(rule: &Rule, widths: &[u32]) -> Option<Self> {
-        if !rule.type_rules.iter().all(|demand| demand.holds(|ty| widths[ty.index()])) {
+        let widths = IndexSlice::from_slice(widths);
+        if !rule.type_rules.iter().all(|demand| demand.holds(|ty| widths[ty])) {
             return None;
         }
         let mut vars: Vec<Variable> = Vec::new();
@@ -19,12 +22,8 @@ impl Transform {
             {
                 name = format!("v{}.{name}", vars.len());
             }
-            vars.push(Variable {
-                name,
-                width: widths[var.ty.index()],
-                is_constant: var.constant,
-                ..Variable::default()
-            });
+            let (width, is_constant) = (widths[var.ty], var.constant);
+            vars.push(Variable { name, width, is_constant, ..Variable::default() });
         }
         let mut conditions = Vec::new();
         for condition in &rule.conditions {
@@ -38,22 +37,18 @@ impl Transform {
                 }
             }
         }
-        Some(Self {
-            vars,
-            left: express(&rule.left, widths)?,
-            right: express(&rule.right, widths)?,
-            conditions,
-        })
+        let (left, right) = (express(&rule.left, widths)?, express(&rule.right, widths)?);
+        Some(Self { vars, left, right, conditions })
     }
 }
 
-fn express(term: &Term, widths: &[u32]) -> Option<Expr> {
-    let width = widths[term.ty.index()];
+fn express(term: &Term, widths: &IndexSlice<TypeVar, [u32]>) -> Option<Expr> {
+    let width = widths[term.ty];
     let (head, args) = match term.kind {
-        TermKind::Var(var) => (Head::Var(var.index()), &[][..]),
-        TermKind::Literal(Literal::Poison) => (Head::Poison, &[][..]),
+        TermKind::Var(var) => return Some(Expr::leaf(Head::Var(var.index()), width)),
+        TermKind::Literal(Literal::Poison) => return Some(Expr::leaf(Head::Poison, width)),
         TermKind::Literal(literal) => {
-            return Some(Expr::number(literal.value(width, |ty| Some(widths[ty.index()]))?, width));
+            return Some(Expr::number(literal.value(width, |ty| Some(widths[ty]))?, width));
         }
         TermKind::Apply { op, flags, ref args } => match (op, args[0].op()) {
             (Op::ExtractValue(path), Some(Op::WithOverflow(kind))) => {
@@ -62,9 +57,6 @@ fn express(term: &Term, widths: &[u32]) -> Option<Expr> {
             _ => (Head::Op(op, flags), &args[..]),
         },
     };
-    Some(Expr {
-        head,
-        width,
-        args: args.iter().map(|arg| express(arg, widths)).collect::<Option<_>>()?,
-    })
+    let args = args.iter().map(|arg| express(arg, widths)).collect::<Option<_>>()?;
+    Some(Expr { head, width, args })
 }

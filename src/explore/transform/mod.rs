@@ -1,4 +1,5 @@
-//! A rule at one choice of widths: something to test, to write as a rule, and to write as IR.
+//! A transform, as Alive calls it, is a rule at one choice of widths. It can be tested on random
+//! inputs, written as a rule, and written as IR.
 
 mod emit;
 mod expr;
@@ -7,9 +8,11 @@ mod rng;
 mod spell;
 
 pub use emit::{Sample, Sink};
-pub use expr::{Expr, Head, Input, compute};
+pub use expr::{Expr, Head, Input, casts, compute};
 pub use rng::Rng;
 pub use spell::{Proof, Spelled, Typing};
+
+use itertools::Itertools;
 
 /// A variable is drawn again this often to meet its conditions.
 const REDRAWS: usize = 24;
@@ -56,13 +59,7 @@ impl Transform {
 
     /// Each distinct part of what is matched, operands before their users.
     pub fn matched_parts(&self) -> Vec<&Expr> {
-        let mut parts = Vec::new();
-        for part in self.matched().flat_map(Expr::parts) {
-            if !parts.contains(&part) {
-                parts.push(part);
-            }
-        }
-        parts
+        self.matched().flat_map(Expr::parts).unique().collect()
     }
 
     pub fn binds(&self, var: usize) -> bool {
@@ -71,21 +68,15 @@ impl Transform {
 
     /// Without the conditions on variables that nothing binds.
     pub fn pruned(&self) -> Self {
-        let is_bound = |test: &&Expr| !test.reads(&|var| !self.binds(var));
-        Self {
-            conditions: self.conditions.iter().filter(is_bound).cloned().collect(),
-            ..self.clone()
-        }
+        let mut pruned = self.clone();
+        pruned.conditions.retain(|test| !test.reads(&|var| !self.binds(var)));
+        pruned
     }
 
     pub fn with_each(&self, mut change: impl FnMut(&Expr) -> Expr) -> Self {
         let (left, right) = (change(&self.left), change(&self.right));
-        Self {
-            vars: self.vars.clone(),
-            left,
-            right,
-            conditions: self.conditions.iter().map(change).collect(),
-        }
+        let conditions = self.conditions.iter().map(change).collect();
+        Self { vars: self.vars.clone(), left, right, conditions }
     }
 
     pub fn var(&self, index: usize) -> Expr {
@@ -94,21 +85,15 @@ impl Transform {
 
     /// Adds a variable, under the first usual name that is free.
     pub fn fresh(&mut self, width: u32, is_constant: bool) -> Expr {
-        let letters = if is_constant {
-            "cdefg"
-        } else if width == 1 {
-            "pqs"
-        } else {
-            "xyzuvw"
+        let letters = match (is_constant, width) {
+            (true, _) => "cdefg",
+            (_, 1) => "pqs",
+            _ => "xyzuvw",
         };
-        let names = letters
-            .chars()
-            .map(String::from)
-            .chain((0..).map(|number| format!("{}{number}", &letters[..1])));
-        let name = names
-            .into_iter()
-            .find(|name| self.vars.iter().all(|var| var.name != *name))
-            .unwrap_or_default();
+        let numbered = (0..).map(|number| format!("{}{number}", &letters[..1]));
+        let mut names = letters.chars().map(String::from).chain(numbered);
+        let name =
+            names.find(|name| self.vars.iter().all(|var| var.name != *name)).unwrap_or_default();
         self.vars.push(Variable { name, width, is_constant, ..Variable::default() });
         self.var(self.vars.len() - 1)
     }
@@ -126,15 +111,19 @@ impl Transform {
         })
     }
 
+    /// The same left side and conditions, with another right side.
+    pub fn to(&self, right: Expr) -> Self {
+        Self { right, ..self.clone() }
+    }
+
     pub fn is_constant(&self, expr: &Expr) -> bool {
         !expr.reads(&|var| !self.vars[var].is_constant)
     }
 
     /// Its widths but 1, in rising order.
     pub fn widths(&self) -> Vec<u32> {
-        let widths: std::collections::BTreeSet<u32> =
-            self.exprs().flat_map(Expr::parts).map(|part| part.width).collect();
-        widths.into_iter().filter(|&width| width > 1).collect()
+        let widths = self.exprs().flat_map(Expr::parts).map(|part| part.width);
+        widths.filter(|&width| width > 1).sorted().dedup().collect()
     }
 
     pub fn rescaled(&self, scale: &impl Fn(u32) -> u32) -> Self {

@@ -31,7 +31,10 @@ struct Speller<'a> {
     next: usize,
 }
 
-impl Speller<'_> {
+impl<'a> Speller<'a> {
+    fn new(transform: &'a Transform, typing: Typing, omitted: &'a [usize]) -> Self {
+        Self { transform, typing, omitted, next: 0 }
+    }
     fn var(&self, index: usize) -> String {
         let var = &self.transform.vars[index];
         format!("{}{}", if var.is_constant { '#' } else { '?' }, var.name)
@@ -42,9 +45,7 @@ impl Speller<'_> {
     }
 
     fn var_of_width(&self, width: u32) -> Option<String> {
-        self.bound()
-            .find(|&index| self.transform.vars[index].width == width)
-            .map(|index| self.var(index))
+        Some(self.var(self.bound().find(|&index| self.transform.vars[index].width == width)?))
     }
 
     /// `None` if it needs a width that cannot be named.
@@ -74,11 +75,9 @@ impl Speller<'_> {
         if self.typing == Typing::Loose || !(expr.is_cast() || matches!(expr.head, Head::Var(_))) {
             return Some(text);
         }
-        let is_pinned = self.typing == Typing::Pinned || expr.width == 1;
-        let ty = if is_pinned {
-            Some(format!("i{}", expr.width))
-        } else {
-            self.var_of_width(expr.width)
+        let ty = match self.typing == Typing::Pinned || expr.width == 1 {
+            true => Some(format!("i{}", expr.width)),
+            false => self.var_of_width(expr.width),
         };
         self.next += 1;
         Some(match ty.filter(|ty| *ty != text && !self.omitted.contains(&(self.next - 1))) {
@@ -143,27 +142,23 @@ pub enum Proof {
 impl Transform {
     /// With no `as` that could be left out. `None` if the rule language cannot say it.
     pub fn spell(&self, typing: Typing) -> Option<Spelled> {
-        let mut speller = Speller { transform: self, typing, omitted: &[], next: 0 };
+        let mut speller = Speller::new(self, typing, &[]);
         let (mut best, mut omitted) = (Spelled::compile(speller.rule()?)?, Vec::new());
         for place in (0..speller.next).rev() {
             omitted.push(place);
-            let shorter = Speller { transform: self, typing, omitted: &omitted, next: 0 }
-                .rule()
-                .and_then(Spelled::compile);
+            let shorter = Speller::new(self, typing, &omitted).rule().and_then(Spelled::compile);
             match shorter.filter(|shorter| shorter.rule.types == best.rule.types) {
                 Some(shorter) => best = shorter,
                 None => drop(omitted.pop()),
             }
         }
-        let untyped =
-            Speller { transform: self, typing: Typing::Loose, omitted: &[], next: 0 }.rule();
+        let untyped = Speller::new(self, Typing::Loose, &[]).rule();
         Some(Spelled { untyped: untyped.unwrap_or(best.untyped), ..best })
     }
 
     /// At its own widths.
     pub fn prove(&self, solver: &Solver, limit: Duration) -> Result<Proof, SolverError> {
-        let mut speller =
-            Speller { transform: self, typing: Typing::Pinned, omitted: &[], next: 0 };
+        let mut speller = Speller::new(self, Typing::Pinned, &[]);
         let Some(spelled) = speller.rule().and_then(Spelled::compile) else {
             return Ok(Proof::Unknown);
         };

@@ -54,6 +54,18 @@ impl Target for Amdgpu {
         &[&passes::shelter::ShelterPhiInputs]
     }
 
+    fn splits_wide_integers(&self) -> bool {
+        true
+    }
+
+    fn architecture(&self) -> Option<&'static str> {
+        Some("amdgcn")
+    }
+
+    fn describes_cpu(&self, model: &Model, cpu: &str) -> bool {
+        model.gpu.as_ref().is_some_and(|gpu| gpu.describes(cpu))
+    }
+
     fn counts_callees(&self) -> bool {
         true
     }
