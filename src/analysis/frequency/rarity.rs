@@ -52,7 +52,7 @@ impl Rarity {
         let preds =
             |to: Block| function[to].preds.iter().copied().filter(|&it| cfg.is_reachable(it));
         let loops_left = |from: Block, to: Block| {
-            let around = cfg.loops_around(from).take(MAX_LOOPS_CROSSED);
+            let around = cfg.loops_around(from).take(MAX_LOOPS_CROSSED.most);
             around.take_while(move |&header| !cfg.loop_contains(header, to))
         };
         for &to in &cfg.order {
