@@ -244,7 +244,12 @@ impl<'m> Pricer<'m> {
     /// The price of the instructions that run for a value, without any stall, in those of its block.
     pub fn length(&self, editor: &Editor, value: Value, block: Block, price: Price) -> f32 {
         let length = in_instructions(price) as f32 / self.unit(block).max(f32::MIN_POSITIVE);
-        if editor[value].op == Op::Branch { length.min(1.0) } else { length }
+        match editor[value].op {
+    Op::Branch => length.min(1.0),
+    // Most copies are coalesced, and the others lie on one path or another.
+    Op::Phi => 0.0,
+    _ => length,
+}
     }
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.

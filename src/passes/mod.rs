@@ -23,6 +23,7 @@ pub mod phi {
     pub mod resolve_arms;
     pub mod simplify_cycles;
     pub mod webs;
+pub mod widen;
 }
 mod pass;
 #[cfg(test)]

@@ -8,7 +8,7 @@
 
 use super::hoist::is_movable;
 use crate::edit::Transaction;
-use crate::ir::{Block, Editor, Inst, Limit, Op, Position, Value};
+use crate::ir::{Block, Editor, Inst, Limit, Op, Value};
 use crate::passes::{Context, Pass};
 use crate::rules::RuleId;
 
@@ -74,43 +74,26 @@ impl Pass for Sink {
                 && transaction.attempt(SINK, |editor| {
                     editor.move_to(value, editor.before_uses(value, common))
                 });
-            let is_address = matches!(transaction.editor[value].op, Op::Gep(_));
-            let mut copy = |depth| {
-                let mut others = blocks.iter().filter(|&&block| block != home);
+            if !moved && is_repeatable && blocks.len() > 1 && MAX_COPIES.allows(blocks.len()) {
                 transaction.attempt(SINK, |editor| {
-                    others.try_for_each(|&block| copy_into(editor, value, block, depth))
-                })
-            };
-            if !moved && is_repeatable && MAX_COPIES.allows(blocks.len()) {
-                _ = (blocks.len() > 1 && copy(0)) || (is_address && copy(1));
+                    blocks
+                        .iter()
+                        .filter(|&&block| block != home)
+                        .try_for_each(|&block| copy_into(editor, value, block))
+                });
             }
         }
     }
 }
 
-/// An access computes its address for free only from ops of its own block. So the extensions and
-/// shifts of an index may be copied too, to the given depth.
-fn copy_into(editor: &mut Editor, value: Value, block: Block, depth: u32) -> Option<()> {
+fn copy_into(editor: &mut Editor, value: Value, block: Block) -> Option<()> {
     let at = editor.before_uses(value, block);
-    let copy = copy_at(editor, value, at, depth)?;
+    let Inst { op, ty, flags, ref args, .. } = editor[value];
+    let copy = editor.insert(Inst::new(op, ty, flags, args), value, at)?;
     for (user, slot) in editor.uses(value) {
         if editor.use_position(user, slot).block == block {
             editor.set_operand(user, slot, copy);
         }
     }
     Some(())
-}
-
-fn copy_at(editor: &mut Editor, value: Value, at: Position, depth: u32) -> Option<Value> {
-    let Inst { op, ty, flags, mut args, .. } = editor[value].clone();
-    let mut has_copied = depth == 0;
-    for arg in args.iter_mut().filter(|_| depth > 0) {
-        let is_shift = editor[*arg].op == Op::Shl && editor.int(editor[*arg].args[1]).is_some();
-        if (is_shift || matches!(editor[*arg].op, Op::ZExt | Op::SExt))
-            && editor[*arg].block != Some(at.block)
-        {
-            (*arg, has_copied) = (copy_at(editor, *arg, at, depth - 1)?, true);
-        }
-    }
-    has_copied.then(|| editor.insert(Inst::new(op, ty, flags, &args), value, at))?
 }
