@@ -87,6 +87,11 @@ impl Inst {
         self.hints.as_deref().is_some_and(test)
     }
 
+    /// The attributes of its result, or of a parameter.
+    pub fn result(&self) -> &ValueAttributes {
+        &self.attributes().result
+    }
+
     /// Empty ones, if it has none.
     pub fn attributes(&self) -> &Hints {
         static NONE: LazyLock<Hints> = LazyLock::new(Hints::default);
@@ -153,33 +158,25 @@ pub struct Function {
     pub replacements: Vec<(Value, Value)>,
 }
 
-impl Index<Value> for Function {
-    type Output = Inst;
+macro_rules! index_function_by {
+    ($index:ty, $field:ident: $output:ty) => {
+        impl Index<$index> for Function {
+            type Output = $output;
 
-    fn index(&self, value: Value) -> &Inst {
-        &self.values[value]
-    }
+            fn index(&self, index: $index) -> &$output {
+                &self.$field[index]
+            }
+        }
+
+        impl IndexMut<$index> for Function {
+            fn index_mut(&mut self, index: $index) -> &mut $output {
+                &mut self.$field[index]
+            }
+        }
+    };
 }
-
-impl IndexMut<Value> for Function {
-    fn index_mut(&mut self, value: Value) -> &mut Inst {
-        &mut self.values[value]
-    }
-}
-
-impl Index<Block> for Function {
-    type Output = BlockData;
-
-    fn index(&self, block: Block) -> &BlockData {
-        &self.blocks[block]
-    }
-}
-
-impl IndexMut<Block> for Function {
-    fn index_mut(&mut self, block: Block) -> &mut BlockData {
-        &mut self.blocks[block]
-    }
-}
+index_function_by!(Value, values: Inst);
+index_function_by!(Block, blocks: BlockData);
 
 impl Function {
     /// The blocks that have not been deleted.

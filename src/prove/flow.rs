@@ -10,14 +10,14 @@ fn dependents(
     roots: impl IntoIterator<Item = Value>,
     passes: impl Fn(Value) -> bool,
 ) -> FxHashSet<Value> {
-    let mut users: Vec<Vec<Value>> = vec![Vec::new(); function.values.len()];
+    let mut users = index_vec::index_vec![Vec::new(); function.values.len()];
     for value in function.insts().filter(|&value| passes(value)) {
-        function[value].args.iter().for_each(|arg| users[arg.index()].push(value));
+        function[value].args.iter().for_each(|&arg| users[arg].push(value));
     }
     let mut work: Vec<Value> = roots.into_iter().collect();
     let mut found: FxHashSet<Value> = work.iter().copied().collect();
     while let Some(value) = work.pop() {
-        work.extend(users[value.index()].iter().filter(|&&user| found.insert(user)));
+        work.extend(users[value].iter().filter(|&&user| found.insert(user)));
     }
     found
 }
@@ -26,12 +26,12 @@ fn dependents(
 fn constants_with(subject: &Described, part: Op) -> impl Iterator<Item = Value> {
     fn holds(subject: &Described, op: Op, part: Op) -> bool {
         let Op::Constant(id) = op else { return op == part };
-        match &subject.function.tables.constants[id.index()] {
+        match &subject.function.tables.constants[id] {
             Constant::Elements(all) => all.iter().any(|&element| holds(subject, element, part)),
-            _ => subject.constants[id.index()].holds_undef,
+            _ => subject.constants[id].holds_undef,
         }
     }
-    let all = (0..subject.function.values.len()).map(Value::new);
+    let all = subject.function.values.indices();
     all.filter(move |&value| holds(subject, subject.function[value].op, part))
 }
 
@@ -39,7 +39,7 @@ fn constants_with(subject: &Described, part: Op) -> impl Iterator<Item = Value> 
 pub fn maybe_undef(subject: &Described, inputs_too: bool) -> FxHashSet<Value> {
     let function = &subject.function;
     let is_open = |value: Value| {
-        !subject.function[value].attributes().result.implies_noundef()
+        !subject.function[value].result().implies_noundef()
             && function[value].op != Op::Freeze
             && function.effect_kind(value) != Some(EffectKind::Alloca)
     };
@@ -88,9 +88,9 @@ fn local_pointers(function: &Function) -> FxHashSet<Value> {
     dependents(function, function.insts().filter(|&value| !is_pure(value)), is_pure)
 }
 
-/// What a function hands on in spite of `captures`, `noalias` or `returned`.
+/// The pointers that escape from a function, where `captures`, `noalias` or `returned` limits that.
 ///
-/// Poison may become any value, but a function with these attributes may not hand on any value.
+/// Poison may become any value, but a function with these attributes may not let just any value escape.
 pub struct Escapes<'a> {
     subject: &'a Described,
     /// For each parameter with such an attribute, the values that are made from it.
@@ -104,10 +104,8 @@ impl<'a> Escapes<'a> {
         let function = &subject.function;
         let is_pure = |value: Value| !matches!(function[value].op, Op::Effect(_));
         let carries = |value: Value| is_pure(value) && !matches!(function[value].op, Op::ICmp(_));
-        let limited = function
-            .params
-            .iter()
-            .filter(|&&it| subject.function[it].attributes().result.has("captures"));
+        let limited =
+            function.params.iter().filter(|&&it| subject.function[it].result().has("captures"));
         let constants =
             constants_with(subject, Op::Poison).chain(constants_with(subject, Op::Undef));
         Self {
@@ -124,30 +122,27 @@ impl<'a> Escapes<'a> {
         if function.effect_kind(event) == Some(EffectKind::Load) {
             return Vec::new();
         }
-        let promises = function.operand_attributes(event);
+        let attrs = function.operand_attributes(event);
         let is_fixed = is_return
             && (subject.function.traits.result.has("noalias")
-                || function
-                    .params
-                    .iter()
-                    .any(|&it| subject.function[it].attributes().result.has("returned")));
+                || function.params.iter().any(|&it| subject.function[it].result().has("returned")));
         let is_risky = |&place: &usize| {
             let is_address = function.effect_kind(event) == Some(EffectKind::Store) && place == 1;
             !is_address
-                && !promises.get(place).is_some_and(ValueAttributes::implies_noundef)
+                && !attrs.get(place).is_some_and(ValueAttributes::implies_noundef)
                 && (is_fixed || self.derived.iter().any(|values| values.contains(&args[place])))
         };
         (0..args.len()).filter(is_risky).collect()
     }
 
-    /// Whether an event of the target hands on nothing that its partner in the source did not.
-    pub fn is_within(&self, event: Value, source: &Escapes, partner: Value) -> bool {
+    /// Whether an event of the target hands on nothing that its match in the source did not.
+    pub fn is_within(&self, event: Value, source: &Escapes, matched: Value) -> bool {
         self.risky_operands(event).into_iter().all(|place| {
-            let ours = self.subject.function[event].args[place];
-            let theirs = source.subject.function[partner].args[place];
+            let tgt = self.subject.function[event].args[place];
+            let src = source.subject.function[matched].args[place];
             let mut origins = self.derived.iter().zip(&source.derived);
-            origins.all(|(here, there)| !here.contains(&ours) || there.contains(&theirs))
-                && (!source.open.contains(&theirs) || self.open.contains(&ours))
+            origins.all(|(here, there)| !here.contains(&tgt) || there.contains(&src))
+                && (!source.open.contains(&src) || self.open.contains(&tgt))
         })
     }
 }

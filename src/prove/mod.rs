@@ -1,4 +1,4 @@
-//! Proofs by an SMT solver: of rules, and of whole translations.
+//! Proofs by an SMT solver: of rules, and of whole functions (translation validation).
 //!
 //! The semantics here are written from the LangRef, and share no logic with the rewriter.
 
@@ -6,15 +6,17 @@ mod admit;
 mod bounded;
 mod flow;
 mod induction;
-mod meaning;
 mod record;
 mod rule;
+mod semantics;
+mod session;
 mod smt;
 mod validate;
 
 pub use admit::{Refusal, RuleProver, Verdicts, admit, verdict_in};
 pub use record::Record;
 pub use rule::{RuleVerdict, check_rule};
+pub use session::Verdict;
+use session::{Session, Stop};
 pub use smt::{Solver, SolverError};
-pub use validate::{DEFAULT_TIMEOUT, Validator, Verdict};
-use validate::{Session, Stop};
+pub use validate::{DEFAULT_TIMEOUT, Validator};

@@ -1,25 +1,19 @@
 //! The formulas that compare two runs.
 
+use super::memory::Aim;
 use super::run::{Access, Observation, Run};
 use crate::ir::{Op, Support};
 use crate::prove::Stop;
-use crate::prove::meaning::Lane;
+use crate::prove::semantics::{Lane, Semantics};
 use crate::prove::smt::Term;
 
 /// Comparing two memories takes the square of their changes, at each call that may see them.
 const MAX_MEMORY_WORK: usize = 100_000;
 
-/// What is in doubt counts against a proof, and against a counterexample too.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Aim {
-    Prove,
-    Refute,
-}
-
 pub struct Comparison<'a, 'r> {
     pub source: &'r Run<'a>,
     pub target: &'r Run<'a>,
-    /// The source's free choices, with those of reading its memory.
+    /// The source's free choices, with those of usage its memory.
     pub choices: Vec<Term>,
 }
 
@@ -40,16 +34,16 @@ impl<'a, 'r> Comparison<'a, 'r> {
 
     /// Whether both runs end within the bound.
     pub fn finished(&self) -> Term {
-        let t = self.source.meaning.t;
+        let t = self.source.sem.t;
         t.not(t.or(self.source.unfinished, self.target.unfinished))
     }
 
     /// Whether the target may be wrong, or else whether it surely is.
     pub fn fails(&mut self, aim: Aim) -> Term {
-        let t = self.source.meaning.t;
+        let t = self.source.sem.t;
         let differs = t.not(self.refines(aim));
         let fails = match aim {
-            Aim::Prove => t.or(differs, self.is_doubtful()),
+            Aim::Prove => t.or(differs, self.is_unsupported()),
             Aim::Refute => t.and(differs, self.is_real()),
         };
         t.and(self.finished(), fails)
@@ -58,20 +52,17 @@ impl<'a, 'r> Comparison<'a, 'r> {
     /// Whether the target does what the source does, until the source's behaviour is undefined.
     fn refines(&mut self, aim: Aim) -> Term {
         let Self { source, target, .. } = *self;
-        let (t, subject) = (source.meaning.t, source.meaning.subject);
+        let (Semantics { t, subject }, function) = (source.sem, source.sem.function());
         let mut is_matched = |seen: &Observation| {
             // LLVM moves other accesses across a volatile one, and takes it to come back.
-            let is_lenient = aim == Aim::Refute
-                && subject.function[seen.value]
-                    .op
-                    .as_access()
-                    .is_some_and(|it| it.volatile && it.atomic.is_none());
-            let willreturn = subject.function.traits.attributes.willreturn
-                || subject.function.call_attributes(seen.value).willreturn;
+            let access = function[seen.value].op.as_access().filter(|it| it.atomic.is_none());
+            let is_lenient = aim == Aim::Refute && access.is_some_and(|it| it.volatile);
+            let willreturn = function.traits.attributes.willreturn
+                || function.call_attributes(seen.value).willreturn;
             let comes_back = is_lenient
                 || aim == Aim::Refute && willreturn
                 || subject.call_returns(seen.value)
-                || subject.function[seen.value].op == Op::Return;
+                || function[seen.value].op == Op::Return;
             let excused = if comes_back { source.undefined } else { seen.undefined };
             let is_alike = |other: &&Observation| {
                 other.outline == seen.outline
@@ -79,9 +70,7 @@ impl<'a, 'r> Comparison<'a, 'r> {
             };
             let matched = t.any(target.observations.iter().filter(is_alike).map(|other| {
                 let pairs = seen.operands.as_flattened().iter().zip(other.operands.as_flattened());
-                let operands = t.all(
-                    pairs.map(|(ours, theirs): (&Lane, &Lane)| ours.is_refined_by(t, *theirs)),
-                );
+                let operands = t.all(pairs.map(|(src, tgt)| src.is_refined_by(t, *tgt)));
                 let memory = match is_lenient {
                     true => Term::TRUE,
                     false => seen.memory.is_refined_by(t, &other.memory, aim, &mut self.choices),
@@ -96,28 +85,28 @@ impl<'a, 'r> Comparison<'a, 'r> {
         t.and(ends_well, t.all(source.observations.iter().map(&mut is_matched)))
     }
 
-    /// Whether the target makes a promise that is not understood, or an access that may be forbidden.
-    fn is_doubtful(&self) -> Term {
-        let (Self { source, target, .. }, t) = (self, self.source.meaning.t);
+    /// Whether the target relies on something that is not understood, or makes an access that may be forbidden.
+    fn is_unsupported(&self) -> Term {
+        let (Self { source, target, .. }, t) = (self, self.source.sem.t);
         // Another thread may see a store even of the value that was there.
-        let is_limited = |it: &&Access| it.is_store || target.footprint == Support::Footprint;
-        let new_access = |ours: &Access| {
-            let has_byte = |&byte: &Term| {
-                t.any(source.accesses.iter().filter(|it| it.is_store == ours.is_store).map(
-                    |theirs| {
-                        t.all([
-                            theirs.happens,
-                            t.eq(theirs.position, ours.position),
-                            t.eq(theirs.pointer.object, ours.pointer.object),
-                            t.any(theirs.bytes.iter().map(|&other| t.eq(other, byte))),
-                        ])
-                    },
-                ))
+        let is_limited =
+            |it: &&Access| it.stored.is_some() || target.footprint == Support::Footprint;
+        let new_access = |tgt: &Access| {
+            let alike =
+                source.accesses.iter().filter(|it| it.stored.is_some() == tgt.stored.is_some());
+            let covers = |src: &Access, byte| {
+                t.all([
+                    src.happens,
+                    t.eq(src.position, tgt.position),
+                    t.eq(src.pointer.object, tgt.pointer.object),
+                    t.any(src.bytes.iter().map(|&other| t.eq(other, byte))),
+                ])
             };
-            (t.and(ours.happens, t.not(t.all(ours.bytes.iter().map(has_byte)))), ours.position)
+            let has_byte = |&byte: &Term| t.any(alike.clone().map(|src| covers(src, byte)));
+            (t.and(tgt.happens, t.not(t.all(tgt.bytes.iter().map(has_byte)))), tgt.position)
         };
         let accesses = target.accesses.iter().filter(is_limited).map(new_access);
-        t.any(accesses.chain(target.doubts.iter().copied()).map(|(happens, position)| {
+        t.any(accesses.chain(target.unsupported.iter().copied()).map(|(happens, position)| {
             let is_undefined_before = |seen: &Observation| {
                 t.all([seen.happens, t.eq(seen.position, position), seen.undefined])
             };
@@ -130,7 +119,7 @@ impl<'a, 'r> Comparison<'a, 'r> {
 
     /// Whether both runs keep to what is modelled exactly, on a memory that a machine could have.
     fn is_real(&self) -> Term {
-        let (Self { source, target, .. }, t) = (self, self.source.meaning.t);
+        let (Self { source, target, .. }, t) = (self, self.source.sem.t);
         let mut conditions = vec![t.not(source.inexact), t.not(target.inexact)];
         conditions.extend(source.realistic.iter().chain(&target.realistic));
         let accesses: Vec<&Access> = source.accesses.iter().chain(&target.accesses).collect();
@@ -145,7 +134,7 @@ impl<'a, 'r> Comparison<'a, 'r> {
             for &other in objects[..index].iter().filter(|it| t.width(it.bits) == t.width(one.bits))
             {
                 let ([start, end], [other_start, other_end]) =
-                    (source.meaning.bounds(one), source.meaning.bounds(other));
+                    (source.sem.bounds(one), source.sem.bounds(other));
                 let apart =
                     [t.at_most(false, end, other_start), t.at_most(false, other_end, start)];
                 conditions.push(t.or(t.eq(one.object, other.object), t.any(apart)));

@@ -1,23 +1,24 @@
-//! Tells a counterexample: the arguments, and what each side then does.
+//! Prints a counterexample: the arguments, and what each side then does.
 
 use rustc_hash::FxHashMap;
 
-use super::run::{Held, Run};
+use super::inputs::StateValue;
+use super::run::Run;
 use crate::ir::{EffectKind, FloatKind, Op, Scalar, Type, Value};
-use crate::prove::meaning::{Lane, Meaning, integer};
+use crate::prove::semantics::{Lane, Semantics, integer};
 use crate::prove::smt::{Term, Terms};
 
 const MAX_STEPS: usize = 12;
 
-/// A value to show: its type, and two readings of each lane.
+/// A value to show: its type, and two uses of each lane.
 struct Shown {
     ty: Type,
     lanes: Vec<[Lane; 2]>,
 }
 
-/// A line of the story, told if `happens` is true. A value follows each piece of its text.
+/// A line of the counterexample, printed if `happens` is true. A value follows each piece of its text.
 struct Line<'a> {
-    meaning: Meaning<'a>,
+    sem: Semantics<'a>,
     happens: Term,
     text: Vec<String>,
     values: Vec<Shown>,
@@ -32,38 +33,28 @@ pub struct Counterexample<'a> {
 }
 
 impl<'a> Counterexample<'a> {
-    pub fn new(inputs: &[Held], source: &Run<'a>, target: &Run<'a>) -> Self {
-        let Meaning { t, subject } = source.meaning;
-        let argument = |(index, (&param, input)): (usize, (&Value, &Held))| {
-            let reading = |lane: Lane, bits: u128| {
+    pub fn new(inputs: &[StateValue], source: &Run<'a>, target: &Run<'a>) -> Self {
+        let Semantics { t, subject } = source.sem;
+        let argument = |(index, (&param, input)): (usize, (&Value, &StateValue))| {
+            let usage = |lane: Lane, bits: u128| {
                 let chosen =
                     input.undefs.iter().map(|&undef| (undef, t.like(undef, bits))).collect();
-                lane.map(|part| t.substitute(part, &chosen))
+                lane.substitute(t, &chosen)
             };
-            let lanes =
-                input.lanes.iter().map(|&lane| [reading(lane, 0), reading(lane, 1)]).collect();
+            let lanes = input.lanes.iter().map(|&lane| [usage(lane, 0), usage(lane, 1)]).collect();
             let name = Some(subject.values[param].name.clone()).filter(|name| !name.is_empty());
             let text = vec![format!("%{} = ", name.unwrap_or_else(|| index.to_string()))];
             let values = vec![Shown { ty: subject.function[param].ty, lanes }];
-            Line { meaning: source.meaning, happens: Term::TRUE, text, values }
+            Line { sem: source.sem, happens: Term::TRUE, text, values }
         };
         let arguments =
             subject.function.params.iter().zip(inputs).enumerate().map(argument).collect();
         let heading =
             if source.choices.is_empty() { "the source" } else { "the source, for instance," };
-        Self {
-            t,
-            sections: [
-                ("with", arguments),
-                (heading, steps(source)),
-                ("but the target", steps(target)),
-            ],
-            source_choices: source
-                .choices
-                .iter()
-                .map(|&choice| (choice, t.like(choice, 0)))
-                .collect(),
-        }
+        let sections =
+            [("with", arguments), (heading, steps(source)), ("but the target", steps(target))];
+        let source_choices = source.choices.iter().map(|&it| (it, t.like(it, 0))).collect();
+        Self { t, sections, source_choices }
     }
 
     fn asked(&self) -> Vec<Term> {
@@ -86,21 +77,21 @@ impl<'a> Counterexample<'a> {
 
     pub fn explain(&self, values: &[u128]) -> String {
         let model: Model = self.asked().into_iter().zip(values.iter().copied()).collect();
-        let mut story = String::from("the target does what the source cannot");
+        let mut text = String::from("the target does what the source cannot");
         for (index, (heading, lines)) in self.sections.iter().enumerate() {
             let mut told: Vec<String> = lines
                 .iter()
                 .filter(|line| model[&line.happens] == 1)
-                .map(|line| line.tell(&model))
+                .map(|line| line.show(&model))
                 .collect();
             if index > 0 && told.len() > MAX_STEPS {
                 told.splice(MAX_STEPS / 2..told.len() - MAX_STEPS / 2, ["...".into()]);
             }
             if !told.is_empty() {
-                story += &format!("\n  {heading}\n    {}", told.join("\n    "));
+                text += &format!("\n  {heading}\n    {}", told.join("\n    "));
             }
         }
-        story
+        text
     }
 }
 
@@ -108,40 +99,33 @@ type Model = FxHashMap<Term, u128>;
 
 /// The stores and observations of a run, in order.
 fn steps<'a>(run: &Run<'a>) -> Vec<Line<'a>> {
-    let Meaning { t, subject } = run.meaning;
+    let Semantics { t, subject } = run.sem;
     let function = &subject.function;
-    let line =
-        |happens, text: Vec<String>, values| Line { meaning: run.meaning, happens, text, values };
+    let line = |happens, text: Vec<String>, values| Line { sem: run.sem, happens, text, values };
     let mut lines = Vec::new();
-    for store in &run.stores {
+    for store in &run.accesses {
+        let Some((lanes, happens)) = store.stored.clone() else { continue };
         let shown =
             |slot: usize, lanes| Shown { ty: function[function[store.value].args[slot]].ty, lanes };
-        let values = vec![shown(0, store.lanes.clone()), shown(1, vec![[store.pointer; 2]])];
-        lines.push((
-            2 * store.observations_before,
-            line(store.happens, vec!["stores ".into(), " at ".into()], values),
-        ));
+        let values = vec![shown(0, lanes), shown(1, vec![[store.pointer; 2]])];
+        let text = vec!["stores ".into(), " at ".into()];
+        lines.push((2 * store.observations_before, line(happens, text, values)));
     }
     for (index, seen) in run.observations.iter().enumerate() {
         let inst = &function[seen.value];
         let mut operands = seen.operands.iter().copied();
         let shown = |&arg: &Value| {
             let ty = function[arg].ty;
-            Shown { ty, lanes: operands.by_ref().take(run.meaning.lane_types(ty).len()).collect() }
+            Shown { ty, lanes: operands.by_ref().take(run.sem.lane_types(ty).len()).collect() }
         };
         let mut values: Vec<Shown> = inst.args.iter().map(shown).collect();
-        let verb = match (
-            function.effect_kind(seen.value),
-            inst.args.last().map(|&callee| function[callee].op),
-        ) {
+        let callee = inst.args.last().map(|&callee| function[callee].op);
+        let verb = match (function.effect_kind(seen.value), callee) {
             (None, _) => "returns".into(),
             (Some(EffectKind::Call | EffectKind::Invoke), Some(Op::Constant(callee))) => {
                 values.pop();
-                format!(
-                    "calls {}{}",
-                    subject.constants[callee.index()].text,
-                    if values.is_empty() { "" } else { " with" }
-                )
+                let with = if values.is_empty() { "" } else { " with" };
+                format!("calls {}{with}", subject.constants[callee].text)
             }
             _ => "makes a volatile access with".into(),
         };
@@ -156,27 +140,18 @@ fn steps<'a>(run: &Run<'a>) -> Vec<Line<'a>> {
 }
 
 impl Line<'_> {
-    fn tell(&self, model: &Model) -> String {
+    fn show(&self, model: &Model) -> String {
         let mut values = self.values.iter().map(|shown| {
-            let types = self.meaning.lane_types(shown.ty);
-            let lanes: Vec<String> = shown
-                .lanes
-                .iter()
-                .zip(types)
-                .map(|(&lane, ty)| show_lane(model, lane, ty))
-                .collect();
+            let lanes = shown.lanes.iter().zip(self.sem.lane_types(shown.ty));
+            let lanes: Vec<String> = lanes.map(|(&lane, ty)| show_lane(model, lane, ty)).collect();
             match lanes.join(", ") {
                 lanes if shown.ty.is_vector() => format!("<{lanes}>"),
                 lanes if shown.ty.is_aggregate() => format!("{{ {lanes} }}"),
                 lane => lane,
             }
         });
-        let text: String = self
-            .text
-            .iter()
-            .map(|text| text.clone() + &values.next().unwrap_or_default())
-            .collect();
-        text.trim_end().into()
+        let pieces = self.text.iter().map(|text| text.clone() + &values.next().unwrap_or_default());
+        pieces.collect::<String>().trim_end().into()
     }
 }
 

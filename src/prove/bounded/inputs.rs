@@ -1,12 +1,19 @@
 //! What a run is given: arguments, memory and the results of calls, which may be undef.
 
-use super::run::Held;
 use crate::ir::Type;
-use crate::prove::meaning::{Lane, Meaning};
+use crate::prove::semantics::{Lane, Lanes, Semantics};
 use crate::prove::smt::{Term, Terms};
 
-/// Wide enough to give each reading of a run a member of its own.
-pub const PICK_BITS: u32 = 12;
+/// An input that may be undef is an uninterpreted function of a variable of this width, which is
+/// enough for each use in a run to see another value.
+pub const UNDEF_BITS: u32 = 12;
+
+/// A value, with the variables in it that stand for undef and are chosen anew at each use.
+#[derive(Clone, Default, PartialEq)]
+pub struct StateValue {
+    pub lanes: Lanes,
+    pub undefs: Vec<Term>,
+}
 
 /// How undef an input may be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,28 +26,28 @@ pub enum Undef {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct World {
+pub struct UndefModel {
     /// Arguments, memory at the start, and the results of calls.
     pub inputs: Undef,
     /// Memory after an effect, which may have made or copied undef.
     pub clobbered: Undef,
 }
 
-impl World {
+impl UndefModel {
     pub const fn all(undef: Undef) -> Self {
         Self { inputs: undef, clobbered: undef }
     }
 }
 
-/// One use of some inputs, and the variables by which it picks their members.
-pub struct Reading<'a> {
+/// One use of some inputs, and the undef variables that choose the values it sees.
+pub struct InputUse<'a> {
     pub t: &'a Terms,
-    pub picks: Vec<Term>,
+    pub undefs: Vec<Term>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> InputUse<'a> {
     pub fn new(t: &'a Terms) -> Self {
-        Self { t, picks: Vec::new() }
+        Self { t, undefs: Vec::new() }
     }
 
     /// The input that `name` and `key` tell from all others, with the widths of `like`.
@@ -50,10 +57,10 @@ impl<'a> Reading<'a> {
             |part: &str, key: &[Term], width| t.unknown(&format!("{part} of {name}"), key, width);
         let mut member = key.to_vec();
         if undef == Undef::Partly {
-            if self.picks.is_empty() {
-                self.picks.push(t.fresh(PICK_BITS));
+            if self.undefs.is_empty() {
+                self.undefs.push(t.fresh(UNDEF_BITS));
             }
-            member.push(self.picks[0]);
+            member.push(self.undefs[0]);
         }
         let mut lane = Lane::of(part("bits", &member, t.width(like.bits)));
         if like.object != Term::FALSE {
@@ -61,7 +68,7 @@ impl<'a> Reading<'a> {
         }
         if undef == Undef::Wholly {
             let free = Lane { bits: t.fresh(t.width(like.bits)), ..lane };
-            self.picks.push(free.bits);
+            self.undefs.push(free.bits);
             lane = Lane::choose(t, part("undef", key, 1), free, lane);
         }
         Lane { poison: part("poison", key, 1), ..lane }
@@ -69,13 +76,13 @@ impl<'a> Reading<'a> {
 }
 
 /// An argument or a result. Its lanes are independent of each other.
-pub fn input(meaning: Meaning, undef: Undef, name: &str, key: &[Term], ty: Type) -> Held {
-    let mut held = Held::default();
-    for (place, ty) in meaning.lane_types(ty).into_iter().enumerate() {
-        let mut reading = Reading::new(meaning.t);
-        let like = Lane::zero(meaning.t, ty);
-        held.lanes.push(reading.input(undef, &format!("lane {place} of {name}"), key, like));
-        held.undefs.extend(reading.picks);
+pub fn input(sem: Semantics, undef: Undef, name: &str, key: &[Term], ty: Type) -> StateValue {
+    let mut state = StateValue::default();
+    for (place, ty) in sem.lane_types(ty).into_iter().enumerate() {
+        let mut usage = InputUse::new(sem.t);
+        let like = Lane::zero(sem.t, ty);
+        state.lanes.push(usage.input(undef, &format!("lane {place} of {name}"), key, like));
+        state.undefs.extend(usage.undefs);
     }
-    held
+    state
 }

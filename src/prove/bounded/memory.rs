@@ -1,14 +1,18 @@
 //! Memory as a list of changes to unknown bytes.
 
-use rustc_hash::FxHashMap;
-
-use super::compare::Aim;
-use super::inputs::{Reading, World};
+use super::inputs::{InputUse, UndefModel};
 use crate::ir::Type;
-use crate::prove::meaning::{Lane, Lanes, Meaning, OBJECT_BITS};
+use crate::prove::semantics::{Lane, Lanes, OBJECT_BITS, Semantics};
 use crate::prove::smt::{Term, Terms};
 
 const ADDRESS_BITS: u32 = 64;
+
+/// A proof must overapproximate what is not modelled, and a counterexample must keep clear of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    Prove,
+    Refute,
+}
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -22,7 +26,7 @@ pub enum Change {
 
 #[derive(Clone)]
 pub struct Memory {
-    pub world: World,
+    pub model: UndefModel,
     /// Each change with the condition under which it is made, in order.
     pub changes: Vec<(Term, Change)>,
     /// The variables in what has been written that stand for undef, and that each load chooses anew.
@@ -30,16 +34,16 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn read(&self, reading: &mut Reading, address: Term) -> Lane {
-        let t = reading.t;
+    pub fn read(&self, usage: &mut InputUse, address: Term) -> Lane {
+        let t = usage.t;
         let like = Lane { object: t.constant(0, OBJECT_BITS), ..Lane::of(t.constant(0, 8)) };
-        let first = reading.input(self.world.inputs, "memory", &[address], like);
+        let first = usage.input(self.model.inputs, "memory", &[address], like);
         self.changes.iter().fold(first, |old, &(condition, change)| {
             let (hit, new) = match change {
                 Change::Write { address: written, byte } => (t.eq(address, written), byte),
                 Change::Clobber(effect) => {
                     let key = [address, effect];
-                    (Term::TRUE, reading.input(self.world.clobbered, "memory", &key, like))
+                    (Term::TRUE, usage.input(self.model.clobbered, "memory", &key, like))
                 }
             };
             Lane::choose(t, t.and(condition, hit), new, old)
@@ -70,34 +74,25 @@ impl Memory {
         addresses.sort_unstable();
         addresses.dedup();
         let bytes = |memory: &Self| {
-            let mut reading = Reading::new(t);
-            let anew: Vec<(Term, Term)> =
-                memory.undefs.iter().map(|&old| (old, t.fresh(t.width(old)))).collect();
-            let map: FxHashMap<Term, Term> = anew.iter().copied().collect();
-            let mut byte =
-                |&at: &Term| memory.read(&mut reading, at).map(|it| t.substitute(it, &map));
-            let bytes: Vec<Lane> = addresses.iter().map(&mut byte).collect();
-            (
-                bytes,
-                reading
-                    .picks
-                    .into_iter()
-                    .chain(anew.into_iter().map(|pair| pair.1))
-                    .collect::<Vec<_>>(),
-            )
+            let mut usage = InputUse::new(t);
+            let anew = t.renew(&memory.undefs);
+            let map = anew.iter().copied().collect();
+            let byte = |&at: &Term| memory.read(&mut usage, at).substitute(t, &map);
+            let bytes: Vec<Lane> = addresses.iter().map(byte).collect();
+            (bytes, usage.undefs.into_iter().chain(anew.into_iter().map(|pair| pair.1)))
         };
-        // Only a second reading shows whether a byte is undef.
+        // Only a second use shows whether a byte is undef.
         let mut conditions = Vec::new();
         for _ in 0..2 {
-            let ((ours, picks), (theirs, _)) = (bytes(self), bytes(other));
-            choices.extend(picks);
-            conditions.extend(ours.into_iter().zip(theirs).map(|(ours, mut theirs)| {
+            let ((src, undefs), (tgt, _)) = (bytes(self), bytes(other));
+            choices.extend(undefs);
+            conditions.extend(src.into_iter().zip(tgt).map(|(src, mut tgt)| {
                 // It is not settled what a pointer may access that was written as a number.
                 if aim == Aim::Refute {
-                    let is_number = t.or(t.is(ours.object, 0), t.sign(ours.object));
-                    theirs.object = t.ite(is_number, ours.object, theirs.object);
+                    let is_number = t.or(t.is(src.object, 0), t.sign(src.object));
+                    tgt.object = t.ite(is_number, src.object, tgt.object);
                 }
-                ours.is_refined_by(t, theirs)
+                src.is_refined_by(t, tgt)
             }));
         }
         t.all(conditions)
@@ -127,7 +122,7 @@ pub fn size_of(ty: Type) -> Option<usize> {
     packed.then(|| ty.total_bits().div_ceil(8) as usize)
 }
 
-/// What the bytes of a number have for an object. An integer that does not fill its bytes may be
+/// The provenance that the bytes of a number get. An integer that does not fill its bytes may be
 /// loaded only as it was stored, so its bytes tell its width.
 pub fn mark_of(t: &Terms, ty: Type) -> Term {
     let width = ty.lane_bits();
@@ -136,23 +131,23 @@ pub fn mark_of(t: &Terms, ty: Type) -> Term {
 }
 
 /// `padding` fills the last byte of an integer, where that takes any.
-pub fn to_bytes(meaning: Meaning, lanes: &[Lane], ty: Type, padding: Option<Term>) -> Vec<Lane> {
-    let t = meaning.t;
+pub fn to_bytes(sem: Semantics, lanes: &[Lane], ty: Type, padding: Option<Term>) -> Vec<Lane> {
+    let t = sem.t;
     let bytes = |lane: &Lane| {
         let bits = padding.map_or(lane.bits, |padding| t.concat(padding, lane.bits));
         let object = if ty.is_ptr() { lane.object } else { mark_of(t, ty) };
-        let bytes = meaning.regroup(&[Lane { bits, ..*lane }], 8);
+        let bytes = sem.regroup(&[Lane { bits, ..*lane }], 8);
         bytes.into_iter().map(move |byte| Lane { object, ..byte })
     };
     lanes.iter().flat_map(bytes).collect()
 }
 
-pub fn from_bytes(meaning: Meaning, bytes: &[Lane], ty: Type) -> Lanes {
-    let (t, width) = (meaning.t, ty.lane_bits());
+pub fn from_bytes(sem: Semantics, bytes: &[Lane], ty: Type) -> Lanes {
+    let (t, width) = (sem.t, ty.lane_bits());
     let lane = |bytes: &[Lane]| {
         let objects: Vec<Term> = bytes.iter().map(|byte| byte.object).collect();
         let all_are = |wanted| t.all(objects.iter().map(|&object| t.eq(object, wanted)));
-        let whole = meaning.regroup(bytes, width.next_multiple_of(8))[0];
+        let whole = sem.regroup(bytes, width.next_multiple_of(8))[0];
         let lane = Lane { bits: t.resize(false, whole.bits, width), object: Term::FALSE, ..whole };
         if ty.is_ptr() {
             let mixture = t.unknown("mixture", &objects, OBJECT_BITS);

@@ -1,4 +1,4 @@
-//! Compares all that two small functions can do, up to a bound on their loops.
+//! Bounded translation validation: unrolls the loops of two small functions, and compares all that they can do.
 //!
 //! It is exact where the induction is cautious: a source's free choices are quantified, and memory
 //! is modelled. So this is the only method that refutes.
@@ -7,23 +7,24 @@ mod compare;
 mod counterexample;
 mod effects;
 mod inputs;
+mod instantiate;
 mod memory;
-mod picks;
 mod run;
 
 use std::time::Duration;
 
 use super::flow::maybe_undef;
-use super::meaning::Meaning;
+use super::semantics::Semantics;
+use super::session::Bound;
 use super::smt::{Answer, Precision, Query, Term};
-use super::validate::Bound;
 use super::{Session, Stop, Verdict};
 use crate::ir::{Block, Cfg, Described, Op, Value};
-use compare::{Aim, Comparison};
+use compare::Comparison;
 use counterexample::Counterexample;
-use inputs::{Undef, World, input};
-use picks::Picks;
-use run::{Held, Run};
+use inputs::{StateValue, Undef, UndefModel, input};
+use instantiate::Instantiation;
+use memory::Aim;
+use run::Run;
 
 const MAX_INSTRUCTIONS: usize = 400;
 /// The numbers of back edges to allow, in turn. Small bounds give simple counterexamples quickly.
@@ -37,8 +38,8 @@ pub fn can_unroll(subject: &Described) -> bool {
 
 pub fn decide(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
     let t = session.t;
-    let [source, target] = [source, target].map(|subject| Meaning { t, subject });
-    let has_loop = |side: Meaning| {
+    let [source, target] = [source, target].map(|subject| Semantics { t, subject });
+    let has_loop = |side: Semantics| {
         let cfg = Cfg::new(side.function());
         cfg.order.iter().any(|&block| cfg.is_cycle_entry(block))
     };
@@ -60,8 +61,8 @@ pub fn decide(session: Session, source: &Described, target: &Described) -> Resul
 #[derive(Clone, Copy)]
 struct Search<'a> {
     session: Session<'a>,
-    source: Meaning<'a>,
-    target: Meaning<'a>,
+    source: Semantics<'a>,
+    target: Semantics<'a>,
     bound: u32,
 }
 
@@ -78,11 +79,11 @@ impl<'a> Search<'a> {
                     .iter()
                     .any(|&it| is_input(function[it].op))
         });
-        let (plain, whole) = (World::all(Undef::Never), World::all(Undef::Wholly));
+        let (plain, whole) = (UndefModel::all(Undef::Never), UndefModel::all(Undef::Wholly));
         let general = match (reads_undef, strict_undef) {
             (false, _) => plain,
-            (true, true) => World::all(Undef::Partly),
-            (true, false) => World { clobbered: Undef::Partly, ..plain },
+            (true, true) => UndefModel::all(Undef::Partly),
+            (true, false) => UndefModel { clobbered: Undef::Partly, ..plain },
         };
         if let Some(counterexample) = self.refute(plain)? {
             return Ok(Some(Verdict::Refuted(counterexample)));
@@ -100,20 +101,21 @@ impl<'a> Search<'a> {
         outcome
     }
 
-    fn runs(self, world: World) -> Result<(Vec<Held>, Run<'a>, Run<'a>), Stop> {
+    fn runs(self, model: UndefModel) -> Result<(Vec<StateValue>, Run<'a>, Run<'a>), Stop> {
         let Self { source, target, bound, .. } = self;
         let argument = |(index, &param): (usize, &Value)| {
-            let is_defined = source.subject.function[param].attributes().result.implies_noundef();
-            let undef = if is_defined { Undef::Never } else { world.inputs };
+            let is_defined = source.subject.function[param].result().implies_noundef();
+            let undef = if is_defined { Undef::Never } else { model.inputs };
             input(source, undef, &format!("argument {index}"), &[], source.function()[param].ty)
         };
-        let inputs: Vec<Held> = source.function().params.iter().enumerate().map(argument).collect();
-        let [source, target] = [source, target].map(|side| Run::new(side, world, &inputs, bound));
+        let inputs: Vec<StateValue> =
+            source.function().params.iter().enumerate().map(argument).collect();
+        let [source, target] = [source, target].map(|side| Run::new(side, model, &inputs, bound));
         Ok((inputs, source?, target?))
     }
 
-    fn refute(self, world: World) -> Result<Option<String>, Stop> {
-        let (inputs, source, target) = self.runs(world)?;
+    fn refute(self, model: UndefModel) -> Result<Option<String>, Stop> {
+        let (inputs, source, target) = self.runs(model)?;
         let mut comparison = Comparison::new(&source, &target)?;
         let fails = comparison.fails(Aim::Refute);
         let counterexample = Counterexample::new(&inputs, &source, &target);
@@ -121,32 +123,27 @@ impl<'a> Search<'a> {
         Ok(values.map(|values| counterexample.explain(&values)))
     }
 
-    fn prove(self, world: World) -> Result<Option<Verdict>, Stop> {
+    fn prove(self, model: UndefModel) -> Result<Option<Verdict>, Stop> {
         // Which threads make such a call together depends on where in the code it stands.
-        let may_diverge = |side: Meaning| {
+        let may_diverge = |side: Semantics| {
             let function = side.function();
-            let is_convergent = |&value: &Value| function.call_attributes(value).convergent;
-            function
-                .insts()
-                .filter(is_convergent)
-                .any(|it| function[it].block != Some(Block::ENTRY))
+            let mut calls = function.insts().filter(|&it| function.call_attributes(it).convergent);
+            calls.any(|it| function[it].block != Some(Block::ENTRY))
         };
         if may_diverge(self.source) || may_diverge(self.target) {
             return Err(Stop::Unknown("a convergent call may be made by other threads".into()));
         }
-        let (t, (inputs, source, target)) = (self.session.t, self.runs(world)?);
+        let (t, (inputs, source, target)) = (self.session.t, self.runs(model)?);
         if target.repeats_varying(&source) {
-            return Err(Stop::Unknown(
-                "the target repeats a float op whose result may vary".into(),
-            ));
+            return Err(Stop::repeated_float_op());
         }
         let mut comparison = Comparison::new(&source, &target)?;
         let (fails, finished) = (comparison.fails(Aim::Prove), comparison.finished());
-        let picks = Picks::new(fails, &inputs, &comparison);
+        let instantiation = Instantiation::new(fails, &inputs, &comparison);
         let may_fail =
             |(formula, choices): (Term, Vec<Term>)| self.ask(formula, &choices, Vec::new());
-        if may_fail(picks.in_order())?.is_some()
-            && (picks.is_empty() || may_fail(picks.in_any_order())?.is_some())
+        if may_fail(instantiation.in_order())?.is_some()
+            && (instantiation.is_empty() || may_fail(instantiation.in_any_order())?.is_some())
         {
             let why = "a counterexample would rest on something that is modelled only in part";
             return Ok(Some(Verdict::Unknown(why.into())));
@@ -174,7 +171,7 @@ impl<'a> Search<'a> {
         let mut query = Query {
             formulas: vec![formula],
             for_all: for_all.collect(),
-            precision: Precision::Blurred,
+            precision: Precision::Uninterpreted,
             ..Query::default()
         };
         if cone.iter().any(|&term| session.t.is_hard(term))

@@ -1,6 +1,6 @@
-//! Guesses which event of the source each event of the target is, and puts all in one order.
+//! Relation which event of the source each event of the target is, and puts all in one order.
 //!
-//! A wrong guess only fails the proof. What the proof relies on is that partners have one
+//! A wrong guess only fails the proof. What the proof relies on is that matched events have one
 //! signature, that a loop's two events go together, and that both sides respect the order.
 
 use std::cmp::Reverse;
@@ -30,7 +30,7 @@ pub enum Tiebreak {
 #[derive(PartialEq, Eq)]
 pub struct Alignment {
     /// For each event of the target, the source's.
-    pub partner: Vec<Option<usize>>,
+    pub matched: Vec<Option<usize>>,
     pub source_times: Vec<Time>,
     pub target_times: Vec<Time>,
 }
@@ -52,14 +52,12 @@ impl<'a> Keys<'a> {
                 ("return".into(), String::new())
             }
             Event::Effect(value) => {
-                let is_call = matches!(
-                    function.effect_kind(value),
-                    Some(EffectKind::Call | EffectKind::Invoke)
-                );
+                use EffectKind::{Call, Invoke};
+                let is_call = matches!(function.effect_kind(value), Some(Call | Invoke));
                 let callee = function[value]
                     .args
                     .last()
-                    .filter(|&&callee| is_call && function[callee].op.is_constant());
+                    .filter(|&&it| is_call && function[it].op.is_constant());
                 let callee = callee.map(|&callee| sketch(cut, callee, 0)).unwrap_or_default();
                 let signature = &cut.subject.values[value].signature;
                 let Hints { result, operands, .. } = function[value].attributes();
@@ -77,7 +75,7 @@ impl<'a> Keys<'a> {
     fn following(&self, event: Option<usize>) -> Vec<usize> {
         let Cut { subject, events, events_of, .. } = self.cut;
         let mut work = match event {
-            Some(event) if events_of[events[event].0.index()].contains(&(event + 1)) => {
+            Some(event) if events_of[events[event].0].contains(&(event + 1)) => {
                 return vec![event + 1];
             }
             Some(event) => subject.function[events[event].0].succs.clone(),
@@ -85,7 +83,7 @@ impl<'a> Keys<'a> {
         };
         let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
         while let Some(block) = work.pop() {
-            match events_of[block.index()].clone().next() {
+            match events_of[block].clone().next() {
                 _ if !seen.insert(block) => {}
                 Some(first) => found.push(first),
                 None => work.extend(&subject.function[block].succs),
@@ -108,7 +106,7 @@ impl<'a> Keys<'a> {
 pub fn sketch(cut: &Cut, value: Value, depth: u32) -> String {
     let inst = &cut.subject.function[value];
     let head = match inst.op {
-        Op::Constant(id) => cut.subject.constants[id.index()].text.clone(),
+        Op::Constant(id) => cut.subject.constants[id].text.clone(),
         Op::Int(_) | Op::Float(_) | Op::Param(_) | Op::ICmp(_) => format!("{:?}", inst.op),
         op => op.name().into(),
     };
@@ -120,90 +118,88 @@ pub fn sketch(cut: &Cut, value: Value, depth: u32) -> String {
 
 impl Alignment {
     pub fn new(t: &Terms, source: &Cut, target: &Cut, tiebreak: Tiebreak) -> Result<Self, Stop> {
-        let partner = pair_events(&Keys::new(t, source), &Keys::new(t, target), tiebreak);
+        let matched = pair_events(&Keys::new(t, source), &Keys::new(t, target), tiebreak);
         let (source_times, target_times) =
-            order_events(source, target, &partner).ok_or_else(|| {
+            order_events(source, target, &matched).ok_or_else(|| {
                 Stop::Unknown("the two sides have their effects in different orders".into())
             })?;
-        Ok(Self { partner, source_times, target_times })
+        Ok(Self { matched, source_times, target_times })
     }
 }
 
 fn pair_events(source: &Keys, target: &Keys, tiebreak: Tiebreak) -> Vec<Option<usize>> {
-    let mut partner = vec![None; target.signatures.len()];
+    let mut matched = vec![None; target.signatures.len()];
     let mut taken = vec![false; source.signatures.len()];
     let mut headers: FxHashMap<Block, Block> = FxHashMap::default();
     // An event is paired among those that follow an event that has been.
-    for before in std::iter::once(None).chain((0..partner.len()).map(Some)) {
-        let Some(image) = before.map_or(Some(None), |before| partner[before].map(Some)) else {
+    for before in std::iter::once(None).chain((0..matched.len()).map(Some)) {
+        let Some(image) = before.map_or(Some(None), |before| matched[before].map(Some)) else {
             continue;
         };
-        let (mut theirs, mut ours) = (source.following(image), target.following(before));
+        let (mut src, mut tgt) = (source.following(image), target.following(before));
         if tiebreak == Tiebreak::Layout {
-            theirs.sort_by_key(|&event| source.cut.events[event].0);
-            ours.sort_by_key(|&event| target.cut.events[event].0);
+            src.sort_by_key(|&event| source.cut.events[event].0);
+            tgt.sort_by_key(|&event| target.cut.events[event].0);
         }
         let mut pairs = Vec::new();
-        for &event in ours.iter().filter(|&&event| partner[event].is_none()) {
+        for &event in tgt.iter().filter(|&&event| matched[event].is_none()) {
             let fits =
                 |&&other: &&usize| match (source.cut.events[other].1, target.cut.events[event].1) {
-                    (Event::Repeat(header), Event::Repeat(ours)) => {
-                        headers.get(&ours) == Some(&header)
+                    (Event::Repeat(header), Event::Repeat(tgt)) => {
+                        headers.get(&tgt) == Some(&header)
                     }
                     _ => !taken[other] && source.signatures[other] == target.signatures[event],
                 };
-            pairs.extend(theirs.iter().filter(fits).map(|&other| (other, event)));
+            pairs.extend(src.iter().filter(fits).map(|&other| (other, event)));
         }
         let likeness = |&(other, event): &(usize, usize)| {
             let steps = source.run_from(other).zip(target.run_from(event));
             let alike = steps.take_while(|&(a, b)| source.signatures[a] == target.signatures[b]);
+            let counts = tiebreak == Tiebreak::Operands;
             let score = |(a, b): (usize, usize)| {
-                1 + usize::from(
-                    tiebreak == Tiebreak::Operands && source.operands[a] == target.operands[b],
-                )
+                1 + usize::from(counts && source.operands[a] == target.operands[b])
             };
             Reverse(alike.map(score).sum::<usize>())
         };
         // Code is only ever deleted, so where none is missing the layout alone decides.
-        if pairs.len() > 1 && (tiebreak == Tiebreak::Operands || theirs.len() != ours.len()) {
+        if pairs.len() > 1 && (tiebreak == Tiebreak::Operands || src.len() != tgt.len()) {
             pairs.sort_by_cached_key(likeness);
         }
         for (other, event) in pairs {
-            if partner[event].is_none() && !std::mem::replace(&mut taken[other], true) {
-                partner[event] = Some(other);
-                if let (Event::Enter(header), Event::Enter(ours)) =
+            if matched[event].is_none() && !std::mem::replace(&mut taken[other], true) {
+                matched[event] = Some(other);
+                if let (Event::Enter(header), Event::Enter(tgt)) =
                     (source.cut.events[other].1, target.cut.events[event].1)
                 {
-                    headers.insert(ours, header);
+                    headers.insert(tgt, header);
                 }
             }
         }
     }
-    partner
+    matched
 }
 
-/// Sorts the union of the two control-flow graphs, in which partners are one node.
+/// Sorts the union of the two control-flow graphs, in which matched events are one node.
 fn order_events(
     source: &Cut,
     target: &Cut,
-    partner: &[Option<usize>],
+    matched: &[Option<usize>],
 ) -> Option<(Vec<Time>, Vec<Time>)> {
     let source_nodes: Vec<usize> = (0..source.events.len()).collect();
     let own = |event| source.events.len() + event;
     let target_nodes: Vec<usize> =
-        partner.iter().enumerate().map(|(event, other)| other.unwrap_or(own(event))).collect();
+        matched.iter().enumerate().map(|(event, other)| other.unwrap_or(own(event))).collect();
     let mut successors: Vec<Vec<usize>> = vec![Vec::new(); own(target.events.len())];
     for (cut, nodes) in [(source, &source_nodes), (target, &target_nodes)] {
         let first_block = successors.len();
         successors.resize(first_block + cut.events_of.len(), Vec::new());
         for &block in &cut.cfg.order {
             let mut last = first_block + block.index();
-            for &node in &nodes[cut.events_of[block.index()].clone()] {
+            for &node in &nodes[cut.events_of[block].clone()] {
                 successors[std::mem::replace(&mut last, node)].push(node);
             }
-            successors[last].extend(
-                cut.subject.function[block].succs.iter().map(|succ| first_block + succ.index()),
-            );
+            let succs = cut.subject.function[block].succs.iter();
+            successors[last].extend(succs.map(|succ| first_block + succ.index()));
         }
     }
     let mut waiting = vec![0; successors.len()];

@@ -1,6 +1,6 @@
-//! The obligations of a proof, and the lemmas that keep them small.
+//! The obligations of a proof, and the lemmas that keep them small, as in SAT sweeping.
 //!
-//! Once a value of the target is shown to refine one of the source, the source's term stands for it.
+//! Once a value of the target is shown to refine one of the source, it *adopts* the source's term.
 //! Every op is monotonic under refinement, so that is sound; and unchanged code below a change then
 //! has the very terms of the source, and costs no query.
 
@@ -9,15 +9,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::align::Time;
 use super::compare::{are_same_by_cases, differences, topmost_choice};
 use super::cut::Cut;
-use super::guess::fit;
+use super::instances::{DEEP, Instantiator, sets_below};
 use super::invariants::Invariants;
-use super::readings::{DEEP, Reader, sets_below};
-use super::simulate::Simulation;
+use super::simulate::{Mode, Simulation};
 use super::slice::{Claim, Effort, Prover};
-use super::source::Source;
+use super::source::SourceWalk;
 use crate::ir::{Block, Op, Value};
 use crate::prove::Stop;
-use crate::prove::meaning::{Lane, Lanes};
+use crate::prove::semantics::{Lane, Lanes};
 use crate::prove::smt::{Term, Terms};
 
 /// How many of the source's values are tried as stand-ins for one of the target's.
@@ -42,40 +41,48 @@ pub struct Site<'a> {
 }
 
 impl Site<'_> {
-    fn claim(self, assumption: Term, goal: Term) -> Claim {
+    fn claim(self, goal: Term) -> Claim {
+        self.claim_if(Term::TRUE, goal)
+    }
+
+    fn claim_if(self, assumption: Term, goal: Term) -> Claim {
         Claim { assumptions: vec![self.reach, assumption], goal, time: self.time }
     }
 
     fn describe(self) -> String {
         let subject = &self.cut.subject;
         let Some(value) = self.value else { return "a loop".into() };
-        let kind = subject.function.effect_kind(value);
-        let op = kind.map_or_else(
-            || subject.function[value].op.name().into(),
-            |kind| format!("{kind:?}").to_lowercase(),
-        );
-        let name = Some(&subject.values[value].name).filter(|name| !name.is_empty());
+        let (inst, name) = (&subject.function[value], &subject.values[value].name);
+        let kind =
+            subject.function.effect_kind(value).map(|kind| format!("{kind:?}").to_lowercase());
+        let op = kind.unwrap_or_else(|| inst.op.name().into());
         let place = subject.function[self.block].insts.iter().position(|&other| other == value);
-        match (name, place) {
-            (Some(name), _) => format!("the {op} %{name}"),
-            (None, Some(place))
-                if subject.function[value]
-                    .block
-                    .is_some_and(|block| self.cut.is_original(block)) =>
-            {
+        match place.filter(|_| inst.block.is_some_and(|block| self.cut.is_original(block))) {
+            _ if !name.is_empty() => format!("the {op} %{name}"),
+            Some(place) => {
                 format!("the {op} that is instruction {} of block {}", place + 1, self.block.0 + 1)
             }
-            _ => format!("the {op}"),
+            None => format!("the {op}"),
         }
     }
 }
 
+/// What a refinement query compares, once undef is instantiated.
+struct Instances {
+    /// The values that the source may choose, the likeliest first.
+    source: Vec<Lane>,
+    /// One value that stands for any that the target may see.
+    target: Lane,
+    /// What the source's uses that rule out undef add.
+    premise: Term,
+}
+
 pub struct Checker<'a> {
     t: &'a Terms,
-    source: &'a Source<'a>,
+    source: &'a SourceWalk<'a>,
     prover: Prover<'a>,
     simulation: Simulation<'a>,
-    credulous: Simulation<'a>,
+    rare_paths: Simulation<'a>,
     with_undef: Simulation<'a>,
     failures_in_a_row: u32,
     invariants: Invariants<'a>,
@@ -94,25 +101,20 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(source: &'a Source<'a>, prover: Prover<'a>, simulation: Simulation<'a>) -> Self {
+    pub fn new(source: &'a SourceWalk<'a>, prover: Prover<'a>, simulation: Simulation<'a>) -> Self {
         let walk = &source.walk;
-        let source_lanes: FxHashSet<Lane> = walk
-            .defined()
-            .map(|entry| entry.1)
-            .chain(walk.frozen.values())
-            .flatten()
-            .copied()
-            .collect();
+        let values = walk.defined().map(|entry| entry.1).chain(walk.frozen.values());
+        let source_lanes: FxHashSet<Lane> = values.flatten().copied().collect();
         let mut conditions: FxHashMap<Term, Vec<Term>> = FxHashMap::default();
         for &block in &walk.cut.cfg.order {
-            conditions.entry(walk.reach[block.index()]).or_default().extend(walk.condition(block));
+            conditions.entry(walk.reach[block]).or_default().extend(walk.condition(block));
         }
         Self {
-            t: walk.meaning.t,
+            t: walk.t,
             source,
             prover,
-            credulous: simulation.credulous(),
-            with_undef: simulation.with_undef(),
+            rare_paths: simulation.with_mode(Mode::RarePaths),
+            with_undef: simulation.with_mode(Mode::Undef),
             failures_in_a_row: 0,
             simulation,
             invariants: Invariants::new(source),
@@ -127,7 +129,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Tries a claim, with as many invariants as can be found for it.
-    fn insist(&mut self, claim: &Claim) -> Result<bool, Stop> {
+    fn prove_with_invariants(&mut self, claim: &Claim) -> Result<bool, Stop> {
         let mut is_proved = self.prover.prove(claim, Effort::FAIR)?;
         while !is_proved && self.invariants.strengthen(&mut self.prover, &mut self.simulation)? {
             is_proved = self.prover.prove(claim, Effort::FAIR)?;
@@ -136,7 +138,7 @@ impl<'a> Checker<'a> {
     }
 
     fn demand(&mut self, site: Site, claim: Claim, what: &str) -> Result<(), Stop> {
-        if self.insist(&claim)? || self.prover.prove(&claim, Effort::FULL)? {
+        if self.prove_with_invariants(&claim)? || self.prover.prove(&claim, Effort::FULL)? {
             Ok(())
         } else {
             Err(Stop::Unknown(format!("cannot show that {} {what}", site.describe())))
@@ -144,11 +146,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn forbid(&mut self, site: Site, undefined: Term) -> Result<(), Stop> {
-        self.demand(
-            site,
-            site.claim(Term::TRUE, self.t.not(undefined)),
-            "in the target has defined behaviour",
-        )
+        self.demand(site, site.claim(self.t.not(undefined)), "in the target has defined behaviour")
     }
 
     /// Checks that a lane is neither poison nor undef.
@@ -157,7 +155,7 @@ impl<'a> Checker<'a> {
         if lane.undef == Term::FALSE {
             return self.forbid(site, ill);
         }
-        if self.prover.prove(&site.claim(Term::TRUE, t.not(ill)), Effort::PEEK)? {
+        if self.prover.prove(&site.claim(t.not(ill)), Effort::LEAST)? {
             return Ok(());
         }
         // It may have one member though its operands have more, as the source's conditions do.
@@ -165,11 +163,11 @@ impl<'a> Checker<'a> {
         let lanes: Vec<Lane> = demands.iter().map(|demand| demand.0).collect();
         for frontier in [sets_below(t, &lanes, DEMAND_DEPTH), FxHashSet::default()] {
             let mut known = self.prover.known(site.reach, site.time);
-            let mut reader = Reader::new(t, &mut known, frontier).apart();
-            let reading = reader.read(lane, DEEP);
-            let is_fixed = t.and(t.not(lane.poison), lane.admits(t, reading));
-            let goal = t.implies(self.kept(&demands, &mut reader), is_fixed);
-            if self.insist(&site.claim(Term::TRUE, goal))? {
+            let mut undef = Instantiator::new(t, &mut known, frontier).apart();
+            let instance = undef.read(lane, DEEP);
+            let is_fixed = t.and(t.not(lane.poison), lane.admits(t, instance));
+            let goal = t.implies(self.kept(&demands, &mut undef), is_fixed);
+            if self.prove_with_invariants(&site.claim(goal))? {
                 return Ok(());
             }
         }
@@ -179,134 +177,114 @@ impl<'a> Checker<'a> {
     /// The lanes that the source needs to be well defined, and that share a set with `lane`. Each
     /// comes with its guard.
     fn demands_near(&self, site: Site, lane: Lane) -> Vec<(Lane, Term)> {
-        let (t, ours) = (self.t, sets_below(self.t, &[lane], DEEP));
+        let (t, tgt) = (self.t, sets_below(self.t, &[lane], DEEP));
         let mut known = self.prover.known(site.reach, site.time);
         let mut near: Vec<(Lane, Term, Time)> = (self.source.demands.iter().copied())
             .filter(|&(other, guard, time)| {
                 time < site.time
                     && known.value(guard) != Some(false)
-                    && !sets_below(t, &[other], DEMAND_DEPTH).is_disjoint(&ours)
+                    && !sets_below(t, &[other], DEMAND_DEPTH).is_disjoint(&tgt)
             })
             .collect();
         near.sort_by_cached_key(|it| (known.value(it.1).is_none(), std::cmp::Reverse(it.2)));
         near.into_iter().take(MAX_DEMANDS).map(|(other, guard, _)| (other, guard)).collect()
     }
 
-    /// That the demands are met whichever of the target's readings the source takes.
-    fn kept(&self, demands: &[(Lane, Term)], reader: &mut Reader) -> Term {
+    /// That the demands are met whichever of the target's instances the source takes.
+    fn kept(&self, demands: &[(Lane, Term)], undef: &mut Instantiator) -> Term {
         let t = self.t;
         t.all(demands.iter().map(|&(lane, guard)| {
-            let members = reader.members_of_single(lane);
+            let members = undef.members_of_single(lane);
             t.implies(guard, t.all(members.into_iter().map(|member| lane.admits(t, member))))
         }))
     }
 
-    /// A member that stands for any of `ours`, and the members of `theirs`, the likeliest first. If it
-    /// is `thorough`, shared lanes are looked into, and the term is what the source's demands add.
-    fn read(
-        &mut self,
-        site: Site,
-        theirs: Lane,
-        ours: Lane,
-        thorough: bool,
-    ) -> (Vec<Lane>, Lane, Term) {
+    /// If it is `thorough`, lanes that both sides share are expanded too, and there is a premise.
+    fn instantiate(&mut self, site: Site, src: Lane, tgt: Lane, thorough: bool) -> Instances {
         let t = self.t;
-        if theirs.undef == Term::FALSE && ours.undef == Term::FALSE {
-            return (vec![theirs], ours, Term::TRUE);
+        if src.undef == Term::FALSE && tgt.undef == Term::FALSE {
+            return Instances { source: vec![src], target: tgt, premise: Term::TRUE };
         }
         let mut known = self.prover.known(site.reach, site.time);
-        let frontier = if thorough { FxHashSet::default() } else { sets_below(t, &[theirs], DEEP) };
-        let mut reader = Reader::new(t, &mut known, frontier);
-        let reading = reader.read(ours, DEEP);
-        let used = t.cone(&[ours.bits], |part| self.source_terms.contains(&part));
+        let frontier = if thorough { FxHashSet::default() } else { sets_below(t, &[src], DEEP) };
+        let mut undef = Instantiator::new(t, &mut known, frontier);
+        let instance = undef.read(tgt, DEEP);
+        let used = t.cone(&[tgt.bits], |part| self.source_terms.contains(&part));
         for &(lane, frozen) in self.frozen.iter().filter(|it| used.contains(&it.1.bits)) {
-            reader.offer(lane, frozen);
+            undef.offer(lane, frozen);
         }
-        let demands = if thorough { self.demands_near(site, ours) } else { Vec::new() };
-        let mut members = reader.members(theirs, reading, DEEP);
-        let kept = self.kept(&demands, &mut reader);
+        let demands = if thorough { self.demands_near(site, tgt) } else { Vec::new() };
+        let mut members = undef.members(src, instance, DEEP);
+        let premise = self.kept(&demands, &mut undef);
         if members.len() > 1 {
             members.sort_by_cached_key(|it| {
-                let differences = self.with_undef.differences(it.bits, reading.bits);
-                (
-                    differences,
-                    differences > 0 || !are_same_by_cases(t, it.bits, reading.bits, MAX_SPLITS),
-                )
+                let differences = self.with_undef.differences(it.bits, instance.bits);
+                let is_same = || are_same_by_cases(t, it.bits, instance.bits, MAX_SPLITS);
+                (differences, differences > 0 || !is_same())
             });
         }
-        (members, reading, kept)
+        Instances { source: members, target: instance, premise }
     }
 
-    fn refines_some(
-        &mut self,
-        site: Site,
-        read: &(Vec<Lane>, Lane, Term),
-        effort: Effort,
-    ) -> Result<bool, Stop> {
-        let (t, (members, reading, kept)) = (self.t, read);
-        let goal = t.any(members.iter().map(|member| member.is_refined_by(t, *reading)));
-        self.prover.prove(&site.claim(Term::TRUE, t.implies(*kept, goal)), effort)
+    fn refines_some(&mut self, site: Site, all: &Instances, effort: Effort) -> Result<bool, Stop> {
+        let t = self.t;
+        let goal = t.any(all.source.iter().map(|member| member.is_refined_by(t, all.target)));
+        self.prover.prove(&site.claim(t.implies(all.premise, goal)), effort)
     }
 
-    /// `theirs` is when the source reaches the same event.
-    pub fn same_path(&mut self, site: Site, theirs: Term) -> Result<(), Stop> {
-        if site.reach == theirs {
+    /// `src` is when the source reaches the same event.
+    pub fn same_path(&mut self, site: Site, src: Term) -> Result<(), Stop> {
+        if site.reach == src {
             return Ok(());
         }
-        let what = if theirs == Term::FALSE {
+        let what = if src == Term::FALSE {
             "in the target matches anything in the source"
         } else {
             "in the target is reached as in the source"
         };
-        self.demand(site, site.claim(Term::TRUE, theirs), what)?;
-        self.demand(site, Site { reach: theirs, ..site }.claim(Term::TRUE, site.reach), what)
+        self.demand(site, site.claim(src), what)?;
+        self.demand(site, Site { reach: src, ..site }.claim(site.reach), what)
     }
 
-    /// For an event of the source that has no partner.
+    /// For an event of the source that has no match.
     pub fn never_reached(&mut self, site: Site) -> Result<(), Stop> {
-        self.demand(
-            site,
-            site.claim(Term::TRUE, Term::FALSE),
-            "in the source matches anything in the target",
-        )
+        self.demand(site, site.claim(Term::FALSE), "in the source matches anything in the target")
     }
 
-    pub fn refines(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<(), Stop> {
+    pub fn refines(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<(), Stop> {
         self.failures_in_a_row = 0;
-        if theirs == ours {
+        if src == tgt {
             return Ok(());
         }
-        let read = self.read(site, theirs, ours, false);
-        if (&read.0[..], read.1) != (&[theirs.member()], ours.member()) {
-            if self.may_adopt_member(site, read.0[0], read.1)?
-                || read.0.len() > 1 && self.refines_some(site, &read, Effort::FAIR)?
+        let all = self.instantiate(site, src, tgt, false);
+        if (&all.source[..], all.target) != (&[src.member()], tgt.member()) {
+            if self.may_adopt_member(site, all.source[0], all.target)?
+                || all.source.len() > 1 && self.refines_some(site, &all, Effort::FAIR)?
             {
                 return Ok(());
             }
-            let thorough = self.read(site, theirs, ours, true);
+            let thorough = self.instantiate(site, src, tgt, true);
             if self.refines_some(site, &thorough, Effort::FAIR)? {
                 return Ok(());
             }
         }
-        self.member_refines(site, read.0[0], read.1)
+        self.member_refines(site, all.source[0], all.target)
     }
 
-    fn member_refines(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<(), Stop> {
-        if theirs == ours
-            || self.prover.prove(&self.refinement(site, theirs, ours), Effort::PEEK)?
-        {
+    fn member_refines(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<(), Stop> {
+        if src == tgt || self.prover.prove(&self.refinement(site, src, tgt), Effort::LEAST)? {
             return Ok(());
         }
-        if self.refines_by_cases(site, theirs, ours, MAX_SPLITS)? {
+        if self.refines_by_cases(site, src, tgt, MAX_SPLITS)? {
             return Ok(());
         }
         // Arithmetic above a difference can hide from the solver how small the difference is.
-        let (t, mut claim) = (self.t, self.refinement(site, theirs, ours));
+        let (t, mut claim) = (self.t, self.refinement(site, src, tgt));
         let mut same = FxHashMap::default();
-        for (their_part, our_part) in differences(t, theirs.bits, ours.bits, &mut self.simulation) {
-            let lemma = site.claim(t.not(theirs.poison), t.eq(their_part, our_part));
-            if self.prover.prove(&lemma, Effort::GLANCE)? {
-                same.insert(our_part, their_part);
+        for (src_part, tgt_part) in differences(t, src.bits, tgt.bits, &mut self.simulation) {
+            let lemma = site.claim_if(t.not(src.poison), t.eq(src_part, tgt_part));
+            if self.prover.prove(&lemma, Effort::LOW)? {
+                same.insert(tgt_part, src_part);
             }
         }
         claim.goal = t.substitute(claim.goal, &same);
@@ -317,23 +295,21 @@ impl<'a> Checker<'a> {
     fn refines_by_cases(
         &mut self,
         site: Site,
-        theirs: Lane,
-        ours: Lane,
+        src: Lane,
+        tgt: Lane,
         splits: u32,
     ) -> Result<bool, Stop> {
         let t = self.t;
-        let Some(condition) = topmost_choice(t, theirs.bits, ours.bits).filter(|_| splits > 0)
-        else {
+        let Some(condition) = topmost_choice(t, src.bits, tgt.bits).filter(|_| splits > 0) else {
             return Ok(false);
         };
         for (value, holds) in [(Term::TRUE, condition), (Term::FALSE, t.not(condition))] {
-            let site = Site { reach: t.all([site.reach, t.not(theirs.poison), holds]), ..site };
+            let site = Site { reach: t.all([site.reach, t.not(src.poison), holds]), ..site };
             let case = FxHashMap::from_iter([(condition, value)]);
-            let [theirs, ours] =
-                [theirs, ours].map(|lane| lane.map(|part| t.substitute(part, &case)));
-            let effort = if theirs.bits == ours.bits { Effort::GLANCE } else { Effort::PEEK };
-            if !self.prover.prove(&self.refinement(site, theirs, ours), effort)?
-                && !self.refines_by_cases(site, theirs, ours, splits - 1)?
+            let [src, tgt] = [src, tgt].map(|lane| lane.substitute(t, &case));
+            let effort = if src.bits == tgt.bits { Effort::LOW } else { Effort::LEAST };
+            if !self.prover.prove(&self.refinement(site, src, tgt), effort)?
+                && !self.refines_by_cases(site, src, tgt, splits - 1)?
             {
                 return Ok(false);
             }
@@ -341,73 +317,65 @@ impl<'a> Checker<'a> {
         Ok(true)
     }
 
-    /// Tries a lemma, as hard as it is likely to be true.
-    fn may_adopt(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {
-        let read = self.read(site, theirs, ours, false);
+    /// Tries to prove that `tgt` refines `src`, with more effort the likelier that is.
+    fn may_adopt(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<bool, Stop> {
+        let all = self.instantiate(site, src, tgt, false);
         let failures = self.failures_in_a_row;
-        if self.may_adopt_member(site, read.0[0], read.1)? {
+        if self.may_adopt_member(site, all.source[0], all.target)? {
             return Ok(true);
         }
-        let is_plain = (&read.0[..], read.1) == (&[theirs.member()], ours.member());
-        if is_plain
-            || failures >= PATIENCE
-            || self.credulous.differences(theirs.bits, ours.bits) > 0
-        {
+        let is_plain = (&all.source[..], all.target) == (&[src.member()], tgt.member());
+        if is_plain || failures >= PATIENCE || self.rare_paths.differences(src.bits, tgt.bits) > 0 {
             return Ok(false);
         }
-        if read.0.len() > 1 && self.refines_some(site, &read, Effort::GLANCE)? {
+        if all.source.len() > 1 && self.refines_some(site, &all, Effort::LOW)? {
             return Ok(true);
         }
-        let thorough = self.read(site, theirs, ours, true);
-        self.refines_some(site, &thorough, Effort::GLANCE)
+        let thorough = self.instantiate(site, src, tgt, true);
+        self.refines_some(site, &thorough, Effort::LOW)
     }
 
-    fn may_adopt_member(&mut self, site: Site, theirs: Lane, ours: Lane) -> Result<bool, Stop> {
-        let claim = self.refinement(site, theirs, ours);
-        if self.prover.prove(&claim, Effort::PEEK)? {
+    fn may_adopt_member(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<bool, Stop> {
+        let claim = self.refinement(site, src, tgt);
+        if self.prover.prove(&claim, Effort::LEAST)? {
             return Ok(true);
         }
-        if self.failures_in_a_row >= PATIENCE
-            || self.credulous.differences(theirs.bits, ours.bits) > 0
+        if self.failures_in_a_row >= PATIENCE || self.rare_paths.differences(src.bits, tgt.bits) > 0
         {
             return Ok(false);
         }
-        let effort = if self.t.width(ours.bits) > 1 && theirs.bits != ours.bits {
-            Effort::FAIR
-        } else {
-            Effort::GLANCE
-        };
-        let is_proved = self.refines_by_cases(site, theirs, ours, MAX_SPLITS)?
+        let is_new_number = self.t.width(tgt.bits) > 1 && src.bits != tgt.bits;
+        let effort = if is_new_number { Effort::FAIR } else { Effort::LOW };
+        let is_proved = self.refines_by_cases(site, src, tgt, MAX_SPLITS)?
             || self.prover.prove(&claim, effort)?;
         self.failures_in_a_row += 1;
         Ok(is_proved)
     }
 
-    fn refinement(&self, site: Site, theirs: Lane, ours: Lane) -> Claim {
-        site.claim(self.t.not(theirs.poison), theirs.admits(self.t, ours))
+    fn refinement(&self, site: Site, src: Lane, tgt: Lane) -> Claim {
+        site.claim_if(self.t.not(src.poison), src.admits(self.t, tgt))
     }
 
     /// Whether a freeze of the target may be passed over, which counts as adopting.
-    pub fn thaw(&mut self) -> bool {
+    pub fn may_skip_freeze(&mut self) -> bool {
         self.has_adopted |= self.adopts;
         self.adopts
     }
 
     /// Notes that the target computes a lane.
     pub fn share(&mut self, lane: Lane) {
-        self.prover
-            .shared
-            .extend(lane.parts().into_iter().filter(|part| self.source_terms.contains(part)));
+        let parts = lane.parts().into_iter();
+        self.prover.shared.extend(parts.filter(|part| self.source_terms.contains(part)));
     }
 
-    /// The lanes to go on with for a value of the target.
+    /// Replaces each lane of a value of the target by one of the source that it provably refines, if any.
     pub fn adopt_value(&mut self, site: Site, mut lanes: Lanes) -> Result<Lanes, Stop> {
         let is_freeze = site.value.is_some_and(|it| site.cut.subject.function[it].op == Op::Freeze);
         for lane in &mut lanes {
             if self.adopts && !self.source_lanes.contains(lane) && self.t.value(lane.bits).is_none()
             {
                 for candidate in self.candidates(site.time, *lane) {
-                    // That would forget what the freeze is there for.
+                    // A term that may be undef would lose the fact that the freeze is not.
                     if is_freeze && candidate.undef != Term::FALSE {
                         continue;
                     }
@@ -423,7 +391,7 @@ impl<'a> Checker<'a> {
     }
 
     fn candidates(&mut self, time: Time, lane: Lane) -> Vec<Lane> {
-        let Self { t, source, simulation, credulous, alike, .. } = self;
+        let Self { t, source, simulation, rare_paths, alike, .. } = self;
         let alike = alike.get_or_insert_with(|| {
             let mut alike: FxHashMap<u64, Vec<(Time, Lane)>> = FxHashMap::default();
             for (value, lanes) in source.walk.defined() {
@@ -437,14 +405,16 @@ impl<'a> Checker<'a> {
         let samples = simulation.samples(lane.bits);
         let is_telling = samples.as_flattened().iter().any(|&sample| sample != samples[0][0]);
         let mut found = alike.get(&simulation.digest(lane.bits)).cloned().unwrap_or_default();
-        found.retain(|&(_, other)| fit(t, lane, other) && (is_telling || other.bits == lane.bits));
+        found.retain(|&(_, other)| {
+            lane.has_sort_of(t, other) && (is_telling || other.bits == lane.bits)
+        });
         // A lane that the target computes already is the less likely to have been replaced.
         let is_kept =
             |other: Lane| other.bits != lane.bits && self.prover.shared.contains(&other.bits);
         found.sort_by_cached_key(|&(since, other)| {
             (
                 other.bits != lane.bits,
-                credulous.differences(other.bits, lane.bits) > 0,
+                rare_paths.differences(other.bits, lane.bits) > 0,
                 is_kept(other),
                 since >= time,
                 since.abs_diff(time),
@@ -454,19 +424,16 @@ impl<'a> Checker<'a> {
         found.into_iter().take(MAX_CANDIDATES).map(|candidate| candidate.1).collect()
     }
 
-    /// The term to go on with for a condition that the target branches on.
+    /// The source's term for a branch condition of the target, if one is provably equal; else its own.
     pub fn adopt_condition(&mut self, site: Site, condition: Term) -> Result<Term, Stop> {
         let t = self.t;
-        let theirs = self.conditions.get(&site.reach).cloned().unwrap_or_default();
-        if theirs.iter().any(|&other| {
-            other == condition
-                || t.negated(other) == Some(condition)
-                || t.negated(condition) == Some(other)
-        }) {
+        let src = self.conditions.get(&site.reach).cloned().unwrap_or_default();
+        let positive = |term| t.negated(term).unwrap_or(term);
+        if src.iter().any(|&other| positive(other) == positive(condition)) {
             return Ok(condition);
         }
         let mut candidates: Vec<Term> =
-            theirs.into_iter().filter(|&other| t.width(other) == t.width(condition)).collect();
+            src.into_iter().filter(|&other| t.width(other) == t.width(condition)).collect();
         if t.width(condition) == 1 {
             candidates.extend(candidates.clone().into_iter().map(|other| t.not(other)));
         }
@@ -474,7 +441,7 @@ impl<'a> Checker<'a> {
             (self.simulation.differences(other, condition), self.prover.shared.contains(&other))
         });
         for other in candidates.into_iter().take(MAX_CANDIDATES) {
-            if self.prover.prove(&site.claim(Term::TRUE, t.eq(other, condition)), Effort::GLANCE)? {
+            if self.prover.prove(&site.claim(t.eq(other, condition)), Effort::LOW)? {
                 self.prover.shared.insert(other);
                 return Ok(other);
             }

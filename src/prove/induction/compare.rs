@@ -15,19 +15,12 @@ pub fn topmost_choice(t: &Terms, a: Term, b: Term) -> Option<Term> {
     let mut level = if a == b { Vec::new() } else { vec![a, b] };
     for _ in 0..CHOICE_DEPTH {
         if let Some(&choice) = level.iter().find(|&&term| t.kind(term) == Kind::Ite) {
-            return Some(t.node(choice).args[0]);
+            return Some(t.args(choice)[0]);
         }
-        let below: Vec<Term> = level
-            .iter()
-            .filter(|&&it| !t.is_label(it))
-            .flat_map(|&term| t.node(term).args)
-            .collect();
+        let below = t.args_of_all(&level);
         // What occurs twice is most likely on both sides.
-        level = below
-            .iter()
-            .copied()
-            .filter(|term| below.iter().filter(|other| *other == term).count() == 1)
-            .collect();
+        let is_unique = |term: &Term| below.iter().filter(|other| *other == term).count() == 1;
+        level = below.iter().copied().filter(is_unique).collect();
     }
     None
 }

@@ -3,10 +3,12 @@
 //! The back edges of each loop go to a new block that ends the run, and whose phis hold the values
 //! for the next trip. All returns go to one block likewise.
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{
-    Block, BlockData, Cfg, Described, EffectKind, Flags, Function, Inst, Metadata, Op, Type, Value,
+    Args, Block, BlockData, Cfg, Described, EffectKind, Flags, Function, Inst, Metadata, Op, Type,
+    Value,
 };
 use crate::prove::Stop;
 use crate::prove::flow::maybe_undef;
@@ -22,6 +24,12 @@ pub enum Event {
     Effect(Value),
 }
 
+impl Event {
+    pub fn value(self) -> Option<Value> {
+        if let Self::Effect(value) = self { Some(value) } else { None }
+    }
+}
+
 pub struct Cut {
     pub subject: Described,
     /// It has no cycles.
@@ -33,7 +41,7 @@ pub struct Cut {
     /// Each event with its block, in an order that every run respects.
     pub events: Vec<(Block, Event)>,
     /// The places in `events` of each block's.
-    pub events_of: Vec<std::ops::Range<usize>>,
+    pub events_of: IndexVec<Block, std::ops::Range<usize>>,
     /// The values of the uncut function that may be undef.
     pub maybe_undef: FxHashSet<Value>,
     original_blocks: usize,
@@ -48,28 +56,29 @@ impl Cut {
         let original_blocks = subject.function.blocks.len();
         let maybe_undef = maybe_undef(subject, strict_undef);
         let mut subject = subject.clone();
-        bypass_steady_phis(&mut subject.function, &loops, &maybe_undef);
+        replace_invariant_phis(&mut subject.function, &loops, &maybe_undef);
         let headers = loops.order.iter().filter(|&&block| loops.is_cycle_entry(block));
-        let latches: FxHashMap<Block, Block> =
-            headers.map(|&header| (header, cut_loop(&mut subject, &loops, header))).collect();
-        merge_returns(&mut subject);
+        let latches: FxHashMap<Block, Block> = headers
+            .map(|&header| (header, cut_loop(&mut subject.function, &loops, header)))
+            .collect();
+        merge_returns(&mut subject.function);
         subject.values.resize(subject.function.values.len(), Default::default());
         let (function, cfg) = (&subject.function, Cfg::new(&subject.function));
         let headers: FxHashMap<Block, Block> =
             latches.iter().map(|(&header, &latch)| (latch, header)).collect();
-        let (mut events, mut events_of) = (Vec::new(), vec![0..0; function.blocks.len()]);
+        let (mut events, mut events_of) = (Vec::new(), index_vec![0..0; function.blocks.len()]);
         for &block in &cfg.order {
             let first = events.len();
             events.extend(latches.contains_key(&block).then_some((block, Event::Enter(block))));
             events.extend(headers.get(&block).map(|&header| (block, Event::Repeat(header))));
             let effects = function[block].insts.iter().filter(|&&value| is_event(function, value));
             events.extend(effects.map(|&value| (block, Event::Effect(value))));
-            events_of[block.index()] = first..events.len();
+            events_of[block] = first..events.len();
         }
         Ok(Self { subject, cfg, loops, latches, events, events_of, maybe_undef, original_blocks })
     }
 
-    /// What the metadata of each of a loop's back edges promises.
+    /// What the metadata of each of a loop's back edges says.
     pub fn loop_properties(&self, header: Block) -> Vec<&[Metadata]> {
         let function = &self.subject.function;
         let ends = function[self.latches[&header]].preds.iter().map(|&it| function.terminator(it));
@@ -103,9 +112,9 @@ pub fn may_not_go_on(subject: &Described, event: Value) -> bool {
     }
 }
 
-/// Lets the users of a header's phi that never changes use its first value. No invariant can say that
-/// of a phi that may be undef, so those are the `candidates`.
-fn bypass_steady_phis(function: &mut Function, loops: &Cfg, candidates: &FxHashSet<Value>) {
+/// Replaces each loop-invariant header phi among `candidates` by its first value. Those are the phis
+/// that may be undef, for which no invariant can state that they do not change.
+fn replace_invariant_phis(function: &mut Function, loops: &Cfg, candidates: &FxHashSet<Value>) {
     for &header in loops.order.iter().filter(|&&block| loops.is_cycle_entry(block)) {
         let phis: Vec<Value> = function.phis(header).filter(|it| candidates.contains(it)).collect();
         for phi in phis {
@@ -127,62 +136,49 @@ fn bypass_steady_phis(function: &mut Function, loops: &Cfg, candidates: &FxHashS
     }
 }
 
-fn append(subject: &mut Described, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
-    let value =
-        subject.function.push(Inst { block: Some(block), ..Inst::new(op, ty, Flags::NONE, args) });
-    subject.function[block].insts.push(value);
+fn append(function: &mut Function, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
+    let value = function.push(Inst { block: Some(block), ..Inst::new(op, ty, Flags::NONE, args) });
+    function[block].insts.push(value);
     value
 }
 
-fn add_block(subject: &mut Described, preds: Vec<Block>) -> Block {
-    subject.function.blocks.push(BlockData { preds, ..BlockData::default() });
-    Block::new(subject.function.blocks.len() - 1)
-}
-
-fn cut_loop(subject: &mut Described, loops: &Cfg, header: Block) -> Block {
-    let preds = subject.function[header].preds.clone();
+fn cut_loop(function: &mut Function, loops: &Cfg, header: Block) -> Block {
+    let preds = function[header].preds.clone();
     let is_back = |pred: &Block| loops.dominates(header, *pred);
     let (back, forward): (Vec<Block>, _) = preds.iter().copied().partition(is_back);
-    let latch = add_block(subject, back.clone());
-    subject.function[header].preds = forward;
+    let latch = function.blocks.push(BlockData { preds: back.clone(), ..BlockData::default() });
+    function[header].preds = forward;
     for pred in back {
-        let succs = subject.function[pred].succs.iter_mut();
+        let succs = function[pred].succs.iter_mut();
         succs.filter(|succ| **succ == header).for_each(|succ| *succ = latch);
     }
-    for phi in subject.function.phis(header).collect::<Vec<_>>() {
-        let Inst { ty, args, .. } = subject.function[phi].clone();
-        let along = |back: bool| -> Vec<Value> {
-            args.iter()
-                .zip(&preds)
-                .filter(|edge| is_back(edge.1) == back)
-                .map(|edge| *edge.0)
-                .collect()
+    for phi in function.phis(header).collect::<Vec<_>>() {
+        let Inst { ty, args, .. } = function[phi].clone();
+        let along = |back: bool| -> Args {
+            args.iter().zip(&preds).filter(|it| is_back(it.1) == back).map(|it| *it.0).collect()
         };
-        subject.function[phi].args = along(false).into();
-        append(subject, latch, Op::Phi, ty, &along(true));
+        function[phi].args = along(false);
+        append(function, latch, Op::Phi, ty, &along(true));
     }
-    append(subject, latch, Op::Jump, Type::VOID, &[]);
+    append(function, latch, Op::Jump, Type::VOID, &[]);
     latch
 }
 
-fn merge_returns(subject: &mut Described) {
-    let function = &subject.function;
-    let returning: Vec<Block> = function
-        .live_blocks()
-        .filter(|&block| function[function.terminator(block)].op == Op::Return)
-        .collect();
+fn merge_returns(function: &mut Function) {
+    let returns = |&block: &Block| function[function.terminator(block)].op == Op::Return;
+    let returning: Vec<Block> = function.live_blocks().filter(returns).collect();
     if returning.len() < 2 {
         return;
     }
-    let exit = add_block(subject, returning.clone());
+    let exit = function.blocks.push(BlockData { preds: returning.clone(), ..BlockData::default() });
     let mut results = Vec::new();
     for block in returning {
-        let terminator = subject.function.terminator(block);
-        results.extend(std::mem::take(&mut subject.function[terminator].args));
-        subject.function[terminator].op = Op::Jump;
-        subject.function[block].succs = vec![exit];
+        let terminator = function.terminator(block);
+        results.extend(std::mem::take(&mut function[terminator].args));
+        function[terminator].op = Op::Jump;
+        function[block].succs = vec![exit];
     }
-    let ty = results.first().map(|&result| subject.function[result].ty);
-    let result = ty.map(|ty| append(subject, exit, Op::Phi, ty, &results));
-    append(subject, exit, Op::Return, Type::VOID, result.as_slice());
+    let ty = results.first().map(|&result| function[result].ty);
+    let result = ty.map(|ty| append(function, exit, Op::Phi, ty, &results));
+    append(function, exit, Op::Return, Type::VOID, result.as_slice());
 }

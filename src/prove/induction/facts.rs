@@ -27,9 +27,9 @@ pub fn conjuncts(t: &Terms, term: Term) -> Vec<Term> {
     while let Some(term) = work.pop() {
         match (t.kind(term), t.negated(term)) {
             _ if term == Term::TRUE || !seen.insert(term) => {}
-            (Kind::And, _) => work.extend(t.node(term).args),
+            (Kind::And, _) => work.extend(t.args(term)),
             (_, Some(inner)) if t.kind(inner) == Kind::Or => {
-                work.extend(t.node(inner).args.iter().map(|&arg| t.not(arg)));
+                work.extend(t.args(inner).iter().map(|&arg| t.not(arg)));
             }
             _ => found.push(term),
         }
@@ -57,7 +57,7 @@ impl Facts {
     }
 }
 
-/// The truth values that follow at a glance from some assumptions and the facts before some time.
+/// The truth values that follow by unit propagation from some assumptions and the facts before some time.
 pub struct Known<'a> {
     t: &'a Terms,
     values: FxHashMap<Term, Option<bool>>,

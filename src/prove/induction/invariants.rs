@@ -1,16 +1,15 @@
-//! Finds invariants of the source's loops: guesses many, and drops them until the rest are inductive.
+//! Finds invariants of the source's loops as Houdini does: guesses many, and drops them until the rest are inductive.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Fact;
-use super::guess::fit;
-use super::readings::{DEEP, Reader};
+use super::instances::{DEEP, Instantiator};
 use super::simulate::Simulation;
 use super::slice::{Claim, Effort, Prover};
-use super::source::{Carried, Source, advance};
+use super::source::{Carried, SourceWalk, advance};
 use crate::ir::Block;
 use crate::prove::Stop;
-use crate::prove::meaning::Lane;
+use crate::prove::semantics::Lane;
 use crate::prove::smt::{Kind, Term, Terms, ones};
 
 /// How many lanes are examined at once, how far below a term their neighbours and bounds are
@@ -20,19 +19,16 @@ const DEPTH: usize = 8;
 const MAX_BOUNDS: usize = 6;
 
 pub struct Invariants<'a> {
-    source: &'a Source<'a>,
+    source: &'a SourceWalk<'a>,
     /// The carried lane that each variable is part of, until it has been examined.
     lanes: FxHashMap<Term, (Block, Carried)>,
 }
 
 impl<'a> Invariants<'a> {
-    pub fn new(source: &'a Source<'a>) -> Self {
-        let t = source.walk.meaning.t;
-        let all = source
-            .loops
-            .0
-            .iter()
-            .flat_map(|(&header, lanes)| lanes.iter().map(move |&lane| (header, lane)));
+    pub fn new(source: &'a SourceWalk<'a>) -> Self {
+        let t = source.walk.t;
+        let all =
+            source.loops.0.iter().flat_map(|(&it, all)| all.iter().map(move |&lane| (it, lane)));
         let parts = all.flat_map(|entry| entry.1.now.parts().map(|part| (part, entry)));
         Self { source, lanes: parts.filter(|entry| t.value(entry.0).is_none()).collect() }
     }
@@ -44,16 +40,15 @@ impl<'a> Invariants<'a> {
         simulation: &mut Simulation,
     ) -> Result<bool, Stop> {
         let t = prover.session.t;
-        let mut work = std::collections::VecDeque::from(std::mem::take(&mut prover.suspects));
+        let mut work = std::collections::VecDeque::from(std::mem::take(&mut prover.failed_terms));
         let (mut guesses, mut examined) = (Vec::new(), 0);
         while let Some(term) = work.pop_front().filter(|_| examined < MAX_LANES) {
             let Some(&(header, lane)) = self.lanes.get(&term) else { continue };
             lane.now.parts().iter().for_each(|part| _ = self.lanes.remove(part));
             examined += 1;
             work.extend(below(t, [lane.first, lane.next].iter().flat_map(|lane| lane.parts())));
-            guesses.extend(
-                self.guesses(header, lane, simulation).into_iter().map(|claim| (header, claim)),
-            );
+            let claims = self.guesses(header, lane, simulation).into_iter();
+            guesses.extend(claims.map(|claim| (header, claim)));
         }
         let mut entries_checked = false;
         loop {
@@ -82,11 +77,8 @@ impl<'a> Invariants<'a> {
     }
 
     fn fact(&self, header: Block, claim: Term) -> Fact {
-        Fact {
-            guard: self.source.walk.reach[header.index()],
-            claim,
-            time: self.source.loop_event(header, true).0,
-        }
+        let (time, block) = self.source.loop_event(header, true);
+        Fact { guard: self.source.walk.reach[block], claim, time }
     }
 
     /// Whether a claim holds on entry, or else on the next trip.
@@ -99,14 +91,13 @@ impl<'a> Invariants<'a> {
     ) -> Result<bool, Stop> {
         let t = prover.session.t;
         let (time, block) = self.source.loop_event(header, on_entry);
-        let (reach, mentioned) =
-            (self.source.walk.reach[block.index()], t.cone(&[claim], |_| false));
+        let (reach, mentioned) = (self.source.walk.reach[block], t.cone(&[claim], |_| false));
         // The member that a phi holds stands for any, so the claim must hold of any that it is given.
         let mut known = prover.known(reach, time);
         let mut any_member = |lane: Lane| Lane {
             undef: lane.undef,
             set: lane.set,
-            ..Reader::new(t, &mut known, FxHashSet::default()).read(lane, DEEP)
+            ..Instantiator::new(t, &mut known, FxHashSet::default()).read(lane, DEEP)
         };
         let lanes = self.source.loops.of(header).iter().copied();
         let lanes: Vec<Carried> = lanes
@@ -114,24 +105,23 @@ impl<'a> Invariants<'a> {
             .map(|it| Carried { first: any_member(it.first), next: any_member(it.next), ..it })
             .collect();
         let goal = t.substitute(claim, &advance(t, &lanes, on_entry));
-        prover.prove(&Claim { assumptions: vec![reach], goal, time }, Effort::GLANCE)
+        prover.prove(&Claim { assumptions: vec![reach], goal, time }, Effort::LOW)
     }
 
     fn guesses(&self, header: Block, lane: Carried, simulation: &mut Simulation) -> Vec<Term> {
-        let (t, now) = (self.source.walk.meaning.t, lane.now);
+        let (t, now) = (self.source.walk.t, lane.now);
         let mut guesses = vec![t.not(now.poison), t.not(now.undef)];
         let samples = simulation.samples(now.bits);
         let others = self.source.loops.of(header).iter().map(|other| other.now).chain([lane.first]);
-        for other in others.filter(|&other| other != now && fit(t, now, other)) {
+        for other in others.filter(|&other| other != now && now.has_sort_of(t, other)) {
             if simulation.samples(other.bits) == samples {
                 // The members of two sets are not tied to each other.
-                let twins = [now.is_refined_by(t, other), other.is_refined_by(t, now)];
-                guesses.extend(twins.map(|claim| t.any([now.undef, other.undef, claim])));
+                let equal = [now.is_refined_by(t, other), other.is_refined_by(t, now)];
+                guesses.extend(equal.map(|claim| t.any([now.undef, other.undef, claim])));
             }
         }
         let ty =
-            self.source.walk.meaning.lane_types(self.source.walk.meaning.function()[lane.phi].ty)
-                [lane.place];
+            self.source.walk.sem.lane_types(self.source.walk.function[lane.phi].ty)[lane.place];
         if ty.is_int() || ty.is_ptr() {
             let mut about_bits = vec![t.not(t.is(now.bits, 0))];
             if ty.is_int() {
@@ -147,7 +137,7 @@ impl<'a> Invariants<'a> {
 
     /// Bounds by the constants that the lane starts from, is made of, or is compared with.
     fn bounds(&self, header: Block, lane: Carried) -> Vec<Term> {
-        let (t, bits) = (self.source.walk.meaning.t, lane.now.bits);
+        let (t, bits) = (self.source.walk.t, lane.now.bits);
         let latch = self.source.walk.cut.latches[&header];
         let constants = |root| {
             below(t, [root])
@@ -160,12 +150,12 @@ impl<'a> Invariants<'a> {
         };
         let mut bounds: Vec<Term> =
             constants(lane.first.bits).take(2).flat_map(around).flatten().collect();
-        let tests = below(t, [self.source.walk.reach[latch.index()]]).into_iter().filter(|&term| {
+        let tests = below(t, [self.source.walk.reach[latch]]).into_iter().filter(|&term| {
             matches!(t.kind(term), Kind::Eq | Kind::Ult | Kind::Slt)
                 && below(t, [term]).contains(&bits)
         });
         let limits = tests
-            .flat_map(|test| t.node(test).args)
+            .flat_map(|test| t.args(test))
             .filter(|&arg| t.width(arg) == t.width(bits) && t.value(arg).is_some());
         for limit in limits.chain(constants(lane.next.bits)).take(MAX_BOUNDS) {
             bounds.extend([
@@ -198,11 +188,7 @@ fn below(t: &Terms, roots: impl IntoIterator<Item = Term>) -> Vec<Term> {
     let mut start = 0;
     for _ in 0..DEPTH {
         let level = std::mem::replace(&mut start, found.len())..found.len();
-        let args: Vec<Term> = found[level]
-            .iter()
-            .filter(|&&it| !t.is_label(it))
-            .flat_map(|&it| t.node(it).args)
-            .collect();
+        let args = t.args_of_all(&found[level]);
         found.extend(args.into_iter().filter(|&arg| seen.insert(arg)));
     }
     found

@@ -6,7 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::source::Loops;
-use crate::prove::meaning::UNDEF;
+use crate::prove::semantics::UNDEF;
 use crate::prove::smt::{Kind, Node, Term, Terms, fold, ones};
 
 const RUNS: usize = 8;
@@ -16,12 +16,19 @@ const TRIPS: usize = 4;
 type Row = [u128; RUNS];
 pub type Samples = [Row; TRIPS];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Plain,
+    /// Unequal numbers compare as equal half of the time, which takes the paths that are rarely taken.
+    /// It tells more terms apart, and some that are the same too.
+    RarePaths,
+    /// Whatever may be undef is, and each use of it sees another value.
+    Undef,
+}
+
 pub struct Simulation<'a> {
     t: &'a Terms,
-    /// Unequal numbers compare as equal half of the time, which takes the paths that are rarely taken.
-    is_credulous: bool,
-    /// Whatever may be undef is, and each reading of it differs.
-    has_undef: bool,
+    mode: Mode,
     /// The first and the next value of each variable that a loop carries.
     carried: FxHashMap<Term, (Term, Term)>,
     rows: FxHashMap<(Term, usize), Row>,
@@ -29,23 +36,11 @@ pub struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     pub fn new(t: &'a Terms) -> Self {
-        Self {
-            t,
-            is_credulous: false,
-            has_undef: false,
-            carried: FxHashMap::default(),
-            rows: FxHashMap::default(),
-        }
+        Self { t, mode: Mode::Plain, carried: FxHashMap::default(), rows: FxHashMap::default() }
     }
 
-    /// A simulation that tells more terms apart, and some that are the same too.
-    pub fn credulous(&self) -> Self {
-        Self { is_credulous: true, carried: self.carried.clone(), ..Self::new(self.t) }
-    }
-
-    /// A simulation that tells the readings of a lane apart.
-    pub fn with_undef(&self) -> Self {
-        Self { has_undef: true, carried: self.carried.clone(), ..Self::new(self.t) }
+    pub fn with_mode(&self, mode: Mode) -> Self {
+        Self { mode, carried: self.carried.clone(), ..Self::new(self.t) }
     }
 
     pub fn add_loops(&mut self, loops: &Loops) {
@@ -93,7 +88,7 @@ impl<'a> Simulation<'a> {
                 } else if self.t.is_label(term) {
                     self.label(&node)
                 } else {
-                    evaluate(self.t, &node, &args, self.is_credulous)
+                    evaluate(self.t, &node, &args, self.mode == Mode::RarePaths)
                 };
                 drop(args);
                 self.rows.insert((term, trip), row);
@@ -105,25 +100,24 @@ impl<'a> Simulation<'a> {
     /// Where nothing is undef, the other labels do not count.
     fn label(&self, node: &Node) -> Row {
         let is_flag = node.kind == Kind::Label(self.t.number_of(UNDEF));
-        std::array::from_fn(|run| match (self.has_undef, is_flag) {
+        std::array::from_fn(|run| match (self.mode == Mode::Undef, is_flag) {
             (true, false) => made_up(FxBuildHasher.hash_one((node, run)), run) & ones(node.width),
-            _ => self.has_undef.into(),
+            (has_undef, _) => has_undef.into(),
         })
     }
 }
 
-fn evaluate(t: &Terms, node: &Node, args: &[&Row], is_credulous: bool) -> Row {
+fn evaluate(t: &Terms, node: &Node, args: &[&Row], takes_rare_paths: bool) -> Row {
     let operand_width = node.args.last().map_or(node.width, |&last| t.width(last));
     std::array::from_fn(|run| {
         let mut values: SmallVec<[u128; 4]> = args.iter().map(|row| row[run]).collect();
-        let is_open = is_credulous && node.kind == Kind::Eq && values[0] != values[1];
-        fold(node.kind, node.width, operand_width, &values).filter(|_| !is_open).unwrap_or_else(
-            || {
-                // The operands of a commutative float op are in no fixed order.
-                values.sort_unstable();
-                made_up(FxBuildHasher.hash_one((node.kind, run, &values)), run) & ones(node.width)
-            },
-        )
+        let is_open = takes_rare_paths && node.kind == Kind::Eq && values[0] != values[1];
+        let folded = fold(node.kind, node.width, operand_width, &values).filter(|_| !is_open);
+        folded.unwrap_or_else(|| {
+            // The operands of a commutative float op are in no fixed order.
+            values.sort_unstable();
+            made_up(FxBuildHasher.hash_one((node.kind, run, &values)), run) & ones(node.width)
+        })
     })
 }
 

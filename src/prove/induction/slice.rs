@@ -38,7 +38,7 @@ const SLICES: [Extent; 7] = {
         within(1000, 20_000),
     ]
 };
-/// The time that bits get before whole numbers are tried, for sums this wide.
+/// With sums this wide, a query on bit-vectors gets this long before one on integers is tried.
 const HEAD_START: Duration = Duration::from_millis(40);
 const WIDE_BITS: u32 = 32;
 const LAST_CONDITIONS: usize = 3;
@@ -55,9 +55,9 @@ pub struct Effort {
 
 impl Effort {
     /// For a claim that may need no more than its own terms.
-    pub const PEEK: Self = Self { slices: 1, limit: Duration::from_millis(100) };
+    pub const LEAST: Self = Self { slices: 1, limit: Duration::from_millis(100) };
     /// For a claim that may well be false, and that the proof can do without.
-    pub const GLANCE: Self = Self { slices: 4, limit: Duration::from_millis(300) };
+    pub const LOW: Self = Self { slices: 4, limit: Duration::from_millis(300) };
     pub const FAIR: Self = Self { slices: 5, limit: Duration::from_secs(1) };
     pub const FULL: Self = Self { slices: SLICES.len(), limit: Duration::from_secs(4) };
 }
@@ -77,7 +77,7 @@ pub struct Prover<'a> {
     /// The terms that both sides compute. A proof seldom needs to look inside them.
     pub shared: FxHashSet<Term>,
     /// The terms of the last slice that failed.
-    pub suspects: Vec<Term>,
+    pub failed_terms: Vec<Term>,
     tops: FxHashMap<Term, Top>,
 }
 
@@ -100,7 +100,7 @@ impl Top {
                 if top.terms.len() < FACT_TERMS && !t.is_label(term) {
                     top.inner.push(term);
                     let is_new = |arg: &Term| t.value(*arg).is_none() && !top.terms.contains(arg);
-                    let new: Vec<Term> = t.node(term).args.into_iter().filter(is_new).collect();
+                    let new: Vec<Term> = t.args(term).into_iter().filter(is_new).collect();
                     top.terms.extend(&new);
                     level.extend(new);
                 }
@@ -110,9 +110,9 @@ impl Top {
     }
 }
 
-/// A product fits if its factors together have fewer bits than it. That survives blurring.
+/// A product fits if its factors together have fewer bits than it. That holds of an uninterpreted product too.
 fn has_small_factors(t: &Terms, product: Term) -> Term {
-    let factors = t.node(product).args;
+    let factors = t.args(product);
     let width = t.width(factors[0]);
     let has_at_most = |factor, bits: u32| t.less(false, factor, t.like(factor, 1 << bits));
     let splits = (0..width).step_by(width.div_ceil(16) as usize);
@@ -122,7 +122,7 @@ fn has_small_factors(t: &Terms, product: Term) -> Term {
 }
 
 /// The facts that a slice may draw on: each as a formula, with the claim in it and its distance.
-struct Supply {
+struct Premises {
     facts: Vec<(Term, Term, u32)>,
     about: FxHashMap<Term, Vec<usize>>,
 }
@@ -134,12 +134,12 @@ impl<'a> Prover<'a> {
             facts,
             trials: Vec::new(),
             shared: FxHashSet::default(),
-            suspects: Vec::new(),
+            failed_terms: Vec::new(),
             tops: FxHashMap::default(),
         }
     }
 
-    /// What follows at a glance where `reach` holds.
+    /// What follows without the solver where `reach` holds.
     pub fn known(&self, reach: Term, time: Time) -> Known<'a> {
         Known::new(self.session.t, &self.facts, &self.trials, &[reach], time)
     }
@@ -166,9 +166,9 @@ impl<'a> Prover<'a> {
             roots.sort_unstable_by_key(|&root| Reverse(root));
             roots.truncate(LAST_CONDITIONS);
         }
-        let supply = self.supply(&mut known, claim.time);
+        let premises = self.premises(&mut known, claim.time);
         let mut attempt = |goal: Term| {
-            self.widen(&[&roots[..], &[t.not(goal)]].concat(), &mut known, &supply, effort)
+            self.widen(&[&roots[..], &[t.not(goal)]].concat(), &mut known, &premises, effort)
         };
         match attempt(t.all(open.iter().copied()))? {
             Answer::Unknown if open.len() > 1 && effort.slices >= Effort::FAIR.slices => open
@@ -183,18 +183,18 @@ impl<'a> Prover<'a> {
         &mut self,
         roots: &[Term],
         known: &mut Known,
-        supply: &Supply,
+        premises: &Premises,
         effort: Effort,
     ) -> Result<Answer, Stop> {
         let mut last = (0, 0);
         for (rank, &extent) in SLICES[..effort.slices].iter().enumerate() {
-            let (query, terms) = self.slice(roots, known, supply, extent);
+            let (query, terms) = self.slice(roots, known, premises, extent);
             if std::mem::replace(&mut last, (terms.len(), query.opaque.len())) == last {
                 continue;
             }
             let answer = self.ask(query, &terms, effort.limit, rank < Effort::FAIR.slices)?;
-            if rank < Effort::GLANCE.slices && !extent.only_logic {
-                self.suspects = terms;
+            if rank < Effort::LOW.slices && !extent.only_logic {
+                self.failed_terms = terms;
             }
             if !matches!(answer, Answer::Possible(_)) {
                 return Ok(answer);
@@ -215,9 +215,8 @@ impl<'a> Prover<'a> {
         let inner: Vec<Term> =
             terms.iter().copied().filter(|term| !query.opaque.contains(term)).collect();
         let count = |kinds: &[Kind]| {
-            let is_wide = |term: Term| {
-                t.node(term).args.first().is_some_and(|&arg| t.width(arg) >= WIDE_BITS)
-            };
+            let is_wide =
+                |term: Term| t.args(term).first().is_some_and(|&arg| t.width(arg) >= WIDE_BITS);
             inner.iter().filter(|&&term| kinds.contains(&t.kind(term)) && is_wide(term)).count()
         };
         let has_sums = count(&[Kind::Add, Kind::Sub]) >= 2 && count(&[Kind::Ult, Kind::Slt]) >= 2;
@@ -226,12 +225,12 @@ impl<'a> Prover<'a> {
             self.session.check(&query, limit)
         };
         let mut answer =
-            ask(Precision::Blurred, if has_sums { limit.min(HEAD_START) } else { limit })?;
+            ask(Precision::Uninterpreted, if has_sums { limit.min(HEAD_START) } else { limit })?;
         if answer == Answer::Unknown && has_sums {
             answer = match ask(Precision::Linear, limit)? {
                 Answer::Impossible => Answer::Impossible,
-                // That may be for want of the bits; but a larger slice is the better bet.
-                linear => Some(ask(Precision::Blurred, limit / 2)?)
+                // The integer model may be spurious, since bitwise ops are uninterpreted there.
+                linear => Some(ask(Precision::Uninterpreted, limit / 2)?)
                     .filter(|answer| *answer != Answer::Unknown)
                     .unwrap_or(linear),
             };
@@ -246,7 +245,7 @@ impl<'a> Prover<'a> {
         })
     }
 
-    fn supply(&mut self, known: &mut Known, time: Time) -> Supply {
+    fn premises(&mut self, known: &mut Known, time: Time) -> Premises {
         let t = self.session.t;
         let mut facts: Vec<(Term, Term, u32)> =
             known.literals.iter().map(|&literal| (Term::TRUE, literal, 1)).collect();
@@ -262,7 +261,7 @@ impl<'a> Prover<'a> {
                 about.entry(term).or_default().push(index);
             }
         }
-        Supply { facts, about }
+        Premises { facts, about }
     }
 
     /// The query whose terms lie within `radius` of the roots, and those terms.
@@ -270,7 +269,7 @@ impl<'a> Prover<'a> {
         &self,
         roots: &[Term],
         known: &mut Known,
-        supply: &Supply,
+        premises: &Premises,
         Extent { radius, size, only_logic }: Extent,
     ) -> (Query, Vec<Term>) {
         #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -283,14 +282,9 @@ impl<'a> Prover<'a> {
         let mut query = Query { formulas: roots.to_vec(), ..Query::default() };
         let (mut reached, mut opened, mut assumed) =
             (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
-        let may_open = |term| {
-            !only_logic
-                || t.width(term) == 1
-                    && matches!(
-                        t.kind(term),
-                        Kind::Not | Kind::And | Kind::Or | Kind::Xor | Kind::Ite
-                    )
-        };
+        const CONNECTIVES: [Kind; 5] = [Kind::Not, Kind::And, Kind::Or, Kind::Xor, Kind::Ite];
+        let may_open =
+            |term| !only_logic || t.width(term) == 1 && CONNECTIVES.contains(&t.kind(term));
         let mut steps: BinaryHeap<_> =
             roots.iter().map(|&root| Reverse((0, 0, Step::Open(root)))).collect();
         while let Some(Reverse((distance, hops, step))) = steps.pop() {
@@ -308,17 +302,17 @@ impl<'a> Prover<'a> {
                             kind == Kind::Not || !(is_settled || self.shared.contains(&term));
                         push((!is_free).into(), Step::Open(term));
                     }
-                    for &index in supply.about.get(&term).into_iter().flatten() {
-                        push(supply.facts[index].2, Step::Assume(index));
+                    for &index in premises.about.get(&term).into_iter().flatten() {
+                        push(premises.facts[index].2, Step::Assume(index));
                     }
                 }
                 Step::Open(term) if t.is_label(term) => push(0, Step::Reach(term)),
                 Step::Open(term) if may_open(term) && opened.insert(term) => {
                     push(0, Step::Reach(term));
-                    t.node(term).args.into_iter().for_each(|arg| push(0, Step::Reach(arg)));
+                    t.args(term).into_iter().for_each(|arg| push(0, Step::Reach(arg)));
                 }
                 Step::Assume(index) if assumed.insert(index) => {
-                    let (guard, claim, _) = supply.facts[index];
+                    let (guard, claim, _) = premises.facts[index];
                     let formula = t.implies(guard, claim);
                     query.formulas.push(formula);
                     let top = &self.tops[&if claim == Term::FALSE { guard } else { claim }];
@@ -330,7 +324,7 @@ impl<'a> Prover<'a> {
                 _ => {}
             }
         }
-        let is_opaque = |term: Term| !opened.contains(&term) && !t.node(term).args.is_empty();
+        let is_opaque = |term: Term| !opened.contains(&term) && !t.args(term).is_empty();
         let terms = t.cone(&query.formulas, is_opaque);
         for &term in &terms {
             if is_opaque(term) {

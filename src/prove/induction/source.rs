@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 use super::align::Time;
 use super::cut::{Cut, Event, is_event, may_not_go_on};
 use super::facts::Facts;
-use super::guess::Guesses;
+use super::relation::Relation;
 use super::walk::{Demands, Place, Walk};
 use crate::ir::{Block, EffectKind, Op, Value};
 use crate::prove::Session;
-use crate::prove::meaning::{Lane, Lanes, Meaning};
+use crate::prove::semantics::{Lane, Lanes, Semantics};
 use crate::prove::smt::{Term, Terms};
 
 /// The variables of a proof: what one side is given, and what it cannot work out.
@@ -23,13 +23,13 @@ pub struct Unknowns {
 impl Unknowns {
     pub fn new(session: Session, cut: &Cut) -> Self {
         let (t, function) = (session.t, &cut.subject.function);
-        let meaning = Meaning { t, subject: &cut.subject };
+        let sem = Semantics { t, subject: &cut.subject };
         let is_unknown = |&value: &Value| match function[value].op {
             Op::Phi => function[value].block.is_some_and(|block| cut.latches.contains_key(&block)),
             op => matches!(op, Op::Param(_) | Op::Effect(_) | Op::Freeze),
         };
         let declare = |value: Value| {
-            let mut lanes = meaning.fresh(function[value].ty);
+            let mut lanes = sem.fresh(function[value].ty);
             for lane in &mut lanes {
                 match function[value].op {
                     Op::Freeze => lane.poison = Term::FALSE,
@@ -39,22 +39,11 @@ impl Unknowns {
             }
             (value, lanes)
         };
-        let ends_in_effect = |&block: &Block| function.effect(function.terminator(block)).is_some();
-        Self {
-            lanes: function
-                .params
-                .iter()
-                .copied()
-                .chain(function.insts())
-                .filter(is_unknown)
-                .map(declare)
-                .collect(),
-            ways_out: function
-                .live_blocks()
-                .filter(ends_in_effect)
-                .map(|block| (block, t.fresh(32)))
-                .collect(),
-        }
+        let values = function.params.iter().copied().chain(function.insts());
+        let lanes = values.filter(is_unknown).map(declare).collect();
+        let blocks =
+            function.live_blocks().filter(|&it| function.effect(function.terminator(it)).is_some());
+        Self { lanes, ways_out: blocks.map(|block| (block, t.fresh(32))).collect() }
     }
 }
 
@@ -90,14 +79,9 @@ impl Loops {
 
     /// Notes the next values of all its phis.
     pub fn repeat(&mut self, walk: &Walk, header: Block) {
-        let next =
-            walk.meaning.function().phis(walk.cut.latches[&header]).flat_map(|phi| walk.get(phi));
-        self.0
-            .entry(header)
-            .or_default()
-            .iter_mut()
-            .zip(next)
-            .for_each(|(carried, next)| carried.next = next);
+        let next = walk.function.phis(walk.cut.latches[&header]).flat_map(|phi| walk.get(phi));
+        let all = self.0.entry(header).or_default();
+        all.iter_mut().zip(next).for_each(|(carried, next)| carried.next = next);
     }
 
     pub fn of(&self, header: Block) -> &[Carried] {
@@ -117,14 +101,14 @@ pub fn advance<'a>(
     lanes.into_iter().flat_map(pairs).filter(|pair| t.value(pair.0).is_none()).collect()
 }
 
-pub struct Source<'a> {
+pub struct SourceWalk<'a> {
     pub walk: Walk<'a>,
     pub unknowns: &'a Unknowns,
     pub loops: Loops,
     pub times: &'a [Time],
     /// The time of the last event that can come before each instruction.
     pub since: FxHashMap<Value, Time>,
-    /// The sets that must have one member, each with the guard and the time of that fact.
+    /// The lanes that may be undef but must not be, each with the guard and the time of that fact.
     pub demands: Vec<(Lane, Term, Time)>,
 }
 
@@ -135,23 +119,17 @@ struct Clock {
     stop: Time,
 }
 
-impl<'a> Source<'a> {
+impl<'a> SourceWalk<'a> {
     pub fn new(
         t: &'a Terms,
         cut: &'a Cut,
         unknowns: &'a Unknowns,
         times: &'a [Time],
-        guesses: &Guesses,
+        relation: &Relation,
         facts: &mut Facts,
     ) -> Self {
-        let mut source = Self {
-            walk: Walk::new(t, cut),
-            unknowns,
-            loops: Loops::default(),
-            times,
-            since: FxHashMap::default(),
-            demands: Vec::new(),
-        };
+        let (walk, (loops, since, demands)) = (Walk::new(t, cut), Default::default());
+        let mut source = Self { walk, unknowns, loops, times, since, demands };
         let function = &cut.subject.function;
         let reads_whole =
             |&user: &Value| !matches!(function[user].op, Op::ExtractValue(_) | Op::ExtractElement);
@@ -160,38 +138,34 @@ impl<'a> Source<'a> {
         for &param in &function.params {
             let demands = source.receive(param);
             source.note(demands, Term::TRUE, 0, facts);
-            guesses.follow_freeze(&mut source.walk, param);
+            relation.follow_freeze(&mut source.walk, param);
         }
-        let mut ends = vec![Clock::default(); function.blocks.len()];
+        let mut ends = index_vec::index_vec![Clock::default(); function.blocks.len()];
         for &block in &cut.cfg.order {
             let later = |a: Clock, b: Clock| Clock {
                 event: a.event.max(b.event),
                 stop: a.stop.max(b.stop),
             };
-            let start = function[block].preds.iter().map(|pred| ends[pred.index()]).reduce(later);
-            ends[block.index()] = source.block(block, start.unwrap_or_default(), guesses, facts);
+            let start = function[block].preds.iter().map(|&pred| ends[pred]).reduce(later);
+            ends[block] = source.block(block, start.unwrap_or_default(), relation, facts);
         }
         source
     }
 
     /// Defines a parameter or an effect's result.
     fn receive(&mut self, value: Value) -> Demands {
-        let (meaning, mut demands) = (self.walk.meaning, Vec::new());
+        let (sem, mut demands) = (self.walk.sem, Vec::new());
         let mut lanes = self.unknowns.lanes.get(&value).cloned().unwrap_or_default();
-        if meaning.function().effect_kind(value) == Some(EffectKind::Alloca) {
+        if sem.function().effect_kind(value) == Some(EffectKind::Alloca) {
             lanes.iter_mut().for_each(|lane| lane.poison = Term::FALSE);
         }
-        let lanes = self.walk.promised(
-            &meaning.subject.function[value].attributes().result,
-            lanes,
-            &mut demands,
-        );
+        let lanes = self.walk.with_attributes(sem.function()[value].result(), lanes, &mut demands);
         self.walk.set(value, lanes);
         demands
     }
 
     fn note(&mut self, demands: Demands, reach: Term, time: Time, facts: &mut Facts) {
-        let t = self.walk.meaning.t;
+        let t = self.walk.t;
         for lane in demands {
             facts.add(t, reach, t.not(lane.is_ill_defined(t)), time);
             self.demands.extend((lane.undef != Term::FALSE).then_some((lane, reach, time)));
@@ -203,15 +177,15 @@ impl<'a> Source<'a> {
         &mut self,
         block: Block,
         mut now: Clock,
-        guesses: &Guesses,
+        relation: &Relation,
         facts: &mut Facts,
     ) -> Clock {
-        let (cut, t) = (self.walk.cut, self.walk.meaning.t);
+        let (cut, t) = (self.walk.cut, self.walk.t);
         let function = &cut.subject.function;
         self.walk.enter(block);
-        let reach = self.walk.reach[block.index()];
-        let mut events = cut.events_of[block.index()].clone().peekable();
-        let marker = events.next_if(|&event| !matches!(cut.events[event].1, Event::Effect(_)));
+        let reach = self.walk.reach[block];
+        let mut events = cut.events_of[block].clone().peekable();
+        let marker = events.next_if(|&event| cut.events[event].1.value().is_none());
         if let Some(event) = marker {
             now = Clock { event: self.times[event], stop: self.times[event] };
         }
@@ -225,10 +199,9 @@ impl<'a> Source<'a> {
                     Vec::new()
                 }
                 Op::Freeze => {
-                    let thawed = guesses.frozen_operands(&self.walk, value);
-                    self.walk.set_freeze(value, |_, lane| {
-                        lane.well_defined().map(|part| t.substitute(part, &thawed))
-                    });
+                    let resolved = relation.frozen_operands(&self.walk, value);
+                    self.walk
+                        .set_freeze(value, |_, lane| lane.well_defined().substitute(t, &resolved));
                     Vec::new()
                 }
                 _ if is_event(function, value) => {
@@ -242,7 +215,7 @@ impl<'a> Source<'a> {
                 _ => self.walk.run(value),
             };
             self.note(demands, reach, now.stop, facts);
-            guesses.follow_freeze(&mut self.walk, value);
+            relation.follow_freeze(&mut self.walk, value);
         }
         if let Some(Event::Repeat(header)) = marker.map(|event| cut.events[event].1) {
             self.loops.repeat(&self.walk, header);
@@ -254,8 +227,8 @@ impl<'a> Source<'a> {
 
     fn demands_of(&self, event: Value) -> Demands {
         use EffectKind::*;
-        let (function, mut demands) = (self.walk.meaning.function(), Vec::new());
-        let lanes = self.walk.operands(event, &mut demands);
+        let (function, mut demands) = (self.walk.function, Vec::new());
+        let lanes = self.walk.operands(event, &mut demands).concat();
         // The address, or the callee.
         demands.extend(match function.effect_kind(event) {
             Some(Load | Store | Call | Invoke) => lanes.last(),
@@ -268,6 +241,6 @@ impl<'a> Source<'a> {
     /// The time of a loop's entry, or else of its repeat, and the block where that is.
     pub fn loop_event(&self, header: Block, entry: bool) -> (Time, Block) {
         let block = if entry { header } else { self.walk.cut.latches[&header] };
-        (self.times[self.walk.cut.events_of[block.index()].start], block)
+        (self.times[self.walk.cut.events_of[block].start], block)
     }
 }

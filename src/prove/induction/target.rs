@@ -5,60 +5,52 @@ use rustc_hash::FxHashMap;
 use super::align::{Alignment, Time};
 use super::check::{Checker, Site};
 use super::cut::{Cut, Event, is_event};
-use super::guess::Guesses;
-use super::source::{Carried, Loops, Source, Unknowns, advance};
+use super::relation::Relation;
+use super::source::{Carried, Loops, SourceWalk, Unknowns, advance};
 use super::walk::{Demands, Place, Walk};
 use crate::ir::{Block, Op, Value};
 use crate::prove::Stop;
-use crate::prove::meaning::{Lane, Lanes};
+use crate::prove::semantics::{Lane, Lanes};
 use crate::prove::smt::Term;
 
-pub struct Target<'a, 'c> {
+pub struct TargetWalk<'a, 'c> {
     pub walk: Walk<'a>,
     pub unknowns: &'a Unknowns,
     pub loops: Loops,
     /// The source's header for each of the target's.
     pub headers: FxHashMap<Block, Block>,
-    /// For each header, its values that are guessed to be the source's phis: theirs, then ours.
+    /// For each header, its values that are guessed to be the source's phis, with both lanes.
     results: FxHashMap<Block, Vec<(Value, Lane, Lane)>>,
-    source: &'a Source<'a>,
+    source: &'a SourceWalk<'a>,
     alignment: &'a Alignment,
     /// Without it, the walk is a draft: it proves nothing, and its phis are variables of its own.
-    proof: Option<(&'a Guesses, &'c mut Checker<'a>)>,
+    proof: Option<(&'a Relation, &'c mut Checker<'a>)>,
 }
 
-impl<'a, 'c> Target<'a, 'c> {
+impl<'a, 'c> TargetWalk<'a, 'c> {
     pub fn new(
         cut: &'a Cut,
         unknowns: &'a Unknowns,
-        source: &'a Source<'a>,
+        source: &'a SourceWalk<'a>,
         alignment: &'a Alignment,
-        proof: Option<(&'a Guesses, &'c mut Checker<'a>)>,
+        proof: Option<(&'a Relation, &'c mut Checker<'a>)>,
     ) -> Result<Self, Stop> {
-        let mut walk = Walk::new(source.walk.meaning.t, cut);
+        let mut walk = Walk::new(source.walk.t, cut);
         walk.sealed = source.walk.sealed.clone();
-        let mut target = Self {
-            walk,
-            unknowns,
-            loops: Loops::default(),
-            headers: FxHashMap::default(),
-            results: FxHashMap::default(),
-            source,
-            alignment,
-            proof,
-        };
+        let (loops, headers, results) = Default::default();
+        let mut target = Self { walk, unknowns, loops, headers, results, source, alignment, proof };
         target.receive_params()?;
         // The time of the first event that can come after the end of each block.
-        let mut ends = vec![Time::MAX; cut.events_of.len()];
+        let mut ends = index_vec::index_vec![Time::MAX; cut.events_of.len()];
         for &block in cut.cfg.order.iter().rev() {
-            let first = cut.events_of[block.index()].clone().next();
-            let start = first.map_or(ends[block.index()], |event| alignment.target_times[event]);
-            for pred in &cut.subject.function[block].preds {
-                ends[pred.index()] = ends[pred.index()].min(start);
+            let first = cut.events_of[block].clone().next();
+            let start = first.map_or(ends[block], |event| alignment.target_times[event]);
+            for &pred in &cut.subject.function[block].preds {
+                ends[pred] = ends[pred].min(start);
             }
         }
         for &block in &cut.cfg.order {
-            target.block(block, ends[block.index()])?;
+            target.block(block, ends[block])?;
         }
         Ok(target)
     }
@@ -68,25 +60,24 @@ impl<'a, 'c> Target<'a, 'c> {
     }
 
     fn site(&self, block: Block, time: Time, value: Option<Value>) -> Site<'a> {
-        Site { cut: self.walk.cut, block, value, reach: self.walk.reach[block.index()], time }
+        Site { cut: self.walk.cut, block, value, reach: self.walk.reach[block], time }
+    }
+
+    fn site_of(&self, event: usize) -> Site<'a> {
+        let (block, kind) = self.walk.cut.events[event];
+        self.site(block, self.alignment.target_times[event], kind.value())
     }
 
     fn receive_params(&mut self) -> Result<(), Stop> {
-        let (meaning, source) = (self.walk.meaning, self.source);
-        for (&param, &theirs) in
-            meaning.function().params.iter().zip(&source.walk.meaning.function().params)
-        {
-            let (promises, earlier) = (
-                &meaning.subject.function[param].attributes().result,
-                &source.walk.meaning.subject.function[theirs].attributes().result,
-            );
-            let (given, mut demands) = (source.unknowns.lanes[&theirs].clone(), Vec::new());
-            if promises.dereferenceable > earlier.dereferenceable {
-                return Err(Stop::Unknown(
-                    "only the target promises that bytes are readable".into(),
-                ));
+        let (source, function) = (self.source, self.walk.function);
+        for (&param, &src) in function.params.iter().zip(&source.walk.function.params) {
+            let attrs = function[param].result();
+            if attrs.dereferenceable > source.walk.function[src].result().dereferenceable {
+                let why = "only the target promises that bytes are readable";
+                return Err(Stop::Unknown(why.into()));
             }
-            let lanes = self.walk.promised(promises, given, &mut demands);
+            let (given, mut demands) = (source.unknowns.lanes[&src].clone(), Vec::new());
+            let lanes = self.walk.with_attributes(attrs, given, &mut demands);
             self.walk.set(param, lanes);
             self.require(self.site(Block::ENTRY, 1, Some(param)), demands)?;
         }
@@ -102,10 +93,10 @@ impl<'a, 'c> Target<'a, 'c> {
         let cut = self.walk.cut;
         let function = &cut.subject.function;
         self.walk.enter(block);
-        let mut events = cut.events_of[block.index()].clone().peekable();
-        let marker = events.next_if(|&event| !matches!(cut.events[event].1, Event::Effect(_)));
+        let mut events = cut.events_of[block].clone().peekable();
+        let marker = events.next_if(|&event| cut.events[event].1.value().is_none());
         if let Some(first) = marker.or(events.peek().copied()) {
-            self.meet(first)?;
+            self.check_reached(first)?;
         }
         let mut way_out = self.unknowns.ways_out.get(&block).copied();
         match marker.map(|event| (event, cut.events[event].1)) {
@@ -122,8 +113,8 @@ impl<'a, 'c> Target<'a, 'c> {
             match function[value].op {
                 Op::Phi if marker.is_some() => continue,
                 Op::Phi => self.walk.set_phi(value, self.walk.incoming(value)),
-                // Any value that a freeze picks refines its operand.
-                Op::Freeze if self.only_disguises(value) => {
+                // A freeze refines its operand, so the proof may go on with the operand.
+                Op::Freeze if self.is_skipped(value) => {
                     self.walk.set(value, self.walk.get(function[value].args[0]))
                 }
                 Op::Freeze => {
@@ -137,7 +128,7 @@ impl<'a, 'c> Target<'a, 'c> {
                 }
                 _ if is_event(function, value) => {
                     let event = events.next().expect("the block lists each of its events");
-                    way_out = self.effect(event, site)?.or(way_out);
+                    way_out = self.effect(event, value)?.or(way_out);
                 }
                 _ => {
                     let demands = self.walk.run(value);
@@ -166,60 +157,52 @@ impl<'a, 'c> Target<'a, 'c> {
         Ok(())
     }
 
-    /// Whether a freeze is of a bit cast, and is one for which the operand is to stand.
-    fn only_disguises(&mut self, freeze: Value) -> bool {
-        let function = self.walk.meaning.function();
+    /// Whether the proof skips a freeze. It does so for that of a bit cast, while it may adopt terms.
+    fn is_skipped(&mut self, freeze: Value) -> bool {
+        let function = self.walk.function;
         let is_cast = function[function[freeze].args[0]].op == Op::Bitcast;
-        is_cast && self.checker().is_some_and(Checker::thaw)
+        is_cast && self.checker().is_some_and(Checker::may_skip_freeze)
     }
 
     /// The source's block and event for one of the target's.
-    fn partner(&self, event: usize) -> Option<(Block, Event)> {
-        self.alignment.partner[event].map(|other| self.source.walk.cut.events[other])
+    fn matched(&self, event: usize) -> Option<(Block, Event)> {
+        self.alignment.matched[event].map(|other| self.source.walk.cut.events[other])
     }
 
-    /// Checks that an event happens exactly when its partner does, or never if it has none.
-    fn meet(&mut self, event: usize) -> Result<(), Stop> {
-        let (block, kind) = self.walk.cut.events[event];
-        let value = if let Event::Effect(value) = kind { Some(value) } else { None };
-        let site = self.site(block, self.alignment.target_times[event], value);
-        let theirs = self
-            .partner(event)
-            .map_or(Term::FALSE, |other| self.source.walk.reach[other.0.index()]);
+    /// Checks that an event happens exactly when its match does, or never if it has none.
+    fn check_reached(&mut self, event: usize) -> Result<(), Stop> {
+        let site = self.site_of(event);
+        let src = self.matched(event).map_or(Term::FALSE, |it| self.source.walk.reach[it.0]);
         if let Some(checker) = self.checker() {
-            checker.same_path(site, theirs)?;
-            self.walk.reach[block.index()] = theirs;
+            checker.same_path(site, src)?;
+            self.walk.reach[site.block] = src;
         }
         Ok(())
     }
 
-    /// Returns the way out that the partner takes, if it ends its block.
-    fn effect(&mut self, event: usize, site: Site) -> Result<Option<Term>, Stop> {
-        self.meet(event)?;
-        let (source, value) = (self.source, site.value.expect("an effect is an instruction"));
-        let site = self.site(site.block, site.time, site.value);
-        let Some((block, Event::Effect(theirs))) = self.partner(event) else {
+    /// Returns the way out that the match takes, if it ends its block.
+    fn effect(&mut self, event: usize, value: Value) -> Result<Option<Term>, Stop> {
+        self.check_reached(event)?;
+        let (source, site) = (self.source, self.site_of(event));
+        let Some((block, Event::Effect(src))) = self.matched(event) else {
             self.walk.set(value, self.unknowns.lanes.get(&value).cloned().unwrap_or_default());
             return Ok(None);
         };
-        self.walk.set(value, source.walk.get(theirs));
+        self.walk.set(value, source.walk.get(src));
         let mut demands = Vec::new();
-        let ours = self.walk.operands(value, &mut demands);
+        let tgt = self.walk.operands(value, &mut demands).concat();
         self.require(site, demands)?;
         if let Some(checker) = self.checker() {
-            for (theirs, ours) in
-                source.walk.operands(theirs, &mut Vec::new()).into_iter().zip(ours)
-            {
-                checker.refines(site, theirs, ours)?;
-            }
+            let src = source.walk.operands(src, &mut Vec::new()).concat();
+            src.into_iter().zip(tgt).try_for_each(|it| checker.refines(site, it.0, it.1))?;
         }
         Ok(source.unknowns.ways_out.get(&block).copied())
     }
 
     fn enter_loop(&mut self, event: usize) {
         let (header, source) = (self.walk.cut.events[event].0, self.source);
-        self.headers.extend(self.partner(event).map(|other| (header, other.0)));
-        for phi in self.walk.meaning.function().phis(header) {
+        self.headers.extend(self.matched(event).map(|other| (header, other.0)));
+        for phi in self.walk.function.phis(header) {
             let guess = |(place, &own)| {
                 let image = self.proof.as_ref().and_then(|proof| proof.0.phis.get(&(phi, place)));
                 image.map_or(own, |&image| source.walk.lane(image))
@@ -231,7 +214,7 @@ impl<'a, 'c> Target<'a, 'c> {
     }
 
     fn repeat_loop(&mut self, event: usize, header: Block) -> Result<(), Stop> {
-        for phi in self.walk.meaning.function().phis(self.walk.cut.latches[&header]) {
+        for phi in self.walk.function.phis(self.walk.cut.latches[&header]) {
             self.walk.set(phi, self.walk.incoming(phi));
         }
         self.loops.repeat(&self.walk, header);
@@ -240,16 +223,13 @@ impl<'a, 'c> Target<'a, 'c> {
 
     /// Puts the source's phi in place of each lane that is guessed to be one, and notes the guess.
     fn replace_results(&mut self, header: Block, value: Value) {
-        let Some((guesses, _)) = self.proof else { return };
+        let Some((relation, _)) = self.proof else { return };
         let mut lanes = self.walk.get(value);
         for (place, lane) in lanes.iter_mut().enumerate() {
-            if let Some(&theirs) = guesses.results.get(&(value, place)) {
-                let theirs = self.source.walk.lane(theirs);
-                self.results.entry(header).or_default().push((
-                    value,
-                    theirs,
-                    std::mem::replace(lane, theirs),
-                ));
+            if let Some(&src) = relation.results.get(&(value, place)) {
+                let src = self.source.walk.lane(src);
+                let tgt = std::mem::replace(lane, src);
+                self.results.entry(header).or_default().push((value, src, tgt));
             }
         }
         self.walk.set(value, lanes);
@@ -257,33 +237,27 @@ impl<'a, 'c> Target<'a, 'c> {
 
     /// Checks that the guesses about a header hold on the first trip, or else on the next.
     fn check_trip(&mut self, event: usize, header: Block, is_first: bool) -> Result<(), Stop> {
-        let site =
-            self.site(self.walk.cut.events[event].0, self.alignment.target_times[event], None);
-        let (Some((guesses, checker)), Some(&theirs)) =
-            (&mut self.proof, self.headers.get(&header))
+        let site = self.site_of(event);
+        let (Some((relation, checker)), Some(&src)) = (&mut self.proof, self.headers.get(&header))
         else {
             return Ok(());
         };
-        let t = self.walk.meaning.t;
+        let t = self.walk.t;
         let (guessed, own): (Vec<&Carried>, Vec<_>) =
-            self.loops.of(header).iter().partition(|lane| guesses.phis.contains_key(&lane.at()));
+            self.loops.of(header).iter().partition(|lane| relation.phis.contains_key(&lane.at()));
         for lane in own.iter().filter(|lane| t.value(lane.now.undef).is_some()) {
             let given = if is_first { lane.first } else { lane.next };
             checker.forbid(Site { value: Some(lane.phi), ..site }, given.undef)?;
         }
-        let advance = advance(t, self.source.loops.of(theirs).iter().chain(own), is_first);
-        let advanced = |lane: Lane| lane.map(|part| t.substitute(part, &advance));
+        let advance = advance(t, self.source.loops.of(src).iter().chain(own), is_first);
+        let advanced = |lane: Lane| lane.substitute(t, &advance);
         for lane in guessed {
             let given = if is_first { lane.first } else { lane.next };
             checker.refines(Site { value: Some(lane.phi), ..site }, advanced(lane.now), given)?;
             checker.share(lane.now);
         }
-        for &(value, theirs, ours) in self.results.get(&header).into_iter().flatten() {
-            checker.refines(
-                Site { value: Some(value), ..site },
-                advanced(theirs),
-                advanced(ours),
-            )?;
+        for &(value, src, tgt) in self.results.get(&header).into_iter().flatten() {
+            checker.refines(Site { value: Some(value), ..site }, advanced(src), advanced(tgt))?;
         }
         Ok(())
     }

@@ -1,14 +1,15 @@
-//! The terms of one side's values and paths, built block by block.
+//! Symbolic execution of one side, block by block: the terms of its values and its path conditions.
 //!
 //! Conditions are relative to a block's immediate dominator. That keeps them small, and makes the
 //! phi of a diamond the same term as a select.
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::Cut;
-use super::sets::{Shape, lift, sealed};
-use crate::ir::{Block, Flags, Inst, Op, Value, ValueAttributes};
-use crate::prove::meaning::{Evaluation, Lane, Lanes, Meaning, blend};
+use super::undef_sets::{Shape, lift, sealed};
+use crate::ir::{Block, Flags, Function, Inst, Op, Value, ValueAttributes};
+use crate::prove::semantics::{Evaluation, Lane, Lanes, Semantics, blend};
 use crate::prove::smt::{Term, Terms};
 
 /// One lane of a value.
@@ -16,19 +17,21 @@ pub type Place = (Value, usize);
 
 pub struct Walk<'a> {
     pub cut: &'a Cut,
-    pub meaning: Meaning<'a>,
-    values: Vec<Option<Lanes>>,
+    pub sem: Semantics<'a>,
+    pub t: &'a Terms,
+    pub function: &'a Function,
+    values: IndexVec<Value, Option<Lanes>>,
     /// Whether each block is reached, given that its immediate dominator is.
-    step: Vec<Term>,
-    pub reach: Vec<Term>,
+    step: IndexVec<Block, Term>,
+    pub reach: IndexVec<Block, Term>,
     exits: FxHashMap<(Block, Block), Term>,
     /// Whether each predecessor of the current block is the one taken, given that some is.
     gates: Vec<Term>,
     /// How often each float result that may vary is computed.
     pub varying: FxHashMap<Term, u128>,
-    /// What the users of a value see in its stead, where the source follows a freeze of the target.
+    /// The frozen form of each value of the source that the target freezes. Its users read that instead.
     pub frozen: FxHashMap<Value, Lanes>,
-    /// The source's sets that are tied to others of the same value.
+    /// The source's undef sets whose lanes cannot be chosen independently of each other.
     pub sealed: FxHashSet<Term>,
     /// The values of the source that some user reads whole.
     pub read_whole: FxHashSet<Value>,
@@ -48,11 +51,13 @@ fn members(lanes: &Lanes) -> Lanes {
 impl<'a> Walk<'a> {
     pub fn new(t: &'a Terms, cut: &'a Cut) -> Self {
         let function = &cut.subject.function;
-        let for_each_block = vec![Term::TRUE; function.blocks.len()];
+        let for_each_block = index_vec![Term::TRUE; function.blocks.len()];
         Self {
             cut,
-            meaning: Meaning { t, subject: &cut.subject },
-            values: vec![None; function.values.len()],
+            t,
+            function,
+            sem: Semantics { t, subject: &cut.subject },
+            values: index_vec![None; function.values.len()],
             step: for_each_block.clone(),
             reach: for_each_block,
             exits: FxHashMap::default(),
@@ -65,10 +70,8 @@ impl<'a> Walk<'a> {
     }
 
     pub fn get(&self, value: Value) -> Lanes {
-        let inst = &self.meaning.function()[value];
-        self.values[value.index()]
-            .clone()
-            .unwrap_or_else(|| self.meaning.constant(inst.op, inst.ty))
+        let inst = &self.function[value];
+        self.values[value].clone().unwrap_or_else(|| self.sem.constant(inst.op, inst.ty))
     }
 
     /// A value as its users see it.
@@ -82,23 +85,20 @@ impl<'a> Walk<'a> {
 
     /// Whether a value is a parameter, or an instruction with a result that the walk has passed.
     pub fn is_defined(&self, value: Value) -> bool {
-        self.values[value.index()].is_some()
+        self.values[value].is_some()
     }
 
     pub fn set(&mut self, value: Value, lanes: Lanes) {
-        self.values[value.index()] = Some(lanes);
+        self.values[value] = Some(lanes);
     }
 
     /// The lanes of each parameter and instruction so far.
     pub fn defined(&self) -> impl Iterator<Item = (Value, &Lanes)> {
-        self.values
-            .iter()
-            .enumerate()
-            .filter_map(|(index, lanes)| Some((Value::new(index), lanes.as_ref()?)))
+        self.values.iter_enumerated().filter_map(|(value, lanes)| Some((value, lanes.as_ref()?)))
     }
 
     pub fn enter(&mut self, block: Block) {
-        let (t, cfg) = (self.meaning.t, &self.cut.cfg);
+        let (t, cfg) = (self.t, &self.cut.cfg);
         let Some(top) = cfg.idom(block) else { return };
         let mut paths = FxHashMap::from_iter([(top, Term::TRUE)]);
         let mut gate = |&pred: &Block| {
@@ -107,22 +107,19 @@ impl<'a> Walk<'a> {
                 climb.take_while(|above| !paths.contains_key(above)).collect();
             for &below in unknown.iter().rev() {
                 let above = paths[&cfg.idom(below).unwrap_or(top)];
-                paths.insert(below, t.and(above, self.step[below.index()]));
+                paths.insert(below, t.and(above, self.step[below]));
             }
             t.and(paths[&pred], self.exits[&(pred, block)])
         };
-        self.gates = self.meaning.function()[block].preds.iter().map(&mut gate).collect();
-        let step = if self.always_leads_to(top, block) {
-            Term::TRUE
-        } else {
-            t.any(self.gates.iter().copied())
-        };
-        self.step[block.index()] = step;
-        self.reach[block.index()] = t.and(self.reach[top.index()], step);
+        self.gates = self.function[block].preds.iter().map(&mut gate).collect();
+        let is_sure = self.always_leads_to(top, block);
+        let step = if is_sure { Term::TRUE } else { t.any(self.gates.iter().copied()) };
+        self.step[block] = step;
+        self.reach[block] = t.and(self.reach[top], step);
     }
 
     fn always_leads_to(&self, top: Block, block: Block) -> bool {
-        let (function, cfg) = (self.meaning.function(), &self.cut.cfg);
+        let (function, cfg) = (self.function, &self.cut.cfg);
         let (mut work, mut seen) = (vec![top], FxHashSet::from_iter([block]));
         while let Some(next) = work.pop() {
             if cfg.rank(next) > cfg.rank(block) || function[next].succs.is_empty() {
@@ -135,14 +132,14 @@ impl<'a> Walk<'a> {
 
     /// `selector` is the operand of the terminator, or the number of the way out of its effect.
     pub fn leave(&mut self, block: Block, selector: Term) {
-        let exits = self.meaning.exits(block, selector);
+        let exits = self.sem.exits(block, selector);
         self.exits.extend(exits.into_iter().map(|(succ, condition)| ((block, succ), condition)));
     }
 
     /// What a phi of the current block is given.
     pub fn incoming(&self, phi: Value) -> Lanes {
-        let t = self.meaning.t;
-        let arms = self.meaning.function()[phi].args.iter().map(|&arg| self.operand(arg));
+        let t = self.t;
+        let arms = self.function[phi].args.iter().map(|&arg| self.operand(arg));
         let arms: Vec<Lanes> = arms.collect();
         if let [first, others @ ..] = &arms[..]
             && others.iter().all(|other| other == first)
@@ -158,32 +155,32 @@ impl<'a> Walk<'a> {
     }
 
     fn on_sets(&self, operands: &[Lanes], shape: Shape, op: impl Fn(Vec<Lanes>) -> Lanes) -> Lanes {
-        lift(self.meaning.t, operands, op(operands.iter().map(members).collect()), shape, op)
+        lift(self.t, operands, op(operands.iter().map(members).collect()), shape, op)
     }
 
     /// Defines a phi from what it is given.
     pub fn set_phi(&mut self, phi: Value, lanes: Lanes) {
-        let inst = &self.meaning.function()[phi];
+        let inst = &self.function[phi];
         let lanes = self.on_sets(&[lanes], Shape::OTHER, |given| {
-            let mut evaluation = Evaluation::new(self.meaning, None);
-            let lanes = given[0].iter().zip(self.meaning.lane_types(inst.ty));
+            let mut evaluation = Evaluation::new(self.sem, None);
+            let lanes = given[0].iter().zip(self.sem.lane_types(inst.ty));
             lanes.map(|(&lane, ty)| evaluation.with_fast_math(lane, inst.flags, ty)).collect()
         });
         self.set(phi, lanes);
     }
 
-    /// A value of which promises are made.
-    pub fn promised(
+    /// Applies attributes to a value, and adds what `noundef` requires of it to `demands`.
+    pub fn with_attributes(
         &self,
-        promises: &ValueAttributes,
+        attrs: &ValueAttributes,
         lanes: Lanes,
         demands: &mut Demands,
     ) -> Lanes {
         let lanes = self.on_sets(&[lanes], Shape::INJECTIVE, |mut given| {
-            self.meaning.poison_broken(promises, &mut given[0]);
+            self.sem.poison_violations(attrs, &mut given[0]);
             given.swap_remove(0)
         });
-        if !promises.implies_noundef() {
+        if !attrs.implies_noundef() {
             return lanes;
         }
         demands.extend(&lanes);
@@ -192,30 +189,22 @@ impl<'a> Walk<'a> {
 
     /// Defines a freeze; `choose` is given the place of each lane of the operand, and the lane.
     pub fn set_freeze(&mut self, value: Value, mut choose: impl FnMut(usize, Lane) -> Lane) {
-        let inst = &self.meaning.function()[value];
-        let lanes = self
-            .operand(inst.args[0])
-            .into_iter()
-            .zip(self.meaning.lane_types(inst.ty))
-            .enumerate();
-        self.set(
-            value,
-            lanes
-                .map(|(place, (lane, ty))| self.meaning.freeze(lane, ty, choose(place, lane)))
-                .collect(),
-        );
+        let inst = &self.function[value];
+        let lanes = self.operand(inst.args[0]).into_iter().zip(self.sem.lane_types(inst.ty));
+        let freeze = |(place, (lane, ty))| self.sem.freeze(lane, ty, choose(place, lane));
+        self.set(value, lanes.enumerate().map(freeze).collect());
     }
 
     /// Runs an instruction that is no event, phi or freeze.
     pub fn run(&mut self, value: Value) -> Demands {
-        let (t, inst) = (self.meaning.t, &self.meaning.function()[value]);
+        let (t, inst) = (self.t, &self.function[value]);
         match inst.op {
             Op::Jump => Vec::new(),
             Op::Unreachable => vec![undefined_if(Term::TRUE)],
             Op::Branch | Op::Switch => vec![self.operand(inst.args[0])[0]],
             Op::Effect(_) => {
                 let mut demands = Vec::new();
-                let assumed = self.operands(value, &mut demands)[0];
+                let assumed = self.operands(value, &mut demands)[0][0];
                 demands.extend([assumed, undefined_if(t.not(assumed.bits))]);
                 demands
             }
@@ -224,19 +213,13 @@ impl<'a> Walk<'a> {
     }
 
     fn compute(&mut self, value: Value) -> Demands {
-        let Meaning { t, subject } = self.meaning;
-        let (inst, about, mut demands) =
-            (&subject.function[value], subject.function[value].attributes(), Vec::new());
-        let operand = |(index, &arg): (usize, &Value)| match about.operands.get(index) {
-            Some(promises) => self.promised(promises, self.operand(arg), &mut demands),
-            None => self.operand(arg),
-        };
-        let mut operands: Vec<Lanes> = inst.args.iter().enumerate().map(operand).collect();
+        let (t, inst, mut demands) = (self.t, &self.function[value], Vec::new());
+        let mut operands = self.operands(value, &mut demands);
         if inst.op.is_commutative() || matches!(inst.op, Op::FAdd | Op::FMul) {
             operands.sort_by_key(|lanes| (lanes[0].bits, lanes[0].set));
         }
         let evaluate = |operands| {
-            let mut evaluation = Evaluation::new(self.meaning, None);
+            let mut evaluation = Evaluation::new(self.sem, None);
             let mut lanes = evaluation.op_with_attributes(value, operands);
             lanes.push(undefined_if(evaluation.undefined));
             (lanes, evaluation.may_vary)
@@ -251,7 +234,7 @@ impl<'a> Walk<'a> {
                 *lane = sealed(t, *lane);
             }
         }
-        let lanes = self.promised(&about.result, lanes, &mut demands);
+        let lanes = self.with_attributes(inst.result(), lanes, &mut demands);
         self.set(value, lanes);
         // An op in a loop counts as more than any number of copies outside.
         let depth = inst.block.map_or(0, |block| self.cut.loops.loop_depth(block));
@@ -263,7 +246,7 @@ impl<'a> Walk<'a> {
     }
 
     fn shape(&self, inst: &Inst) -> Shape {
-        let function = self.meaning.function();
+        let function = self.function;
         let ty = |index: usize| function[inst.args[index]].ty;
         let constant = || inst.args.iter().find_map(|&arg| function.int(arg));
         let is_exact = inst.flags.intersects(Flags::NUW | Flags::NSW | Flags::EXACT);
@@ -284,7 +267,7 @@ impl<'a> Walk<'a> {
                         && stride != 0
                         && (!inst.flags.is_empty() || bits <= inst.ty.lane_bits())
                 };
-                let indices = (1..).zip(function.tables.geps[id.index()].strides()).filter(shows);
+                let indices = (1..).zip(function.tables.geps[id].strides()).filter(shows);
                 return Shape::Injective(indices.fold(1, |mask, (at, _)| mask | 1 << at));
             }
             _ => false,
@@ -292,36 +275,34 @@ impl<'a> Walk<'a> {
         if is_injective { Shape::INJECTIVE } else { Shape::OTHER }
     }
 
-    /// Whether several lanes of the result come of one reading of an operand's lane.
+    /// Whether several lanes of the result come of one use of an operand's lane.
     fn ties_lanes(&self, inst: &Inst) -> bool {
-        let function = self.meaning.function();
+        let function = self.function;
         let first = function[inst.args[0]].ty;
         let may_be_undef = |at: usize| self.operand(inst.args[at])[0].undef != Term::FALSE;
         let is_tied = match inst.op {
             Op::Select => !first.is_vector() && may_be_undef(0),
             Op::Bitcast => !inst.ty.lane_bits().is_multiple_of(first.lane_bits()),
             Op::InsertElement => may_be_undef(2),
-            Op::Pure(id) => !function.tables.pure_ops[id.index()].lanewise,
+            Op::Pure(id) => !function.tables.pure_ops[id].lanewise,
             op => matches!(op, Op::WithOverflow(_)),
         };
-        is_tied && self.meaning.lane_types(inst.ty).len() > 1
+        is_tied && self.sem.lane_types(inst.ty).len() > 1
     }
 
-    /// The lanes that an event passes on.
-    pub fn operands(&self, value: Value, demands: &mut Demands) -> Vec<Lane> {
-        let subject = self.meaning.subject;
-        let inst = &subject.function[value];
-        let promises = subject.function.operand_attributes(value);
-        let operand = |(index, &arg): (usize, &Value)| match promises.get(index) {
-            Some(promises) => self.promised(promises, self.operand(arg), demands),
+    /// An instruction's operands, with their attributes applied.
+    pub fn operands(&self, value: Value, demands: &mut Demands) -> Vec<Lanes> {
+        let attrs = self.function.operand_attributes(value);
+        let operand = |(index, &arg): (usize, &Value)| match attrs.get(index) {
+            Some(attrs) => self.with_attributes(attrs, self.operand(arg), demands),
             None => self.operand(arg),
         };
-        inst.args.iter().enumerate().flat_map(operand).collect()
+        self.function[value].args.iter().enumerate().map(operand).collect()
     }
 
     /// The bits that a block's terminator branches on, if it is a branch or a switch.
     pub fn condition(&self, block: Block) -> Option<Term> {
-        let function = self.meaning.function();
+        let function = self.function;
         let inst = &function[function.terminator(block)];
         matches!(inst.op, Op::Branch | Op::Switch).then(|| self.operand(inst.args[0])[0].bits)
     }

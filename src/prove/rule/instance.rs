@@ -4,11 +4,25 @@ use std::cell::Cell;
 
 use super::masked::Masked;
 use super::methods::Question;
-use super::only_width;
 use crate::ir::{Op, Type};
-use crate::prove::meaning::integer::{self, Computed};
+use crate::prove::semantics::integer::{self, Computed};
 use crate::prove::smt::{Kind, Term, Terms, ones};
-use crate::rules::{self, Condition, Direction, Literal, Rule, TermKind, TypeRule, TypeVar};
+use crate::rules::{
+    self, Condition, Direction, Domain, Literal, Rule, TermKind, TypeRule, TypeVar,
+};
+
+/// Values that are only selected or compared have no more orders among them at any width, or as
+/// pointers or floats, than they have at this one.
+const STAND_IN_WIDTH: u32 = 32;
+
+/// `None` for a type that must be checked at each width.
+pub fn only_width(domain: Domain) -> Option<u32> {
+    match domain {
+        Domain::Int => None,
+        Domain::Width(width) => Some(width),
+        Domain::Any | Domain::IntOrPointer => Some(STAND_IN_WIDTH),
+    }
+}
 
 /// A rule at one choice of widths, or at all of them.
 pub struct Instance<'a> {
@@ -19,7 +33,8 @@ pub struct Instance<'a> {
     vars: Vec<Computed>,
     /// What the types must be for the rule to exist at them, and for its literals to fit.
     fits: Cell<Term>,
-    claims: Option<Vec<Claim>>,
+    /// One for each side that is searched for. `None` if some op cannot be stated at any width.
+    pub claims: Option<Vec<Claim>>,
     variables: Vec<Term>,
 }
 
@@ -68,11 +83,6 @@ impl<'a> Instance<'a> {
         instance.variables =
             all.filter(|&term| matches!(instance.terms.kind(term), Kind::Variable(_))).collect();
         instance
-    }
-
-    /// One for each side that is searched for. `None` if some op cannot be stated at any width.
-    pub fn claims(&self) -> Option<Vec<Claim>> {
-        self.claims.clone()
     }
 
     pub fn question(&self, formula: Term) -> Question<'_> {

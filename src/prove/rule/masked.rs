@@ -4,7 +4,7 @@
 //! whose decision diagrams stay small are here.
 
 use crate::ir::{Checked, Flags, Op};
-use crate::prove::meaning::integer::{self, Computed};
+use crate::prove::semantics::integer::{self, Computed};
 use crate::prove::smt::{Kind, Term, Terms};
 
 /// A shift by more pulls the bits of a value too far from those of its mask.

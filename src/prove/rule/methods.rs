@@ -13,7 +13,7 @@ use crate::prove::smt::{
 /// About how many steps Z3 or a decision diagram takes in a second.
 pub const STEPS_PER_SECOND: u64 = 2_000_000;
 /// The steps for an attempt that either succeeds soon or not at all.
-pub const GLANCE: u64 = 1_500_000;
+pub const QUICK_STEPS: u64 = 1_500_000;
 /// What a query is taken to cost if it is answered.
 const QUERY_STEPS: u64 = 50_000;
 /// Z3 does not count all that it does. So it is ended after this long, and twice what its steps should take.
@@ -41,7 +41,7 @@ pub struct Methods<'a> {
 impl<'a> Methods<'a> {
     pub fn new(shared: &'a Solver) -> Self {
         let precisions = [
-            Precision::Blurred,
+            Precision::Uninterpreted,
             Precision::Arithmetic { signed: false },
             Precision::Arithmetic { signed: true },
             Precision::Exact,
@@ -51,7 +51,7 @@ impl<'a> Methods<'a> {
 
     /// For a formula so small that Z3 is sure to decide it as it stands.
     pub fn directly(&mut self, question: Question) -> Result<Answer, SolverError> {
-        Ok(ask(self.shared, question, Precision::Exact, GLANCE)?.0)
+        Ok(ask(self.shared, question, Precision::Exact, QUICK_STEPS)?.0)
     }
 
     pub fn by_diagrams(question: Question, steps: &mut u64) -> Result<Answer, SolverError> {
@@ -75,7 +75,7 @@ impl<'a> Methods<'a> {
             }
             self.splits_first = splits;
             let fallback = &mut |formula, steps: &mut u64| {
-                self.glance(Question { formula, ..question }, steps)
+                self.try_quickly(Question { formula, ..question }, steps)
             };
             answer = match splits {
                 true => Cases { terms, variables, fuel: steps, fallback }.decide(formula)?,
@@ -88,10 +88,10 @@ impl<'a> Methods<'a> {
         }
     }
 
-    fn glance(&mut self, question: Question, steps: &mut u64) -> Result<Answer, SolverError> {
+    fn try_quickly(&mut self, question: Question, steps: &mut u64) -> Result<Answer, SolverError> {
         for index in 0..self.precisions.len() {
             let precision = self.precisions[index];
-            match self.ask(question, precision, GLANCE.min(*steps / 2), steps)? {
+            match self.ask(question, precision, QUICK_STEPS.min(*steps / 2), steps)? {
                 Answer::Unknown => {}
                 Answer::Possible(_) if precision != Precision::Exact => {}
                 answer => {
@@ -126,13 +126,11 @@ fn with_shifts_outside_products(t: &Terms, formula: Term) -> Term {
     let cone = t.cone(&[formula], |_| false);
     let both_ways = |kind| {
         let terms = cone.iter().filter(move |&&term| t.kind(term) == kind);
-        terms.flat_map(|&term| {
-            [0, 1].map(|at| (term, t.node(term).args[at], t.node(term).args[1 - at]))
-        })
+        terms.flat_map(|&term| [0, 1].map(|at| (term, t.args(term)[at], t.args(term)[1 - at])))
     };
     let mut products = FxHashMap::default();
     for (test, factor, shift) in both_ways(Kind::Eq).filter(|it| t.kind(it.2) == Kind::Shl) {
-        let args = t.node(shift).args;
+        let args = t.args(shift);
         for (product, _, other) in both_ways(Kind::Mul).filter(|it| it.1 == factor) {
             let shifted = t.binary(Kind::Shl, t.binary(Kind::Mul, args[0], other), args[1]);
             products.insert(product, t.ite(test, shifted, product));

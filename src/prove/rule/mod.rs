@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::DEFAULT_TIMEOUT;
 use super::smt::{Answer, Solver, SolverError};
 use crate::rules::{Domain, Rule, TypeRule, Widths};
-use instance::Instance;
-use methods::{GLANCE, Methods, STEPS_PER_SECOND};
+use instance::{Instance, only_width};
+use methods::{Methods, QUICK_STEPS, STEPS_PER_SECOND};
 
 /// Up to this width Z3 is asked first. That checks the other methods, and finds small counterexamples.
 const NARROW: u32 = 4;
@@ -21,16 +21,13 @@ const COMMON: [u32; 4] = [8, 16, 32, 64];
 /// The further widths, the most useful first, and the steps for each group as a whole. Only a
 /// limit above the default gives more.
 const FURTHER: [(&str, u64); 5] = [
-    ("i5-i7", 4 * GLANCE),
-    ("i24 i40 i48 i56", 8 * GLANCE),
-    ("i128", 8 * GLANCE),
-    ("i9-i33 i65", 2 * GLANCE),
-    ("i34-i127", GLANCE),
+    ("i5-i7", 4 * QUICK_STEPS),
+    ("i24 i40 i48 i56", 8 * QUICK_STEPS),
+    ("i128", 8 * QUICK_STEPS),
+    ("i9-i33 i65", 2 * QUICK_STEPS),
+    ("i34-i127", QUICK_STEPS),
 ];
-const ANY_WIDTH_STEPS: u64 = GLANCE;
-/// Values that are only selected or compared have no more orders among them at any width, or as
-/// pointers or floats, than they have at this one.
-const STAND_IN_WIDTH: u32 = 32;
+const ANY_WIDTH_STEPS: u64 = QUICK_STEPS;
 const MAX_WIDTH_CHOICES: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +43,8 @@ pub enum RuleVerdict {
 }
 
 impl RuleVerdict {
-    /// The clock ended the solver. Another run may get further, so nothing of this one is kept.
+    /// The solver reached its time limit before its limit on steps. That depends on the machine, so
+    /// this verdict is never cached.
     pub(super) fn late() -> Self {
         Self::Unknown(Widths::NONE, "the solver ran out of time".into())
     }
@@ -119,7 +117,7 @@ impl Proof<'_> {
         let mut undecided = None;
         for width in COMMON.into_iter().filter(|&width| goal.contains(width)) {
             // After one failure, a counterexample is more likely than a proof, and takes less to find.
-            let shared = undecided.is_some().then_some(self.steps.min(4 * GLANCE));
+            let shared = undecided.is_some().then_some(self.steps.min(4 * QUICK_STEPS));
             match self.extend([width].into_iter().collect(), shared) {
                 Err(Stop::Undecided(why)) => undecided = undecided.or(Some(why)),
                 other => other?,
@@ -129,12 +127,9 @@ impl Proof<'_> {
             return self.extend(goal, None);
         }
         for (group, steps) in FURTHER {
-            let steps = match undecided {
-                Some(_) => self.steps.min(GLANCE),
-                None => {
-                    steps * self.steps.div_ceil(DEFAULT_TIMEOUT.as_secs() * STEPS_PER_SECOND).max(1)
-                }
-            };
+            let factor = self.steps.div_ceil(DEFAULT_TIMEOUT.as_secs() * STEPS_PER_SECOND).max(1);
+            let steps =
+                if undecided.is_some() { self.steps.min(QUICK_STEPS) } else { steps * factor };
             match self.extend(group.parse().expect("these are widths"), Some(steps)) {
                 Err(Stop::Undecided(_)) => break,
                 other => other?,
@@ -145,7 +140,7 @@ impl Proof<'_> {
 
     fn holds_at_any_width(&mut self) -> Result<bool, Stop> {
         let (instance, mut steps) = (Instance::at_any_width(self.rule), ANY_WIDTH_STEPS);
-        let Some(claims) = instance.claims() else { return Ok(false) };
+        let Some(claims) = instance.claims.clone() else { return Ok(false) };
         for claim in claims {
             match Methods::by_diagrams(instance.question(claim.violated), &mut steps)? {
                 Answer::Impossible => {}
@@ -185,7 +180,7 @@ impl Proof<'_> {
         let widest = computed.map(|pair| *pair.1).max().unwrap_or(1);
         let undecided = || Stop::Undecided(format!("the solver ran out of steps at i{widest}"));
         let instance = Instance::new(self.rule, widths);
-        for claim in instance.claims().ok_or_else(undecided)? {
+        for claim in instance.claims.clone().ok_or_else(undecided)? {
             let question = instance.question(claim.violated);
             self.methods.was_late = false;
             let mut answer = Answer::Unknown;
@@ -232,15 +227,6 @@ fn width_choices(rule: &Rule, widths: Widths) -> Option<Vec<Vec<u32>>> {
     }
     choices.sort_by_key(|chosen| chosen.iter().sum::<u32>());
     Some(choices)
-}
-
-/// `None` for a type that must be checked at each width.
-fn only_width(domain: Domain) -> Option<u32> {
-    match domain {
-        Domain::Int => None,
-        Domain::Width(width) => Some(width),
-        Domain::Any | Domain::IntOrPointer => Some(STAND_IN_WIDTH),
-    }
 }
 
 /// `chosen` has the widths of the first few types.

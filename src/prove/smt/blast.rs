@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::diagram::{Bit, Diagrams, FALSE, TRUE};
+use super::bdd::{Bdds, Bit, FALSE, TRUE};
 use super::{Answer, Kind, Node, Term, Terms};
 
 /// An operation on diagrams recurses once for each bit of a variable.
@@ -21,7 +21,7 @@ pub fn decide(t: &Terms, formula: Term, variables: &[Term], fuel: &mut u64) -> A
     if leaves.iter().map(|&leaf| t.width(leaf)).sum::<u32>() > MAX_VARIABLE_BITS {
         return Answer::Unknown;
     }
-    let mut blaster = Blaster { t, d: Diagrams::new(*fuel), bits: FxHashMap::default() };
+    let mut blaster = Blaster { t, d: Bdds::new(*fuel), bits: FxHashMap::default() };
     let offsets = offsets(t, &cone, is_leaf);
     let lowest = offsets.values().min().map_or(0, |&lowest| lowest.min(0));
     let top = offsets.values().max().unwrap_or(&0) - lowest + 128;
@@ -54,7 +54,7 @@ pub fn decide(t: &Terms, formula: Term, variables: &[Term], fuel: &mut u64) -> A
 /// Whether a term has no small diagram, and so counts as a variable.
 pub fn is_opaque(t: &Terms, term: Term) -> bool {
     use Kind::*;
-    let operand = || t.value(t.node(term).args[1]);
+    let operand = || t.value(t.args(term)[1]);
     match t.kind(term) {
         Shl | LShr | AShr => operand().is_none(),
         UDiv | URem => !operand().is_some_and(u128::is_power_of_two),
@@ -112,7 +112,7 @@ fn offsets(t: &Terms, cone: &[Term], is_leaf: impl Fn(Term) -> bool) -> FxHashMa
 
 struct Blaster<'a> {
     t: &'a Terms,
-    d: Diagrams,
+    d: Bdds,
     /// From the lowest up.
     bits: FxHashMap<Term, Rc<[Bit]>>,
 }

@@ -1,14 +1,6 @@
 //! What each kind of term computes on numbers.
 
-use super::Kind;
-
-pub fn ones(width: u32) -> u128 {
-    u128::MAX >> (128 - width)
-}
-
-pub fn signed(value: u128, width: u32) -> i128 {
-    (value << (128 - width)) as i128 >> (128 - width)
-}
+use super::{Kind, ones, signed};
 
 /// The result, of `width` bits, for operands of which the last has `operand_width`.
 /// `None` for the kinds that only the solver can evaluate.

@@ -6,13 +6,20 @@
 use super::{Kind, Node, Terms, ones, signed};
 
 fn power(bits: u32) -> String {
-    1u128
-        .checked_shl(bits)
-        .map_or_else(|| format!("(+ {} 1)", u128::MAX), |power| power.to_string())
+    if bits < 128 { (1u128 << bits).to_string() } else { format!("(+ {} 1)", u128::MAX) }
 }
 
 pub fn in_range(name: &str, width: u32) -> String {
     format!("(<= 0 {name} {})", ones(width))
+}
+
+/// The names of a node's first two operands. A truth value becomes one of `digits`, the first if true.
+pub fn operands(t: &Terms, node: &Node, digits: &str) -> [String; 2] {
+    [0, 1].map(|index| match node.args.get(index) {
+        Some(&arg) if t.width(arg) == 1 => format!("(ite t{} {digits})", arg.0),
+        Some(arg) => format!("t{}", arg.0),
+        None => String::new(),
+    })
 }
 
 fn with_sign(x: &str, width: u32) -> String {
@@ -32,12 +39,11 @@ pub fn nonlinear(t: &Terms, node: &Node, signed: bool) -> Option<String> {
     let [a, b] = [a, b].map(|arg| format!("t{}", arg.0));
     let (signed_a, signed_b) = (with_sign(&a, width), with_sign(&b, width));
     let (whole, half) = (power(width), power(width - 1));
-    let product = |signed: bool, body: &dyn Fn(String) -> String| {
-        let (a, b, fits) = match signed {
-            true => (&signed_a, &signed_b, format!("(and (<= (- {half}) p) (< p {half}))")),
-            false => (&a, &b, format!("(< p {whole})")),
-        };
-        format!("(let ((p (* {a} {b}))) {})", body(fits))
+    let product = |signed: bool| match signed {
+        true => {
+            (format!("(* {signed_a} {signed_b})"), format!("(and (<= (- {half}) p) (< p {half}))"))
+        }
+        false => (format!("(* {a} {b})"), format!("(< p {whole})")),
     };
     let on_magnitudes = |op: &str, is_negative: String| {
         let size = format!("({op} (abs {signed_a}) (abs {signed_b}))");
@@ -45,13 +51,12 @@ pub fn nonlinear(t: &Terms, node: &Node, signed: bool) -> Option<String> {
     };
     let (by_zero, otherwise) = match node.kind {
         Kind::Mul => {
-            let bits = wrap_up("p".into(), width);
-            return Some(product(signed, &|fits| format!("(ite {fits} {bits} (mod p {whole}))")));
+            let ((product, fits), bits) = (product(signed), wrap_up("p".into(), width));
+            return Some(format!("(let ((p {product})) (ite {fits} {bits} (mod p {whole})))"));
         }
         Kind::UMulOverflows | Kind::SMulOverflows => {
-            return Some(product(node.kind == Kind::SMulOverflows, &|fits| {
-                format!("(not {fits})")
-            }));
+            let (product, fits) = product(node.kind == Kind::SMulOverflows);
+            return Some(format!("(let ((p {product})) (not {fits}))"));
         }
         Kind::UDiv => (ones(width).to_string(), format!("(div {a} {b})")),
         Kind::URem => (a.clone(), format!("(mod {a} {b})")),
@@ -68,12 +73,7 @@ pub fn nonlinear(t: &Terms, node: &Node, signed: bool) -> Option<String> {
 /// For any term but a variable, an `ite`, an equation or a connective. `None` if it is not linear.
 pub fn definition(t: &Terms, node: &Node) -> Option<String> {
     let Node { kind, width, ref args } = *node;
-    let operand = |index: usize| match args.get(index) {
-        Some(&arg) if t.width(arg) == 1 => format!("(ite t{} 1 0)", arg.0),
-        Some(arg) => format!("t{}", arg.0),
-        None => String::new(),
-    };
-    let (a, b, whole) = (operand(0), operand(1), power(width));
+    let ([a, b], whole) = (operands(t, node, "1 0"), power(width));
     let below = args.last().map_or(width, |&last| t.width(last));
     let with_sign = |x: &str| with_sign(x, below);
     let wrap_up = |x: String| wrap_up(x, width);

@@ -1,9 +1,9 @@
 //! Bit-vector terms, and the solver that decides them.
 
+mod bdd;
 mod blast;
 mod cases;
 mod clock;
-mod diagram;
 mod fold;
 mod linear;
 mod print;
@@ -14,7 +14,7 @@ mod term;
 
 pub use cases::Cases;
 pub use clock::Stopwatch;
-pub use fold::{fold, ones, signed};
-pub use print::{Precision, Query, fraction_bits};
+pub use fold::fold;
+pub use print::{Precision, Query};
 pub use solver::{Answer, Solver, SolverError};
-pub use term::{FloatOp, Kind, Node, Term, Terms};
+pub use term::{FloatOp, Kind, Node, Term, Terms, ones, signed};

@@ -7,14 +7,14 @@ use rustc_hash::FxHashSet;
 use super::{FloatOp, Kind, Node, Term, Terms, linear};
 use crate::ir::FloatKind;
 
-/// Which ops count as unknown functions. What is impossible with some of those is impossible without.
+/// Which ops the solver gets as uninterpreted functions. That only adds models, so `unsat` still holds.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Precision {
     /// None.
     #[default]
     Exact,
     /// Floats, products and quotients.
-    Blurred,
+    Uninterpreted,
     /// All that are not linear in whole numbers. It takes no quantifier, and shows no values.
     Linear,
     /// As `Linear`, but products and quotients are exact. Factors are read with or without a sign.
@@ -83,7 +83,7 @@ impl Query {
 }
 
 impl Terms {
-    /// Whether [`Precision::Blurred`] applies to a term.
+    /// Whether [`Precision::Uninterpreted`] applies to a term.
     pub fn is_hard(&self, term: Term) -> bool {
         use Kind::*;
         let Node { kind, args, .. } = self.node(term);
@@ -113,11 +113,8 @@ impl Printer<'_> {
                 ranges += &linear::in_range(&format!("t{}", term.0), node.width);
             }
             if is_opaque(term) || matches!(node.kind, Kind::Variable(_)) {
-                self.declarations.insert(format!(
-                    "(declare-const t{} {})\n",
-                    term.0,
-                    self.query.sort(node.width)
-                ));
+                let sort = query.sort(node.width);
+                self.declarations.insert(format!("(declare-const t{} {sort})\n", term.0));
             } else {
                 text += &format!("(let ((t{} {}))\n", term.0, self.definition(term, &node));
                 depth += 1;
@@ -135,8 +132,8 @@ impl Printer<'_> {
         let truth = node.width == 1;
         match node.kind {
             Kind::Unknown(name) => self.application(&format!("u{name}"), node),
-            _ if self.query.precision == Precision::Blurred && self.terms.is_hard(term) => {
-                self.blurred(node)
+            _ if self.query.precision == Precision::Uninterpreted && self.terms.is_hard(term) => {
+                self.uninterpreted(node)
             }
             Kind::Constant(value) if truth => (value == 1).to_string(),
             Kind::Not if truth => format!("(not{args})"),
@@ -151,16 +148,11 @@ impl Printer<'_> {
                     _ => None,
                 };
                 let known = exact.or_else(|| linear::definition(self.terms, node));
-                known.unwrap_or_else(|| self.blurred(node))
+                known.unwrap_or_else(|| self.uninterpreted(node))
             }
             kind => {
                 self.only_bits &= !matches!(kind, Kind::Float(..));
-                let as_bits = |arg: Option<&Term>| match arg {
-                    Some(&arg) if self.terms.width(arg) == 1 => format!("(ite t{} #b1 #b0)", arg.0),
-                    Some(arg) => format!("t{}", arg.0),
-                    None => String::new(),
-                };
-                let [a, b] = [0, 1].map(|index| as_bits(node.args.get(index)));
+                let [a, b] = linear::operands(self.terms, node, "#b1 #b0");
                 let operand_width = node.args.first().map_or(0, |&arg| self.terms.width(arg));
                 let bits = on_bits(kind, node.width, operand_width, &a, &b);
                 if truth { format!("(= #b1 {bits})") } else { bits }
@@ -168,21 +160,17 @@ impl Printer<'_> {
         }
     }
 
-    fn blurred(&mut self, node: &Node) -> String {
+    fn uninterpreted(&mut self, node: &Node) -> String {
         self.application(&format!("h{}", self.terms.number_of(&format!("{:?}", node.kind))), node)
     }
 
     fn application(&mut self, name: &str, node: &Node) -> String {
         let widths: Vec<u32> = node.args.iter().map(|&arg| self.terms.width(arg)).collect();
-        let name = widths
-            .iter()
-            .fold(format!("{name}_{}", node.width), |name, width| format!("{name}_{width}"));
+        let suffix: String = widths.iter().map(|width| format!("_{width}")).collect();
+        let name = format!("{name}_{}{suffix}", node.width);
         let sorts: Vec<String> = widths.into_iter().map(|width| self.query.sort(width)).collect();
-        self.declarations.insert(format!(
-            "(declare-fun {name} ({}) {})\n",
-            sorts.join(" "),
-            self.query.sort(node.width)
-        ));
+        let (sorts, result) = (sorts.join(" "), self.query.sort(node.width));
+        self.declarations.insert(format!("(declare-fun {name} ({sorts}) {result})\n"));
         self.only_bits &= node.args.is_empty();
         if node.args.is_empty() { name } else { format!("({name}{})", names(&node.args)) }
     }
@@ -237,7 +225,7 @@ fn on_bits(kind: Kind, width: u32, operand_width: u32, a: &str, b: &str) -> Stri
 
 fn on_floats(op: FloatOp, format: FloatKind, width: u32, a: &str, b: &str) -> String {
     let cast = |format: FloatKind| {
-        let fraction = fraction_bits(format);
+        let fraction = format.fraction_bits();
         format!("{} {}", format.bits() - fraction - 1, fraction + 1)
     };
     let sizes = cast(format);
@@ -263,13 +251,4 @@ fn on_floats(op: FloatOp, format: FloatKind, width: u32, a: &str, b: &str) -> St
     };
     // SMT-LIB leaves the bits of its one NaN open.
     format!("(let ((r {result})) (ite (fp.isNaN r) (bvnot (_ bv0 {width})) (fp.to_ieee_bv r)))")
-}
-
-pub fn fraction_bits(format: FloatKind) -> u32 {
-    match format {
-        FloatKind::Half => 10,
-        FloatKind::BFloat => 7,
-        FloatKind::Single => 23,
-        FloatKind::Double => 52,
-    }
 }

@@ -21,7 +21,7 @@ const PULSE: Duration = Duration::from_millis(250);
 const GUARD: &str = "read line; kill -s KILL 0";
 
 /// Why there is no whole reply.
-pub(super) enum Silence {
+pub(super) enum NoReply {
     Late,
     Dead,
     /// It said this line, which does not belong in the reply.
@@ -76,13 +76,13 @@ impl Process {
         commands: &str,
         limit: Duration,
         fits: impl Fn(&[String], &str) -> bool,
-    ) -> Result<Vec<String>, Silence> {
+    ) -> Result<Vec<String>, NoReply> {
         let (watch, mut waits) = (Stopwatch::start(), Waits::from_now(self.child.id()));
         self.tell(format!("{commands}(echo \"{END_OF_REPLY}\")\n"));
         let (mut reply, mut has_ended) = (Vec::new(), false);
         loop {
             let Some(left) = limit.checked_sub(watch.elapsed()) else {
-                return Err(if self.has_ended() { Silence::Dead } else { Silence::Late });
+                return Err(if self.has_ended() { NoReply::Dead } else { NoReply::Late });
             };
             let line = self.output.recv_timeout(left.min(PULSE));
             waits.count();
@@ -90,15 +90,15 @@ impl Process {
                 Ok(line) if line == END_OF_REPLY => return Ok(reply),
                 Ok(line) if line.is_empty() => {}
                 Ok(line) if fits(&reply, &line) => reply.push(line),
-                Ok(line) => return Err(Silence::Unexpected(line)),
+                Ok(line) => return Err(NoReply::Unexpected(line)),
                 // Its last lines have had a pulse to arrive.
-                Err(RecvTimeoutError::Timeout) if has_ended => return Err(Silence::Dead),
+                Err(RecvTimeoutError::Timeout) if has_ended => return Err(NoReply::Dead),
                 Err(RecvTimeoutError::Timeout) => {
                     has_ended = self.has_ended();
                     // A filter in front of a dead solver ends only when it has something to pass on.
                     self.tell("\n".into());
                 }
-                Err(RecvTimeoutError::Disconnected) => return Err(Silence::Dead),
+                Err(RecvTimeoutError::Disconnected) => return Err(NoReply::Dead),
             }
         }
     }

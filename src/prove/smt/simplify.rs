@@ -32,7 +32,7 @@ impl Terms {
 
     /// `x`, if `a` is `not x`.
     pub fn negated(&self, a: Term) -> Option<Term> {
-        (self.kind(a) == Kind::Not).then(|| self.node(a).args[0])
+        (self.kind(a) == Kind::Not).then(|| self.args(a)[0])
     }
 
     fn simpler_binary(&self, kind: Kind, a: Term, b: Term) -> Option<Term> {
@@ -52,7 +52,7 @@ impl Terms {
             (Xor | Sub, _) if a == b => self.like(a, 0),
             (And, _) if opposite => self.like(a, 0),
             (Or, _) if opposite => self.like(a, u128::MAX),
-            (And | Or, _) if self.kind(b) == kind && self.node(b).args.contains(&a) => b,
+            (And | Or, _) if self.kind(b) == kind && self.args(b).contains(&a) => b,
             (Eq, _) if a == b => Term::TRUE,
             (Eq, _) if width == 1 => self.not(self.xor(a, b)),
             (Ult | Slt, _) if a == b => Term::FALSE,
@@ -62,12 +62,12 @@ impl Terms {
                 self.binary(Shl, a, self.like(a, value.ilog2().into()))
             }
             (Add | And | Or | Xor, Some(_)) if self.kind(a) == kind => {
-                let inner = self.node(a).args;
+                let inner = self.args(a);
                 self.value(inner[1])?;
                 self.binary(kind, inner[0], self.binary(kind, inner[1], b))
             }
             (Eq, Some(_)) if self.kind(a) == Ite => {
-                let arms = self.node(a).args;
+                let arms = self.args(a);
                 self.value(arms[1]).and(self.value(arms[2]))?;
                 self.ite(arms[0], self.eq(arms[1], b), self.eq(arms[2], b))
             }
@@ -135,13 +135,13 @@ mod tests {
     const TESTS: [Kind; 5] = [Eq, Ult, Slt, UMulOverflows, SMulOverflows];
 
     /// Makes random terms twice: as they are drawn, and simplified.
-    struct Twins {
+    struct TermPairs {
         t: Terms,
         seed: u64,
         variables: Vec<Term>,
     }
 
-    impl Twins {
+    impl TermPairs {
         fn new(seed: u64) -> Self {
             let t = Terms::new();
             Self { variables: (1..=4).map(|width| t.fresh(width)).collect(), t, seed }
@@ -183,10 +183,10 @@ mod tests {
     fn the_solver_agrees_with_folding_and_simplifying() {
         let solver = Solver::find(None).unwrap();
         for seed in 0..60 {
-            let mut twins = Twins::new(seed);
+            let mut random = TermPairs::new(seed);
             let pairs: Vec<[Term; 2]> =
-                (0..200).map(|index| twins.term(1 + index % 4, 4)).collect();
-            let t = &twins.t;
+                (0..200).map(|index| random.term(1 + index % 4, 4)).collect();
+            let t = &random.t;
             let same = pairs
                 .iter()
                 .fold(Term::TRUE, |all, pair| t.intern(And, 1, &[all, t.intern(Eq, 1, pair)]));
@@ -203,10 +203,10 @@ mod tests {
     fn diagrams_and_cases_agree_with_trying_every_input() {
         let (mut possible, mut impossible) = (0, 0);
         for seed in 0..1500 {
-            let mut twins = Twins::new(seed);
+            let mut random = TermPairs::new(seed);
             let width = 1 + seed as u32 % 4;
-            let ([term, _], number) = (twins.term(width, 5), twins.draw(16) as u128);
-            let (terms, variables) = (&twins.t, &twins.variables[..]);
+            let ([term, _], number) = (random.term(width, 5), random.draw(16) as u128);
+            let (terms, variables) = (&random.t, &random.variables[..]);
             let formula = terms.is(term, number);
             let cone = terms.cone(&[formula], |_| false);
             let holds_for = |input: u128| {
@@ -245,18 +245,18 @@ mod tests {
     fn linear_arithmetic_agrees_with_folding() {
         let solver = Solver::find(None).unwrap();
         for seed in 0..60 {
-            let mut twins = Twins::new(seed);
-            let terms: Vec<Term> = (0..100).map(|index| twins.term(1 + index % 4, 3)[0]).collect();
-            let numbers = [0; 4].map(|_| twins.draw(16) as u128);
-            let t = &twins.t;
-            let inputs = twins
+            let mut random = TermPairs::new(seed);
+            let terms: Vec<Term> = (0..100).map(|index| random.term(1 + index % 4, 3)[0]).collect();
+            let numbers = [0; 4].map(|_| random.draw(16) as u128);
+            let t = &random.t;
+            let inputs = random
                 .variables
                 .iter()
                 .zip(numbers)
                 .map(|(&variable, number)| (variable, t.like(variable, number)))
                 .collect();
             let is_folded = |&term: &Term| t.intern(Eq, 1, &[term, t.substitute(term, &inputs)]);
-            let formulas = twins.variables.iter().chain(&terms).map(is_folded).collect();
+            let formulas = random.variables.iter().chain(&terms).map(is_folded).collect();
             let exact = [false, true].map(|signed| Precision::Arithmetic { signed });
             let precision = [Precision::Linear, exact[0], exact[1]][seed as usize % 3];
             let query = Query { formulas, precision, ..Query::default() };

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::process::{Process, Silence};
+use super::process::{NoReply, Process};
 use super::{Precision, Query, Term, Terms};
 use crate::address_space::AddressLimit;
 
@@ -93,7 +93,7 @@ impl Solver {
                 idle().push(process);
                 Ok(answer)
             }
-            Err(silence) => match cause_of_death(silence, process) {
+            Err(cause) => match cause_of_death(cause, process) {
                 Some(cause) => Err(SolverError::Died(self.program.clone(), cause)),
                 None => Ok(Answer::Unknown),
             },
@@ -108,7 +108,7 @@ fn converse(
     evaluations: &str,
     count: usize,
     limit: Duration,
-) -> Result<Answer, Silence> {
+) -> Result<Answer, NoReply> {
     let is_verdict = |earlier: &[String], line: &str| {
         earlier.is_empty() && ["sat", "unsat", "unknown"].contains(&line)
     };
@@ -117,7 +117,7 @@ fn converse(
         "unknown" => return Ok(Answer::Unknown),
         "sat" if count == 0 => return Ok(Answer::Possible(Vec::new())),
         "sat" => {}
-        nothing => return Err(Silence::Unexpected(nothing.into())),
+        nothing => return Err(NoReply::Unexpected(nothing.into())),
     }
     // A value may be a term of several lines, if the model cannot reduce it to a number.
     let is_value = |_: &[String], line: &str| {
@@ -126,13 +126,13 @@ fn converse(
     let lines = process.ask(evaluations, limit.saturating_add(GRACE), is_value)?;
     match lines.iter().map(|line| number(line)).collect::<Option<Vec<u128>>>() {
         Some(values) if values.len() == count => Ok(Answer::Possible(values)),
-        Some(_) => Err(Silence::Unexpected(lines.join(" "))),
+        Some(_) => Err(NoReply::Unexpected(lines.join(" "))),
         None => Ok(Answer::Unknown),
     }
 }
 
 /// `None` if it has only reached a limit that it was given.
-fn cause_of_death(silence: Silence, mut process: Process) -> Option<String> {
+fn cause_of_death(cause: NoReply, mut process: Process) -> Option<String> {
     const LIMITS: [&str; 3] = ["canceled", "timeout", "resource limit"];
     // Under a tighter limit than its own, the answer would depend on the machine.
     let out_of_memory = || {
@@ -143,17 +143,17 @@ fn cause_of_death(silence: Silence, mut process: Process) -> Option<String> {
     let names = |line: &str, causes: &[&str]| {
         line.starts_with("(error") && causes.iter().any(|cause| line.contains(cause))
     };
-    match silence {
-        Silence::Late => None,
-        Silence::Unexpected(line) if names(&line, &LIMITS) => None,
-        Silence::Unexpected(line) if names(&line, &["out of memory", "max. memory"]) => {
+    match cause {
+        NoReply::Late => None,
+        NoReply::Unexpected(line) if names(&line, &LIMITS) => None,
+        NoReply::Unexpected(line) if names(&line, &["out of memory", "max. memory"]) => {
             out_of_memory()
         }
-        Silence::Unexpected(line) => {
+        NoReply::Unexpected(line) => {
             let shown: String = line.chars().take(SHOWN_CHARACTERS).collect();
             Some(format!("it answered {shown:?}, which makes no sense"))
         }
-        Silence::Dead => match process.end() {
+        NoReply::Dead => match process.end() {
             Some(status) if status.code() == Some(OUT_OF_MEMORY) => out_of_memory(),
             Some(status) => Some(format!("it ended with {status}")),
             None => Some("it ended".into()),

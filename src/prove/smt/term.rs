@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::ones;
 use crate::ir::{FloatKind, index_type};
 
 index_type!(
@@ -16,6 +16,14 @@ index_type!(
 impl Term {
     pub const FALSE: Self = Self(0);
     pub const TRUE: Self = Self(1);
+}
+
+pub fn ones(width: u32) -> u128 {
+    u128::MAX >> (128 - width)
+}
+
+pub fn signed(value: u128, width: u32) -> i128 {
+    (value << (128 - width)) as i128 >> (128 - width)
 }
 
 /// IEEE arithmetic on bit patterns, rounded to the nearest.
@@ -45,7 +53,7 @@ pub enum FloatOp {
 pub enum Kind {
     Constant(u128),
     Variable(u32),
-    /// A function of which nothing is known, by the number of its name.
+    /// An uninterpreted function, by the number of its name.
     Unknown(u32),
     /// A variable that is told from others by its name and operands, which the solver never sees.
     Label(u32),
@@ -90,7 +98,7 @@ pub struct Node {
 
 #[derive(Default)]
 struct Store {
-    nodes: Vec<Node>,
+    nodes: IndexVec<Term, Node>,
     numbers: FxHashMap<Node, Term>,
     names: FxHashMap<String, u32>,
 }
@@ -111,15 +119,19 @@ impl Terms {
     }
 
     pub fn node(&self, term: Term) -> Node {
-        self.0.borrow().nodes[term.index()].clone()
+        self.0.borrow().nodes[term].clone()
+    }
+
+    pub fn args(&self, term: Term) -> SmallVec<[Term; 4]> {
+        self.0.borrow().nodes[term].args.clone()
     }
 
     pub fn kind(&self, term: Term) -> Kind {
-        self.0.borrow().nodes[term.index()].kind
+        self.0.borrow().nodes[term].kind
     }
 
     pub fn width(&self, term: Term) -> u32 {
-        self.0.borrow().nodes[term.index()].width
+        self.0.borrow().nodes[term].width
     }
 
     pub fn value(&self, term: Term) -> Option<u128> {
@@ -132,10 +144,9 @@ impl Terms {
     /// The term exactly as given; [`Self::make`] simplifies.
     pub(super) fn intern(&self, kind: Kind, width: u32, args: &[Term]) -> Term {
         let Store { nodes, numbers, .. } = &mut *self.0.borrow_mut();
-        *numbers.entry(Node { kind, width, args: args.into() }).or_insert_with_key(|node| {
-            nodes.push(node.clone());
-            Term::new(nodes.len() - 1)
-        })
+        *numbers
+            .entry(Node { kind, width, args: args.into() })
+            .or_insert_with_key(|node| nodes.push(node.clone()))
     }
 
     pub fn constant(&self, value: u128, width: u32) -> Term {
@@ -149,6 +160,11 @@ impl Terms {
 
     pub fn fresh(&self, width: u32) -> Term {
         self.intern(Kind::Variable(self.count() as u32), width, &[])
+    }
+
+    /// A fresh variable for each of `old`, in pairs of the old and the new.
+    pub fn renew(&self, old: &[Term]) -> Vec<(Term, Term)> {
+        old.iter().map(|&old| (old, self.fresh(self.width(old)))).collect()
     }
 
     /// A number that stands for `name`, which thus never reaches the solver as text.
@@ -170,6 +186,11 @@ impl Terms {
 
     pub fn is_label(&self, term: Term) -> bool {
         matches!(self.kind(term), Kind::Label(_))
+    }
+
+    /// The operands of some terms, as the solver sees them: a label has none.
+    pub fn args_of_all(&self, terms: &[Term]) -> Vec<Term> {
+        terms.iter().filter(|&&it| !self.is_label(it)).flat_map(|&it| self.args(it)).collect()
     }
 
     /// An op whose result is as wide as its operands.
@@ -268,7 +289,7 @@ impl Terms {
         let mut work = roots.to_vec();
         while let Some(term) = work.pop() {
             if seen.insert(term) && !leaf(term) {
-                work.extend(self.node(term).args);
+                work.extend(self.args(term));
             }
         }
         let mut cone: Vec<Term> = seen.into_iter().collect();

@@ -1,17 +1,17 @@
 //! Runs ops on lanes that may be undef, and so are sets of values.
 //!
-//! The member of a result is the op on the operands' members. Its set is named by a *recipe*: the op
+//! The member of a result is the op on the operands' members. Its set is named by a *derivation*: the op
 //! on placeholders, and the lane that each placeholder stands for. So code that is the same on both
 //! sides has the same terms, and other members can be made on demand.
 
 use rustc_hash::FxHashMap;
 
-use crate::prove::meaning::{Lane, Lanes};
+use crate::prove::semantics::{Lane, Lanes};
 use crate::prove::smt::{Kind, Term, Terms};
 
-const RECIPE: &str = "recipe";
+const DERIVATION: &str = "derivation";
 
-pub struct Recipe {
+pub struct Derivation {
     template: Lane,
     pub operands: Vec<Operand>,
 }
@@ -24,11 +24,11 @@ pub struct Operand {
     pub is_arm: bool,
 }
 
-impl Recipe {
+impl Derivation {
     /// `None` for a lane that is one value, or a set of which nothing is known.
     pub fn of(t: &Terms, lane: Lane) -> Option<Self> {
         let node =
-            Some(t.node(lane.set)).filter(|it| it.kind == Kind::Label(t.number_of(RECIPE)))?;
+            Some(t.node(lane.set)).filter(|it| it.kind == Kind::Label(t.number_of(DERIVATION)))?;
         let lane = |parts: &[Term]| Lane::from_parts(std::array::from_fn(|part| parts[part]));
         let operand = |parts: &[Term]| Operand {
             placeholder: lane(parts),
@@ -47,10 +47,10 @@ impl Recipe {
             parts.extend(placeholder.parts().into_iter().chain(lane.parts()));
             parts.push(if *is_arm { Term::TRUE } else { Term::FALSE });
         }
-        t.label(RECIPE, &parts, 1)
+        t.label(DERIVATION, &parts, 1)
     }
 
-    /// The member of `whole`, whose recipe this is, that comes of these members of its operands.
+    /// The member of `whole`, whose derivation this is, that comes of these members of its operands.
     pub fn apply(&self, t: &Terms, whole: Lane, members: &[Lane]) -> Lane {
         let pairs = || self.operands.iter().zip(members);
         if pairs().all(|(operand, member)| operand.lane.member() == *member) {
@@ -59,7 +59,7 @@ impl Recipe {
         let parts =
             pairs().flat_map(|(it, lane)| it.placeholder.parts().into_iter().zip(lane.parts()));
         let map: FxHashMap<Term, Term> = parts.filter(|pair| t.value(pair.0).is_none()).collect();
-        self.template.map(|part| t.substitute(part, &map))
+        self.template.substitute(t, &map)
     }
 }
 
@@ -120,24 +120,25 @@ pub fn lift(
             cone.iter().filter_map(|part| owners.get(part)).copied().collect();
         used.sort_unstable();
         used.dedup();
-        let recipe = Recipe { template, operands: used.iter().map(|&at| all[at].0).collect() };
+        let derivation =
+            Derivation { template, operands: used.iter().map(|&at| all[at].0).collect() };
         let shown = t.any(used.iter().filter(|&&at| all[at].1).map(|&at| all[at].0.lane.undef));
-        *member = with_set(t, *member, &recipe, shape, shown);
+        *member = with_set(t, *member, &derivation, shape, shown);
     }
     members
 }
 
 /// `shown` is whether an operand is undef in which the op is injective.
-fn with_set(t: &Terms, member: Lane, recipe: &Recipe, shape: Shape, shown: Term) -> Lane {
+fn with_set(t: &Terms, member: Lane, derivation: &Derivation, shape: Shape, shown: Term) -> Lane {
     let any = |arms: bool| {
-        t.any(recipe.operands.iter().filter(|it| it.is_arm == arms).map(|it| it.lane.undef))
+        t.any(derivation.operands.iter().filter(|it| it.is_arm == arms).map(|it| it.lane.undef))
     };
-    match recipe.operands[..] {
-        [only] if only.placeholder == recipe.template => return only.lane,
+    match derivation.operands[..] {
+        [only] if only.placeholder == derivation.template => return only.lane,
         _ if t.or(any(false), any(true)) == Term::FALSE => return member,
         _ => {}
     }
-    let lane = member.within(t, recipe.name(t));
+    let lane = member.within(t, derivation.name(t));
     let undef = match shape {
         Shape::Injective(_) if shown == any(false) => shown,
         Shape::Injective(_) => t.or(shown, t.and(any(false), lane.undef)),
@@ -147,14 +148,14 @@ fn with_set(t: &Terms, member: Lane, recipe: &Recipe, shape: Shape, shown: Term)
                 poison: if it.is_arm { it.lane.undef } else { Term::FALSE },
                 ..it.lane.member()
             };
-            let probes: Vec<Lane> = recipe.operands.iter().map(probe).collect();
-            t.ite(any(false), lane.undef, recipe.apply(t, lane, &probes).poison)
+            let probes: Vec<Lane> = derivation.operands.iter().map(probe).collect();
+            t.ite(any(false), lane.undef, derivation.apply(t, lane, &probes).poison)
         }
     };
     if undef == Term::FALSE { member } else { Lane { undef, ..lane } }
 }
 
-/// A lane whose set is tied to that of other lanes, so that its recipe would tell too much.
+/// A lane whose set is tied to that of other lanes, so that its derivation would tell too much.
 pub fn sealed(t: &Terms, lane: Lane) -> Lane {
     let set = t.label("sealed", &[lane.set], 1);
     Lane { undef: lane.undef, set, ..other_member(t, lane, set) }

@@ -58,13 +58,13 @@ pub fn compute(t: &Terms, op: Op, flags: Flags, args: &[Term], width: u32) -> Op
         Op::Trunc | Op::ZExt | Op::SExt => t.resize(op == Op::SExt, a, width),
         _ => return None,
     };
-    let broken = flags.iter().map(|flag| breaks_promise(t, op, flag, a, b, bits));
+    let broken = flags.iter().map(|flag| violates_flag(t, op, flag, a, b, bits));
     let oversized = matches!(op, Op::Shl | Op::LShr | Op::AShr)
         .then(|| t.at_most(false, t.like(b, width.into()), b));
     Some(Computed { bits, poison: t.any(broken.chain(oversized)) })
 }
 
-fn breaks_promise(t: &Terms, op: Op, flag: Flags, a: Term, b: Term, result: Term) -> Term {
+fn violates_flag(t: &Terms, op: Op, flag: Flags, a: Term, b: Term, result: Term) -> Term {
     let signed = flag == Flags::NSW;
     let overflow = |unsigned_kind, signed_kind| {
         overflows(t, if signed { signed_kind } else { unsigned_kind }, a, b)

@@ -1,5 +1,8 @@
 //! A value is a flat list of lanes: one for each scalar in it.
 
+use std::iter::zip;
+
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::ir::Type;
@@ -19,7 +22,7 @@ pub type Lanes = SmallVec<[Lane; 1]>;
 pub struct Lane {
     pub bits: Term,
     pub poison: Term,
-    /// What a pointer may access, as a number; zero is nothing. [`Term::FALSE`] for other types.
+    /// A pointer's provenance, as the number of its object; zero is none. [`Term::FALSE`] for other types.
     pub object: Term,
     /// Whether another use may see another member.
     pub undef: Term,
@@ -89,6 +92,14 @@ impl Lane {
         Self::from_parts(self.parts().map(change))
     }
 
+    pub fn substitute(self, t: &Terms, map: &FxHashMap<Term, Term>) -> Self {
+        self.map(|part| t.substitute(part, map))
+    }
+
+    pub fn has_sort_of(self, t: &Terms, other: Self) -> bool {
+        t.width(self.bits) == t.width(other.bits) && t.width(self.object) == t.width(other.object)
+    }
+
     pub fn poisoned_if(self, t: &Terms, condition: Term) -> Self {
         Self { poison: t.or(self.poison, condition), ..self }
     }
@@ -120,14 +131,10 @@ impl Lane {
     }
 }
 
-/// The value whose condition holds. At most one does; if none does, it is any of them.
+/// A chain of if-then-else over values whose conditions exclude each other. The last is the default.
 pub fn blend(t: &Terms, mut choices: Vec<(Term, Lanes)>) -> Lanes {
     let last = choices.pop().map(|choice| choice.1).unwrap_or_default();
     choices.into_iter().rev().fold(last, |rest, (condition, lanes)| {
-        lanes
-            .into_iter()
-            .zip(rest)
-            .map(|(lane, other)| Lane::choose(t, condition, lane, other))
-            .collect()
+        zip(lanes, rest).map(|(lane, other)| Lane::choose(t, condition, lane, other)).collect()
     })
 }

@@ -1,11 +1,11 @@
 //! Pointers: an address, and an object whose bounds are unknown functions of its number.
 
 use super::integer::overflows;
-use super::{Lane, Meaning};
+use super::{Lane, Semantics};
 use crate::ir::{Checked, Flags, GepShape, GepStep, Scalar, Type};
 use crate::prove::smt::{Kind, Term};
 
-impl Meaning<'_> {
+impl Semantics<'_> {
     pub fn is_aligned(self, address: Term, align: u64) -> Term {
         let t = self.t;
         t.is(t.and(address, t.like(address, align.saturating_sub(1).into())), 0)

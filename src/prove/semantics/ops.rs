@@ -1,31 +1,31 @@
 //! Evaluates an instruction without effects, lane by lane.
 
 use super::integer::{self, Computed};
-use super::{Lane, Lanes, Meaning, OBJECT_BITS};
+use super::{Lane, Lanes, OBJECT_BITS, Semantics};
 use crate::ir::{Inst, Op, PureOp, Type, Value};
 use crate::prove::smt::Term;
 
 /// The evaluation of one instruction, and what it has found beside the result.
 pub struct Evaluation<'a> {
-    pub meaning: Meaning<'a>,
-    /// A variable for each free choice of a float op. With `None`, unknown functions make them.
+    pub sem: Semantics<'a>,
+    /// A variable for each free choice of a float op. With `None`, uninterpreted functions choose.
     pub choices: Option<Vec<Term>>,
     /// Whether the behaviour is undefined.
     pub undefined: Term,
-    /// An unknown function stands for something that has a definite meaning.
+    /// An uninterpreted function approximates the op, so a counterexample may be spurious.
     pub inexact: bool,
     /// Results that are taken to be a function of the operands, though a second run may differ.
     pub may_vary: Vec<Term>,
 }
 
 impl<'a> Evaluation<'a> {
-    pub fn new(meaning: Meaning<'a>, choices: Option<Vec<Term>>) -> Self {
-        Self { meaning, choices, undefined: Term::FALSE, inexact: false, may_vary: Vec::new() }
+    pub fn new(sem: Semantics<'a>, choices: Option<Vec<Term>>) -> Self {
+        Self { sem, choices, undefined: Term::FALSE, inexact: false, may_vary: Vec::new() }
     }
 
     /// Any value as wide as `like`.
     pub(super) fn choice(&mut self, like: Term) -> Term {
-        let t = self.meaning.t;
+        let t = self.sem.t;
         let (list, choice) = match &mut self.choices {
             Some(choices) => (choices, t.fresh(t.width(like))),
             None => (&mut self.may_vary, t.unknown("choice", &[like], t.width(like))),
@@ -36,23 +36,23 @@ impl<'a> Evaluation<'a> {
 
     /// For any instruction but a phi, a freeze, an effect or a terminator, on members.
     pub fn run(&mut self, value: Value, mut args: Vec<Lanes>) -> Lanes {
-        let Meaning { t, subject } = self.meaning;
+        let Semantics { t, subject } = self.sem;
         let about = subject.function[value].attributes();
-        for (promises, lanes) in about.operands.iter().zip(&mut args) {
-            self.undefined = t.or(self.undefined, self.meaning.keep_promises(promises, lanes));
+        for (attrs, lanes) in about.operands.iter().zip(&mut args) {
+            self.undefined = t.or(self.undefined, self.sem.apply_attributes(attrs, lanes));
         }
         let mut result = self.op_with_attributes(value, args);
         self.undefined =
-            t.or(self.undefined, self.meaning.keep_promises(&about.result, &mut result));
+            t.or(self.undefined, self.sem.apply_attributes(&about.result, &mut result));
         result
     }
 
-    /// The same without the promises that are modelled. The others may make any result poison.
+    /// As `run`, but leaves the modelled attributes to the caller. Any other may make the result poison.
     pub fn op_with_attributes(&mut self, value: Value, args: Vec<Lanes>) -> Lanes {
-        let Meaning { t, subject } = self.meaning;
+        let Semantics { t, subject } = self.sem;
         let about = subject.function[value].attributes();
         let mut result = self.op(&subject.function[value], &args);
-        let others = about.all().map(|promises| &promises.other[..]);
+        let others = about.all().map(|attrs| &attrs.other[..]);
         if others.clone().any(|other| !other.is_empty()) {
             self.inexact = true;
             let name = others.collect::<Vec<_>>().join(",");
@@ -66,14 +66,14 @@ impl<'a> Evaluation<'a> {
     }
 
     fn op(&mut self, inst: &Inst, args: &[Lanes]) -> Lanes {
-        let (t, function) = (self.meaning.t, self.meaning.function());
+        let (t, function) = (self.sem.t, self.sem.function());
         let (from, to) = (function[inst.args[0]].ty, inst.ty);
         let flat = || args.concat();
         match inst.op {
-            Op::ExtractValue(path) => args[0][self.meaning.field_lanes(from, path)].into(),
+            Op::ExtractValue(path) => args[0][self.sem.field_lanes(from, path)].into(),
             Op::InsertValue(path) => {
                 let mut lanes = args[0].clone();
-                lanes[self.meaning.field_lanes(from, path)].copy_from_slice(&args[1]);
+                lanes[self.sem.field_lanes(from, path)].copy_from_slice(&args[1]);
                 lanes
             }
             Op::ExtractElement => {
@@ -99,10 +99,10 @@ impl<'a> Evaluation<'a> {
                 let lane = |place: &Option<u32>| {
                     place.map_or_else(|| Lane::poison(t, to.lane()), |place| both[place as usize])
                 };
-                function.tables.masks[mask.index()].iter().map(lane).collect()
+                function.tables.masks[mask].iter().map(lane).collect()
             }
             Op::Select => {
-                let types = self.meaning.lane_types(to);
+                let types = self.sem.lane_types(to);
                 let lane = |(place, ty): (usize, Type)| {
                     let (condition, a, b) =
                         (args[0][place % args[0].len()], args[1][place], args[2][place]);
@@ -120,13 +120,12 @@ impl<'a> Evaluation<'a> {
                 ])
             }
             Op::Copy if inst.flags.is_empty() => args[0].clone(),
-            Op::Bitcast => self.meaning.regroup(&args[0], to.lane_bits()),
+            Op::Bitcast => self.sem.regroup(&args[0], to.lane_bits()),
             Op::Gep(id) => {
-                [self.meaning.gep(&function.tables.geps[id.index()], inst.flags, to, &flat())]
-                    .into()
+                [self.sem.gep(&function.tables.geps[id], inst.flags, to, &flat())].into()
             }
-            Op::Pure(id) if !function.tables.pure_ops[id.index()].lanewise => {
-                self.unknown_intrinsic(&function.tables.pure_ops[id.index()], inst, &flat())
+            Op::Pure(id) if !function.tables.pure_ops[id].lanewise => {
+                self.unknown_intrinsic(&function.tables.pure_ops[id], inst, &flat())
             }
             _ => (0..args[0].len())
                 .map(|place| {
@@ -138,12 +137,12 @@ impl<'a> Evaluation<'a> {
     }
 
     fn is_index(&self, index: Lane, place: usize) -> Term {
-        let t = self.meaning.t;
+        let t = self.sem.t;
         t.is(t.resize(false, index.bits, t.width(index.bits).max(16)), place as u128)
     }
 
     fn lanewise(&mut self, inst: &Inst, from: Type, mut operands: Vec<Lane>) -> Lane {
-        let (t, to) = (self.meaning.t, inst.ty.lane());
+        let (t, to) = (self.sem.t, inst.ty.lane());
         let Inst { op, flags, .. } = *inst;
         if matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::FAdd | Op::FMul) {
             operands.sort_by_key(|operand| operand.bits);
@@ -167,15 +166,15 @@ impl<'a> Evaluation<'a> {
                 Lane { object: t.unknown("object at", &[lane.bits], OBJECT_BITS), ..lane }
             }
             Op::Pure(id) => {
-                let name = pure_name(&self.meaning.function().tables.pure_ops[id.index()]);
-                self.float(&name, op, flags, from, to, &operands)
+                let name = pure_name(&self.sem.function().tables.pure_ops[id]);
+                self.float(&name, inst, from, &operands)
             }
-            _ => self.float(&format!("{op:?}"), op, flags, from, to, &operands),
+            _ => self.float(&format!("{op:?}"), inst, from, &operands),
         }
     }
 
     fn unknown_intrinsic(&mut self, pure: &PureOp, inst: &Inst, operands: &[Lane]) -> Lanes {
-        let (t, function) = (self.meaning.t, self.meaning.function());
+        let (t, function) = (self.sem.t, self.sem.function());
         self.inexact = true;
         let types: Vec<Type> =
             inst.args.iter().map(|&arg| function[arg].ty).chain([inst.ty]).collect();
@@ -195,7 +194,7 @@ fn pure_name(pure: &PureOp) -> String {
     pure.accuracy.map_or_else(|| pure.name.clone(), |ulps| format!("{} within {ulps}", pure.name))
 }
 
-impl Meaning<'_> {
+impl Semantics<'_> {
     /// The same bits in lanes of another width, as they would lie in memory.
     pub fn regroup(self, lanes: &[Lane], width: u32) -> Lanes {
         let (t, old) = (self.t, self.t.width(lanes[0].bits));

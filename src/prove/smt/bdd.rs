@@ -1,4 +1,4 @@
-//! Reduced ordered binary decision diagrams, with fuel.
+//! Reduced ordered binary decision diagrams (BDDs), with fuel.
 //!
 //! Equal functions are one node, so a formula that nothing satisfies is the node `FALSE`.
 //! The tables are plain arrays, since with hash maps a debug build takes several times as long.
@@ -18,7 +18,7 @@ struct Node {
     set: Bit,
 }
 
-pub struct Diagrams {
+pub struct Bdds {
     nodes: Box<[Node]>,
     count: usize,
     /// Each node, at its hash or at the next free place after that. Half of it stays free.
@@ -35,7 +35,7 @@ fn hash(a: u32, b: u32, c: u32) -> usize {
     (mixed >> 32) as usize
 }
 
-impl Diagrams {
+impl Bdds {
     pub fn new(fuel: u64) -> Self {
         let nodes = [FALSE, TRUE].map(|it| Node { level: 0, clear: it, set: it }).into();
         let mut new = Self { nodes, count: 2, unique: [].into(), computed: [].into(), fuel };

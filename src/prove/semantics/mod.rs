@@ -9,4 +9,4 @@ mod values;
 
 pub use lane::{Lane, Lanes, OBJECT_BITS, UNDEF, blend};
 pub use ops::Evaluation;
-pub use values::Meaning;
+pub use values::Semantics;

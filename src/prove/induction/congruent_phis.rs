@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use super::simulate::Simulation;
 use super::source::{Carried, Loops};
 use super::walk::Place;
-use crate::prove::meaning::Lane;
+use crate::prove::semantics::Lane;
 use crate::prove::smt::{Term, Terms};
 
-/// Each carried lane that may be undef and has a twin, with the twin's variables.
-pub fn twins(t: &Terms, loops: &Loops) -> Vec<(Place, Lane)> {
+/// Each carried lane that may be undef and is congruent to another, with the variables of its class's leader.
+pub fn congruent_phis(t: &Terms, loops: &Loops) -> Vec<(Place, Lane)> {
     let mut simulation = Simulation::new(t);
     simulation.add_loops(loops);
     let sets = |lanes: &Vec<Carried>| {
@@ -24,14 +24,15 @@ pub fn twins(t: &Terms, loops: &Loops) -> Vec<(Place, Lane)> {
         let pairs: Vec<(Carried, Lane)> = (classes.iter())
             .flat_map(|class| class[1..].iter().map(|&lane| (lane, class[0].now)))
             .collect();
-        let parts =
-            pairs.iter().flat_map(|(lane, twin)| lane.now.parts().into_iter().zip(twin.parts()));
+        let parts = pairs
+            .iter()
+            .flat_map(|(lane, leader)| lane.now.parts().into_iter().zip(leader.parts()));
         let merged: FxHashMap<Term, Term> = parts.filter(|pair| pair.0 != pair.1).collect();
         classes = split(classes, |lane| {
-            [lane.first, lane.next].map(|given| given.map(|part| t.substitute(part, &merged)))
+            [lane.first, lane.next].map(|given| given.substitute(t, &merged))
         });
         if classes.iter().map(|class| class.len() - 1).sum::<usize>() == pairs.len() {
-            return pairs.into_iter().map(|(lane, twin)| (lane.at(), twin)).collect();
+            return pairs.into_iter().map(|(lane, leader)| (lane.at(), leader)).collect();
         }
     }
 }
@@ -43,9 +44,9 @@ fn split<K: Eq + std::hash::Hash>(
 ) -> Vec<Vec<Carried>> {
     let mut parts: FxHashMap<(usize, K), Vec<Carried>> = FxHashMap::default();
     for (number, class) in classes.into_iter().enumerate().filter(|class| class.1.len() > 1) {
-        class
-            .into_iter()
-            .for_each(|lane| parts.entry((number, key(&lane))).or_default().push(lane));
+        for lane in class {
+            parts.entry((number, key(&lane))).or_default().push(lane);
+        }
     }
     parts.into_values().filter(|class| class.len() > 1).collect()
 }

@@ -1,36 +1,35 @@
-//! Turns a claim about sets into one about members: whatever the target's uses pick, the source's
-//! can pick so that the target refines it.
+//! Instantiates undef: turns a claim about sets into one about members. Whatever values the target's
+//! uses see, the source's can choose so that the target refines it.
 //!
-//! Each use in the target gets a *reading* of its own, and each use in the source may take any
-//! reading that the target has of the same lane. The first reading of an input is the member that
+//! Each use in the target gets an *instance* of its own, and each use in the source may take any
+//! instance that the target has of the same lane. The first instance of an input is the member that
 //! its lane holds. So a target that reads nothing twice is proved as if there were no undef.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Known;
-use super::guess::fit;
-use super::sets::{Operand, Recipe, other_member};
-use crate::prove::meaning::Lane;
+use super::undef_sets::{Derivation, Operand, other_member};
+use crate::prove::semantics::Lane;
 use crate::prove::smt::{Term, Terms};
 
-/// How many recipes are opened for one lane, and how many of the source's members are tried.
+/// How many derivations are opened for one lane, and how many of the source's members are tried.
 const FUEL: u32 = 150;
 const MAX_MEMBERS: usize = 48;
 
 /// How many ops deep a lane is read.
 pub const DEEP: u32 = 12;
 
-pub struct Reader<'a, 'k> {
+pub struct Instantiator<'a, 'k> {
     t: &'a Terms,
     known: &'k mut Known<'a>,
     /// The lanes that are read as a whole.
     frontier: FxHashSet<Lane>,
     /// How often each lane has been read on the way to the current use.
     uses: FxHashMap<Lane, usize>,
-    readings: FxHashMap<Lane, Vec<Lane>>,
+    instances: FxHashMap<Lane, Vec<Lane>>,
     members: FxHashMap<Lane, Vec<Lane>>,
     fuel: u32,
-    /// Whether a first reading may be the member that a lane holds.
+    /// Whether a first instance may be the member that a lane holds.
     reuses: bool,
     /// Whether a lane that is known to have one member is looked into all the same.
     opens_singles: bool,
@@ -43,21 +42,24 @@ pub fn sets_below(t: &Terms, roots: &[Lane], depth: u32) -> FxHashSet<Lane> {
         level.retain(|&lane| {
             lane.undef != Term::FALSE && found.len() < FUEL as usize && found.insert(lane)
         });
-        let recipes = level.iter().filter_map(|&lane| Recipe::of(t, lane));
-        level = recipes.flat_map(|recipe| recipe.operands).map(|operand| operand.lane).collect();
+        let derivations = level.iter().filter_map(|&lane| Derivation::of(t, lane));
+        level = derivations
+            .flat_map(|derivation| derivation.operands)
+            .map(|operand| operand.lane)
+            .collect();
     }
     found
 }
 
-impl<'a, 'k> Reader<'a, 'k> {
+impl<'a, 'k> Instantiator<'a, 'k> {
     pub fn new(t: &'a Terms, known: &'k mut Known<'a>, frontier: FxHashSet<Lane>) -> Self {
-        let (uses, readings, members) = Default::default();
+        let (uses, instances, members) = Default::default();
         Self {
             t,
             known,
             frontier,
             uses,
-            readings,
+            instances,
             members,
             fuel: FUEL,
             reuses: true,
@@ -65,7 +67,7 @@ impl<'a, 'k> Reader<'a, 'k> {
         }
     }
 
-    /// Makes every reading independent of the members that the lanes hold.
+    /// Makes every instance independent of the members that the lanes hold.
     pub fn apart(self) -> Self {
         Self { reuses: false, ..self }
     }
@@ -80,17 +82,18 @@ impl<'a, 'k> Reader<'a, 'k> {
             return lane.member();
         }
         let may_open = depth > 0 && self.fuel > 0 && !self.frontier.contains(&lane);
-        let reading = match Recipe::of(self.t, lane).filter(|_| may_open) {
-            Some(recipe) => {
+        let instance = match Derivation::of(self.t, lane).filter(|_| may_open) {
+            Some(derivation) => {
                 self.fuel -= 1;
-                let members = self.for_operands(&recipe, |this, lane| this.read(lane, depth - 1));
-                recipe.apply(self.t, lane, &members)
+                let members =
+                    self.for_operands(&derivation, |this, lane| this.read(lane, depth - 1));
+                derivation.apply(self.t, lane, &members)
             }
             None => self.read_whole(lane),
         };
-        let readings = self.readings.entry(lane).or_default();
-        readings.extend((!readings.contains(&reading)).then_some(reading));
-        reading
+        let instances = self.instances.entry(lane).or_default();
+        instances.extend((!instances.contains(&instance)).then_some(instance));
+        instance
     }
 
     fn read_whole(&mut self, lane: Lane) -> Lane {
@@ -105,18 +108,17 @@ impl<'a, 'k> Reader<'a, 'k> {
         other_member(t, lane, t.label("reading", &[lane.set, lane.bits, lane.object, number], 1))
     }
 
-    /// Whether the member that a lane holds is as good as any: it reads no input that is read elsewhere.
+    /// Whether the member that a lane holds can serve as its instance: it reads no input that is read elsewhere.
     fn claim_inputs(&mut self, lane: Lane, fuel: &mut u32) -> bool {
         if self.is_single(lane) {
             return true;
         }
         *fuel = fuel.saturating_sub(1);
-        match Recipe::of(self.t, lane) {
+        match Derivation::of(self.t, lane) {
             _ if *fuel == 0 || lane.is_undef_constant() => false,
-            Some(recipe) => (self
-                .for_operands(&recipe, |this, lane| this.claim_inputs(lane, fuel)))
-            .into_iter()
-            .all(|is_claimed| is_claimed),
+            Some(derivation) => !self
+                .for_operands(&derivation, |this, lane| this.claim_inputs(lane, fuel))
+                .contains(&false),
             None => {
                 let uses = self.uses.entry(lane).or_default();
                 *uses += 1;
@@ -125,10 +127,10 @@ impl<'a, 'k> Reader<'a, 'k> {
         }
     }
 
-    /// Only one arm of a choice counts, so the arms may share their readings.
+    /// Only one arm of a choice counts, so the arms may share their instances.
     fn for_operands<T>(
         &mut self,
-        recipe: &Recipe,
+        derivation: &Derivation,
         mut visit: impl FnMut(&mut Self, Lane) -> T,
     ) -> Vec<T> {
         let mut before_arms = None;
@@ -145,15 +147,15 @@ impl<'a, 'k> Reader<'a, 'k> {
             }
             result
         };
-        recipe.operands.iter().map(each).collect()
+        derivation.operands.iter().map(each).collect()
     }
 
-    /// Notes a member of a lane that the source may pick.
+    /// Notes a member of a lane that the source may choose.
     pub fn offer(&mut self, lane: Lane, member: Lane) {
-        self.readings.entry(lane).or_default().push(member);
+        self.instances.entry(lane).or_default().push(member);
     }
 
-    /// The members of the source's lane that come of the target's readings. `goal` is a guess at
+    /// The members of the source's lane that come of the target's instances. `goal` is a guess at
     /// what the constant `undef` should be.
     pub fn members(&mut self, lane: Lane, goal: Lane, depth: u32) -> Vec<Lane> {
         if lane.undef == Term::FALSE || !self.opens_singles && self.is_single(lane) {
@@ -162,14 +164,14 @@ impl<'a, 'k> Reader<'a, 'k> {
         if let Some(members) = self.members.get(&lane) {
             return members.clone();
         }
-        let (t, mut members) = (self.t, self.readings.get(&lane).cloned().unwrap_or_default());
+        let (t, mut members) = (self.t, self.instances.get(&lane).cloned().unwrap_or_default());
         let is_whole = !members.is_empty() && self.frontier.contains(&lane);
-        let recipe = Recipe::of(t, lane);
-        let is_input = recipe.is_none();
-        match recipe.filter(|_| depth > 0 && !is_whole) {
-            Some(recipe) => members.extend(self.combine(lane, &recipe, goal, depth - 1)),
+        let derivation = Derivation::of(t, lane);
+        let is_input = derivation.is_none();
+        match derivation.filter(|_| depth > 0 && !is_whole) {
+            Some(derivation) => members.extend(self.combine(lane, &derivation, goal, depth - 1)),
             None if lane.is_undef_constant() => {
-                members.extend(fit(t, lane, goal).then_some(goal.well_defined()));
+                members.extend(lane.has_sort_of(t, goal).then_some(goal.well_defined()));
                 members.push(lane.member());
             }
             // The target may have read it as part of a whole.
@@ -194,10 +196,16 @@ impl<'a, 'k> Reader<'a, 'k> {
         self.members(lane, lane.member(), DEEP)
     }
 
-    fn combine(&mut self, whole: Lane, recipe: &Recipe, goal: Lane, depth: u32) -> Vec<Lane> {
+    fn combine(
+        &mut self,
+        whole: Lane,
+        derivation: &Derivation,
+        goal: Lane,
+        depth: u32,
+    ) -> Vec<Lane> {
         let mut options: Vec<Vec<Lane>> =
-            recipe.operands.iter().map(|it| self.members(it.lane, goal, depth)).collect();
-        let arms = || recipe.operands.iter().enumerate().filter(|entry| entry.1.is_arm);
+            derivation.operands.iter().map(|it| self.members(it.lane, goal, depth)).collect();
+        let arms = || derivation.operands.iter().enumerate().filter(|entry| entry.1.is_arm);
         // An arm that is undef is most often dropped for another arm.
         if let Some((other, _)) = arms().find(|arm| !arm.1.lane.is_undef_constant()) {
             let sibling = options[other][0].well_defined();
@@ -206,17 +214,18 @@ impl<'a, 'k> Reader<'a, 'k> {
             }
         }
         let widest_arm = arms().map(|(at, _)| options[at].len()).max().unwrap_or(1);
-        let others = recipe.operands.iter().zip(&options).filter(|entry| !entry.0.is_arm);
+        let others = derivation.operands.iter().zip(&options).filter(|entry| !entry.0.is_arm);
         let count = others.fold(widest_arm, |count, entry| count.saturating_mul(entry.1.len()));
         let member = |number: usize| {
             let mut rest = number / widest_arm;
-            let mut pick = |is_arm: bool, options: &[Lane]| {
+            let mut choose = |is_arm: bool, options: &[Lane]| {
                 let digit = if is_arm { number % widest_arm } else { rest };
                 rest /= if is_arm { 1 } else { options.len() };
                 options[digit % options.len()]
             };
-            let picks = recipe.operands.iter().zip(&options).map(|(it, all)| pick(it.is_arm, all));
-            recipe.apply(self.t, whole, &picks.collect::<Vec<_>>())
+            let chosen =
+                derivation.operands.iter().zip(&options).map(|(it, all)| choose(it.is_arm, all));
+            derivation.apply(self.t, whole, &chosen.collect::<Vec<_>>())
         };
         (0..count.min(MAX_MEMBERS)).map(member).collect()
     }

@@ -1,4 +1,4 @@
-//! Types, constants, promises and branches of one function.
+//! Types, constants, attributes and branches of one function.
 
 use std::ops::Range;
 
@@ -10,12 +10,12 @@ use crate::prove::smt::{Term, Terms};
 const MAX_LANES: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub struct Meaning<'a> {
+pub struct Semantics<'a> {
     pub t: &'a Terms,
     pub subject: &'a Described,
 }
 
-impl<'a> Meaning<'a> {
+impl<'a> Semantics<'a> {
     pub fn function(self) -> &'a Function {
         &self.subject.function
     }
@@ -83,7 +83,7 @@ impl<'a> Meaning<'a> {
     pub fn constant(self, op: Op, ty: Type) -> Lanes {
         let (t, tables) = (self.t, &self.function().tables);
         if let Op::Constant(id) = op
-            && let Constant::Elements(elements) = &tables.constants[id.index()]
+            && let Constant::Elements(elements) = &tables.constants[id]
         {
             let element = |(index, &op)| self.constant(op, tables.field(ty, index));
             return elements.iter().enumerate().flat_map(element).collect();
@@ -94,7 +94,7 @@ impl<'a> Meaning<'a> {
             Op::Poison => Lane::poison(t, ty),
             Op::Undef => Lane::undef(t, ty),
             Op::Constant(id) => {
-                let about = &self.subject.constants[id.index()];
+                let about = &self.subject.constants[id];
                 let part = |part: &str, width| {
                     t.unknown(&format!("{part} {index} of {}", about.text), &[], width)
                 };
@@ -112,8 +112,8 @@ impl<'a> Meaning<'a> {
         self.lane_types(ty).into_iter().enumerate().map(lane).collect()
     }
 
-    /// Makes poison of the members that break a promise. Whether they are dereferenceable is not checked.
-    pub fn poison_broken(self, promises: &ValueAttributes, lanes: &mut Lanes) {
+    /// Makes poison of the lanes that violate `range`, `nonnull` or `align`.
+    pub fn poison_violations(self, attrs: &ValueAttributes, lanes: &mut Lanes) {
         let t = self.t;
         for lane in lanes {
             let bits = lane.bits;
@@ -121,21 +121,21 @@ impl<'a> Meaning<'a> {
                 t.less(false, t.sub(bits, t.like(bits, low)), t.like(bits, end.wrapping_sub(low)))
             };
             let mut kept: Vec<Term> =
-                promises.ranges.iter().map(|ranges| t.any(ranges.iter().map(within))).collect();
-            kept.extend(promises.nonnull.then(|| t.not(t.is(bits, 0))));
-            kept.push(self.is_aligned(bits, promises.align));
+                attrs.ranges.iter().map(|ranges| t.any(ranges.iter().map(within))).collect();
+            kept.extend(attrs.nonnull.then(|| t.not(t.is(bits, 0))));
+            kept.push(self.is_aligned(bits, attrs.align));
             *lane = lane.member().poisoned_if(t, t.not(t.all(kept)));
         }
     }
 
-    /// The same, but returns whether that is undefined behaviour, which leaves no poison otherwise.
-    pub fn keep_promises(self, promises: &ValueAttributes, lanes: &mut Lanes) -> Term {
-        self.poison_broken(promises, lanes);
-        let demanded = lanes.iter_mut().filter(|_| promises.implies_noundef());
+    /// Applies `noundef` too: the lanes are then not poison, and the result says when that is undefined.
+    pub fn apply_attributes(self, attrs: &ValueAttributes, lanes: &mut Lanes) -> Term {
+        self.poison_violations(attrs, lanes);
+        let demanded = lanes.iter_mut().filter(|_| attrs.implies_noundef());
         self.t.any(demanded.map(|lane| std::mem::replace(&mut lane.poison, Term::FALSE)))
     }
 
-    /// When each successor follows, given the terminator's operand or the number of its way out.
+    /// The condition of the edge to each successor, given the terminator's operand or the number of its way out.
     pub fn exits(self, block: Block, selector: Term) -> Vec<(Block, Term)> {
         let (t, function) = (self.t, self.function());
         let data = &function[block];

@@ -3,8 +3,8 @@
 use std::num::FpCategory::{Normal, Zero};
 
 use super::{Evaluation, Lane};
-use crate::ir::{Flags, FloatKind, Op, Scalar, Type};
-use crate::prove::smt::{FloatOp, Kind, Term, Terms, fraction_bits, ones};
+use crate::ir::{Flags, FloatKind, Inst, Op, Scalar, Type};
+use crate::prove::smt::{FloatOp, Kind, Term, Terms, ones};
 
 /// The flags that allow a result other than IEEE's, in ways that the LangRef leaves open.
 const LOOSE: Flags = Flags::REASSOC.union(Flags::ARCP).union(Flags::CONTRACT).union(Flags::AFN);
@@ -29,7 +29,7 @@ impl<'a> Float<'a> {
     }
 
     fn infinity(self) -> Term {
-        self.t.constant(!ones(fraction_bits(self.format)), self.format.bits() - 1)
+        self.t.constant(!ones(self.format.fraction_bits()), self.format.bits() - 1)
     }
 
     fn is_nan(self) -> Term {
@@ -47,13 +47,13 @@ impl<'a> Float<'a> {
     /// The NaN that an op gives in place of this one: the preferred NaN, or the payload of an operand
     /// that is a NaN, as it is or made quiet, and with either sign. The bits of `choice` say which.
     fn nan_from(self, operands: &[Self], choice: Term) -> Term {
-        let (t, fraction) = (self.t, fraction_bits(self.format));
+        let (t, fraction) = (self.t, self.format.fraction_bits());
         let chosen = |bit| t.extract(choice, bit, 1);
         let (flips, quiets) = (chosen(0), chosen(1));
         let quiet = t.like(self.infinity(), 1 << (fraction - 1));
         let preferred = t.concat(flips, t.or(self.infinity(), quiet));
         (2..).zip(operands).fold(preferred, |other, (bit, operand)| {
-            let own = fraction_bits(operand.format);
+            let own = operand.format.fraction_bits();
             let kept = t.extract(operand.bits, own.saturating_sub(fraction), own.min(fraction));
             let shift = t.like(quiet, fraction.saturating_sub(own).into());
             let kept = t.binary(Kind::Shl, t.resize(false, kept, t.width(quiet)), shift);
@@ -122,16 +122,9 @@ fn on_constants(op: Op, ty: Type, a: u128, b: u128) -> Option<u128> {
 
 impl Evaluation<'_> {
     /// One lane of an op that takes or makes floats, or of a lane-wise intrinsic on them.
-    pub(super) fn float(
-        &mut self,
-        name: &str,
-        op: Op,
-        flags: Flags,
-        from: Type,
-        to: Type,
-        operands: &[Lane],
-    ) -> Lane {
-        let t = self.meaning.t;
+    pub(super) fn float(&mut self, name: &str, inst: &Inst, from: Type, operands: &[Lane]) -> Lane {
+        let (op, flags, to) = (inst.op, inst.flags, inst.ty.lane());
+        let t = self.sem.t;
         let mut bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
         for bits in &mut bits {
             *bits = Float::new(t, *bits, from)
@@ -143,7 +136,6 @@ impl Evaluation<'_> {
         let signed = matches!(op, Op::FpToSi | Op::SiToFp);
         let result = match (op, name, &floats[..]) {
             (Op::FNeg, _, [a]) => a.with_sign(t.not(t.sign(a.bits))),
-
             (_, "llvm.fabs", [a]) => a.with_sign(Term::FALSE),
             (_, "llvm.copysign", [a, b]) => a.with_sign(t.sign(b.bits)),
             (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
@@ -154,21 +146,25 @@ impl Evaluation<'_> {
             }
             _ => {
                 broken.extend(flags.contains(Flags::NNEG).then(|| t.sign(bits[0])));
-                self.rounded(name, op, flags, from, to, bits)
+                self.rounded(name, inst, from, bits)
             }
         };
         let lane = Lane::derive(t, operands, result);
         self.with_fast_math(lane.poisoned_if(t, t.any(broken)), flags, to)
     }
 
-    /// An operand as the op may take it.
+    fn may_flush(&self) -> bool {
+        self.sem.function().traits.target.may_flush_denormals
+    }
+
+    /// An operand as the op may see it: with a denormal flushed, or under `nsz` a zero of either sign.
     fn as_read(&mut self, operand: Float, op: Op, flags: Flags) -> Term {
-        let t = self.meaning.t;
+        let t = self.sem.t;
         match op {
-            Op::FCmp(_) if self.meaning.function().traits.target.may_flush_denormals => {
+            Op::FCmp(_) if self.may_flush() => {
                 self.inexact = true;
                 let fraction =
-                    t.constant(ones(fraction_bits(operand.format)), operand.format.bits() - 1);
+                    t.constant(ones(operand.format.fraction_bits()), operand.format.bits() - 1);
                 let is_tiny = t.not(t.less(false, fraction, operand.magnitude()));
                 let flushes = t.unknown("flushes", &[t.like(operand.bits, 0)], 1);
                 t.ite(t.and(flushes, is_tiny), t.like(operand.bits, 0), operand.bits)
@@ -180,21 +176,14 @@ impl Evaluation<'_> {
     }
 
     fn with_any_zero(&mut self, float: Float) -> Term {
-        let t = self.meaning.t;
+        let t = self.sem.t;
         let any_zero = float.with_sign(t.sign(self.choice(float.bits)));
         t.ite(float.is_zero(), any_zero, float.bits)
     }
 
-    fn rounded(
-        &mut self,
-        name: &str,
-        op: Op,
-        flags: Flags,
-        from: Type,
-        to: Type,
-        mut bits: Vec<Term>,
-    ) -> Term {
-        let t = self.meaning.t;
+    fn rounded(&mut self, name: &str, inst: &Inst, from: Type, mut bits: Vec<Term>) -> Term {
+        let (op, flags, to) = (inst.op, inst.flags, inst.ty.lane());
+        let t = self.sem.t;
         if matches!(op, Op::FAdd | Op::FMul) {
             bits.sort_unstable();
         }
@@ -206,12 +195,7 @@ impl Evaluation<'_> {
         }
         let exact = match (op, from.scalar) {
             (Op::UiToFp | Op::SiToFp, _) => Some(FloatOp::FromInt { signed: op == Op::SiToFp }),
-            _ if flags.intersects(LOOSE)
-                || self.choices.is_none()
-                || self.meaning.function().traits.target.may_flush_denormals =>
-            {
-                None
-            }
+            _ if flags.intersects(LOOSE) || self.choices.is_none() || self.may_flush() => None,
             (Op::FAdd, _) => Some(FloatOp::Add),
             (Op::FSub, _) => Some(FloatOp::Sub),
             (Op::FMul, _) => Some(FloatOp::Mul),
@@ -238,7 +222,7 @@ impl Evaluation<'_> {
 
     /// What the flags make of a result of type `ty`.
     pub fn with_fast_math(&mut self, mut lane: Lane, flags: Flags, ty: Type) -> Lane {
-        let t = self.meaning.t;
+        let t = self.sem.t;
         let Some(result) = Float::new(t, lane.bits, ty) else { return lane };
         if flags.contains(Flags::NSZ) {
             lane.bits = self.with_any_zero(result);
