@@ -75,7 +75,7 @@ impl Lowering<'_> {
                 .on_behalf_of(Reason::Builtin(Builtin::Aggregate), |it| add_fields(it, plain));
         }
         // A call with `range` or `nonnull` is poison more often than its op, so it only has an edge to that.
-        if inst.has_hint(|hints| hints.make_poison()) {
+        if inst.has_attributes(|it| it.make_poison()) {
             let annotated = self.class(value);
             self.graph.refine(annotated, plain, Reason::Builtin(Builtin::DropAttributes));
         } else {

@@ -339,7 +339,7 @@ impl<'g> Planner<'g> {
                 && inst.args.iter().zip(&args).all(|(&a, &b)| editor.same(a, b));
             (inst.op, inst.ty, inst.flags) == (op, node.ty, node.flags)
                 && same_operands
-                && inst.hints.is_none()
+                && inst.attributes.is_none()
         };
         let is_usable =
             |other: &Value| !self.banned.contains(other) && editor.is_available(*other, at);

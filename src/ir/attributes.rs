@@ -60,7 +60,7 @@ impl ValueAttributes {
 
 /// The attributes and metadata of an instruction, or of a parameter as its `result`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hints {
+pub struct InstAttributes {
     pub result: ValueAttributes,
     /// For a call, one for each argument.
     pub operands: Vec<ValueAttributes>,
@@ -69,7 +69,7 @@ pub struct Hints {
     pub has_ub_implying_metadata: bool,
 }
 
-impl Hints {
+impl InstAttributes {
     /// Those of the operands, then those of the result.
     pub fn all(&self) -> impl Iterator<Item = &ValueAttributes> + Clone {
         self.operands.iter().chain([&self.result])

@@ -9,12 +9,12 @@ use super::{BlockData, Function, Inst, Op, Value};
 impl Function {
     /// Whether two rewrites of one function are the same program, however their new values are numbered.
     pub fn has_same_body(&self, other: &Self) -> bool {
-        let mut partner: IndexVec<Value, Value> = self.values.indices().collect();
-        self.insts().zip(other.insts()).for_each(|(ours, theirs)| partner[ours] = theirs);
+        let mut image: IndexVec<Value, Value> = self.values.indices().collect();
+        self.insts().zip(other.insts()).for_each(|(a, b)| image[a] = b);
         let same_kind =
             |a: &Inst, b: &Inst| (a.op, a.ty, a.flags, a.block) == (b.op, b.ty, b.flags, b.block);
         let same_operand = |(&a, &b): (&Value, &Value)| {
-            same_kind(&self[a], &other[b]) && (self[a].op.is_constant() || partner[a] == b)
+            same_kind(&self[a], &other[b]) && (self[a].op.is_constant() || image[a] == b)
         };
         let same_block = |(a, b): (&BlockData, &BlockData)| {
             (a.insts.len(), &a.preds, &a.succs, &a.cases)
@@ -38,7 +38,7 @@ impl Function {
                 .hash(hasher);
         }
         for inst in self.insts().map(|value| &self[value]) {
-            (inst.op, inst.ty, inst.flags, inst.hints.is_some(), inst.args.len()).hash(hasher);
+            (inst.op, inst.ty, inst.flags, inst.attributes.is_some(), inst.args.len()).hash(hasher);
             let operand = |&arg: &Value| -> (u32, Option<(Op, _)>) {
                 (numbers[arg], self[arg].block.is_none().then(|| (self[arg].op, self[arg].ty)))
             };

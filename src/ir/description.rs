@@ -18,7 +18,7 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    /// Whether it is the promise that a loop ends or has effects.
+    /// Whether it is `llvm.loop.mustprogress` alone: the loop ends or has effects.
     pub fn is_must_progress(&self) -> bool {
         self.text.contains("\"llvm.loop.mustprogress\"") && self.text.matches('"').count() == 2
     }
@@ -59,7 +59,7 @@ pub struct Described {
     pub signature: String,
     /// A hash of all its text but its name, and of what it knows of its callees.
     pub fingerprint: [u8; 32],
-    /// Something in it on which the meaning of any change might rest, and that is not understood.
+    /// Something in it that is not understood, and might make any change wrong.
     pub unsupported: Option<String>,
     /// The body of each of the module's named types.
     pub named_types: Arc<BTreeMap<String, String>>,

@@ -7,7 +7,7 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::{
-    Effect, EffectKind, Flags, FunctionAttributes, Hints, Legality, Op, Tables, Type,
+    Effect, EffectKind, Flags, FunctionAttributes, InstAttributes, Legality, Op, Tables, Type,
     ValueAttributes, eval, index_type,
 };
 
@@ -45,7 +45,7 @@ pub struct Inst {
     pub args: Args,
     /// `None` for constants, parameters and deleted instructions.
     pub block: Option<Block>,
-    pub hints: Option<Arc<Hints>>,
+    pub attributes: Option<Arc<InstAttributes>>,
     /// For a new instruction, the input's value that lends it a source location and metadata.
     pub origin: Option<Value>,
     /// An instruction of the input that has left its place.
@@ -60,21 +60,21 @@ pub struct Inst {
 /// A `SmallVec` clones one element at a time.
 impl Clone for Inst {
     fn clone(&self) -> Self {
-        Self { args: Args::from_slice(&self.args), hints: self.hints.clone(), ..*self }
+        Self { args: Args::from_slice(&self.args), attributes: self.attributes.clone(), ..*self }
     }
 }
 
 impl Inst {
     pub fn new(op: Op, ty: Type, flags: Flags, args: &[Value]) -> Self {
         let args = Args::from_slice(args);
-        let (block, hints, origin, weights, branchless) = Default::default();
+        let (block, attributes, origin, weights, branchless) = Default::default();
         Self {
             op,
             ty,
             flags,
             args,
             block,
-            hints,
+            attributes,
             origin,
             moved: false,
             located: true,
@@ -83,8 +83,8 @@ impl Inst {
         }
     }
 
-    pub fn has_hint(&self, test: impl FnOnce(&Hints) -> bool) -> bool {
-        self.hints.as_deref().is_some_and(test)
+    pub fn has_attributes(&self, test: impl FnOnce(&InstAttributes) -> bool) -> bool {
+        self.attributes.as_deref().is_some_and(test)
     }
 
     /// The attributes of its result, or of a parameter.
@@ -93,9 +93,9 @@ impl Inst {
     }
 
     /// Empty ones, if it has none.
-    pub fn attributes(&self) -> &Hints {
-        static NONE: LazyLock<Hints> = LazyLock::new(Hints::default);
-        self.hints.as_deref().unwrap_or(&NONE)
+    pub fn attributes(&self) -> &InstAttributes {
+        static NONE: LazyLock<InstAttributes> = LazyLock::new(InstAttributes::default);
+        self.attributes.as_deref().unwrap_or(&NONE)
     }
 }
 

@@ -17,7 +17,7 @@ mod tree;
 mod types;
 mod verify;
 
-pub use attributes::{FunctionAttributes, Hints, Support, ValueAttributes};
+pub use attributes::{FunctionAttributes, InstAttributes, Support, ValueAttributes};
 pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
 pub use description::{ConstantDescription, Described, Metadata, ValueDescription};
 pub use dominators::immediate_dominators;

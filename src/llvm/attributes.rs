@@ -9,9 +9,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::ffi::*;
 use super::supported::*;
-use crate::ir::{Function, FunctionAttributes, Hints, Support, Type, Value, ValueAttributes};
-
-const MODELLED_METADATA: [&str; 4] = ["range", "nonnull", "align", "noundef"];
+use crate::ir::{
+    Function, FunctionAttributes, InstAttributes, Support, Type, Value, ValueAttributes,
+};
 
 /// An attribute as LLVM prints it, which means the same in any module, and what the lists say of it.
 pub(super) struct Attribute {
@@ -121,7 +121,7 @@ impl AttributeSet {
 pub(super) struct AttributeReader {
     context: LLVMContextRef,
     attributes: FxHashMap<LLVMAttributeRef, Rc<Attribute>>,
-    modelled_metadata: [u32; MODELLED_METADATA.len()],
+    modelled_metadata: [(u32, &'static str); 4],
     droppable_metadata: Vec<u32>,
     ub_implying_metadata: Vec<u32>,
 }
@@ -132,7 +132,7 @@ impl AttributeReader {
         Self {
             context,
             attributes: FxHashMap::default(),
-            modelled_metadata: MODELLED_METADATA.map(kind),
+            modelled_metadata: ["range", "nonnull", "align", "noundef"].map(|it| (kind(it), it)),
             droppable_metadata: DROPPABLE_METADATA.split(' ').map(kind).collect(),
             ub_implying_metadata: UB_IMPLYING_METADATA.split(' ').map(kind).collect(),
         }
@@ -179,9 +179,9 @@ impl AttributeReader {
         value: Value,
         raw: LLVMValueRef,
         with_callee: bool,
-    ) -> Option<Arc<Hints>> {
+    ) -> Option<Arc<InstAttributes>> {
         use LLVMOpcode::*;
-        let (inst, mut all) = (&function[value], Hints::default());
+        let (inst, mut all) = (&function[value], InstAttributes::default());
         match opcode(raw) {
             LLVMCall | LLVMInvoke | LLVMCallBr => {
                 // SAFETY: it is a call of some kind.
@@ -197,11 +197,7 @@ impl AttributeReader {
         }
         let is_access = inst.op.as_access().is_some();
         for kind in metadata_kinds(raw) {
-            let name = self
-                .modelled_metadata
-                .iter()
-                .position(|&it| it == kind)
-                .map(|at| MODELLED_METADATA[at]);
+            let name = self.modelled_metadata.iter().find(|it| it.0 == kind).map(|it| it.1);
             all.has_ub_implying_metadata |=
                 name == Some("noundef") || is_access && self.ub_implying_metadata.contains(&kind);
             let (result, numbers) = (&mut all.result, || metadata_ints(raw, kind));

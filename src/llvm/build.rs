@@ -84,7 +84,7 @@ impl Factory<'_> {
                 }
                 Op::ExtractValue(path) | Op::InsertValue(path) => self.field(inst.op, path, args),
                 Op::Shuffle(id) => {
-                    let lane = |lane: &Option<u32>| self.index(*lane);
+                    let lane = |lane: &Option<u32>| self.int32(*lane);
                     let mut lanes: Vec<_> = self.tables.masks[id].iter().map(lane).collect();
                     let mask = LLVMConstVector(lanes.as_mut_ptr(), lanes.len() as u32);
                     LLVMBuildShuffleVector(builder, args[0], args[1], mask, UNNAMED)
@@ -93,7 +93,7 @@ impl Factory<'_> {
                     let mut variable = args[1..].iter().copied();
                     let index = |step: &GepStep| match *step {
                         GepStep::Index { .. } => variable.next(),
-                        GepStep::Field { index, .. } => Some(self.index(Some(index))),
+                        GepStep::Field { index, .. } => Some(self.int32(Some(index))),
                     };
                     let mut indices: Vec<_> =
                         self.tables.geps[id].steps.iter().filter_map(index).collect();
@@ -108,7 +108,7 @@ impl Factory<'_> {
                     let (maker, fpmath) = self.handles.pure_ops[id];
                     let built = match maker {
                         PureMaker::Binary(op) => self.plain(op, args, ty),
-                        PureMaker::Overloaded(id) => self.overloaded(id, &mut [ty], args),
+                        PureMaker::Overloaded(id) => self.call(self.declare(id, &mut [ty]), args),
                         PureMaker::Callee(callee) => self.call(callee, args),
                     };
                     if !fpmath.is_null() && !LLVMIsAInstruction(built).is_null() {
@@ -117,7 +117,7 @@ impl Factory<'_> {
                     }
                     built
                 }
-                op if op.is_intrinsic() => self.intrinsic(inst, args, ty),
+                op if op.is_intrinsic() => self.intrinsic(inst, args),
                 op => self.plain(op, args, ty),
             };
             if !LLVMIsAInstruction(built).is_null() && !args.contains(&built) {
@@ -127,9 +127,9 @@ impl Factory<'_> {
         }
     }
 
-    /// A lane's or a field's number as a constant; `None` is poison.
-    fn index(&self, index: Option<u32>) -> LLVMValueRef {
-        self.handles.constant(index.map_or(Op::Poison, |it| Op::int(it.into())), Type::int(32))
+    /// A constant of type `i32`; `None` is poison.
+    pub fn int32(&self, value: Option<u32>) -> LLVMValueRef {
+        self.handles.constant(value.map_or(Op::Poison, |it| Op::int(it.into())), Type::int(32))
     }
 
     unsafe fn plain(&self, op: Op, args: &[LLVMValueRef], ty: LLVMTypeRef) -> LLVMValueRef {
@@ -144,18 +144,13 @@ impl Factory<'_> {
         }
     }
 
-    unsafe fn intrinsic(
-        &self,
-        inst: &Inst,
-        args: &mut Vec<LLVMValueRef>,
-        ty: LLVMTypeRef,
-    ) -> LLVMValueRef {
+    unsafe fn intrinsic(&self, inst: &Inst, args: &mut Vec<LLVMValueRef>) -> LLVMValueRef {
         let name = format!("llvm.{}", inst.op.name());
         // SAFETY: each of these intrinsics is overloaded on the types that are passed for it.
         unsafe {
             let mut overloads = vec![LLVMTypeOf(args[0])];
             match inst.op {
-                Op::UCmp | Op::SCmp => overloads.insert(0, ty),
+                Op::UCmp | Op::SCmp => overloads.insert(0, self.handles.ty(inst.ty)),
                 Op::Abs | Op::Ctlz | Op::Cttz => {
                     let is_poison = Op::int(inst.flags.contains(Flags::EDGE_POISON).into());
                     args.push(self.handles.constant(is_poison, Type::BOOL));
@@ -163,22 +158,13 @@ impl Factory<'_> {
                 _ => {}
             }
             let id = LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len());
-            self.overloaded(id, &mut overloads, args)
+            self.call(self.declare(id, &mut overloads), args)
         }
     }
 
-    unsafe fn overloaded(
-        &self,
-        id: u32,
-        types: &mut [LLVMTypeRef],
-        args: &mut [LLVMValueRef],
-    ) -> LLVMValueRef {
-        // SAFETY: the intrinsic `id` is overloaded on these types, and then takes these arguments.
-        unsafe {
-            let callee =
-                LLVMGetIntrinsicDeclaration(self.module, id, types.as_mut_ptr(), types.len());
-            self.call(callee, args)
-        }
+    unsafe fn declare(&self, id: u32, types: &mut [LLVMTypeRef]) -> LLVMValueRef {
+        // SAFETY: the intrinsic `id` is overloaded on these types.
+        unsafe { LLVMGetIntrinsicDeclaration(self.module, id, types.as_mut_ptr(), types.len()) }
     }
 
     unsafe fn call(&self, callee: LLVMValueRef, args: &mut [LLVMValueRef]) -> LLVMValueRef {

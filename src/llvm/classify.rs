@@ -237,12 +237,8 @@ impl Classifier<'_> {
             if let Some(op) = op {
                 return (!matches!(op, Op::WithOverflow(_)) || !types[0].is_vector()).then_some(op);
             }
-            let has_immediate =
-                (1..=arg_count).any(|at| self.reader.at([callee], at).has("immarg"));
-            if has_immediate
-                || arg_count == 0
-                || !types.iter().all(|ty| ty.is_int() || ty.is_float())
-            {
+            let is_plain = arg_count > 0 && types.iter().all(|ty| ty.is_int() || ty.is_float());
+            if !is_plain || (1..=arg_count).any(|at| self.reader.at([callee], at).has("immarg")) {
                 return None;
             }
             let lanewise = LANEWISE_INTRINSICS.contains(&short_name) || short_name == "trunc";
@@ -259,10 +255,8 @@ impl Classifier<'_> {
         // SAFETY: the verifier has checked that `!fpmath` holds a float.
         unsafe {
             let Interner { tables, handles, .. } = &mut self.interner;
-            let id = position_or_push(
-                &mut handles.pure_ops,
-                (maker, LLVMGetMetadata(inst, self.fpmath)),
-            );
+            let fpmath = LLVMGetMetadata(inst, self.fpmath);
+            let id = position_or_push(&mut handles.pure_ops, (maker, fpmath));
             if id == tables.pure_ops.next_idx() {
                 let ulps = metadata_operands(inst, self.fpmath).pop();
                 let accuracy = ulps.map(|ulps| LLVMConstRealGetDouble(ulps, &mut 0) as f32);

@@ -1,27 +1,23 @@
 //! Which CPUs LLVM knows.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
 
-use rustc_hash::FxHashMap;
-
 use super::Llvm;
-use super::machine::{Machine, or_host};
+use super::machine::{Machine, back_ends, or_host};
 
-/// One for each back end, the most used first.
-const ARCHITECTURES: &str = "aarch64 amdgcn x86_64 riscv64 arm nvptx64 powerpc64 wasm32 avr bpf \
-    hexagon lanai loongarch64 m68k mips64 msp430 r600 s390x sparcv9 ve xcore xtensa";
 /// The second is Hexagon's.
 const COMPLAINTS: [&str; 2] = ["is not a recognized processor for this target", "invalid CPU"];
 
 impl Llvm {
     /// The C API has no list, and only prints a complaint when it meets an unknown CPU.
     pub fn knows_cpu(&self, triple: &str, cpu: &str) -> io::Result<bool> {
-        static KNOWN: Mutex<Option<FxHashMap<[String; 2], bool>>> = Mutex::new(None);
+        static KNOWN: Mutex<BTreeMap<[String; 2], bool>> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        let (known, key) = (known.get_or_insert_default(), [triple, cpu].map(String::from));
+        let key = [triple, cpu].map(String::from);
         if !known.contains_key(&key) && cpu != "help" {
             let (exists, said) = overhear(|| self.show_cpu(&or_host(triple), cpu).is_some())?;
             let (complaints, others): (Vec<&str>, _) = said
@@ -49,7 +45,8 @@ impl Llvm {
     }
 
     pub fn knows_cpu_anywhere(&self, cpu: &str) -> io::Result<bool> {
-        let mut answers = ARCHITECTURES.split(' ').map(|triple| self.knows_cpu(triple, cpu));
+        let triples = back_ends().map(|entry| entry.1).filter(|triple| !triple.is_empty());
+        let mut answers = triples.map(|triple| self.knows_cpu(triple, cpu));
         answers.find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false))
     }
 }

@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+
 use super::Llvm;
 use super::ffi::*;
 use crate::address_space::AddressLimit;
@@ -10,14 +12,7 @@ use crate::address_space::AddressLimit;
 /// How every message on a crash begins, after the file's name.
 pub const CRASHED: &str = "LLVM or eggopt crashed on it";
 
-const SIGNALS: [(c_int, &str); 6] = [
-    (libc::SIGABRT, " (SIGABRT)\n"),
-    (libc::SIGBUS, " (SIGBUS)\n"),
-    (libc::SIGFPE, " (SIGFPE)\n"),
-    (libc::SIGILL, " (SIGILL)\n"),
-    (libc::SIGSEGV, " (SIGSEGV)\n"),
-    (libc::SIGTRAP, " (SIGTRAP)\n"),
-];
+const SIGNALS: [c_int; 6] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP];
 
 /// The file at fault, and the exit status.
 static CULPRIT: OnceLock<(String, c_int)> = OnceLock::new();
@@ -70,7 +65,7 @@ fn catch_signals() {
         action.sa_sigaction = on_signal as extern "C" fn(c_int) as libc::sighandler_t;
         // Rust gives each thread a spare stack, for when its own has overflowed.
         action.sa_flags = libc::SA_ONSTACK;
-        for (signal, _) in SIGNALS {
+        for signal in SIGNALS {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
     }
@@ -96,13 +91,13 @@ extern "C" fn on_signal(signal: c_int) {
     if SHORTAGE.get().is_some() && is_out_of_memory() {
         end_for_shortage();
     }
-    let note = SHORTAGE.get().filter(|_| signal == libc::SIGSEGV).map_or("", |it| &it.short_stack);
+    let note = SHORTAGE.get().filter(|_| signal == SIGSEGV).map_or("", |it| &it.short_stack);
     if CULPRIT.get().is_none() {
         say(&[note.as_bytes()]);
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
-    let name = SIGNALS.iter().find(|entry| entry.0 == signal).map_or("\n", |entry| entry.1);
-    end_with(1, &[CRASHED, name, note].map(str::as_bytes))
+    let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+    end_with(1, &[CRASHED, " (", name, ")\n", note].map(str::as_bytes))
 }
 
 /// Whether this thread has just been refused memory, or would be refused a little.

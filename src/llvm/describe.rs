@@ -15,7 +15,7 @@ use super::listing::{Body, Canonical, Listing, Tokens, attachments, tokens};
 use super::supported::{ACCESS_METADATA, is_among, is_modelled_metadata};
 use super::{Binding, Format, Module};
 use crate::ir::{
-    ConstantDescription, Described, Flags, Function, Hints, Metadata, Op, Support, Value,
+    ConstantDescription, Described, Flags, Function, InstAttributes, Metadata, Op, Support, Value,
     ValueAttributes, ValueDescription,
 };
 
@@ -194,7 +194,7 @@ impl<'m> Describer<'m> {
         let mut hash = Sha256::new_with_prefix(self.listing.canonical(&all).text);
         hash.update(format!("{:?}", body.labels));
         for (about, inst) in values.iter().zip(&function.values) {
-            let Hints { result, operands, .. } = inst.attributes();
+            let InstAttributes { result, operands, .. } = inst.attributes();
             hash.update(format!("{} {result:?} {operands:?}", about.signature));
         }
         hash.finalize().into()
@@ -255,7 +255,8 @@ impl<'m> Describer<'m> {
                 }
                 LLVMCall => {
                     self.check_intrinsic(raw);
-                    function[value].hints = self.reader.of_instruction(function, value, raw, true);
+                    function[value].attributes =
+                        self.reader.of_instruction(function, value, raw, true);
                 }
                 LLVMUserOp1 => self.unsupported = Some("an instruction of a later LLVM".into()),
                 LLVMIndirectBr => {
@@ -284,7 +285,7 @@ impl<'m> Describer<'m> {
             }
         }
         if has_signature {
-            let Hints { result, operands, .. } = inst.attributes();
+            let InstAttributes { result, operands, .. } = inst.attributes();
             for (slot, it) in [result].into_iter().chain(operands).enumerate() {
                 let ValueAttributes { abi, other, dereferenceable, .. } = it;
                 if !abi.is_empty() || !other.is_empty() || *dereferenceable > 0 {

@@ -11,8 +11,8 @@ use super::classify::{Classifier, flags_of, operand_slots};
 use super::ffi::*;
 use super::interner::{Handles, Interner, Pointers};
 use crate::ir::{
-    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Hints, Inst, Legality, Op,
-    Traits, Type, Value,
+    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Inst, InstAttributes,
+    Legality, Op, Traits, Type, Value,
 };
 
 /// LLVM's numbers for `ptx_kernel`, `spir_kernel` and `amdgpu_kernel`.
@@ -149,7 +149,8 @@ impl<'m> Lifter<'m, '_> {
             let attributes = self.classifier.reader.at([self.binding.function], index + 1);
             if !attributes.0.is_empty() {
                 let result = attributes.of_value(self.function[value].ty);
-                self.function[value].hints = Some(Arc::new(Hints { result, ..Hints::default() }));
+                self.function[value].attributes =
+                    Some(Arc::new(InstAttributes { result, ..InstAttributes::default() }));
             }
             self.function.params.push(value);
         }
@@ -220,7 +221,7 @@ impl<'m> Lifter<'m, '_> {
                 // What the declaration of a speculatable intrinsic says is part of its op.
                 let (reader, is_effect) =
                     (&mut self.classifier.reader, matches!(op, Op::Effect(_)));
-                self.function[value].hints =
+                self.function[value].attributes =
                     reader.of_instruction(&self.function, value, raw, is_effect);
                 let opcode = opcode(raw);
                 self.function[block].has_records |= has_debug_records(raw);

@@ -9,30 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::Llvm;
 use super::ffi::*;
 
-const BACK_ENDS: [&str; 22] = [
-    "AArch64",
-    "AMDGPU",
-    "ARM",
-    "AVR",
-    "BPF",
-    "Hexagon",
-    "Lanai",
-    "LoongArch",
-    "M68k",
-    "Mips",
-    "MSP430",
-    "NVPTX",
-    "PowerPC",
-    "RISCV",
-    "Sparc",
-    "SPIRV",
-    "SystemZ",
-    "VE",
-    "WebAssembly",
-    "X86",
-    "XCore",
-    "Xtensa",
-];
+/// Each of LLVM's back ends with an architecture that it serves, the most used first. SPIR-V has no CPUs.
+pub(super) fn back_ends() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let all = "AArch64:aarch64 AMDGPU:amdgcn X86:x86_64 RISCV:riscv64 ARM:arm NVPTX:nvptx64 \
+        PowerPC:powerpc64 WebAssembly:wasm32 AVR:avr BPF:bpf Hexagon:hexagon Lanai:lanai \
+        LoongArch:loongarch64 M68k:m68k Mips:mips64 MSP430:msp430 AMDGPU:r600 SystemZ:s390x \
+        Sparc:sparcv9 SPIRV: VE:ve XCore:xcore Xtensa:xtensa";
+    all.split(' ').filter_map(|entry| entry.split_once(':'))
+}
 
 /// How code is generated. The default is what `llc -O3` does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -113,7 +97,7 @@ impl Machine {
         require(CODE_GENERATOR)?;
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
-            for back_end in BACK_ENDS {
+            for (back_end, _) in back_ends() {
                 for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
                     llvm.call_if_present(&format!("LLVMInitialize{back_end}{part}"));
                 }
@@ -130,11 +114,8 @@ impl Machine {
             codegen.configure(options);
             let raw = LLVMCreateTargetMachineWithOptions(target, triple.as_ptr(), options);
             LLVMDisposeTargetMachineOptions(options);
-            if raw.is_null() {
-                Err("LLVM has no code generator for it".into())
-            } else {
-                Ok(Self { raw })
-            }
+            let machine = (!raw.is_null()).then(|| Self { raw });
+            machine.ok_or_else(|| "LLVM has no code generator for it".into())
         }
     }
 

@@ -105,8 +105,8 @@ impl Writer<'_> {
     fn can_keep(&self, value: Value, block: Block, same_edges: bool) -> bool {
         let new = &self.after[value];
         self.before.values.get(value).is_some_and(|old| {
-            let same_promises = old.flags == new.flags && old.hints == new.hints;
-            same_promises && (new.op != Op::Phi || (same_edges && old.block == Some(block)))
+            let is_same = old.flags == new.flags && old.attributes == new.attributes;
+            is_same && (new.op != Op::Phi || (same_edges && old.block == Some(block)))
         })
     }
 
@@ -173,8 +173,8 @@ impl Writer<'_> {
     /// The input's instruction that lends `value` its location and metadata.
     fn source(&self, value: Value) -> Option<(Value, LLVMValueRef)> {
         let origin = self.after.origin_of(value);
-        self.before.values.get(origin.index())?.block?;
-        Some((origin, self.binding.values[origin.index()]))
+        self.before.values.get(origin)?.block?;
+        Some((origin, self.binding.values[origin]))
     }
 
     unsafe fn location(&self, value: Value) -> LLVMMetadataRef {
@@ -267,8 +267,9 @@ impl Writer<'_> {
         };
         let (old, new) = (&self.before[origin], &self.after[value]);
         let accessed = |inst: &Inst| (inst.ty, self.after[inst.args[0]].ty);
-        let is_same =
-            new.hints.is_some() && new.hints == old.hints && accessed(new) == accessed(old);
+        let is_same = new.attributes.is_some()
+            && new.attributes == old.attributes
+            && accessed(new) == accessed(old);
         let lists = [INHERITED_METADATA].into_iter().chain(is_same.then_some(UB_IMPLYING_METADATA));
         for name in lists.flat_map(|list| list.split(' ')) {
             let kind = metadata_kind(self.binding.module.context, name);
@@ -327,11 +328,9 @@ impl Writer<'_> {
         unsafe {
             let mut operands =
                 vec![LLVMMDStringInContext2(context, LABEL.as_ptr().cast(), LABEL.len())];
-            operands.extend(weights.iter().map(|&weight| {
-                LLVMValueAsMetadata(
-                    self.binding.handles.constant(Op::int(weight.into()), Type::int(32)),
-                )
-            }));
+            operands.extend(
+                weights.iter().map(|&it| LLVMValueAsMetadata(self.factory.int32(Some(it)))),
+            );
             let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
             LLVMSetMetadata(
                 raw,

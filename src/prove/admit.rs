@@ -48,15 +48,7 @@ impl<'a> RuleProver<'a> {
         on_each: &(dyn Fn() + Sync),
     ) -> Result<Vec<RuleVerdict>, Refusal> {
         let rules = rules.par_iter().with_max_len(1);
-        let first_failure = OnceLock::new();
-        let verdicts = rules.map(|rule| match first_failure.get() {
-            Some(_) => None,
-            None => {
-                self.verdict(rule).map_err(|it| first_failure.set(it)).ok().inspect(|_| on_each())
-            }
-        });
-        let verdicts = verdicts.flatten().collect();
-        first_failure.into_inner().map_or(Ok(verdicts), Err)
+        rules.map(|rule| self.verdict(rule).inspect(|_| on_each())).collect()
     }
 
     fn verdict(&self, rule: &Rule) -> Result<RuleVerdict, Refusal> {

@@ -105,10 +105,11 @@ impl Flow<'_> {
             transfer(inst.op, inst.flags, inst.ty, &args)
         };
         let must_return = self.function.effect(value).is_some_and(|effect| effect.must_return);
-        let hints = inst.hints.as_deref().filter(|_| !must_return);
-        let facts = hints.map_or(facts, |hints| facts.with_hints(hints));
+        let attributes = inst.attributes.as_deref().filter(|_| !must_return);
+        let facts = attributes.map_or(facts, |attributes| facts.with_attributes(attributes));
         // A pure call loses `noundef` when it moves, so nothing may rest on it there.
-        let defined = (outside && hints.is_some_and(|hints| hints.result.implies_noundef()))
+        let defined = (outside
+            && attributes.is_some_and(|attributes| attributes.result.implies_noundef()))
             || self.is_implied[value]
             || self.function.effect_kind(value) == Some(EffectKind::Alloca);
         if defined { facts.well_defined() } else { facts }

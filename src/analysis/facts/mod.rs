@@ -18,7 +18,7 @@ pub use reconvergence::reconvergent_choices;
 pub use transfer::{compare, kept_promises, may_create_poison, overflows, transfer};
 
 use crate::ir::eval::{mask, sign_bit, signed};
-use crate::ir::{Constant, Hints, Op, Tables, Type};
+use crate::ir::{Constant, InstAttributes, Op, Tables, Type};
 
 /// The facts of each value of a function.
 pub type FactTable = index_vec::IndexSlice<crate::ir::Value, [Facts]>;
@@ -91,13 +91,14 @@ impl Facts {
     }
 
     /// Adds the range and `nonnull` of a value's attributes, which may make it poison.
-    pub fn with_hints(self, hints: &Hints) -> Self {
+    pub fn with_attributes(self, attributes: &InstAttributes) -> Self {
         let mask = crate::ir::eval::mask(self.width);
-        let range = hints.result.range().map(|(low, end)| (low & mask, end.wrapping_sub(1) & mask));
-        let range = range.or(hints.result.nonnull.then_some((1, u128::MAX)));
+        let range =
+            attributes.result.range().map(|(low, end)| (low & mask, end.wrapping_sub(1) & mask));
+        let range = range.or(attributes.result.nonnull.then_some((1, u128::MAX)));
         let narrowed =
             range.map_or(self, |(low, high)| self.narrowed(Self::in_range(low, high, self.width)));
-        Self { not_poison: self.not_poison && !hints.make_poison(), ..narrowed }
+        Self { not_poison: self.not_poison && !attributes.make_poison(), ..narrowed }
     }
 
     /// The one value that it can have besides poison.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::ir::{Block, BlockData, Cfg, Flags, Hints, Value};
+use crate::ir::{Block, BlockData, Cfg, Flags, InstAttributes, Value};
 
 /// A place in a block: just before the instructions with this order. Phis have order zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +31,7 @@ pub enum Change {
         moved: bool,
         located: bool,
         weights: Option<[u32; 2]>,
-        hints: Option<Arc<Hints>>,
+        attributes: Option<Arc<InstAttributes>>,
     },
     Flags {
         value: Value,

@@ -26,13 +26,13 @@ impl Editor {
             }
             Change::Operand { user, index, old, .. } => drop(self.swap_operand(user, index, old)),
             Change::Removed { value, block } => self.set_block(value, Some(block)),
-            Change::Moved { value, from, moved, located, weights, hints } => {
+            Change::Moved { value, from, moved, located, weights, attributes } => {
                 let block = self.position(value).block;
                 self.arrivals[block].pop();
                 self.set_block(value, Some(from.block));
                 let inst = &mut self.function[value];
-                (inst.moved, inst.located, inst.weights, inst.hints) =
-                    (moved, located, weights, hints);
+                (inst.moved, inst.located, inst.weights, inst.attributes) =
+                    (moved, located, weights, attributes);
                 self.order[value] = from.order;
             }
             Change::Flags { value, old } => self.function[value].flags = old,

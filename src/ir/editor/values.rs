@@ -158,7 +158,7 @@ impl Editor {
         self.relocate(value, at);
         let inst = &mut self.function[value];
         // Where it did not run before, `noundef` could make the behaviour undefined.
-        inst.hints.take_if(|hints| hints.imply_ub());
+        inst.attributes.take_if(|it| it.imply_ub());
         (inst.located, inst.weights) =
             (inst.located && is_later, inst.weights.filter(|_| is_later));
         Some(())
@@ -166,8 +166,8 @@ impl Editor {
 
     pub(super) fn relocate(&mut self, value: Value, to: Position) {
         let (from, &Inst { moved, located, weights, .. }) = (self.position(value), &self[value]);
-        let hints = self[value].hints.clone();
-        self.journal.push(Change::Moved { value, from, moved, located, weights, hints });
+        let attributes = self[value].attributes.clone();
+        self.journal.push(Change::Moved { value, from, moved, located, weights, attributes });
         self.set_block(value, Some(to.block));
         (self.function[value].moved, self.order[value]) = (true, to.order);
         self.arrivals[to.block].push(value);
@@ -181,7 +181,7 @@ impl Editor {
             if self.is_speculatable(value) {
                 order += 1;
                 self.relocate(value, Position { block, order });
-                self.function[value].hints.take_if(|hints| hints.imply_ub());
+                self.function[value].attributes.take_if(|it| it.imply_ub());
             } else {
                 order = self.order[value];
             }

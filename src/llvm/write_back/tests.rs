@@ -50,10 +50,11 @@ fn new_loads_and_stores_take_only_the_metadata_that_is_safe() {
             origin: Some(plain),
             ..Inst::new(op, Type::int(bits), Flags::NONE, &[p])
         };
-        let (op, hints) = (Op::Effect(EffectOp::Load(access)), function[plain].hints.clone());
+        let (op, attributes) =
+            (Op::Effect(EffectOp::Load(access)), function[plain].attributes.clone());
         append(function, load(op, 32));
-        append(function, Inst { hints: hints.clone(), ..load(op, 32) });
-        let narrow = append(function, Inst { hints, ..load(op, 16) });
+        append(function, Inst { attributes: attributes.clone(), ..load(op, 32) });
+        let narrow = append(function, Inst { attributes, ..load(op, 16) });
         append(function, Inst { origin: None, ..load(function[atomic].op, 64) });
         let store = Op::Effect(EffectOp::Store(Access { volatile: true, ..access }));
         append(
@@ -79,7 +80,7 @@ fn loads_and_stores_move_and_go() {
         for value in [store, plain] {
             (function[value].block, function[value].moved) = (Some(Block::ENTRY), true);
         }
-        function[plain].hints.take_if(|hints| hints.imply_ub());
+        function[plain].attributes.take_if(|it| it.imply_ub());
         function[atomic].block = None;
     });
     let moved =

@@ -73,7 +73,7 @@ fn push(editor: &mut Editor, facts: &FactTable, freeze: Value, freely: bool) -> 
     let is_cycle = inst.op == Op::Phi && editor.cfg().is_cycle_entry(inst.block?);
     if !editor.is_live(value)
         || !editor.is_speculatable(value)
-        || inst.hints.is_some()
+        || inst.attributes.is_some()
         || is_cycle
         || inst.op == Op::Freeze
     {

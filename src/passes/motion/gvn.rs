@@ -48,7 +48,7 @@ impl Expression {
         let inst = &editor[value];
         if !editor.is_live(value)
             || editor.has_side_effects(value)
-            || inst.has_hint(|hints| hints.make_poison())
+            || inst.has_attributes(|it| it.make_poison())
         {
             return None;
         }

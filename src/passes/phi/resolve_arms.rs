@@ -80,7 +80,7 @@ impl Search<'_> {
         // With another operand the op may be poison where nothing reads it, which `noundef` forbids.
         let is_inert = editor.is_speculatable(user)
             && inst.op != Op::Phi
-            && !inst.has_hint(|hints| hints.imply_ub());
+            && !inst.has_attributes(|it| it.imply_ub());
         if !is_inert
             || (editor[self.condition].ty.is_vector() && !is_lanewise)
             || !FUEL.allows(editor.users(user).len())

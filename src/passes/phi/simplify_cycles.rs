@@ -104,7 +104,9 @@ fn in_step(editor: &Editor, first: Value, second: Value) -> Option<Vec<(Value, V
     while let Some(&(a, b)) = pairs.get(next) {
         let (one, other) = (&editor[a], &editor[b]);
         let is_plain = |value: Value| {
-            editor.is_live(value) && editor.is_speculatable(value) && editor[value].hints.is_none()
+            editor.is_live(value)
+                && editor.is_speculatable(value)
+                && editor[value].attributes.is_none()
         };
         let repeats = one.op != Op::Freeze && !one.op.may_vary(one.flags | other.flags);
         if (one.op, one.ty, one.block) != (other.op, other.ty, other.block)

@@ -13,7 +13,7 @@ const MAX_MEMORY_WORK: usize = 100_000;
 pub struct Comparison<'a, 'r> {
     pub source: &'r Run<'a>,
     pub target: &'r Run<'a>,
-    /// The source's free choices, with those of usage its memory.
+    /// The source's free choices, with those of reading its memory.
     pub choices: Vec<Term>,
 }
 

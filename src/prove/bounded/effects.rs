@@ -151,7 +151,7 @@ impl Run<'_> {
         let mut usage = InputUse::new(t);
         let addresses = self.access(value, access, size).1.into_iter();
         let bytes: Vec<Lane> = addresses.map(|at| self.memory.read(&mut usage, at)).collect();
-        // What comes of usage part of a pointer, or a pointer as a number, is not settled.
+        // What comes of reading part of a pointer, or a pointer as a number, is not settled.
         for lane in bytes.chunks(ty.lane_bits().div_ceil(8) as usize) {
             let object = if ty.is_ptr() { lane[0].object } else { memory::mark_of(t, ty) };
             let is_plain = t.all(lane.iter().map(|byte| t.eq(byte.object, object)));

@@ -1,4 +1,4 @@
-//! Relation which event of the source each event of the target is, and puts all in one order.
+//! Guesses which event of the source each event of the target is, and puts all in one order.
 //!
 //! A wrong guess only fails the proof. What the proof relies on is that matched events have one
 //! signature, that a loop's two events go together, and that both sides respect the order.
@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::{Cut, Event};
-use crate::ir::{Block, EffectKind, Hints, Op, Value};
+use crate::ir::{Block, EffectKind, InstAttributes, Op, Value};
 use crate::prove::Stop;
 use crate::prove::smt::Terms;
 
@@ -60,7 +60,7 @@ impl<'a> Keys<'a> {
                     .filter(|&&it| is_call && function[it].op.is_constant());
                 let callee = callee.map(|&callee| sketch(cut, callee, 0)).unwrap_or_default();
                 let signature = &cut.subject.values[value].signature;
-                let Hints { result, operands, .. } = function[value].attributes();
+                let InstAttributes { result, operands, .. } = function[value].attributes();
                 (format!("{signature} {result:?} {operands:?} {callee}"), sketch(cut, value, 3))
             }
         };

@@ -166,7 +166,7 @@ impl<'a> Checker<'a> {
             let mut undef = Instantiator::new(t, &mut known, frontier).apart();
             let instance = undef.read(lane, DEEP);
             let is_fixed = t.and(t.not(lane.poison), lane.admits(t, instance));
-            let goal = t.implies(self.kept(&demands, &mut undef), is_fixed);
+            let goal = t.implies(self.premise_of(&demands, &mut undef), is_fixed);
             if self.prove_with_invariants(&site.claim(goal))? {
                 return Ok(());
             }
@@ -191,7 +191,7 @@ impl<'a> Checker<'a> {
     }
 
     /// That the demands are met whichever of the target's instances the source takes.
-    fn kept(&self, demands: &[(Lane, Term)], undef: &mut Instantiator) -> Term {
+    fn premise_of(&self, demands: &[(Lane, Term)], undef: &mut Instantiator) -> Term {
         let t = self.t;
         t.all(demands.iter().map(|&(lane, guard)| {
             let members = undef.members_of_single(lane);
@@ -215,7 +215,7 @@ impl<'a> Checker<'a> {
         }
         let demands = if thorough { self.demands_near(site, tgt) } else { Vec::new() };
         let mut members = undef.members(src, instance, DEEP);
-        let premise = self.kept(&demands, &mut undef);
+        let premise = self.premise_of(&demands, &mut undef);
         if members.len() > 1 {
             members.sort_by_cached_key(|it| {
                 let differences = self.with_undef.differences(it.bits, instance.bits);
@@ -272,10 +272,10 @@ impl<'a> Checker<'a> {
     }
 
     fn member_refines(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<(), Stop> {
-        if src == tgt || self.prover.prove(&self.refinement(site, src, tgt), Effort::LEAST)? {
-            return Ok(());
-        }
-        if self.refines_by_cases(site, src, tgt, MAX_SPLITS)? {
+        if src == tgt
+            || self.prover.prove(&self.refinement(site, src, tgt), Effort::LEAST)?
+            || self.refines_by_cases(site, [src, tgt], MAX_SPLITS)?
+        {
             return Ok(());
         }
         // Arithmetic above a difference can hide from the solver how small the difference is.
@@ -292,24 +292,18 @@ impl<'a> Checker<'a> {
     }
 
     /// Where an op has moved through a select or a phi, each case is the same term on both sides.
-    fn refines_by_cases(
-        &mut self,
-        site: Site,
-        src: Lane,
-        tgt: Lane,
-        splits: u32,
-    ) -> Result<bool, Stop> {
-        let t = self.t;
+    fn refines_by_cases(&mut self, site: Site, pair: [Lane; 2], splits: u32) -> Result<bool, Stop> {
+        let (t, [src, tgt]) = (self.t, pair);
         let Some(condition) = topmost_choice(t, src.bits, tgt.bits).filter(|_| splits > 0) else {
             return Ok(false);
         };
         for (value, holds) in [(Term::TRUE, condition), (Term::FALSE, t.not(condition))] {
             let site = Site { reach: t.all([site.reach, t.not(src.poison), holds]), ..site };
             let case = FxHashMap::from_iter([(condition, value)]);
-            let [src, tgt] = [src, tgt].map(|lane| lane.substitute(t, &case));
+            let [src, tgt] = pair.map(|lane| lane.substitute(t, &case));
             let effort = if src.bits == tgt.bits { Effort::LOW } else { Effort::LEAST };
             if !self.prover.prove(&self.refinement(site, src, tgt), effort)?
-                && !self.refines_by_cases(site, src, tgt, splits - 1)?
+                && !self.refines_by_cases(site, [src, tgt], splits - 1)?
             {
                 return Ok(false);
             }
@@ -346,7 +340,7 @@ impl<'a> Checker<'a> {
         }
         let is_new_number = self.t.width(tgt.bits) > 1 && src.bits != tgt.bits;
         let effort = if is_new_number { Effort::FAIR } else { Effort::LOW };
-        let is_proved = self.refines_by_cases(site, src, tgt, MAX_SPLITS)?
+        let is_proved = self.refines_by_cases(site, [src, tgt], MAX_SPLITS)?
             || self.prover.prove(&claim, effort)?;
         self.failures_in_a_row += 1;
         Ok(is_proved)

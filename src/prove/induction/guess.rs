@@ -1,4 +1,4 @@
-//! Relation the simulation relation, from the values that both sides take on made-up inputs.
+//! Guesses the simulation relation, from the values that both sides take on made-up inputs.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

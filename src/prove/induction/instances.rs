@@ -105,7 +105,7 @@ impl<'a, 'k> Instantiator<'a, 'k> {
         let (t, uses) = (self.t, self.uses.entry(lane).or_default());
         *uses += 1;
         let number = t.constant(*uses as u128, 32);
-        other_member(t, lane, t.label("reading", &[lane.set, lane.bits, lane.object, number], 1))
+        other_member(t, lane, t.label("instance", &[lane.set, lane.bits, lane.object, number], 1))
     }
 
     /// Whether the member that a lane holds can serve as its instance: it reads no input that is read elsewhere.

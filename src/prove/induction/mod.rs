@@ -42,24 +42,18 @@ use target::TargetWalk;
 pub fn prove(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
     let cut = |subject| Cut::new(subject, session.strict_undef);
     let (source, target) = (cut(source)?, cut(target)?);
-    let align = |tiebreak| Alignment::new(session.t, &source, &target, tiebreak);
-    let first = align(Tiebreak::Layout);
-    let first_failure = match &first {
-        Ok(alignment) => match prove_aligned(session, &source, &target, alignment) {
-            Err(Stop::Unknown(why)) => why,
-            outcome => return outcome,
-        },
-        Err(stop) => stop.to_string(),
-    };
-    match align(Tiebreak::Operands) {
-        Ok(second) if first.ok().as_ref() != Some(&second) => {
-            match prove_aligned(session, &source, &target, &second) {
-                Err(Stop::Unknown(_)) => Err(Stop::Unknown(first_failure)),
-                outcome => outcome,
+    let (mut tried, mut first_failure) = (None, None);
+    for tiebreak in [Tiebreak::Layout, Tiebreak::Operands] {
+        let outcome = match Alignment::new(session.t, &source, &target, tiebreak) {
+            Ok(alignment) if tried.as_ref() == Some(&alignment) => break,
+            alignment => {
+                alignment.and_then(|it| prove_aligned(session, &source, &target, tried.insert(it)))
             }
-        }
-        _ => Err(Stop::Unknown(first_failure)),
+        };
+        let Err(Stop::Unknown(why)) = outcome else { return outcome };
+        first_failure.get_or_insert(why);
     }
+    Err(Stop::Unknown(first_failure.unwrap_or_default()))
 }
 
 fn prove_aligned(

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use index_vec::IndexVec;
+
 use super::masked::Masked;
 use super::methods::Question;
 use crate::ir::{Op, Type};
@@ -29,8 +31,8 @@ pub struct Instance<'a> {
     rule: &'a Rule,
     terms: Terms,
     /// The bits of each type: a constant, or a variable that stands for any width.
-    masks: Vec<Term>,
-    vars: Vec<Computed>,
+    masks: IndexVec<TypeVar, Term>,
+    vars: IndexVec<rules::Var, Computed>,
     /// What the types must be for the rule to exist at them, and for its literals to fit.
     fits: Cell<Term>,
     /// One for each side that is searched for. `None` if some op cannot be stated at any width.
@@ -121,15 +123,15 @@ impl<'a> Instance<'a> {
     }
 
     fn ty(&self, ty: TypeVar) -> Masked<'_> {
-        Masked { t: &self.terms, mask: self.masks[ty.index()] }
+        Masked { t: &self.terms, mask: self.masks[ty] }
     }
 
     fn is_fixed(&self, ty: TypeVar) -> bool {
-        self.terms.value(self.masks[ty.index()]).is_some()
+        self.terms.value(self.masks[ty]).is_some()
     }
 
     fn any_value(&self, ty: TypeVar) -> Term {
-        self.ty(ty).cut(self.terms.fresh(self.terms.width(self.masks[ty.index()])))
+        self.ty(ty).cut(self.terms.fresh(self.terms.width(self.masks[ty])))
     }
 
     fn require(&self, test: Term) {
@@ -170,7 +172,7 @@ impl<'a> Instance<'a> {
     }
 
     fn condition(&self, condition: &Condition) -> Option<Term> {
-        let (t, poison) = (&self.terms, |var: &rules::Var| self.vars[var.index()].poison);
+        let (t, poison) = (&self.terms, |&var: &rules::Var| self.vars[var].poison);
         let is_true = |term| {
             let Side { value, undefined } = self.side(term, None)?;
             Some(t.and(value.bits, t.not(t.or(value.poison, undefined))))
@@ -201,7 +203,7 @@ impl<'a> Instance<'a> {
         let t = &self.terms;
         let defined = |value| Some(Side { value, undefined: Term::FALSE });
         let (op, flags) = match term.kind {
-            TermKind::Var(var) => return defined(self.vars[var.index()]),
+            TermKind::Var(var) => return defined(self.vars[var]),
             TermKind::Literal(literal) => return defined(self.literal(literal, self.ty(term.ty))),
             TermKind::Apply { op, flags, .. } => (op, flags),
         };

@@ -308,7 +308,7 @@ impl Selector<'_> {
         let (inst, extend) = (&self.editor[value], self.model.ops.extend);
         let source = &self.editor[inst.args[0]];
         let is_clean = source.ty.lane_bits() >= 32
-            || source.has_hint(|hints| hints.result.is_extended())
+            || source.has_attributes(|it| it.result.is_extended())
             || (!source.ty.is_bool()
                 && self.editor.effect_kind(inst.args[0]) == Some(EffectKind::Load));
         let drops_high_word = |&user: &Value| match self.op(user) {

@@ -77,7 +77,7 @@ fn own_spread(editor: &Editor, value: Value) -> Spread {
     let inst = &editor[value];
     match (inst.op, editor.effect(value)) {
         (Param(_), _)
-            if editor.traits.kernel || inst.has_hint(|hints| hints.result.has("inreg")) =>
+            if editor.traits.kernel || inst.has_attributes(|it| it.result.has("inreg")) =>
         {
             Spread::Scalar
         }

@@ -330,7 +330,7 @@ impl Selector<'_> {
         let inst = &self.editor[value];
         let clean = match inst.op {
             op if op.is_constant() => true,
-            Op::Param(_) => inst.has_hint(|hints| hints.result.is_extended()),
+            Op::Param(_) => inst.has_attributes(|it| it.result.is_extended()),
             Op::Effect(_) => self.editor.effect_kind(value) == Some(EffectKind::Load),
             Op::And => self.int_arg(value, 1).is_some(),
             Op::LShr | Op::ZExt | Op::UMin | Op::UDiv | Op::URem | Op::ICmp(_) | Op::FCmp(_) => {
