@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
 
 use super::ffi::*;
 use super::supported::*;
@@ -13,11 +12,17 @@ use crate::ir::{
     Function, FunctionAttributes, InstAttributes, Support, Type, Value, ValueAttributes,
 };
 
-/// An attribute as LLVM prints it, which means the same in any module, and what the lists say of it.
+/// An attribute as LLVM prints it, which means the same in any module.
 pub(super) struct Attribute {
     pub text: String,
     /// Without its value, and in quotes if it is a string attribute.
     name: String,
+    pub listed: Listed,
+}
+
+/// What the lists say of an attribute's name.
+#[derive(Clone, Copy)]
+pub(super) struct Listed {
     pub support_on_function: Support,
     support_on_value: Support,
     is_droppable: bool,
@@ -27,7 +32,11 @@ pub(super) struct Attribute {
 
 impl Attribute {
     /// The C API cannot read every attribute, so this prints it on a declaration of its own.
-    fn read(context: LLVMContextRef, attribute: LLVMAttributeRef) -> Self {
+    fn read(
+        context: LLVMContextRef,
+        attribute: LLVMAttributeRef,
+        names: &mut FxHashMap<String, Listed>,
+    ) -> Self {
         // SAFETY: the scratch module lives in the attribute's context, and is freed here.
         let printed = unsafe {
             let scratch = LLVMModuleCreateWithNameInContext(UNNAMED, context);
@@ -40,15 +49,14 @@ impl Attribute {
         };
         let text = printed.trim_start_matches("declare ").trim_end_matches(" i1 @f()");
         let name = super::listing::tokens(text).first().copied().unwrap_or(text);
-        Self {
-            text: text.into(),
-            name: name.into(),
+        let listed = *names.entry(name.into()).or_insert_with(|| Listed {
             support_on_function: support_of(name.trim_matches('"'), &FUNCTION_ATTRIBUTES),
             support_on_value: support_of(name.trim_matches('"'), &VALUE_ATTRIBUTES),
             is_droppable: is_among(name, DROPPABLE_ATTRIBUTES),
             is_abi: is_among(name, ABI_ATTRIBUTES),
             is_in_memory: is_among(name, PASSED_IN_MEMORY),
-        }
+        });
+        Self { text: text.into(), name: name.into(), listed }
     }
 
     fn argument(&self) -> &str {
@@ -63,7 +71,7 @@ impl Attribute {
 }
 
 /// The attributes of a function, a call, a parameter or a result, each once.
-pub(super) struct AttributeSet(pub SmallVec<[Rc<Attribute>; 16]>);
+pub(super) struct AttributeSet(pub Vec<Rc<Attribute>>);
 
 impl AttributeSet {
     pub fn has(&self, text: &str) -> bool {
@@ -83,20 +91,25 @@ impl AttributeSet {
             mustprogress: self.has("mustprogress"),
             convergent: self.has("convergent"),
             null_pointer_is_valid: self.has("null_pointer_is_valid"),
-            support: self.0.iter().map(|it| it.support_on_function).max().unwrap_or_default(),
+            support: self
+                .0
+                .iter()
+                .map(|it| it.listed.support_on_function)
+                .max()
+                .unwrap_or_default(),
         }
     }
 
     pub fn of_value(mut self, ty: Type) -> ValueAttributes {
         // The texts must not depend on whether a call or its callee has an attribute.
         self.0.sort_by(|a, b| a.name.cmp(&b.name));
-        let is_in_memory = self.0.iter().any(|attribute| attribute.is_in_memory);
+        let is_in_memory = self.0.iter().any(|attribute| attribute.listed.is_in_memory);
         let (mut all, has_bits) = (ValueAttributes::default(), !ty.is_opaque());
         for attribute in &self.0 {
             let bytes = || attribute.argument().parse().unwrap_or(0);
             match &attribute.name[..] {
                 "noundef" => all.noundef = true,
-                name if attribute.is_abi || name == "align" && is_in_memory => {
+                name if attribute.listed.is_abi || name == "align" && is_in_memory => {
                     all.abi.extend([&attribute.text, " "]);
                 }
                 "nonnull" if has_bits => all.nonnull = true,
@@ -109,7 +122,7 @@ impl AttributeSet {
                 }
                 _ => {
                     all.other.extend([&attribute.text, " "]);
-                    all.support = all.support.max(attribute.support_on_value);
+                    all.support = all.support.max(attribute.listed.support_on_value);
                 }
             }
         }
@@ -117,10 +130,29 @@ impl AttributeSet {
     }
 }
 
-/// Reads for the functions of one module, and prints each distinct attribute only once.
+/// Appends the attributes that a function or a call has at one index.
+fn append_raw(all: &mut Vec<LLVMAttributeRef>, owner: LLVMValueRef, index: u32) {
+    // SAFETY: the getters suit the owner, and the vector has room for all of its attributes.
+    unsafe {
+        let (start, is_call) = (all.len(), LLVMIsAFunction(owner).is_null());
+        let count =
+            if is_call { LLVMGetCallSiteAttributeCount } else { LLVMGetAttributeCountAtIndex };
+        let get = if is_call { LLVMGetCallSiteAttributes } else { LLVMGetAttributesAtIndex };
+        all.resize(start + count(owner, index) as usize, null_mut());
+        get(owner, index, all.as_mut_ptr().add(start));
+    }
+}
+
+/// Tells calls apart by their callee and their own attributes.
+type CallKey = (Option<LLVMValueRef>, Vec<LLVMAttributeRef>);
+
+/// Reads for the functions of one module. Each distinct attribute and kind of call is read only once.
 pub(super) struct AttributeReader {
     context: LLVMContextRef,
     attributes: FxHashMap<LLVMAttributeRef, Rc<Attribute>>,
+    names: FxHashMap<String, Listed>,
+    behaviours: FxHashMap<CallKey, FunctionAttributes>,
+    calls: FxHashMap<CallKey, Option<Arc<InstAttributes>>>,
     modelled_metadata: [(u32, &'static str); 4],
     droppable_metadata: Vec<u32>,
     ub_implying_metadata: Vec<u32>,
@@ -132,6 +164,9 @@ impl AttributeReader {
         Self {
             context,
             attributes: FxHashMap::default(),
+            names: FxHashMap::default(),
+            behaviours: FxHashMap::default(),
+            calls: FxHashMap::default(),
             modelled_metadata: ["range", "nonnull", "align", "noundef"].map(|it| (kind(it), it)),
             droppable_metadata: DROPPABLE_METADATA.split(' ').map(kind).collect(),
             ub_implying_metadata: UB_IMPLYING_METADATA.split(' ').map(kind).collect(),
@@ -144,32 +179,49 @@ impl AttributeReader {
         owners: impl IntoIterator<Item = LLVMValueRef>,
         index: u32,
     ) -> AttributeSet {
-        let mut set = SmallVec::new();
-        for owner in owners {
-            type Getters = (
-                unsafe fn(LLVMValueRef, u32) -> u32,
-                unsafe fn(LLVMValueRef, u32, *mut LLVMAttributeRef),
-            );
-            // SAFETY: the getters suit the owner, and the vector has room for all of its attributes.
-            let all = unsafe {
-                let (count, get): Getters = match LLVMIsAFunction(owner).is_null() {
-                    true => (LLVMGetCallSiteAttributeCount, LLVMGetCallSiteAttributes),
-                    false => (LLVMGetAttributeCountAtIndex, LLVMGetAttributesAtIndex),
-                };
-                let mut all: SmallVec<[_; 16]> =
-                    smallvec![null_mut(); count(owner, index) as usize];
-                get(owner, index, all.as_mut_ptr());
-                all
-            };
-            for raw in all {
-                let read = || Rc::new(Attribute::read(self.context, raw));
-                let attribute = self.attributes.entry(raw).or_insert_with(read);
-                if !set.iter().any(|other| Rc::ptr_eq(other, attribute)) {
-                    set.push(attribute.clone());
-                }
-            }
+        let (mut all, mut set) = (Vec::new(), Vec::new());
+        owners.into_iter().for_each(|owner| append_raw(&mut all, owner, index));
+        for (_, &raw) in all.iter().enumerate().filter(|(at, raw)| !all[..*at].contains(raw)) {
+            let read = || Rc::new(Attribute::read(self.context, raw, &mut self.names));
+            set.push(self.attributes.entry(raw).or_insert_with(read).clone());
         }
         AttributeSet(set)
+    }
+
+    /// The function attributes of a call and its callee.
+    pub fn of_call(
+        &mut self,
+        call: LLVMValueRef,
+        callee: Option<LLVMValueRef>,
+    ) -> FunctionAttributes {
+        let mut key = (callee, Vec::new());
+        append_raw(&mut key.1, call, LLVMAttributeFunctionIndex);
+        self.behaviours.get(&key).copied().unwrap_or_else(|| {
+            let set = self.at(callee.into_iter().chain([call]), LLVMAttributeFunctionIndex);
+            *self.behaviours.entry(key).or_insert(set.of_function())
+        })
+    }
+
+    /// The attributes of a call's result and arguments, which have these `types`.
+    fn of_signature(
+        &mut self,
+        call: LLVMValueRef,
+        callee: Option<LLVMValueRef>,
+        types: impl Iterator<Item = Type> + Clone,
+    ) -> Option<Arc<InstAttributes>> {
+        let mut key = (callee, Vec::with_capacity(32));
+        for (index, ty) in (0..).zip(types.clone()) {
+            append_raw(&mut key.1, call, index);
+            // No attribute has such an address, so it parts the lists too.
+            key.1.push(std::ptr::without_provenance_mut(ty.is_opaque().into()));
+        }
+        self.calls.get(&key).cloned().unwrap_or_else(|| {
+            let read = |(index, ty)| self.at([call].into_iter().chain(callee), index).of_value(ty);
+            let mut operands: Vec<ValueAttributes> = (0..).zip(types).map(read).collect();
+            let all = InstAttributes { result: operands.remove(0), operands, ..Default::default() };
+            let says_something = all.all().any(|it| *it != ValueAttributes::default());
+            self.calls.entry(key).or_insert(says_something.then(|| Arc::new(all))).clone()
+        })
     }
 
     /// Those of `value`, which was lifted from `raw`. A call has its callee's too, if `with_callee`.
@@ -181,27 +233,33 @@ impl AttributeReader {
         with_callee: bool,
     ) -> Option<Arc<InstAttributes>> {
         use LLVMOpcode::*;
-        let (inst, mut all) = (&function[value], InstAttributes::default());
-        match opcode(raw) {
+        let (inst, opcode) = (&function[value], opcode(raw));
+        let mut all = match opcode {
             LLVMCall | LLVMInvoke | LLVMCallBr => {
                 // SAFETY: it is a call of some kind.
                 let (callee, count) = unsafe { (direct_callee(raw), LLVMGetNumArgOperands(raw)) };
-                let owners = [Some(raw), callee.filter(|_| with_callee)].into_iter().flatten();
-                let mut read = |index, ty| self.at(owners.clone(), index).of_value(ty);
-                all.result = read(LLVMAttributeReturnIndex, inst.ty);
-                let args = (1..=count).zip(&inst.args);
-                all.operands = args.map(|(index, &arg)| read(index, function[arg].ty)).collect();
+                let args = inst.args.iter().take(count as usize).map(|&arg| function[arg].ty);
+                self.of_signature(
+                    raw,
+                    callee.filter(|_| with_callee),
+                    [inst.ty].into_iter().chain(args),
+                )
             }
-            LLVMLoad | LLVMStore => {}
+            LLVMLoad | LLVMStore => None,
             _ => return None,
-        }
-        let is_access = inst.op.as_access().is_some();
+        };
         for kind in metadata_kinds(raw) {
             let name = self.modelled_metadata.iter().find(|it| it.0 == kind).map(|it| it.1);
-            all.has_ub_implying_metadata |=
-                name == Some("noundef") || is_access && self.ub_implying_metadata.contains(&kind);
+            let implies_ub = name == Some("noundef")
+                || inst.op.as_access().is_some() && self.ub_implying_metadata.contains(&kind);
+            let name = name.filter(|name| is_modelled_metadata(name, opcode == LLVMLoad, inst.ty));
+            if !implies_ub && name.is_none() {
+                continue;
+            }
+            let all = Arc::make_mut(all.get_or_insert_default());
+            all.has_ub_implying_metadata |= implies_ub;
             let (result, numbers) = (&mut all.result, || metadata_ints(raw, kind));
-            match name.filter(|name| is_modelled_metadata(name, opcode(raw) == LLVMLoad, inst.ty)) {
+            match name {
                 Some("noundef") => result.noundef = true,
                 Some("nonnull") => result.nonnull = true,
                 Some("align") => result.align = numbers()[0] as u64,
@@ -211,9 +269,7 @@ impl AttributeReader {
                 None => {}
             }
         }
-        let says_something =
-            all.has_ub_implying_metadata || all.all().any(|it| *it != ValueAttributes::default());
-        says_something.then(|| Arc::new(all))
+        all
     }
 
     pub fn can_drop_metadata(&self, inst: LLVMValueRef) -> bool {
@@ -222,6 +278,6 @@ impl AttributeReader {
 
     pub fn can_drop_attributes(&mut self, call: LLVMValueRef, arg_count: u32) -> bool {
         let mut indices = (0..=arg_count).chain([LLVMAttributeFunctionIndex]);
-        indices.all(|index| self.at([call], index).0.iter().all(|it| it.is_droppable))
+        indices.all(|index| self.at([call], index).0.iter().all(|it| it.listed.is_droppable))
     }
 }

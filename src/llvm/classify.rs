@@ -1,7 +1,6 @@
 //! Decides which op an LLVM instruction is.
 
 use index_vec::{Idx, IndexVec};
-use smallvec::{SmallVec, smallvec};
 
 use super::attributes::AttributeReader;
 use super::ffi::*;
@@ -129,23 +128,23 @@ pub(super) struct Classifier<'a> {
 }
 
 /// The position among LLVM's operands of each operand of `op`.
-pub(super) fn operand_slots(inst: LLVMValueRef, op: Op, tables: &Tables) -> SmallVec<[u32; 4]> {
+pub(super) fn operand_slots(inst: LLVMValueRef, op: Op, tables: &Tables) -> Vec<u32> {
     // SAFETY: the instruction is live, and only its own operands are read.
     unsafe {
-        let all = 0..LLVMGetNumOperands(inst) as u32;
+        let mut slots: Vec<u32> = (0..LLVMGetNumOperands(inst) as u32).collect();
         match op {
             Op::Gep(id) => {
                 let step = |slot: u32| tables.geps[id].steps[slot as usize - 1];
-                all.filter(|&slot| slot == 0 || matches!(step(slot), GepStep::Index { .. }))
-                    .collect()
+                slots.retain(|&slot| slot == 0 || matches!(step(slot), GepStep::Index { .. }))
             }
-            Op::Abs | Op::Ctlz | Op::Cttz | Op::Switch => smallvec![0],
-            Op::Effect(_) | Op::Jump | Op::Branch => {
-                all.filter(|&slot| LLVMValueIsBasicBlock(LLVMGetOperand(inst, slot)) == 0).collect()
+            Op::Abs | Op::Ctlz | Op::Cttz | Op::Switch => slots.truncate(1),
+            Op::Effect(EffectOp::Other(_)) | Op::Jump | Op::Branch => {
+                slots.retain(|&slot| LLVMValueIsBasicBlock(LLVMGetOperand(inst, slot)) == 0)
             }
-            _ if opcode(inst) == LLVMOpcode::LLVMCall => (0..all.end - 1).collect(),
-            _ => all.collect(),
+            _ if opcode(inst) == LLVMOpcode::LLVMCall => _ = slots.pop(),
+            _ => {}
         }
+        slots
     }
 }
 
@@ -173,16 +172,15 @@ impl Classifier<'_> {
                 LLVMLoad => return Some(Op::Effect(EffectOp::Load(access_of(inst)))),
                 LLVMStore => return Some(Op::Effect(EffectOp::Store(access_of(inst)))),
                 LLVMInvoke | LLVMAlloca | LLVMIndirectBr | LLVMCallBr => return None,
+                LLVMCall if LLVMGetIntrinsicID(direct_callee(inst)?) == 0 => return None,
                 _ if !self.reader.can_drop_metadata(inst) => return None,
                 LLVMFreeze => return Some(Op::Freeze),
                 LLVMSelect => return first_type(self).is_int().then_some(Op::Select),
-                LLVMCall if LLVMGetIntrinsicID(direct_callee(inst)?) == 0 => return None,
                 LLVMCall => LLVMGetNumArgOperands(inst),
                 _ => LLVMGetNumOperands(inst) as u32,
             };
-            let mut types: SmallVec<[Type; 4]> =
-                (0..count).map(|slot| self.interner.type_of(LLVMGetOperand(inst, slot))).collect();
-            types.push(ty);
+            let operands = (0..count).map(|slot| self.interner.type_of(LLVMGetOperand(inst, slot)));
+            let types: Vec<Type> = operands.chain([ty]).collect();
             if types.iter().any(|ty| ty.is_opaque() || (self.strict_floats && ty.is_float())) {
                 return None;
             }
@@ -222,12 +220,9 @@ impl Classifier<'_> {
             let callee = LLVMGetCalledValue(call);
             let name = intrinsic_name(LLVMGetIntrinsicID(callee))?;
             let (short_name, arg_count) = (name.strip_prefix("llvm.")?, types.len() as u32 - 1);
-            let declared = self.reader.at([callee], LLVMAttributeFunctionIndex);
             let op = Op::named(short_name).filter(|op| op.is_intrinsic());
-            let is_movable = declared.has("memory(none)")
-                && declared.has("speculatable")
-                && !declared.has("convergent");
-            if op.is_none() && !is_movable
+            let is_plain = arg_count > 0 && types.iter().all(|ty| ty.is_int() || ty.is_float());
+            if op.is_none() && !is_plain
                 || LLVMGetNumOperandBundles(call) != 0
                 || is_musttail(call)
                 || !self.reader.can_drop_attributes(call, arg_count)
@@ -237,8 +232,12 @@ impl Classifier<'_> {
             if let Some(op) = op {
                 return (!matches!(op, Op::WithOverflow(_)) || !types[0].is_vector()).then_some(op);
             }
-            let is_plain = arg_count > 0 && types.iter().all(|ty| ty.is_int() || ty.is_float());
-            if !is_plain || (1..=arg_count).any(|at| self.reader.at([callee], at).has("immarg")) {
+            let declared = self.reader.at([callee], LLVMAttributeFunctionIndex);
+            if !declared.has("memory(none)")
+                || !declared.has("speculatable")
+                || declared.has("convergent")
+                || (1..=arg_count).any(|at| self.reader.at([callee], at).has("immarg"))
+            {
                 return None;
             }
             let lanewise = LANEWISE_INTRINSICS.contains(&short_name) || short_name == "trunc";
@@ -302,9 +301,7 @@ impl Classifier<'_> {
         unsafe {
             if matches!(opcode(inst), LLVMCall | LLVMInvoke | LLVMCallBr) {
                 let callee = direct_callee(inst);
-                let owners = callee.into_iter().chain([inst]);
-                effect.attributes =
-                    self.reader.at(owners, LLVMAttributeFunctionIndex).of_function();
+                effect.attributes = self.reader.of_call(inst, callee);
                 effect.intrinsic = callee.and_then(|it| intrinsic_name(LLVMGetIntrinsicID(it)));
             }
             let intrinsic = effect.intrinsic.as_deref();

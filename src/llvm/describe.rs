@@ -315,10 +315,9 @@ impl<'m> Describer<'m> {
         let (callee, (all, is_as_declared)) =
             unsafe { (direct_callee(call), self.as_called(call)) };
         let declared = self.reader.at(callee, LLVMAttributeFunctionIndex);
-        let matters = all
-            .0
-            .iter()
-            .filter(|it| it.text == "noreturn" || it.support_on_function == Support::Unknown);
+        let matters = all.0.iter().filter(|it| {
+            it.text == "noreturn" || it.listed.support_on_function == Support::Unknown
+        });
         let odd = matters.map(|it| &it.text[..]).filter(|text| !declared.has(text)).min();
         if let Some(odd) = odd.or((!is_as_declared).then_some("the convention")) {
             self.unsupported = Some(format!("{odd} on a call of an intrinsic"));

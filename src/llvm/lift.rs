@@ -105,6 +105,10 @@ impl<'m> Lifter<'m, '_> {
         // SAFETY: the function is a verified definition, and nothing changes it meanwhile.
         unsafe {
             self.lift_edges();
+            // About a quarter more for constants.
+            let count = self.binding.blocks.iter().flat_map(|&it| instructions(it)).count();
+            self.values.reserve(count + count / 4);
+            self.function.values.reserve(count + count / 4);
             // Phis name later values, so every instruction is numbered before any is read.
             for block in self.binding.blocks.indices() {
                 for raw in instructions(self.binding.blocks[block]) {
@@ -194,7 +198,9 @@ impl<'m> Lifter<'m, '_> {
                 let preds = self.function[block].preds.iter();
                 slots = preds.map(|&pred| from[&self.binding.blocks[pred]]).collect();
             }
-            slots.into_iter().map(|slot| self.operand(LLVMGetOperand(raw, slot))).collect()
+            let mut args = Args::new();
+            slots.into_iter().for_each(|slot| args.push(self.operand(LLVMGetOperand(raw, slot))));
+            args
         }
     }
 
