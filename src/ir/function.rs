@@ -7,7 +7,7 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::{
-    Effect, EffectKind, Flags, FunctionAttributes, Hints, Legality, Op, Tables, Type,
+    Effect, EffectKind, Flags, FunctionAttributes, InstAttributes, Legality, Op, Tables, Type,
     ValueAttributes, eval, index_type,
 };
 
@@ -45,7 +45,7 @@ pub struct Inst {
     pub args: Args,
     /// `None` for constants, parameters and deleted instructions.
     pub block: Option<Block>,
-    pub hints: Option<Arc<Hints>>,
+    pub attributes: Option<Arc<InstAttributes>>,
     /// For a new instruction, the input's value that lends it a source location and metadata.
     pub origin: Option<Value>,
     /// An instruction of the input that has left its place.
@@ -60,21 +60,21 @@ pub struct Inst {
 /// A `SmallVec` clones one element at a time.
 impl Clone for Inst {
     fn clone(&self) -> Self {
-        Self { args: Args::from_slice(&self.args), hints: self.hints.clone(), ..*self }
+        Self { args: Args::from_slice(&self.args), attributes: self.attributes.clone(), ..*self }
     }
 }
 
 impl Inst {
     pub fn new(op: Op, ty: Type, flags: Flags, args: &[Value]) -> Self {
         let args = Args::from_slice(args);
-        let (block, hints, origin, weights, branchless) = Default::default();
+        let (block, attributes, origin, weights, branchless) = Default::default();
         Self {
             op,
             ty,
             flags,
             args,
             block,
-            hints,
+            attributes,
             origin,
             moved: false,
             located: true,
@@ -83,14 +83,19 @@ impl Inst {
         }
     }
 
-    pub fn has_hint(&self, test: impl FnOnce(&Hints) -> bool) -> bool {
-        self.hints.as_deref().is_some_and(test)
+    pub fn has_attributes(&self, test: impl FnOnce(&InstAttributes) -> bool) -> bool {
+        self.attributes.as_deref().is_some_and(test)
+    }
+
+    /// The attributes of its result, or of a parameter.
+    pub fn result(&self) -> &ValueAttributes {
+        &self.attributes().result
     }
 
     /// Empty ones, if it has none.
-    pub fn attributes(&self) -> &Hints {
-        static NONE: LazyLock<Hints> = LazyLock::new(Hints::default);
-        self.hints.as_deref().unwrap_or(&NONE)
+    pub fn attributes(&self) -> &InstAttributes {
+        static NONE: LazyLock<InstAttributes> = LazyLock::new(InstAttributes::default);
+        self.attributes.as_deref().unwrap_or(&NONE)
     }
 }
 
@@ -171,33 +176,25 @@ pub struct Function {
     pub replacements: Vec<(Value, Value)>,
 }
 
-impl Index<Value> for Function {
-    type Output = Inst;
+macro_rules! index_function_by {
+    ($index:ty, $field:ident: $output:ty) => {
+        impl Index<$index> for Function {
+            type Output = $output;
 
-    fn index(&self, value: Value) -> &Inst {
-        &self.values[value]
-    }
+            fn index(&self, index: $index) -> &$output {
+                &self.$field[index]
+            }
+        }
+
+        impl IndexMut<$index> for Function {
+            fn index_mut(&mut self, index: $index) -> &mut $output {
+                &mut self.$field[index]
+            }
+        }
+    };
 }
-
-impl IndexMut<Value> for Function {
-    fn index_mut(&mut self, value: Value) -> &mut Inst {
-        &mut self.values[value]
-    }
-}
-
-impl Index<Block> for Function {
-    type Output = BlockData;
-
-    fn index(&self, block: Block) -> &BlockData {
-        &self.blocks[block]
-    }
-}
-
-impl IndexMut<Block> for Function {
-    fn index_mut(&mut self, block: Block) -> &mut BlockData {
-        &mut self.blocks[block]
-    }
-}
+index_function_by!(Value, values: Inst);
+index_function_by!(Block, blocks: BlockData);
 
 impl Function {
     /// The blocks that have not been deleted.

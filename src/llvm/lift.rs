@@ -12,8 +12,8 @@ use super::ffi::*;
 use super::interner::{Handles, Interner, Pointers};
 use super::profile::Profile;
 use crate::ir::{
-    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Hints, Inst, Legality, Op,
-    Traits, Type, Value,
+    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Inst, InstAttributes,
+    Legality, Op, Traits, Type, Value,
 };
 
 /// LLVM's numbers for `ptx_kernel`, `spir_kernel` and `amdgpu_kernel`.
@@ -120,6 +120,10 @@ impl<'m> Lifter<'m, '_> {
         // SAFETY: the function is a verified definition, and nothing changes it meanwhile.
         unsafe {
             self.lift_edges();
+            // About a quarter more for constants.
+            let count = self.binding.blocks.iter().flat_map(|&it| instructions(it)).count();
+            self.values.reserve(count + count / 4);
+            self.function.values.reserve(count + count / 4);
             // Phis name later values, so every instruction is numbered before any is read.
             for block in self.binding.blocks.indices() {
                 for raw in instructions(self.binding.blocks[block]) {
@@ -164,7 +168,8 @@ impl<'m> Lifter<'m, '_> {
             let attributes = self.classifier.reader.at([self.binding.function], index + 1);
             if !attributes.0.is_empty() {
                 let result = attributes.of_value(self.function[value].ty);
-                self.function[value].hints = Some(Arc::new(Hints { result, ..Hints::default() }));
+                self.function[value].attributes =
+                    Some(Arc::new(InstAttributes { result, ..InstAttributes::default() }));
             }
             self.function.params.push(value);
         }
@@ -208,7 +213,9 @@ impl<'m> Lifter<'m, '_> {
                 let preds = self.function[block].preds.iter();
                 slots = preds.map(|&pred| from[&self.binding.blocks[pred]]).collect();
             }
-            slots.into_iter().map(|slot| self.operand(LLVMGetOperand(raw, slot))).collect()
+            let mut args = Args::new();
+            slots.into_iter().for_each(|slot| args.push(self.operand(LLVMGetOperand(raw, slot))));
+            args
         }
     }
 
@@ -235,7 +242,7 @@ impl<'m> Lifter<'m, '_> {
                 // What the declaration of a speculatable intrinsic says is part of its op.
                 let (reader, is_effect) =
                     (&mut self.classifier.reader, matches!(op, Op::Effect(_)));
-                self.function[value].hints =
+                self.function[value].attributes =
                     reader.of_instruction(&self.function, value, raw, is_effect);
                 let opcode = opcode(raw);
                 self.function[block].has_records |= has_debug_records(raw);

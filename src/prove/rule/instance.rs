@@ -2,24 +2,41 @@
 
 use std::cell::Cell;
 
+use index_vec::IndexVec;
+
 use super::masked::Masked;
 use super::methods::Question;
-use super::only_width;
 use crate::ir::{Op, Type};
-use crate::prove::meaning::integer::{self, Computed};
+use crate::prove::semantics::integer::{self, Computed};
 use crate::prove::smt::{Kind, Term, Terms, ones};
-use crate::rules::{self, Condition, Direction, Literal, Rule, TermKind, TypeRule, TypeVar};
+use crate::rules::{
+    self, Condition, Direction, Domain, Literal, Rule, TermKind, TypeRule, TypeVar,
+};
+
+/// Values that are only selected or compared have no more orders among them at any width, or as
+/// pointers or floats, than they have at this one.
+const STAND_IN_WIDTH: u32 = 32;
+
+/// `None` for a type that must be checked at each width.
+pub fn only_width(domain: Domain) -> Option<u32> {
+    match domain {
+        Domain::Int => None,
+        Domain::Width(width) => Some(width),
+        Domain::Any | Domain::IntOrPointer => Some(STAND_IN_WIDTH),
+    }
+}
 
 /// A rule at one choice of widths, or at all of them.
 pub struct Instance<'a> {
     rule: &'a Rule,
     terms: Terms,
     /// The bits of each type: a constant, or a variable that stands for any width.
-    masks: Vec<Term>,
-    vars: Vec<Computed>,
+    masks: IndexVec<TypeVar, Term>,
+    vars: IndexVec<rules::Var, Computed>,
     /// What the types must be for the rule to exist at them, and for its literals to fit.
     fits: Cell<Term>,
-    claims: Option<Vec<Claim>>,
+    /// One for each side that is searched for. `None` if some op cannot be stated at any width.
+    pub claims: Option<Vec<Claim>>,
     variables: Vec<Term>,
 }
 
@@ -70,11 +87,6 @@ impl<'a> Instance<'a> {
         instance
     }
 
-    /// One for each side that is searched for. `None` if some op cannot be stated at any width.
-    pub fn claims(&self) -> Option<Vec<Claim>> {
-        self.claims.clone()
-    }
-
     pub fn question(&self, formula: Term) -> Question<'_> {
         Question { terms: &self.terms, variables: &self.variables, formula }
     }
@@ -111,15 +123,15 @@ impl<'a> Instance<'a> {
     }
 
     fn ty(&self, ty: TypeVar) -> Masked<'_> {
-        Masked { t: &self.terms, mask: self.masks[ty.index()] }
+        Masked { t: &self.terms, mask: self.masks[ty] }
     }
 
     fn is_fixed(&self, ty: TypeVar) -> bool {
-        self.terms.value(self.masks[ty.index()]).is_some()
+        self.terms.value(self.masks[ty]).is_some()
     }
 
     fn any_value(&self, ty: TypeVar) -> Term {
-        self.ty(ty).cut(self.terms.fresh(self.terms.width(self.masks[ty.index()])))
+        self.ty(ty).cut(self.terms.fresh(self.terms.width(self.masks[ty])))
     }
 
     fn require(&self, test: Term) {
@@ -160,7 +172,7 @@ impl<'a> Instance<'a> {
     }
 
     fn condition(&self, condition: &Condition) -> Option<Term> {
-        let (t, poison) = (&self.terms, |var: &rules::Var| self.vars[var.index()].poison);
+        let (t, poison) = (&self.terms, |&var: &rules::Var| self.vars[var].poison);
         let is_true = |term| {
             let Side { value, undefined } = self.side(term, None)?;
             Some(t.and(value.bits, t.not(t.or(value.poison, undefined))))
@@ -191,7 +203,7 @@ impl<'a> Instance<'a> {
         let t = &self.terms;
         let defined = |value| Some(Side { value, undefined: Term::FALSE });
         let (op, flags) = match term.kind {
-            TermKind::Var(var) => return defined(self.vars[var.index()]),
+            TermKind::Var(var) => return defined(self.vars[var]),
             TermKind::Literal(literal) => return defined(self.literal(literal, self.ty(term.ty))),
             TermKind::Apply { op, flags, .. } => (op, flags),
         };
