@@ -245,11 +245,11 @@ impl<'m> Pricer<'m> {
     pub fn length(&self, editor: &Editor, value: Value, block: Block, price: Price) -> f32 {
         let length = in_instructions(price) as f32 / self.unit(block).max(f32::MIN_POSITIVE);
         match editor[value].op {
-    Op::Branch => length.min(1.0),
-    // Most copies are coalesced, and the others lie on one path or another.
-    Op::Phi => 0.0,
-    _ => length,
-}
+            Op::Branch => length.min(1.0),
+            // Most copies are coalesced, and the others lie on one path or another.
+            Op::Phi => 0.0,
+            _ => length,
+        }
     }
 
     /// A guess at the price of an instruction that does not exist yet, to rank what is worth trying.

@@ -18,7 +18,7 @@ pub const ROUND: &[&dyn Pass] = &[
     &phi::webs::PhiWebs,
     &phi::simplify_cycles::SimplifyCycles,
     &phi::widen::WidenPhis,
-&motion::gvn::Gvn,
+    &motion::gvn::Gvn,
     &motion::hoist::Hoist,
     &motion::sink::Sink,
     &cfg::if_conversion::IfConversion,

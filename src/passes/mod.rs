@@ -23,7 +23,7 @@ pub mod phi {
     pub mod resolve_arms;
     pub mod simplify_cycles;
     pub mod webs;
-pub mod widen;
+    pub mod widen;
 }
 mod pass;
 #[cfg(test)]

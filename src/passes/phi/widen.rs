@@ -15,7 +15,7 @@ use crate::ir::{Args, Editor, Limit, Op, Position, Type, Value};
 use crate::passes::{Context, Pass};
 use crate::rules::RuleId;
 
-const WIDEN_PHI: RuleId = RuleId { name: "widen-phi", family: "phi" };
+pub const WIDEN_PHI: RuleId = RuleId { name: "widen-phi", family: "phi" };
 const MAX_PHIS: Limit = Limit::new("widened-phis", 6);
 /// A phi with more users or operands stays as it is.
 const MAX_FAN: Limit = Limit::new("widened-fan", 24);
@@ -40,7 +40,8 @@ impl Pass for WidenPhis {
             transaction.attempt(WIDEN_PHI, |editor| {
                 let web = web(editor, phi)?;
                 let users = editor.users(phi).iter().copied();
-                let extension = users.filter(|&it| matches!(editor[it].op, Op::ZExt | Op::SExt)).min()?;
+                let extension =
+                    users.filter(|&it| matches!(editor[it].op, Op::ZExt | Op::SExt)).min()?;
                 widen(editor, &web, editor[extension].op, editor[extension].ty)
             });
         }
@@ -50,15 +51,21 @@ impl Pass for WidenPhis {
 /// The phi, and those in its loop that feed it. `None` if it is a counter, which the back end's
 /// strength reduction must still recognize.
 fn web(editor: &Editor, phi: Value) -> Option<Vec<Value>> {
-    let header = editor[phi].block.filter(|_| editor[phi].ty.is_int() && !editor[phi].ty.is_vector())?;
+    let header =
+        editor[phi].block.filter(|_| editor[phi].ty.is_int() && !editor[phi].ty.is_vector())?;
     let (mut web, mut next) = (vec![phi], 0);
     while let Some(&member) = web.get(next) {
         MAX_FAN.allows(editor[member].args.len().max(editor.users(member).len())).then_some(())?;
         for &arg in &editor[member].args {
-            let is_inside = editor[arg].block.is_some_and(|it| editor.cfg().loop_contains(header, it));
+            let is_inside =
+                editor[arg].block.is_some_and(|it| editor.cfg().loop_contains(header, it));
             match editor[arg].op {
-                Op::Add | Op::Sub if member == phi && editor[arg].args.contains(&phi) => return None,
-                Op::Phi if is_inside && !web.contains(&arg) => MAX_PHIS.allows(web.len() + 1).then(|| web.push(arg))?,
+                Op::Add | Op::Sub if member == phi && editor[arg].args.contains(&phi) => {
+                    return None;
+                }
+                Op::Phi if is_inside && !web.contains(&arg) => {
+                    MAX_PHIS.allows(web.len() + 1).then(|| web.push(arg))?
+                }
                 _ => {}
             }
         }
@@ -77,32 +84,48 @@ fn widen(editor: &mut Editor, web: &[Value], extend: Op, wide: Type) -> Option<(
     for &phi in web {
         for (slot, arg) in editor[phi].args.clone().into_iter().enumerate() {
             let at = editor.use_position(phi, slot);
-            let value = widened.get(&arg).copied().or_else(|| extended(editor, arg, extend, wide, at))?;
+            let value =
+                widened.get(&arg).copied().or_else(|| extended(editor, arg, extend, wide, at))?;
             editor.set_operand(widened[&phi], slot, value);
         }
     }
+    let mut unused = web.to_vec();
     for &phi in web {
         let is_extension = |&user: &Value| (editor[user].op, editor[user].ty) == (extend, wide);
-        let mut extensions: Vec<Value> = editor.users(phi).iter().copied().filter(is_extension).collect();
+        let mut extensions: Vec<Value> =
+            editor.users(phi).iter().copied().filter(is_extension).collect();
         extensions.sort_unstable();
-        extensions.into_iter().for_each(|it| editor.replace_uses(it, widened[&phi]));
-        let low = editor.add(Op::Trunc, narrow, &[widened[&phi]], phi, editor.after(phi))?;
+        extensions.iter().for_each(|&it| editor.replace_uses(it, widened[&phi]));
+        let low = editor.add(Op::Trunc, narrow, &[widened[&phi]], phi, editor.place_of(phi))?;
         editor.replace_uses(phi, low);
-        editor.users(low).to_vec().into_iter().for_each(|user| editor.remove_if_unused(user));
+        unused.extend(extensions.into_iter().chain([low]));
     }
-    web.iter().for_each(|&phi| editor.remove_if_unused(phi));
+    unused.into_iter().for_each(|value| editor.remove_if_unused(value));
     Some(())
 }
 
 /// An extension of an extension is made from the first one's operand, in its place.
-fn extended(editor: &mut Editor, value: Value, extend: Op, wide: Type, at: Position) -> Option<Value> {
+fn extended(
+    editor: &mut Editor,
+    value: Value,
+    extend: Op,
+    wide: Type,
+    at: Position,
+) -> Option<Value> {
     let (op, width) = (editor[value].op, editor[value].ty.lane_bits());
     match op {
         Op::Int(bits) if extend == Op::ZExt => Some(editor.constant(Op::int(bits.get()), wide)),
-        Op::Int(bits) => Some(editor.constant(Op::int(signed(bits.get(), width) as u128 & mask(wide.lane_bits())), wide)),
+        Op::Int(bits) => {
+            Some(editor.constant(
+                Op::int(signed(bits.get(), width) as u128 & mask(wide.lane_bits())),
+                wide,
+            ))
+        }
         Op::Poison => Some(editor.constant(op, wide)),
         Op::Undef => None,
-        _ if op == Op::ZExt || op == extend => editor.add(op, wide, &[editor[value].args[0]], value, editor.position(value)),
+        _ if op == Op::ZExt || op == extend => {
+            editor.add(op, wide, &[editor[value].args[0]], value, editor.position(value))
+        }
         _ => editor.add(extend, wide, &[value], value, at),
     }
 }

@@ -15,6 +15,7 @@ use crate::passes::Pass;
 use crate::passes::cfg::if_conversion::FLATTEN;
 use crate::passes::motion::gvn::TWIN_PHI;
 use crate::passes::motion::sink::SINK;
+use crate::passes::phi::widen::WIDEN_PHI;
 use crate::target::interface::{Recipe, Step, Use};
 
 pub static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
@@ -22,7 +23,7 @@ pub static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
     // The back end schedules each block anew, and spends registers on a larger one. The model cannot
     // tell how many, so new orders and merged blocks are left to measured mode. So is sinking,
     // which the back end mostly does by itself, and merging counters, which upsets its loop passes.
-    let only_if_small = &[FLATTEN, SINK, TWIN_PHI];
+    let only_if_small = &[FLATTEN, SINK, TWIN_PHI, WIDEN_PHI];
     let default = Recipe { only_if_small, ..recipe(Priced, Priced, None, Never, true) };
     let table = [
         // seed, rounds, noise, scalarize, placement, anchor gain, schedule, eager
