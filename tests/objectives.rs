@@ -228,12 +228,16 @@ fn measured_mode_is_never_worse_by_the_objective_in_force() {
 fn a_report_from_before_objectives_still_opens_whole() {
     let (space, path) = (Workspace::new(), fixture("older/measured-report.json"));
     let old: Value = serde_json::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-    let mut merged = printed(&space, &["merge-reports", &path]);
-    for function in merged["files"][0]["functions"].as_array_mut().unwrap() {
-        for side in ["before", "after"] {
-            let counts = function["measured"][side].as_object_mut().unwrap();
-            counts.retain(|key, _| key != "bytes" && key != "speed");
+    let merged = printed(&space, &["merge-reports", &path]);
+    let mut open = vec![(&old["files"], &merged["files"])];
+    while let Some((old, new)) = open.pop() {
+        match old {
+            Value::Object(keys) => open.extend(keys.iter().map(|(key, it)| (it, &new[key]))),
+            Value::Array(items) => {
+                open.extend(items.iter().enumerate().map(|(at, it)| (it, &new[at])))
+            }
+            _ => assert_eq!(old, new),
         }
     }
-    assert_eq!(merged["files"], old["files"]);
+    assert_eq!(merged["totals"]["measured"][0]["bytes"], 0);
 }

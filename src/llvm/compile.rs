@@ -2,11 +2,25 @@
 
 use std::ptr::null_mut;
 
+use rustc_hash::FxHashMap;
+
 use super::ffi::*;
 use super::machine::{Codegen, Machine, or_host};
+use super::profile::Profile;
 use super::{Llvm, Module};
 
 impl Module {
+    /// The functions whose calls a profile has counted, by the names that they have in the assembly.
+    pub fn entry_counts(&self) -> Vec<(String, u64)> {
+        let (profile, mut stand_ins) =
+            (Profile::of(self), FxHashMap::from_iter(self.stand_in_names()));
+        let counted = |function| {
+            let count = profile.entry_count(function)?;
+            Some((stand_ins.remove(&function).unwrap_or_else(|| name_of(function)), count))
+        };
+        self.definitions().filter_map(counted).collect()
+    }
+
     /// Its assembly. Compiling changes the module and LLVM's options, and may abort the process.
     pub fn compile(self, codegen: &Codegen) -> Result<Vec<u8>, String> {
         let triple = or_host(&self.triple());

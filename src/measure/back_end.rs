@@ -12,7 +12,7 @@ use super::dialect::can_count;
 use super::encoding;
 use crate::address_space::AddressLimit;
 use crate::cost::Machine;
-use crate::ir::Function;
+
 use crate::llvm::{Codegen, Llvm, Module, or_host};
 use crate::message::{receive, send};
 
@@ -47,10 +47,8 @@ pub fn serve(
         codegen.cpu = cpu.map_or(codegen.cpu, String::from);
         let module = Module::read(llvm, "<stdin>", &input, triple)?;
         let triple = or_host(&module.triple());
-        let counted = |(function, _): (Function, _)| {
-            Some((Listing::symbol(&function.name).into(), function.traits.entry_count?))
-        };
-        let entry_counts = module.lift().into_iter().filter_map(counted).collect();
+        let counted = |(name, count): (String, u64)| (Listing::symbol(&name).into(), count);
+        let entry_counts = module.entry_counts().into_iter().map(counted).collect();
         let assembly = can_count(&triple).then(|| module.compile(&codegen));
         let assembly = assembly.transpose()?.unwrap_or_default();
         let sizes = encoding::sizes(llvm, &triple, &assembly);

@@ -19,21 +19,9 @@ const DATA: [&str; 14] = [
     "byte", "short", "hword", "half", "long", "word", "quad", "xword", "dword", "zero", "space",
     "ascii", "asciz", "uleb128",
 ];
-/// How the lines start that add no bytes to the code, and would take time to assemble, refer to what
-/// is left out, or define what the assembler defines itself.
-const IDLE: [&str; 11] = [
-    ".loc\t",
-    ".file",
-    ".size",
-    ".loh",
-    ".sleb128",
-    ".cfi_",
-    ".seh_",
-    ".cv_",
-    ".subsections_",
-    "@feat.00",
-    ".set @feat.00",
-];
+/// Directives that add no bytes to the code, and would take time to assemble or refer to what is left out.
+const IDLE: [&str; 9] =
+    [".loc\t", ".file", ".size", ".loh", ".sleb128", ".cfi_", ".seh_", ".cv_", ".subsections_"];
 const LABEL: &str = "eggopt.span.";
 
 /// Lines whose bytes count toward a function.
@@ -65,6 +53,13 @@ fn directive(line: &str) -> &str {
     rest.split(['\t', ' ']).next().unwrap_or_default()
 }
 
+fn is_idle(line: &str) -> bool {
+    // On Windows the assembler sets this symbol itself.
+    let sets_features = line.contains("@feat.00") && !line.starts_with("\t.def");
+    sets_features
+        || IDLE.iter().any(|start| line.trim_start().starts_with(start)) && !line.ends_with(':')
+}
+
 fn spans(lines: &[&str]) -> Vec<Span> {
     let (mut spans, mut names) = (Vec::<Span>::new(), Vec::new());
     // While in a function's code: whether its first instruction has been seen.
@@ -85,7 +80,7 @@ fn spans(lines: &[&str]) -> Vec<Span> {
             has_code = None;
         } else if let Some(label) = line.strip_suffix(':') {
             let is_table =
-                TABLES.iter().any(|start| label.trim_start_matches('.').starts_with(start));
+                TABLES.iter().any(|start| label.trim_start_matches(['.', '"']).starts_with(start));
             let named = |name: &str| names.iter().position(|&it| it == name.as_bytes());
             let owner = if is_table {
                 Some(function)
@@ -107,9 +102,7 @@ fn marked(lines: &[&str], spans: &[Span]) -> String {
     let (mut text, mut next) = (String::new(), 0);
     let mut copy = |range: Range<usize>, keeps_data: bool, label: usize| {
         for &line in &lines[range] {
-            let is_idle = IDLE.iter().any(|start| line.trim_start().starts_with(start))
-                && !line.ends_with(':');
-            if !is_idle && (keeps_data || !DATA.contains(&directive(line))) {
+            if !is_idle(line) && (keeps_data || !DATA.contains(&directive(line))) {
                 text.extend([line, "\n"]);
             }
         }
