@@ -168,11 +168,19 @@ impl Measurer<'_> {
         Ok(contests.into_iter().map(finish).collect())
     }
 
-    /// Hill climbing, for the functions in which a profile has found the time to go.
+    /// Hill climbing, for the functions in which a profile has found the time to go, or whose bytes count.
     fn search(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
         let (inputs, settings) = (self.inputs, self.settings);
         let steps = |(input, contest): (&Function, &Contest)| {
-            contest.heat(input).map_or(0, |heat| settings.effort.search_steps(heat))
+            {
+                let is_for_bytes =
+                    contest.referee.as_ref().is_some_and(|it| it.goal.is_bytes_alone());
+                // Code that a profile finds cold is not worth the time.
+                match contest.heat(input) {
+                    None if !is_for_bytes || input.traits.entry_count.is_some() => 0,
+                    heat => settings.effort.search_steps(heat),
+                }
+            }
         };
         let steps: Vec<usize> = inputs.iter().zip(&*contests).map(steps).collect();
         for number in 0..steps.iter().copied().max().unwrap_or(0) {

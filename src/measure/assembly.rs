@@ -9,12 +9,14 @@ use super::syntax::{
     begun_function, block_frequency, block_label, continued_comment, ends_code, is_instruction,
     loop_depth,
 };
-use crate::cost::{Machine, Model};
+use crate::cost::{Machine, Metric, Model};
 use crate::text::escaped;
 
 /// An instruction in a loop counts this many times as much, for at most `MAX_DEPTH` loops.
 const LOOP_WEIGHT: u64 = 4;
 const MAX_DEPTH: u32 = 3;
+/// How the names of the functions that the machine outliner makes begin. They come last.
+const OUTLINED: &str = "OUTLINED_FUNCTION_";
 
 /// What the process that compiles a module knows of it, beside its assembly.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -93,6 +95,7 @@ impl Listing {
                 .flatten()
                 .for_each(|(metric, it)| function.counts.set(metric, it as f64));
         }
+        share_out_outlined(&mut functions);
         Self(functions.into_iter().collect())
     }
 
@@ -108,6 +111,29 @@ impl Listing {
 
     pub fn text(&self, name: &str) -> String {
         self.0.get(Self::symbol(name)).map_or(String::new(), |function| function.lines.join("\n"))
+    }
+}
+
+/// The machine outliner moves what several places repeat into a function of its own. Each place is
+/// charged an equal share of that, so that the counts add up to the module's.
+fn share_out_outlined(functions: &mut Vec<(String, Compiled)>) {
+    let mut callers = BTreeMap::<String, Vec<usize>>::new();
+    for (index, (_, function)) in functions.iter().enumerate() {
+        let calls = function.lines.iter().filter_map(|line| Some(&line[line.find(OUTLINED)?..]));
+        calls.for_each(|callee| callers.entry(callee.into()).or_default().push(index));
+    }
+    while let Some((name, outlined)) = functions.pop_if(|it| it.0.starts_with(OUTLINED)) {
+        let callers = callers.get(&name).map_or(&[][..], |callers| callers);
+        for metric in [Metric::Bytes, Metric::Instructions, Metric::Selects, Metric::Branches] {
+            let upto = |calls: usize| {
+                (outlined.counts.get(metric) * calls as f64 / callers.len() as f64).round()
+            };
+            for (call, &caller) in callers.iter().enumerate() {
+                if let Some((_, Compiled { counts, .. })) = functions.get_mut(caller) {
+                    counts.set(metric, counts.get(metric) + upto(call + 1) - upto(call));
+                }
+            }
+        }
     }
 }
 

@@ -65,11 +65,12 @@ impl Effort {
         }
     }
 
-    /// How many steps measured mode takes from its best body, if that runs this many times as many
-    /// instructions as a block must run to be hot.
-    pub fn search_steps(self, heat: f64) -> usize {
-        ([0.0, 0.5, 2.5][self as usize] * (heat / LEAST_SEARCHED_HEAT).log2().clamp(0.0, 12.0))
-            as usize
+    /// How many steps measured mode takes from a function's best body. With a `heat`, the function runs
+    /// that many times as many instructions as a block must to be hot. Without, each is worth the same.
+    pub fn search_steps(self, heat: Option<f64>) -> usize {
+        let doublings = heat.map(|heat| (heat / LEAST_SEARCHED_HEAT).log2().clamp(0.0, 12.0));
+        doublings
+            .map_or([0, 0, 12][self as usize], |it| ([0.0, 0.5, 2.5][self as usize] * it) as usize)
     }
 
     /// How many candidates measured mode makes beside the first.
