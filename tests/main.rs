@@ -1,5 +1,6 @@
 //! The integration tests, in one binary. `cargo test --test integration batch::` runs one module.
 
+mod architecture;
 mod batch;
 mod command_line;
 mod counting;
@@ -11,6 +12,7 @@ mod gpu;
 mod growth;
 mod hosts;
 mod legality;
+mod manual;
 mod measure;
 mod rules_check;
 mod support;

@@ -23,9 +23,11 @@ pub fn parse_value(text: &str) -> Json {
 }
 
 impl Model {
-    /// Each value that is no section.
+    /// Each value that is no section, in the order of the keys.
     pub fn settings(&self) -> Vec<Setting> {
-        let (mut leaves, mut open) = (Vec::new(), vec![(String::new(), self.to_json())]);
+        let mut json = self.to_json();
+        json.sort_all_objects();
+        let (mut leaves, mut open) = (Vec::new(), vec![(String::new(), json)]);
         while let Some((key, value)) = open.pop() {
             match value {
                 Json::Object(section) => open.extend(

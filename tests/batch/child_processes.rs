@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::corpus::{Corpus, function, is_running, kill, wait_for};
-use crate::support::{assert_says, messages, z3};
+use super::corpus::{Corpus, function, is_running, kill};
+use crate::support::{assert_says, messages, wait_for, z3};
 
 /// Z3 needs far longer for it than any test takes.
 const HARD_PAIR: &str = "

@@ -6,12 +6,11 @@ use std::ops::Deref;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Workspace, eggopt, feed, messages, z3};
+use crate::support::{Workspace, eggopt, feed, messages, wait_for, z3};
 
 pub const FILES: usize = 8;
 /// With these, a run stands still at `in/3.ll` after [`Corpus::stall`].
@@ -160,16 +159,4 @@ pub fn parent(process: i32) -> i32 {
 
 pub fn is_running(process: i32) -> bool {
     status(process, "State:").is_some_and(|state| !state.starts_with('Z'))
-}
-
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }

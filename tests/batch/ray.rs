@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::corpus::{Corpus, STALLING, kill, parent, wait_for};
-use crate::support::{EGGOPT, ROOT, assert_says, feed, messages};
+use super::corpus::{Corpus, STALLING, kill, parent};
+use crate::support::{EGGOPT, ROOT, assert_says, feed, messages, wait_for};
 
 struct Cluster {
     process: Child,

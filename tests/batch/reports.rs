@@ -5,8 +5,8 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::corpus::{Corpus, FILES, STALLING, function, kill, wait_for};
-use crate::support::{EGGOPT, assert_says, text};
+use super::corpus::{Corpus, FILES, STALLING, function, kill};
+use crate::support::{EGGOPT, assert_says, text, wait_for};
 
 #[test]
 fn shards_together_equal_one_run() {

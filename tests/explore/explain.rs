@@ -95,10 +95,9 @@ fn it_says_why_not() {
 #[test]
 fn egraph_serialize_loads_the_json() {
     let space = Workspace::new();
-    let printed = output(
-        &space,
-        &["explain", &fixture("examples/tour.ll"), "--function", "saturating_step_back", "--json"],
-    );
+    let args =
+        ["explain", &fixture("examples/tour.ll"), "--function", "saturating_step_back", "--json"];
+    let printed = output(&space, &args);
     space.write("graph.json", &printed);
     let graph = egraph_serialize::EGraph::from_json_file(space.path("graph.json")).unwrap();
     assert!(
@@ -112,6 +111,15 @@ fn egraph_serialize_loads_the_json() {
     let ops: Vec<&str> = graph[root].nodes.iter().map(|node| &*graph[node].op).collect();
     assert!(ops.contains(&"usub.sat") && ops.contains(&"refine"), "{ops:?}");
     assert_eq!(graph.class_data[root].typ.as_deref(), Some("i32"));
+
+    assert!(["name", "facts"].iter().all(|&key| graph.class_data[root].extra.contains_key(key)));
+    let nodes = &space.read_json("graph.json")["nodes"];
+    let is_chosen_edge = |id: &egraph_serialize::NodeId| {
+        let node = &nodes[id.as_ref()];
+        node["op"] == "refine" && node["chosen"] == true && node["rule"] != ""
+    };
+    assert!(graph[root].nodes.iter().any(is_chosen_edge), "{nodes}");
+    assert_eq!(printed, output(&space, &args));
 }
 
 #[test]

@@ -11,7 +11,6 @@ mod reports;
 mod triage;
 mod trial;
 mod tune;
-mod tutorial;
 
 use serde_json::Value;
 

@@ -24,14 +24,14 @@ fn long_function() -> String {
 
 #[test]
 fn pages_show_the_run_answer_clicks_and_load_nothing() {
-    let (space, mut browser) = (Workspace::new(), Browser::start());
+    let (space, browser) = (Workspace::new(), Browser::start());
     space.write("hostile.ll", HOSTILE);
     space.write("long.ll", &long_function());
     space.write(
         "any.json",
         r#"{"version": 1, "extends": "aarch64", "thresholds": {"function": 0}}"#,
     );
-    let visit = |browser: &mut Browser, args: &[&str], check: &dyn Fn(&mut Browser)| {
+    let visit = |browser: &Browser, args: &[&str], check: &dyn Fn(&Browser)| {
         output(&space, &[&["explain", "--html", "page.html"], args].concat());
         browser.open(&space.path("page.html"));
         check(browser);
@@ -39,7 +39,7 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
     };
 
     visit(
-        &mut browser,
+        &browser,
         &[&fixture("examples/tour.ll"), "--function", "saturating_step_back"],
         &|browser| {
             assert!(
@@ -68,7 +68,7 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
         },
     );
 
-    visit(&mut browser, &["hostile.ll"], &|browser| {
+    visit(&browser, &["hostile.ll"], &|browser| {
         browser.click("#changes .eclass:has(.entry.one-way.chosen)");
         assert!(browser.text("#changes .egraph pre").contains("%<b id=hurt>"));
         assert_eq!(browser.text("h1"), "@</title><script>window.hurt=1</script>");
@@ -78,8 +78,8 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
         );
     });
 
-    visit(&mut browser, &["long.ll", "--costs", "any.json"], &|browser| {
-        let lines = |browser: &mut Browser| browser.text("#diff .diff").lines().count();
+    visit(&browser, &["long.ll", "--costs", "any.json"], &|browser| {
+        let lines = |browser: &Browser| browser.text("#diff .diff").lines().count();
         assert!(lines(browser) < 30, "{}", browser.text("#diff"));
         assert!(browser.text("#diff .removed").contains("%504 = add i32 %502, %503"));
         browser.click("#diff summary");
@@ -89,7 +89,7 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
         assert!((2..=32).contains(&drawn.as_u64().unwrap()), "{drawn}");
     });
 
-    visit(&mut browser, &[&fixture("amdgpu/split-lanes.ll")], &|browser| {
+    visit(&browser, &[&fixture("amdgpu/split-lanes.ll")], &|browser| {
         assert!(browser.text("#costs").contains("predicted VGPRs"));
         assert!(browser.text("#changes").contains("split-lanes"));
         let tops = browser.eval(

@@ -7,7 +7,7 @@ use super::{HOSTILE, output};
 use crate::support::{Workspace, fixture};
 
 /// The numbers of a column, from the top.
-fn column(browser: &mut Browser, index: usize) -> Vec<f64> {
+fn column(browser: &Browser, index: usize) -> Vec<f64> {
     let keys = format!(
         "[...document.querySelectorAll('.rows > tbody')].map(body => +body.rows[0].cells[{index}].dataset.key)"
     );
@@ -16,7 +16,7 @@ fn column(browser: &mut Browser, index: usize) -> Vec<f64> {
 
 #[test]
 fn pages_plot_sort_open_diffs_and_keep_names_as_text() {
-    let (space, mut browser) = (Workspace::new(), Browser::start());
+    let (space, browser) = (Workspace::new(), Browser::start());
     fs::create_dir(space.path("in")).unwrap();
     for name in ["phi.ll", "select.ll", "saturating.ll"] {
         fs::copy(fixture(&format!("rewrites/{name}")), space.path("in").join(name)).unwrap();
@@ -35,10 +35,10 @@ fn pages_plot_sort_open_diffs_and_keep_names_as_text() {
         assert_eq!(browser.eval(drawn), plots, "{command:?}");
         if command[0] != "sweep" {
             browser.click(".rows th:nth-child(2) button");
-            let sizes = column(&mut browser, 1);
+            let sizes = column(&browser, 1);
             assert!(sizes.is_sorted() && sizes.first() < sizes.last(), "{sizes:?}");
             browser.click(".rows th:nth-child(2) button");
-            assert!(column(&mut browser, 1).iter().eq(sizes.iter().rev()));
+            assert!(column(&browser, 1).iter().eq(sizes.iter().rev()));
 
             browser.eval("[...document.querySelectorAll('.rows > tbody')].find(body => body.innerText.includes('<img src=x>')).id = 'odd'");
             assert!(

@@ -1,14 +1,16 @@
 //! Runs `eggopt` and LLVM's tools.
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const EGGOPT: &str = env!("CARGO_BIN_EXE_eggopt");
+/// Far longer than any step of a test takes. It turns a hang into a failure.
+pub const DEADLINE: Duration = Duration::from_secs(600);
 
 pub fn fixture(path: &str) -> String {
     format!("{ROOT}/fixtures/{path}")
@@ -34,20 +36,34 @@ pub fn eggopt(folder: impl AsRef<Path>, args: &[&str]) -> Command {
     command
 }
 
+/// Runs a command to its end, with `input` on its standard input. This uses the command up.
+#[track_caller]
 pub fn feed(command: &mut Command, input: &[u8]) -> Output {
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child
-        .unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs the tools"));
-    // A command that fails early does not read its input.
-    let _ = child.stdin.take().unwrap().write_all(input);
-    child.wait_with_output().unwrap()
+    let name = format!("{command:?}");
+    let command = snapbox::cmd::Command::from_std(std::mem::replace(command, Command::new("")));
+    match command.stdin(snapbox::Data::binary(input)).timeout(DEADLINE).output() {
+        Ok(output) => output,
+        Err(error) => panic!("{name}: {error}; scripts/test installs the tools"),
+    }
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// The standard output of a command that must succeed.
 #[track_caller]
 pub fn succeed(command: &mut Command, input: &[u8]) -> Vec<u8> {
-    let output = feed(command, input);
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let (name, output) = (format!("{command:?}"), feed(command, input));
+    assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
 

@@ -4,7 +4,7 @@ mod command;
 mod workspace;
 
 pub use command::{
-    EGGOPT, ROOT, assert_says, command, eggopt, feed, fixture, functions_of, messages, optimize,
-    succeed, text, z3,
+    DEADLINE, EGGOPT, ROOT, assert_says, command, eggopt, feed, fixture, functions_of, messages,
+    optimize, succeed, text, wait_for, z3,
 };
 pub use workspace::{Reply, Workspace};

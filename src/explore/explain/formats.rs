@@ -1,6 +1,7 @@
 //! An explanation for other tools: egraph-serialize's JSON, and Graphviz.
 
-use serde_json::{Map, Value, json};
+use egraph_serialize::{ClassData, Cost, EGraph, Node};
+use serde_json::{Value, json};
 
 use super::Explanation;
 use super::view::{Class, View};
@@ -11,46 +12,43 @@ const FORMAT_VERSION: u32 = 1;
 pub fn json(explanation: &Explanation, round: usize) -> Value {
     let Explanation { file, costs, report, ir: [before, after], machine, story, .. } = explanation;
     let view = &story.rounds[round].view;
-    let (mut nodes, mut class_data) = (Map::new(), Map::new());
-    for (id, class) in &view.classes {
-        let facts = class.facts.join(", ");
-        class_data.insert(
-            id.to_string(),
-            json!({ "type": class.ty, "name": class.name, "facts": facts }),
-        );
-        for (index, entry) in class.entries.iter().enumerate() {
-            let children: Vec<String> =
-                entry.children.iter().map(|child| format!("{child}.0")).collect();
-            let node = json!({
-                "op": if entry.is_edge { "refine" } else { &entry.op },
-                "children": children,
-                "eclass": id.to_string(),
-                "cost": entry.cost,
-                "rule": entry.rule,
-                "chosen": entry.is_chosen,
-            });
-            nodes.insert(format!("{id}.{index}"), node);
+    let mut graph = EGraph::default();
+    graph.root_eclasses.extend(view.roots.iter().map(|root| root.to_string().into()));
+    for (id, Class { name, ty, facts, entries, .. }) in &view.classes {
+        let extra = [("name".into(), name.clone()), ("facts".into(), facts.join(", "))].into();
+        graph.class_data.insert(id.to_string().into(), ClassData { typ: Some(ty.clone()), extra });
+        for (index, entry) in entries.iter().enumerate() {
+            let op = if entry.is_edge { "refine".into() } else { entry.op.clone() };
+            let children = entry.children.iter().map(|child| format!("{child}.0").into()).collect();
+            let (eclass, cost) = (id.to_string().into(), Cost::new(entry.cost).unwrap_or_default());
+            graph.add_node(
+                format!("{id}.{index}"),
+                Node { op, children, eclass, cost, subsumed: false },
+            );
         }
     }
-    json!({
-        "nodes": nodes,
-        "root_eclasses": view.roots.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "class_data": class_data,
-        "eggopt": {
-            "version": FORMAT_VERSION,
-            "file": file,
-            "function": report.name,
-            "costs": costs,
-            "round": round + 1,
-            "changed": report.changed,
-            "before": { "ir": before, "predicted": report.before, "machine": machine.map(|counts| counts[0]) },
-            "after": { "ir": after, "predicted": report.after, "machine": machine.map(|counts| counts[1]) },
-            "changes": story.changes,
-            "rejected": story.rejected,
-            "growth": story.rounds.iter().map(|round| &round.growth).collect::<Vec<_>>(),
-            "limits": report.limits,
-        },
-    })
+    let mut document = json!(graph);
+    // The crate keeps a class's further keys in a hash map, and has no place for a node's.
+    document["class_data"].sort_all_objects();
+    for (id, entry) in graph.nodes.keys().zip(view.classes.values().flat_map(|it| &it.entries)) {
+        document["nodes"][id.as_ref()]["rule"] = json!(entry.rule);
+        document["nodes"][id.as_ref()]["chosen"] = json!(entry.is_chosen);
+    }
+    document["eggopt"] = json!({
+        "version": FORMAT_VERSION,
+        "file": file,
+        "function": report.name,
+        "costs": costs,
+        "round": round + 1,
+        "changed": report.changed,
+        "before": { "ir": before, "predicted": report.before, "machine": machine.map(|counts| counts[0]) },
+        "after": { "ir": after, "predicted": report.after, "machine": machine.map(|counts| counts[1]) },
+        "changes": story.changes,
+        "rejected": story.rejected,
+        "growth": story.rounds.iter().map(|round| &round.growth).collect::<Vec<_>>(),
+        "limits": report.limits,
+    });
+    document
 }
 
 /// A label in which nothing is an escape or an entity.
