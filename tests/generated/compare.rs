@@ -21,10 +21,12 @@ pub enum Check {
     Interpreter,
     Execution,
     Validator,
+    /// The weights of a profile that was exact no longer are.
+    Profile,
 }
 
 impl Check {
-    pub const ALL: [Self; 4] =
+    pub const OF_MEANING: [Self; 4] =
         [Self::Validity, Self::Interpreter, Self::Execution, Self::Validator];
 }
 
@@ -73,7 +75,7 @@ impl Pair {
     }
 }
 
-fn input(function: &Function, constants: &[u128], has_undef: bool, rng: &mut Gen) -> Input {
+pub fn input(function: &Function, constants: &[u128], has_undef: bool, rng: &mut Gen) -> Input {
     let (mut known, poison_rate) = (constants.to_vec(), rng.pick(&[0, 0, 0, 25]));
     let mut lane = |ty: &model::Type, range: Option<(u128, u128)>| {
         let bits = match range {

@@ -6,16 +6,19 @@ mod compare;
 mod generate;
 mod model;
 mod native;
+mod profile;
 mod readers;
 mod rng;
 mod shrink;
 mod trial;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
 use eggopt::Restructure;
 use quickcheck::Arbitrary;
+use regex_lite::{Captures, Regex};
 
 use compare::Pair;
 use shrink::Source;
@@ -48,10 +51,13 @@ fn substituted(text: &str, name: &str, replacement: &str) -> String {
     pieces.map(swap).collect()
 }
 
-/// The definitions in a module.
+/// The definitions in a module, each with its metadata written in place.
 fn functions(module: &str) -> Vec<String> {
-    // LLVM numbers the one kind of metadata that they have.
-    let module = module.replace("!noundef !0", "!noundef !{}");
+    let node = |line| str::split_once(line, " = ").filter(|(name, _)| name.starts_with('!'));
+    let nodes: HashMap<&str, &str> = module.lines().filter_map(node).collect();
+    let number = Regex::new(r"(!noundef|!prof) (!\d+)").unwrap();
+    let module =
+        number.replace_all(module, |it: &Captures| format!("{} {}", &it[1], nodes[&it[2]]));
     let bodies = module.split("\ndefine ").skip(1).filter_map(|rest| rest.split_once("\n}"));
     bodies.map(|(body, _)| format!("define {body}\n}}\n")).collect()
 }
@@ -63,11 +69,14 @@ fn read_folder(folder: &Path, extension: &str) -> Vec<String> {
     wanted.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect()
 }
 
+fn arbitrary(number: u64) -> Vec<Source> {
+    let mut rng = rng::seeded(number);
+    (0..BATCH).map(|_| Source::arbitrary(&mut rng)).collect()
+}
+
 fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
     for number in batches {
-        let mut rng = rng::seeded(number);
-        let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut rng)).collect();
-        Trial::new(Setting::numbered(number)).run(&sources, validated, totals);
+        Trial::new(Setting::numbered(number)).run(&arbitrary(number), validated, totals);
     }
 }
 
@@ -97,6 +106,32 @@ fn check_graphs(batches: Range<u64>, validated: usize, totals: &mut Totals) {
         };
         Trial::new(setting).run(&graphs(number), validated, totals);
     }
+}
+
+/// Functions and graphs in turn.
+fn mixed(number: u64, count: usize) -> Vec<Source> {
+    arbitrary(number)
+        .into_iter()
+        .zip(graphs(number))
+        .flat_map(<[Source; 2]>::from)
+        .take(count)
+        .collect()
+}
+
+fn check_profiles(batches: Range<u64>, _validated: usize, totals: &mut Totals) {
+    for number in batches {
+        Trial::new(Setting::numbered(number)).run_profiled(&mixed(number, BATCH), totals);
+    }
+}
+
+#[test]
+fn an_exact_profile_stays_exact() {
+    let mut totals = Totals::default();
+    for number in 0..6 {
+        Trial::new(Setting::numbered(number)).run_profiled(&mixed(number, BATCH / 5), &mut totals);
+    }
+    totals.expect_no_failure();
+    assert!(totals.run > totals.functions / 2, "{}", totals.summary());
 }
 
 #[test]
@@ -132,8 +167,7 @@ fn the_interpreter_sees_a_second_read_of_an_undef() {
 /// Shows that the generated functions are ones in which undef matters.
 #[test]
 fn ignoring_undef_inputs_is_caught() {
-    let mut rng = rng::seeded(0);
-    let sources: Vec<Source> = (0..BATCH).map(|_| Source::arbitrary(&mut rng)).collect();
+    let sources = arbitrary(0);
     let outcomes =
         Trial::new(Setting { strict_undef: false, ..Setting::numbered(1) }).optimize(&sources);
     let pairs =
@@ -168,7 +202,7 @@ fn restructured_graphs_keep_their_meaning() {
 /// A structurizer's usual fault is a phi that gets a wrong value. This shows that a run notices.
 #[test]
 fn a_phi_with_wrong_inputs_is_caught() {
-    let input = regex_lite::Regex::new(r"\[ ?[^,]+,").unwrap();
+    let input = Regex::new(r"\[ ?[^,]+,").unwrap();
     let spoil = |text: String| {
         let phi = text.lines().rfind(|line| line.contains(" = phi i"))?;
         let spoiled = text.replace(phi, &input.replace_all(phi, "[ 1,"));
@@ -222,6 +256,7 @@ fn campaign() {
     let check = match variable("KIND").as_str() {
         "graphs" => check_graphs,
         "guarded" => check_guarded,
+        "profiles" => check_profiles,
         _ => check_functions,
     };
     let mut totals = Totals::default();

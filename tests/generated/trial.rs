@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use eggopt::{Effort, Format, FunctionReport, Optimizer, Options, Restructure};
 
 use super::compare::{self, Check, Failure, Pair};
+use super::profile::Profiled;
 use super::shrink::Source;
 
 /// One bug fails many functions, and shrinking is slow.
@@ -85,6 +86,10 @@ pub struct Totals {
 }
 
 impl Totals {
+    fn count_rules(&mut self, report: &FunctionReport) {
+        report.rules.keys().for_each(|it| *self.rules.entry(it.clone()).or_default() += 1);
+    }
+
     pub fn summary(&self) -> String {
         let Self { functions, in_chaos, changed, run, validated, proved, failed, .. } = self;
         format!(
@@ -121,10 +126,7 @@ impl Trial {
             match outcome {
                 Ok((_, report)) if !report.changed => {}
                 Ok((after, report)) => {
-                    report
-                        .rules
-                        .into_keys()
-                        .for_each(|it| *totals.rules.entry(it).or_default() += 1);
+                    totals.count_rules(&report);
                     let pair = self.pair(source, after);
                     match pair.interpret() {
                         Ok(()) => pairs.push(pair),
@@ -151,7 +153,34 @@ impl Trial {
         totals.run += runnable.len();
         totals.validated += sample.len();
         totals.proved += proved;
+        self.record(failures, totals);
+    }
+
+    /// Gives each function an exact profile, and checks the profiles of those that change.
+    pub fn run_profiled(&self, sources: &[Source], totals: &mut Totals) {
+        let with_profile = |source: &Source| Some((source.clone(), Profiled::new(&source.0)?));
+        let (plain, profiled): (Vec<_>, Vec<_>) = sources.iter().filter_map(with_profile).unzip();
+        let weighted: Vec<Source> = profiled.iter().map(|it| Source(it.text.clone())).collect();
+        let mut failures = Vec::new();
+        for ((source, profiled), outcome) in
+            plain.into_iter().zip(profiled).zip(self.optimize(&weighted))
+        {
+            let checked = outcome.and_then(|(after, report)| {
+                totals.count_rules(&report);
+                totals.changed += usize::from(report.changed);
+                totals.run += usize::from(report.changed);
+                profiled.check(&after).map_err(|detail| Failure { check: Check::Profile, detail })
+            });
+            failures.extend(checked.err().map(|failure| (source, failure)));
+        }
+        totals.functions += sources.len();
+        totals.in_chaos += self.setting.chaos.map_or(0, |_| sources.len());
+        self.record(failures, totals);
+    }
+
+    fn record(&self, mut failures: Vec<(Source, Failure)>, totals: &mut Totals) {
         totals.failed += failures.len();
+        failures.sort_by_key(|(source, _)| source.0.len());
         for (source, failure) in failures.into_iter().take(MAX_SHRUNK) {
             totals.reports.push(self.report(source, failure));
         }
@@ -182,6 +211,7 @@ impl Trial {
     /// How one check fails on a function, and what became of it. A function that LLVM rejects passes.
     fn failure(&self, source: &Source, check: Check) -> Option<(Failure, String)> {
         let pair = match self.optimize(std::slice::from_ref(source)).remove(0) {
+            Ok(_) if check == Check::Profile => return self.profile_failure(source),
             Ok((after, report)) if report.changed => self.pair(source, after),
             Err(failure) if check == failure.check && failure.detail.contains("eggopt") => {
                 return Some((failure, String::new()));
@@ -189,12 +219,18 @@ impl Trial {
             _ => return None,
         };
         let failure = match check {
-            Check::Validity => return None,
+            Check::Validity | Check::Profile => return None,
             Check::Interpreter => pair.interpret().err()?,
             Check::Execution => compare::execute(&[&pair]).pop()?.1,
             Check::Validator => compare::validate(&[&pair], self.setting.strict_undef).1.pop()?.1,
         };
         Some((failure, pair.after))
+    }
+
+    fn profile_failure(&self, source: &Source) -> Option<(Failure, String)> {
+        let profiled = Profiled::new(&source.0)?;
+        let after = self.optimize(&[Source(profiled.text.clone())]).remove(0).ok()?.0;
+        Some((Failure { check: Check::Profile, detail: profiled.check(&after).err()? }, after))
     }
 
     /// Shrinks the function, and writes it to a file whose comments say what went wrong.
@@ -203,7 +239,12 @@ impl Trial {
         let small = source.minimize(|smaller| self.failure(smaller, check).is_some());
         let (failure, after) = self.failure(&small, check).unwrap_or((failure, String::new()));
         let notices = |other: &Check| *other == check || self.failure(&small, *other).is_some();
-        let checks: Vec<Check> = Check::ALL.into_iter().filter(notices).collect();
+        let checks: Vec<Check> = match check {
+            Check::Profile => vec![check],
+            _ => Check::OF_MEANING.into_iter().filter(notices).collect(),
+        };
+        let profiled = (check == Check::Profile).then(|| Profiled::new(&small.0)).flatten();
+        let small = profiled.map_or(small, |profiled| Source(profiled.text));
         let (arguments, detail) = (self.setting.arguments(), failure.detail);
         let account = format!("caught by: {checks:?}\neggopt {arguments}\n{detail}\n\n{after}");
         let comments: String = account.lines().map(|line| format!("; {line}\n")).collect();

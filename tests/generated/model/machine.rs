@@ -11,6 +11,7 @@ use super::lanes;
 use super::possible::{Bound, Possible};
 use super::syntax::{Function, Inst, Operand, Value};
 use super::types::{Lane, Lanes, Type, mask, signed};
+use crate::generated::rng::seeded;
 
 /// Every pointer argument points at the one buffer, whose bytes start as `37 * index`.
 pub const BUFFER_BYTES: usize = 64;
@@ -62,7 +63,7 @@ pub fn allowed_outcomes(function: &Function, input: &Input) -> Option<Vec<Outcom
     let (mut outcomes, mut bits) = (Vec::new(), 0);
     while outcomes.len() < 1 << bits {
         let mut choices = Choices::Enumerated { bits: outcomes.len() as u128, used: 0 };
-        outcomes.push(run(function, input, &mut choices).ok()?);
+        outcomes.push(run(function, input, &mut choices, None).ok()?);
         if let Choices::Enumerated { used, .. } = choices {
             bits = bits.max(used);
         }
@@ -76,7 +77,38 @@ pub fn sample_outcome(
     input: &Input,
     random: &mut Gen,
 ) -> Result<Outcome, Undefined> {
-    run(function, input, &mut Choices::Random(random))
+    run(function, input, &mut Choices::Random(random), None)
+}
+
+/// What some runs of a function did.
+pub struct Counts {
+    /// By the slot of the label.
+    pub blocks: Vec<u64>,
+    /// For each site, in the order of its weights.
+    pub arms: Vec<Vec<u64>>,
+    /// A select or a freeze has read poison or undef, so another version may take another path.
+    has_choice: bool,
+}
+
+impl Counts {
+    fn none(function: &Function) -> Self {
+        let arms = function.arms.iter().map(|&arms| vec![0; arms]).collect();
+        Self { blocks: vec![0; function.slots], arms, has_choice: false }
+    }
+}
+
+pub fn count(function: &Function, inputs: &[Input]) -> Result<Counts, Undefined> {
+    let (mut counts, mut random) = (Counts::none(function), seeded(0));
+    for input in inputs {
+        run(function, input, &mut Choices::Random(&mut random), Some(&mut counts))?;
+    }
+    Ok(counts)
+}
+
+pub fn has_one_path(function: &Function, input: &Input) -> bool {
+    let (mut counts, mut choices) =
+        (Counts::none(function), Choices::Enumerated { bits: 0, used: 0 });
+    run(function, input, &mut choices, Some(&mut counts)).is_ok() && !counts.has_choice
 }
 
 enum Choices<'a> {
@@ -119,9 +151,15 @@ struct Machine<'a, 'b> {
     returns_defined: bool,
     choices: &'a mut Choices<'b>,
     outcome: Outcome,
+    counts: Option<&'a mut Counts>,
 }
 
-fn run(function: &Function, input: &Input, choices: &mut Choices) -> Result<Outcome, Undefined> {
+fn run(
+    function: &Function,
+    input: &Input,
+    choices: &mut Choices,
+    counts: Option<&mut Counts>,
+) -> Result<Outcome, Undefined> {
     let mut locals = vec![Possible::only(Lanes::new()); function.slots];
     for (index, (ty, marks)) in function.params.iter().enumerate() {
         let address = smallvec![Some(BUFFER_ADDRESS as u128)];
@@ -134,9 +172,12 @@ fn run(function: &Function, input: &Input, choices: &mut Choices) -> Result<Outc
     let buffer = std::array::from_fn(|at| Some(((37 * at) as u8, input.undef_bytes[at])));
     let (outcome, returns_defined) =
         (Outcome { values: Vec::new(), buffer }, function.returns_defined);
-    let mut machine = Machine { locals, returns_defined, choices, outcome };
+    let mut machine = Machine { locals, returns_defined, choices, outcome, counts };
     let (mut from, mut at) = (function.entry, function.entry);
     for _ in 0..limit {
+        if let Some(counts) = &mut machine.counts {
+            counts.blocks[at] += 1;
+        }
         match machine.block(&function.blocks[&at], from)? {
             Some(next) => (from, at) = (at, next),
             None => return Ok(machine.outcome),
@@ -181,6 +222,7 @@ impl Machine<'_, '_> {
         }
         for inst in rest {
             let args: Vec<Possible> = inst.args.iter().map(|arg| self.read(arg)).collect();
+            self.count(inst, &args);
             let defined = |slot: usize| {
                 let bits = args[slot].defined().and_then(|lanes| lanes[0]);
                 bits.ok_or_else(|| format!("{} on poison or undef", inst.op))
@@ -200,8 +242,7 @@ impl Machine<'_, '_> {
                 "br" => return Ok(Some(inst.labels[1 - defined(0)? as usize])),
                 "switch" => {
                     defined(0)?;
-                    let case = (1..args.len()).find(|&case| args[case] == args[0]);
-                    return Ok(Some(inst.labels[case.unwrap_or(0)]));
+                    return Ok(Some(inst.labels[case_taken(&args)]));
                 }
                 "unreachable" => return Err("unreachable is reached".into()),
                 "assume" if defined(0)? == 0 => return Err("an assumption is false".into()),
@@ -223,6 +264,21 @@ impl Machine<'_, '_> {
             }
         }
         panic!("a block has no terminator")
+    }
+
+    fn count(&mut self, inst: &Inst, args: &[Possible]) {
+        let Some(counts) = &mut self.counts else { return };
+        if inst.site.is_none() && inst.op != "freeze" {
+            return;
+        }
+        match (args[0].defined(), inst.site) {
+            (None, _) => counts.has_choice = true,
+            (Some(_), Some(site)) if inst.op == "switch" => {
+                counts.arms[site][case_taken(args)] += 1
+            }
+            (Some(lanes), Some(site)) => counts.arms[site][usize::from(lanes[0] == Some(0))] += 1,
+            (Some(_), None) => {}
+        }
     }
 
     fn freeze(&mut self, ty: &Type, operand: &Possible) -> Possible {
@@ -350,6 +406,11 @@ impl Machine<'_, '_> {
         }
         Some(address as u128)
     }
+}
+
+/// From the operands of a switch. The default is 0.
+fn case_taken(args: &[Possible]) -> usize {
+    (1..args.len()).find(|&case| args[case] == args[0]).unwrap_or(0)
 }
 
 /// Of whole bytes, and arrays of them.

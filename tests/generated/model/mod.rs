@@ -7,7 +7,9 @@ mod possible;
 mod syntax;
 mod types;
 
-pub use machine::{BUFFER_BYTES, Input, Outcome, allowed_outcomes, sample_outcome};
+pub use machine::{
+    BUFFER_BYTES, Counts, Input, Outcome, allowed_outcomes, count, has_one_path, sample_outcome,
+};
 pub use possible::Possible;
 pub use syntax::Function;
 pub use types::{Lane, Lanes, Type, mask};

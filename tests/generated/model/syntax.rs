@@ -57,6 +57,8 @@ pub struct Inst {
     pub args: Vec<Operand>,
     pub labels: Vec<usize>,
     pub indices: Vec<usize>,
+    /// Its place among the instructions that take one of several arms, and so can have weights.
+    pub site: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +72,8 @@ pub struct Function {
     pub blocks: FxHashMap<usize, Vec<Inst>>,
     pub entry: usize,
     pub slots: usize,
+    /// The number of arms at each site.
+    pub arms: Vec<usize>,
 }
 
 impl Function {
@@ -107,6 +111,7 @@ impl Function {
             blocks,
             entry: labels[0],
             slots: parser.slots.len(),
+            arms: parser.arms,
         }
     }
 
@@ -170,6 +175,7 @@ struct Parser<'a> {
     slots: FxHashMap<String, usize>,
     /// Constant expressions, as instructions for the start of the function.
     expressions: Vec<Inst>,
+    arms: Vec<usize>,
 }
 
 impl<'a> Parser<'a> {
@@ -332,13 +338,22 @@ impl<'a> Parser<'a> {
         self.eat("=");
         self.eat("tail");
         let op = self.next();
-        Inst { slot, ..self.operation(op) }
+        let inst = self.operation(op);
+        let arms = match (op, inst.args.first()) {
+            ("select", Some(condition)) if condition.ty == Type::Int(1) => Some(2),
+            ("br" | "switch", Some(_)) => Some(inst.labels.len()),
+            _ => None,
+        };
+        let site = arms.map(|_| self.arms.len());
+        self.arms.extend(arms);
+        Inst { slot, site, ..inst }
     }
 
     fn operation(&mut self, op: &str) -> Inst {
         let (slot, op, marks, ty) = (None, op.into(), self.marks(), Type::Void);
         self.eat("(");
-        let mut inst = Inst { slot, op, marks, ty, args: vec![], labels: vec![], indices: vec![] };
+        let mut inst =
+            Inst { slot, op, marks, ty, args: vec![], labels: vec![], indices: vec![], site: None };
         if ["phi", "call", "load", "getelementptr"].contains(&inst.op.as_str()) {
             inst.ty = self.ty().unwrap_or_else(|| self.fail());
         }
