@@ -107,6 +107,12 @@ fn each_folder_uses_only_what_the_manual_allows() {
 }
 
 #[test]
+fn no_files_import_each_other_in_a_circle() {
+    let found = circles(&imports(&Path::new(ROOT).join("src")));
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
 fn imports_are_followed_through_exports_and_into_macros() {
     let src = Workspace::with(&[
         ("lib.rs", b"mod high; mod low; pub use high::Top;"),
