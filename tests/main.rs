@@ -1,5 +1,6 @@
 //! The integration tests, in one binary. `cargo test --test integration batch::` runs one module.
 
+mod architecture;
 mod batch;
 mod bytes;
 mod command_line;
@@ -12,6 +13,7 @@ mod gpu;
 mod growth;
 mod hosts;
 mod legality;
+mod manual;
 mod measure;
 mod objectives;
 mod profile;

@@ -8,7 +8,7 @@ use super::machine::{Factors, Metric};
 use super::model::Model;
 use super::objective::{BYTES_PER_INSTRUCTION, Goal};
 use super::price::{Charge, Cost, Pressure, Price, in_instructions, price_of};
-use super::weights::Weights;
+use super::weights::{BlockWeight, Weights};
 use crate::analysis::{Analyses, Frequencies};
 use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
 
@@ -207,8 +207,7 @@ impl<'m> Pricer<'m> {
         let price = price_of(charge.here * weight.here) + price_of(once);
         match &self.weights.factors {
             Some(factors) if self.leaves_code(editor, value) => {
-                price
-                    + price_of(self.surcharge(factors, editor, value, charge.selects, weight.runs))
+                price + price_of(self.surcharge(factors, editor, value, charge.selects, weight))
             }
             _ => price,
         }
@@ -221,7 +220,7 @@ impl<'m> Pricer<'m> {
         editor: &Editor,
         value: Value,
         selects: u32,
-        runs: f32,
+        BlockWeight { copies, runs, .. }: BlockWeight,
     ) -> f32 {
         let branches = match editor[value].op {
             Op::Branch | Op::Switch if !editor[editor[value].args[0]].op.is_constant() => {
@@ -235,6 +234,7 @@ impl<'m> Pricer<'m> {
         if factors[Metric::Bytes] > 0.0 {
             sum += factors[Metric::Bytes] as f32 * self.bytes(editor, value);
         }
+        sum *= copies;
         if runs > 0.0 && (selects > 0 || branches > 0) {
             sum += runs * self.selection.stall(self, editor, value);
         }

@@ -22,6 +22,8 @@ pub struct BlockWeight {
     pub here: f32,
     /// Of one that the back end moves out of loops where it can, such as a constant.
     pub once: f32,
+    /// How many times the back end writes the block out.
+    pub copies: f32,
     /// The part of `here` that is for running, and not for being there.
     pub runs: f32,
 }
@@ -64,6 +66,7 @@ impl Weights {
             BlockWeight {
                 here: fixed + weighted * trips + runs(block),
                 once: factors[Metric::Instructions] as f32 + weighted + outside + left_inside,
+                copies: copies(editor, block),
                 runs: runs(block),
             }
         };
@@ -104,6 +107,7 @@ fn fitted(model: &Model, editor: &Editor) -> IndexVec<Block, BlockWeight> {
     let weight = |(block, runs): (Block, f32)| BlockWeight {
         here: keys.size * copies(editor, block) + keys.speed * runs,
         once: 1.0,
+        copies: 1.0,
         runs: 0.0,
     };
     block_frequencies(editor, editor.cfg(), &guesses).into_iter_enumerated().map(weight).collect()
