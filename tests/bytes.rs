@@ -72,7 +72,7 @@ fn no_idiom_grows_into_a_form_that_the_target_selects_badly() {
         }
     }
     assert!(grown.is_empty(), "{grown:#?}");
-    for gain in ["aarch64 @saturating_decrement", "aarch64 @signed_difference_overflows"] {
+    for gain in ["aarch64 @decrement_above_one", "aarch64 @signed_difference_overflows"] {
         assert!(shrunk.iter().any(|it| it == gain), "{gain} is not among {shrunk:#?}");
     }
 }

@@ -28,7 +28,7 @@ const MAX_FREQUENCY: f64 = 1e30;
 /// Elimination takes a step for each edge and each cycle around it, so it is quadratic in the depth
 /// of a nest. This bounds the steps for each edge, of which a function counts as having at least
 /// `FEW_EDGES`.
-const STEPS_PER_EDGE: Limit = Limit::new("frequency_steps", 64);
+const STEPS_PER_EDGE: Limit = Limit::new("frequency-steps", 64);
 const FEW_EDGES: usize = 1024;
 /// Beyond that limit, deeper loops count as this deep.
 const ROUGH_DEPTH: u32 = 8;

@@ -11,7 +11,7 @@ pub struct TargetArgs {
     /// such as instructions+3*selects [default: bytes for optsize, minsize and cold functions, else speed]
     #[arg(long, value_name = "NAME|SUM")]
     objective: Option<Objective>,
-    /// A built-in cost model (aarch64, amdgpu, riscv64, x86-64, generic) or a cost file [default: by the triple]
+    /// A built-in cost model (aarch64, amdgpu, riscv32, riscv64, x86-64, generic) or a cost file [default: by the triple]
     #[arg(long, value_name = "NAME|FILE")]
     costs: Option<PathBuf>,
     /// Change one value of the cost model, as in control.select=3

@@ -236,7 +236,7 @@ fn what_follows_a_nest_runs_once_however_hot_the_nest_is() {
 fn a_nest_too_deep_to_solve_gets_a_rough_answer() {
     let depth = 5000;
     let (frequencies, reached) = Limit::count_during(|| analyze(&nest(depth, "")));
-    assert!(reached.contains_key("frequency_steps"));
+    assert!(reached.contains_key("frequency-steps"));
     let of = |index| frequencies.of(Block::new(index));
     assert_eq!([of(1), of(2), of(depth), of(2 * depth + 1)], [32.0, 1024.0, 32_f64.powi(8), 1.0]);
 }

@@ -47,12 +47,16 @@ impl Selector<'_> {
 
     /// Whether a boolean only decides a branch, which the back end can split into one for each test.
     fn only_branches(self, value: Value, depth: u32) -> bool {
-        self.sole_user(value).is_some_and(|user| {
-            self.op(user) == Op::Branch
-                || (depth < self.model.limits.compare_chain
-                    && self.logic_operands(user).is_some()
-                    && self.only_branches(user, depth + 1))
-        })
+        // It does not split a select that negates its condition, and only chained compares hide that.
+        let negates = self.op(value) == Op::Select
+            && (self.int_arg(value, 1) == Some(0) || self.int_arg(value, 2) == Some(1));
+        (self.model.folds.compare_chain || !negates)
+            && self.sole_user(value).is_some_and(|user| {
+                self.op(user) == Op::Branch
+                    || (depth < self.model.limits.compare_chain
+                        && self.logic_operands(user).is_some()
+                        && self.only_branches(user, depth + 1))
+            })
     }
 
     fn reads_flags(self, user: Value, value: Value) -> bool {

@@ -27,6 +27,7 @@ impl Selector<'_> {
                 -self.model.control.r#return
             }
             None if charge.here > 0.0 && inst.op != Op::Switch => self.operand_bytes(value),
+            None if inst.op == Op::And => self.tested_bytes(value),
             _ => 0.0,
         };
         let has_frame =
@@ -72,6 +73,18 @@ impl Selector<'_> {
             _ => None,
         };
         self.width_bytes(ty) + immediate.map_or(0.0, |number| self.immediate_bytes(number))
+    }
+
+    /// The mask of an `and` that a compare does for it. It is short only if it fits in the low byte.
+    fn tested_bytes(self, and: Value) -> f32 {
+        let encoding = &self.model.bytes.encoding;
+        let is_tested =
+            self.sole_user(and).is_some_and(|user| matches!(self.op(user), Op::ICmp(_)));
+        match self.int_arg(and, 1).filter(|_| is_tested) {
+            Some(..=0xff) => encoding.short_immediate,
+            Some(_) => encoding.long_immediate,
+            None => 0.0,
+        }
     }
 
     fn access_bytes(self, address: Value, access: Value, ty: Type) -> f32 {
