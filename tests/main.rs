@@ -18,6 +18,7 @@ mod measure;
 mod objectives;
 mod profile;
 mod rules_check;
+mod speed;
 mod support;
 mod user_rules;
 mod verify;

@@ -47,6 +47,21 @@ fn the_counts_of_training_runs_are_exact_and_choose_the_objectives() {
 }
 
 #[test]
+fn the_search_compiles_more_bodies_only_of_what_is_hot() {
+    let space = trained();
+    space.shell("eggopt profile use modules --counts default.profraw -o profiled", 0);
+    space.shell(
+        "eggopt profiled -o better --effort high --measure --verify --report report.json",
+        0,
+    );
+    let functions = functions_of(&space.read("report.json"));
+    let [hot, cold] = ["steps", "complain"].map(|name| &named(&functions, name)["measured"]);
+    assert!(hot["candidates"].as_u64() > cold["candidates"].as_u64(), "{hot} {cold}");
+    assert!(hot["after"]["speed"].as_f64() <= hot["before"]["speed"].as_f64(), "{hot}");
+    assert!(functions.iter().all(|it| it["validation"]["verdict"] != "refuted"));
+}
+
+#[test]
 fn counts_that_do_not_fit_are_told_and_nothing_is_lost() {
     let space = trained();
     space.write("other.ll", "define void @stranger() {\n  ret void\n}\n");
