@@ -88,7 +88,7 @@ fn run_on_host(workspace: &Workspace, module: &str) -> String {
         |line: &&str| !line.starts_with("target ") && !line.starts_with("attributes ");
     let lines: Vec<&str> = module.lines().filter(is_portable).collect();
     let portable = lines.join("\n").replace(" addrspace(1)", "").replace(" inreg", "");
-    workspace.write("functions.ll", &portable.replace("@llvm.amdgcn.softwqm.i32", "@copy"));
+    workspace.write("functions.ll", portable.replace("@llvm.amdgcn.softwqm.i32", "@copy"));
     let driver = format!("{ROOT}/tests/gpu/driver.ll");
     text(command("lli-22", workspace).args(["--extra-module", "functions.ll", &driver]), b"")
 }
@@ -170,7 +170,7 @@ fn always_leaves_alone_what_the_passes_cannot_take() {
         diamond("indirect", "", "indirectbr ptr %p, [label %out]\nout: ret i32 0"),
         diamond("tail", "", "%r = musttail call i32 @plain(i1 %c, ptr %p)\nret i32 %r"),
     ];
-    workspace.write("in.ll", &module.concat());
+    workspace.write("in.ll", module.concat());
     let functions = optimize(&workspace, "in.ll", &["--restructure", "always"]);
     let changed: Vec<bool> = functions.iter().map(|function| function["changed"] == true).collect();
     assert_eq!(changed, [true, false, false, false, false]);
@@ -253,7 +253,7 @@ fn bad_gpu_settings_are_named() {
     ] {
         workspace.write(
             "c.json",
-            &format!(r#"{{ "version": 1, "extends": "amdgpu", "gpu": {section} }}"#),
+            format!(r#"{{ "version": 1, "extends": "amdgpu", "gpu": {section} }}"#),
         );
         workspace.eggopt(&[&input, "--costs", "c.json"]).expect(2, complaint);
     }
@@ -280,7 +280,7 @@ fn a_bit_select_is_priced_by_its_place_in_a_sum_as_the_back_end_selects_it() {
         )
     };
     let workspace = Workspace::new();
-    workspace.write("in.ll", &sums.iter().enumerate().map(define).collect::<String>());
+    workspace.write("in.ll", sums.iter().enumerate().map(define).collect::<String>());
     let options = ["--measure", "--mtriple", "amdgcn-amd-amdhsa", "--mcpu", "gfx906"];
     let functions = optimize(&workspace, "in.ll", &options);
     let dearer_than_first = |pointer: &str| {

@@ -4,7 +4,7 @@ use crate::support::{Reply, Workspace};
 
 fn check(rule: &str) -> Reply {
     let workspace = Workspace::new();
-    workspace.write("mine.rules", &format!("(rule r {rule})"));
+    workspace.write("mine.rules", format!("(rule r {rule})"));
     workspace.eggopt(&["rules", "check", "mine.rules"])
 }
 
@@ -119,7 +119,7 @@ fn a_given_rule_applies_only_where_its_test_holds_and_stays_right_in_chaos() {
         function("false_arm", "i8", "i1", "i8 %y, i8 %m"),
         function("lanes", "<2 x i8>", "<2 x i1>", "<2 x i8> %m, <2 x i8> %y"),
     ];
-    workspace.write("in.ll", &module.concat());
+    workspace.write("in.ll", module.concat());
     // A refuted change would give status 1.
     let keeps_maximum = |options: &[&str]| {
         let reply =

@@ -87,7 +87,7 @@ fn a_solver_is_needed_unless_a_rule_is_proved_trusted_or_switched_off() {
     }
     optimize(NO_SOLVER).expect(2, "must be proved");
     optimize("-q").expect(0, "define");
-    space.write("mine.rules", &RIGHT.replace("=>", "=="));
+    space.write("mine.rules", RIGHT.replace("=>", "=="));
     optimize(NO_SOLVER).expect(2, "must be proved");
 }
 
@@ -97,7 +97,7 @@ fn a_batch_proves_once_even_without_a_cache() {
     space.write("eggopt", "a file where the cache should be");
     let z3 = z3();
     space.write_program("z3", &format!("#!/bin/sh\necho $PPID >>callers\nexec {z3:?} \"$@\"\n"));
-    space.write("other.ll", &counting("f", "i32"));
+    space.write("other.ll", counting("f", "i32"));
     run(&space, "in.ll other.ll -o out -j2 --rules mine.rules --z3 ./z3").expect(0, "");
     assert!(!space.read("out/other.ll").contains("%a = "));
     let callers = space.read("callers");
@@ -119,7 +119,7 @@ fn a_rule_is_used_at_just_the_widths_that_are_listed() {
             by(3)
         )
     };
-    space.write("in.ll", &["i32", "i24", "<2 x i24>", "i99"].map(function).concat());
+    space.write("in.ll", ["i32", "i24", "<2 x i24>", "i99"].map(function).concat());
     let line = "in.ll --rules mine.rules --disable bits,demanded-bits";
     assert_eq!(keeps(&run(&space, line), "lshr"), [false, false, false, true]);
     run(&space, "rules list mine.rules").expect(0, "proved at i1-i8 i16 i24 i32 i40 i48 i56 i64");
@@ -135,7 +135,7 @@ fn a_rule_replaces_the_embedded_one_of_its_name() {
              %r = call {ty} @llvm.bswap({ty} %a)\nret {ty} %r\n}}\n"
         )
     };
-    space.write("in.ll", &["i16", "i32"].map(function).concat());
+    space.write("in.ll", ["i16", "i32"].map(function).concat());
     for (disabled, kept) in [
         ("gpu", [false, true]),
         ("bits", [false, true]),
@@ -163,7 +163,7 @@ fn a_rule_does_not_take_a_freeze_from_what_may_be_undef() {
              b:\n%x = phi i8 [%y, %0], [{other}, %a]\n%s = add i8 %x, 1\n%f = freeze i8 %s\nret i8 %f\n}}\n"
         )
     };
-    space.write("in.ll", &[("open", "undef"), ("fixed", "7")].map(function).concat());
+    space.write("in.ll", [("open", "undef"), ("fixed", "7")].map(function).concat());
     let reply = run(&space, "in.ll --rules mine.rules --disable freeze,phi");
     assert_eq!(keeps(&reply, "freeze"), [true, false]);
 }

@@ -69,7 +69,7 @@ fn check_changes(file: &str) {
         let filler = "add i8 0, 0\n".repeat(if kind == "large" { 400 } else { 0 });
         for (name, is_after) in [("a.ll", false), ("b.ll", true)] {
             workspace
-                .write(name, &side(text, is_after).replacen("ret ", &format!("{filler}ret "), 1));
+                .write(name, side(text, is_after).replacen("ret ", &format!("{filler}ret "), 1));
         }
         for &(flag, statuses) in runs {
             let reply = workspace.eggopt(&["verify", "a.ll", "b.ll", flag]);
@@ -132,7 +132,7 @@ fn two_modules_are_paired_by_name() {
         };
         format!("@limit = global i8 {limit}\n{}", functions.iter().map(define).collect::<String>())
     };
-    workspace.write("a.ll", &module(&[("f", 1), (") (exit", 2)], 0));
+    workspace.write("a.ll", module(&[("f", 1), (") (exit", 2)], 0));
     let against = |text: String, options: &[&str]| {
         workspace.write("b.ll", &text);
         workspace.eggopt(&[&["verify", "a.ll", "b.ll"], options].concat())
@@ -176,11 +176,11 @@ fn a_long_chain_of_changes_is_proved_link_by_link() {
         )
     };
     let workspace = Workspace::new();
-    workspace.write("masks.ll", &hash_loop(by_masks));
-    workspace.write("xors.ll", &hash_loop(by_xors));
+    workspace.write("masks.ll", hash_loop(by_masks));
+    workspace.write("xors.ll", hash_loop(by_xors));
     workspace.write(
         "slip.ll",
-        &hash_loop(|n, a, b, c| if n == 90 { by_xors(n, b, a, c) } else { by_xors(n, a, b, c) }),
+        hash_loop(|n, a, b, c| if n == 90 { by_xors(n, b, a, c) } else { by_xors(n, a, b, c) }),
     );
     workspace.eggopt(&["verify", "masks.ll", "xors.ll", "--timeout", "300"]).expect(0, "1 proved");
     workspace.eggopt(&["verify", "masks.ll", "slip.ll", "--timeout", "5"]).expect(3, "0 proved");

@@ -30,7 +30,7 @@ fn a_file_extends_another_by_a_path_from_its_own_folder_and_set_has_the_last_wor
     );
     assert_eq!((&mine["name"], &mine["folds"]["bit_field"]), (&"mine".into(), &false.into()));
 
-    space.write("whole.json", &mine.to_string());
+    space.write("whole.json", mine.to_string());
     assert_eq!(model(&space, &["--costs=whole.json"]), mine);
 
     space.write("team/base.json", r#"{"version": 1, "extends": "../team/mine.json"}"#);
@@ -47,7 +47,7 @@ fn a_file_extends_another_by_a_path_from_its_own_folder_and_set_has_the_last_wor
 #[test]
 fn a_wrong_setting_is_refused_with_advice() {
     let space = Workspace::new();
-    space.write("in.ll", &format!("{AARCH64}{}", function("f", "%r = add i32 %x, %y")));
+    space.write("in.ll", format!("{AARCH64}{}", function("f", "%r = add i32 %x, %y")));
     for (setting, message) in [
         ("control.selct=3", "did you mean `control.select`?"),
         ("select=3", "did you mean `control.select`?"),
@@ -65,7 +65,7 @@ fn a_wrong_setting_is_refused_with_advice() {
 fn set_changes_what_is_chosen_and_what_resume_may_keep() {
     let space = Workspace::new();
     fs::create_dir(space.path("in")).unwrap();
-    space.write("in/a.ll", &function("f", "%r = mul i32 %x, 8"));
+    space.write("in/a.ll", function("f", "%r = mul i32 %x, 8"));
     for (setting, kept) in [("ops.shift=1", "shl"), ("ops.shift=50", "mul")] {
         output(&space, &["in", "-o", "out", "--resume", "--set", setting]);
         assert!(space.read("out/a.ll").contains(kept), "{setting}");
@@ -128,7 +128,7 @@ fn each_target_gets_its_own_model_and_that_predicts_its_idioms() {
         for body in bodies {
             space.write(
                 "in.ll",
-                &format!("target triple = \"{triple}-linux-gnu\"\n{}", function("f", body)),
+                format!("target triple = \"{triple}-linux-gnu\"\n{}", function("f", body)),
             );
             assert_eq!(model(&space, &["in.ll"])["name"], name);
             let total = &json(
@@ -138,7 +138,7 @@ fn each_target_gets_its_own_model_and_that_predicts_its_idioms() {
             assert_eq!(total["predicted"], total["actual"], "{triple}: {body}");
         }
     }
-    space.write("in.ll", &function("f", less));
+    space.write("in.ll", function("f", less));
     let selects = |costs| {
         json(&space, &["cost", "in.ll", "--json", "--costs", costs])["files"][0]["functions"][0]["selects"].clone()
     };

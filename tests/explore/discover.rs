@@ -24,7 +24,7 @@ fn discover(space: &Workspace, input: &str) -> String {
 }
 
 fn is_changed(space: &Workspace, input: &str) -> bool {
-    space.write("other.ll", &format!("{AARCH64}{input}"));
+    space.write("other.ll", format!("{AARCH64}{input}"));
     let args = [&["explain", "other.ll", "--json", "--rules", "found.rules"][..], &BARE].concat();
     json(space, &args)["eggopt"]["changed"] == true
 }
@@ -93,7 +93,7 @@ fn a_pair_gets_a_condition_on_its_constants() {
 fn what_holds_at_one_width_says_so() {
     let space = Workspace::new();
     let source = "%a = mul i32 %x, 3; %r = add i32 %a, 1";
-    space.write("wrong.ll", &pair(source, "%r = add i32 %x, 1"));
+    space.write("wrong.ll", pair(source, "%r = add i32 %x, 1"));
     space
         .eggopt(&["rules", "discover", "wrong.ll", "-o", "w.rules", "--budget", "1"])
         .expect(0, "@tgt may not replace @src");
@@ -109,7 +109,7 @@ fn what_holds_at_one_width_says_so() {
 
 /// Searches `in.ll`, and ends the run once it has written a rule.
 fn first_rule(space: &Workspace, options: &[&str]) -> ExitStatus {
-    let mut command = eggopt(&space, &["rules", "discover", "in.ll", "-o", "found.rules"]);
+    let mut command = eggopt(space, &["rules", "discover", "in.ll", "-o", "found.rules"]);
     let mut child = command.args(options).stderr(Stdio::null()).spawn().unwrap();
     while !space.path("found.rules").exists() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(20));
@@ -121,7 +121,7 @@ fn first_rule(space: &Workspace, options: &[&str]) -> ExitStatus {
 /// What the optimizer makes of a module with the first rule that is found in it.
 #[track_caller]
 fn improved(space: &Workspace, input: &str, disabled: &[&str]) -> String {
-    space.write("in.ll", &format!("{AARCH64}{input}"));
+    space.write("in.ll", format!("{AARCH64}{input}"));
     // The rule comes at once. The budget only cuts its generalizing short.
     first_rule(space, &[disabled, &["--budget", "8"]].concat());
     output(space, &[&["in.ll", "--rules", "found.rules"], disabled].concat())
@@ -150,11 +150,11 @@ fn a_rule_may_rest_on_a_branch_and_applies_under_that_branch_alone() {
 fn a_given_test_may_be_assumed_and_may_bind_variables() {
     let space = Workspace::new();
     let rule = |given| format!("(rule r (umax ?x 1) => ?x (if (given {given})))");
-    space.write("wrong.rules", &rule("(ne (or ?x ?y) 0)"));
+    space.write("wrong.rules", rule("(ne (or ?x ?y) 0)"));
     space.eggopt(&["rules", "check", "wrong.rules"]).expect(1, "`r` is wrong");
-    space.write("bare.rules", &rule("?x"));
+    space.write("bare.rules", rule("?x"));
     space.eggopt(&["rules", "check", "bare.rules"]).expect(2, "`given` takes one test");
-    space.write("right.rules", &rule("(not (eq (shl ?x ?y) 0))"));
+    space.write("right.rules", rule("(not (eq (shl ?x ?y) 0))"));
     space.eggopt(&["rules", "check", "right.rules"]).expect(0, "1 proved");
     for (shifted, stays) in [("%x, %y", false), ("%y, %x", true)] {
         let body = format!(

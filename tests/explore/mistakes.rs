@@ -24,7 +24,7 @@ fn each_gets_its_line_a_caret_and_a_suggestion() {
         ("|(rule a (add ?x 0 => ?x)", "add 1 `)` before line 3"),
     ] {
         let (line, column) = (marked.replace('|', ""), marked.find('|').unwrap() + 1);
-        space.write("r.rules", &format!("; A comment.\n{line}\n(rule b (or ?x 0) => ?x)\n"));
+        space.write("r.rules", format!("; A comment.\n{line}\n(rule b (or ?x 0) => ?x)\n"));
         let reply = space.eggopt(&["rules", "list", "r.rules"]);
         for part in [
             &format!("r.rules:2:{column}: error: "),

@@ -26,7 +26,7 @@ fn long_function() -> String {
 fn pages_show_the_run_answer_clicks_and_load_nothing() {
     let (space, browser) = (Workspace::new(), Browser::start());
     space.write("hostile.ll", HOSTILE);
-    space.write("long.ll", &long_function());
+    space.write("long.ll", long_function());
     space.write(
         "any.json",
         r#"{"version": 1, "extends": "aarch64", "thresholds": {"function": 0}}"#,

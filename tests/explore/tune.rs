@@ -38,8 +38,8 @@ fn gain_and_trap() -> Workspace {
         store i32 %x, ptr %p
         store i32 %y, ptr %q
         ret void }";
-    space.write("gain.ll", &format!("{AARCH64}{gain}"));
-    space.write("trap.ll", &format!("{AARCH64}{trap}"));
+    space.write("gain.ll", format!("{AARCH64}{gain}"));
+    space.write("trap.ll", format!("{AARCH64}{trap}"));
     space
 }
 
@@ -75,7 +75,7 @@ fn a_function_that_needs_another_s_assembly_is_measured_all_the_same() {
             assembly("mine")
         ),
     );
-    space.write("in.ll", &format!("{AARCH64}{defines}{uses}"));
+    space.write("in.ll", format!("{AARCH64}{defines}{uses}"));
     assert_eq!(
         json(&space, &["cost", "--against-backend", "in.ll", "--json"])["candidates"][0]["name"],
         "b"
@@ -86,7 +86,7 @@ fn a_function_that_needs_another_s_assembly_is_measured_all_the_same() {
 fn names_stay_text_in_csv() {
     let space = Workspace::new();
     let twice = "%a = add i32 %x, %y; %r = sub i32 %a, %y";
-    space.write("@in,1.ll", &format!("{AARCH64}{}", function(r#""=1+1,\22x""#, twice)));
+    space.write("@in,1.ll", format!("{AARCH64}{}", function(r#""=1+1,\22x""#, twice)));
     let csv = output(&space, &["cost", "--against-backend", "@in,1.ll", "--csv"]);
     assert!(csv.lines().nth(1).unwrap().starts_with(r#""'@in,1.ll","'=1+1,""x",0,-"#), "{csv}");
 }

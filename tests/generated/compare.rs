@@ -188,8 +188,8 @@ pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
 /// Returns how many the validator proves, and those that it refutes, with their places in `pairs`.
 pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Failure)>) {
     let workspace = Workspace::new();
-    workspace.write("before.ll", &super::module(pairs.iter().map(|pair| &pair.before)));
-    workspace.write("after.ll", &super::module(pairs.iter().map(|pair| &pair.after)));
+    workspace.write("before.ll", super::module(pairs.iter().map(|pair| &pair.before)));
+    workspace.write("after.ll", super::module(pairs.iter().map(|pair| &pair.after)));
     let seconds = SOLVER_TIME.as_secs().to_string();
     let mut args = vec!["verify", "before.ll", "after.ll", "-j1", "--timeout", &seconds];
     args.extend((!strict_undef).then_some("--no-undef-inputs"));

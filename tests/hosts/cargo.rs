@@ -38,7 +38,7 @@ fn workspace() -> Project {
          [lints.rust]\nunexpected_cfgs = 'allow'"
     );
     project.write("Cargo.toml", &(package("app") + &rest));
-    project.write("part/Cargo.toml", &package("part"));
+    project.write("part/Cargo.toml", package("part"));
     project.write("maker/Cargo.toml", &(package("maker") + "[lib]\nproc-macro = true"));
     for (name, text) in [
         ("src/main.rs", APP),
@@ -84,7 +84,7 @@ fn only_what_has_changed_is_rebuilt() {
     assert!(!said.contains("changed 0 "), "{said}");
     assert_says(&said, "eggopt: changed ");
     assert_says(&step(&marking, MARKED, 0), "changed 0 functions");
-    project.write("src/main.rs", &APP.replace("map_or(0", "map_or(1 - 1"));
+    project.write("src/main.rs", APP.replace("map_or(0", "map_or(1 - 1"));
     step(&marking, MARKED, 1);
     step("eggopt cargo run --release", UNMARKED, 3);
     step("cargo run --release", UNMARKED, 3);

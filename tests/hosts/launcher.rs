@@ -201,7 +201,7 @@ fn make_and_cmake_build_through_it() {
 #[test]
 fn file_scope_assembly_survives_a_change() {
     let project = Project::new();
-    project.write("crc.c", &format!("__asm__(\"crc32w w0, w0, w1\");\n{ANSWER}"));
+    project.write("crc.c", format!("__asm__(\"crc32w w0, w0, w1\");\n{ANSWER}"));
     let clang = "clang-22 -O2 --target=aarch64-linux-gnu -march=armv8-a+crc -c crc.c";
     for options in ["", "--measure"] {
         project.run(&format!("eggopt cc {MARKING} {options} -- {clang}"));

@@ -185,7 +185,7 @@ fn what_is_missing_is_named() {
     assert_says(&without_path("eggopt plugin"), "Debian: llvm-22-dev");
     let answers = "#!/bin/sh\necho '22.1.0\n/none\nHEADERS\n/usr/lib/llvm-22/lib\n-std=c++17'\n";
     for (headers, package) in [("/none", "llvm-22-dev"), ("/usr/lib/llvm-22/include", "g++")] {
-        project.write("script", &answers.replace("HEADERS", headers));
+        project.write("script", answers.replace("HEADERS", headers));
         project.run("install script llvm-config");
         assert_says(&without_path("eggopt plugin --llvm-config ./llvm-config"), package);
     }

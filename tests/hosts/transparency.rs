@@ -172,7 +172,7 @@ fn a_change_touches_nothing_else() {
     let ties = r#"__asm__(".globl mark"); int other(unsigned) __attribute__((alias("_Z7changedj")));
         extern "C" void *pick() { return (void *)changed; } void chosen() __attribute__((ifunc("pick")));
         int jump(int i) { static void *const to[] = {&&a, &&b}; goto *to[i]; a: return 1; b: return 2; }"#;
-    project.write("all.cpp", &[changed, CPP, ties].join("\n"));
+    project.write("all.cpp", [changed, CPP, ties].join("\n"));
     let launcher = format!("eggopt cc {MARKING} --function changed --");
     let both = |flags: &str| {
         let line = format!("clang-22 -O2 {X86} {flags} -fno-discard-value-names -S all.cpp -o -");
