@@ -55,10 +55,7 @@ impl Output {
             _ if place.is_stream() => Ok(Sink::Stream(place.path.clone())),
             _ => Ok(Sink::File(place.path.clone())),
         };
-        sink.map_or_else(
-            |cause| Self::unusable(path, cause),
-            |sink| Self { path: path.into(), sink },
-        )
+        Self { path: path.into(), sink: sink.unwrap_or_else(|cause| Sink::Unusable(cause.into())) }
     }
 
     pub(super) fn unusable(path: &Path, cause: io::Error) -> Self {

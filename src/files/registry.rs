@@ -177,16 +177,12 @@ impl Files {
         let by_identity = by_identity.and_then(|file| self.read_files.get(&file));
         let Some(input) = by_name.or(by_identity.filter(is_still_there)) else { return Ok(()) };
         let harm = if place.is_stream() { "spoiled" } else { "lost" };
-        Err(refused(
-            path,
-            match &self.inputs[input.0] {
-                input if is_standard(input) => {
-                    format!("this is standard input, and would be {harm}")
-                }
-                input if input == path => format!("this is an input, and would be {harm}"),
-                input => format!("this is an input, {}, and would be {harm}", input.display()),
-            },
-        ))
+        let what = match &self.inputs[input.0] {
+            input if is_standard(input) => "standard input".into(),
+            input if input == path => "an input".into(),
+            input => format!("an input, {}", input.display()),
+        };
+        Err(refused(path, format!("this is {what}, and would be {harm}")))
     }
 
     /// What a stream adds to a file is lost if another output replaces that file.

@@ -13,6 +13,7 @@ use crate::llvm::VERSIONS;
 
 /// Those with which the compiler proper makes code.
 const ACTIONS: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm-bc", "-emit-llvm"];
+const OFFLOADING: [&str; 5] = ["--offload", "--cuda", "-xhip", "-fopenmp-targets", "@"];
 
 /// A compiler's command, and where in it the plugin belongs.
 #[derive(Default)]
@@ -40,6 +41,10 @@ fn is_named(program: &Path, name: &str) -> bool {
 
 fn after<'a>(word: &'a OsStr, start: &str) -> Option<&'a OsStr> {
     word.as_bytes().strip_prefix(start.as_bytes()).map(OsStr::from_bytes)
+}
+
+fn starts_with_any(word: &OsStr, starts: &[&str]) -> bool {
+    starts.iter().any(|start| after(word, start).is_some())
 }
 
 /// The value of the last such option, whether it is joined to it or the next word.
@@ -117,12 +122,7 @@ impl<'a> Launch<'a> {
             path.extension()
                 .is_some_and(|it| ["c", "cc", "cpp", "cxx"].iter().any(|end| it == *end))
         };
-        let may_offload = |word: &OsString| {
-            word == "hip"
-                || ["--offload", "--cuda", "-xhip", "-fopenmp-targets", "@"]
-                    .iter()
-                    .any(|it| after(word, it).is_some())
-        };
+        let may_offload = |word: &OsString| word == "hip" || starts_with_any(word, &OFFLOADING);
         let mut response_files = self.options.iter().filter_map(|word| after(word, "@"));
         self.has("-c") && paths().any(is_source) && !self.options.iter().any(may_offload)
             || response_files.any(|file| Path::new(file).metadata().is_ok_and(|it| !it.is_file()))
@@ -151,8 +151,7 @@ impl<'a> Launch<'a> {
             value_of(&job.0, "--thinlto-cache-dir=").or(value_of(&job.0, "--thinlto-cache-dir"));
         self.lto_cache = cache.filter(|_| self.links).map(PathBuf::from);
         let is_for_lto = |word: &OsString| {
-            word == "-flto"
-                || ["-flto=", "-plugin-opt=O"].iter().any(|it| after(word, it).is_some())
+            word == "-flto" || starts_with_any(word, &["-flto=", "-plugin-opt=O"])
         };
         if !self.links && !self.has("-fno-lto") && job.0.iter().chain(self.options).any(is_for_lto)
         {
@@ -196,12 +195,8 @@ impl<'a> Launch<'a> {
 
 /// Leaves the user's own command in a compilation database, whose readers may be other compilers.
 pub fn forget_plugin(database: &Path) -> Result<(), crate::files::FileError> {
-    let file = database.canonicalize().ok().filter(|file| file.is_file());
-    let Some((text, file)) =
-        file.and_then(|file| Some((std::fs::read_to_string(&file).ok()?, file)))
-    else {
-        return Ok(());
-    };
+    let Some(file) = database.canonicalize().ok().filter(|it| it.is_file()) else { return Ok(()) };
+    let Ok(text) = std::fs::read_to_string(&file) else { return Ok(()) };
     let added = r#", "-X[-_a-z]+", "-[-a-z]+-plugin=([^"\\]|\\.)*/eggopt-plugin\.so""#;
     let added = regex_lite::Regex::new(added).expect("the pattern is fixed");
     Output::private(file).write(&*added.replace_all(&text, ""))

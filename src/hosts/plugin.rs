@@ -73,11 +73,8 @@ impl Plugin {
         let _ = lock.lock();
         let object = self.folder.join("plugin.o");
         if !object.exists() {
-            self.compile(
-                SOURCE,
-                &["-c".into(), "-isystem".into(), self.llvm.headers.clone()],
-                &object,
-            )?;
+            let args = ["-c".into(), "-isystem".into(), self.llvm.headers.clone()];
+            self.compile(SOURCE, &args, &object)?;
         }
         if !self.path().exists() {
             let mut args = vec!["-shared".into(), object];

@@ -61,13 +61,10 @@ impl Toolchain {
         plugin: &Plugin,
     ) -> Result<[(&'static str, PathBuf); 2], HostError> {
         let folders = [&self.linkers, &plugin.llvm.programs];
-        let linkers =
-            folders.into_iter().find(|it| it.join("ld.lld").exists()).ok_or_else(|| {
-                HostError::Rust(format!(
-                    "this Rust has no lld; install one (Debian: lld-{})",
-                    self.llvm
-                ))
-            })?;
+        let Some(linkers) = folders.into_iter().find(|it| it.join("ld.lld").exists()) else {
+            let why = format!("this Rust has no lld; install one (Debian: lld-{})", self.llvm);
+            return Err(HostError::Rust(why));
+        };
         let wrapper = RustcWrapper {
             plugin: plugin.path(),
             digest: plugin.digest.clone(),

@@ -5,6 +5,7 @@ use index_vec::{Idx, IndexVec};
 use super::attributes::AttributeReader;
 use super::ffi::*;
 use super::interner::{Interner, PureMaker};
+use super::supported::is_among;
 use crate::ir::{
     Access, Effect, EffectKind, EffectOp, Flags, GepId, GepStep, Op, Ordering, Path, Pred, PureOp,
     Tables, Type,
@@ -80,44 +81,12 @@ pub(super) const GEP_FLAGS: [(LLVMGEPNoWrapFlags, Flags); 3] = [
     (llvm_sys::LLVMGEPFlagNUW, Flags::NUW),
 ];
 
-const LANEWISE_INTRINSICS: [&str; 27] = [
-    "canonicalize",
-    "ceil",
-    "copysign",
-    "cos",
-    "exp",
-    "exp10",
-    "exp2",
-    "fabs",
-    "floor",
-    "fma",
-    "fmuladd",
-    "log",
-    "log10",
-    "log2",
-    "maximum",
-    "maximumnum",
-    "maxnum",
-    "minimum",
-    "minimumnum",
-    "minnum",
-    "nearbyint",
-    "pow",
-    "rint",
-    "round",
-    "roundeven",
-    "sin",
-    "sqrt",
-];
+const LANEWISE_INTRINSICS: &str = "canonicalize ceil copysign cos exp exp10 exp2 fabs floor fma \
+    fmuladd log log10 log2 maximum maximumnum maxnum minimum minimumnum minnum nearbyint pow rint \
+    round roundeven sin sqrt trunc";
 
-const MARKERS: [&str; 6] = [
-    "llvm.lifetime.start",
-    "llvm.lifetime.end",
-    "llvm.experimental.noalias.scope.decl",
-    "llvm.invariant.start",
-    "llvm.invariant.end",
-    "llvm.donothing",
-];
+const MARKERS: &str = "llvm.lifetime.start llvm.lifetime.end llvm.invariant.start \
+    llvm.invariant.end llvm.experimental.noalias.scope.decl llvm.donothing";
 
 pub(super) struct Classifier<'a> {
     pub interner: Interner<'a>,
@@ -240,11 +209,9 @@ impl Classifier<'_> {
             {
                 return None;
             }
-            let lanewise = LANEWISE_INTRINSICS.contains(&short_name) || short_name == "trunc";
-            let maker = if lanewise {
-                PureMaker::Overloaded(LLVMGetIntrinsicID(callee))
-            } else {
-                PureMaker::Callee(callee)
+            let maker = match is_among(short_name, LANEWISE_INTRINSICS) {
+                true => PureMaker::Overloaded(LLVMGetIntrinsicID(callee)),
+                false => PureMaker::Callee(callee),
             };
             Some(self.pure(call, &name, maker))
         }
@@ -311,7 +278,7 @@ impl Classifier<'_> {
                 (LLVMCall, Some("llvm.assume")) => EffectKind::Assume,
                 (LLVMCall, Some("llvm.experimental.convergence.entry")) => EffectKind::Pad,
                 (LLVMCall, Some("llvm.experimental.convergence.loop")) => EffectKind::Pad,
-                (LLVMCall, Some(name)) if MARKERS.contains(&name) => EffectKind::Marker,
+                (LLVMCall, Some(name)) if is_among(name, MARKERS) => EffectKind::Marker,
                 (LLVMCall, _) => EffectKind::Call,
                 (LLVMInvoke | LLVMCallBr, _) => EffectKind::Invoke,
                 (LLVMAlloca, _) => EffectKind::Alloca,

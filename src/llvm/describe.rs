@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use index_vec::IndexVec;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
@@ -124,8 +125,7 @@ impl<'m> Describer<'m> {
                         + &parts().filter(|part| part.contains("block ")).collect::<String>()
                 }
                 LLVMConstantArrayValueKind | LLVMConstantStructValueKind => {
-                    let parts = parts().collect::<Vec<_>>().join(", ");
-                    format!("{} {{{parts}}}", type_text(LLVMTypeOf(raw)))
+                    format!("{} {{{}}}", type_text(LLVMTypeOf(raw)), parts().join(", "))
                 }
                 _ if LLVMIsAGlobalValue(raw).is_null() => value_text(raw),
                 _ => self.global_name(raw),
@@ -166,18 +166,14 @@ impl<'m> Describer<'m> {
                 self.module.triple(),
                 self.module.data_layout(),
             ];
+            let constants = binding.handles.constants.iter();
             Described {
                 signature: signature.join(" "),
                 fingerprint: self.fingerprint(body, &function, &values.raw),
                 unsupported: self.unsupported.take(),
                 named_types: self.named_types.clone(),
                 values,
-                constants: binding
-                    .handles
-                    .constants
-                    .iter()
-                    .map(|&raw| self.constant(raw))
-                    .collect(),
+                constants: constants.map(|&raw| self.constant(raw)).collect(),
                 function,
             }
         }
@@ -266,9 +262,8 @@ impl<'m> Describer<'m> {
                 _ => {}
             }
         }
-        let (inst, mut attached) = (&function[value], attachments(tokens).collect::<Vec<_>>());
-        attached.sort_unstable();
-        for (kind, node) in attached {
+        let inst = &function[value];
+        for (kind, node) in attachments(tokens).sorted_unstable() {
             match (kind, inst.op) {
                 ("llvm.loop", _) => {
                     let properties = self.listing.loop_properties(node).into_iter();
@@ -389,11 +384,8 @@ unsafe fn shape(inst: LLVMValueRef, printed: &[&str]) -> String {
             // LLVM 22 crashes when it prints an `alloca` that is in no block.
             LLVMOpcode::LLVMAlloca => {
                 let uses = ["inalloca", "swifterror"].map(|word| printed.contains(&word));
-                format!(
-                    "{} {} {uses:?}",
-                    type_text(LLVMGetAllocatedType(inst)),
-                    LLVMGetAlignment(inst)
-                )
+                let ty = type_text(LLVMGetAllocatedType(inst));
+                format!("{ty} {} {uses:?}", LLVMGetAlignment(inst))
             }
             _ if !LLVMIsATerminatorInst(inst).is_null() => printed.contains(&"caller").to_string(),
             // A copy with poison for operands prints every property, even one that has no getter.
@@ -405,7 +397,7 @@ unsafe fn shape(inst: LLVMValueRef, printed: &[&str]) -> String {
                 let text = value_text(copy);
                 LLVMDeleteInstruction(copy);
                 let words = tokens(&text).into_iter().take_while(|word| !word.starts_with('!'));
-                words.filter(|&word| word != ",").collect::<Vec<_>>().join(" ")
+                words.filter(|&word| word != ",").join(" ")
             }
         };
         format!(" {:?} {details} {types:?}", opcode(inst))

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::supported::{ADVISORY_LOOP_PROPERTIES, ADVISORY_METADATA, is_among};
@@ -199,10 +200,7 @@ impl<'a> Listing<'a> {
             };
             // The label in `blockaddress(@f, %7)` changes with the code before it.
             let is_label = |place: usize| place >= 4 && line[place - 4] == "blockaddress";
-            let kept: Tokens = (0..line.len())
-                .filter(|&place| !is_label(place))
-                .map(|place| line[place])
-                .collect();
+            let kept = (0..line.len()).filter(|&at| !is_label(at)).map(|at| line[at]).collect_vec();
             *outline.entry(name.into()).or_default() += &self.canonical(&kept).text;
         }
         for body in &self.bodies {

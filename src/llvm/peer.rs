@@ -95,10 +95,9 @@ impl Binding<'_> {
                 }
                 LLVMInstructionEraseFromParent(inst);
             }
-            blocks(self.function)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|block| LLVMDeleteBasicBlock(block));
+            for block in blocks(self.function).collect::<Vec<_>>() {
+                LLVMDeleteBasicBlock(block);
+            }
             let builder = Builder::new(self.module.context);
             let entry = LLVMAppendBasicBlockInContext(self.module.context, self.function, UNNAMED);
             LLVMPositionBuilderAtEnd(builder.raw, entry);

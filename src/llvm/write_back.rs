@@ -3,6 +3,7 @@
 use std::ptr::null_mut;
 
 use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Binding;
@@ -114,14 +115,11 @@ impl Writer<'_> {
         let old_phi = self.before.blocks.get(block).and_then(|_| self.before.phis(block).next());
         let Some(phi) = old_phi.map(|phi| self.binding.values[phi]) else { return false };
         // SAFETY: `phi` is a live phi.
-        let mut old: Vec<_> = unsafe {
-            (0..LLVMCountIncoming(phi)).map(|slot| LLVMGetIncomingBlock(phi, slot)).collect()
-        };
-        let mut new: Vec<_> = edges.iter().map(|&pred| self.blocks[pred]).collect();
-        new.extend(self.binding.dead_edges.get(&block).into_iter().flatten());
-        old.sort_unstable();
-        new.sort_unstable();
-        old == new
+        let old =
+            unsafe { (0..LLVMCountIncoming(phi)).map(|slot| LLVMGetIncomingBlock(phi, slot)) };
+        let dead = self.binding.dead_edges.get(&block).into_iter().flatten().copied();
+        let new = edges.iter().map(|&pred| self.blocks[pred]).chain(dead);
+        old.sorted_unstable().eq(new.sorted_unstable())
     }
 
     unsafe fn write_block(&mut self, block: Block, edges: &[Block]) {
@@ -142,8 +140,7 @@ impl Writer<'_> {
             let mut after_phis = None;
             for &value in insts {
                 if anchors.next_if_eq(&value).is_none() {
-                    let anchor = anchors.peek().map(|&anchor| self.values[anchor]);
-                    match anchor {
+                    match anchors.peek().map(|&anchor| self.values[anchor]) {
                         // A phi must come before the block's debug records too.
                         _ if after[value].op == Op::Phi => {
                             // Null stands for the block's end.
@@ -293,28 +290,19 @@ impl Writer<'_> {
                 Branchless::Marked => true,
             };
             if is_marked {
-                let context = self.binding.module.context;
-                let empty =
-                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, null_mut(), 0));
-                LLVMSetMetadata(raw, kind("unpredictable"), empty);
+                self.attach(raw, "unpredictable", &mut []);
             }
             let Some((origin, source)) = self.source(value) else { return };
             if value == self.after.terminator(block) && self.after[block].has_loop_hints {
                 LLVMSetMetadata(raw, kind("llvm.loop"), LLVMGetMetadata(source, kind("llvm.loop")));
             }
             if origin == value {
-                self.copy_other_metadata(source, raw);
+                // It is made anew only because it lost a flag or an edge.
+                let dropped = ["dbg", "range", "noundef"].map(kind);
+                for kind in metadata_kinds(source).into_iter().filter(|it| !dropped.contains(it)) {
+                    LLVMSetMetadata(raw, kind, LLVMGetMetadata(source, kind));
+                }
             }
-        }
-    }
-
-    /// For an instruction that is made anew only because it lost a flag or an edge.
-    unsafe fn copy_other_metadata(&self, source: LLVMValueRef, raw: LLVMValueRef) {
-        let context = self.binding.module.context;
-        let dropped = ["dbg", "range", "noundef"].map(|name| metadata_kind(context, name));
-        for kind in metadata_kinds(source).into_iter().filter(|kind| !dropped.contains(kind)) {
-            // SAFETY: both instructions are live, and of one kind.
-            unsafe { LLVMSetMetadata(raw, kind, LLVMGetMetadata(source, kind)) };
         }
     }
 
@@ -326,17 +314,19 @@ impl Writer<'_> {
         }
         // SAFETY: the instruction is live, and has one arm or successor for each weight.
         unsafe {
-            let mut operands =
-                vec![LLVMMDStringInContext2(context, LABEL.as_ptr().cast(), LABEL.len())];
-            operands.extend(
-                weights.iter().map(|&it| LLVMValueAsMetadata(self.factory.int32(Some(it)))),
-            );
+            let label = LLVMMDStringInContext2(context, LABEL.as_ptr().cast(), LABEL.len());
+            let weights =
+                weights.iter().map(|&it| LLVMValueAsMetadata(self.factory.int32(Some(it))));
+            self.attach(raw, "prof", &mut [label].into_iter().chain(weights).collect_vec());
+        }
+    }
+
+    unsafe fn attach(&self, raw: LLVMValueRef, kind: &str, operands: &mut [LLVMMetadataRef]) {
+        let context = self.binding.module.context;
+        // SAFETY: the instruction is live, and the operands suit this kind of metadata.
+        unsafe {
             let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
-            LLVMSetMetadata(
-                raw,
-                metadata_kind(context, "prof"),
-                LLVMMetadataAsValue(context, node),
-            );
+            LLVMSetMetadata(raw, metadata_kind(context, kind), LLVMMetadataAsValue(context, node));
         }
     }
 
@@ -407,12 +397,8 @@ impl Writer<'_> {
                 }
             }
             let is_deleted = |&block: &Block| self.after[block].insts.is_empty();
-            let deleted: Vec<_> = self
-                .before
-                .live_blocks()
-                .filter(is_deleted)
-                .map(|block| self.blocks[block])
-                .collect();
+            let deleted = self.before.live_blocks().filter(is_deleted);
+            let deleted: Vec<_> = deleted.map(|block| self.blocks[block]).collect();
             // LLVM keeps an empty block's debug records by its address, for any later block there.
             for &block in &deleted {
                 LLVMPositionBuilderAtEnd(self.factory.builder.raw, block);

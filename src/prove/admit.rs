@@ -8,7 +8,7 @@ use std::time::Duration;
 use rayon::prelude::*;
 
 use super::record::{Record, digest, recorded};
-use super::{DEFAULT_TIMEOUT, RuleVerdict, Solver, SolverError, check_rule};
+use super::{DEFAULT_TIMEOUT, RuleVerdict, Solver, check_rule};
 use crate::rules::{Rule, RuleSet, Widths};
 
 /// Some rule may not be used. The message names it, and says why.
@@ -59,9 +59,7 @@ impl<'a> RuleProver<'a> {
         }
         let solver = self.solver.get_or_init(|| Solver::find(self.z3).map_err(|it| it.to_string()));
         let solver = solver.as_ref().map_err(|cause| Refusal(cause.clone()))?;
-        let check = || {
-            check_rule(solver, rule, self.limit).map_err(|it: SolverError| Refusal(it.to_string()))
-        };
+        let check = || check_rule(solver, rule, self.limit).map_err(|it| Refusal(it.to_string()));
         if rule.shipped {
             return check();
         }

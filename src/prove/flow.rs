@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::graph::reachable;
 use crate::ir::{Constant, Described, EffectKind, Function, Op, Value, ValueAttributes};
 
 /// `roots`, and the instructions that use them, at any remove, as far as `passes` lets them.
@@ -14,12 +15,7 @@ fn dependents(
     for value in function.insts().filter(|&value| passes(value)) {
         function[value].args.iter().for_each(|&arg| users[arg].push(value));
     }
-    let mut work: Vec<Value> = roots.into_iter().collect();
-    let mut found: FxHashSet<Value> = work.iter().copied().collect();
-    while let Some(value) = work.pop() {
-        work.extend(users[value].iter().filter(|&&user| found.insert(user)));
-    }
-    found
+    reachable(roots, |value| users[value].iter().copied())
 }
 
 /// The constants with `part`, which is poison or undef, somewhere in them.

@@ -5,6 +5,7 @@
 mod admit;
 mod bounded;
 mod flow;
+mod graph;
 mod induction;
 mod record;
 mod rule;

@@ -46,8 +46,7 @@ impl Validator {
             }
         };
         let is_small = bounded::can_unroll(source) && bounded::can_unroll(target);
-        let by_induction = attempt(if is_small { 0.6 } else { 1.0 }, induction::prove)?;
-        match by_induction {
+        match attempt(if is_small { 0.6 } else { 1.0 }, induction::prove)? {
             Verdict::Unknown(first) if is_small => Ok(match attempt(1.0, bounded::decide)? {
                 Verdict::Unknown(second) if second != first => {
                     Verdict::Unknown(format!("{first}; {second}"))

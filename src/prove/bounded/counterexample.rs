@@ -1,5 +1,6 @@
 //! Prints a counterexample: the arguments, and what each side then does.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::inputs::StateValue;
@@ -59,15 +60,10 @@ impl<'a> Counterexample<'a> {
 
     fn asked(&self) -> Vec<Term> {
         let lines = self.sections.iter().flat_map(|section| &section.1);
-        let mut terms: Vec<Term> = lines
-            .flat_map(|line| {
-                let lanes = line.values.iter().flat_map(|shown| shown.lanes.as_flattened());
-                lanes.flat_map(|lane| [lane.bits, lane.poison, lane.object]).chain([line.happens])
-            })
-            .collect();
-        terms.sort_unstable();
-        terms.dedup();
-        terms
+        let shown = lines.clone().flat_map(|line| &line.values);
+        let lanes = shown.flat_map(|shown| shown.lanes.as_flattened());
+        let parts = lanes.flat_map(|lane| [lane.bits, lane.poison, lane.object]);
+        parts.chain(lines.map(|line| line.happens)).sorted_unstable().dedup().collect()
     }
 
     /// The terms whose values [`Self::explain`] needs.
@@ -79,11 +75,8 @@ impl<'a> Counterexample<'a> {
         let model: Model = self.asked().into_iter().zip(values.iter().copied()).collect();
         let mut text = String::from("the target does what the source cannot");
         for (index, (heading, lines)) in self.sections.iter().enumerate() {
-            let mut told: Vec<String> = lines
-                .iter()
-                .filter(|line| model[&line.happens] == 1)
-                .map(|line| line.show(&model))
-                .collect();
+            let happened = lines.iter().filter(|line| model[&line.happens] == 1);
+            let mut told: Vec<String> = happened.map(|line| line.show(&model)).collect();
             if index > 0 && told.len() > MAX_STEPS {
                 told.splice(MAX_STEPS / 2..told.len() - MAX_STEPS / 2, ["...".into()]);
             }
@@ -129,9 +122,8 @@ fn steps<'a>(run: &Run<'a>) -> Vec<Line<'a>> {
             }
             _ => "makes a volatile access with".into(),
         };
-        let text = std::iter::once(format!("{verb} "))
-            .chain(values.iter().skip(1).map(|_| ", ".into()))
-            .collect();
+        let mut text = vec![format!("{verb} ")];
+        text.resize(values.len().max(1), ", ".into());
         lines.push((2 * index + 1, line(t.and(seen.happens, t.not(seen.undefined)), text, values)));
     }
     lines.sort_by_key(|line| line.0);
@@ -143,8 +135,7 @@ impl Line<'_> {
     fn show(&self, model: &Model) -> String {
         let mut values = self.values.iter().map(|shown| {
             let lanes = shown.lanes.iter().zip(self.sem.lane_types(shown.ty));
-            let lanes: Vec<String> = lanes.map(|(&lane, ty)| show_lane(model, lane, ty)).collect();
-            match lanes.join(", ") {
+            match lanes.map(|(&lane, ty)| show_lane(model, lane, ty)).join(", ") {
                 lanes if shown.ty.is_vector() => format!("<{lanes}>"),
                 lanes if shown.ty.is_aggregate() => format!("{{ {lanes} }}"),
                 lane => lane,

@@ -1,5 +1,7 @@
 //! Memory as a list of changes to unknown bytes.
 
+use itertools::Itertools;
+
 use super::inputs::{InputUse, UndefModel};
 use crate::ir::Type;
 use crate::prove::semantics::{Lane, Lanes, OBJECT_BITS, Semantics};
@@ -70,9 +72,11 @@ impl Memory {
         aim: Aim,
         choices: &mut Vec<Term>,
     ) -> Term {
-        let mut addresses: Vec<Term> = self.addresses().chain(other.addresses()).collect();
-        addresses.sort_unstable();
-        addresses.dedup();
+        let written = self.changes.iter().chain(&other.changes).filter_map(|it| match it.1 {
+            Change::Write { address, .. } => Some(address),
+            Change::Clobber(_) => None,
+        });
+        let addresses: Vec<Term> = written.sorted_unstable().dedup().collect();
         let bytes = |memory: &Self| {
             let mut usage = InputUse::new(t);
             let anew = t.renew(&memory.undefs);
@@ -96,13 +100,6 @@ impl Memory {
             }));
         }
         t.all(conditions)
-    }
-
-    fn addresses(&self) -> impl Iterator<Item = Term> {
-        self.changes.iter().filter_map(|change| match change.1 {
-            Change::Write { address, .. } => Some(address),
-            Change::Clobber(_) => None,
-        })
     }
 }
 

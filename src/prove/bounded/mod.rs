@@ -71,13 +71,11 @@ impl<'a> Search<'a> {
     fn decide(self) -> Result<Option<Verdict>, Stop> {
         let strict_undef = self.session.strict_undef;
         let reads_undef = [self.source, self.target].iter().any(|side| {
-            let is_input = |op| matches!(op, Op::Param(_) | Op::Effect(_));
             let function = side.function();
+            let is_input = |it: Value| matches!(function[it].op, Op::Param(_) | Op::Effect(_));
             // Memory that is written on one side is read on the other, to compare.
             strict_undef && function.insts().any(|value| function.effect(value).is_some())
-                || maybe_undef(side.subject, strict_undef)
-                    .iter()
-                    .any(|&it| is_input(function[it].op))
+                || maybe_undef(side.subject, strict_undef).into_iter().any(is_input)
         });
         let (plain, whole) = (UndefModel::all(Undef::Never), UndefModel::all(Undef::Wholly));
         let general = match (reads_undef, strict_undef) {
@@ -149,7 +147,7 @@ impl<'a> Search<'a> {
             return Ok(Some(Verdict::Unknown(why.into())));
         }
         let is_possible = |formula| {
-            let query = Query { formulas: vec![formula], ..Query::default() };
+            let query = Query::of(formula, Precision::Exact);
             Ok::<_, Stop>(self.session.check(&query, SHORTCUT)? != Answer::Impossible)
         };
         Ok(match is_possible(t.not(finished))? {
@@ -168,12 +166,8 @@ impl<'a> Search<'a> {
         let Self { session, .. } = self;
         let cone = session.t.cone(&[formula], |_| false);
         let for_all = choices.iter().copied().filter(|choice| cone.binary_search(choice).is_ok());
-        let mut query = Query {
-            formulas: vec![formula],
-            for_all: for_all.collect(),
-            precision: Precision::Uninterpreted,
-            ..Query::default()
-        };
+        let mut query = Query::of(formula, Precision::Uninterpreted);
+        query.for_all = for_all.collect();
         if cone.iter().any(|&term| session.t.is_hard(term))
             && session.check(&query, SHORTCUT)? == Answer::Impossible
         {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::inputs::{StateValue, UndefModel};
@@ -194,9 +195,8 @@ impl<'a> Run<'a> {
             let all = || {
                 arrivals.iter().filter_map(|(taken, values)| Some((*taken, values.get(&value)?)))
             };
-            let mut undefs: Vec<Term> = all().flat_map(|(_, state)| state.undefs.clone()).collect();
-            undefs.sort_unstable();
-            undefs.dedup();
+            let undefs =
+                all().flat_map(|it| it.1.undefs.clone()).sorted_unstable().dedup().collect();
             let lanes =
                 blend(t, all().map(|(taken, state)| (taken, state.lanes.clone())).collect());
             (value, StateValue { lanes, undefs })
@@ -330,10 +330,8 @@ impl<'a> Run<'a> {
             self.origins.insert(new, self.origins.get(&old).copied().unwrap_or(old));
         }
         let anew = anew.into_iter().collect();
-        StateValue {
-            lanes: lanes.into_iter().map(|lane| lane.substitute(t, &anew)).collect(),
-            undefs,
-        }
+        let lanes = lanes.into_iter().map(|lane| lane.substitute(t, &anew)).collect();
+        StateValue { lanes, undefs }
     }
 
     /// Two uses of a value that has attributes. Under `noundef` the behaviour is undefined if they differ.

@@ -5,11 +5,13 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::cut::{Cut, Event};
 use crate::ir::{Block, EffectKind, InstAttributes, Op, Value};
 use crate::prove::Stop;
+use crate::prove::graph::reachable;
 use crate::prove::smt::Terms;
 
 /// How many events ahead are compared to tell alike events apart.
@@ -54,10 +56,8 @@ impl<'a> Keys<'a> {
             Event::Effect(value) => {
                 use EffectKind::{Call, Invoke};
                 let is_call = matches!(function.effect_kind(value), Some(Call | Invoke));
-                let callee = function[value]
-                    .args
-                    .last()
-                    .filter(|&&it| is_call && function[it].op.is_constant());
+                let is_direct = |&&it: &&Value| is_call && function[it].op.is_constant();
+                let callee = function[value].args.last().filter(is_direct);
                 let callee = callee.map(|&callee| sketch(cut, callee, 0)).unwrap_or_default();
                 let signature = &cut.subject.values[value].signature;
                 let InstAttributes { result, operands, .. } = function[value].attributes();
@@ -74,30 +74,23 @@ impl<'a> Keys<'a> {
     /// The events that can come first after `event`, or first of all.
     fn following(&self, event: Option<usize>) -> Vec<usize> {
         let Cut { subject, events, events_of, .. } = self.cut;
-        let mut work = match event {
+        let starts = match event {
             Some(event) if events_of[events[event].0].contains(&(event + 1)) => {
                 return vec![event + 1];
             }
             Some(event) => subject.function[events[event].0].succs.clone(),
             None => vec![Block::ENTRY],
         };
-        let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
-        while let Some(block) = work.pop() {
-            match events_of[block].clone().next() {
-                _ if !seen.insert(block) => {}
-                Some(first) => found.push(first),
-                None => work.extend(&subject.function[block].succs),
-            }
-        }
-        found.sort_unstable();
-        found
+        let first = |block: Block| events_of[block].clone().next();
+        let onward = |block: Block| {
+            subject.function[block].succs.iter().copied().filter(move |_| first(block).is_none())
+        };
+        reachable(starts, onward).into_iter().filter_map(first).sorted_unstable().collect()
     }
 
     /// The event and those that are sure to follow it, as far as [`LOOKAHEAD`].
     fn run_from(&self, event: usize) -> impl Iterator<Item = usize> {
-        let next = |&event: &usize| {
-            <[usize; 1]>::try_from(self.following(Some(event))).ok().map(|only| only[0])
-        };
+        let next = |&event: &usize| self.following(Some(event)).into_iter().exactly_one().ok();
         std::iter::successors(Some(event), next).take(LOOKAHEAD)
     }
 }
@@ -111,18 +104,15 @@ pub fn sketch(cut: &Cut, value: Value, depth: u32) -> String {
         op => op.name().into(),
     };
     let args = inst.args.iter().take(if depth == 0 { 0 } else { 4 });
-    let mut args: Vec<String> = args.map(|&arg| sketch(cut, arg, depth - 1)).collect();
-    args.sort();
-    format!("{head}({})", args.join(","))
+    format!("{head}({})", args.map(|&arg| sketch(cut, arg, depth - 1)).sorted().join(","))
 }
 
 impl Alignment {
     pub fn new(t: &Terms, source: &Cut, target: &Cut, tiebreak: Tiebreak) -> Result<Self, Stop> {
         let matched = pair_events(&Keys::new(t, source), &Keys::new(t, target), tiebreak);
+        let why = "the two sides have their effects in different orders";
         let (source_times, target_times) =
-            order_events(source, target, &matched).ok_or_else(|| {
-                Stop::Unknown("the two sides have their effects in different orders".into())
-            })?;
+            order_events(source, target, &matched).ok_or(Stop::Unknown(why.into()))?;
         Ok(Self { matched, source_times, target_times })
     }
 }

@@ -24,9 +24,7 @@ pub fn congruent_phis(t: &Terms, loops: &Loops) -> Vec<(Place, Lane)> {
         let pairs: Vec<(Carried, Lane)> = (classes.iter())
             .flat_map(|class| class[1..].iter().map(|&lane| (lane, class[0].now)))
             .collect();
-        let parts = pairs
-            .iter()
-            .flat_map(|(lane, leader)| lane.now.parts().into_iter().zip(leader.parts()));
+        let parts = pairs.iter().flat_map(|(lane, leader)| lane.now.zip(*leader));
         let merged: FxHashMap<Term, Term> = parts.filter(|pair| pair.0 != pair.1).collect();
         classes = split(classes, |lane| {
             [lane.first, lane.next].map(|given| given.substitute(t, &merged))

@@ -17,6 +17,8 @@ pub struct Fact {
 #[derive(Default)]
 pub struct Facts {
     pub all: Vec<Fact>,
+    /// Those that are assumed while it is checked that they are inductive.
+    pub trials: Vec<Fact>,
     by_guard: FxHashMap<Term, Vec<usize>>,
     earliest: FxHashMap<(Term, Term), Time>,
 }
@@ -67,14 +69,7 @@ pub struct Known<'a> {
 }
 
 impl<'a> Known<'a> {
-    /// `trials` are further facts.
-    pub fn new(
-        t: &'a Terms,
-        facts: &Facts,
-        trials: &[Fact],
-        assumptions: &[Term],
-        time: Time,
-    ) -> Self {
+    pub fn new(t: &'a Terms, facts: &Facts, assumptions: &[Term], time: Time) -> Self {
         let mut known =
             Self { t, values: FxHashMap::default(), literals: Vec::new(), is_contradictory: false };
         known.values.insert(Term::FALSE, Some(false));
@@ -97,7 +92,7 @@ impl<'a> Known<'a> {
             if value {
                 let guarded =
                     facts.by_guard.get(&term).into_iter().flatten().map(|&index| &facts.all[index]);
-                let guarded = guarded.chain(trials.iter().filter(|fact| fact.guard == term));
+                let guarded = guarded.chain(facts.trials.iter().filter(|fact| fact.guard == term));
                 work.extend(guarded.filter(|fact| fact.time < time).map(|fact| (fact.claim, true)));
             }
         }

@@ -103,11 +103,11 @@ impl Relation {
         }
         let mut used: FxHashSet<Place> = FxHashSet::default();
         for freeze in tgt {
-            let within =
-                draft.walk.cut.loop_of(freeze).map(|header| draft.headers.get(&header).copied());
-            let Some(within) = within.map_or(Some(None), |header| header.map(Some)) else {
+            let own_loop = draft.walk.cut.loop_of(freeze);
+            let within = own_loop.and_then(|header| draft.headers.get(&header).copied());
+            if own_loop.is_some() && within.is_none() {
                 continue;
-            };
+            }
             let operand = draft.walk.function[freeze].args[0];
             let (operands, is_for_all) =
                 (draft.walk.get(operand), is_frozen_for_all(draft.walk.cut, operand));
@@ -136,12 +136,8 @@ impl Relation {
                     let other = source.walk.lane((src[it].args[0], place));
                     lane.has_sort_of(t, other) && simulation.digest(other.bits) == digest
                 });
-                let frozen = |operand| Frozen {
-                    operand,
-                    choice,
-                    within,
-                    source_freeze: same.map(|it| it.0),
-                };
+                let source_freeze = same.map(|it| it.0);
+                let frozen = |operand| Frozen { operand, choice, within, source_freeze };
                 used.extend(same);
                 match same {
                     Some((it, place)) => self.frozen.push(frozen((src[it].args[0], place))),
@@ -168,10 +164,8 @@ fn is_frozen_for_all(cut: &Cut, value: Value) -> bool {
 fn shape_of(cut: &Cut, header: Block, lane: &Carried) -> String {
     let function = &cut.subject.function;
     let mut pairs = function.phis(header).zip(function.phis(cut.latches[&header]));
-    let shape = pairs
-        .find(|pair| pair.0 == lane.phi)
-        .map(|pair| sketch(cut, pair.1, 3))
-        .unwrap_or_default();
+    let next = pairs.find(|pair| pair.0 == lane.phi);
+    let shape = next.map(|pair| sketch(cut, pair.1, 3)).unwrap_or_default();
     format!("{} {} {shape}", cut.subject.values[lane.phi].name, lane.place)
 }
 

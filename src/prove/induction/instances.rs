@@ -5,6 +5,7 @@
 //! instance that the target has of the same lane. The first instance of an input is the member that
 //! its lane holds. So a target that reads nothing twice is proved as if there were no undef.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Known;
@@ -43,10 +44,7 @@ pub fn sets_below(t: &Terms, roots: &[Lane], depth: u32) -> FxHashSet<Lane> {
             lane.undef != Term::FALSE && found.len() < FUEL as usize && found.insert(lane)
         });
         let derivations = level.iter().filter_map(|&lane| Derivation::of(t, lane));
-        level = derivations
-            .flat_map(|derivation| derivation.operands)
-            .map(|operand| operand.lane)
-            .collect();
+        level = derivations.flat_map(|it| it.operands).map(|operand| operand.lane).collect();
     }
     found
 }
@@ -182,8 +180,7 @@ impl<'a, 'k> Instantiator<'a, 'k> {
             }
             None => {}
         }
-        let mut seen = FxHashSet::default();
-        members.retain(|&member| seen.len() < MAX_MEMBERS && seen.insert(member));
+        let members: Vec<Lane> = members.into_iter().unique().take(MAX_MEMBERS).collect();
         self.members.insert(lane, members.clone());
         members
     }

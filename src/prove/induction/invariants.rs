@@ -1,5 +1,6 @@
 //! Finds invariants of the source's loops as Houdini does: guesses many, and drops them until the rest are inductive.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Fact;
@@ -53,7 +54,7 @@ impl<'a> Invariants<'a> {
         let mut entries_checked = false;
         loop {
             let before = guesses.len();
-            prover.trials =
+            prover.facts.trials =
                 guesses.iter().map(|&(header, claim)| self.fact(header, claim)).collect();
             let mut kept = Vec::new();
             for (header, claim) in guesses {
@@ -62,7 +63,7 @@ impl<'a> Invariants<'a> {
                 if holds {
                     kept.push((header, claim));
                 } else {
-                    prover.trials.retain(|fact| fact.claim != claim);
+                    prover.facts.trials.retain(|fact| fact.claim != claim);
                 }
             }
             guesses = kept;
@@ -70,7 +71,7 @@ impl<'a> Invariants<'a> {
                 break;
             }
         }
-        for Fact { guard, claim, time } in std::mem::take(&mut prover.trials) {
+        for Fact { guard, claim, time } in std::mem::take(&mut prover.facts.trials) {
             prover.facts.add(t, guard, claim, time);
         }
         Ok(!guesses.is_empty())
@@ -130,20 +131,15 @@ impl<'a> Invariants<'a> {
             }
             guesses.extend(about_bits.into_iter().map(|claim| t.or(now.poison, claim)));
         }
-        let mut seen = FxHashSet::default();
-        guesses.retain(|&guess| t.value(guess).is_none() && seen.insert(guess));
-        guesses
+        guesses.into_iter().filter(|&guess| t.value(guess).is_none()).unique().collect()
     }
 
     /// Bounds by the constants that the lane starts from, is made of, or is compared with.
     fn bounds(&self, header: Block, lane: Carried) -> Vec<Term> {
         let (t, bits) = (self.source.walk.t, lane.now.bits);
         let latch = self.source.walk.cut.latches[&header];
-        let constants = |root| {
-            below(t, [root])
-                .into_iter()
-                .filter(|&term| t.width(term) == t.width(bits) && t.value(term).is_some())
-        };
+        let is_bound = |&term: &Term| t.width(term) == t.width(bits) && t.value(term).is_some();
+        let constants = |root| below(t, [root]).into_iter().filter(is_bound);
         let around = |bound| {
             [false, true]
                 .map(|signed| [t.at_most(signed, bits, bound), t.at_most(signed, bound, bits)])
@@ -154,9 +150,7 @@ impl<'a> Invariants<'a> {
             matches!(t.kind(term), Kind::Eq | Kind::Ult | Kind::Slt)
                 && below(t, [term]).contains(&bits)
         });
-        let limits = tests
-            .flat_map(|test| t.args(test))
-            .filter(|&arg| t.width(arg) == t.width(bits) && t.value(arg).is_some());
+        let limits = tests.flat_map(|test| t.args(test)).filter(is_bound);
         for limit in limits.chain(constants(lane.next.bits)).take(MAX_BOUNDS) {
             bounds.extend([
                 t.less(false, bits, limit),

@@ -32,7 +32,7 @@ use check::{Checker, Site};
 use compatible::check_matched_events;
 use congruent_phis::congruent_phis;
 use cut::Cut;
-use facts::Facts;
+
 use relation::Relation;
 use simulate::Simulation;
 use slice::Prover;
@@ -66,24 +66,22 @@ fn prove_aligned(
     check_matched_events(source, target, alignment)?;
     let (mut src, tgt) = (Unknowns::new(session, source), Unknowns::new(session, target));
     let (no_relation, times) = (Relation::default(), &alignment.source_times);
-    let loops = SourceWalk::new(t, source, &src, times, &no_relation, &mut Facts::default()).loops;
+    let loops = SourceWalk::new(t, source, &src, times, &no_relation).loops;
     for ((phi, place), leader) in congruent_phis(t, &loops) {
         src.lanes.entry(phi).and_modify(|lanes| lanes[place] = leader);
     }
-    let walk_source = |relation: &Relation, facts: &mut Facts| {
-        SourceWalk::new(t, source, &src, times, relation, facts)
-    };
+    let walk_source = |relation: &Relation| SourceWalk::new(t, source, &src, times, relation);
     let mut simulation = Simulation::new(t);
     let relation = {
-        let source = walk_source(&no_relation, &mut Facts::default());
+        let source = walk_source(&no_relation);
         let draft = TargetWalk::new(target, &tgt, &source, alignment, None)?;
         simulation.add_loops(&source.loops);
         simulation.add_loops(&draft.loops);
         Relation::new(&source, &draft, &mut simulation)
     };
-    let mut facts = Facts::default();
-    let source = walk_source(&relation, &mut facts);
-    let mut checker = Checker::new(&source, Prover::new(session, facts), simulation);
+    let mut source = walk_source(&relation);
+    let prover = Prover::new(session, std::mem::take(&mut source.facts));
+    let mut checker = Checker::new(&source, prover, simulation);
     let check = |checker: &mut _| {
         TargetWalk::new(target, &tgt, &source, alignment, Some((&relation, checker)))
             .map(|it| it.walk.varying)

@@ -6,10 +6,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
-use super::facts::{Fact, Facts, Known, conjuncts};
+use super::facts::{Facts, Known, conjuncts};
 use crate::prove::smt::{Answer, Kind, Node, Precision, Query, Term, Terms};
 use crate::prove::{Session, Stop};
 
@@ -72,8 +73,7 @@ pub struct Claim {
 pub struct Prover<'a> {
     pub session: Session<'a>,
     pub facts: Facts,
-    /// Facts that are assumed while it is checked that they are inductive.
-    pub trials: Vec<Fact>,
+
     /// The terms that both sides compute. A proof seldom needs to look inside them.
     pub shared: FxHashSet<Term>,
     /// The terms of the last slice that failed.
@@ -122,26 +122,21 @@ fn has_small_factors(t: &Terms, product: Term) -> Term {
 }
 
 /// The facts that a slice may draw on: each as a formula, with the claim in it and its distance.
-struct Premises {
+struct Premises<'a> {
+    known: Known<'a>,
     facts: Vec<(Term, Term, u32)>,
     about: FxHashMap<Term, Vec<usize>>,
 }
 
 impl<'a> Prover<'a> {
     pub fn new(session: Session<'a>, facts: Facts) -> Self {
-        Self {
-            session,
-            facts,
-            trials: Vec::new(),
-            shared: FxHashSet::default(),
-            failed_terms: Vec::new(),
-            tops: FxHashMap::default(),
-        }
+        let (shared, failed_terms, tops) = Default::default();
+        Self { session, facts, shared, failed_terms, tops }
     }
 
     /// What follows without the solver where `reach` holds.
     pub fn known(&self, reach: Term, time: Time) -> Known<'a> {
-        Known::new(self.session.t, &self.facts, &self.trials, &[reach], time)
+        Known::new(self.session.t, &self.facts, &[reach], time)
     }
 
     pub fn prove(&mut self, claim: &Claim, effort: Effort) -> Result<bool, Stop> {
@@ -153,23 +148,19 @@ impl<'a> Prover<'a> {
             return Ok(true);
         }
         self.session.time_left()?;
-        let mut known = Known::new(t, &self.facts, &self.trials, &claim.assumptions, claim.time);
+        let mut known = Known::new(t, &self.facts, &claim.assumptions, claim.time);
         let mut open = conjuncts(t, claim.goal);
         open.retain(|&part| known.value(part) != Some(true));
         if known.is_contradictory || open.is_empty() {
             return Ok(true);
         }
         // Where the claim is that a path is impossible, its last conditions are what is in question.
-        let mut roots: Vec<Term> = Vec::new();
-        if open.contains(&Term::FALSE) {
-            roots.extend(claim.assumptions.iter().flat_map(|&term| conjuncts(t, term)));
-            roots.sort_unstable_by_key(|&root| Reverse(root));
-            roots.truncate(LAST_CONDITIONS);
-        }
-        let premises = self.premises(&mut known, claim.time);
-        let mut attempt = |goal: Term| {
-            self.widen(&[&roots[..], &[t.not(goal)]].concat(), &mut known, &premises, effort)
-        };
+        let assumptions = claim.assumptions.iter().filter(|_| open.contains(&Term::FALSE));
+        let conditions = assumptions.flat_map(|&term| conjuncts(t, term));
+        let roots: Vec<Term> = conditions.k_largest(LAST_CONDITIONS).collect();
+        let mut premises = self.premises(known, claim.time);
+        let mut attempt =
+            |goal| self.widen(&[&roots[..], &[t.not(goal)]].concat(), &mut premises, effort);
         match attempt(t.all(open.iter().copied()))? {
             Answer::Unknown if open.len() > 1 && effort.slices >= Effort::FAIR.slices => open
                 .into_iter()
@@ -182,13 +173,12 @@ impl<'a> Prover<'a> {
     fn widen(
         &mut self,
         roots: &[Term],
-        known: &mut Known,
-        premises: &Premises,
+        premises: &mut Premises,
         effort: Effort,
     ) -> Result<Answer, Stop> {
         let mut last = (0, 0);
         for (rank, &extent) in SLICES[..effort.slices].iter().enumerate() {
-            let (query, terms) = self.slice(roots, known, premises, extent);
+            let (query, terms) = self.slice(roots, premises, extent);
             if std::mem::replace(&mut last, (terms.len(), query.opaque.len())) == last {
                 continue;
             }
@@ -245,11 +235,12 @@ impl<'a> Prover<'a> {
         })
     }
 
-    fn premises(&mut self, known: &mut Known, time: Time) -> Premises {
+    fn premises(&mut self, mut known: Known<'a>, time: Time) -> Premises<'a> {
         let t = self.session.t;
         let mut facts: Vec<(Term, Term, u32)> =
             known.literals.iter().map(|&literal| (Term::TRUE, literal, 1)).collect();
-        for fact in self.facts.all.iter().chain(&self.trials).filter(|fact| fact.time < time) {
+        for fact in self.facts.all.iter().chain(&self.facts.trials).filter(|fact| fact.time < time)
+        {
             if known.value(fact.guard) != Some(false) && known.value(fact.claim) != Some(true) {
                 facts.push((fact.guard, fact.claim, 2));
             }
@@ -261,15 +252,14 @@ impl<'a> Prover<'a> {
                 about.entry(term).or_default().push(index);
             }
         }
-        Premises { facts, about }
+        Premises { known, facts, about }
     }
 
     /// The query whose terms lie within `radius` of the roots, and those terms.
     fn slice(
         &self,
         roots: &[Term],
-        known: &mut Known,
-        premises: &Premises,
+        Premises { known, facts, about }: &mut Premises,
         Extent { radius, size, only_logic }: Extent,
     ) -> (Query, Vec<Term>) {
         #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -302,8 +292,8 @@ impl<'a> Prover<'a> {
                             kind == Kind::Not || !(is_settled || self.shared.contains(&term));
                         push((!is_free).into(), Step::Open(term));
                     }
-                    for &index in premises.about.get(&term).into_iter().flatten() {
-                        push(premises.facts[index].2, Step::Assume(index));
+                    for &index in about.get(&term).into_iter().flatten() {
+                        push(facts[index].2, Step::Assume(index));
                     }
                 }
                 Step::Open(term) if t.is_label(term) => push(0, Step::Reach(term)),
@@ -312,7 +302,7 @@ impl<'a> Prover<'a> {
                     t.args(term).into_iter().for_each(|arg| push(0, Step::Reach(arg)));
                 }
                 Step::Assume(index) if assumed.insert(index) => {
-                    let (guard, claim, _) = premises.facts[index];
+                    let (guard, claim, _) = facts[index];
                     let formula = t.implies(guard, claim);
                     query.formulas.push(formula);
                     let top = &self.tops[&if claim == Term::FALSE { guard } else { claim }];

@@ -62,6 +62,11 @@ impl Carried {
     pub fn at(&self) -> Place {
         (self.phi, self.place)
     }
+
+    /// Its value on the first trip, or else on the next.
+    pub fn given(&self, is_first: bool) -> Lane {
+        if is_first { self.first } else { self.next }
+    }
 }
 
 /// The lanes that each loop carries, by its header.
@@ -95,9 +100,7 @@ pub fn advance<'a>(
     lanes: impl IntoIterator<Item = &'a Carried>,
     to_first: bool,
 ) -> FxHashMap<Term, Term> {
-    let pairs = |lane: &Carried| {
-        lane.now.parts().into_iter().zip(if to_first { lane.first } else { lane.next }.parts())
-    };
+    let pairs = |lane: &Carried| lane.now.zip(lane.given(to_first));
     lanes.into_iter().flat_map(pairs).filter(|pair| t.value(pair.0).is_none()).collect()
 }
 
@@ -110,6 +113,7 @@ pub struct SourceWalk<'a> {
     pub since: FxHashMap<Value, Time>,
     /// The lanes that may be undef but must not be, each with the guard and the time of that fact.
     pub demands: Vec<(Lane, Term, Time)>,
+    pub facts: Facts,
 }
 
 /// The times of the last event so far, and of the last at which the program may stop.
@@ -126,10 +130,9 @@ impl<'a> SourceWalk<'a> {
         unknowns: &'a Unknowns,
         times: &'a [Time],
         relation: &Relation,
-        facts: &mut Facts,
     ) -> Self {
-        let (walk, (loops, since, demands)) = (Walk::new(t, cut), Default::default());
-        let mut source = Self { walk, unknowns, loops, times, since, demands };
+        let (walk, (loops, since, demands, facts)) = (Walk::new(t, cut), Default::default());
+        let mut source = Self { walk, unknowns, loops, times, since, demands, facts };
         let function = &cut.subject.function;
         let reads_whole =
             |&user: &Value| !matches!(function[user].op, Op::ExtractValue(_) | Op::ExtractElement);
@@ -137,7 +140,7 @@ impl<'a> SourceWalk<'a> {
         source.walk.read_whole = whole.copied().collect();
         for &param in &function.params {
             let demands = source.receive(param);
-            source.note(demands, Term::TRUE, 0, facts);
+            source.note(demands, Term::TRUE, 0);
             relation.follow_freeze(&mut source.walk, param);
         }
         let mut ends = index_vec::index_vec![Clock::default(); function.blocks.len()];
@@ -147,7 +150,7 @@ impl<'a> SourceWalk<'a> {
                 stop: a.stop.max(b.stop),
             };
             let start = function[block].preds.iter().map(|&pred| ends[pred]).reduce(later);
-            ends[block] = source.block(block, start.unwrap_or_default(), relation, facts);
+            ends[block] = source.block(block, start.unwrap_or_default(), relation);
         }
         source
     }
@@ -164,22 +167,16 @@ impl<'a> SourceWalk<'a> {
         demands
     }
 
-    fn note(&mut self, demands: Demands, reach: Term, time: Time, facts: &mut Facts) {
+    fn note(&mut self, demands: Demands, reach: Term, time: Time) {
         let t = self.walk.t;
         for lane in demands {
-            facts.add(t, reach, t.not(lane.is_ill_defined(t)), time);
+            self.facts.add(t, reach, t.not(lane.is_ill_defined(t)), time);
             self.demands.extend((lane.undef != Term::FALSE).then_some((lane, reach, time)));
         }
     }
 
     /// Returns the clock at the block's end.
-    fn block(
-        &mut self,
-        block: Block,
-        mut now: Clock,
-        relation: &Relation,
-        facts: &mut Facts,
-    ) -> Clock {
+    fn block(&mut self, block: Block, mut now: Clock, relation: &Relation) -> Clock {
         let (cut, t) = (self.walk.cut, self.walk.t);
         let function = &cut.subject.function;
         self.walk.enter(block);
@@ -205,7 +202,7 @@ impl<'a> SourceWalk<'a> {
                     Vec::new()
                 }
                 _ if is_event(function, value) => {
-                    self.note(self.demands_of(value), reach, now.stop, facts);
+                    self.note(self.demands_of(value), reach, now.stop);
                     now.event = events.next().map_or(now.event, |event| self.times[event]);
                     if may_not_go_on(&cut.subject, value) {
                         now.stop = now.event;
@@ -214,7 +211,7 @@ impl<'a> SourceWalk<'a> {
                 }
                 _ => self.walk.run(value),
             };
-            self.note(demands, reach, now.stop, facts);
+            self.note(demands, reach, now.stop);
             relation.follow_freeze(&mut self.walk, value);
         }
         if let Some(Event::Repeat(header)) = marker.map(|event| cut.events[event].1) {

@@ -242,22 +242,20 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         else {
             return Ok(());
         };
-        let t = self.walk.t;
+        let (t, at) = (self.walk.t, |value| Site { value: Some(value), ..site });
         let (guessed, own): (Vec<&Carried>, Vec<_>) =
             self.loops.of(header).iter().partition(|lane| relation.phis.contains_key(&lane.at()));
         for lane in own.iter().filter(|lane| t.value(lane.now.undef).is_some()) {
-            let given = if is_first { lane.first } else { lane.next };
-            checker.forbid(Site { value: Some(lane.phi), ..site }, given.undef)?;
+            checker.forbid(at(lane.phi), lane.given(is_first).undef)?;
         }
         let advance = advance(t, self.source.loops.of(src).iter().chain(own), is_first);
         let advanced = |lane: Lane| lane.substitute(t, &advance);
         for lane in guessed {
-            let given = if is_first { lane.first } else { lane.next };
-            checker.refines(Site { value: Some(lane.phi), ..site }, advanced(lane.now), given)?;
+            checker.refines(at(lane.phi), advanced(lane.now), lane.given(is_first))?;
             checker.share(lane.now);
         }
         for &(value, src, tgt) in self.results.get(&header).into_iter().flatten() {
-            checker.refines(Site { value: Some(value), ..site }, advanced(src), advanced(tgt))?;
+            checker.refines(at(value), advanced(src), advanced(tgt))?;
         }
         Ok(())
     }

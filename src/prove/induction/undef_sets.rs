@@ -4,6 +4,7 @@
 //! on placeholders, and the lane that each placeholder stands for. So code that is the same on both
 //! sides has the same terms, and other members can be made on demand.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::prove::semantics::{Lane, Lanes};
@@ -56,8 +57,7 @@ impl Derivation {
         if pairs().all(|(operand, member)| operand.lane.member() == *member) {
             return whole.member();
         }
-        let parts =
-            pairs().flat_map(|(it, lane)| it.placeholder.parts().into_iter().zip(lane.parts()));
+        let parts = pairs().flat_map(|(it, &lane)| it.placeholder.zip(lane));
         let map: FxHashMap<Term, Term> = parts.filter(|pair| t.value(pair.0).is_none()).collect();
         self.template.substitute(t, &map)
     }
@@ -116,13 +116,10 @@ pub fn lift(
     let templates = op(operands.iter().enumerate().map(&mut stand_ins).collect());
     for (member, template) in members.iter_mut().zip(templates) {
         let cone = t.cone(&template.parts(), |part| owners.contains_key(&part));
-        let mut used: Vec<usize> =
-            cone.iter().filter_map(|part| owners.get(part)).copied().collect();
-        used.sort_unstable();
-        used.dedup();
-        let derivation =
-            Derivation { template, operands: used.iter().map(|&at| all[at].0).collect() };
-        let shown = t.any(used.iter().filter(|&&at| all[at].1).map(|&at| all[at].0.lane.undef));
+        let used = cone.iter().filter_map(|part| owners.get(part)).sorted_unstable().dedup();
+        let used = used.map(|&at| all[at]);
+        let derivation = Derivation { template, operands: used.clone().map(|it| it.0).collect() };
+        let shown = t.any(used.filter(|it| it.1).map(|it| it.0.lane.undef));
         *member = with_set(t, *member, &derivation, shape, shown);
     }
     members

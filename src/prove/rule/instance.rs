@@ -58,15 +58,8 @@ pub struct Claim {
 }
 
 impl<'a> Instance<'a> {
-    pub fn new(rule: &'a Rule, widths: Vec<u32>) -> Self {
-        Self::with_widths(rule, widths.into_iter().map(Some))
-    }
-
-    pub fn at_any_width(rule: &'a Rule) -> Self {
-        Self::with_widths(rule, rule.types.iter().map(|&domain| only_width(domain)))
-    }
-
-    fn with_widths(rule: &'a Rule, widths: impl Iterator<Item = Option<u32>>) -> Self {
+    /// A type without a width has all widths at once.
+    pub fn new(rule: &'a Rule, widths: impl Iterator<Item = Option<u32>>) -> Self {
         let terms = Terms::new();
         let mask = |width: Option<u32>| match width {
             Some(width) => terms.constant(ones(width), width),

@@ -27,6 +27,18 @@ pub struct Question<'a> {
     pub formula: Term,
 }
 
+impl Question<'_> {
+    fn ask(self, solver: &Solver, precision: Precision, steps: u64) -> Result<Answer, SolverError> {
+        let show = if precision == Precision::Exact { self.variables.into() } else { Vec::new() };
+        let query = Query { show, steps: Some(steps), ..Query::of(self.formula, precision) };
+        solver.check(self.terms, &query, patience(steps))
+    }
+}
+
+fn patience(steps: u64) -> Duration {
+    LEAST_PATIENCE + Duration::from_secs(2 * steps / STEPS_PER_SECOND)
+}
+
 pub struct Methods<'a> {
     shared: &'a Solver,
     /// The steps that Z3 takes depend on what its process was asked before.
@@ -51,7 +63,7 @@ impl<'a> Methods<'a> {
 
     /// For a formula so small that Z3 is sure to decide it as it stands.
     pub fn directly(&mut self, question: Question) -> Result<Answer, SolverError> {
-        Ok(ask(self.shared, question, Precision::Exact, QUICK_STEPS)?.0)
+        question.ask(self.shared, Precision::Exact, QUICK_STEPS)
     }
 
     pub fn by_diagrams(question: Question, steps: &mut u64) -> Result<Answer, SolverError> {
@@ -113,8 +125,9 @@ impl<'a> Methods<'a> {
         if granted < QUERY_STEPS {
             return Ok(Answer::Unknown);
         }
-        let (answer, is_late) = ask(&self.own, question, precision, granted)?;
-        self.was_late |= is_late;
+        let watch = Stopwatch::start();
+        let answer = question.ask(&self.own, precision, granted)?;
+        self.was_late |= answer == Answer::Unknown && watch.elapsed() >= patience(granted);
         *steps -= if answer == Answer::Unknown { granted } else { QUERY_STEPS };
         Ok(answer)
     }
@@ -137,21 +150,4 @@ fn with_shifts_outside_products(t: &Terms, formula: Term) -> Term {
         }
     }
     t.substitute(formula, &products)
-}
-
-/// Also says whether the solver was late.
-fn ask(
-    solver: &Solver,
-    Question { terms, variables, formula }: Question,
-    precision: Precision,
-    steps: u64,
-) -> Result<(Answer, bool), SolverError> {
-    let show = if precision == Precision::Exact { variables.into() } else { Vec::new() };
-    let query =
-        Query { formulas: vec![formula], precision, show, steps: Some(steps), ..Query::default() };
-    let patience = LEAST_PATIENCE + Duration::from_secs(2 * steps / STEPS_PER_SECOND);
-    let watch = Stopwatch::start();
-    let answer = solver.check(terms, &query, patience)?;
-    let is_late = answer == Answer::Unknown && watch.elapsed() >= patience;
-    Ok((answer, is_late))
 }

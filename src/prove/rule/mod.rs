@@ -139,8 +139,9 @@ impl Proof<'_> {
     }
 
     fn holds_at_any_width(&mut self) -> Result<bool, Stop> {
-        let (instance, mut steps) = (Instance::at_any_width(self.rule), ANY_WIDTH_STEPS);
-        let Some(claims) = instance.claims.clone() else { return Ok(false) };
+        let instance = Instance::new(self.rule, self.rule.types.iter().copied().map(only_width));
+        let mut steps = ANY_WIDTH_STEPS;
+        let Some(claims) = &instance.claims else { return Ok(false) };
         for claim in claims {
             match Methods::by_diagrams(instance.question(claim.violated), &mut steps)? {
                 Answer::Impossible => {}
@@ -179,7 +180,7 @@ impl Proof<'_> {
         let computed = computed.filter(|pair| matches!(pair.0, Domain::Int | Domain::Width(_)));
         let widest = computed.map(|pair| *pair.1).max().unwrap_or(1);
         let undecided = || Stop::Undecided(format!("the solver ran out of steps at i{widest}"));
-        let instance = Instance::new(self.rule, widths);
+        let instance = Instance::new(self.rule, widths.into_iter().map(Some));
         for claim in instance.claims.clone().ok_or_else(undecided)? {
             let question = instance.question(claim.violated);
             self.methods.was_late = false;

@@ -125,11 +125,10 @@ impl Evaluation<'_> {
     pub(super) fn float(&mut self, name: &str, inst: &Inst, from: Type, operands: &[Lane]) -> Lane {
         let (op, flags, to) = (inst.op, inst.flags, inst.ty.lane());
         let t = self.sem.t;
-        let mut bits: Vec<Term> = operands.iter().map(|operand| operand.bits).collect();
-        for bits in &mut bits {
-            *bits = Float::new(t, *bits, from)
-                .map_or(*bits, |operand| self.as_read(operand, op, flags));
-        }
+        let read = |&Lane { bits, .. }: &Lane| {
+            Float::new(t, bits, from).map_or(bits, |it| self.as_read(it, op, flags))
+        };
+        let bits: Vec<Term> = operands.iter().map(read).collect();
         let floats: Vec<Float> =
             bits.iter().filter_map(|&bits| Float::new(t, bits, from)).collect();
         let mut broken: Vec<Term> = floats.iter().map(|float| float.breaks(flags)).collect();

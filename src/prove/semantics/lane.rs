@@ -88,12 +88,13 @@ impl Lane {
         Self { bits, poison, object, undef, set }
     }
 
-    pub fn map(self, change: impl FnMut(Term) -> Term) -> Self {
-        Self::from_parts(self.parts().map(change))
+    /// Each part, with the same part of `other`.
+    pub fn zip(self, other: Self) -> impl Iterator<Item = (Term, Term)> {
+        zip(self.parts(), other.parts())
     }
 
     pub fn substitute(self, t: &Terms, map: &FxHashMap<Term, Term>) -> Self {
-        self.map(|part| t.substitute(part, map))
+        Self::from_parts(self.parts().map(|part| t.substitute(part, map)))
     }
 
     pub fn has_sort_of(self, t: &Terms, other: Self) -> bool {
@@ -111,8 +112,8 @@ impl Lane {
 
     /// One of two members.
     pub fn choose(t: &Terms, condition: Term, then: Self, otherwise: Self) -> Self {
-        let mut others = otherwise.member().parts().into_iter();
-        then.member().map(|part| t.ite(condition, part, others.next().unwrap_or(part)))
+        let [then, otherwise] = [then, otherwise].map(|lane| lane.member().parts());
+        Self::from_parts(std::array::from_fn(|at| t.ite(condition, then[at], otherwise[at])))
     }
 
     pub fn is_ill_defined(self, t: &Terms) -> Term {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use super::{Lane, Lanes, OBJECT_BITS};
 use crate::ir::{Block, Constant, Described, Function, Op, Path, Type, ValueAttributes};
 use crate::prove::Stop;
@@ -145,9 +147,7 @@ impl<'a> Semantics<'a> {
             _ => (1..data.succs.len()).map(|way| t.is(selector, way as u128)).collect(),
         };
         let targets = || data.succs.iter().skip(1).zip(&cases);
-        let mut succs = data.succs.clone();
-        succs.sort_unstable();
-        succs.dedup();
+
         let condition = |succ: Block| {
             // The first successor is taken unless a case leads elsewhere.
             let is_first = succ == data.succs[0];
@@ -155,6 +155,6 @@ impl<'a> Semantics<'a> {
                 t.any(targets().filter(|case| (*case.0 == succ) != is_first).map(|case| *case.1));
             (succ, if is_first { t.not(any) } else { any })
         };
-        succs.into_iter().map(condition).collect()
+        data.succs.iter().copied().sorted_unstable().dedup().map(condition).collect()
     }
 }

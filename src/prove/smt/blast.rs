@@ -143,12 +143,11 @@ impl Blaster<'_> {
     }
 
     fn blast(&mut self, term: Term) -> Rc<[Bit]> {
-        if let Some(bits) = self.bits.get(&term) {
-            return bits.clone();
+        if !self.bits.contains_key(&term) {
+            let bits = self.compute(&self.t.node(term));
+            self.bits.insert(term, bits.into());
         }
-        let bits: Rc<[Bit]> = self.compute(&self.t.node(term)).into();
-        self.bits.insert(term, bits.clone());
-        bits
+        self.bits[&term].clone()
     }
 
     fn compute(&mut self, node: &Node) -> Vec<Bit> {

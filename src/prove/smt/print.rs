@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{FloatOp, Kind, Node, Term, Terms, linear};
@@ -54,6 +55,10 @@ pub struct Script {
 }
 
 impl Query {
+    pub fn of(formula: Term, precision: Precision) -> Self {
+        Self { formulas: vec![formula], precision, ..Self::default() }
+    }
+
     fn sort(&self, width: u32) -> String {
         match self.precision {
             _ if width == 1 => "Bool".into(),
@@ -168,8 +173,8 @@ impl Printer<'_> {
         let widths: Vec<u32> = node.args.iter().map(|&arg| self.terms.width(arg)).collect();
         let suffix: String = widths.iter().map(|width| format!("_{width}")).collect();
         let name = format!("{name}_{}{suffix}", node.width);
-        let sorts: Vec<String> = widths.into_iter().map(|width| self.query.sort(width)).collect();
-        let (sorts, result) = (sorts.join(" "), self.query.sort(node.width));
+        let sorts = widths.into_iter().map(|width| self.query.sort(width)).join(" ");
+        let result = self.query.sort(node.width);
         self.declarations.insert(format!("(declare-fun {name} ({sorts}) {result})\n"));
         self.only_bits &= node.args.is_empty();
         if node.args.is_empty() { name } else { format!("({name}{})", names(&node.args)) }

@@ -49,8 +49,8 @@ impl Solver {
         let named = std::env::var_os("EGGOPT_Z3").filter(|name| !name.is_empty());
         let program = program.map(PathBuf::from).or(named.map(PathBuf::from));
         let program = program.unwrap_or_else(|| "z3".into());
-        let idle = Mutex::new(vec![greeted(&program, SolverError::Missing)?]);
-        Ok(Self { program, idle })
+        let first = greeted(&program).map_err(|why| SolverError::Missing(program.clone(), why))?;
+        Ok(Self { program, idle: Mutex::new(vec![first]) })
     }
 
     /// One with processes of its own, which are started when they are needed.
@@ -73,7 +73,8 @@ impl Solver {
         let script = query.script(terms);
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().pop();
-        let mut process = spare.map_or_else(|| greeted(&self.program, SolverError::Died), Ok)?;
+        let died = |cause| SolverError::Died(self.program.clone(), cause);
+        let mut process = spare.map_or_else(|| greeted(&self.program), Ok).map_err(died)?;
         let tactic = match () {
             // It starts several times faster than the others, which is what counts for small queries.
             _ if query.for_all.is_empty() && query.precision != Precision::Exact => {
@@ -93,10 +94,7 @@ impl Solver {
                 idle().push(process);
                 Ok(answer)
             }
-            Err(cause) => match cause_of_death(cause, process) {
-                Some(cause) => Err(SolverError::Died(self.program.clone(), cause)),
-                None => Ok(Answer::Unknown),
-            },
+            Err(why) => cause_of_death(why, process).map(died).map_or(Ok(Answer::Unknown), Err),
         }
     }
 }
@@ -162,18 +160,13 @@ fn cause_of_death(cause: NoReply, mut process: Process) -> Option<String> {
 }
 
 /// One that is ready, so that its start takes nothing from the time for a query.
-fn greeted(
-    program: &Path,
-    failure: fn(PathBuf, String) -> SolverError,
-) -> Result<Process, SolverError> {
+fn greeted(program: &Path) -> Result<Process, String> {
     let arguments = ["-in", "-smt2", &format!("-memory:{MEMORY_MEGABYTES}")];
-    let failure = |cause| failure(program.into(), cause);
-    let mut process =
-        Process::start(program, &arguments).map_err(|cause| failure(cause.to_string()))?;
+    let mut process = Process::start(program, &arguments).map_err(|cause| cause.to_string())?;
     let is_short = |earlier: &[String], _: &str| earlier.len() < 100;
     match process.ask("(get-info :name)\n(push)\n(pop)\n", START_LIMIT, is_short) {
         Ok(reply) if reply.concat().contains("Z3") => Ok(process),
-        _ => Err(failure("it does not answer as Z3 does".into())),
+        _ => Err("it does not answer as Z3 does".into()),
     }
 }
 

@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 
 use index_vec::IndexVec;
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::ir::{FloatKind, index_type};
+use crate::prove::graph::reachable;
 
 index_type!(
     /// A term comes after its operands, so the order of indices is a topological one.
@@ -100,7 +103,7 @@ pub struct Node {
 struct Store {
     nodes: IndexVec<Term, Node>,
     numbers: FxHashMap<Node, Term>,
-    names: FxHashMap<String, u32>,
+    names: IndexSet<String, FxBuildHasher>,
 }
 
 /// The terms of one proof. It is shared, not borrowed mutably, so that calls can nest as formulas do.
@@ -170,10 +173,7 @@ impl Terms {
     /// A number that stands for `name`, which thus never reaches the solver as text.
     pub fn number_of(&self, name: &str) -> u32 {
         let names = &mut self.0.borrow_mut().names;
-        names.get(name).copied().unwrap_or_else(|| {
-            names.insert(name.into(), names.len() as u32);
-            names.len() as u32 - 1
-        })
+        names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.into()).0) as u32
     }
 
     pub fn unknown(&self, name: &str, args: &[Term], width: u32) -> Term {
@@ -232,10 +232,7 @@ impl Terms {
 
     /// The same term for the same operands in any order.
     pub fn any(&self, terms: impl IntoIterator<Item = Term>) -> Term {
-        let mut terms: SmallVec<[Term; 8]> = terms.into_iter().collect();
-        terms.sort_unstable();
-        terms.dedup();
-        terms.into_iter().fold(Term::FALSE, |a, b| self.or(a, b))
+        terms.into_iter().sorted_unstable().dedup().fold(Term::FALSE, |a, b| self.or(a, b))
     }
 
     pub fn eq(&self, a: Term, b: Term) -> Term {
@@ -285,16 +282,8 @@ impl Terms {
 
     /// The terms that `roots` are made of, operands first. It does not look inside a `leaf`.
     pub fn cone(&self, roots: &[Term], leaf: impl Fn(Term) -> bool) -> Vec<Term> {
-        let mut seen = FxHashSet::default();
-        let mut work = roots.to_vec();
-        while let Some(term) = work.pop() {
-            if seen.insert(term) && !leaf(term) {
-                work.extend(self.args(term));
-            }
-        }
-        let mut cone: Vec<Term> = seen.into_iter().collect();
-        cone.sort_unstable();
-        cone
+        let below = |term| if leaf(term) { SmallVec::new() } else { self.args(term) };
+        reachable(roots.iter().copied(), below).into_iter().sorted_unstable().collect()
     }
 
     /// What a term is if `variables` have these values. `None` if only the solver can tell.
