@@ -5,6 +5,8 @@ use super::sections::{limits, weights};
 weights!(
     /// What depends on an instruction's operands, and what is no instruction's own.
     Encoding {
+        /// The size that counts as one instruction in prices and thresholds.
+        unit,
         /// An op on more than 32 bits.
         wide_operand,
         /// An access to fewer than 32 bits.

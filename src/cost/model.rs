@@ -176,9 +176,9 @@ pub struct Bytes {
 }
 
 impl Bytes {
-    /// The size of a simple instruction, which is the unit of prices and thresholds.
+    /// Never zero, since sizes are divided by it.
     pub fn unit(&self) -> f32 {
-        self.ops.arithmetic.max(1.0)
+        self.encoding.unit.max(1.0)
     }
 }
 

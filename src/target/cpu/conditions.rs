@@ -151,17 +151,6 @@ impl Selector<'_> {
         let branches = self
             .users(value)
             .is_some_and(|users| users.iter().all(|&user| self.op(user) == Op::Branch));
-        let fits =
-            |constant: u128| self.model.immediates.fits_arithmetic(constant & mask(width), width);
-        // Instruction selection writes a large bound at a power of two as a test of the bits above it.
-        let bounds_bits = match (pred, constant.filter(|&bound| !fits(bound))) {
-            (Pred::Ult, Some(bound)) => bound.is_power_of_two(),
-            (Pred::Ugt, Some(bound)) => bound.wrapping_add(1).is_power_of_two(),
-            _ => false,
-        };
-        if bounds_bits && folds.test_and_branch && width <= self.model.limits.register_bits {
-            return Charge { here: self.model.ops.compare, ..Charge::default() };
-        }
         // A load fills the upper bits in one way, and its other users mostly want zeros.
         let cleaning = |arg: Value| {
             let is_shared_load = self.editor.effect_kind(arg) == Some(EffectKind::Load)
@@ -219,6 +208,15 @@ impl Selector<'_> {
         if folds.flags_from_arithmetic && shared && !is_narrow(ty) {
             return Charge::default();
         }
+        // Instruction selection writes a bound at a power of two as a test of the bits above it.
+        let bounds_bits = match (pred, constant) {
+            (Pred::Ult, Some(bound)) => bound.is_power_of_two(),
+            (Pred::Ugt, Some(bound)) => bound.wrapping_add(1).is_power_of_two(),
+            _ => false,
+        };
+        if bounds_bits && folds.test_and_branch && width <= self.model.limits.register_bits {
+            return Charge { here: self.model.ops.compare, ..Charge::default() };
+        }
         let near = |constant: u128| {
             if pred.is_equality() {
                 [constant; 3]
@@ -227,6 +225,8 @@ impl Selector<'_> {
             }
         };
         let chained = self.is_chained(value);
+        let fits =
+            |constant: u128| self.model.immediates.fits_arithmetic(constant & mask(width), width);
         let once = match constant {
             // Only the first compare of a chain has room for a large constant.
             Some(constant)
