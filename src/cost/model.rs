@@ -110,11 +110,13 @@ weights!(
         likely,
         /// By how many instructions such a path may grow where frequencies are guesses.
         path_growth,
+        /// By how many more it may grow for each select that the edit saves.
+        merged_select,
         /// In place of `thresholds.rewrite`, in instructions of the hottest block that an edit touches.
         rewrite,
         /// The least saving of an edit that removes no select, as a share of the function's cost for
-/// each thousand of its instructions. The larger it is, the more its registers are upset.
-share,
+        /// each thousand of its instructions. The larger it is, the more its registers are upset.
+        share,
     }
 );
 

@@ -251,23 +251,23 @@ impl<'m> Transaction<'m> {
 
     /// What an edit may lose by upsetting register allocation in code that it does not touch.
     fn risk(&self, mark: Mark, before: &Cost) -> f32 {
-        let selects = |change: &Change| {
-            let (value, count) = match *change {
-                Change::Added(value) => (value, 1),
-                Change::Removed { value, .. } => (value, -1),
-                _ => return 0,
-            };
-            count * self.editor[value].op.selects()
-        };
-        let is_spared = !self.judge.is_exact()
-            || self.is_small(before)
-            || self.edits_since(mark).iter().map(selects).sum::<i32>() < 0;
+        let is_spared =
+            !self.judge.is_exact() || self.is_small(before) || self.selects_saved(mark) > 0;
         let thousands = (before.ir_instructions as f32 / 1000.0).min(1.0);
         if is_spared {
             0.0
         } else {
             self.pricer().model.speed.share * thousands * before.weighted as f32
         }
+    }
+
+    fn selects_saved(&self, mark: Mark) -> i32 {
+        let saved = |change: &Change| match *change {
+            Change::Added(value) => -self.editor[value].op.selects(),
+            Change::Removed { value, .. } => self.editor[value].op.selects(),
+            _ => 0,
+        };
+        self.edits_since(mark).iter().map(saved).sum()
     }
 
     /// What savings are measured in. For speed that is an instruction of the hottest block that the
@@ -296,9 +296,11 @@ impl<'m> Transaction<'m> {
         self.pricer().guessed_frequencies().filter(|_| is_checked).is_some_and(|frequencies| {
             let speed = &self.pricer().model.speed;
             let growth = self.prices.growth(&self.editor, mark.length, mark.overwritten);
+            // Where selects are merged, the next round mostly folds the one that is left into its user.
+            let merged = speed.merged_select * self.selects_saved(mark).max(0) as f32;
             growth.values().any(|&it| it > 0.0)
                 && greatest_growth(&self.editor, frequencies, &growth, speed.likely)
-                    > speed.path_growth
+                    > speed.path_growth + merged
         })
     }
 

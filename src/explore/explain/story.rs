@@ -138,7 +138,7 @@ impl Story {
                 Fate::Unpriced => Some("by estimate"),
                 Fate::LongerPath => Some("a likely path would get longer"),
                 _ if instructions(trial.change) < 0.0 => {
-                    Some("less than the cost file's `thresholds.rewrite`")
+                    Some("less than the cost file's least saving")
                 }
                 _ => Some("no gain"),
             };
