@@ -37,10 +37,9 @@ pub struct Listed {
 
 /// Every pass of every target, in the order in which they run.
 pub fn list() -> Vec<Listed> {
-    let listed = |pass: &dyn Pass, when: &str| Listed {
-        name: pass.name(),
-        when: when.into(),
-        rules: pass.rules().into(),
+    let listed = |pass: &dyn Pass, when: &str| {
+        let (name, rules) = pass.name_and_rules();
+        Listed { name, when: when.into(), rules: rules.into() }
     };
     let (mut before, mut after, mut last) = (Vec::new(), Vec::new(), Vec::new());
     for target in target::ALL {

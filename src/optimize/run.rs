@@ -253,10 +253,11 @@ impl<'a> Run<'a> {
     }
 
     fn pass(&mut self, pass: &dyn Pass, context: &Context) {
-        let _span = tracing::debug_span!("pass", name = pass.name()).entered();
+        let (name, _) = pass.name_and_rules();
+        let _span = tracing::debug_span!("pass", name).entered();
         let length = self.transaction.editor.journal().len();
         pass.run(&mut self.transaction, context);
-        self.after(pass.name(), length);
+        self.after(name, length);
     }
 
     /// Checks the function and shows it, where that is asked for. The journal had this length before the pass.

@@ -8,11 +8,9 @@ use crate::ir::{Change, Editor, Function, Value};
 use crate::rules::RuleId;
 
 pub trait Pass: Send + Sync {
-    /// For `--print-passes` and `--print-after`.
-    fn name(&self) -> &'static str;
-
-    /// Those under whose names it makes its edits. Users can switch each off.
-    fn rules(&self) -> &'static [RuleId];
+    /// Its name for `--print-passes` and `--print-after`, and the rules under whose names it makes
+    /// its edits. Users can switch each rule off.
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]);
 
     fn run(&self, transaction: &mut Transaction, context: &Context);
 }

@@ -75,7 +75,7 @@ fn each_pass_does_what_its_file_says() {
         ),
     ];
     for (pass, input, expected) in cases {
-        assert_eq!(ops(&run(pass, input)), expected, "{}", pass.name());
+        assert_eq!(ops(&run(pass, input)), expected, "{}", pass.name_and_rules().0);
     }
 }
 

@@ -43,12 +43,8 @@ impl Arm {
 pub struct IfConversion;
 
 impl Pass for IfConversion {
-    fn name(&self) -> &'static str {
-        "if-conversion"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[FLATTEN]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("if-conversion", &[FLATTEN])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

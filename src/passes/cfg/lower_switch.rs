@@ -99,12 +99,8 @@ impl Tree {
 pub struct LowerSwitch;
 
 impl Pass for LowerSwitch {
-    fn name(&self) -> &'static str {
-        "lower-switch"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[SWITCH_TO_BRANCH]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("lower-switch", &[SWITCH_TO_BRANCH])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

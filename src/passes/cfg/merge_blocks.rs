@@ -12,12 +12,8 @@ use crate::rules::RuleId;
 pub struct MergeBlocks;
 
 impl Pass for MergeBlocks {
-    fn name(&self) -> &'static str {
-        "merge-blocks"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("merge-blocks", &[])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

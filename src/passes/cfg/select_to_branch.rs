@@ -21,12 +21,8 @@ const MAX_TRIALS: Limit = Limit::new("branch-trials", 12);
 pub struct SelectToBranch;
 
 impl Pass for SelectToBranch {
-    fn name(&self) -> &'static str {
-        "select-to-branch"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[SELECT_TO_BRANCH]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("select-to-branch", &[SELECT_TO_BRANCH])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

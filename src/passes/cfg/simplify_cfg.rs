@@ -22,12 +22,8 @@ const FUEL: usize = 300_000;
 pub struct SimplifyCfg;
 
 impl Pass for SimplifyCfg {
-    fn name(&self) -> &'static str {
-        "simplify-cfg"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[FOLD_BRANCH]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("simplify-cfg", &[FOLD_BRANCH])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -19,12 +19,8 @@ const MAX_STEPS: Limit = Limit::new("freeze-steps", 8);
 pub struct PushFreezes;
 
 impl Pass for PushFreezes {
-    fn name(&self) -> &'static str {
-        "push-freezes"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[PUSH_FREEZE]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("push-freezes", &[PUSH_FREEZE])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -15,12 +15,8 @@ const SHARE_FREEZE: RuleId = RuleId { name: "share-freeze", family: "freeze" };
 pub struct ShareFreezes;
 
 impl Pass for ShareFreezes {
-    fn name(&self) -> &'static str {
-        "share-freezes"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[SHARE_FREEZE]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("share-freezes", &[SHARE_FREEZE])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -18,12 +18,8 @@ const THAW: RuleId = RuleId { name: "thaw-condition", family: "freeze" };
 pub struct ThawConditions;
 
 impl Pass for ThawConditions {
-    fn name(&self) -> &'static str {
-        "thaw-conditions"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[THAW]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("thaw-conditions", &[THAW])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -78,12 +78,8 @@ pub fn absorb(editor: &mut Editor, kept: Value, twin: Value) {
 pub struct Gvn;
 
 impl Pass for Gvn {
-    fn name(&self) -> &'static str {
-        "gvn"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[REUSE, TWIN_PHI]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("gvn", &[REUSE, TWIN_PHI])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

@@ -18,12 +18,8 @@ const HOIST: RuleId = RuleId { name: "hoist", family: "placement" };
 pub struct Hoist;
 
 impl Pass for Hoist {
-    fn name(&self) -> &'static str {
-        "hoist"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[HOIST]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("hoist", &[HOIST])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -21,12 +21,8 @@ const MAX_USERS: Limit = Limit::new("sunk-users", 16);
 pub struct Sink;
 
 impl Pass for Sink {
-    fn name(&self) -> &'static str {
-        "sink"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[SINK]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("sink", &[SINK])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

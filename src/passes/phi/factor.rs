@@ -17,12 +17,8 @@ const OUT_OF_SELECT: RuleId = Builtin::OutOfSelect.id();
 pub struct FactorFloats;
 
 impl Pass for FactorFloats {
-    fn name(&self) -> &'static str {
-        "factor-floats"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[OUT_OF_PHI, OUT_OF_SELECT]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("factor-floats", &[OUT_OF_PHI, OUT_OF_SELECT])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

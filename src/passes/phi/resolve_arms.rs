@@ -22,12 +22,8 @@ const FUEL: Limit = Limit::new("followed-uses", 64);
 pub struct ResolveArms;
 
 impl Pass for ResolveArms {
-    fn name(&self) -> &'static str {
-        "resolve-arms"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[ONE_SIDE]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("resolve-arms", &[ONE_SIDE])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

@@ -25,12 +25,8 @@ const MAX_NEIGHBOURS: Limit = Limit::new("compared-phis", 32);
 pub struct SimplifyCycles;
 
 impl Pass for SimplifyCycles {
-    fn name(&self) -> &'static str {
-        "simplify-cycles"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[TRIVIAL_PHI, TWIN_PHI, OUT_OF_PHI]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("simplify-cycles", &[TRIVIAL_PHI, TWIN_PHI, OUT_OF_PHI])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

@@ -29,12 +29,8 @@ struct Web {
 pub struct PhiWebs;
 
 impl Pass for PhiWebs {
-    fn name(&self) -> &'static str {
-        "phi-webs"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[PHI_WEB]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("phi-webs", &[PHI_WEB])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

@@ -30,12 +30,8 @@ pub struct Anchor {
 }
 
 impl Pass for Anchor {
-    fn name(&self) -> &'static str {
-        "anchor"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[ANCHOR]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("anchor", &[ANCHOR])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

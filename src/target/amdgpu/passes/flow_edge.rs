@@ -22,12 +22,8 @@ const MAX_CHAIN: Limit = Limit::new("flow-chain", 8);
 pub struct FlowEdge;
 
 impl Pass for FlowEdge {
-    fn name(&self) -> &'static str {
-        "flow-edge"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[FLOW_EDGE]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("flow-edge", &[FLOW_EDGE])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -23,12 +23,8 @@ const WHOLE: Type = Type::int(64);
 pub struct HighHalf;
 
 impl Pass for HighHalf {
-    fn name(&self) -> &'static str {
-        "high-half"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[HIGH_HALF]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("high-half", &[HIGH_HALF])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

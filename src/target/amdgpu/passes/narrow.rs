@@ -22,12 +22,8 @@ const MAX_TREE: Limit = Limit::new("narrowed-ops", 32);
 pub struct Narrow;
 
 impl Pass for Narrow {
-    fn name(&self) -> &'static str {
-        "narrow"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[NARROW_WIDE]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("narrow", &[NARROW_WIDE])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -22,12 +22,8 @@ const REGROUPS: Flags = Flags::REASSOC.union(Flags::NSZ);
 pub struct ReassociateUniform;
 
 impl Pass for ReassociateUniform {
-    fn name(&self) -> &'static str {
-        "reassociate-uniform"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[REGROUP]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("reassociate-uniform", &[REGROUP])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

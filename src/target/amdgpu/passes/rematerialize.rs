@@ -31,12 +31,8 @@ type Chain = SmallVec<[Value; MAX_STEPS + 1]>;
 pub struct Rematerialize;
 
 impl Pass for Rematerialize {
-    fn name(&self) -> &'static str {
-        "rematerialize"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[RECOMPUTE]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("rematerialize", &[RECOMPUTE])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

@@ -54,12 +54,8 @@ fn can_split(function: &Function, value: Value) -> bool {
 pub struct Scalarize;
 
 impl Pass for Scalarize {
-    fn name(&self) -> &'static str {
-        "scalarize"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[SPLIT_LANES]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("scalarize", &[SPLIT_LANES])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {

@@ -19,12 +19,8 @@ pub struct Schedule {
 }
 
 impl Pass for Schedule {
-    fn name(&self) -> &'static str {
-        "schedule"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[REORDER]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("schedule", &[REORDER])
     }
 
     fn run(&self, transaction: &mut Transaction, _: &Context) {

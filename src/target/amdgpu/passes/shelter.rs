@@ -84,12 +84,8 @@ fn is_plain_arm(function: &Function, block: Block) -> bool {
 pub struct ShelterPhiInputs;
 
 impl Pass for ShelterPhiInputs {
-    fn name(&self) -> &'static str {
-        "shelter-phi-inputs"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("shelter-phi-inputs", &[])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
