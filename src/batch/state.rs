@@ -54,6 +54,7 @@ impl Entry {
         let settings = digest(format!("{:?}", (fingerprint, &task.name, task.as_text)));
         Self { file, settings, input: digest(input) }
     }
+
     /// The account of the earlier work, if the job would only write what is there.
     pub fn recall(&self, job: &Job) -> Option<TaskReport> {
         let record: Record = serde_json::from_slice(&fs::read(self.file.file()?).ok()?).ok()?;

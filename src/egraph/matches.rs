@@ -168,8 +168,8 @@ impl Match<'_> {
         let as_int =
             |bound: &Binding| if let Binding::Int(op) = bound { op.as_int() } else { None };
         if let Some(values) = operands.iter().map(as_int).collect::<Option<SmallVec<[u128; 3]>>>()
-            && let Some(eval::Outcome::Value(value)) =
-                eval::evaluate(op, flags, &values, self.ty(args[0].ty)?.lane_bits(), ty.lane_bits())
+            && let Some(value) =
+                eval::compute(op, flags, &values, self.ty(args[0].ty)?.lane_bits(), ty.lane_bits())
         {
             return Some(Binding::Int(Op::int(value)));
         }

@@ -53,6 +53,14 @@ pub enum Outcome {
     Poison,
 }
 
+/// The value that [`evaluate`] gives. `None` is poison, or undefined behaviour.
+pub fn compute(op: Op, flags: Flags, args: &[u128], from: u32, to: u32) -> Option<u128> {
+    match evaluate(op, flags, args, from, to)? {
+        Outcome::Value(value) => Some(value),
+        Outcome::Poison => None,
+    }
+}
+
 /// Evaluates `op` on operands of `width` bits, for a result of `result_width` bits.
 /// `None` if it is no integer op, or its behaviour is undefined.
 pub fn evaluate(

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Facts, Range};
-use crate::ir::eval::{self, Outcome, mask, sign_bit, signed};
+use crate::ir::eval::{self, mask, sign_bit, signed};
 use crate::ir::{Checked, Flags, Op, Pred, Type};
 
 /// `ty` is the result's type.
@@ -117,7 +117,7 @@ fn values(op: Op, flags: Flags, width: u32, args: &[Facts]) -> Facts {
     if args.len() <= 3 && args.iter().all(|arg| arg.constant().is_some()) {
         let constants: smallvec::SmallVec<[u128; 3]> =
             args.iter().map(|arg| arg.range.low).collect();
-        if let Some(Outcome::Value(value)) = eval::evaluate(op, flags, &constants, a.width, width) {
+        if let Some(value) = eval::compute(op, flags, &constants, a.width, width) {
             return Facts::exactly(value, width);
         }
     }
@@ -195,10 +195,7 @@ fn values(op: Op, flags: Flags, width: u32, args: &[Facts]) -> Facts {
             unsigned(a.ones.count_ones().max((!a.admits(0)).into()).min(most).into(), most.into())
         }
         Op::Bswap | Op::BitReverse => {
-            let permute = |value| match eval::evaluate(op, flags, &[value], width, width) {
-                Some(Outcome::Value(permuted)) => permuted,
-                _ => 0,
-            };
+            let permute = |value| eval::compute(op, flags, &[value], width, width).unwrap_or(0);
             bits(permute(a.zeros), permute(a.ones))
         }
         Op::UCmp | Op::SCmp => {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use itertools::{Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
-use crate::explore::transform::{Expr, Head, Input, Rng, Tested, Transform, casts, compute};
-use crate::ir::eval::{mask, sign_bit};
+use crate::explore::transform::{Expr, Head, Input, Rng, Tested, Transform, casts};
+use crate::ir::eval::{compute, mask, sign_bit};
 use crate::ir::{Flags, Op};
 
 const MAX_SYMBOLS: usize = 4;

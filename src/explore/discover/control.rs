@@ -33,10 +33,8 @@ pub fn as_select(editor: &Editor, phi: Value) -> Option<[Value; 3]> {
     };
     let (test, first) = side(1).and(side(0))?;
     let [yes, no] = [!first, first].map(|slot| inst.args[usize::from(slot)]);
-    [yes, no]
-        .iter()
-        .all(|&arm| may_precede(editor, arm, join, MAX_DEPTH))
-        .then_some([test, yes, no])
+    let is_above = |arm| may_precede(editor, arm, join, MAX_DEPTH);
+    (is_above(yes) && is_above(no)).then_some([test, yes, no])
 }
 
 /// Whether a value is computed above a join, or could be.

@@ -1,6 +1,6 @@
 //! Ops on all test inputs at once. They know no poison: what they suggest is tested and proved later.
 
-use crate::explore::transform::{Expr, Head, Input, compute};
+use crate::explore::transform::{Expr, Head, Input};
 use crate::ir::{Op, Pred, eval};
 
 pub const LANES: usize = 32;
@@ -78,7 +78,7 @@ pub fn scalar(op: Op, width: u32, a: u64, b: u64) -> u64 {
 }
 
 fn rare(op: Op, from: u32, args: [u64; 2], to: u32) -> u64 {
-    compute(op, Default::default(), &args.map(u128::from), from, to).unwrap_or(0) as u64
+    eval::compute(op, Default::default(), &args.map(u128::from), from, to).unwrap_or(0) as u64
 }
 
 /// An op of one or two operands of `from` bits, with a result of `to` bits.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::ir::eval::{self, Outcome, mask};
+use crate::ir::eval::{self, compute, mask};
 use crate::ir::{Checked, Flags, Op, Pred};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -197,12 +197,4 @@ impl Expr {
 /// The casts between two different widths.
 pub fn casts(from: u32, to: u32) -> &'static [Op] {
     if to < from { &[Op::Trunc] } else { &[Op::ZExt, Op::SExt] }
-}
-
-/// `None` is poison, or undefined behaviour.
-pub fn compute(op: Op, flags: Flags, args: &[u128], from: u32, to: u32) -> Option<u128> {
-    match eval::evaluate(op, flags, args, from, to)? {
-        Outcome::Value(value) => Some(value),
-        Outcome::Poison => None,
-    }
 }

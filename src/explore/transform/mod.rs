@@ -8,7 +8,7 @@ mod rng;
 mod spell;
 
 pub use emit::{Sample, Sink};
-pub use expr::{Expr, Head, Input, casts, compute};
+pub use expr::{Expr, Head, Input, casts};
 pub use rng::Rng;
 pub use spell::{Proof, Spelled, Typing};
 

@@ -6,7 +6,7 @@
 //! ```
 
 use crate::edit::Transaction;
-use crate::ir::eval::{self, Outcome};
+use crate::ir::eval;
 use crate::ir::{
     Block, Branchless, Decision, Editor, Flags, Function, Limit, Op, Pred, Type, Value,
 };
@@ -56,15 +56,10 @@ impl Tree {
             (op, [first, rest @ ..]) if op.is_lanewise() => {
                 let constants: Vec<u128> =
                     rest.iter().map(|&arg| function.int(arg)).collect::<Option<_>>()?;
-                let apply = |operand| match eval::evaluate(
-                    op,
-                    Flags::NONE,
-                    &[&[operand], &constants[..]].concat(),
-                    function[*first].ty.lane_bits(),
-                    width,
-                )? {
-                    Outcome::Value(result) => Some(result),
-                    Outcome::Poison => None,
+                let from = function[*first].ty.lane_bits();
+                let apply = |operand| {
+                    let args = [&[operand], &constants[..]].concat();
+                    eval::compute(op, Flags::NONE, &args, from, width)
                 };
                 Self::of(function, *first, depth)?.map(&apply)?
             }

@@ -88,10 +88,8 @@ fn branch_instead(
     let slots = [editor.pred_index(join, arm)?, editor.pred_index(join, block)?];
     for &phi in phis {
         let arms = editor[editor[phi].args[slots[0]]].args.clone();
-        slots
-            .into_iter()
-            .zip(&arms[1..])
-            .for_each(|(slot, &arm)| editor.set_operand(phi, slot, arm));
+        editor.set_operand(phi, slots[0], arms[1]);
+        editor.set_operand(phi, slots[1], arms[2]);
     }
     Some(())
 }

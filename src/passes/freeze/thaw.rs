@@ -24,11 +24,9 @@ impl Pass for ThawConditions {
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         let is_not_undef = |value: Value| context.facts.get(value).is_some_and(|it| it.not_undef);
-        let freezes: Vec<Value> = transaction
-            .editor
-            .insts()
-            .filter(|&it| transaction.editor[it].op == Op::Freeze)
-            .collect();
+        let editor = &transaction.editor;
+        let freezes: Vec<Value> =
+            editor.insts().filter(|&it| editor[it].op == Op::Freeze).collect();
         for freeze in freezes {
             transaction.attempt(THAW, |editor| {
                 let &[select] = editor.users(freeze) else { return None };

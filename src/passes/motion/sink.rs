@@ -48,18 +48,14 @@ impl Pass for Sink {
             blocks.sort_unstable();
             blocks.dedup();
             let home = editor.position(value).block;
-            let inst = &editor[value];
+            let (inst, cfg) = (&editor[value], editor.cfg());
             // A float op may give another NaN each time, so it is neither copied nor sunk into a loop.
             let is_repeatable = !inst.op.may_vary(inst.flags);
             let runs_no_more_often = |block: Block| {
-                !editor.cfg().irreducible
-                    && editor
-                        .cfg()
-                        .loop_of(block)
-                        .is_none_or(|header| editor.cfg().loop_contains(header, home))
+                !cfg.irreducible
+                    && cfg.loop_of(block).is_none_or(|header| cfg.loop_contains(header, home))
             };
-            let Some(common) =
-                blocks.iter().copied().reduce(|a, b| editor.cfg().common_dominator(a, b))
+            let Some(common) = blocks.iter().copied().reduce(|a, b| cfg.common_dominator(a, b))
             else {
                 continue;
             };
