@@ -21,12 +21,8 @@ const MAX_TRIALS: Limit = Limit::new("branch-trials", 12);
 pub struct SelectToBranch;
 
 impl Pass for SelectToBranch {
-    fn name(&self) -> &'static str {
-        "select-to-branch"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[SELECT_TO_BRANCH]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("select-to-branch", &[SELECT_TO_BRANCH])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
@@ -92,10 +88,8 @@ fn branch_instead(
     let slots = [editor.pred_index(join, arm)?, editor.pred_index(join, block)?];
     for &phi in phis {
         let arms = editor[editor[phi].args[slots[0]]].args.clone();
-        slots
-            .into_iter()
-            .zip(&arms[1..])
-            .for_each(|(slot, &arm)| editor.set_operand(phi, slot, arm));
+        editor.set_operand(phi, slots[0], arms[1]);
+        editor.set_operand(phi, slots[1], arms[2]);
     }
     Some(())
 }

@@ -18,21 +18,15 @@ const THAW: RuleId = RuleId { name: "thaw-condition", family: "freeze" };
 pub struct ThawConditions;
 
 impl Pass for ThawConditions {
-    fn name(&self) -> &'static str {
-        "thaw-conditions"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[THAW]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("thaw-conditions", &[THAW])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         let is_not_undef = |value: Value| context.facts.get(value).is_some_and(|it| it.not_undef);
-        let freezes: Vec<Value> = transaction
-            .editor
-            .insts()
-            .filter(|&it| transaction.editor[it].op == Op::Freeze)
-            .collect();
+        let editor = &transaction.editor;
+        let freezes: Vec<Value> =
+            editor.insts().filter(|&it| editor[it].op == Op::Freeze).collect();
         for freeze in freezes {
             transaction.attempt(THAW, |editor| {
                 let &[select] = editor.users(freeze) else { return None };
