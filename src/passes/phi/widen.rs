@@ -23,12 +23,8 @@ const MAX_FAN: Limit = Limit::new("widened-fan", 24);
 pub struct WidenPhis;
 
 impl Pass for WidenPhis {
-    fn name(&self) -> &'static str {
-        "widen-phis"
-    }
-
-    fn rules(&self) -> &'static [RuleId] {
-        &[WIDEN_PHI]
+    fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
+        ("widen-phis", &[WIDEN_PHI])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
