@@ -238,6 +238,8 @@ impl<'m> Transaction<'m> {
                     || before.weighted - after.weighted >= f64::from(share) * before.weighted;
             }
             _ if is_harmless() && self.editor.growth_since(mark.length) < 0 => 0.0,
+            // Little can go wrong with the registers of a small function.
+            _ if counts_speed && self.is_small(before) => model.speed.rewrite / 2.0,
             _ if counts_speed => model.speed.rewrite,
             _ => thresholds.rewrite,
         };

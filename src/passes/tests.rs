@@ -10,7 +10,9 @@ use crate::rules::RuleSet;
 use crate::target;
 
 fn run(pass: &dyn Pass, body: &str) -> Function {
-    let input = lift_text(&format!("define i32 @f(i1 %c, i32 %x, i32 %y) {{\n{body}\n}}"));
+    // With a count of calls, branch weights are measurements and no mere hints.
+    let head = "define i32 @f(i1 %c, i32 %x, i32 %y) !prof !{!\"function_entry_count\", i64 8}";
+    let input = lift_text(&format!("{head} {{\n{body}\n}}"));
     let (model, rules) = (Model::shipped("aarch64").unwrap(), RuleSet::default());
     let mut transaction =
         Transaction::new(input.clone(), target::of(model), model, &rules, Judge::new(Style::Best));

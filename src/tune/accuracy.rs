@@ -11,7 +11,7 @@ use super::listings::Listings;
 use super::statistics::{median, rank_correlation};
 use super::{Error, Evaluator};
 use crate::cost::{Cost, Goal, Metric, Model};
-use crate::ir::Editor;
+use crate::ir::{Editor, Function};
 use crate::measure::{Counts, Delta};
 use crate::text::{Table, counted, row, table};
 
@@ -71,8 +71,11 @@ pub struct Accuracy {
 }
 
 /// What the weights of a function's instructions should add up to.
-pub(super) fn work(model: &Model, counts: &Counts) -> f64 {
-    counts.sum(model.machine.code_size())
+pub(super) fn work(model: &Model, function: &Function, counts: &Counts) -> f64 {
+    match model.goal(&function.traits).is_as_fitted() {
+        true => counts.sum(model.machine.code_size()),
+        false => counts.instructions as f64,
+    }
 }
 
 /// A register that is spilled has not been saved.
@@ -190,11 +193,11 @@ fn totals(benchmarks: &[Benchmark]) -> Vec<Total> {
     let price = |benchmark: &Benchmark| -> Vec<_> {
         let model = &benchmark.unit.model;
         let compiled = benchmark.unit.functions.iter().zip(&benchmark.originals);
-        let figures = |(function, counts): (&crate::ir::Function, &Option<Counts>)| {
+        let figures = |(function, counts): (&Function, &Option<Counts>)| {
             let (counts, editor) = (counts.as_ref()?, Editor::new(function.clone()));
             let cost = crate::target::pricer(model, &editor).total(&editor);
             let figures = [
-                Some([cost.instructions, work(model, counts)]),
+                Some([cost.instructions, work(model, function, counts)]),
                 cost.vgprs.is_none().then(|| [cost.selects.into(), counts.selects as f64]),
                 cost.vgprs.map(|vgprs| [vgprs.into(), counts.vgprs as f64]),
             ];

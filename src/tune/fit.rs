@@ -4,7 +4,7 @@ use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 
-use super::accuracy::{registers, work};
+use super::accuracy::registers;
 use super::evaluator::{Benchmark, Candidate};
 use super::parameters::{Parameter, Role, flat_settings, parameters};
 use super::regression::{Regression, settings_at};
@@ -150,7 +150,11 @@ impl Search<'_> {
     /// Less is better. Ties go to fewer registers, then to less code.
     fn order_with(&self, score: &Score, loss_weight: u16) -> [f64; 3] {
         let objective = score.objective[1] + f64::from(loss_weight - 1) * score.lost;
-        [rounded(objective), registers(&score.after), work(self.model, &score.after)]
+        [
+            rounded(objective),
+            registers(&score.after),
+            score.after.sum(self.model.machine.code_size()),
+        ]
     }
 
     fn order(&self, score: &Score) -> [f64; 3] {

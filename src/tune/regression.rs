@@ -105,14 +105,15 @@ impl Regression<'_> {
         predict: &dyn Fn(&Function) -> (f64, DVector<f64>),
     ) -> Vec<Observation> {
         let Some(counts) = &module.originals[function] else { return Vec::new() };
-        let (predicted, slopes) = predict(&module.unit.functions[function]);
-        let size = work(&module.unit.model, counts);
+        let (model, function) = (&module.unit.model, &module.unit.functions[function]);
+        let (predicted, slopes) = predict(function);
+        let size = work(model, function, counts);
         let shortfall = size - predicted;
         let difference = |candidate: &Candidate| {
             let (predicted, after) = predict(&candidate.body);
             let slopes = after - &slopes;
             Observation {
-                shortfall: work(&module.unit.model, &candidate.delta.after) - predicted - shortfall,
+                shortfall: work(model, function, &candidate.delta.after) - predicted - shortfall,
                 // Any change disturbs the register allocator, the more in a large function.
                 variance: 1.0 + 0.1 * slopes.lp_norm(1) + 0.01 * size,
                 slopes,

@@ -29,7 +29,7 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
     space.write("long.ll", long_function());
     space.write(
         "any.json",
-        r#"{"version": 1, "extends": "aarch64", "thresholds": {"function": 0}}"#,
+        r#"{"version": 1, "extends": "aarch64", "objective": "size", "thresholds": {"function": 0}}"#,
     );
     let visit = |browser: &Browser, args: &[&str], check: &dyn Fn(&Browser)| {
         output(&space, &[&["explain", "--html", "page.html"], args].concat());

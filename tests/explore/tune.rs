@@ -164,8 +164,15 @@ fn a_model_that_trains_better_but_validates_worse_is_not_returned() {
             .map(|it| format!("--set={it}"))
             .chain([format!("--seed={seed}")])
             .collect();
-        let command =
-            ["tune", ".", "-o", "out.json", "--keys=thresholds.rewrite", "--budget=2", "--json"];
+        let command = [
+            "tune",
+            ".",
+            "-oout.json",
+            "--objective=size",
+            "--keys=thresholds.rewrite",
+            "--budget=2",
+            "--json",
+        ];
         json(
             &space,
             &command.into_iter().chain(options.iter().map(String::as_str)).collect::<Vec<_>>(),

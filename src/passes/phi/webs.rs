@@ -17,6 +17,8 @@ use crate::rules::RuleId;
 const PHI_WEB: RuleId = RuleId { name: "phi-web", family: "extractvalue" };
 
 const MAX_PHIS: Limit = Limit::new("web-phis", 256);
+/// The webs of an aggregate with more users are only tried one by one.
+const MAX_FIELDS: Limit = Limit::new("web-fields", 8);
 
 /// Phis that feed each other, and otherwise only like extractvalues.
 struct Web {
@@ -39,23 +41,40 @@ impl Pass for PhiWebs {
             transaction.editor.schedule().into_iter().filter(is_field).collect();
         let mut seen = FxHashSet::default();
         for field in fields {
-            let Some(&seed) = transaction
-                .editor
-                .users(field)
-                .iter()
-                .filter(|&&user| transaction.editor[user].op == Op::Phi)
-                .min()
-            else {
-                continue;
-            };
+            let Some(seed) = first_phi(&transaction.editor, field) else { continue };
             if !seen.insert(seed) {
                 continue;
             }
             let Some(web) = Web::around(&transaction.editor, seed, field) else { continue };
             seen.extend(web.phis.iter().copied());
-            transaction.attempt_with(PHI_WEB, Bar::Tidying, |editor| web.rewrite(editor));
+            if !transaction.attempt_with(PHI_WEB, Bar::Tidying, |editor| web.rewrite(editor)) {
+                transaction.attempt_with(PHI_WEB, Bar::Tidying, |editor| {
+                    rewrite_all_fields(editor, editor[field].args[0])
+                });
+            }
         }
     }
+}
+
+fn first_phi(editor: &Editor, field: Value) -> Option<Value> {
+    editor.users(field).iter().copied().filter(|&user| editor[user].op == Op::Phi).min()
+}
+
+/// The aggregates' phis carry all fields, so they may pay only once they have replaced several webs.
+fn rewrite_all_fields(editor: &mut Editor, aggregate: Value) -> Option<()> {
+    let users = editor.users(aggregate);
+    let mut fields = MAX_FIELDS.allows(users.len()).then(|| users.to_vec())?;
+    fields.sort_unstable();
+    let mut webs = 0;
+    for field in fields {
+        if let Some(seed) = first_phi(editor, field)
+            && let Some(web) = Web::around(editor, seed, field)
+        {
+            web.rewrite(editor)?;
+            webs += 1;
+        }
+    }
+    (webs > 1).then_some(())
 }
 
 impl Web {
