@@ -13,7 +13,7 @@ use super::trial::{Fate, Trial};
 use crate::analysis::Analyses;
 use crate::analysis::facts::{Facts, UndefPolicy};
 use crate::cost::{Cost, Model, Price, Pricer, TargetCosts, in_instructions, price_of};
-use crate::ir::{Change, Editor, Function, Position, Value};
+use crate::ir::{Change, Editor, Function, Op, Position, Value};
 use crate::rules::{RuleId, RuleSet};
 
 /// A state to go back to. It holds until an undo goes back further.
@@ -238,8 +238,10 @@ impl<'m> Transaction<'m> {
                     || before.weighted - after.weighted >= f64::from(share) * before.weighted;
             }
             _ if is_harmless() && self.editor.growth_since(mark.length) < 0 => 0.0,
-            // Little can go wrong with the registers of a small function.
-            _ if counts_speed && self.is_small(before) => model.speed.rewrite / 2.0,
+            // A select is worth less than the usual margin, which a small function does not need.
+            _ if counts_speed && self.is_small(before) && self.selects_saved(mark) > 0 => {
+                model.speed.rewrite / 2.0
+            }
             _ if counts_speed => model.speed.rewrite,
             _ => thresholds.rewrite,
         };
@@ -264,9 +266,15 @@ impl<'m> Transaction<'m> {
     }
 
     fn selects_saved(&self, mark: Mark) -> i32 {
+        let selects = |value: Value| {
+            let inst = &self.editor[value];
+            let extends_flag = matches!(inst.op, Op::ZExt | Op::SExt)
+                && inst.args.first().is_some_and(|&arg| self.editor[arg].ty.is_bool());
+            inst.op.selects() + i32::from(extends_flag)
+        };
         let saved = |change: &Change| match *change {
-            Change::Added(value) => -self.editor[value].op.selects(),
-            Change::Removed { value, .. } => self.editor[value].op.selects(),
+            Change::Added(value) => -selects(value),
+            Change::Removed { value, .. } => selects(value),
             _ => 0,
         };
         self.edits_since(mark).iter().map(saved).sum()
