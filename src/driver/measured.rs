@@ -46,6 +46,8 @@ struct Contest {
     best: Candidate,
     best_counts: Option<Counts>,
     tried: Vec<Function>,
+    /// The machine outliner may share its code with other functions, whose changes then bear on its size.
+    is_coupled: bool,
 }
 
 impl Contest {
@@ -57,12 +59,15 @@ impl Contest {
         (self.best, self.best_counts) = ((None, self.best.1.clone().unchanged()), self.original());
     }
 
-    /// A function that keeps its body has only to be no worse.
+    /// A function that keeps its body has only to be no worse, and [`lose_together`] may speak for it.
     fn has_lost(&self) -> bool {
         let Some(referee) = &self.referee else { return false };
         self.best_counts.is_none_or(|counts| match self.best.0 {
             Some(_) => !referee.accepts(&counts),
-            None => counts.rank(&referee.goal) > referee.original.rank(&referee.goal),
+            None => {
+                !self.is_coupled
+                    && counts.rank(&referee.goal) > referee.original.rank(&referee.goal)
+            }
         })
     }
 
@@ -130,6 +135,18 @@ impl Contest {
     }
 }
 
+/// Whether the functions that may share code are worse in their sum.
+fn lose_together(contests: &[Contest]) -> bool {
+    let coupled = contests.iter().filter(|contest| contest.is_coupled);
+    let change = |(referee, counts): (&Referee, Counts)| -> Vec<i64> {
+        let [after, before] = [counts, referee.original].map(|it| it.rank(&referee.goal));
+        after.iter().zip(before).map(|(after, before)| after - before).collect()
+    };
+    let changes = coupled.filter_map(|it| it.referee.as_ref().zip(it.best_counts)).map(change);
+    let sum = changes.reduce(|a, b| a.iter().zip(b).map(|(a, b)| a.saturating_add(b)).collect());
+    sum.into_iter().flatten().find(|&it| it != 0).is_some_and(i64::is_positive)
+}
+
 impl Measurer<'_> {
     /// The best of `first`, its variants and the input, for each function.
     pub fn choose(&mut self, first: Vec<Candidate>) -> Result<Vec<Candidate>, ErrorKind> {
@@ -142,6 +159,7 @@ impl Measurer<'_> {
                 best: (None, report.clone().unchanged()),
                 best_counts: original,
                 tried: Vec::new(),
+                is_coupled: input.traits.minsize,
             }
         };
         let mut contests: Vec<Contest> = self.inputs.iter().zip(&first).map(start).collect();
@@ -158,13 +176,14 @@ impl Measurer<'_> {
         }
         self.search(&mut contests)?;
         self.confirm(&mut contests)?;
-        let finish = |Contest { referee, best: (body, report), best_counts, tried }: Contest| {
-            let measured = referee
-                .map(|it| it.original)
-                .zip(best_counts)
-                .map(|(before, after)| Measurement { before, after, candidates: tried.len() });
-            (body, FunctionReport { measured, ..report })
-        };
+        let finish =
+            |Contest { referee, best: (body, report), best_counts, tried, .. }: Contest| {
+                let measured = referee
+                    .map(|it| it.original)
+                    .zip(best_counts)
+                    .map(|(before, after)| Measurement { before, after, candidates: tried.len() });
+                (body, FunctionReport { measured, ..report })
+            };
         Ok(contests.into_iter().map(finish).collect())
     }
 
@@ -172,14 +191,11 @@ impl Measurer<'_> {
     fn search(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
         let (inputs, settings) = (self.inputs, self.settings);
         let steps = |(input, contest): (&Function, &Contest)| {
-            {
-                let is_for_bytes =
-                    contest.referee.as_ref().is_some_and(|it| it.goal.is_bytes_alone());
-                // Code that a profile finds cold is not worth the time.
-                match contest.heat(input) {
-                    None if !is_for_bytes || input.traits.entry_count.is_some() => 0,
-                    heat => settings.effort.search_steps(heat),
-                }
+            let is_for_bytes = contest.referee.as_ref().is_some_and(|it| it.goal.is_bytes_alone());
+            // Code that a profile finds cold is not worth the time.
+            match contest.heat(input) {
+                None if !is_for_bytes || input.traits.entry_count.is_some() => 0,
+                heat => settings.effort.search_steps(heat),
             }
         };
         let steps: Vec<usize> = inputs.iter().zip(&*contests).map(steps).collect();
@@ -236,7 +252,9 @@ impl Measurer<'_> {
         if candidates.iter().all(|candidate| candidate.0.is_none()) {
             return Ok(());
         }
-        let bodies: Vec<_> = candidates.iter().map(|candidate| candidate.0.as_ref()).collect();
+        let neighbours = contests.iter().map(|it| it.best.0.as_ref().filter(|_| it.is_coupled));
+        let bodies: Vec<_> =
+            candidates.iter().zip(neighbours).map(|(it, best)| it.0.as_ref().or(best)).collect();
         let listing =
             self.source.compile_some(&mut self.compiler, &bodies, self.settings.model, self.format);
         let Some(listing) = unless_rejected(listing)? else { return Ok(()) };
@@ -247,7 +265,7 @@ impl Measurer<'_> {
                 continue;
             };
             let order = referee.order(&counts).cmp(&referee.order(&best));
-            let wins = order.is_lt() || (order.is_eq() && wins_ties);
+            let wins = order.is_lt() || (order.is_eq() && wins_ties && !contest.is_coupled);
             if wins && referee.accepts(&counts) && referee.is_no_worse(&counts, &best) {
                 let seconds = contest.best.1.seconds;
                 (contest.best, contest.best_counts) =
@@ -274,7 +292,7 @@ impl Measurer<'_> {
                 let counted = contests.iter().map(|it| it.referee.as_ref().zip(it.best_counts));
                 losers = excess_growth(&counted.collect::<Vec<_>>());
             }
-            if losers.is_empty() {
+            if losers.is_empty() && !lose_together(contests) {
                 return Ok(());
             }
             // A function that is worse without a change of its own suffers from another's.

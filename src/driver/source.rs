@@ -34,7 +34,8 @@ impl InputModule<'_> {
     }
 
     /// Compiles these bodies, with the other functions emptied so that they take no time. On a GPU,
-    /// what the given ones may call stays, since its registers count as theirs.
+    /// what the given ones may call stays, since its registers count as theirs. So do the functions
+    /// with which the machine outliner may have them share code.
     pub fn compile_some(
         &self,
         compiler: &mut Compiler,
@@ -46,7 +47,10 @@ impl InputModule<'_> {
         let module = self.read()?;
         let keeps_callees = crate::target::back_end(model, &module.triple()).counts_callees()
             && bodies.iter().flatten().any(|body| body.has_calls());
-        let module = given_bodies(module, bodies, |other| keeps_callees && !other.traits.kernel);
+        let shares_code = bodies.iter().flatten().any(|body| body.traits.minsize);
+        let module = given_bodies(module, bodies, |Function { traits, .. }| {
+            (keeps_callees && !traits.kernel) || (shares_code && traits.minsize)
+        });
         match compile(module.write(format)) {
             // Inline assembly may need what that of an emptied function defined.
             Err(BackEndError::Rejected { .. }) => Ok(compile(self.with_bodies(bodies, format)?)?),
