@@ -45,6 +45,8 @@ struct Earlier<'m> {
 }
 
 const EARLIER_PRICES: usize = 2;
+/// Edits that are each too small for their risk are worth it once they save this share together.
+const WORTH_THE_RISK: f64 = 0.1;
 
 /// All the edits of one function, from its input to its output.
 pub struct Transaction<'m> {
@@ -65,6 +67,8 @@ pub struct Transaction<'m> {
     unsettled: Option<usize>,
     kept: Vec<Kept<'m>>,
     serials: usize,
+    /// What the edits would have saved that only their risk held back. `None` once that is accepted.
+    forgone: Option<Price>,
 }
 
 impl<'m> Transaction<'m> {
@@ -92,6 +96,7 @@ impl<'m> Transaction<'m> {
             unsettled,
             kept,
             serials,
+            forgone: Some(0),
         }
     }
 
@@ -248,15 +253,28 @@ impl<'m> Transaction<'m> {
         let doubt = if let Bar::Doubted(doubt) = bar { doubt } else { 0 };
         let (unit, whole) = (self.unit_since(mark), before.weighted);
         let risk = if counts_speed { self.risk(mark, before) } else { 0.0 };
-        self.judge.looks_at(f64::from(unit) / whole)
-            && self.judge.perceive(change + doubt + price_of((least * unit).max(risk)), unit) < 0
-            && !self.lengthens_a_likely_path(mark)
+        let is_worth_it = self.judge.looks_at(f64::from(unit) / whole)
+            && self.judge.perceive(change + doubt + price_of(least * unit), unit) < 0
+            && !self.lengthens_a_likely_path(mark);
+        let is_too_risky = is_worth_it && risk > 0.0 && change + doubt + price_of(risk) >= 0;
+        if is_too_risky && self.editor.growth_since(mark.length) < 0 {
+            self.forgone = self.forgone.map(|sum| sum.saturating_sub(change));
+        }
+        is_worth_it && !is_too_risky
+    }
+
+    /// Stops charging edits for their risk, if those that it has held back add up to enough.
+    pub fn accept_risk(&mut self) -> bool {
+        let enough = WORTH_THE_RISK * self.refresh().weighted;
+        self.forgone.take_if(|sum| in_instructions(*sum) > enough).is_some()
     }
 
     /// What an edit may lose by upsetting register allocation in code that it does not touch.
     fn risk(&self, mark: Mark, before: &Cost) -> f32 {
-        let is_spared =
-            !self.judge.is_exact() || self.is_small(before) || self.selects_saved(mark) > 0;
+        let is_spared = !self.judge.is_exact()
+            || self.forgone.is_none()
+            || self.is_small(before)
+            || self.selects_saved(mark) > 0;
         let thousands = (before.ir_instructions as f32 / 1000.0).min(1.0);
         if is_spared {
             0.0

@@ -97,6 +97,9 @@ impl<'a> Run<'a> {
     fn improve(&mut self) {
         self.steps(&self.settings.recipe.before);
         self.rounds(Freezes::Stay);
+        if self.transaction.accept_risk() {
+            self.rounds(Freezes::Stay);
+        }
         // Moving a freeze gains nothing until a later round, so those rounds stay or go together.
         for freezes in [Freezes::Push, Freezes::PushFreely] {
             let start = self.transaction.mark_whole();
