@@ -76,3 +76,27 @@ fn no_idiom_grows_into_a_form_that_the_target_selects_badly() {
         assert!(shrunk.iter().any(|it| it == gain), "{gain} is not among {shrunk:#?}");
     }
 }
+
+/// Three functions share their stores through the machine outliner, until one proves its own dead.
+#[test]
+fn a_gain_stays_although_it_raises_the_others_share_of_outlined_code() {
+    let stores: String =
+        (0..12).map(|at| format!("store volatile i32 {}, ptr %p\n", 1000 + 7 * at)).collect();
+    let function = |name: &str, tested: &str| {
+        format!(
+            "define void @{name}(ptr %p, i32 noundef %x, i32 noundef %y) minsize optsize nounwind {{\n\
+             %s = add nuw i32 %x, %y\n%same = call i32 @llvm.usub.sat.i32(i32 %s, i32 %y)\n\
+             %c = icmp ne i32 {tested}, %x\nbr i1 %c, label %stores, label %done\n\
+             stores:\n{stores}br label %done\ndone:\nret void\n}}\n"
+        )
+    };
+    let bodies = [function("dead", "%same"), function("b", "%y"), function("c", "%y")].concat();
+    let module = format!("target triple = \"aarch64-unknown-linux-gnu\"\n{bodies}");
+    let (_, functions) = optimize("-", &module, &["--measure"]);
+    let growth = |at: usize| {
+        let bytes = |side: &str| functions[at]["measured"][side]["bytes"].as_i64().unwrap();
+        bytes("after") - bytes("before")
+    };
+    assert!(functions[0]["changed"] == true && growth(1) > 0, "{functions:?}");
+    assert!((0..3).map(growth).sum::<i64>() < 0, "{functions:?}");
+}
