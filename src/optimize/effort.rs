@@ -70,7 +70,7 @@ impl Effort {
     pub fn search_steps(self, heat: Option<f64>) -> usize {
         let doublings = heat.map(|heat| (heat / LEAST_SEARCHED_HEAT).log2().clamp(0.0, 12.0));
         doublings
-            .map_or([0, 0, 12][self as usize], |it| ([0.0, 0.5, 2.5][self as usize] * it) as usize)
+            .map_or([0, 0, 18][self as usize], |it| ([0.0, 0.5, 2.5][self as usize] * it) as usize)
     }
 
     /// How many candidates measured mode makes beside the first.
