@@ -81,7 +81,8 @@ impl<'a> Comparison<'a> {
 
 pub fn table(comparison: &Comparison, top: usize) -> String {
     let metrics = metrics_in(&[comparison.before, comparison.after]);
-    let cells = |cells: Vec<String>| cells.iter().map(|it| format!(" {it:>12}")).collect::<String>();
+    let cells =
+        |cells: Vec<String>| cells.iter().map(|it| format!(" {it:>12}")).collect::<String>();
     let line = |Difference { module, name, delta, .. }: &Difference| {
         let changes = cells(metrics.iter().map(|&it| format!("{:+}", delta.of(it))).collect());
         format!("{:6}{changes}  {module}:{name}\n", delta.verdict())
