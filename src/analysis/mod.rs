@@ -5,6 +5,7 @@ mod calls;
 mod divergence;
 pub mod facts;
 mod frequency;
+pub mod recurrences;
 mod sync_dependence;
 
 pub use cache::Analyses;
