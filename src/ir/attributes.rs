@@ -93,6 +93,8 @@ pub struct FunctionAttributes {
     pub noreturn: bool,
     pub mustprogress: bool,
     pub convergent: bool,
+    pub noduplicate: bool,
+    pub nomerge: bool,
     pub cold: bool,
     pub null_pointer_is_valid: bool,
     /// The worst among all of them.

@@ -23,7 +23,7 @@ pub use description::{ConstantDescription, Described, Metadata, ValueDescription
 pub use dominators::immediate_dominators;
 #[cfg(test)]
 pub use editor::tests::{Rng, random_edit, random_function};
-pub use editor::{Change, Decision, Editor, Position};
+pub use editor::{BlockCopy, Change, Decision, Editor, Position, SsaUpdater};
 pub use function::{
     Args, Block, BlockData, Branchless, CountThresholds, Function, Inst, Traits, Value,
 };

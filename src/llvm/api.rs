@@ -308,6 +308,8 @@ c_api! {
     core { LLVMValueMetadataEntriesGetMetadata(a: *mut LLVMValueMetadataEntry, b: u32) -> LLVMMetadataRef }
     core { LLVMVectorType(a: LLVMTypeRef, b: u32) -> LLVMTypeRef }
     core { LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef }
+    debuginfo { LLVMDIBuilderCreateDebugLocation(a: LLVMContextRef, b: u32, c: u32, d: LLVMMetadataRef, e: LLVMMetadataRef) -> LLVMMetadataRef }
+    debuginfo { LLVMGetSubprogram(a: LLVMValueRef) -> LLVMMetadataRef }
     debuginfo { LLVMInstructionGetDebugLoc(a: LLVMValueRef) -> LLVMMetadataRef }
     debuginfo { LLVMInstructionSetDebugLoc(a: LLVMValueRef, b: LLVMMetadataRef) }
     error { LLVMDisposeErrorMessage(a: *mut c_char) }

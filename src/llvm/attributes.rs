@@ -90,6 +90,8 @@ impl AttributeSet {
             noreturn: self.has("noreturn"),
             mustprogress: self.has("mustprogress"),
             convergent: self.has("convergent"),
+            noduplicate: self.has("noduplicate"),
+            nomerge: self.has("nomerge"),
             cold: self.has("cold"),
             null_pointer_is_valid: self.has("null_pointer_is_valid"),
             support: self

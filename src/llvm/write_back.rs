@@ -11,7 +11,7 @@ use super::build::{Builder, Factory};
 use super::classify::operand_slots;
 use super::ffi::*;
 use super::supported::{INHERITED_METADATA, UB_IMPLYING_METADATA};
-use crate::ir::{Block, Branchless, Cfg, Function, Inst, Op, Type, Value};
+use crate::ir::{Block, Branchless, Cfg, EffectOp, Function, Inst, Op, Type, Value};
 
 impl Binding<'_> {
     /// `before` is the function that was lifted with this binding, and `after` a rewrite of it.
@@ -176,9 +176,17 @@ impl Writer<'_> {
 
     unsafe fn location(&self, value: Value) -> LLVMMetadataRef {
         // SAFETY: the input's instructions are live until the end.
-        self.source(value)
-            .filter(|_| self.after[value].located)
-            .map_or(null_mut(), |(_, source)| unsafe { LLVMInstructionGetDebugLoc(source) })
+        unsafe {
+            let source = self.source(value).filter(|_| self.after[value].located);
+            let own = source.map_or(null_mut(), |(_, source)| LLVMInstructionGetDebugLoc(source));
+            let scope = LLVMGetSubprogram(self.binding.function);
+            // A call that could be inlined must have a location, if only line zero.
+            if own.is_null() && !scope.is_null() && self.after.is_call(value) {
+                let context = self.binding.module.context;
+                return LLVMDIBuilderCreateDebugLocation(context, 0, 0, scope, null_mut());
+            }
+            own
+        }
     }
 
     unsafe fn move_here(&self, value: Value) {
@@ -233,6 +241,11 @@ impl Writer<'_> {
         unsafe {
             let raw = match inst.op {
                 Op::Unreachable => LLVMBuildUnreachable(builder),
+                Op::Return => match args[..] {
+                    [result] => LLVMBuildRet(builder, result),
+                    _ => LLVMBuildRetVoid(builder),
+                },
+                Op::Effect(EffectOp::Other(_)) => return self.copy_effect(value, &args),
                 Op::Jump => LLVMBuildBr(builder, succ(0)),
                 Op::Branch => LLVMBuildCondBr(builder, args[0], succ(0), succ(1)),
                 Op::Switch => {
@@ -252,6 +265,20 @@ impl Writer<'_> {
             } else if !LLVMIsAInstruction(raw).is_null() && !args.contains(&raw) {
                 self.inherit_metadata(value, raw, block);
             }
+            raw
+        }
+    }
+
+    /// An effect that is not understood is cloned from the input's, with all that it carries.
+    unsafe fn copy_effect(&self, value: Value, args: &[LLVMValueRef]) -> LLVMValueRef {
+        let (_, source) = self.source(value).expect("an opaque effect is the input's, or its copy");
+        // SAFETY: the source is live, and each operand has the type of the one that it replaces.
+        unsafe {
+            let raw = LLVMInstructionClone(source);
+            let slots = operand_slots(raw, self.after[value].op, &self.before.tables);
+            slots.into_iter().zip(args).for_each(|(slot, &arg)| LLVMSetOperand(raw, slot, arg));
+            LLVMInsertIntoBuilderWithName(self.factory.builder.raw, raw, UNNAMED);
+            LLVMInstructionSetDebugLoc(raw, self.location(value));
             raw
         }
     }
@@ -281,8 +308,11 @@ impl Writer<'_> {
         // SAFETY: both instructions are live, and each kind of metadata suits the new one.
         unsafe {
             match inst.op {
-                Op::Branch | Op::Switch => self.set_weights(raw, &self.after[block].weights),
-                _ => self.set_weights(raw, inst.weights.as_slice().as_flattened()),
+                Op::Branch | Op::Switch => {
+                    let data = &self.after[block];
+                    self.set_weights(raw, &data.weights, data.has_expected_weights)
+                }
+                _ => self.set_weights(raw, inst.weights.as_slice().as_flattened(), false),
             }
             let is_marked = match inst.branchless {
                 Branchless::No => false,
@@ -306,18 +336,19 @@ impl Writer<'_> {
         }
     }
 
-    unsafe fn set_weights(&self, raw: LLVMValueRef, weights: &[u32]) {
-        const LABEL: &str = "branch_weights";
+    unsafe fn set_weights(&self, raw: LLVMValueRef, weights: &[u32], are_expected: bool) {
         let context = self.binding.module.context;
         if weights.is_empty() {
             return;
         }
         // SAFETY: the instruction is live, and has one arm or successor for each weight.
         unsafe {
-            let label = LLVMMDStringInContext2(context, LABEL.as_ptr().cast(), LABEL.len());
+            let labels = ["branch_weights"].into_iter().chain(are_expected.then_some("expected"));
+            let labels =
+                labels.map(|it| LLVMMDStringInContext2(context, it.as_ptr().cast(), it.len()));
             let weights =
                 weights.iter().map(|&it| LLVMValueAsMetadata(self.factory.int32(Some(it))));
-            self.attach(raw, "prof", &mut [label].into_iter().chain(weights).collect_vec());
+            self.attach(raw, "prof", &mut labels.chain(weights).collect_vec());
         }
     }
 

@@ -3,9 +3,9 @@
 //! Loop metadata is on the terminators of a loop's latches, and may promise that the loop ends. An
 //! edit that would drop it, or put it on the back edge of another loop, is refused.
 
-use super::change::Position;
+use super::change::{Change, Position};
 use super::state::{Editor, SPACING};
-use crate::ir::{Block, BlockData, Op, Type, Value};
+use crate::ir::{Block, BlockData, EffectKind, Op, Type, Value};
 
 /// Tests that choose one of a terminator's edges.
 pub enum Decision {
@@ -28,6 +28,12 @@ fn exit(succs: &[Block], weights: &[u32]) -> BlockData {
     BlockData { succs: succs.into(), weights: weights.into(), ..BlockData::default() }
 }
 
+/// Weights in the proportions of the shares. Those that fit stay as they are.
+pub(super) fn weights(shares: &[f64]) -> Vec<u32> {
+    let scale = (shares.iter().copied().fold(0.0, f64::max) / f64::from(u32::MAX)).max(1.0);
+    shares.iter().map(|share| (share / scale).round() as u32).collect()
+}
+
 impl Editor {
     /// Runs edits that delete blocks but leave the dominators, loops and frequencies of the others
     /// as they are, without computing those again.
@@ -39,10 +45,15 @@ impl Editor {
         result
     }
 
-    /// Whether an edge from a block with loop metadata may close a loop. Such blocks are the
-    /// input's, and no edit makes a cycle.
-    fn may_go_back(&self, from: Block, to: Block) -> bool {
-        let cfg = &self.first_cfg;
+    /// Whether an edge from a block with loop metadata may close a loop. Most edits make no cycle,
+    /// so the input's dominators mostly tell.
+    pub(super) fn may_go_back(&self, from: Block, to: Block) -> bool {
+        if self.spares_unused {
+            // Copies are being connected, and their loop metadata is put right afterwards.
+            return true;
+        }
+        let is_known = self.first_cfg.knows(from) && !self.is_reshaped;
+        let cfg = if is_known { &self.first_cfg } else { self.cfg() };
         cfg.knows(from) && cfg.knows(to) && (cfg.irreducible || cfg.dominates(to, from))
     }
 
@@ -68,8 +79,8 @@ impl Editor {
         if self.traits.fixed_cfg || (merges_ways && succs.iter().any(leads_to_hints)) {
             return None;
         }
-        self.spoil_cfg();
         let has_loop_hints = has_hints && self.may_go_back(block, target);
+        self.spoil_cfg();
         self.set_terminator(
             block,
             Op::Jump,
@@ -155,8 +166,7 @@ impl Editor {
         let is_plain = matches!(self[old].op, Op::Branch | Op::Switch);
         (is_plain && self.may_add_blocks(block)).then_some(())?;
         self.spoil_cfg();
-        let between = self.add_block(old);
-        self.set_terminator(between, Op::Jump, &[], exit(&[join], &[]));
+        let between = self.add_jump_block(old, join);
         self.set_succ(block, side, between);
         self.add_pred(between, block, |_, phi| phi);
         self.copy_edge(join, block, between);
@@ -213,20 +223,76 @@ impl Editor {
             }
         });
         let weights = match shares {
-            [] => self.weights_on(condition, head),
+            [] => self.weights_on(condition, head).map_or(Vec::new(), Vec::from),
             _ => {
-                let sums =
-                    arms.each_ref().map(|arm| arm.edges().iter().map(|&it| shares[it]).sum());
-                let scale = (f64::max(sums[0], sums[1]) / f64::from(u32::MAX)).max(1.0);
-                Some(sums.map(|sum: f64| (sum / scale).round() as u32))
+                weights(&arms.each_ref().map(|arm| arm.edges().iter().map(|&it| shares[it]).sum()))
             }
         };
-        self.set_terminator(
-            block,
-            Op::Branch,
-            &[condition],
-            exit(&succs, weights.as_slice().as_flattened()),
-        );
+        self.set_terminator(block, Op::Branch, &[condition], exit(&succs, &weights));
+    }
+
+    /// Replaces a branch or a switch by a switch on `operand`, which must be neither poison nor undef.
+    /// The default and each case take one of the old edges, and share its weight if they take the
+    /// same. The weight of an edge that none takes goes to the default.
+    pub fn switch_by(
+        &mut self,
+        block: Block,
+        operand: Value,
+        default: usize,
+        cases: &[(u128, usize)],
+    ) -> Option<()> {
+        let (last, old) = (self.terminator(block), self[block].clone());
+        let is_plain = matches!(self[last].op, Op::Branch | Op::Switch);
+        (is_plain && self.may_add_blocks(block)).then_some(())?;
+        self.spoil_cfg();
+        let sides: Vec<usize> = [default].into_iter().chain(cases.iter().map(|it| it.1)).collect();
+        let mut takers = vec![0.0; old.succs.len()];
+        sides.iter().for_each(|&side| takers[side] += 1.0);
+        let share = |&side: &usize| Some(f64::from(*old.weights.get(side)?) / takers[side]);
+        let mut shares: Vec<f64> = sides.iter().filter_map(share).collect();
+        for (&weight, _) in old.weights.iter().zip(&takers).filter(|entry| *entry.1 == 0.0) {
+            shares[0] += f64::from(weight);
+        }
+        let exit = BlockData {
+            succs: sides.iter().map(|&side| old.succs[side]).collect(),
+            cases: cases.iter().map(|case| case.0).collect(),
+            weights: weights(&shares),
+            has_expected_weights: old.has_expected_weights,
+            ..BlockData::default()
+        };
+        self.set_terminator(block, Op::Switch, &[operand], exit);
+        self.set_branchless(self.terminator(block), self[last].branchless);
+        self.drop_edges(block, old.succs);
+        self.remove_unreachable_blocks();
+        Some(())
+    }
+
+    /// Moves an instruction and all that follow it to a new block, which its old one jumps to.
+    pub fn split_block(&mut self, first: Value) -> Option<Block> {
+        let (block, last) = (self[first].block?, self.terminator(self[first].block?));
+        let members = self.members(block);
+        let (head, tail) = members.split_at(members.iter().position(|&it| it == first)?);
+        let is_tied = self[first].op == Op::Phi
+            || self[block].phis_only
+            || head.iter().any(|&it| self.effect(it).is_some_and(|effect| effect.must_return))
+            || tail.iter().any(|&it| {
+                matches!(self.effect_kind(it), Some(EffectKind::Pad | EffectKind::Alloca))
+            });
+        (!is_tied && !self.traits.fixed_cfg).then_some(())?;
+        self.spoil_cfg();
+        let (new, end) = (self.add_empty_block(), self.position(last));
+        let old = self[block].clone();
+        for (index, &value) in (1..).zip(tail) {
+            self.relocate(value, Position { block: new, order: index * SPACING });
+        }
+        old.succs.iter().for_each(|&succ| self.rename_pred(succ, block, new));
+        self.function[new] =
+            BlockData { insts: tail.into(), preds: Vec::new(), has_records: false, ..old };
+        self.add_pred(new, block, |_, phi| phi);
+        let (jump, mut exit) = (self.new_terminator(Op::Jump, &[], first, end), exit(&[new], &[]));
+        let value = self.swap_exit(block, jump, &mut exit);
+        self.journal.push(Change::Terminator { block, value, old: exit.into() });
+        Some(new)
     }
 
     /// Lets the arms of a branch run in turn, as a structurizer does. The edge `side` of `head`,

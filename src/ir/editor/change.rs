@@ -1,5 +1,6 @@
 //! The entries of the editor's journal.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::ir::{Block, BlockData, Cfg, Flags, InstAttributes, Value};
@@ -9,6 +10,13 @@ use crate::ir::{Block, BlockData, Cfg, Flags, InstAttributes, Value};
 pub struct Position {
     pub block: Block,
     pub order: u64,
+}
+
+impl Position {
+    /// Among the phis.
+    pub fn start(block: Block) -> Self {
+        Self { block, order: 0 }
+    }
 }
 
 /// One step of an edit, with what it takes to undo it.
@@ -62,6 +70,10 @@ pub enum Change {
         side: usize,
         old: Block,
     },
+    /// The values with these indices are copies, which run only in place of their originals.
+    Copied(Range<usize>),
+    /// The first edit that may make or break a cycle.
+    Reshaped,
     BlockAdded,
     BlockDeleted {
         block: Block,

@@ -6,19 +6,37 @@ use super::state::{Editor, SEARCHED_PREDS, SPACING};
 use crate::ir::{Block, BlockData, Flags, Inst, Op, Type, Value};
 
 impl Editor {
-    /// A block that ends in `unreachable`, at the source location of `origin`.
-    pub(super) fn add_block(&mut self, origin: Value) -> Block {
-        let block = self.function.blocks.push(BlockData::default());
+    pub(super) fn add_empty_block(&mut self) -> Block {
         self.arrivals.push(Vec::new());
         self.sizes.push([0, 0]);
         self.journal.push(Change::BlockAdded);
+        self.function.blocks.push(BlockData::default())
+    }
+
+    /// A block with nothing but a jump. The caller makes it a predecessor of the target.
+    pub(super) fn add_jump_block(&mut self, origin: Value, target: Block) -> Block {
+        let block = self.add_block(origin);
+        let exit = BlockData { succs: vec![target], ..BlockData::default() };
+        self.set_terminator(block, Op::Jump, &[], exit);
+        block
+    }
+
+    /// A block that ends in `unreachable`, at the source location of `origin`.
+    pub(super) fn add_block(&mut self, origin: Value) -> Block {
+        let block = self.add_empty_block();
         let end =
             self.new_terminator(Op::Unreachable, &[], origin, Position { block, order: SPACING });
         self.function[block].insts.push(end);
         block
     }
 
-    fn new_terminator(&mut self, op: Op, args: &[Value], origin: Value, at: Position) -> Value {
+    pub(super) fn new_terminator(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        origin: Value,
+        at: Position,
+    ) -> Value {
         let origin = Some(self.origin_of(origin));
         self.push(Inst { origin, ..Inst::new(op, Type::VOID, Flags::NONE, args) }, Some(at))
     }
@@ -29,6 +47,24 @@ impl Editor {
         let old = self.terminator(block);
         let new = self.new_terminator(op, args, old, self.position(old));
         self.end_with(block, new, exit);
+    }
+
+    /// Changes what a jump, a branch or a switch carries beside its operand. Only a new terminator is
+    /// written with that, and it takes its loop metadata from `origin`, or else from the old one.
+    pub(super) fn renew_terminator(
+        &mut self,
+        block: Block,
+        origin: Option<Value>,
+        change: impl FnOnce(&mut BlockData),
+    ) -> Option<()> {
+        let (old, mut exit) = (self.terminator(block), self[block].clone());
+        matches!(self[old].op, Op::Jump | Op::Branch | Op::Switch).then_some(())?;
+        change(&mut exit);
+        let origin = Some(self.origin_of(origin.unwrap_or(old)));
+        let inst = Inst { origin, moved: false, ..self[old].clone() };
+        let new = self.push(inst, Some(self.position(old)));
+        self.end_with(block, new, exit);
+        Some(())
     }
 
     pub(super) fn end_with(&mut self, block: Block, terminator: Value, mut exit: BlockData) {

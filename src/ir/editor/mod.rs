@@ -5,7 +5,9 @@
 
 mod blocks;
 mod change;
+mod copy;
 mod edges;
+mod ssa;
 mod state;
 #[cfg(test)]
 pub mod tests;
@@ -15,4 +17,6 @@ mod values;
 
 pub use blocks::Decision;
 pub use change::{Change, Position};
+pub use copy::BlockCopy;
+pub use ssa::SsaUpdater;
 pub use state::Editor;

@@ -38,6 +38,10 @@ pub struct Editor {
     pub(super) synced: usize,
     pub(super) has_weights: bool,
     pub(super) preserves_cfg: bool,
+    /// Whether the loops may be others than those of `first_cfg`.
+    pub(super) is_reshaped: bool,
+    /// While SSA is broken, a value without users may yet get some.
+    pub(super) spares_unused: bool,
 }
 
 impl Deref for Editor {
@@ -65,6 +69,8 @@ impl Editor {
             has_weights: function.blocks.iter().any(|data| !data.weights.is_empty())
                 || function.values.iter().any(|inst| inst.weights.is_some()),
             preserves_cfg: false,
+            is_reshaped: false,
+            spares_unused: false,
             function,
         };
         for block in editor.blocks.indices() {
@@ -151,6 +157,14 @@ impl Editor {
             old.cfg.take();
         }
         self.journal.push(Change::Cfg(old.into()));
+    }
+
+    /// The same, for an edit that may make or break a cycle.
+    pub(super) fn reshape(&mut self) {
+        self.spoil_cfg();
+        if !std::mem::replace(&mut self.is_reshaped, true) {
+            self.journal.push(Change::Reshaped);
+        }
     }
 
     pub fn journal(&self) -> &[Change] {

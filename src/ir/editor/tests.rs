@@ -67,8 +67,8 @@ pub fn random_function(rng: &mut Rng, count: usize) -> Function {
     function
 }
 
-/// Makes one edit, which leaves the function well-formed if it finishes. Only the last of the ten
-/// kinds changes how often a block runs, and the first five leave the CFG alone.
+/// Makes one edit, which leaves the function well-formed if it finishes. Only the kinds from the
+/// tenth on change how often a block runs, and the first five leave the CFG alone.
 pub fn random_edit(editor: &mut Editor, rng: &mut Rng, kinds: usize) -> Option<()> {
     let block = rng.pick(editor.live_blocks())?;
     let (end, side) = (editor.end_of(block), rng.below(editor[block].succs.len().max(1)));
@@ -107,6 +107,24 @@ pub fn random_edit(editor: &mut Editor, rng: &mut Rng, kinds: usize) -> Option<(
         {
             editor.fold_branch(block, side)?;
             editor.remove_unreachable_blocks();
+        }
+        11 => drop(editor.split_block(rng.pick(editor.members(block))?)?),
+        12 => {
+            let blocks: Vec<Block> =
+                editor.live_blocks().filter(|&it| it == block || rng.below(8) == 0).collect();
+            let pred = rng.pick(editor[block].preds.clone())?;
+            editor.copy_blocks(&blocks, 1, |editor, copies| {
+                editor.redirect_to_copy(pred, block, copies[0].block(block))
+            })?;
+        }
+        13 => {
+            let inputs = editor.phi_inputs(*editor[block].succs.first()?, block)?;
+            editor.redirect_edge(block, side, editor[block].succs[0], &inputs)?;
+            editor.remove_unreachable_blocks();
+        }
+        14 if editor[block].cases.len() == 1 => {
+            let operand = editor[editor.terminator(block)].args[0];
+            editor.switch_by(block, operand, 1, &[(3, 0), (4, 0)])?;
         }
         _ => editor.sync(),
     }
@@ -151,7 +169,7 @@ fn any_run_of_edits_undoes_to_each_earlier_state() {
         for _ in 0..50 {
             let length = editor.journal().len();
             states.push((length, editor.snapshot()));
-            if random_edit(&mut editor, rng, 11).is_none() {
+            if random_edit(&mut editor, rng, 15).is_none() {
                 editor.undo_to(length);
             }
             assert_uses_are_right(&editor);

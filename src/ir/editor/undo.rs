@@ -50,6 +50,8 @@ impl Editor {
                 self.index_pred(block, slot);
             }
             Change::Succ { block, side, old } => self.function[block].succs[side] = old,
+            Change::Copied(_) => {}
+            Change::Reshaped => self.is_reshaped = false,
             Change::BlockAdded => {
                 self.function.blocks.pop();
                 self.arrivals.pop();

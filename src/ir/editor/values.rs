@@ -61,12 +61,23 @@ impl Editor {
         (order > floor).then_some(Position { order, ..at })
     }
 
+    /// The same, but after everything else that is before `at`, as an effect needs it.
+    fn place_directly_before(&self, at: Position, args: &[Value]) -> Option<Position> {
+        let earliest = self.place_before(at, args)?;
+        let here = self.arrivals[at.block].iter().filter(|&&it| self[it].block == Some(at.block));
+        let orders = here.map(|&it| self.order[it]).filter(|&order| order < at.order);
+        let floor = orders.fold((at.order - 1) / SPACING * SPACING, u64::max);
+        let order = earliest.order.max(floor + (at.order - floor) / 32);
+        (order > floor).then_some(Position { order, ..at })
+    }
+
     /// Adds an instruction that does some of the work of `origin`, and so takes its source location
     /// and weights where they are true of it. It fails if the operands are not available or there
     /// is no place for it. A phi goes to the start of `at.block`, and its operands are not checked.
     pub fn insert(&mut self, mut inst: Inst, origin: Value, at: Position) -> Option<Value> {
         let at = match inst.op {
             Op::Phi => Position { order: 0, ..at },
+            Op::Effect(_) => self.place_directly_before(at, &inst.args)?,
             _ => self.place_before(at, &inst.args)?,
         };
         inst.origin = Some(self.origin_of(origin));
@@ -164,6 +175,25 @@ impl Editor {
         Some(())
     }
 
+    /// Moves a load, a store, a call or a division to directly before `at`, with its attributes. The
+    /// caller answers for its uses, and for its doing the same there on the same paths.
+    pub fn move_effect(&mut self, value: Value, at: Position) -> Option<()> {
+        (!self.is_terminator(value)).then_some(())?;
+        let at = self.place_directly_before(at, &self[value].args)?;
+        let is_later = self.runs_after(value, at.block);
+        self.relocate(value, at);
+        self.function[value].located &= is_later;
+        Some(())
+    }
+
+    /// Deletes a store, a call or another effect whose result is unused, and what only it needed.
+    pub fn delete_effect(&mut self, value: Value) -> Option<()> {
+        (self.users(value).is_empty() && !self.is_terminator(value)).then_some(())?;
+        self.remove(value);
+        self[value].args.clone().into_iter().for_each(|arg| self.remove_if_unused(arg));
+        Some(())
+    }
+
     pub(super) fn relocate(&mut self, value: Value, to: Position) {
         let (from, &Inst { moved, located, weights, .. }) = (self.position(value), &self[value]);
         let attributes = self[value].attributes.clone();
@@ -225,7 +255,18 @@ impl Editor {
         self.journal.push(Change::Replaced);
     }
 
+    /// Runs edits that delete nothing for being unused.
+    pub(super) fn sparing_unused<T>(&mut self, edit: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.spares_unused, true);
+        let result = edit(self);
+        self.spares_unused = outer;
+        result
+    }
+
     pub fn remove_if_unused(&mut self, value: Value) {
+        if self.spares_unused {
+            return;
+        }
         let mut work: SmallVec<[Value; 8]> = smallvec::smallvec![value];
         while let Some(value) = work.pop() {
             let is_unused = self.is_live(value) && self.users(value).iter().all(|&it| it == value);

@@ -70,8 +70,14 @@ impl<'a> Edit<'a> {
     fn marks(mut self) -> Option<SmallVec<[(Value, Branchless); 4]>> {
         let editor = self.editor;
         let mut marks = SmallVec::new();
+        let copied = self.changes.iter().filter_map(|change| match change {
+            Change::Copied(indices) => Some(indices.clone().map(Value::new)),
+            _ => None,
+        });
+        let copies: FxHashSet<Value> = copied.flatten().collect();
         for change in self.changes {
             let is_legal = match *change {
+                Change::Added(value) if copies.contains(&value) => true,
                 Change::Added(value) if editor[value].ty == Type::VOID => true,
                 Change::Added(value) if let Some(vector) = self.scalarized(value) => {
                     marks.push((value, editor[vector].branchless));

@@ -1,4 +1,4 @@
-use crate::ir::{Access, Block, EffectOp, Flags, Function, Inst, Op, Type, Value};
+use crate::ir::{Access, Block, Editor, EffectOp, Flags, Function, Inst, Op, Type, Value};
 use crate::llvm::{Llvm, Module};
 
 const INPUT: &str = r#"
@@ -86,4 +86,39 @@ fn loads_and_stores_move_and_go() {
     let moved =
         ["store i32 1, ptr %q, align 4, !tbaa", "%a = load i32, ptr %p, align 4, !nontemporal"];
     assert_eq!(lines, [moved, ["br label %body", "ret i32 %a"]].concat());
+}
+
+#[test]
+fn a_peeled_loop_keeps_its_calls_and_its_metadata() {
+    let text = "define i32 @f(i32 %n) {
+        entry: br label %loop
+        loop:  %i = phi i32 [0, %entry], [%next, %loop]
+               %next = tail call fastcc noundef i32 @g(i32 signext %i)
+               %more = icmp ult i32 %next, %n
+               br i1 %more, label %loop, label %done, !llvm.loop !0
+        done:  ret i32 %next
+        }
+        declare fastcc i32 @g(i32 signext)
+        !0 = distinct !{!0}";
+    let module = Module::read(Llvm::load(None).unwrap(), "test.ll", text.as_bytes(), None).unwrap();
+    let (before, binding) = module.lift().swap_remove(0);
+    let mut editor = Editor::new(before.clone());
+    let peeled = editor.copy_blocks(&[BODY], 1, |editor, copies| {
+        let first = copies[0].block(BODY);
+        editor.redirect_to_copy(Block::ENTRY, BODY, first)?;
+        editor.redirect_to_copy(first, first, BODY)
+    });
+    assert!(peeled.is_some() && editor.legalize(0));
+    binding.write_back(&before, &editor.finish());
+    module.verify().unwrap();
+    let body = &module.bodies()[0].1;
+    for (part, count) in [
+        ("tail call fastcc noundef i32 @g(i32 signext 0)", 1),
+        ("@g(", 2),
+        ("phi", 2),
+        ("!llvm.loop", 1),
+        ("label %loop, label %done, !llvm.loop", 1),
+    ] {
+        assert_eq!(body.matches(part).count(), count, "{part} in {body}");
+    }
 }
