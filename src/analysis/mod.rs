@@ -1,14 +1,21 @@
 //! What is known of a function without running it. A target hands in what these need as data.
 
+mod address;
+mod alias;
 mod cache;
 mod calls;
 mod divergence;
 pub mod facts;
 mod frequency;
+mod memory;
+mod objects;
 pub mod recurrences;
 mod sync_dependence;
 
+pub use address::{Address, Base, Index};
+pub use alias::{Aliases, Location, Touch, orders_memory, size_in_memory};
 pub use cache::Analyses;
 pub use calls::Calls;
 pub use divergence::{Divergence, DivergenceSources, Spread};
 pub use frequency::{Evidence, Frequencies, FrequencyGuesses, block_frequencies};
+pub use memory::{Memory, Version};

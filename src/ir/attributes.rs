@@ -1,5 +1,7 @@
 //! What attributes and metadata say, for the optimizer and the validator alike.
 
+use super::{AliasTags, Untouched};
+
 /// How well the validator understands an attribute that both sides have, from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Support {
@@ -67,6 +69,10 @@ pub struct InstAttributes {
     /// It has metadata that holds only where the input ran it, such as `!tbaa`. A new load or store
     /// gets that metadata from its origin only if it is given the origin's attributes too.
     pub has_ub_implying_metadata: bool,
+    /// Of a load or a store. They are among that metadata.
+    pub tags: AliasTags,
+    /// A load or a store with metadata that is not known to be harmless. It stays as it is.
+    pub has_unknown_metadata: bool,
 }
 
 impl InstAttributes {
@@ -97,6 +103,11 @@ pub struct FunctionAttributes {
     pub nomerge: bool,
     pub cold: bool,
     pub null_pointer_is_valid: bool,
+    pub nofree: bool,
+    pub nosync: bool,
+    /// A sanitizer checks its accesses, so it may get none of other bytes.
+    pub is_sanitized: bool,
+    pub untouched: Untouched,
     /// The worst among all of them.
     pub support: Support,
 }

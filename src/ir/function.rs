@@ -7,8 +7,8 @@ use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::{
-    Effect, EffectKind, Flags, FunctionAttributes, InstAttributes, Legality, Op, Tables, Type,
-    ValueAttributes, eval, index_type,
+    Effect, EffectKind, EffectOp, Flags, FunctionAttributes, InstAttributes, Legality, Op, Tables,
+    Type, ValueAttributes, eval, index_type,
 };
 
 index_type!(
@@ -146,6 +146,8 @@ pub struct Traits {
     pub untouchable: bool,
     /// Unreachable or address-taken blocks, funclets or tokens rely on the CFG as it is.
     pub fixed_cfg: bool,
+    /// Some slot is `swifterror`, which only a load or a store of the slot itself may use.
+    pub has_swifterror: bool,
     /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
     pub attributes: FunctionAttributes,
@@ -277,10 +279,34 @@ impl Function {
         matches!(op, Op::Effect(_)) || op.is_division() && !self.int(args[1]).is_some_and(is_safe)
     }
 
-    /// Whether an instruction must stay even if nothing uses it. Every load counts, since the
-    /// validator pairs each with one of the output.
+    /// Whether an instruction must stay even if nothing uses it.
     pub fn has_side_effects(&self, value: Value) -> bool {
-        matches!(self[value].op, Op::Effect(_)) || self[value].op.is_terminator()
+        match self[value].op {
+            Op::Effect(_) => !self.is_plain_load(value),
+            op => op.is_terminator(),
+        }
+    }
+
+    /// The type that a load or a store moves, if it is neither volatile nor atomic, and all is known
+    /// that is said of it.
+    pub fn plain_access(&self, value: Value) -> Option<Type> {
+        let inst = &self[value];
+        inst.op.as_access().filter(|access| access.is_simple())?;
+        let ty = if inst.ty == Type::VOID { self[inst.args[0]].ty } else { inst.ty };
+        let is_known = !self.traits.has_swifterror
+            && !inst.has_attributes(|it| it.has_unknown_metadata)
+            && self[*inst.args.last()?].ty.is_ptr();
+        (is_known && ty.lane_bits() > 0).then_some(ty)
+    }
+
+    pub fn is_plain_load(&self, value: Value) -> bool {
+        matches!(self[value].op, Op::Effect(EffectOp::Load(_)))
+            && self.plain_access(value).is_some()
+    }
+
+    pub fn is_plain_store(&self, value: Value) -> bool {
+        matches!(self[value].op, Op::Effect(EffectOp::Store(_)))
+            && self.plain_access(value).is_some()
     }
 
     /// Whether an instruction may run wherever its operands are available. The others are the

@@ -1,5 +1,6 @@
 //! A function as plain data: types, ops, blocks, dominators, loops, and what each op computes.
 
+mod aliasing;
 mod attributes;
 mod cfg;
 mod content;
@@ -17,6 +18,7 @@ mod tree;
 mod types;
 mod verify;
 
+pub use aliasing::{AliasScope, AliasTags, Extent, TypeTag, Untouched, VariableAddress};
 pub use attributes::{FunctionAttributes, InstAttributes, Support, ValueAttributes};
 pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
 pub use description::{ConstantDescription, Described, Metadata, ValueDescription};

@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 
 use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
 
 use super::{
-    ConstantId, EffectId, EffectOp, FunctionAttributes, GepId, MaskId, Op, Path, PureId, Scalar,
-    Type,
+    ConstantId, EffectId, EffectOp, Extent, FunctionAttributes, GepId, MaskId, Op, Path, PureId,
+    Scalar, Type, VariableAddress,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +105,8 @@ pub struct Effect {
     pub attributes: FunctionAttributes,
     /// A call whose result a `ret` must return at once and as it is, whatever is known of it.
     pub must_return: bool,
+    /// For an `alloca` of constant size.
+    pub extent: Option<Extent>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -112,6 +115,7 @@ pub struct Tables {
     /// The printed form of each.
     pub opaque_types: Vec<String>,
     pub constants: IndexVec<ConstantId, Constant>,
+    pub variables: FxHashMap<ConstantId, VariableAddress>,
     pub geps: IndexVec<GepId, GepShape>,
     /// `None` is a poison lane.
     pub masks: IndexVec<MaskId, Vec<Option<u32>>>,

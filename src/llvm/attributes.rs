@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::alias_tags::TagReader;
 use super::ffi::*;
 use super::supported::*;
 use crate::ir::{
-    Function, FunctionAttributes, InstAttributes, Support, Type, Value, ValueAttributes,
+    Function, FunctionAttributes, InstAttributes, Support, Type, Untouched, Value, ValueAttributes,
 };
 
 /// An attribute as LLVM prints it, which means the same in any module.
@@ -63,6 +64,40 @@ impl Attribute {
         self.text[self.name.len()..].trim_matches([' ', '(', ')', '=', '"'])
     }
 
+    /// What a `memory` rules out. It says what holds in general, then for each place that differs.
+    fn untouched(&self) -> Untouched {
+        let (mut general, mut places) = ("none", Vec::new());
+        for part in self.argument().split(", ") {
+            match part.split_once(": ") {
+                Some(place) => places.push(place),
+                None => general = part,
+            }
+        }
+        let mut untouched = Untouched::all();
+        let mut allow = |access: &str, place: Untouched| {
+            untouched -= place
+                & match access {
+                    "none" => Untouched::empty(),
+                    "read" => Untouched::READS,
+                    "write" => Untouched::WRITES,
+                    _ => Untouched::all(),
+                }
+        };
+        let arguments = Untouched::ARGUMENT_READS | Untouched::ARGUMENT_WRITES;
+        let hidden = Untouched::HIDDEN_READS | Untouched::HIDDEN_WRITES;
+        let has_arguments = places.iter().any(|place| place.0 == "argmem");
+        allow(general, if has_arguments { !arguments } else { Untouched::all() });
+        for (place, access) in places {
+            match place {
+                "argmem" => allow(access, arguments),
+                "inaccessiblemem" => allow(access, hidden),
+                _ if place.starts_with("target_mem") => allow(access, hidden),
+                _ => allow(access, !(arguments | hidden)),
+            }
+        }
+        untouched
+    }
+
     /// The bounds of a `range`, sign-extended.
     fn bounds(&self) -> Option<(u128, u128)> {
         let (low, end) = self.argument().split_once(' ')?.1.split_once(", ")?;
@@ -94,6 +129,15 @@ impl AttributeSet {
             nomerge: self.has("nomerge"),
             cold: self.has("cold"),
             null_pointer_is_valid: self.has("null_pointer_is_valid"),
+            nofree: self.has("nofree"),
+            nosync: self.has("nosync"),
+            is_sanitized: self.0.iter().any(|it| it.name.starts_with("sanitize_")),
+            untouched: self
+                .0
+                .iter()
+                .filter(|it| it.name == "memory")
+                .map(|it| it.untouched())
+                .collect(),
             support: self
                 .0
                 .iter()
@@ -159,6 +203,9 @@ pub(super) struct AttributeReader {
     modelled_metadata: [(u32, &'static str); 4],
     droppable_metadata: Vec<u32>,
     ub_implying_metadata: Vec<u32>,
+    /// What a load or a store may have beside those, and still be rewritten.
+    harmless_metadata: Vec<u32>,
+    tags: TagReader,
 }
 
 impl AttributeReader {
@@ -173,6 +220,12 @@ impl AttributeReader {
             modelled_metadata: ["range", "nonnull", "align", "noundef"].map(|it| (kind(it), it)),
             droppable_metadata: DROPPABLE_METADATA.split(' ').map(kind).collect(),
             ub_implying_metadata: UB_IMPLYING_METADATA.split(' ').map(kind).collect(),
+            harmless_metadata: INHERITED_METADATA
+                .split(' ')
+                .chain(DROPPABLE_ACCESS_METADATA.split(' '))
+                .map(kind)
+                .collect(),
+            tags: TagReader::new(context),
         }
     }
 
@@ -256,11 +309,18 @@ impl AttributeReader {
             let implies_ub = name == Some("noundef")
                 || inst.op.as_access().is_some() && self.ub_implying_metadata.contains(&kind);
             let name = name.filter(|name| is_modelled_metadata(name, opcode == LLVMLoad, inst.ty));
-            if !implies_ub && name.is_none() {
+            let is_unknown = inst.op.as_access().is_some()
+                && !implies_ub
+                && !self.harmless_metadata.contains(&kind);
+            if !implies_ub && !is_unknown && name.is_none() {
                 continue;
             }
             let all = Arc::make_mut(all.get_or_insert_default());
             all.has_ub_implying_metadata |= implies_ub;
+            all.has_unknown_metadata |= is_unknown;
+            if implies_ub {
+                self.tags.read(raw, kind, &mut all.tags);
+            }
             let (result, numbers) = (&mut all.result, || metadata_ints(raw, kind));
             match name {
                 Some("noundef") => result.noundef = true,

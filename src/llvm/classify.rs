@@ -4,11 +4,11 @@ use index_vec::{Idx, IndexVec};
 
 use super::attributes::AttributeReader;
 use super::ffi::*;
-use super::interner::{Interner, PureMaker};
+use super::interner::{Interner, PureMaker, is_scalable};
 use super::supported::is_among;
 use crate::ir::{
-    Access, Effect, EffectKind, EffectOp, Flags, GepId, GepStep, Op, Ordering, Path, Pred, PureOp,
-    Tables, Type,
+    Access, Effect, EffectKind, EffectOp, Extent, Flags, GepId, GepStep, Op, Ordering, Path, Pred,
+    PureOp, Tables, Type, Untouched,
 };
 
 /// The instructions whose opcode alone says what they are.
@@ -269,7 +269,18 @@ impl Classifier<'_> {
             if matches!(opcode(inst), LLVMCall | LLVMInvoke | LLVMCallBr) {
                 let callee = direct_callee(inst);
                 effect.attributes = self.reader.of_call(inst, callee);
+                if LLVMGetNumOperandBundles(inst) != 0 {
+                    // A bundle may stand for accesses that the callee knows nothing of.
+                    effect.attributes.untouched = Untouched::empty();
+                }
                 effect.intrinsic = callee.and_then(|it| intrinsic_name(LLVMGetIntrinsicID(it)));
+            }
+            if opcode(inst) == LLVMAlloca {
+                let each = self.interner.pointers.size_of(LLVMGetAllocatedType(inst));
+                let count = int_value(LLVMGetOperand(inst, 0)).and_then(|it| it.try_into().ok());
+                let size = each.zip(count).and_then(|(each, count)| each.checked_mul(count));
+                effect.extent =
+                    size.map(|size| Extent { size, align: LLVMGetAlignment(inst).into() });
             }
             let intrinsic = effect.intrinsic.as_deref();
             effect.must_return =
@@ -319,23 +330,6 @@ unsafe fn path_of(inst: LLVMValueRef) -> Option<Path> {
         std::slice::from_raw_parts(LLVMGetIndices(inst), LLVMGetNumIndices(inst) as usize)
     };
     Path::new(&indices.iter().map(|&index| index.try_into().ok()).collect::<Option<Vec<u16>>>()?)
-}
-
-/// Whether a type's size is unknown until run time; asking for it would abort.
-unsafe fn is_scalable(ty: LLVMTypeRef) -> bool {
-    use LLVMTypeKind::*;
-    // SAFETY: each getter is called on the kind of type that it is for.
-    unsafe {
-        match LLVMGetTypeKind(ty) {
-            LLVMScalableVectorTypeKind | LLVMTargetExtTypeKind => true,
-            LLVMArrayTypeKind => is_scalable(LLVMGetElementType(ty)),
-            // The fields of a scalable struct are all alike.
-            LLVMStructTypeKind => {
-                LLVMCountStructElementTypes(ty) > 0 && is_scalable(LLVMStructGetTypeAtIndex(ty, 0))
-            }
-            _ => false,
-        }
-    }
 }
 
 pub(super) unsafe fn flags_of(inst: LLVMValueRef, op: Op) -> Flags {

@@ -7,8 +7,8 @@ use super::Module;
 use super::ffi::*;
 
 use crate::ir::{
-    Aggregate, Constant, ConstantId, FloatKind, GepId, GepShape, GepStep, Op, PureId, Scalar,
-    Tables, Type,
+    Aggregate, Constant, ConstantId, Extent, FloatKind, GepId, GepShape, GepStep, Op, PureId,
+    Scalar, Tables, Type, VariableAddress, eval,
 };
 
 /// Larger constant arrays are opaque, since nothing gains from looking inside them.
@@ -59,6 +59,32 @@ impl Pointers {
         }
         // SAFETY: the module is live and owns its layout.
         Self { layout: unsafe { LLVMGetModuleDataLayout(module.raw) }, unusual_spaces }
+    }
+
+    /// In bytes, with its padding. `None` if it is not known before run time.
+    pub fn size_of(&self, ty: LLVMTypeRef) -> Option<u64> {
+        // SAFETY: only a type of a fixed size is asked for it.
+        unsafe {
+            (LLVMTypeIsSized(ty) != 0 && !is_scalable(ty))
+                .then(|| LLVMABISizeOfType(self.layout, ty))
+        }
+    }
+}
+
+/// Whether a type's size is unknown until run time; asking for it would abort.
+pub(super) unsafe fn is_scalable(ty: LLVMTypeRef) -> bool {
+    use LLVMTypeKind::*;
+    // SAFETY: each getter is called on the kind of type that it is for.
+    unsafe {
+        match LLVMGetTypeKind(ty) {
+            LLVMScalableVectorTypeKind | LLVMTargetExtTypeKind => true,
+            LLVMArrayTypeKind => is_scalable(LLVMGetElementType(ty)),
+            // The fields of a scalable struct are all alike.
+            LLVMStructTypeKind => {
+                LLVMCountStructElementTypes(ty) > 0 && is_scalable(LLVMStructGetTypeAtIndex(ty, 0))
+            }
+            _ => false,
+        }
     }
 }
 
@@ -174,7 +200,43 @@ impl<'a> Interner<'a> {
             Op::Constant(self.handles.constants.push(raw))
         });
         self.constants.insert(raw, op);
+        if let Op::Constant(id) = op
+            && let Some(address) = self.variable_address(raw, id)
+        {
+            self.tables.variables.insert(id, address);
+        }
         op
+    }
+
+    /// For a variable, or a constant number of bytes from one.
+    fn variable_address(&mut self, raw: LLVMValueRef, id: ConstantId) -> Option<VariableAddress> {
+        // SAFETY: each getter is called on the kind of constant that it is for.
+        unsafe {
+            if !LLVMIsAGlobalVariable(raw).is_null() {
+                let may_be_missing = LLVMGetLinkage(raw) == LLVMLinkage::LLVMExternalWeakLinkage;
+                let size =
+                    self.pointers.size_of(LLVMGlobalGetValueType(raw)).filter(|_| !may_be_missing);
+                let extent =
+                    Extent { size: size.unwrap_or(0), align: LLVMGetAlignment(raw).into() };
+                let is_constant = LLVMIsGlobalConstant(raw) != 0;
+                return Some(VariableAddress { variable: id, offset: 0, extent, is_constant });
+            }
+            // Of the constant expressions, only a `getelementptr` makes a pointer of two operands.
+            let is_pointer_expression = LLVMGetValueKind(raw)
+                == LLVMValueKind::LLVMConstantExprValueKind
+                && type_kind(raw) == LLVMTypeKind::LLVMPointerTypeKind;
+            let [base, index] =
+                operands(is_pointer_expression.then_some(raw)?).collect::<Vec<_>>()[..]
+            else {
+                return None;
+            };
+            (!LLVMIsAGlobalVariable(base).is_null()).then_some(())?;
+            let stride = self.pointers.size_of(LLVMGetGEPSourceElementType(raw))?;
+            let index = eval::signed(int_value(index)?, LLVMGetIntTypeWidth(LLVMTypeOf(index)));
+            let Op::Constant(base) = self.constant(base) else { return None };
+            let offset = index.checked_mul(stride.into())?.try_into().ok()?;
+            Some(VariableAddress { offset, ..*self.tables.variables.get(&base)? })
+        }
     }
 
     /// The op of a constant that needs no table entry, or else that entry.

@@ -144,6 +144,9 @@ impl<'m> Lifter<'m, '_> {
         let ty = ret.and_then(|ret| ret.args.first()).map_or(Type::VOID, |&it| function[it].ty);
         function.traits.result =
             reader.at([binding.function], LLVMAttributeReturnIndex).of_value(ty);
+        let is_slot = |it: &InstAttributes| it.all().any(|it| it.other.contains("swifterror"));
+        function.traits.has_swifterror =
+            function.values.iter().any(|it| it.has_attributes(is_slot));
         function.tables = Arc::new(interner.tables);
         function.witness_ops();
         (function, Binding { handles: interner.handles, ..binding })

@@ -3,6 +3,7 @@
 //! One invariant backs most of it: a handle belongs to a live [`Module`], whose context is used by
 //! one thread at a time, and handles do not leave this layer.
 
+mod alias_tags;
 mod api;
 mod attributes;
 mod build;

@@ -15,7 +15,9 @@ pub const DROPPABLE_METADATA: &str = "alias.scope annotation dbg fpmath llvm.acc
 
 /// What a new load or store takes from its origin, wherever it runs and whatever it accesses.
 pub const INHERITED_METADATA: &str = "DIAssignID annotation nontemporal nosanitize";
-/// What it takes too if it has kept its origin's type and attributes.
+/// What a load or a store may lose when it is made anew.
+pub const DROPPABLE_ACCESS_METADATA: &str = "dbg tbaa.struct";
+/// What a new one takes too if it has kept its origin's type and attributes.
 pub const UB_IMPLYING_METADATA: &str = "alias.scope align dereferenceable dereferenceable_or_null \
     invariant.load llvm.access.group noalias nonnull noundef range tbaa";
 

@@ -48,6 +48,7 @@ impl Expression {
         let inst = &editor[value];
         if !editor.is_live(value)
             || editor.has_side_effects(value)
+            || editor.is_plain_load(value)
             || inst.has_attributes(|it| it.make_poison())
         {
             return None;

@@ -85,7 +85,7 @@ impl Selector<'_> {
         let mut charge = match inst.op {
             Op::Param(_) => Charge::default(),
             Op::Phi => self.phi(value),
-            _ if self.editor.has_side_effects(value) => {
+            _ if self.editor.has_side_effects(value) || self.editor.is_plain_load(value) => {
                 Charge { here: self.skeleton(value), ..Charge::default() }
             }
             _ if self.is_part_of_bit_select(value) => Charge::default(),
