@@ -10,11 +10,13 @@ mod profile;
 mod readers;
 mod rng;
 mod shrink;
+mod traps;
 mod trial;
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use eggopt::Restructure;
 use quickcheck::Arbitrary;
@@ -33,7 +35,8 @@ const GUARDED_RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/guard
 /// A module that defines the functions as `@f0`, `@f1` and so on.
 fn module<'a>(functions: impl IntoIterator<Item = &'a String>) -> String {
     let bodies = functions.into_iter().zip(0..).map(|(text, at)| renamed(text, &format!("f{at}")));
-    bodies.collect::<String>() + "declare void @observe(i64)\n"
+    let bodies: String = bodies.collect();
+    model::declarations(&bodies) + "\n" + &bodies
 }
 
 fn renamed(function: &str, name: &str) -> String {
@@ -51,15 +54,30 @@ fn substituted(text: &str, name: &str, replacement: &str) -> String {
     pieces.map(swap).collect()
 }
 
-/// The definitions in a module, each with its metadata written in place.
+/// The definitions in a module, each with its metadata and attributes written in place.
 fn functions(module: &str) -> Vec<String> {
-    let node = |line| str::split_once(line, " = ").filter(|(name, _)| name.starts_with('!'));
+    static NUMBER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(, !llvm.loop )?([!#]\d+)").unwrap());
+    fn expand(text: &str, nodes: &HashMap<&str, &str>) -> String {
+        // A loop's node names itself, so it cannot be written in place.
+        let content = |it: &Captures| match it.get(1) {
+            Some(_) => String::new(),
+            None => expand(nodes[&it[2]], nodes),
+        };
+        match text.contains(['!', '#']) {
+            true => NUMBER.replace_all(text, content).into(),
+            false => text.into(),
+        }
+    }
+    let node = |line| match str::strip_prefix(line, "attributes ") {
+        Some(group) => group.trim_end_matches(" }").split_once(" = { "),
+        None => line.split_once(" = ").filter(|(name, _)| name.starts_with('!')),
+    };
     let nodes: HashMap<&str, &str> = module.lines().filter_map(node).collect();
-    let number = Regex::new(r"(!noundef|!prof) (!\d+)").unwrap();
-    let module =
-        number.replace_all(module, |it: &Captures| format!("{} {}", &it[1], nodes[&it[2]]));
     let bodies = module.split("\ndefine ").skip(1).filter_map(|rest| rest.split_once("\n}"));
-    bodies.map(|(body, _)| format!("define {body}\n}}\n")).collect()
+    let lines =
+        |body: &str| body.split_inclusive('\n').map(|it| expand(it, &nodes)).collect::<String>();
+    bodies.map(|(body, _)| format!("define {}\n}}\n", lines(body))).collect()
 }
 
 /// The contents of the files with this extension, in the order of their names.
@@ -74,9 +92,30 @@ fn arbitrary(number: u64) -> Vec<Source> {
     (0..BATCH).map(|_| Source::arbitrary(&mut rng)).collect()
 }
 
-fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+fn check_arithmetic(batches: Range<u64>, validated: usize, totals: &mut Totals) {
     for number in batches {
         Trial::new(Setting::numbered(number)).run(&arbitrary(number), validated, totals);
+    }
+}
+
+fn with_effects(number: u64) -> Vec<Source> {
+    let mut rng = rng::seeded(number);
+    (0..BATCH).map(|_| Source(generate::function_with_effects(&mut rng))).collect()
+}
+
+fn check_effects(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        Trial::new(Setting::numbered(number)).run(&with_effects(number), validated, totals);
+    }
+}
+
+/// Functions with effects and of arithmetic in turn.
+fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        let mut rng = rng::seeded(number);
+        let kinds = [generate::function_with_effects, generate::function].into_iter().cycle();
+        let sources: Vec<Source> = kinds.take(BATCH).map(|kind| Source(kind(&mut rng))).collect();
+        Trial::new(Setting::numbered(number)).run(&sources, validated, totals);
     }
 }
 
@@ -137,10 +176,18 @@ fn an_exact_profile_stays_exact() {
 #[test]
 fn generated_functions_keep_their_meaning() {
     let mut totals = Totals::default();
-    check_functions(0..6, 15, &mut totals);
+    check_arithmetic(0..6, 15, &mut totals);
     totals.expect_no_failure();
     let is_searching = totals.run > totals.functions / 2 && totals.proved > totals.validated / 2;
     assert!(is_searching && totals.rules.len() > 300, "{}", totals.summary());
+}
+
+#[test]
+fn functions_with_effects_keep_their_meaning() {
+    let mut totals = Totals::default();
+    check_effects(0..4, 6, &mut totals);
+    totals.expect_no_failure();
+    assert!(totals.run > totals.functions / 2, "{}", totals.summary());
 }
 
 #[test]
@@ -254,6 +301,8 @@ fn campaign() {
         return backends::campaign(seed, count);
     }
     let check = match variable("KIND").as_str() {
+        "arithmetic" => check_arithmetic,
+        "effects" => check_effects,
         "graphs" => check_graphs,
         "guarded" => check_guarded,
         "profiles" => check_profiles,
@@ -269,6 +318,7 @@ fn campaign() {
     let names = listing.lines().filter_map(|line| line.split_whitespace().nth(1));
     let (used, idle): (Vec<&str>, Vec<&str>) =
         names.partition(|name| totals.rules.contains_key(*name));
+    println!("functions for each rule: {:?}", totals.rules);
     println!("{} rules took part in a kept rewrite; these did not: {}", used.len(), idle.join(" "));
     totals.expect_no_failure();
 }

@@ -5,30 +5,33 @@ use std::process::Command;
 
 use smallvec::smallvec;
 
-use super::model::{BUFFER_BYTES, Function, Lanes, Outcome, Possible, Type};
+use super::model::{Byte, Function, Input, Outcome, Possible, SHARED_BYTES, Type, WORLD};
 
-/// As in `driver.ll`.
-const RECORD_LANES: usize = 64;
+/// As in `driver.ll`. The shared bytes follow them.
+const RECORD_LANES: usize = 58;
 
 /// Versions of one function, and the inputs to run each on.
 #[derive(Clone)]
 pub struct Job<'a> {
     pub signature: &'a Function,
     pub versions: [&'a str; 2],
-    pub inputs: Vec<&'a [Lanes]>,
+    pub inputs: Vec<&'a Input>,
 }
 
 /// An outcome for each job, each input and each version, in that order; or why `lli` failed.
 pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
+    let world: String =
+        WORLD.split_inclusive('\n').filter(|it| !it.starts_with("declare")).collect();
     let (mut module, mut rows, mut records) =
-        (include_str!("driver.ll").to_owned(), Vec::new(), Vec::new());
+        (world + include_str!("driver.ll"), Vec::new(), Vec::new());
     for (number, job) in jobs.iter().enumerate() {
         module += &caller(number, job.signature);
         for input in &job.inputs {
             for row in [rows.len(), rows.len() + 1] {
-                let lanes = input.iter().flatten().map(|lane| lane.unwrap_or(0));
+                let lanes = input.args.iter().flatten().map(|lane| lane.unwrap_or(0));
                 let record = std::iter::once(row as u128).chain(lanes).chain(std::iter::repeat(0));
                 records.extend(record.take(RECORD_LANES).flat_map(u128::to_le_bytes));
+                records.extend(input.memory.iter().map(|byte| byte.bits));
             }
         }
         for version in job.versions {
@@ -60,10 +63,11 @@ pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
 fn outcome(line: &str) -> Outcome {
     let words: Vec<u64> =
         line.split_whitespace().map(|word| u64::from_str_radix(word, 16).unwrap()).collect();
-    let (values, buffer) = words.split_at(words.len() - BUFFER_BYTES / 8);
+    let (values, memory) = words.split_at(words.len() - SHARED_BYTES / 8);
     Outcome {
         values: values.iter().map(|&word| Possible::only(smallvec![Some(word.into())])).collect(),
-        buffer: std::array::from_fn(|at| Some((buffer[at / 8].to_le_bytes()[at % 8], 0))),
+        memory: memory.iter().flat_map(|word| word.to_le_bytes()).map(Byte::of).collect(),
+        ..Outcome::default()
     }
 }
 
@@ -107,7 +111,7 @@ impl Caller {
         self.lane += 1;
         let place = format!("ptr getelementptr (i128, ptr @record, i64 {})", self.lane);
         match ty {
-            Type::Ptr => "ptr @buffer".into(),
+            Type::Ptr => self.define(ty, format!("call ptr @shared({place})")),
             Type::Int(..64) => {
                 let word = self.define(&Type::Int(64), format!("load i64, {place}"));
                 self.define(ty, format!("trunc {word} to {ty}"))

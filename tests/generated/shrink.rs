@@ -5,7 +5,8 @@ use quickcheck::{Arbitrary, Gen};
 
 use super::{generate, substituted};
 
-const FLAGS: &str = "nuw nsw exact disjoint nneg samesign inbounds nusw nnan ninf nsz noundef";
+const FLAGS: &str = "nuw nsw exact disjoint nneg samesign inbounds nusw nnan ninf nsz noundef \
+    noalias volatile mustprogress";
 
 #[derive(Clone, Debug)]
 pub struct Source(pub String);
@@ -56,7 +57,7 @@ fn edits(lines: &[String], at: usize) -> Vec<String> {
         for ty in typed.into_iter().chain(words(inst).find(is_type)).chain(["i1"]) {
             all.push(with("").replacen(") {", &format!(", {ty} {name}) {{"), 1));
         }
-    } else if line.starts_with("  call") || line.starts_with("  store") {
+    } else if ["  call", "  store", "  fence"].iter().any(|start| line.starts_with(start)) {
         all.push(with(""));
     } else if line.starts_with("  br i1") || line.starts_with("  switch") {
         let targets = line.split("label ").skip(1).filter_map(|rest| words(rest).next());
@@ -64,6 +65,7 @@ fn edits(lines: &[String], at: usize) -> Vec<String> {
     } else if let Some(result) = line.strip_prefix("  ret ").filter(|it| it.contains('%')) {
         all.push(with(&format!("  ret {} 0", words(result).next().unwrap_or(""))));
     }
+    all.extend(line.split_once(", !").map(|(bare, _)| with(bare)));
     let flags = words(line).filter(|word| FLAGS.split(' ').any(|flag| flag == *word));
     all.extend(flags.map(|flag| with(&line.replacen(&format!("{flag} "), "", 1))));
     all

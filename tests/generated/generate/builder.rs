@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use quickcheck::Gen;
 
+use super::places::Places;
 use crate::generated::model::Type;
 use crate::generated::rng::Rng;
 
@@ -33,7 +34,9 @@ pub struct Builder<'a> {
     pub text: String,
     pub params: Vec<String>,
     constants: Vec<u128>,
-    names: usize,
+    /// The number of the last value or label.
+    pub names: usize,
+    pub places: Places,
 }
 
 impl<'a> Builder<'a> {
@@ -50,6 +53,7 @@ impl<'a> Builder<'a> {
             params: Vec::new(),
             constants: Vec::new(),
             names: 0,
+            places: Places::default(),
         }
     }
 

@@ -3,6 +3,8 @@
 use quickcheck::Gen;
 
 use super::builder::{Builder, Value};
+use super::effectful::Statement;
+use super::places::{BYTE, Place};
 use super::structure::is_storable;
 use crate::generated::model::Type;
 use crate::generated::rng::Rng;
@@ -28,7 +30,8 @@ fn attempt(rng: &mut Gen) -> String {
     let mut builder = Builder::new(rng);
     builder.signature();
     let result = builder.palette[0].clone();
-    let mut body = Body { at: &mut builder, result: result.clone() };
+    let mut body =
+        Body { at: &mut builder, result: result.clone(), flat: Vec::new(), nested: Vec::new() };
     let (count, nesting) = (1 + body.at.rng.below(3), body.at.rng.pick(&[0, 1, 1, 1, 2]));
     body.statements(count, nesting);
     body.leave();
@@ -85,7 +88,11 @@ impl Builder<'_> {
     /// Makes the value matter.
     pub fn observe(&mut self, value: Value) {
         let (long, parts) = (Type::Int(64), value.ty.parts());
-        if self.has(&Type::Ptr) && is_storable(&value.ty) && self.rng.percent(60) {
+        if !self.has_effects()
+            && self.has(&Type::Ptr)
+            && is_storable(&value.ty)
+            && self.rng.percent(60)
+        {
             let address = self.value(&Type::Ptr, 1);
             return self.line(format!("store {value}, {address}, align 1"));
         }
@@ -95,8 +102,15 @@ impl Builder<'_> {
                 let (known, wide) = (self.scope.len(), self.resize(value, &long));
                 self.scope.truncate(known);
                 let promise = if self.rng.percent(8) { "noundef " } else { "" };
-                return self.line(format!("call void @observe(i64 {promise}{})", wide.name));
+                let callee = if self.has_effects() { "note" } else { "observe" };
+                return self.line(format!("call void @{callee}(i64 {promise}{})", wide.name));
             }
+            Type::Ptr if self.has_effects() => self.load_from(&Place {
+                pointer: value.clone(),
+                ty: BYTE,
+                align: 1,
+                claims: String::new(),
+            }),
             Type::Ptr => return self.line(format!("store i8 1, {value}, align 1")),
             Type::Float => self.define(&Type::Int(32), format!("bitcast {value} to i32")),
             Type::Vector(_, lane) => {
@@ -146,9 +160,12 @@ impl Builder<'_> {
     }
 }
 
-struct Body<'a, 'b> {
-    at: &'a mut Builder<'b>,
-    result: Type,
+pub struct Body<'a, 'b> {
+    pub at: &'a mut Builder<'b>,
+    pub result: Type,
+    /// In a function with effects, the kinds of statement to draw from.
+    pub flat: Vec<Statement>,
+    pub nested: Vec<Statement>,
 }
 
 /// What the arms of one branch hand to a phi. Arms that are alike let ops move through it.
@@ -160,8 +177,14 @@ struct Merge {
 }
 
 impl Body<'_, '_> {
-    fn statements(&mut self, count: usize, nesting: u32) {
+    pub fn statements(&mut self, count: usize, nesting: u32) {
         for _ in 0..count {
+            if self.at.has_effects() {
+                let nests = nesting > 0 && !self.nested.is_empty() && self.at.rng.percent(45);
+                let statement = self.at.rng.pick(if nests { &self.nested } else { &self.flat });
+                statement(self, nesting.saturating_sub(1));
+                continue;
+            }
             match self.at.rng.below(if nesting > 0 { 20 } else { 9 }) {
                 0 => {
                     let condition = self.at.value(&Type::BOOL, 1);
@@ -183,14 +206,17 @@ impl Body<'_, '_> {
     }
 
     /// Returns, after observing what was computed and not yet used.
-    fn leave(&mut self) {
+    pub fn leave(&mut self) {
         let depth = self.at.rng.below(2) as u32;
-        let result = self.at.expression(&self.result, depth);
+        let result = match self.at.has_effects() {
+            true => self.at.value(&self.result, 0),
+            false => self.at.expression(&self.result, depth),
+        };
         self.observe_unused(self.at.params.len(), Some(&result));
         self.at.line(format!("ret {result}"));
     }
 
-    fn observe_unused(&mut self, since: usize, except: Option<&Value>) {
+    pub fn observe_unused(&mut self, since: usize, except: Option<&Value>) {
         let defined = self.at.scope[since..].to_vec();
         for value in defined {
             if Some(&value) != except && self.at.is_unused(&value) {
@@ -199,19 +225,27 @@ impl Body<'_, '_> {
         }
     }
 
-    fn branch(&mut self, nesting: u32) {
-        let condition = self.at.value(&Type::BOOL, 1);
+    pub fn branch(&mut self, nesting: u32) {
+        let condition = self.at.condition();
+        self.branch_on(&condition, nesting);
+    }
+
+    pub fn branch_on(&mut self, condition: &Value, nesting: u32) {
         self.fork(2, nesting, |to| format!("br {condition}, label %{}, label %{}", to[0], to[1]));
     }
 
-    fn switch(&mut self, nesting: u32) {
+    pub fn switch(&mut self, nesting: u32) {
         let ty = self.at.palette[0].clone();
         let (value, count) = (self.at.value(&ty, 1), 2 + self.at.rng.below(3));
         let mut cases: Vec<u128> = (0..count).map(|_| self.at.rng.scalar(&ty, &[])).collect();
         cases.sort_unstable();
         cases.dedup();
+        self.switch_on(&value, &cases, nesting);
+    }
+
+    pub fn switch_on(&mut self, value: &Value, cases: &[u128], nesting: u32) {
         self.fork(cases.len() + 1, nesting, |to| {
-            let case = |(&bits, to)| format!("{}, label %{to} ", Builder::splat(&ty, bits));
+            let case = |(&bits, to)| format!("{}, label %{to} ", Builder::splat(&value.ty, bits));
             let cases: String = cases.iter().zip(&to[1..]).map(case).collect();
             format!("switch {value}, label %{} [ {cases}]", to[0])
         });
@@ -261,7 +295,7 @@ impl Body<'_, '_> {
 
     fn arm(&mut self, merges: &mut [Merge], join: &str, nesting: u32) {
         let (outer, count) = (self.at.scope.len(), self.at.rng.pick(&[0, 0, 0, 1, 1, 2]));
-        self.statements(count, nesting);
+        self.statements(count.max(self.at.has_effects().into()), nesting);
         if !merges[0].incoming.is_empty() && self.at.rng.percent(10) {
             if self.at.rng.percent(25) { self.at.line("unreachable") } else { self.leave() }
         } else {
@@ -278,6 +312,14 @@ impl Body<'_, '_> {
     }
 
     fn contribution(&mut self, merge: &Merge) -> Value {
+        if self.at.has_effects() {
+            let place = self.at.rng.percent(50).then(|| self.at.place());
+            return match place {
+                Some(place) if merge.ty == Type::Ptr => place.pointer,
+                Some(place) if merge.ty == place.ty => self.at.load_from(&place),
+                _ => self.at.simple(&merge.ty),
+            };
+        }
         let Some(seed) = merge.seed else {
             return match self.at.rng.below(3) {
                 0 => self.at.constant(&merge.ty),
@@ -297,7 +339,7 @@ impl Body<'_, '_> {
     }
 
     /// A loop of at most four turns, which may also leave early.
-    fn repeat(&mut self, nesting: u32) {
+    pub fn repeat(&mut self, nesting: u32) {
         let (from, header, exit) = (self.at.block.clone(), self.at.label(), self.at.label());
         let counter_type = Type::Int(self.at.palette[0].width().max(4));
         let mut starts = vec![Builder::splat(&counter_type, 0)];

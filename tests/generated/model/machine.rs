@@ -7,63 +7,52 @@
 use quickcheck::{Arbitrary, Gen};
 use smallvec::{SmallVec, smallvec};
 
-use super::lanes;
+use super::memory::{Memory, Pointer};
+use super::outcome::{Ending, Input, Outcome, Trace};
 use super::possible::{Bound, Possible};
 use super::syntax::{Function, Inst, Operand, Value};
-use super::types::{Lane, Lanes, Type, mask, signed};
+use super::types::{Lane, Lanes, Type, mask, recut};
+use super::world::CALLEES;
+use super::{claims, lanes};
 use crate::generated::rng::seeded;
 
-/// Every pointer argument points at the one buffer, whose bytes start as `37 * index`.
-pub const BUFFER_BYTES: usize = 64;
-const BUFFER_ADDRESS: i128 = 1 << 32;
-/// Within this distance of the buffer, addresses compare the same wherever the buffer lies.
-const NEARBY: i128 = 4096;
 const MAX_ENUMERATED_BITS: u32 = 6;
 const MAX_SOURCE_BLOCKS: u32 = 300;
 /// Restructuring adds blocks to every path.
 const MAX_TARGET_BLOCKS: u32 = 100 * MAX_SOURCE_BLOCKS;
 
-/// The arguments, and which bits of them and of the buffer are undef.
-#[derive(Clone, Debug)]
-pub struct Input {
-    pub args: Vec<Lanes>,
-    /// Each as the argument, the lane and a mask.
-    pub undef_lanes: Vec<(usize, usize, u128)>,
-    pub undef_bytes: [u8; BUFFER_BYTES],
+/// From this many blocks on, a run is watched for a state that repeats.
+const FIRST_SNAPSHOT: u32 = 32;
+
+/// Undefined behaviour, or no end in sight: what caused it.
+type Undefined = String;
+
+/// Why a function does not return.
+pub enum Stop {
+    Undefined(Undefined),
+    Unwind,
+    Hang,
 }
 
-/// A byte's bits, and a mask of those that are undef. `None` is poison.
-pub type Byte = Option<(u8, u8)>;
-
-/// The arguments of the calls to `@observe`, then the result; and the buffer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub values: Vec<Possible>,
-    pub buffer: [Byte; BUFFER_BYTES],
-}
-
-impl Outcome {
-    pub fn allows(&self, other: &Self) -> bool {
-        let allows_byte = |(own, new): (&Byte, &Byte)| {
-            own.is_none_or(|(bits, undef)| {
-                new.is_some_and(|new| (bits ^ new.0 | new.1) & !undef == 0)
-            })
-        };
-        self.values.len() == other.values.len()
-            && self.values.iter().zip(&other.values).all(|(own, new)| own.allows(new))
-            && self.buffer.iter().zip(&other.buffer).all(allows_byte)
+impl<T: Into<String>> From<T> for Stop {
+    fn from(cause: T) -> Self {
+        Self::Undefined(cause.into())
     }
 }
 
-/// Undefined behaviour, or no end: what caused it.
-type Undefined = String;
-
-/// `None` if the function may do anything on this input.
-pub fn allowed_outcomes(function: &Function, input: &Input) -> Option<Vec<Outcome>> {
+/// `None` if the function may do anything on this input. Adds the instructions run to `steps`.
+pub fn allowed_outcomes(
+    function: &Function,
+    input: &Input,
+    steps: &mut usize,
+) -> Option<Vec<Outcome>> {
     let (mut outcomes, mut bits) = (Vec::new(), 0);
     while outcomes.len() < 1 << bits {
         let mut choices = Choices::Enumerated { bits: outcomes.len() as u128, used: 0 };
-        outcomes.push(run(function, input, &mut choices, None).ok()?);
+        let mut machine = Machine::new(input, &mut choices, None);
+        let outcome = machine.run(function, input);
+        *steps += if outcomes.is_empty() { machine.steps } else { 0 };
+        outcomes.push(outcome.ok()?);
         if let Choices::Enumerated { used, .. } = choices {
             bits = bits.max(used);
         }
@@ -77,7 +66,7 @@ pub fn sample_outcome(
     input: &Input,
     random: &mut Gen,
 ) -> Result<Outcome, Undefined> {
-    run(function, input, &mut Choices::Random(random), None)
+    Machine::new(input, &mut Choices::Random(random), None).run(function, input)
 }
 
 /// What some runs of a function did.
@@ -100,7 +89,8 @@ impl Counts {
 pub fn count(function: &Function, inputs: &[Input]) -> Result<Counts, Undefined> {
     let (mut counts, mut random) = (Counts::none(function), seeded(0));
     for input in inputs {
-        run(function, input, &mut Choices::Random(&mut random), Some(&mut counts))?;
+        Machine::new(input, &mut Choices::Random(&mut random), Some(&mut counts))
+            .run(function, input)?;
     }
     Ok(counts)
 }
@@ -108,16 +98,17 @@ pub fn count(function: &Function, inputs: &[Input]) -> Result<Counts, Undefined>
 pub fn has_one_path(function: &Function, input: &Input) -> bool {
     let (mut counts, mut choices) =
         (Counts::none(function), Choices::Enumerated { bits: 0, used: 0 });
-    run(function, input, &mut choices, Some(&mut counts)).is_ok() && !counts.has_choice
+    let outcome = Machine::new(input, &mut choices, Some(&mut counts)).run(function, input);
+    outcome.is_ok_and(|it| it.ending == Ending::Return) && !counts.has_choice
 }
 
-enum Choices<'a> {
+pub enum Choices<'a> {
     Enumerated { bits: u128, used: u32 },
     Random(&'a mut Gen),
 }
 
 impl Choices<'_> {
-    fn is_source(&self) -> bool {
+    pub fn is_source(&self) -> bool {
         matches!(self, Self::Enumerated { .. })
     }
 
@@ -131,12 +122,12 @@ impl Choices<'_> {
         }
     }
 
-    fn bound(&self) -> Bound {
+    pub fn bound(&self) -> Bound {
         if self.is_source() { Bound::Above } else { Bound::Below }
     }
 
     /// One of the values, as a freeze picks it.
-    fn pick(&mut self, possible: &Possible) -> Lanes {
+    pub fn pick(&mut self, possible: &Possible) -> Lanes {
         let values = possible.values();
         let index = match values.len().next_power_of_two().ilog2() {
             0 => Some(0),
@@ -146,47 +137,118 @@ impl Choices<'_> {
     }
 }
 
-struct Machine<'a, 'b> {
+pub struct Machine<'a, 'b> {
     locals: Vec<Possible>,
-    returns_defined: bool,
-    choices: &'a mut Choices<'b>,
-    outcome: Outcome,
+    pub choices: &'a mut Choices<'b>,
+    pub memory: Memory,
+    pub values: Vec<Possible>,
+    pub trace: Trace,
     counts: Option<&'a mut Counts>,
+    steps: usize,
+    /// The instructions run so far that may have changed more than the locals.
+    effects: usize,
 }
 
-fn run(
-    function: &Function,
-    input: &Input,
-    choices: &mut Choices,
-    counts: Option<&mut Counts>,
-) -> Result<Outcome, Undefined> {
-    let mut locals = vec![Possible::only(Lanes::new()); function.slots];
-    for (index, (ty, marks)) in function.params.iter().enumerate() {
-        let address = smallvec![Some(BUFFER_ADDRESS as u128)];
-        let lanes = if *ty == Type::Ptr { address } else { input.args[index].clone() };
-        let undef = |lane| input.undef_lanes.iter().find(|it| (it.0, it.1) == (index, lane));
-        let masks = (0..lanes.len()).map(|lane| undef(lane).map_or(0, |it| it.2));
-        locals[index] = marks.apply(Possible::with_undef(lanes, masks, choices.bound()))?;
-    }
-    let limit = if choices.is_source() { MAX_SOURCE_BLOCKS } else { MAX_TARGET_BLOCKS };
-    let buffer = std::array::from_fn(|at| Some(((37 * at) as u8, input.undef_bytes[at])));
-    let (outcome, returns_defined) =
-        (Outcome { values: Vec::new(), buffer }, function.returns_defined);
-    let mut machine = Machine { locals, returns_defined, choices, outcome, counts };
-    let (mut from, mut at) = (function.entry, function.entry);
-    for _ in 0..limit {
-        if let Some(counts) = &mut machine.counts {
-            counts.blocks[at] += 1;
-        }
-        match machine.block(&function.blocks[&at], from)? {
-            Some(next) => (from, at) = (at, next),
-            None => return Ok(machine.outcome),
-        }
-    }
-    Err("it does not end".into())
+/// How a block ends.
+enum Exit {
+    Jump(usize),
+    Return(Option<Possible>),
 }
 
-impl Machine<'_, '_> {
+impl<'a, 'b> Machine<'a, 'b> {
+    fn new(input: &Input, choices: &'a mut Choices<'b>, counts: Option<&'a mut Counts>) -> Self {
+        let memory = Memory::new(&input.memory, choices.is_source());
+        let (locals, values, trace) = Default::default();
+        Self { locals, choices, memory, values, trace, counts, steps: 0, effects: 0 }
+    }
+
+    fn run(&mut self, function: &Function, input: &Input) -> Result<Outcome, Undefined> {
+        let args = self.arguments(function, input)?;
+        let ending = match self.body(function, args) {
+            Ok(result) => {
+                self.values.extend(result);
+                Ending::Return
+            }
+            Err(Stop::Undefined(cause)) => return Err(cause),
+            Err(Stop::Hang) if function.must_progress => return Err("it makes no progress".into()),
+            Err(Stop::Hang) => Ending::Hang,
+            Err(Stop::Unwind) => Ending::Unwind,
+        };
+        let footprint = self.memory.footprint.clone();
+        let trace = Some(Trace { footprint, ..std::mem::take(&mut self.trace) });
+        let values = std::mem::take(&mut self.values);
+        Ok(Outcome { values, memory: self.memory.visible(), ending, trace })
+    }
+
+    fn arguments(
+        &mut self,
+        function: &Function,
+        input: &Input,
+    ) -> Result<Vec<Possible>, Undefined> {
+        let mut args = Vec::new();
+        for (index, (ty, marks)) in function.params.iter().enumerate() {
+            let mut lanes = input.args[index].clone();
+            if *ty == Type::Ptr {
+                lanes[0] = lanes[0].map(|place| self.memory.argument(index, place).lane());
+                let class = |word| if marks.has(word) { claims::based_on(index + 1) } else { 0 };
+                self.memory.noalias |= class("noalias");
+                self.memory.readonly |= class("readonly");
+            }
+            let undef = |lane| input.undef_lanes.iter().find(|it| (it.0, it.1) == (index, lane));
+            let masks = (0..lanes.len()).map(|lane| undef(lane).map_or(0, |it| it.2));
+            let arg = marks.apply(Possible::with_undef(lanes, masks, self.choices.bound()))?;
+            if marks.dereferenceable > 0 {
+                let lane = arg.values()[0][0].ok_or("a dereferenceable argument is poison")?;
+                if lane != 0 || marks.has("dereferenceable") {
+                    self.memory.reach(lane.into(), marks.dereferenceable)?;
+                }
+            }
+            args.push(arg);
+        }
+        Ok(args)
+    }
+
+    pub fn call(
+        &mut self,
+        callee: &Function,
+        args: Vec<Possible>,
+    ) -> Result<Option<Possible>, Stop> {
+        let (locals, counts) = (std::mem::take(&mut self.locals), self.counts.take());
+        let result = self.body(callee, args);
+        (self.locals, self.counts) = (locals, counts);
+        result
+    }
+
+    fn body(&mut self, function: &Function, args: Vec<Possible>) -> Result<Option<Possible>, Stop> {
+        self.locals = args;
+        self.locals.resize(function.slots, Possible::only(Lanes::new()));
+        let limit = if self.choices.is_source() { MAX_SOURCE_BLOCKS } else { MAX_TARGET_BLOCKS };
+        let (mut from, mut at) = (function.entry, function.entry);
+        let mut snapshot = None;
+        for turn in 0..limit {
+            let place = (from, at, self.effects);
+            if snapshot
+                .as_ref()
+                .is_some_and(|(old, locals)| *old == place && *locals == self.locals)
+            {
+                return Err(Stop::Hang);
+            } else if turn >= FIRST_SNAPSHOT && turn.is_power_of_two() {
+                snapshot = Some((place, self.locals.clone()));
+            }
+            if let Some(counts) = &mut self.counts {
+                counts.blocks[at] += 1;
+            }
+            match self.block(&function.blocks[&at], from)? {
+                Exit::Jump(next) => (from, at) = (at, next),
+                Exit::Return(Some(it)) if function.returns_defined && it.defined().is_none() => {
+                    return Err("ret on poison or undef".into());
+                }
+                Exit::Return(result) => return Ok(result),
+            }
+        }
+        Err("it does not end".into())
+    }
+
     fn read(&mut self, operand: &Operand) -> Possible {
         if let Value::Local(slot) = operand.value {
             return self.locals[slot].clone();
@@ -207,8 +269,8 @@ impl Machine<'_, '_> {
         operand.lanes(&local, &mut |width| Some(undef & mask(width)))
     }
 
-    /// The next block, or `None` after a return.
-    fn block(&mut self, insts: &[Inst], from: usize) -> Result<Option<usize>, Undefined> {
+    fn block(&mut self, insts: &[Inst], from: usize) -> Result<Exit, Stop> {
+        self.steps += insts.len();
         let (phis, rest) = insts.split_at(insts.partition_point(|inst| inst.op == "phi"));
         let incoming: Vec<Possible> = phis
             .iter()
@@ -227,40 +289,53 @@ impl Machine<'_, '_> {
                 let bits = args[slot].defined().and_then(|lanes| lanes[0]);
                 bits.ok_or_else(|| format!("{} on poison or undef", inst.op))
             };
-            match inst.op.as_str() {
-                "ret" | "observe" => {
-                    let is_return = inst.op == "ret";
-                    if inst.marks.has("noundef") || is_return && self.returns_defined {
-                        defined(0)?;
-                    }
-                    self.outcome.values.push(args[0].clone());
-                    if is_return {
-                        return Ok(None);
-                    }
-                }
-                "br" if args.is_empty() => return Ok(Some(inst.labels[0])),
-                "br" => return Ok(Some(inst.labels[1 - defined(0)? as usize])),
+            let result = match inst.op.as_str() {
+                "ret" => return Ok(Exit::Return(args.into_iter().next())),
+                "br" if args.is_empty() => return Ok(Exit::Jump(inst.labels[0])),
+                "br" => return Ok(Exit::Jump(inst.labels[1 - defined(0)? as usize])),
                 "switch" => {
                     defined(0)?;
-                    return Ok(Some(inst.labels[case_taken(&args)]));
+                    return Ok(Exit::Jump(inst.labels[case_taken(&args)]));
                 }
                 "unreachable" => return Err("unreachable is reached".into()),
                 "assume" if defined(0)? == 0 => return Err("an assumption is false".into()),
-                "assume" => {}
-                "store" => self.store(defined(1)?, &inst.args[0].ty, &args[0])?,
-                op => {
-                    let result = match op {
-                        "load" => self.load(defined(0)?, &inst.ty)?,
-                        "freeze" => self.freeze(&inst.args[0].ty, &args[0]),
-                        _ => {
-                            let ways = Possible::combinations(args, self.choices.bound());
-                            let results = ways.iter().map(|args| self.evaluate(inst, args));
-                            Possible::of(results.collect::<Result<SmallVec<[_; 1]>, _>>()?)
-                        }
-                    };
-                    self.locals[inst.slot.expect("a value has a name")] =
-                        inst.marks.apply(result)?;
+                "throw.if" if defined(0)? == 1 => return Err(Stop::Unwind),
+                "hang.if" if defined(0)? == 1 => return Err(Stop::Hang),
+                "assume" | "throw.if" | "hang.if" => None,
+                "observe" | "note" => {
+                    if inst.marks.has("noundef") {
+                        defined(0)?;
+                    }
+                    self.effects += 1;
+                    self.values.extend(args);
+                    None
                 }
+                "alloca"
+                | "load"
+                | "store"
+                | "atomicrmw"
+                | "cmpxchg"
+                | "fence"
+                | "memset"
+                | "memcpy"
+                | "memmove"
+                | "lifetime.start"
+                | "lifetime.end"
+                | "experimental.noalias.scope.decl" => {
+                    self.effects += usize::from(inst.op != "load" || !inst.marks.words.is_empty());
+                    self.operate(inst, &args)?
+                }
+                "freeze" => Some(self.freeze(&inst.args[0].ty, &args[0])),
+                op if CALLEES.contains_key(op) => self.call(&CALLEES[op], args)?,
+                op => {
+                    self.trace.differs_on_host |= op == "ptrtoint";
+                    let ways = Possible::combinations(args, self.choices.bound());
+                    let results = ways.iter().map(|args| self.evaluate(inst, args));
+                    Some(Possible::of(results.collect::<Result<SmallVec<[_; 1]>, _>>()?))
+                }
+            };
+            if let (Some(slot), Some(result)) = (inst.slot, result) {
+                self.locals[slot] = inst.marks.apply(result)?;
             }
         }
         panic!("a block has no terminator")
@@ -286,38 +361,6 @@ impl Machine<'_, '_> {
         Possible::only(
             lanes.map(|(lane, ty)| lane.or_else(|| self.choices.freeze(ty.width()))).collect(),
         )
-    }
-
-    fn memory(&mut self, address: u128, ty: &Type) -> Result<&mut [Byte], Undefined> {
-        let start = usize::try_from(address as i128 - BUFFER_ADDRESS).ok();
-        let cells = start.and_then(|start| self.outcome.buffer.get_mut(start..));
-        cells
-            .and_then(|cells| cells.get_mut(..ty.bits() as usize / 8))
-            .ok_or("a bad address".into())
-    }
-
-    fn load(&mut self, address: u128, ty: &Type) -> Result<Possible, Undefined> {
-        let bound = self.choices.bound();
-        let cells = self.memory(address, ty)?;
-        let bytes = cells.iter().map(|cell| cell.map(|it| it.0.into())).collect();
-        let masks = cells.iter().map(|cell| cell.map_or(0, |it| it.1.into()));
-        Ok(Possible::with_undef(bytes, masks, bound).map(|bytes| recut(&bytes, 8, ty.width())))
-    }
-
-    /// The source's bits that vary become undef. The target stores one of its values.
-    fn store(&mut self, address: u128, ty: &Type, value: &Possible) -> Result<(), Undefined> {
-        let stored = match self.choices.bound() {
-            Bound::Above => value.clone(),
-            Bound::Below => Possible::only(self.choices.pick(value)),
-        };
-        let stored = stored.map(|lanes| recut(&lanes, ty.width(), 8));
-        for (at, cell) in self.memory(address, ty)?.iter_mut().enumerate() {
-            let mut bytes = stored.values().iter().map(|bytes| bytes[at].map(|it| it as u8));
-            *cell = bytes.next().flatten().and_then(|first| {
-                Some((first, bytes.try_fold(0, |undef, other| Some(undef | first ^ other?))?))
-            });
-        }
-        Ok(())
     }
 
     fn with_float_flags(&self, inst: &Inst, mut lanes: Lanes) -> Lanes {
@@ -351,6 +394,14 @@ impl Machine<'_, '_> {
                 self.with_float_flags(inst, (0..args[1].len()).map(pick).collect())
             }
             "getelementptr" => smallvec![self.address(inst, args)],
+            "icmp" if *ty == Type::Ptr => {
+                let pair = args[0][0].zip(args[1][0]);
+                smallvec![pair.and_then(|(a, b)| self.compare_pointers(inst, a.into(), b.into()))]
+            }
+            "ptrtoint" | "ptrtoaddr" | "inttoptr" => {
+                let address = args[0][0].map(|lane| Pointer::from(lane).address);
+                smallvec![address.map(|it| u128::from(it) & mask(inst.ty.width()))]
+            }
             "bitcast" => recut(&args[0], width, inst.ty.width()),
             "extractelement" => smallvec![index(1).and_then(|at| args[0][at])],
             "insertelement" => (0..count)
@@ -385,44 +436,11 @@ impl Machine<'_, '_> {
                 .collect(),
         })
     }
-
-    fn address(&self, inst: &Inst, args: &[Lanes]) -> Lane {
-        let has = |flag| inst.marks.has(flag);
-        let is_inside = |at: i128| (0..=BUFFER_BYTES as i128).contains(&(at - BUFFER_ADDRESS));
-        let (mut address, mut ty) = (args[0][0]? as i128, inst.ty.clone());
-        for (index, operand) in args.iter().zip(&inst.args).skip(1) {
-            let offset = signed(index[0]?, operand.ty.width().min(64)) * stride(&ty);
-            let next = address + offset;
-            let wraps = i64::try_from(offset).is_err() || u64::try_from(next).is_err();
-            if has("inbounds") && offset != 0 && !(is_inside(address) && is_inside(next))
-                || has("nusw") && wraps
-                || has("nuw") && (offset < 0 || u64::try_from(next).is_err())
-                || self.choices.is_source() && (next - BUFFER_ADDRESS).abs() > NEARBY
-            {
-                return None;
-            }
-            address = (next as u64).into();
-            ty = ty.parts().pop().unwrap_or(ty);
-        }
-        Some(address as u128)
-    }
 }
 
 /// From the operands of a switch. The default is 0.
 fn case_taken(args: &[Possible]) -> usize {
     (1..args.len()).find(|&case| args[case] == args[0]).unwrap_or(0)
-}
-
-/// Of whole bytes, and arrays of them.
-fn stride(ty: &Type) -> i128 {
-    i128::from(ty.bits() / 8)
-}
-
-/// The same bits in lanes of another width, little end first.
-fn recut(lanes: &Lanes, from: u32, to: u32) -> Lanes {
-    let bit = |at: u32| Some(lanes[(at / from) as usize]? >> (at % from) & 1);
-    let lane = |start: u32| (0..to).map(|at| Some(bit(start + at)? << at)).sum();
-    (0..lanes.len() as u32 * from).step_by(to as usize).map(lane).collect()
 }
 
 fn field(ty: &Type, path: &[usize]) -> std::ops::Range<usize> {

@@ -3,8 +3,12 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::claims::Claims;
+use super::memory::Pointer;
 use super::possible::Possible;
 use super::types::{Lanes, Type, mask};
+
+const ORDERINGS: [&str; 6] = ["unordered", "monotonic", "acquire", "release", "acq_rel", "seq_cst"];
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -26,6 +30,9 @@ pub struct Operand {
 pub struct Marks {
     pub words: Vec<String>,
     pub range: Option<(u128, u128)>,
+    /// Of a pointer. Both are 0 if nothing is said.
+    pub align: u64,
+    pub dereferenceable: usize,
 }
 
 impl Marks {
@@ -33,11 +40,18 @@ impl Marks {
         self.words.iter().any(|own| own == word)
     }
 
-    /// Makes poison of the lanes that are out of range, and fails if `noundef` does not hold.
+    /// Makes poison of the lanes that break a promise, and fails if `noundef` does not hold.
     pub fn apply(&self, mut value: Possible) -> Result<Possible, String> {
         if let Some((low, high)) = self.range {
             let is_inside = |bits: &u128| bits.wrapping_sub(low) < high.wrapping_sub(low);
             value = value.map(|lanes| lanes.iter().map(|lane| lane.filter(is_inside)).collect());
+        }
+        if self.align > 0 || self.has("nonnull") {
+            let fits = |bits: &u128| {
+                (*bits as u64).is_multiple_of(self.align.max(1))
+                    && (*bits != 0 || !self.has("nonnull"))
+            };
+            value = value.map(|lanes| smallvec![lanes[0].filter(fits)]);
         }
         match self.has("noundef") && value.defined().is_none() {
             true => Err("a noundef value is poison or undef".into()),
@@ -46,7 +60,7 @@ impl Marks {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Inst {
     pub slot: Option<usize>,
     /// The opcode, or for a call the callee without `llvm.` and without its types.
@@ -59,6 +73,32 @@ pub struct Inst {
     pub indices: Vec<usize>,
     /// Its place among the instructions that take one of several arms, and so can have weights.
     pub site: Option<usize>,
+    /// The alignment of an access; of a call, that of each argument.
+    pub aligns: Vec<u64>,
+    pub claims: Claims,
+    /// The number in its name, which tells an alloca from the others in each version of a function.
+    pub number: u16,
+}
+
+pub struct Global {
+    pub name: String,
+    pub ty: Type,
+    pub lanes: Lanes,
+    pub align: u64,
+    pub is_constant: bool,
+}
+
+impl Global {
+    pub fn parse(line: &str) -> Self {
+        let mut parser = Parser::default();
+        parser.start(line);
+        let name = parser.next()[1..].into();
+        parser.expect("=");
+        let is_constant = parser.marks().has("constant");
+        let initial = parser.operand().expect("an initializer");
+        let lanes = initial.lanes(&|_| Lanes::new(), &mut |_| None);
+        Self { name, ty: initial.ty, lanes, align: parser.marks().align, is_constant }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +106,7 @@ pub struct Function {
     pub result: Type,
     /// The result is `noundef`.
     pub returns_defined: bool,
+    pub must_progress: bool,
     /// They take the first slots.
     pub params: Vec<(Type, Marks)>,
     /// By the slot of the label.
@@ -93,20 +134,25 @@ impl Function {
             params.push((parser.ty().expect("a parameter"), parser.marks()));
             parser.local();
         }
+        let must_progress = parser.tokens.contains(&"mustprogress");
         let (mut blocks, mut labels) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
         for line in lines.map(str::trim).filter(|line| !["", "}"].contains(line)) {
             if let Some(label) = line.strip_suffix(':') {
                 labels.push(parser.slot(label));
             } else {
+                let (line, attachments) = line.split_at(line.find(", !").unwrap_or(line.len()));
                 parser.start(line);
+                let mut inst = parser.inst();
+                inst.attach(attachments);
                 let label = *labels.last().expect("the entry block has a label");
-                blocks.entry(label).or_default().push(parser.inst());
+                blocks.entry(label).or_default().push(inst);
             }
         }
         blocks.entry(labels[0]).or_default().splice(..0, parser.expressions);
         Self {
             result,
             returns_defined,
+            must_progress,
             params,
             blocks,
             entry: labels[0],
@@ -122,6 +168,29 @@ impl Function {
             args.flat_map(|arg| arg.lanes(&|_| Lanes::new(), &mut |_| None)).flatten().collect();
         all.sort_unstable();
         all
+    }
+}
+
+impl Inst {
+    /// `text` lists metadata whose nodes are written in place.
+    fn attach(&mut self, mut text: &str) {
+        while let Some((kind, rest)) = text.strip_prefix(", !").and_then(|it| it.split_once(' ')) {
+            let is_kind = |at: &usize| rest[at + 3..].starts_with(char::is_lowercase);
+            let end = rest.match_indices(", !").map(|it| it.0).find(is_kind);
+            let node;
+            (node, text) = rest.split_at(end.unwrap_or(rest.len()));
+            let numbers: Vec<i128> =
+                node.split([' ', ',', '}']).filter_map(|word| word.parse().ok()).collect();
+            match (kind, &numbers[..]) {
+                ("noundef" | "nonnull", _) => self.marks.words.push(kind.into()),
+                ("align", &[align]) => self.marks.align = align as u64,
+                ("range", &[low, high]) => {
+                    let bits = mask(self.ty.width());
+                    self.marks.range = Some((low as u128 & bits, high as u128 & bits));
+                }
+                _ => self.claims.attach(kind, node),
+            }
+        }
     }
 }
 
@@ -269,8 +338,15 @@ impl<'a> Parser<'a> {
                 let mut bound = || self.number::<i128>() as u128 & bits;
                 marks.range = Some((bound(), bound()));
                 self.expect(")");
+            } else if self.eat("align") {
+                marks.align = self.number();
+            } else if word == "captures" || word.starts_with("dereferenceable") {
+                marks.words.push(self.next().into());
+                self.expect("(");
+                marks.dereferenceable = self.next().parse().unwrap_or(marks.dereferenceable);
+                self.expect(")");
             } else if !word.is_empty()
-                && word.bytes().all(|letter| letter.is_ascii_lowercase())
+                && word.bytes().all(|letter| letter.is_ascii_lowercase() || letter == b'_')
                 && !["void", "half", "float", "double", "ptr", "label"].contains(&word)
             {
                 marks.words.push(self.next().into());
@@ -298,6 +374,9 @@ impl<'a> Parser<'a> {
                 Value::Parts(("bytes:".len()..token.len()).step_by(2).map(part).collect())
             }
             _ if token.starts_with('%') => Value::Local(self.slot(&token[1..])),
+            _ if token.starts_with('@') => {
+                Value::Scalar(Pointer::to_global(&token[1..]).unwrap_or_else(|| self.fail()).lane())
+            }
             _ if token.starts_with(char::is_lowercase) => {
                 let mut inst = self.operation(token);
                 self.expect(")");
@@ -334,6 +413,8 @@ impl<'a> Parser<'a> {
     }
 
     fn inst(&mut self) -> Inst {
+        let digits = self.peek().trim_start_matches(|letter: char| !letter.is_ascii_digit());
+        let number = digits.parse().unwrap_or(0);
         let slot = self.peek().starts_with('%').then(|| self.local());
         self.eat("=");
         self.eat("tail");
@@ -346,15 +427,13 @@ impl<'a> Parser<'a> {
         };
         let site = arms.map(|_| self.arms.len());
         self.arms.extend(arms);
-        Inst { slot, site, ..inst }
+        Inst { slot, site, number, ..inst }
     }
 
     fn operation(&mut self, op: &str) -> Inst {
-        let (slot, op, marks, ty) = (None, op.into(), self.marks(), Type::Void);
+        let mut inst = Inst { op: op.into(), marks: self.marks(), ..Inst::default() };
         self.eat("(");
-        let mut inst =
-            Inst { slot, op, marks, ty, args: vec![], labels: vec![], indices: vec![], site: None };
-        if ["phi", "call", "load", "getelementptr"].contains(&inst.op.as_str()) {
+        if ["phi", "call", "load", "alloca", "getelementptr"].contains(&op) {
             inst.ty = self.ty().unwrap_or_else(|| self.fail());
         }
         if inst.op == "call" {
@@ -362,15 +441,15 @@ impl<'a> Parser<'a> {
             let parts = self.next()[1..].trim_start_matches("llvm.").split('.');
             inst.op = parts.filter(is_name).collect::<Vec<_>>().join(".");
             self.expect("(");
-            // The one argument of `@observe` may be `noundef`.
-            if let Some(at) = self.tokens.iter().position(|&token| token == "noundef") {
-                inst.marks.words.push(self.tokens.remove(at).into());
+            while let Some(ty) = self.ty() {
+                // The one argument of `@observe` may be `noundef`.
+                inst.marks.words.extend(self.eat("noundef").then(|| "noundef".into()));
+                inst.aligns.push(if self.eat("align") { self.number() } else { 1 });
+                inst.args.push(self.value(ty));
             }
-            inst.args = self.operands();
             return inst;
         }
-        inst.marks.words.extend(self.tokens.contains(&"!noundef").then(|| "noundef".into()));
-        while !["", "align", ")"].contains(&self.peek()) {
+        while !["", ")", "void"].contains(&self.peek()) {
             if inst.op == "phi" {
                 self.expect("[");
                 inst.args.push(self.value(inst.ty.clone()));
@@ -378,6 +457,10 @@ impl<'a> Parser<'a> {
                 self.expect("]");
             } else if inst.op == "switch" && (self.eat("[") || self.eat("]")) {
                 continue;
+            } else if self.eat("align") {
+                inst.aligns.push(self.number());
+            } else if ORDERINGS.contains(&self.peek()) {
+                inst.marks.words.push(self.next().into());
             } else if self.eat("label") {
                 inst.labels.push(self.local());
             } else if self.eat("to") {

@@ -7,8 +7,9 @@ pub type Lane = Option<u128>;
 /// The scalars of a value, with vectors and aggregates flattened.
 pub type Lanes = smallvec::SmallVec<[Lane; 2]>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Type {
+    #[default]
     Void,
     Int(u32),
     Float,
@@ -24,6 +25,15 @@ pub fn mask(width: u32) -> u128 {
 
 pub fn signed(bits: u128, width: u32) -> i128 {
     (bits << (128 - width)) as i128 >> (128 - width)
+}
+
+/// The same bits in lanes of another width, little end first.
+pub fn recut(lanes: &Lanes, from: u32, to: u32) -> Lanes {
+    let step = if from.is_multiple_of(8) && to.is_multiple_of(8) { 8 } else { 1 };
+    let piece = |at: u32| Some(lanes[(at / from) as usize]? >> (at % from) & mask(step));
+    let lane =
+        |start: u32| (0..to).step_by(step as usize).map(|at| Some(piece(start + at)? << at)).sum();
+    (0..lanes.len() as u32 * from).step_by(to as usize).map(lane).collect()
 }
 
 impl Type {
