@@ -32,6 +32,8 @@ pub struct ValueDescription {
     pub signature: String,
     /// Those of all the metadata in the signature.
     pub identities: Vec<u32>,
+    /// What is attached of that metadata, by its kind.
+    pub attachments: Vec<(String, Metadata)>,
     /// Some of that metadata is attached to the effect.
     pub has_unmodelled_metadata: bool,
     /// A plain call of a declared function that may do anything at all.

@@ -273,6 +273,7 @@ impl<'m> Describer<'m> {
                 _ if is_modelled_metadata(kind, opcode(raw) == LLVMLoad, inst.ty) => {}
                 _ if has_signature => {
                     self.sign(&mut about, kind, &[node]);
+                    about.attachments.push((kind.into(), self.metadata(&[node])));
                     about.has_unmodelled_metadata = true;
                 }
                 _ if is_among(kind, ACCESS_METADATA) => {}

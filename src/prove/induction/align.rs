@@ -1,184 +1,91 @@
-//! Guesses which event of the source each event of the target is, and puts all in one order.
+//! The partners of each event on the other side, and one order of all events.
 //!
-//! A wrong guess only fails the proof. What the proof relies on is that matched events have one
-//! signature, that a loop's two events go together, and that both sides respect the order.
+//! Partners form a group, with one time. Since both sides respect the order, no run has two events of a
+//! group. A group has several events of one side where tails have been merged or blocks copied.
 
-use std::cmp::Reverse;
-
-use itertools::Itertools;
-use rustc_hash::FxHashMap;
-
-use super::cut::{Cut, Event};
-use crate::ir::{Block, EffectKind, InstAttributes, Op, Value};
+use super::cut::Cut;
 use crate::prove::Stop;
-use crate::prove::graph::reachable;
-use crate::prove::smt::Terms;
-
-/// How many events ahead are compared to tell alike events apart.
-const LOOKAHEAD: usize = 8;
 
 /// A place in the common order of events. The first event is at 1.
 pub type Time = u32;
 
-/// How to choose between alike events.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tiebreak {
-    /// The blocks have kept their order in the text.
-    Layout,
-    /// The events have kept the shape of their operands.
-    Operands,
+pub const SOURCE: usize = 0;
+pub const TARGET: usize = 1;
+
+#[derive(PartialEq, Eq)]
+pub struct Groups {
+    /// The events of each, by their side.
+    pub all: Vec<[Vec<usize>; 2]>,
+    numbers: [Vec<Option<usize>>; 2],
+}
+
+impl Groups {
+    pub fn new(cuts: [&Cut; 2]) -> Self {
+        Self { all: Vec::new(), numbers: cuts.map(|cut| vec![None; cut.events.len()]) }
+    }
+
+    pub fn of(&self, side: usize, event: usize) -> Option<&[Vec<usize>; 2]> {
+        self.numbers[side][event].map(|number| &self.all[number])
+    }
+
+    pub fn partners(&self, side: usize, event: usize) -> &[usize] {
+        self.of(side, event).map_or(&[], |group| &group[1 - side])
+    }
+
+    /// Puts an event without partners in the group of one of the other side.
+    pub fn join(&mut self, side: usize, event: usize, partner: usize) {
+        let number = *self.numbers[1 - side][partner].get_or_insert_with(|| {
+            self.all
+                .push(std::array::from_fn(|it| Vec::from_iter((it != side).then_some(partner))));
+            self.all.len() - 1
+        });
+        self.numbers[side][event] = Some(number);
+        self.all[number][side].push(event);
+    }
 }
 
 #[derive(PartialEq, Eq)]
 pub struct Alignment {
-    /// For each event of the target, the source's.
-    pub matched: Vec<Option<usize>>,
+    pub groups: Groups,
     pub source_times: Vec<Time>,
     pub target_times: Vec<Time>,
-}
-
-/// The events of one side, as numbers that can be compared with the other side's.
-struct Keys<'a> {
-    cut: &'a Cut,
-    signatures: Vec<u32>,
-    operands: Vec<u32>,
-}
-
-impl<'a> Keys<'a> {
-    fn new(t: &Terms, cut: &'a Cut) -> Self {
-        let function = &cut.subject.function;
-        let key = |&(_, event): &(Block, Event)| match event {
-            Event::Enter(header) => ("enter".into(), function.phis(header).count().to_string()),
-            Event::Repeat(_) => ("repeat".into(), String::new()),
-            Event::Effect(value) if function[value].op == Op::Return => {
-                ("return".into(), String::new())
-            }
-            Event::Effect(value) => {
-                use EffectKind::{Call, Invoke};
-                let is_call = matches!(function.effect_kind(value), Some(Call | Invoke));
-                let is_direct = |&&it: &&Value| is_call && function[it].op.is_constant();
-                let callee = function[value].args.last().filter(is_direct);
-                let callee = callee.map(|&callee| sketch(cut, callee, 0)).unwrap_or_default();
-                let signature = &cut.subject.values[value].signature;
-                let InstAttributes { result, operands, .. } = function[value].attributes();
-                (format!("{signature} {result:?} {operands:?} {callee}"), sketch(cut, value, 3))
-            }
-        };
-        let numbers = |(signature, operands): (String, String)| {
-            (t.number_of(&signature), t.number_of(&operands))
-        };
-        let (signatures, operands) = cut.events.iter().map(key).map(numbers).unzip();
-        Self { cut, signatures, operands }
-    }
-
-    /// The events that can come first after `event`, or first of all.
-    fn following(&self, event: Option<usize>) -> Vec<usize> {
-        let Cut { subject, events, events_of, .. } = self.cut;
-        let starts = match event {
-            Some(event) if events_of[events[event].0].contains(&(event + 1)) => {
-                return vec![event + 1];
-            }
-            Some(event) => subject.function[events[event].0].succs.clone(),
-            None => vec![Block::ENTRY],
-        };
-        let first = |block: Block| events_of[block].clone().next();
-        let onward = |block: Block| {
-            subject.function[block].succs.iter().copied().filter(move |_| first(block).is_none())
-        };
-        reachable(starts, onward).into_iter().filter_map(first).sorted_unstable().collect()
-    }
-
-    /// The event and those that are sure to follow it, as far as [`LOOKAHEAD`].
-    fn run_from(&self, event: usize) -> impl Iterator<Item = usize> {
-        let next = |&event: &usize| self.following(Some(event)).into_iter().exactly_one().ok();
-        std::iter::successors(Some(event), next).take(LOOKAHEAD)
-    }
-}
-
-/// The shape of the top of an expression.
-pub fn sketch(cut: &Cut, value: Value, depth: u32) -> String {
-    let inst = &cut.subject.function[value];
-    let head = match inst.op {
-        Op::Constant(id) => cut.subject.constants[id].text.clone(),
-        Op::Int(_) | Op::Float(_) | Op::Param(_) | Op::ICmp(_) => format!("{:?}", inst.op),
-        op => op.name().into(),
-    };
-    let args = inst.args.iter().take(if depth == 0 { 0 } else { 4 });
-    format!("{head}({})", args.map(|&arg| sketch(cut, arg, depth - 1)).sorted().join(","))
+    has_lone_stores: bool,
 }
 
 impl Alignment {
-    pub fn new(t: &Terms, source: &Cut, target: &Cut, tiebreak: Tiebreak) -> Result<Self, Stop> {
-        let matched = pair_events(&Keys::new(t, source), &Keys::new(t, target), tiebreak);
+    pub fn new([source, target]: [&Cut; 2], groups: Groups) -> Result<Self, Stop> {
         let why = "the two sides have their effects in different orders";
         let (source_times, target_times) =
-            order_events(source, target, &matched).ok_or(Stop::Unknown(why.into()))?;
-        Ok(Self { matched, source_times, target_times })
+            order_events(source, target, &groups).ok_or(Stop::Unknown(why.into()))?;
+        let has_lone_stores = [source, target].iter().enumerate().any(|(side, cut)| {
+            (0..cut.events.len()).any(|it| groups.of(side, it).is_none() && cut.is_plain_store(it))
+        });
+        Ok(Self { groups, source_times, target_times, has_lone_stores })
     }
-}
 
-fn pair_events(source: &Keys, target: &Keys, tiebreak: Tiebreak) -> Vec<Option<usize>> {
-    let mut matched = vec![None; target.signatures.len()];
-    let mut taken = vec![false; source.signatures.len()];
-    let mut headers: FxHashMap<Block, Block> = FxHashMap::default();
-    // An event is paired among those that follow an event that has been.
-    for before in std::iter::once(None).chain((0..matched.len()).map(Some)) {
-        let Some(image) = before.map_or(Some(None), |before| matched[before].map(Some)) else {
-            continue;
-        };
-        let (mut src, mut tgt) = (source.following(image), target.following(before));
-        if tiebreak == Tiebreak::Layout {
-            src.sort_by_key(|&event| source.cut.events[event].0);
-            tgt.sort_by_key(|&event| target.cut.events[event].0);
-        }
-        let mut pairs = Vec::new();
-        for &event in tgt.iter().filter(|&&event| matched[event].is_none()) {
-            let fits =
-                |&&other: &&usize| match (source.cut.events[other].1, target.cut.events[event].1) {
-                    (Event::Repeat(header), Event::Repeat(tgt)) => {
-                        headers.get(&tgt) == Some(&header)
-                    }
-                    _ => !taken[other] && source.signatures[other] == target.signatures[event],
-                };
-            pairs.extend(src.iter().filter(fits).map(|&other| (other, event)));
-        }
-        let likeness = |&(other, event): &(usize, usize)| {
-            let steps = source.run_from(other).zip(target.run_from(event));
-            let alike = steps.take_while(|&(a, b)| source.signatures[a] == target.signatures[b]);
-            let counts = tiebreak == Tiebreak::Operands;
-            let score = |(a, b): (usize, usize)| {
-                1 + usize::from(counts && source.operands[a] == target.operands[b])
-            };
-            Reverse(alike.map(score).sum::<usize>())
-        };
-        // Code is only ever deleted, so where none is missing the layout alone decides.
-        if pairs.len() > 1 && (tiebreak == Tiebreak::Operands || src.len() != tgt.len()) {
-            pairs.sort_by_cached_key(likeness);
-        }
-        for (other, event) in pairs {
-            if matched[event].is_none() && !std::mem::replace(&mut taken[other], true) {
-                matched[event] = Some(other);
-                if let (Event::Enter(header), Event::Enter(tgt)) =
-                    (source.cut.events[other].1, target.cut.events[event].1)
-                {
-                    headers.insert(tgt, header);
-                }
-            }
-        }
+    /// The source's events for one of the target's.
+    pub fn partners(&self, event: usize) -> &[usize] {
+        self.groups.partners(TARGET, event)
     }
-    matched
+
+    pub fn partners_in_target(&self, event: usize) -> &[usize] {
+        self.groups.partners(SOURCE, event)
+    }
+
+    /// Whether either side has a plain store without a partner.
+    pub fn has_lone_stores(&self) -> bool {
+        self.has_lone_stores
+    }
 }
 
 /// Sorts the union of the two control-flow graphs, in which matched events are one node.
-fn order_events(
-    source: &Cut,
-    target: &Cut,
-    matched: &[Option<usize>],
-) -> Option<(Vec<Time>, Vec<Time>)> {
-    let source_nodes: Vec<usize> = (0..source.events.len()).collect();
+fn order_events(source: &Cut, target: &Cut, groups: &Groups) -> Option<(Vec<Time>, Vec<Time>)> {
     let own = |event| source.events.len() + event;
+    let leader = |side: usize, event| groups.of(side, event).map(|group| group[SOURCE][0]);
+    let source_nodes: Vec<usize> =
+        (0..source.events.len()).map(|it| leader(SOURCE, it).unwrap_or(it)).collect();
     let target_nodes: Vec<usize> =
-        matched.iter().enumerate().map(|(event, other)| other.unwrap_or(own(event))).collect();
+        (0..target.events.len()).map(|it| leader(TARGET, it).unwrap_or(own(it))).collect();
     let mut successors: Vec<Vec<usize>> = vec![Vec::new(); own(target.events.len())];
     for (cut, nodes) in [(source, &source_nodes), (target, &target_nodes)] {
         let first_block = successors.len();

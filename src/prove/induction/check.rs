@@ -41,6 +41,14 @@ pub struct Site<'a> {
 }
 
 impl Site<'_> {
+    pub fn assuming(self, t: &Terms, condition: Term) -> Self {
+        Self { reach: t.and(self.reach, condition), ..self }
+    }
+
+    pub fn failure(self, what: &str) -> Stop {
+        Stop::Unknown(format!("cannot show that {} {what}", self.describe()))
+    }
+
     fn claim(self, goal: Term) -> Claim {
         self.claim_if(Term::TRUE, goal)
     }
@@ -104,7 +112,8 @@ impl<'a> Checker<'a> {
     pub fn new(source: &'a SourceWalk<'a>, prover: Prover<'a>, simulation: Simulation<'a>) -> Self {
         let walk = &source.walk;
         let values = walk.defined().map(|entry| entry.1).chain(walk.frozen.values());
-        let source_lanes: FxHashSet<Lane> = values.flatten().copied().collect();
+        let carried = source.loops.0.values().flatten().map(|lane| lane.now);
+        let source_lanes: FxHashSet<Lane> = values.flatten().copied().chain(carried).collect();
         let mut conditions: FxHashMap<Term, Vec<Term>> = FxHashMap::default();
         for &block in &walk.cut.cfg.order {
             conditions.entry(walk.reach[block]).or_default().extend(walk.condition(block));
@@ -137,11 +146,19 @@ impl<'a> Checker<'a> {
         Ok(is_proved)
     }
 
+    /// Tries a claim that the proof may do without.
+    pub fn holds(&mut self, site: Site, goal: Term, effort: Effort) -> Result<bool, Stop> {
+        match effort {
+            Effort::FAIR => self.prove_with_invariants(&site.claim(goal)),
+            _ => self.prover.prove(&site.claim(goal), effort),
+        }
+    }
+
     fn demand(&mut self, site: Site, claim: Claim, what: &str) -> Result<(), Stop> {
         if self.prove_with_invariants(&claim)? || self.prover.prove(&claim, Effort::FULL)? {
             Ok(())
         } else {
-            Err(Stop::Unknown(format!("cannot show that {} {what}", site.describe())))
+            Err(site.failure(what))
         }
     }
 
@@ -232,18 +249,14 @@ impl<'a> Checker<'a> {
         self.prover.prove(&site.claim(t.implies(all.premise, goal)), effort)
     }
 
-    /// `src` is when the source reaches the same event.
-    pub fn same_path(&mut self, site: Site, src: Term) -> Result<(), Stop> {
-        if site.reach == src {
-            return Ok(());
-        }
+    /// Checks that one side reaches an event only if the other reaches a partner, which is when `src` holds.
+    pub fn leads_to(&mut self, site: Site, src: Term) -> Result<(), Stop> {
         let what = if src == Term::FALSE {
             "in the target matches anything in the source"
         } else {
             "in the target is reached as in the source"
         };
-        self.demand(site, site.claim(src), what)?;
-        self.demand(site, Site { reach: src, ..site }.claim(site.reach), what)
+        self.demand(site, site.claim(src), what)
     }
 
     /// For an event of the source that has no match.
@@ -312,7 +325,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Tries to prove that `tgt` refines `src`, with more effort the likelier that is.
-    fn may_adopt(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<bool, Stop> {
+    pub fn may_adopt(&mut self, site: Site, src: Lane, tgt: Lane) -> Result<bool, Stop> {
         let all = self.instantiate(site, src, tgt, false);
         let failures = self.failures_in_a_row;
         if self.may_adopt_member(site, all.source[0], all.target)? {

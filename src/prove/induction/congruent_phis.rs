@@ -4,18 +4,23 @@
 
 use rustc_hash::FxHashMap;
 
+use super::carried::{Carried, Loops};
+use super::cut::Cut;
 use super::simulate::Simulation;
-use super::source::{Carried, Loops};
 use super::walk::Place;
 use crate::prove::semantics::Lane;
 use crate::prove::smt::{Term, Terms};
 
 /// Each carried lane that may be undef and is congruent to another, with the variables of its class's leader.
-pub fn congruent_phis(t: &Terms, loops: &Loops) -> Vec<(Place, Lane)> {
+pub fn congruent_phis(t: &Terms, cut: &Cut, loops: &Loops) -> Vec<(Place, Lane)> {
     let mut simulation = Simulation::new(t);
     simulation.add_loops(loops);
     let sets = |lanes: &Vec<Carried>| {
-        lanes.iter().copied().filter(|lane| lane.now.undef != Term::FALSE).collect()
+        lanes
+            .iter()
+            .copied()
+            .filter(|lane| lane.now.undef != Term::FALSE && cut.next_values.contains_key(&lane.phi))
+            .collect()
     };
     let mut classes = split(loops.0.values().map(sets).collect(), |lane| {
         (simulation.digest(lane.now.bits), t.width(lane.now.object))

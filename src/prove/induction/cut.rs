@@ -4,6 +4,7 @@
 //! for the next trip. All returns go to one block likewise.
 
 use index_vec::{IndexVec, index_vec};
+use itertools::{Either, Itertools};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{
@@ -12,6 +13,7 @@ use crate::ir::{
 };
 use crate::prove::Stop;
 use crate::prove::flow::maybe_undef;
+use crate::prove::graph::reachable;
 
 /// Something that both sides must do at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,13 @@ impl Event {
     }
 }
 
+/// The place in a block just before an event, or after its last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Gap {
+    pub block: Block,
+    pub event: usize,
+}
+
 pub struct Cut {
     pub subject: Described,
     /// It has no cycles.
@@ -38,6 +47,8 @@ pub struct Cut {
     pub loops: Cfg,
     /// For each loop header, the block that its back edges go to.
     pub latches: FxHashMap<Block, Block>,
+    /// For each phi of a header, the latch's phi that holds its next value.
+    pub next_values: FxHashMap<Value, Value>,
     /// Each event with its block, in an order that every run respects.
     pub events: Vec<(Block, Event)>,
     /// The places in `events` of each block's.
@@ -75,7 +86,97 @@ impl Cut {
             events.extend(effects.map(|&value| (block, Event::Effect(value))));
             events_of[block] = first..events.len();
         }
-        Ok(Self { subject, cfg, loops, latches, events, events_of, maybe_undef, original_blocks })
+        let pairs =
+            latches.iter().map(|(&header, &latch)| function.phis(header).zip(function.phis(latch)));
+        let next_values = pairs.flatten().collect();
+        Ok(Self {
+            subject,
+            cfg,
+            loops,
+            latches,
+            next_values,
+            events,
+            events_of,
+            maybe_undef,
+            original_blocks,
+        })
+    }
+
+    pub fn start_of(&self, block: Block) -> Gap {
+        Gap { block, event: self.events_of[block].start }
+    }
+
+    pub fn end_of(&self, block: Block) -> Gap {
+        Gap { block, event: self.events_of[block].end }
+    }
+
+    pub fn gap_before(&self, event: usize) -> Gap {
+        Gap { block: self.events[event].0, event }
+    }
+
+    /// Follows all paths from a gap, past the events that `passes`. Returns those, and the others that it meets.
+    pub fn events_from(
+        &self,
+        gap: Gap,
+        is_forward: bool,
+        passes: impl Fn(usize) -> bool,
+    ) -> (Vec<usize>, Vec<usize>) {
+        let (mut passed, mut met) = (Vec::new(), Vec::new());
+        let (mut work, mut seen) = (vec![gap], FxHashSet::default());
+        while let Some(Gap { block, event }) = work.pop() {
+            let (all, data) = (&self.events_of[block], &self.subject.function[block]);
+            let events = match is_forward {
+                true => Either::Left(event..all.end),
+                false => Either::Right((all.start..event).rev()),
+            };
+            let mut events = events.peekable();
+            passed.extend(events.peeking_take_while(|&event| passes(event)));
+            if let Some(event) = events.next() {
+                met.push(event);
+                continue;
+            }
+            let onward = if is_forward { &data.succs } else { &data.preds };
+            let onward = onward.iter().filter(|&&it| seen.insert(it));
+            work.extend(
+                onward.map(|&it| if is_forward { self.start_of(it) } else { self.end_of(it) }),
+            );
+        }
+        (passed, met)
+    }
+
+    /// Whether no path goes through both blocks.
+    pub fn are_exclusive(&self, a: Block, b: Block) -> bool {
+        let (first, last) = if self.cfg.rank(a) < self.cfg.rank(b) { (a, b) } else { (b, a) };
+        let onward = |block: Block| {
+            let succs = self.subject.function[block].succs.iter().copied();
+            succs.filter(|&it| self.cfg.rank(it) <= self.cfg.rank(last))
+        };
+        !reachable([first], onward).contains(&last)
+    }
+
+    /// The headers of the loops around any block, innermost first.
+    pub fn loops_around(&self, block: Block) -> impl Iterator<Item = Block> {
+        self.in_uncut(block).into_iter().flat_map(|block| self.loops.loops_around(block))
+    }
+
+    pub fn is_within(&self, header: Block, block: Block) -> bool {
+        self.in_uncut(block).is_some_and(|block| self.loops.loop_contains(header, block))
+    }
+
+    /// The block itself, or the header of a latch.
+    fn in_uncut(&self, block: Block) -> Option<Block> {
+        match self.events_of[block].clone().next().map(|event| self.events[event].1) {
+            Some(Event::Repeat(header)) => Some(header),
+            _ => self.is_original(block).then_some(block),
+        }
+    }
+
+    pub fn is_plain_store(&self, event: usize) -> bool {
+        self.events[event].1.value().is_some_and(|value| self.plain_type(value).is_some())
+    }
+
+    pub fn plain_type(&self, value: Value) -> Option<Type> {
+        plain_type(&self.subject.function, value)
     }
 
     /// What the metadata of each of a loop's back edges says.
@@ -96,9 +197,20 @@ impl Cut {
     }
 }
 
-/// A plain `assume` is no event: it only makes some runs undefined.
+/// The type of a plain load or store, if its lanes are of whole bytes.
+fn plain_type(function: &Function, value: Value) -> Option<Type> {
+    function.plain_access(value).filter(|ty| ty.lane_bits().is_multiple_of(8))
+}
+
+pub fn is_plain_load(function: &Function, value: Value) -> bool {
+    function.is_plain_load(value) && plain_type(function, value).is_some()
+}
+
+/// A plain `assume` is no event, since it only makes some runs undefined. Nor is a plain load.
 pub fn is_event(function: &Function, value: Value) -> bool {
-    matches!(function[value].op, Op::Effect(_) | Op::Return) && !function.is_plain_assume(value)
+    matches!(function[value].op, Op::Effect(_) | Op::Return)
+        && !function.is_plain_assume(value)
+        && !is_plain_load(function, value)
 }
 
 /// Whether the program may stop at an event, so that what is undefined after it excuses nothing before.

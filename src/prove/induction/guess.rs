@@ -2,16 +2,17 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::align::sketch;
+use super::carried::Carried;
 use super::cut::Cut;
 use super::relation::{Frozen, Relation};
 use super::simulate::Simulation;
-use super::source::{Carried, SourceWalk};
+use super::source::SourceWalk;
 use super::target::TargetWalk;
 use super::walk::{Place, Walk};
 use crate::ir::{Block, Op, Value};
 use crate::prove::semantics::Lane;
 use crate::prove::smt::Term;
+use itertools::Itertools;
 
 impl Relation {
     /// `draft` is a walk of the target without guesses.
@@ -34,10 +35,10 @@ impl Relation {
         let t = source.walk.t;
         let candidates = source.loops.of(src);
         let shapes: Vec<String> =
-            candidates.iter().map(|other| shape_of(source.walk.cut, src, other)).collect();
+            candidates.iter().map(|other| shape_of(source.walk.cut, other)).collect();
         let (mut used, mut doubtful) = (FxHashSet::default(), Vec::new());
         for lane in draft.loops.of(header) {
-            let own_shape = shape_of(draft.walk.cut, header, lane);
+            let own_shape = shape_of(draft.walk.cut, lane);
             let fitting =
                 candidates.iter().enumerate().filter(|other| lane.now.has_sort_of(t, other.1.now));
             let rank = |(index, other): (usize, &Carried)| {
@@ -161,11 +162,9 @@ fn is_frozen_for_all(cut: &Cut, value: Value) -> bool {
 }
 
 /// What tells a carried lane from others that the simulation cannot tell it from.
-fn shape_of(cut: &Cut, header: Block, lane: &Carried) -> String {
-    let function = &cut.subject.function;
-    let mut pairs = function.phis(header).zip(function.phis(cut.latches[&header]));
-    let next = pairs.find(|pair| pair.0 == lane.phi);
-    let shape = next.map(|pair| sketch(cut, pair.1, 3)).unwrap_or_default();
+fn shape_of(cut: &Cut, lane: &Carried) -> String {
+    let shape =
+        cut.next_values.get(&lane.phi).map(|&next| sketch(cut, next, 3)).unwrap_or_default();
     format!("{} {} {shape}", cut.subject.values[lane.phi].name, lane.place)
 }
 
@@ -188,4 +187,16 @@ fn functions_of_phis(walk: &Walk, header: Block) -> Vec<Place> {
         }
     }
     found
+}
+
+/// The shape of the top of an expression.
+fn sketch(cut: &Cut, value: Value, depth: u32) -> String {
+    let inst = &cut.subject.function[value];
+    let head = match inst.op {
+        Op::Constant(id) => cut.subject.constants[id].text.clone(),
+        Op::Int(_) | Op::Float(_) | Op::Param(_) | Op::ICmp(_) => format!("{:?}", inst.op),
+        op => op.name().into(),
+    };
+    let args = inst.args.iter().take(if depth == 0 { 0 } else { 4 });
+    format!("{head}({})", args.map(|&arg| sketch(cut, arg, depth - 1)).sorted().join(","))
 }

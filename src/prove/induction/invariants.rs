@@ -3,11 +3,12 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::carried::{Carried, advance};
 use super::facts::Fact;
 use super::instances::{DEEP, Instantiator};
 use super::simulate::Simulation;
 use super::slice::{Claim, Effort, Prover};
-use super::source::{Carried, SourceWalk, advance};
+use super::source::SourceWalk;
 use crate::ir::Block;
 use crate::prove::Stop;
 use crate::prove::semantics::Lane;
@@ -121,8 +122,7 @@ impl<'a> Invariants<'a> {
                 guesses.extend(equal.map(|claim| t.any([now.undef, other.undef, claim])));
             }
         }
-        let ty =
-            self.source.walk.sem.lane_types(self.source.walk.function[lane.phi].ty)[lane.place];
+        let ty = lane.ty;
         if ty.is_int() || ty.is_ptr() {
             let mut about_bits = vec![t.not(t.is(now.bits, 0))];
             if ty.is_int() {

@@ -1,56 +1,81 @@
 //! Proves, by induction on a simulation relation, a translation of any size whose effects and loops
 //! line up with the source's.
 //!
-//! Each side is cut at its loop headers. Its *events* are its effects, its return, and entering or
-//! repeating a loop. The proof pairs the events, and shows that matched events happen on the same paths,
-//! in the same order, with operands that refine; what an effect returns is a variable that both
-//! sides share. The phis of a header are variables too, related by a guess that is checked on entry
-//! and on each back edge. This method never refutes.
+//! Each side is cut at its loop headers. Its *events* are its effects but for plain loads, its return, and
+//! entering or repeating a loop. The proof finds partners for the events, and shows that they happen on the
+//! same paths, in the same order, with operands that refine; what an effect returns is a variable that both
+//! sides share. `memory` deals with loads, and with stores that have no partners. The phis of a header are
+//! variables too, related by a guess that is checked on entry and on each back edge. This method never refutes.
 
 mod align;
+mod carried;
 mod check;
 mod compare;
 mod compatible;
 mod congruent_phis;
 mod cut;
 mod facts;
+mod fingerprint;
 mod guess;
 mod instances;
 mod invariants;
+mod memory;
+mod pairing;
 mod relation;
 mod simulate;
 mod slice;
 mod source;
 mod target;
+mod timeline;
 mod undef_sets;
+mod unknowns;
 mod walk;
 
 use super::{Session, Stop, Verdict};
 use crate::ir::Described;
-use align::{Alignment, Tiebreak};
+use align::{Alignment, SOURCE};
 use check::{Checker, Site};
 use compatible::check_matched_events;
 use congruent_phis::congruent_phis;
 use cut::Cut;
-
+use fingerprint::fingerprints;
+use memory::{Accesses, Assumptions};
+use pairing::{Keys, Strategy, pair_events};
 use relation::Relation;
 use simulate::Simulation;
 use slice::Prover;
-use source::{SourceWalk, Unknowns};
+use source::SourceWalk;
 use target::TargetWalk;
+use unknowns::Unknowns;
 
 pub fn prove(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
+    use Strategy::*;
     let cut = |subject| Cut::new(subject, session.strict_undef);
-    let (source, target) = (cut(source)?, cut(target)?);
-    let (mut tried, mut first_failure) = (None, None);
-    for tiebreak in [Tiebreak::Layout, Tiebreak::Operands] {
-        let outcome = match Alignment::new(session.t, &source, &target, tiebreak) {
-            Ok(alignment) if tried.as_ref() == Some(&alignment) => break,
-            alignment => {
-                alignment.and_then(|it| prove_aligned(session, &source, &target, tried.insert(it)))
+    let cuts = [&cut(source)?, &cut(target)?];
+    let mut keys = cuts.map(|cut| Keys::new(session.t, cut));
+    let is_plain = keys[0].has_events_of(&keys[1]);
+    let (mut tried, mut first_failure) = (Vec::new(), None);
+    for strategy in
+        if is_plain { [Layout, Operands, LoneStores] } else { [Operands, LoneStores, Layout] }
+    {
+        for (keys, cut) in keys
+            .iter_mut()
+            .zip(cuts)
+            .filter(|it| strategy != Layout && it.0.fingerprints.is_empty())
+        {
+            keys.fingerprints = fingerprints(session, cut);
+        }
+        let outcome = match Alignment::new(cuts, pair_events(&keys, strategy)) {
+            Ok(alignment) if tried.contains(&alignment) => continue,
+            Ok(alignment) => {
+                let outcome = prove_aligned(session, cuts, &alignment);
+                tried.push(alignment);
+                outcome
             }
+            Err(stop) => Err(stop),
         };
         let Err(Stop::Unknown(why)) = outcome else { return outcome };
+        tracing::debug!("{}: with {strategy:?}, {why}", source.function.name);
         first_failure.get_or_insert(why);
     }
     Err(Stop::Unknown(first_failure.unwrap_or_default()))
@@ -58,23 +83,29 @@ pub fn prove(session: Session, source: &Described, target: &Described) -> Result
 
 fn prove_aligned(
     session: Session,
-    source: &Cut,
-    target: &Cut,
+    [source, target]: [&Cut; 2],
     alignment: &Alignment,
 ) -> Result<Verdict, Stop> {
     let t = session.t;
-    check_matched_events(source, target, alignment)?;
+    session.time_left()?;
+    let renaming = check_matched_events(source, target, alignment)?;
     let (mut src, tgt) = (Unknowns::new(session, source), Unknowns::new(session, target));
+    alignment.groups.all.iter().for_each(|group| src.share(source, &group[SOURCE]));
     let (no_relation, times) = (Relation::default(), &alignment.source_times);
-    let loops = SourceWalk::new(t, source, &src, times, &no_relation).loops;
-    for ((phi, place), leader) in congruent_phis(t, &loops) {
+    let (loops, assumptions) = {
+        let first = SourceWalk::new(t, source, &src, times, &no_relation, Assumptions::default());
+        (first.loops, first.contents.assumptions)
+    };
+    for ((phi, place), leader) in congruent_phis(t, source, &loops) {
         src.lanes.entry(phi).and_modify(|lanes| lanes[place] = leader);
     }
-    let walk_source = |relation: &Relation| SourceWalk::new(t, source, &src, times, relation);
+    let walk_source = |relation: &Relation| {
+        SourceWalk::new(t, source, &src, times, relation, assumptions.clone())
+    };
     let mut simulation = Simulation::new(t);
     let relation = {
         let source = walk_source(&no_relation);
-        let draft = TargetWalk::new(target, &tgt, &source, alignment, None)?;
+        let draft = TargetWalk::new(target, &tgt, &source, alignment, renaming.clone(), None)?;
         simulation.add_loops(&source.loops);
         simulation.add_loops(&draft.loops);
         Relation::new(&source, &draft, &mut simulation)
@@ -83,10 +114,17 @@ fn prove_aligned(
     let prover = Prover::new(session, std::mem::take(&mut source.facts));
     let mut checker = Checker::new(&source, prover, simulation);
     let check = |checker: &mut _| {
-        TargetWalk::new(target, &tgt, &source, alignment, Some((&relation, checker)))
-            .map(|it| it.walk.varying)
+        TargetWalk::new(
+            target,
+            &tgt,
+            &source,
+            alignment,
+            renaming.clone(),
+            Some((&relation, checker)),
+        )
+        .map(|it| (it.walk.varying, it.accesses))
     };
-    let varying = match check(&mut checker) {
+    let (varying, accesses) = match check(&mut checker) {
         Err(Stop::Unknown(_)) if checker.has_adopted => {
             checker.adopts = false;
             check(&mut checker)?
@@ -96,28 +134,33 @@ fn prove_aligned(
     if varying.iter().any(|(it, count)| count > source.walk.varying.get(it).unwrap_or(&1)) {
         return Err(Stop::repeated_float_op());
     }
-    check_dropped_events(&source, alignment, &mut checker)?;
+    accesses.check_lone_stores(&mut checker)?;
+    check_dropped_events(&source, alignment, &accesses, &mut checker)?;
     Ok(Verdict::Proved)
 }
 
-fn check_dropped_events(
+fn check_dropped_events<'a>(
     source: &SourceWalk,
     alignment: &Alignment,
-    checker: &mut Checker,
+    accesses: &Accesses<'a>,
+    checker: &mut Checker<'a>,
 ) -> Result<(), Stop> {
     let cut = source.walk.cut;
-    let mut is_kept = vec![false; cut.events.len()];
-    alignment.matched.iter().flatten().for_each(|&event| is_kept[event] = true);
     // A block is reached only through its dominator.
     let mut is_dead = index_vec::index_vec![false; cut.events_of.len()];
     for &block in &cut.cfg.order {
         is_dead[block] = cut.cfg.idom(block).is_some_and(|above| is_dead[above]);
-        let dropped = cut.events_of[block].clone().find(|&event| !is_kept[event]);
-        if let Some(event) = dropped.filter(|_| !is_dead[block]) {
+        for event in
+            cut.events_of[block].clone().filter(|&it| alignment.partners_in_target(it).is_empty())
+        {
             let value = cut.events[event].1.value();
-            let (reach, time) = (source.walk.reach[block], source.times[event]);
-            checker.never_reached(Site { cut, block, value, reach, time })?;
-            is_dead[block] = true;
+            if !is_dead[block]
+                && !value.map_or(Ok(false), |value| accesses.may_lack(checker, value))?
+            {
+                let (reach, time) = (source.walk.reach[block], source.times[event]);
+                checker.never_reached(Site { cut, block, value, reach, time })?;
+                is_dead[block] = true;
+            }
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::source::Loops;
+use super::carried::{Carried, Loops};
 use crate::prove::semantics::UNDEF;
 use crate::prove::smt::{Kind, Node, Term, Terms, fold, ones};
 
@@ -13,7 +13,7 @@ const RUNS: usize = 8;
 /// Every loop is taken round this often, whatever its conditions say.
 const TRIPS: usize = 4;
 
-type Row = [u128; RUNS];
+pub type Row = [u128; RUNS];
 pub type Samples = [Row; TRIPS];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,12 +31,15 @@ pub struct Simulation<'a> {
     mode: Mode,
     /// The first and the next value of each variable that a loop carries.
     carried: FxHashMap<Term, (Term, Term)>,
+    /// The term whose values each of some variables takes.
+    pub stand_ins: FxHashMap<Term, Term>,
     rows: FxHashMap<(Term, usize), Row>,
 }
 
 impl<'a> Simulation<'a> {
     pub fn new(t: &'a Terms) -> Self {
-        Self { t, mode: Mode::Plain, carried: FxHashMap::default(), rows: FxHashMap::default() }
+        let (carried, stand_ins, rows) = Default::default();
+        Self { t, mode: Mode::Plain, carried, stand_ins, rows }
     }
 
     pub fn with_mode(&self, mode: Mode) -> Self {
@@ -44,7 +47,11 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn add_loops(&mut self, loops: &Loops) {
-        for lane in loops.0.values().flatten() {
+        loops.0.values().for_each(|lanes| self.add_lanes(lanes));
+    }
+
+    pub fn add_lanes(&mut self, lanes: &[Carried]) {
+        for lane in lanes {
             self.carried.entry(lane.now.bits).or_insert((lane.first.bits, lane.next.bits));
         }
     }
@@ -63,7 +70,7 @@ impl<'a> Simulation<'a> {
         FxBuildHasher.hash_one((self.t.width(term), self.samples(term)))
     }
 
-    fn row(&mut self, term: Term, trip: usize) -> Row {
+    pub fn row(&mut self, term: Term, trip: usize) -> Row {
         let mut work = vec![(term, trip)];
         while let Some(&(term, trip)) = work.last() {
             if self.rows.contains_key(&(term, trip)) {
@@ -71,11 +78,12 @@ impl<'a> Simulation<'a> {
                 continue;
             }
             let node = self.t.node(term);
-            let carried = self.carried.get(&term);
+            let (carried, stand_in) = (self.carried.get(&term), self.stand_ins.get(&term));
             let needs: SmallVec<[(Term, usize); 4]> = match carried {
                 Some(&(first, next)) => {
                     [trip.checked_sub(1).map_or((first, 0), |last| (next, last))][..].into()
                 }
+                None if let Some(&other) = stand_in => [(other, trip)][..].into(),
                 None if self.t.is_label(term) => SmallVec::new(),
                 None => node.args.iter().map(|&arg| (arg, trip)).collect(),
             };
@@ -83,7 +91,7 @@ impl<'a> Simulation<'a> {
             work.extend(needs.iter().filter(|need| !self.rows.contains_key(need)));
             if work.len() == waiting {
                 let args: SmallVec<[&Row; 4]> = needs.iter().map(|need| &self.rows[need]).collect();
-                let row = if carried.is_some() {
+                let row = if carried.is_some() || stand_in.is_some() {
                     *args[0]
                 } else if self.t.is_label(term) {
                     self.label(&node)

@@ -48,13 +48,15 @@ const FACT_DEPTH: u32 = 4;
 const FACT_TERMS: usize = 32;
 
 /// How hard to try.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Effort {
     slices: usize,
     limit: Duration,
 }
 
 impl Effort {
+    /// For a claim that may follow without the solver.
+    pub const NONE: Self = Self { slices: 0, limit: Duration::ZERO };
     /// For a claim that may need no more than its own terms.
     pub const LEAST: Self = Self { slices: 1, limit: Duration::from_millis(100) };
     /// For a claim that may well be false, and that the proof can do without.
@@ -144,7 +146,10 @@ impl<'a> Prover<'a> {
         let is_stated = |&guard: &Term| {
             guard == Term::FALSE || self.facts.states(guard, claim.goal, claim.time)
         };
-        if claim.goal == Term::TRUE || claim.assumptions.iter().any(is_stated) {
+        if claim.goal == Term::TRUE
+            || claim.assumptions.contains(&claim.goal)
+            || claim.assumptions.iter().any(is_stated)
+        {
             return Ok(true);
         }
         self.session.time_left()?;
@@ -153,6 +158,9 @@ impl<'a> Prover<'a> {
         open.retain(|&part| known.value(part) != Some(true));
         if known.is_contradictory || open.is_empty() {
             return Ok(true);
+        }
+        if effort.slices == 0 {
+            return Ok(false);
         }
         // Where the claim is that a path is impossible, its last conditions are what is in question.
         let assumptions = claim.assumptions.iter().filter(|_| open.contains(&Term::FALSE));

@@ -3,111 +3,22 @@
 use rustc_hash::FxHashMap;
 
 use super::align::Time;
-use super::cut::{Cut, Event, is_event, may_not_go_on};
+use super::carried::Loops;
+use super::cut::{Cut, Event, Gap, is_event, is_plain_load, may_not_go_on};
 use super::facts::Facts;
+use super::memory::{Assumptions, Contents};
 use super::relation::Relation;
+use super::unknowns::Unknowns;
 use super::walk::{Demands, Place, Walk};
 use crate::ir::{Block, EffectKind, Op, Value};
-use crate::prove::Session;
-use crate::prove::semantics::{Lane, Lanes, Semantics};
+use crate::prove::semantics::{Lane, Lanes};
 use crate::prove::smt::{Term, Terms};
-
-/// The variables of a proof: what one side is given, and what it cannot work out.
-pub struct Unknowns {
-    /// For each parameter, effect, loop-header phi and freeze.
-    pub lanes: FxHashMap<Value, Lanes>,
-    /// The way out of each block that ends in an effect.
-    pub ways_out: FxHashMap<Block, Term>,
-}
-
-impl Unknowns {
-    pub fn new(session: Session, cut: &Cut) -> Self {
-        let (t, function) = (session.t, &cut.subject.function);
-        let sem = Semantics { t, subject: &cut.subject };
-        let is_unknown = |&value: &Value| match function[value].op {
-            Op::Phi => function[value].block.is_some_and(|block| cut.latches.contains_key(&block)),
-            op => matches!(op, Op::Param(_) | Op::Effect(_) | Op::Freeze),
-        };
-        let declare = |value: Value| {
-            let mut lanes = sem.fresh(function[value].ty);
-            for lane in &mut lanes {
-                match function[value].op {
-                    Op::Freeze => lane.poison = Term::FALSE,
-                    _ if cut.maybe_undef.contains(&value) => *lane = lane.within(t, t.fresh(1)),
-                    _ => {}
-                }
-            }
-            (value, lanes)
-        };
-        let values = function.params.iter().copied().chain(function.insts());
-        let lanes = values.filter(is_unknown).map(declare).collect();
-        let blocks =
-            function.live_blocks().filter(|&it| function.effect(function.terminator(it)).is_some());
-        Self { lanes, ways_out: blocks.map(|block| (block, t.fresh(32))).collect() }
-    }
-}
-
-/// One lane of a loop-header phi.
-#[derive(Clone, Copy)]
-pub struct Carried {
-    pub phi: Value,
-    pub place: usize,
-    /// Its value on some trip, on the first, and on the next.
-    pub now: Lane,
-    pub first: Lane,
-    pub next: Lane,
-}
-
-impl Carried {
-    pub fn at(&self) -> Place {
-        (self.phi, self.place)
-    }
-
-    /// Its value on the first trip, or else on the next.
-    pub fn given(&self, is_first: bool) -> Lane {
-        if is_first { self.first } else { self.next }
-    }
-}
-
-/// The lanes that each loop carries, by its header.
-#[derive(Default)]
-pub struct Loops(pub FxHashMap<Block, Vec<Carried>>);
-
-impl Loops {
-    /// Notes the first value of a header's phi.
-    pub fn enter(&mut self, walk: &Walk, header: Block, phi: Value, now: &[Lane]) {
-        let lanes = now.iter().zip(walk.incoming(phi)).enumerate();
-        let carried =
-            lanes.map(|(place, (&now, first))| Carried { phi, place, now, first, next: first });
-        self.0.entry(header).or_default().extend(carried);
-    }
-
-    /// Notes the next values of all its phis.
-    pub fn repeat(&mut self, walk: &Walk, header: Block) {
-        let next = walk.function.phis(walk.cut.latches[&header]).flat_map(|phi| walk.get(phi));
-        let all = self.0.entry(header).or_default();
-        all.iter_mut().zip(next).for_each(|(carried, next)| carried.next = next);
-    }
-
-    pub fn of(&self, header: Block) -> &[Carried] {
-        self.0.get(&header).map_or(&[], Vec::as_slice)
-    }
-}
-
-/// The substitution that takes a term about some trip to the first trip, or else to the next.
-pub fn advance<'a>(
-    t: &Terms,
-    lanes: impl IntoIterator<Item = &'a Carried>,
-    to_first: bool,
-) -> FxHashMap<Term, Term> {
-    let pairs = |lane: &Carried| lane.now.zip(lane.given(to_first));
-    lanes.into_iter().flat_map(pairs).filter(|pair| t.value(pair.0).is_none()).collect()
-}
 
 pub struct SourceWalk<'a> {
     pub walk: Walk<'a>,
     pub unknowns: &'a Unknowns,
     pub loops: Loops,
+    pub contents: Contents<'a>,
     pub times: &'a [Time],
     /// The time of the last event that can come before each instruction.
     pub since: FxHashMap<Value, Time>,
@@ -130,16 +41,35 @@ impl<'a> SourceWalk<'a> {
         unknowns: &'a Unknowns,
         times: &'a [Time],
         relation: &Relation,
+        mut assumptions: Assumptions,
+    ) -> Self {
+        loop {
+            let contents = Contents::new(t, cut, unknowns, assumptions);
+            let mut source = Self::attempt(t, cut, unknowns, times, relation, contents);
+            if source.contents.finish(&source.walk, &mut source.loops) {
+                return source;
+            }
+            assumptions = source.contents.assumptions;
+        }
+    }
+
+    fn attempt(
+        t: &'a Terms,
+        cut: &'a Cut,
+        unknowns: &'a Unknowns,
+        times: &'a [Time],
+        relation: &Relation,
+        contents: Contents<'a>,
     ) -> Self {
         let (walk, (loops, since, demands, facts)) = (Walk::new(t, cut), Default::default());
-        let mut source = Self { walk, unknowns, loops, times, since, demands, facts };
+        let mut source = Self { walk, unknowns, loops, contents, times, since, demands, facts };
         let function = &cut.subject.function;
         let reads_whole =
             |&user: &Value| !matches!(function[user].op, Op::ExtractValue(_) | Op::ExtractElement);
         let whole = function.insts().filter(reads_whole).flat_map(|user| &function[user].args);
         source.walk.read_whole = whole.copied().collect();
         for &param in &function.params {
-            let demands = source.receive(param);
+            let demands = source.receive(param, None);
             source.note(demands, Term::TRUE, 0);
             relation.follow_freeze(&mut source.walk, param);
         }
@@ -155,10 +85,17 @@ impl<'a> SourceWalk<'a> {
         source
     }
 
-    /// Defines a parameter or an effect's result.
-    fn receive(&mut self, value: Value) -> Demands {
+    /// A lane of a value, or one that a loop keeps in memory.
+    pub fn lane(&self, place: Place) -> Option<Lane> {
+        let carried = || self.loops.0.values().flatten().find(|lane| lane.at() == place);
+        self.walk.get(place.0).get(place.1).copied().or_else(|| Some(carried()?.now))
+    }
+
+    /// Defines a parameter or an effect's result, which is a variable unless it is `loaded`.
+    fn receive(&mut self, value: Value, loaded: Option<Lanes>) -> Demands {
         let (sem, mut demands) = (self.walk.sem, Vec::new());
-        let mut lanes = self.unknowns.lanes.get(&value).cloned().unwrap_or_default();
+        let mut lanes =
+            loaded.or_else(|| self.unknowns.lanes.get(&value).cloned()).unwrap_or_default();
         if sem.function().effect_kind(value) == Some(EffectKind::Alloca) {
             lanes.iter_mut().for_each(|lane| lane.poison = Term::FALSE);
         }
@@ -188,6 +125,8 @@ impl<'a> SourceWalk<'a> {
         }
         for &value in &function[block].insts {
             self.since.insert(value, now.event);
+            let gap =
+                Gap { block, event: events.peek().copied().unwrap_or(cut.events_of[block].end) };
             let demands = match function[value].op {
                 Op::Phi => {
                     let lanes = self.unknowns.lanes.get(&value).cloned();
@@ -207,7 +146,14 @@ impl<'a> SourceWalk<'a> {
                     if may_not_go_on(&cut.subject, value) {
                         now.stop = now.event;
                     }
-                    self.receive(value)
+                    let demands = self.receive(value, None);
+                    self.contents.add(&self.walk, value, gap);
+                    demands
+                }
+                _ if is_plain_load(function, value) => {
+                    self.note(self.demands_of(value), reach, now.stop);
+                    let loaded = self.contents.add(&self.walk, value, gap);
+                    self.receive(value, loaded)
                 }
                 _ => self.walk.run(value),
             };

@@ -2,14 +2,20 @@
 
 use rustc_hash::FxHashMap;
 
-use super::align::{Alignment, Time};
+use super::align::{Alignment, TARGET, Time};
+use super::carried::{Carried, Loops, advance};
 use super::check::{Checker, Site};
-use super::cut::{Cut, Event, is_event};
+use super::compatible::Renaming;
+use super::cut::{Cut, Event, Gap, is_event, is_plain_load};
+use super::memory::{Accesses, Loaded, Request};
 use super::relation::Relation;
-use super::source::{Carried, Loops, SourceWalk, Unknowns, advance};
+use super::slice::Effort;
+use super::source::SourceWalk;
+use super::unknowns::Unknowns;
 use super::walk::{Demands, Place, Walk};
 use crate::ir::{Block, Op, Value};
 use crate::prove::Stop;
+use crate::prove::flow::Escapes;
 use crate::prove::semantics::{Lane, Lanes};
 use crate::prove::smt::Term;
 
@@ -21,6 +27,7 @@ pub struct TargetWalk<'a, 'c> {
     pub headers: FxHashMap<Block, Block>,
     /// For each header, its values that are guessed to be the source's phis, with both lanes.
     results: FxHashMap<Block, Vec<(Value, Lane, Lane)>>,
+    pub accesses: Accesses<'a>,
     source: &'a SourceWalk<'a>,
     alignment: &'a Alignment,
     /// Without it, the walk is a draft: it proves nothing, and its phis are variables of its own.
@@ -33,24 +40,18 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         unknowns: &'a Unknowns,
         source: &'a SourceWalk<'a>,
         alignment: &'a Alignment,
+        renaming: Renaming,
         proof: Option<(&'a Relation, &'c mut Checker<'a>)>,
     ) -> Result<Self, Stop> {
         let mut walk = Walk::new(source.walk.t, cut);
         walk.sealed = source.walk.sealed.clone();
         let (loops, headers, results) = Default::default();
-        let mut target = Self { walk, unknowns, loops, headers, results, source, alignment, proof };
+        let accesses = Accesses::new(source, cut, alignment, renaming);
+        let mut target =
+            Self { walk, unknowns, loops, headers, results, accesses, source, alignment, proof };
         target.receive_params()?;
-        // The time of the first event that can come after the end of each block.
-        let mut ends = index_vec::index_vec![Time::MAX; cut.events_of.len()];
-        for &block in cut.cfg.order.iter().rev() {
-            let first = cut.events_of[block].clone().next();
-            let start = first.map_or(ends[block], |event| alignment.target_times[event]);
-            for &pred in &cut.subject.function[block].preds {
-                ends[pred] = ends[pred].min(start);
-            }
-        }
         for &block in &cut.cfg.order {
-            target.block(block, ends[block])?;
+            target.block(block)?;
         }
         Ok(target)
     }
@@ -89,13 +90,16 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         demands.into_iter().try_for_each(|lane| checker.well_defined(site, lane))
     }
 
-    fn block(&mut self, block: Block, end: Time) -> Result<(), Stop> {
+    fn block(&mut self, block: Block) -> Result<(), Stop> {
         let cut = self.walk.cut;
+        let end = self.accesses.target_line.until(cut.end_of(block));
         let function = &cut.subject.function;
         self.walk.enter(block);
         let mut events = cut.events_of[block].clone().peekable();
         let marker = events.next_if(|&event| cut.events[event].1.value().is_none());
-        if let Some(first) = marker.or(events.peek().copied()) {
+        // The code before the first event has the source's facts at hand if it has the source's condition.
+        let checked = marker.or(events.peek().copied()).filter(|&it| !self.is_lone_store(it));
+        if let Some(first) = checked {
             self.check_reached(first)?;
         }
         let mut way_out = self.unknowns.ways_out.get(&block).copied();
@@ -128,7 +132,18 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
                 }
                 _ if is_event(function, value) => {
                     let event = events.next().expect("the block lists each of its events");
+                    if self.is_lone_store(event) {
+                        self.lone_store(event, value)?;
+                        continue;
+                    }
+                    if checked != Some(event) {
+                        self.check_reached(event)?;
+                    }
                     way_out = self.effect(event, value)?.or(way_out);
+                }
+                _ if is_plain_load(function, value) => {
+                    let event = events.peek().copied().unwrap_or(cut.events_of[block].end);
+                    self.load(site, Gap { block, event }, value)?;
                 }
                 _ => {
                     let demands = self.walk.run(value);
@@ -164,53 +179,115 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         is_cast && self.checker().is_some_and(Checker::may_skip_freeze)
     }
 
-    /// The source's block and event for one of the target's.
-    fn matched(&self, event: usize) -> Option<(Block, Event)> {
-        self.alignment.matched[event].map(|other| self.source.walk.cut.events[other])
+    fn is_lone_store(&self, event: usize) -> bool {
+        self.alignment.partners(event).is_empty() && self.walk.cut.is_plain_store(event)
     }
 
-    /// Checks that an event happens exactly when its match does, or never if it has none.
+    /// Checks that a group's events happen on one side exactly when they do on the other, and that an
+    /// event without partners never does.
     fn check_reached(&mut self, event: usize) -> Result<(), Stop> {
-        let site = self.site_of(event);
-        let src = self.matched(event).map_or(Term::FALSE, |it| self.source.walk.reach[it.0]);
-        if let Some(checker) = self.checker() {
-            checker.same_path(site, src)?;
-            self.walk.reach[site.block] = src;
+        let (t, source, site) = (self.walk.t, &self.source.walk, self.site_of(event));
+        let partners = self.alignment.partners(event).iter();
+        let src = t.any(partners.map(|&it| source.reach[source.cut.events[it].0]));
+        let members = self.alignment.groups.of(TARGET, event).map_or(&[][..], |it| &it[TARGET]);
+        let tgt = t.any(members.iter().map(|&it| self.walk.reach[self.walk.cut.events[it].0]));
+        let Some(checker) = self.checker() else { return Ok(()) };
+        checker.leads_to(site, src)?;
+        if members.iter().max() == Some(&event) {
+            checker.leads_to(Site { reach: src, ..site }, tgt)?;
         }
+        self.walk.reach[site.block] = if members.len() > 1 { t.and(src, site.reach) } else { src };
         Ok(())
     }
 
-    /// Returns the way out that the match takes, if it ends its block.
+    /// Returns the way out that the partners take, if it ends its block.
     fn effect(&mut self, event: usize, value: Value) -> Result<Option<Term>, Stop> {
-        self.check_reached(event)?;
-        let (source, site) = (self.source, self.site_of(event));
-        let Some((block, Event::Effect(src))) = self.matched(event) else {
+        let (t, source, site) = (self.walk.t, self.source, self.site_of(event));
+        let partners = self.alignment.partners(event).iter().map(|&it| source.walk.cut.events[it]);
+        let partners: Vec<(Block, Value)> =
+            partners.filter_map(|it| Some((it.0, it.1.value()?))).collect();
+        let Some(&(first_block, first)) = partners.first() else {
             self.walk.set(value, self.unknowns.lanes.get(&value).cloned().unwrap_or_default());
             return Ok(None);
         };
-        self.walk.set(value, source.walk.get(src));
-        let mut demands = Vec::new();
-        let tgt = self.walk.operands(value, &mut demands).concat();
-        self.require(site, demands)?;
-        if let Some(checker) = self.checker() {
-            let src = source.walk.operands(src, &mut Vec::new()).concat();
-            src.into_iter().zip(tgt).try_for_each(|it| checker.refines(site, it.0, it.1))?;
+        self.walk.set(value, source.walk.get(first));
+        for &(block, src) in &partners {
+            let site =
+                if partners.len() > 1 { site.assuming(t, source.walk.reach[block]) } else { site };
+            let mut demands = Vec::new();
+            let tgt = self.walk.operands(value, &mut demands).concat();
+            self.require(site, demands)?;
+            if let Some(checker) = self.checker() {
+                let src = source.walk.operands(src, &mut Vec::new()).concat();
+                src.into_iter().zip(tgt).try_for_each(|it| checker.refines(site, it.0, it.1))?;
+            }
         }
-        Ok(source.unknowns.ways_out.get(&block).copied())
+        Ok(source.unknowns.ways_out.get(&first_block).copied())
+    }
+
+    fn request(&self, site: Site<'a>, gap: Gap, value: Value) -> Option<Request<'a>> {
+        let pointer = self.walk.operand(*self.walk.function[value].args.last()?)[0];
+        Request::new(self.walk.t, site, gap, value, pointer)
+    }
+
+    fn load(&mut self, site: Site<'a>, gap: Gap, value: Value) -> Result<(), Stop> {
+        let request = self.request(site, gap, value).expect("it is a plain load");
+        let checker = self.proof.as_mut().map(|proof| &mut *proof.1);
+        let loaded = match self.accesses.load(checker, &self.walk, &request) {
+            Err(Stop::Unknown(why)) if !self.is_unreachable(site)? => {
+                return Err(Stop::Unknown(why));
+            }
+            Err(Stop::Unknown(_)) => None,
+            outcome => outcome?,
+        };
+        let (attributes, mut demands) = (self.walk.function[value].result(), Vec::new());
+        let lanes = match loaded
+            .unwrap_or_else(|| Loaded::Content(self.unknowns.lanes[&value].clone()))
+        {
+            Loaded::Result(lanes) => lanes,
+            Loaded::Content(lanes) => self.walk.with_attributes(attributes, lanes, &mut demands),
+        };
+        self.walk.set(value, lanes);
+        self.require(site, demands)
+    }
+
+    fn is_unreachable(&mut self, site: Site) -> Result<bool, Stop> {
+        self.checker().map_or(Ok(false), |checker| checker.holds(site, Term::FALSE, Effort::FAIR))
+    }
+
+    fn lone_store(&mut self, event: usize, value: Value) -> Result<(), Stop> {
+        let (site, cut) = (self.site_of(event), self.walk.cut);
+        let request =
+            self.request(site, cut.gap_before(event), value).expect("it is a plain store");
+        let stored = self.walk.operand(self.walk.function[value].args[0]);
+        let Some((_, checker)) = &mut self.proof else { return Ok(()) };
+        let outcome = match Escapes::new(&cut.subject).risky_operands(value).is_empty() {
+            true => self.accesses.add_lone_store(checker, event, request, stored),
+            false => Err(site.failure("in the target stores nothing that an attribute forbids")),
+        };
+        match outcome {
+            Err(Stop::Unknown(_)) if self.is_unreachable(site)? => Ok(()),
+            outcome => outcome,
+        }
     }
 
     fn enter_loop(&mut self, event: usize) {
         let (header, source) = (self.walk.cut.events[event].0, self.source);
-        self.headers.extend(self.matched(event).map(|other| (header, other.0)));
+        let partner = self.alignment.partners(event).first();
+        self.headers.extend(partner.map(|&other| (header, source.walk.cut.events[other].0)));
         for phi in self.walk.function.phis(header) {
-            let guess = |(place, &own)| {
+            let guess = |(place, &own): (usize, &Lane)| {
                 let image = self.proof.as_ref().and_then(|proof| proof.0.phis.get(&(phi, place)));
-                image.map_or(own, |&image| source.walk.lane(image))
+                image
+                    .and_then(|&image| source.lane(image))
+                    .filter(|it| own.has_sort_of(source.walk.t, *it))
+                    .unwrap_or(own)
             };
             let lanes: Lanes = self.unknowns.lanes[&phi].iter().enumerate().map(guess).collect();
             self.loops.enter(&self.walk, header, phi, &lanes);
             self.walk.set_phi(phi, lanes);
         }
+        self.accesses.simulation.add_lanes(self.loops.of(header));
     }
 
     fn repeat_loop(&mut self, event: usize, header: Block) -> Result<(), Stop> {
@@ -226,8 +303,8 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         let Some((relation, _)) = self.proof else { return };
         let mut lanes = self.walk.get(value);
         for (place, lane) in lanes.iter_mut().enumerate() {
-            if let Some(&src) = relation.results.get(&(value, place)) {
-                let src = self.source.walk.lane(src);
+            let image = relation.results.get(&(value, place)).and_then(|&it| self.source.lane(it));
+            if let Some(src) = image.filter(|it| lane.has_sort_of(self.walk.t, *it)) {
                 let tgt = std::mem::replace(lane, src);
                 self.results.entry(header).or_default().push((value, src, tgt));
             }
@@ -238,13 +315,15 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
     /// Checks that the guesses about a header hold on the first trip, or else on the next.
     fn check_trip(&mut self, event: usize, header: Block, is_first: bool) -> Result<(), Stop> {
         let site = self.site_of(event);
-        let (Some((relation, checker)), Some(&src)) = (&mut self.proof, self.headers.get(&header))
-        else {
+        let (Some((_, checker)), Some(&src)) = (&mut self.proof, self.headers.get(&header)) else {
             return Ok(());
         };
         let (t, at) = (self.walk.t, |value| Site { value: Some(value), ..site });
-        let (guessed, own): (Vec<&Carried>, Vec<_>) =
-            self.loops.of(header).iter().partition(|lane| relation.phis.contains_key(&lane.at()));
+        let (guessed, own): (Vec<&Carried>, Vec<_>) = self
+            .loops
+            .of(header)
+            .iter()
+            .partition(|lane| lane.now != self.unknowns.lanes[&lane.phi][lane.place]);
         for lane in own.iter().filter(|lane| t.value(lane.now.undef).is_some()) {
             checker.forbid(at(lane.phi), lane.given(is_first).undef)?;
         }

@@ -25,8 +25,8 @@ pub struct Walk<'a> {
     step: IndexVec<Block, Term>,
     pub reach: IndexVec<Block, Term>,
     exits: FxHashMap<(Block, Block), Term>,
-    /// Whether each predecessor of the current block is the one taken, given that some is.
-    gates: Vec<Term>,
+    /// Whether each predecessor of a block is the one taken, given that some is.
+    pub gates: IndexVec<Block, Vec<Term>>,
     /// How often each float result that may vary is computed.
     pub varying: FxHashMap<Term, u128>,
     /// The frozen form of each value of the source that the target freezes. Its users read that instead.
@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
             step: for_each_block.clone(),
             reach: for_each_block,
             exits: FxHashMap::default(),
-            gates: Vec::new(),
+            gates: index_vec![Vec::new(); function.blocks.len()],
             varying: FxHashMap::default(),
             frozen: FxHashMap::default(),
             sealed: FxHashSet::default(),
@@ -111,9 +111,9 @@ impl<'a> Walk<'a> {
             }
             t.and(paths[&pred], self.exits[&(pred, block)])
         };
-        self.gates = self.function[block].preds.iter().map(&mut gate).collect();
+        self.gates[block] = self.function[block].preds.iter().map(&mut gate).collect();
         let is_sure = self.always_leads_to(top, block);
-        let step = if is_sure { Term::TRUE } else { t.any(self.gates.iter().copied()) };
+        let step = if is_sure { Term::TRUE } else { t.any(self.gates[block].iter().copied()) };
         self.step[block] = step;
         self.reach[block] = t.and(self.reach[top], step);
     }
@@ -136,17 +136,22 @@ impl<'a> Walk<'a> {
         self.exits.extend(exits.into_iter().map(|(succ, condition)| ((block, succ), condition)));
     }
 
-    /// What a phi of the current block is given.
+    /// What a phi is given.
     pub fn incoming(&self, phi: Value) -> Lanes {
-        let t = self.t;
-        let arms = self.function[phi].args.iter().map(|&arg| self.operand(arg));
-        let arms: Vec<Lanes> = arms.collect();
+        let inst = &self.function[phi];
+        let gates = self.gates[inst.block.unwrap_or(Block::ENTRY)].iter().copied();
+        self.choose(gates.zip(inst.args.iter().map(|&arg| self.operand(arg))).collect())
+    }
+
+    /// The first arm whose condition holds, or else the last.
+    pub fn choose(&self, arms: Vec<(Term, Lanes)>) -> Lanes {
+        let (t, (gates, arms)): (_, (Vec<Term>, Vec<Lanes>)) = (self.t, arms.into_iter().unzip());
         if let [first, others @ ..] = &arms[..]
             && others.iter().all(|other| other == first)
         {
             return first.clone();
         }
-        let gates = self.gates.iter().map(|&gate| Lane::of(gate)).collect();
+        let gates = gates.into_iter().map(Lane::of).collect();
         let operands: Vec<Lanes> = std::iter::once(gates).chain(arms).collect();
         self.on_sets(&operands, Shape::Choice(1), |operands| {
             let gates = operands[0].iter().map(|gate| gate.bits);
@@ -154,7 +159,12 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn on_sets(&self, operands: &[Lanes], shape: Shape, op: impl Fn(Vec<Lanes>) -> Lanes) -> Lanes {
+    pub fn on_sets(
+        &self,
+        operands: &[Lanes],
+        shape: Shape,
+        op: impl Fn(Vec<Lanes>) -> Lanes,
+    ) -> Lanes {
         lift(self.t, operands, op(operands.iter().map(members).collect()), shape, op)
     }
 

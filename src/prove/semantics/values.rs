@@ -90,6 +90,18 @@ impl<'a> Semantics<'a> {
             let element = |(index, &op)| self.constant(op, tables.field(ty, index));
             return elements.iter().enumerate().flat_map(element).collect();
         }
+        if let Op::Constant(id) = op
+            && let Some(address) = tables.variables.get(&id).filter(|it| it.variable != id)
+            && u64::try_from(address.offset).is_ok_and(|offset| offset <= address.extent.size)
+            && ty.is_ptr()
+        {
+            let start = self.constant(Op::Constant(address.variable), ty)[0];
+            return [Lane {
+                bits: t.add(start.bits, t.like(start.bits, address.offset as u128)),
+                ..start
+            }]
+            .into();
+        }
         let lane = |(index, ty): (usize, Type)| match op {
             Op::Int(value) => Lane::of(t.constant(value.get(), ty.lane_bits())),
             Op::Float(bits) => Lane::of(t.constant(bits.into(), ty.lane_bits())),

@@ -1,0 +1,562 @@
+//! What the source's loads read.
+//!
+//! A search goes back from each load. It ends at an access that shows the bytes, or at an *anchor*: the
+//! point after which nothing may have written them. The bytes at an anchor are a *cell*, with variables
+//! of its own. Where the paths to a join differ, the result is the choice that a phi would make, and a
+//! cell at a loop's header may be carried as a phi is. So the source is read as if every redundant load
+//! had been removed, and it does not matter which of them the optimizer has removed.
+
+use std::cell::RefCell;
+
+use index_vec::IndexVec;
+use itertools::{Itertools, izip};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::super::carried::{Carried, Loops, advance};
+use super::super::cut::{Cut, Event, Gap};
+use super::super::undef_sets::Shape;
+use super::super::unknowns::Unknowns;
+use super::super::walk::Walk;
+use super::address::{Address, Base};
+use super::alias::{Footprint, Location, size_of};
+use super::objects::Objects;
+use super::variance::Variance;
+use crate::ir::{Block, EffectKind, Type, Value};
+use crate::prove::semantics::{Lane, Lanes};
+use crate::prove::smt::{Term, Terms};
+
+/// How many instructions and blocks one search passes, and how many joins deep it goes.
+const FUEL: u32 = 3000;
+const MAX_DEPTH: u32 = 100;
+
+/// Before one of a block's steps, or after the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Point {
+    pub block: Block,
+    pub step: usize,
+}
+
+/// An effect or the return.
+pub struct Step {
+    pub value: Value,
+    /// Its own event, or else the next.
+    pub event: usize,
+    pub footprint: Footprint,
+    /// What it shows of some bytes, if it is a plain load or store.
+    shows: Option<(Location, Type, Lanes)>,
+    /// It stores what is there already.
+    pub is_idle: bool,
+}
+
+/// A plain load or store, or one case of a load whose address is a choice.
+pub struct Access {
+    pub value: Value,
+    pub point: Point,
+    pub condition: Term,
+    pub pointer: Lane,
+    pub location: Location,
+    pub ty: Type,
+    /// What a load reads, before its attributes apply.
+    pub content: Option<Lanes>,
+    pub is_case: bool,
+}
+
+#[derive(Clone)]
+pub struct Cell {
+    pub anchor: Point,
+    pub lanes: Lanes,
+    pub ty: Type,
+    /// The searches that have ended here, by where they began. The variables stand for nothing else.
+    pub readers: Vec<(Point, Location)>,
+    pub is_carried: bool,
+    load: Value,
+}
+
+/// A search must know whether a loop writes some bytes before the walk has seen all of the loop. It
+/// assumes not. That is checked afterwards, and the walk is repeated without what was wrong. The
+/// first write of the bytes in a run would have the address that the check has seen, so there is none.
+#[derive(Clone, Default)]
+pub struct Assumptions {
+    /// Each load with the header of a loop.
+    wrong: FxHashSet<(Value, Block)>,
+    failed_walks: u32,
+}
+
+impl Assumptions {
+    /// After so many failures nothing is assumed.
+    const MAX_WALKS: u32 = 6;
+}
+
+#[derive(Clone, PartialEq)]
+enum Found {
+    Anchor(Point),
+    Shown(Lanes),
+}
+
+struct Search<'s> {
+    walk: &'s Walk<'s>,
+    load: Value,
+    ty: Type,
+    fuel: u32,
+    depth: u32,
+    /// It makes no cells, and finds only what all paths agree on.
+    is_glance: bool,
+    joins: FxHashMap<Block, Found>,
+}
+
+impl<'s> Search<'s> {
+    fn new(walk: &'s Walk<'s>, load: Value, ty: Type) -> Self {
+        Self { walk, load, ty, fuel: FUEL, depth: 0, is_glance: false, joins: FxHashMap::default() }
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Walking,
+    /// All steps are known.
+    Walked,
+    /// The cells have all their readers.
+    Sealed,
+}
+
+pub struct Contents<'a> {
+    t: &'a Terms,
+    cut: &'a Cut,
+    strict_undef: bool,
+    pub objects: Objects<'a>,
+    pub variance: Variance<'a>,
+    pub steps: IndexVec<Block, Vec<Step>>,
+    pub points: FxHashMap<Value, Point>,
+    pub accesses: Vec<Access>,
+    pub by_base: FxHashMap<Base, Vec<usize>>,
+    pub cells: RefCell<indexmap::IndexMap<String, Cell>>,
+    /// The loops in which a scope is declared.
+    pub scoped_loops: FxHashSet<Block>,
+    pub assumptions: Assumptions,
+    assumed: RefCell<Vec<(Value, Block, Location)>>,
+    stage: Stage,
+}
+
+/// The bytes from `offset` on of a value of type `from`, as a value of type `to`. A pointer stays whole,
+/// and no two lanes are made of one, since that would tie their sets.
+pub fn part_of(walk: &Walk, lanes: &Lanes, from: Type, offset: u64, to: Type) -> Option<Lanes> {
+    if from == to {
+        return Some(lanes.clone());
+    }
+    let is_aligned =
+        from.lane_bits() == to.lane_bits() && offset.is_multiple_of(size_of(to.lane()));
+    (!from.is_ptr() && !to.is_ptr() && (is_aligned || !to.is_vector())).then_some(())?;
+    let shape = if size_of(from) == size_of(to) { Shape::INJECTIVE } else { Shape::OTHER };
+    Some(walk.on_sets(std::slice::from_ref(lanes), shape, |whole| {
+        let bytes = walk.sem.regroup(&whole[0], 8);
+        walk.sem.regroup(&bytes[offset as usize..][..size_of(to) as usize], to.lane_bits())
+    }))
+}
+
+/// Whether a part of what was loaded may be poison only since other bytes are.
+pub fn spread_poison(t: &Terms, lanes: &Lanes, from: Type, offset: u64, to: Type) -> Term {
+    let is_whole = [offset, size_of(to)].iter().all(|it| it.is_multiple_of(size_of(from.lane())));
+    if is_whole && to.lane_bits() >= from.lane_bits() {
+        return Term::FALSE;
+    }
+    t.any(lanes.iter().map(|lane| lane.poison))
+}
+
+impl<'a> Contents<'a> {
+    pub fn new(t: &'a Terms, cut: &'a Cut, unknowns: &Unknowns, assumptions: Assumptions) -> Self {
+        let function = &cut.subject.function;
+        let declares = |&value: &Value| {
+            let name = function.effect(value).and_then(|it| it.intrinsic.as_deref());
+            name == Some("llvm.experimental.noalias.scope.decl")
+        };
+        let declaring = function.insts().filter(declares).filter_map(|it| function[it].block);
+        Self {
+            t,
+            cut,
+            strict_undef: unknowns.strict_undef,
+            objects: Objects::new(t, cut, unknowns),
+            variance: Variance::new(t, cut, unknowns),
+            steps: function.blocks.iter().map(|_| Vec::new()).collect(),
+            points: FxHashMap::default(),
+            accesses: Vec::new(),
+            by_base: FxHashMap::default(),
+            cells: RefCell::default(),
+            scoped_loops: declaring.flat_map(|block| cut.loops.loops_around(block)).collect(),
+            assumptions,
+            assumed: RefCell::default(),
+            stage: Stage::Walking,
+        }
+    }
+
+    pub fn end_of(&self, block: Block) -> Point {
+        Point { block, step: self.steps[block].len() }
+    }
+
+    pub fn step(&self, value: Value) -> &Step {
+        let point = self.points[&value];
+        &self.steps[point.block][point.step]
+    }
+
+    pub fn gap(&self, Point { block, step }: Point) -> Gap {
+        let event =
+            self.steps[block].get(step).map_or(self.cut.events_of[block].end, |it| it.event);
+        Gap { block, event }
+    }
+
+    /// Adds the next effect of a block. Returns what it reads, if it is a plain load.
+    pub fn add(&mut self, walk: &Walk, value: Value, Gap { block, event }: Gap) -> Option<Lanes> {
+        let (t, function, point) = (self.t, walk.function, self.end_of(block));
+        let (inst, mut loaded) = (&function[value], None);
+        let footprint = Footprint::of(walk, &self.objects, value);
+        let mut step = Step { value, event, footprint, shows: None, is_idle: false };
+        if let Some(ty) = self.cut.plain_type(value) {
+            let operand = inst.args[inst.args.len() - 1];
+            let (pointer, condition) = (walk.operand(operand)[0], walk.reach[block]);
+            let address = Address::of(t, pointer, function[operand].ty);
+            let location = Location::new(&self.objects, address, Some(size_of(ty)));
+            let location = Location { tags: inst.attributes().tags.clone(), ..location };
+            let mut access = Access {
+                value,
+                point,
+                condition,
+                pointer,
+                location,
+                ty,
+                content: None,
+                is_case: false,
+            };
+            let shown = if function.effect_kind(value) == Some(EffectKind::Load) {
+                let lanes = self.load(walk, &access);
+                (access.content, loaded) = (Some(lanes.clone()), Some(lanes.clone()));
+                let is_defined = inst.result().implies_noundef();
+                lanes
+                    .into_iter()
+                    .map(|it| if is_defined { it.well_defined() } else { it })
+                    .collect()
+            } else {
+                let mut search = Search { is_glance: true, ..Search::new(walk, value, ty) };
+                let stored = walk.operand(inst.args[0]);
+                step.is_idle =
+                    self.find(&mut search, point, &access.location) == Found::Shown(stored.clone());
+                stored
+            };
+            step.shows = Some((access.location.clone(), ty, shown));
+            self.add_access(access);
+        }
+        self.points.insert(value, point);
+        self.steps[block].push(step);
+        loaded
+    }
+
+    fn add_access(&mut self, access: Access) {
+        let base = access.location.address.base.clone();
+        self.by_base.entry(base).or_default().push(self.accesses.len());
+        self.accesses.push(access);
+    }
+
+    fn load(&mut self, walk: &Walk, access: &Access) -> Lanes {
+        let (t, Access { value, point, ty, ref location, .. }) = (self.t, *access);
+        let cases = location.address.cases(t);
+        let mut search = Search::new(walk, value, ty);
+        let found = self.find(&mut search, point, location);
+        let is_split = matches!(found, Found::Anchor(anchor) if !self.is_header(anchor));
+        let whole =
+            (cases.len() == 1 || !is_split).then(|| self.read(&search, found, point, location));
+        if cases.len() == 1 {
+            return whole.unwrap_or_default();
+        }
+        let mut arms = Vec::new();
+        for (case, address) in cases {
+            let location = location.at(&self.objects, address);
+            let lanes = whole.clone().unwrap_or_else(|| {
+                let mut search = Search::new(walk, value, ty);
+                let found = self.find(&mut search, point, &location);
+                self.read(&search, found, point, &location)
+            });
+            arms.push((case, lanes.clone()));
+            let (condition, content) = (t.and(access.condition, case), Some(lanes));
+            self.add_access(Access { condition, location, content, is_case: true, ..*access });
+        }
+        walk.choose(arms)
+    }
+
+    fn is_header(&self, point: Point) -> bool {
+        point.step == 0 && self.cut.latches.contains_key(&point.block)
+    }
+
+    /// Whether a step may change what a load of the location reads.
+    pub fn may_write(&self, step: &Step, location: &Location) -> bool {
+        let function = &self.cut.subject.function;
+        let may_allocate = function[step.value].ty.is_ptr() && step.shows.is_none();
+        !step.is_idle
+            && step.footprint.writes.may_hold(location, &self.objects)
+            && !location.is_constant(function)
+            && (may_allocate || !location.is_invariant(function))
+    }
+
+    pub fn steps_of_loop(&self, header: Block) -> impl Iterator<Item = &Step> {
+        self.cut.loops.loop_blocks(header).iter().flat_map(|&block| &self.steps[block])
+    }
+
+    /// The location as it may be compared with the accesses of a loop's other trips.
+    pub fn across_trips(&self, location: &Location, header: Block) -> Location {
+        let mut location = if self.scoped_loops.contains(&header) {
+            location.without_scopes()
+        } else {
+            location.clone()
+        };
+        if self.variance.varies(&location.address.terms(), header) {
+            location.size = None;
+        }
+        location
+    }
+
+    pub fn is_written_in(&self, header: Block, location: &Location) -> bool {
+        let location = self.across_trips(location, header);
+        location.size.is_none()
+            || self.steps_of_loop(header).any(|step| self.may_write(step, &location))
+    }
+
+    fn is_kept_in(&self, header: Block, location: &Location, load: Value) -> bool {
+        if self.stage > Stage::Walking {
+            return !self.is_written_in(header, location);
+        }
+        let Assumptions { wrong, failed_walks } = &self.assumptions;
+        let may_assume = *failed_walks < Assumptions::MAX_WALKS
+            && !wrong.contains(&(load, header))
+            && !self.variance.varies(&location.address.terms(), header);
+        self.assumed.borrow_mut().extend(may_assume.then(|| (load, header, location.clone())));
+        may_assume
+    }
+
+    fn find(&self, search: &mut Search, mut point: Point, location: &Location) -> Found {
+        loop {
+            for (index, step) in self.steps[point.block][..point.step].iter().enumerate().rev() {
+                let after = Point { step: index + 1, ..point };
+                if let Some(lanes) = self.shown(search, after, location) {
+                    return Found::Shown(lanes);
+                }
+                search.fuel = search.fuel.saturating_sub(1);
+                if search.fuel == 0 || self.may_write(step, location) {
+                    return Found::Anchor(after);
+                }
+            }
+            let (block, start) = (point.block, Point { step: 0, ..point });
+            search.fuel = search.fuel.saturating_sub(1);
+            if self.is_header(start) {
+                if !self.is_kept_in(block, location, search.load) {
+                    return Found::Anchor(start);
+                }
+                if self.scoped_loops.contains(&block) {
+                    return self.join(search, block, &location.without_scopes());
+                }
+            }
+            match self.cut.subject.function[block].preds[..] {
+                [] => return Found::Anchor(start),
+                [pred] => point = self.end_of(pred),
+                _ => return self.join(search, block, location),
+            }
+        }
+    }
+
+    /// What the step before a point shows of a location.
+    fn shown(&self, search: &Search, point: Point, location: &Location) -> Option<Lanes> {
+        let step = &self.steps[point.block][point.step - 1];
+        let (whole, ty, lanes) = step.shows.as_ref()?;
+        let offset = whole.offset_of(location)?;
+        let part = part_of(search.walk, lanes, *ty, offset, search.ty)?;
+        let spread = spread_poison(self.t, lanes, *ty, offset, search.ty);
+        if spread == Term::FALSE || step.footprint.kills.is_some() {
+            return Some(part);
+        }
+        let own = (!search.is_glance)
+            .then(|| self.read(search, Found::Anchor(point), point, location))?;
+        Some(search.walk.choose(vec![(spread, own), (Term::TRUE, part)]))
+    }
+
+    /// Searches on from the start of a block.
+    fn join(&self, search: &mut Search, block: Block, location: &Location) -> Found {
+        let start = Found::Anchor(Point { block, step: 0 });
+        if let Some(found) = search.joins.get(&block) {
+            return found.clone();
+        }
+        if search.fuel == 0 || search.depth == MAX_DEPTH {
+            return start;
+        }
+        let arms = self.arms(search, block, location);
+        let found = match arms.iter().all_equal_value() {
+            Ok(only) => only.clone(),
+            _ if search.is_glance || arms.iter().all(|it| matches!(it, Found::Anchor(_))) => start,
+            _ => Found::Shown(self.choose(search, block, arms, location)),
+        };
+        search.joins.insert(block, found.clone());
+        found
+    }
+
+    fn arms(&self, search: &mut Search, block: Block, location: &Location) -> Vec<Found> {
+        search.depth += 1;
+        let preds = self.cut.subject.function[block].preds.iter();
+        let arms = preds.map(|&pred| self.find(search, self.end_of(pred), location)).collect();
+        search.depth -= 1;
+        arms
+    }
+
+    fn choose(
+        &self,
+        search: &Search,
+        block: Block,
+        arms: Vec<Found>,
+        location: &Location,
+    ) -> Lanes {
+        let arms = izip!(&search.walk.gates[block], &self.cut.subject.function[block].preds, arms);
+        let read =
+            |(&gate, &pred, found)| (gate, self.read(search, found, self.end_of(pred), location));
+        search.walk.choose(arms.map(read).collect())
+    }
+
+    /// The lanes for what a search from `reader` has found.
+    fn read(&self, search: &Search, found: Found, reader: Point, location: &Location) -> Lanes {
+        let anchor = match found {
+            Found::Shown(lanes) => return lanes,
+            Found::Anchor(anchor) => anchor,
+        };
+        let (t, Search { ty, load, .. }) = (self.t, *search);
+        let is_set = self.strict_undef || self.cut.maybe_undef.contains(&load);
+        // What a loop carries depends on which of its writes count.
+        let tags = self.is_header(anchor).then(|| self.across_trips(location, anchor.block).tags);
+        let mut name = format!("{anchor:?} {:?} {ty:?} {is_set} {tags:?}", location.address);
+        let mut cells = self.cells.borrow_mut();
+        if self.stage == Stage::Sealed && !cells.get(&name).is_some_and(|cell| cell.is_carried) {
+            name += " late";
+        }
+        let variables = || {
+            let lane = |(place, ty)| {
+                let part =
+                    |part: &str, width| t.unknown(&format!("{part} {place} at {name}"), &[], width);
+                let mut names = ["bits", "object"].into_iter();
+                let lane = Lane::build(ty, |width| part(names.next().unwrap_or_default(), width));
+                let lane = Lane { poison: part("poison", 1), ..lane };
+                if is_set { lane.within(t, part("set", 1)) } else { lane }
+            };
+            let lanes: Lanes =
+                search.walk.sem.lane_types(ty).into_iter().enumerate().map(lane).collect();
+            self.variance.declare(&lanes, anchor.block, &location.address.terms());
+            lanes
+        };
+        if self.stage == Stage::Sealed {
+            return variables();
+        }
+        let new = || Cell {
+            anchor,
+            lanes: variables(),
+            ty,
+            readers: Vec::new(),
+            is_carried: false,
+            load,
+        };
+        let cell = cells.entry(name.clone()).or_insert_with(new);
+        cell.readers.push((reader, location.clone()));
+        cell.lanes.clone()
+    }
+
+    /// Ends the walk. Returns whether its assumptions were right; if not, its terms mean nothing.
+    pub fn finish(&mut self, walk: &Walk, loops: &mut Loops) -> bool {
+        let assumed = self.assumed.take().into_iter();
+        let wrong: Vec<(Value, Block)> =
+            assumed.filter(|it| self.is_written_in(it.1, &it.2)).map(|it| (it.0, it.1)).collect();
+        if !wrong.is_empty() {
+            self.assumptions.wrong.extend(wrong);
+            self.assumptions.failed_walks += 1;
+            return false;
+        }
+        self.stage = Stage::Walked;
+        // Each cell that is carried may need others, without end if its address moves.
+        let limit = 4 * self.cells.get_mut().len();
+        for index in 0..limit {
+            let Some(cell) = self.cells.get_mut().get_index(index).map(|it| it.1.clone()) else {
+                break;
+            };
+            if let Some(carried) = self.carry(walk, loops, &cell, index) {
+                self.cells.get_mut()[index].is_carried = true;
+                loops.0.entry(cell.anchor.block).or_default().extend(carried);
+            }
+        }
+        self.stage = Stage::Sealed;
+        true
+    }
+
+    /// Defines a cell at a header as a phi, if some access shows what it will be on the next trip.
+    fn carry(
+        &self,
+        walk: &Walk,
+        loops: &Loops,
+        cell: &Cell,
+        number: usize,
+    ) -> Option<Vec<Carried>> {
+        let (t, header) = (self.t, self.is_header(cell.anchor).then_some(cell.anchor.block)?);
+        let location = &cell.readers[0].1;
+        let location = Location { size: location.size, ..self.across_trips(location, header) };
+        let [first, next] = [true, false].map(|is_first| advance(t, loops.of(header), is_first));
+        let parts = t.cone(&location.address.terms(), |it| {
+            first.contains_key(&it) || !self.variance.varies(&[it], header)
+        });
+        let leaves =
+            parts.into_iter().filter(|&it| t.args(it).is_empty() && !first.contains_key(&it));
+        (!self.variance.varies(&leaves.collect::<Vec<_>>(), header)).then_some(())?;
+        let [first, next] = [first, next]
+            .map(|map| location.at(&self.objects, location.address.substitute(t, &map)));
+        let (mut search, latch) =
+            (Search::new(walk, cell.load, cell.ty), self.cut.latches[&header]);
+        let Found::Shown(next) = self.find(&mut search, self.end_of(latch), &next) else {
+            return None;
+        };
+        let first = self.on_entry(walk, cell.load, cell.ty, header, &first);
+        let has_sets = |lanes: &Lanes| lanes.iter().any(|lane| lane.undef != Term::FALSE);
+        (has_sets(&cell.lanes) || !has_sets(&first) && !has_sets(&next)).then_some(())?;
+        let places = (number + 1) * cell.lanes.len()..;
+        let lanes = izip!(places, walk.sem.lane_types(cell.ty), &cell.lanes, first, next);
+        Some(
+            lanes
+                .map(|(place, ty, &now, first, next)| Carried {
+                    phi: cell.load,
+                    place,
+                    ty,
+                    now,
+                    first,
+                    next,
+                })
+                .collect(),
+        )
+    }
+
+    fn on_entry(
+        &self,
+        walk: &Walk,
+        load: Value,
+        ty: Type,
+        header: Block,
+        location: &Location,
+    ) -> Lanes {
+        let mut search = Search::new(walk, load, ty);
+        let arms = self.arms(&mut search, header, location);
+        self.choose(&search, header, arms, location)
+    }
+
+    /// What a load like the access `like` would read at a point.
+    pub fn at_point(&self, walk: &Walk, point: Point, like: &Access, location: &Location) -> Lanes {
+        let mut search = Search::new(walk, like.value, like.ty);
+        let found = self.find(&mut search, point, location);
+        self.read(&search, found, point, location)
+    }
+
+    /// The same just before an event.
+    pub fn at_event(&self, walk: &Walk, event: usize, like: &Access, location: &Location) -> Lanes {
+        match self.cut.events[event] {
+            (header, Event::Enter(_)) => self.on_entry(walk, like.value, like.ty, header, location),
+            (block, Event::Repeat(_)) => {
+                self.at_point(walk, Point { block, step: 0 }, like, location)
+            }
+            (_, Event::Effect(value)) => self.at_point(walk, self.points[&value], like, location),
+        }
+    }
+}
