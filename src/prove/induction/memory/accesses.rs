@@ -206,9 +206,9 @@ impl<'a> Accesses<'a> {
     }
 
     /// How unlike the place of the target's access that of the source's is.
-    fn remoteness(&self, request: &Request, access: usize) -> (u64, bool, bool, bool) {
+    fn remoteness(&self, request: &Request, access: usize) -> (bool, u64, bool, bool, bool) {
         let (source, target) = (&self.source_line, &self.target_line);
-        let Access { point, condition, ty, .. } = self.contents.accesses[access];
+        let Access { point, condition, ty, first_trip_of, .. } = self.contents.accesses[access];
         let (at, gap) = (self.contents.gap(point), request.gap);
         let gaps = [
             source.since(at).abs_diff(target.since(gap)),
@@ -216,6 +216,7 @@ impl<'a> Accesses<'a> {
         ];
         let is_elsewhere = condition != request.site.reach;
         (
+            first_trip_of.is_some(),
             gaps.map(u64::from).iter().sum(),
             ty != request.ty,
             is_elsewhere,
@@ -282,12 +283,13 @@ impl<'a> Accesses<'a> {
     pub(super) fn neighbours(&self, request: &Request) -> Vec<(usize, i128)> {
         let (source, target) = (&self.source_line, &self.target_line);
         let is_near = |&access: &usize| {
-            let Access { point, ty, ref content, ref location, is_case, .. } =
+            let Access { point, ty, ref content, ref location, is_case, first_trip_of, .. } =
                 self.contents.accesses[access];
             let at = self.contents.gap(point);
             ty == request.ty
                 && content.is_some()
                 && !is_case
+                && first_trip_of.is_none()
                 && location.address.is_in_space_of(&request.address)
                 && source.since(at) < target.until(request.gap)
                 && target.since(request.gap) < source.until(at)
@@ -321,7 +323,7 @@ impl<'a> Accesses<'a> {
         request: &Request,
         (access, offset): (usize, i128),
     ) -> Result<Option<Link>, Stop> {
-        let (t, Access { condition, pointer, .. }) = (self.t, self.contents.accesses[access]);
+        let (t, &Access { condition, pointer, .. }) = (self.t, &self.contents.accesses[access]);
         let given = t.and(condition, t.not(pointer.poison));
         let is_same =
             self.is_below(proof, request, given, [pointer.bits, pointer.object], offset)?;

@@ -59,6 +59,8 @@ pub struct Access {
     /// What a load reads, before its attributes apply.
     pub content: Option<Lanes>,
     pub is_case: bool,
+    /// It is a load in this loop as the first trip runs it. It only vouches, and only for loads before the loop.
+    pub first_trip_of: Option<Block>,
 }
 
 #[derive(Clone)]
@@ -224,6 +226,7 @@ impl<'a> Contents<'a> {
                 ty,
                 content: None,
                 is_case: false,
+                first_trip_of: None,
             };
             let shown = if function.effect_kind(value) == Some(EffectKind::Load) {
                 let lanes = self.load(walk, &access);
@@ -255,7 +258,7 @@ impl<'a> Contents<'a> {
     }
 
     fn load(&mut self, walk: &Walk, access: &Access) -> Lanes {
-        let (t, Access { value, point, ty, ref location, .. }) = (self.t, *access);
+        let (t, &Access { value, point, ty, ref location, .. }) = (self.t, access);
         let cases = location.address.cases(t);
         let mut search = Search::new(walk, value, ty);
         let found = self.find(&mut search, point, location);
@@ -420,7 +423,7 @@ impl<'a> Contents<'a> {
             Found::Shown(lanes) => return lanes,
             Found::Anchor(anchor) => anchor,
         };
-        let (t, Search { ty, load, .. }) = (self.t, *search);
+        let (t, &Search { ty, load, .. }) = (self.t, search);
         let is_set = self.strict_undef || self.cut.maybe_undef.contains(&load);
         // What a loop carries depends on which of its writes count.
         let tags = self.is_header(anchor).then(|| self.across_trips(location, anchor.block).tags);
@@ -481,8 +484,39 @@ impl<'a> Contents<'a> {
                 loops.0.entry(cell.anchor.block).or_default().extend(carried);
             }
         }
+        self.add_first_trips(loops);
         self.stage = Stage::Sealed;
         true
+    }
+
+    fn add_first_trips(&mut self, loops: &Loops) {
+        let (t, cut) = (self.t, self.cut);
+        let firsts: FxHashMap<Block, _> =
+            cut.latches.keys().map(|&it| (it, advance(t, loops.of(it), true))).collect();
+        let first_trip = |access: &Access| {
+            let header =
+                cut.loops_around(access.point.block).next().filter(|_| access.content.is_some())?;
+            let first = &firsts[&header];
+            (!access.is_case && self.variance.varies(&[access.pointer.bits], header))
+                .then_some(())?;
+            let (pointer, condition) =
+                (access.pointer.substitute(t, first), t.substitute(access.condition, first));
+            (!self.variance.varies(&[&pointer.parts()[..], &[condition]].concat(), header))
+                .then_some(())?;
+            let location =
+                access.location.at(&self.objects, access.location.address.substitute(t, first));
+            let content = access.content.clone();
+            Some(Access {
+                pointer,
+                condition,
+                location,
+                content,
+                first_trip_of: Some(header),
+                ..*access
+            })
+        };
+        let new: Vec<Access> = self.accesses.iter().filter_map(first_trip).collect();
+        new.into_iter().for_each(|access| self.add_access(access));
     }
 
     /// Defines a cell at a header as a phi, if some access shows what it will be on the next trip.

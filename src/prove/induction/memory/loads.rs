@@ -177,6 +177,7 @@ impl<'a> Accesses<'a> {
     fn is_twin(&self, request: &Request, link: Link) -> bool {
         let access = self.access(link);
         access.content.is_some()
+            && access.first_trip_of.is_none()
             && self.is_sure(link, &self.between(access.point, request.gap))
             && self.sees_same_writes(access.point, &access.location, request.gap)
     }

@@ -98,7 +98,7 @@ impl<'a> Accesses<'a> {
         for &Reliance { site, gap, point, ref location } in
             self.reliances.iter().filter(|_| !self.lone_stores.is_empty())
         {
-            for (store, condition) in self.lone_stores_before(gap) {
+            for (store, condition) in self.lone_stores_before(&[gap]) {
                 let may_be_read = |&link: &Link| {
                     self.access(link).location.may_overlap(location, &self.contents.objects)
                 };
@@ -125,19 +125,17 @@ impl<'a> Accesses<'a> {
         t.not(t.any(partners.map(|&event| walk.reach[walk.cut.events[event].0])))
     }
 
-    /// The target's lone stores that may have run since its last matched event, and when they have.
-    fn lone_stores_before(&self, gap: Gap) -> Vec<(&LoneStore<'a>, Term)> {
-        let lone = self
-            .target_line
-            .cut
-            .events_from(gap, false, |event| self.alignment.partners(event).is_empty())
-            .0;
-        let stores = lone.into_iter().filter_map(|event| self.lone_stores.get(&event));
-        stores
-            .map(|it| {
-                (it, self.t.and(it.request.site.reach, self.goes_straight(it.request.gap, gap)))
-            })
-            .collect()
+    /// The target's lone stores that may have run since its last matched event, if it is at one of some
+    /// gaps, and when they have.
+    fn lone_stores_before(&self, gaps: &[Gap]) -> Vec<(&LoneStore<'a>, Term)> {
+        let (t, is_lone) = (self.t, |event| self.alignment.partners(event).is_empty());
+        let lone =
+            gaps.iter().flat_map(|&gap| self.target_line.cut.events_from(gap, false, is_lone).0);
+        let has_just_run = |it: &Request| {
+            t.and(it.site.reach, t.all(gaps.iter().map(|&gap| self.goes_straight(it.gap, gap))))
+        };
+        let stores = lone.unique().filter_map(|event| self.lone_stores.get(&event));
+        stores.map(|store| (store, has_just_run(&store.request))).collect()
     }
 
     /// Checks that a store writes what `read` finds in the source, piece by piece as the source has stored it.
@@ -191,8 +189,7 @@ impl<'a> Accesses<'a> {
                 .filter(|_| age != Age::Moved)?;
             Some((offset, size_of(lone.request.ty), condition))
         };
-        let ranges: Vec<_> =
-            gaps.iter().flat_map(|&gap| self.lone_stores_before(gap)).filter_map(range).collect();
+        let ranges: Vec<_> = self.lone_stores_before(gaps).into_iter().filter_map(range).collect();
         let has_run = if age == Age::SameTrip {
             walk.reach[self.contents.points[&store.value].block]
         } else {

@@ -65,8 +65,14 @@ impl<'a> Accesses<'a> {
                 && !self
                     .any_step(between.all(), location, |step, it| self.affects_validity(step, it))
         } else {
+            // Under `initializes`, the first access of the bytes must be a store.
+            let is_like_load = access.content.is_some()
+                && self.sees_same_writes(access.point, location, request.gap);
             self.stays_valid(location, &between)
+                && (is_like_load || location.objects.iter().all(|&it| self.allows_reading(it)))
         };
+        let is_in_time =
+            access.first_trip_of.is_none_or(|it| self.loops_entered(&between.ahead).contains(&it));
         let promises = &target.values[request.value].attachments;
         let is_true_here = |kind: &str| match kind {
             "alias.scope" | "noalias" => {
@@ -80,6 +86,7 @@ impl<'a> Accesses<'a> {
         };
         let earlier = &self.source.walk.cut.subject.values[access.value].attachments;
         is_valid
+            && is_in_time
             && self.is_sure(link, &between)
             && (promises.is_empty()
                 || link.offset == 0 && size_of(access.ty) == size_of(request.ty))
@@ -173,6 +180,26 @@ impl<'a> Accesses<'a> {
         (align.max(1) >= wanted).then_some((is_within, fact))
     }
 
+    /// Whether the attributes of the function and its parameters let it read an object.
+    fn allows_reading(&self, object: Object) -> bool {
+        let function = self.source.walk.function;
+        let allows = |place: Untouched| !function.traits.attributes.untouched.intersects(place);
+        let is_readable = |&param: &Value| {
+            let about = function[param].result();
+            about.support != Support::Unknown && !about.has("writeonly") && !about.has("readnone")
+        };
+        match object {
+            Object::Slot(_) => true,
+            Object::Variable(id) => {
+                function.tables.variables[&id].is_constant || allows(Untouched::OTHER_READS)
+            }
+            Object::Argument(it) | Object::Unaliased(it) if function[it].block.is_none() => {
+                is_readable(&it) && allows(Untouched::ARGUMENT_READS)
+            }
+            _ => allows(Untouched::OTHER_READS),
+        }
+    }
+
     /// The start and the extent of an address's object, if the function may read all of it.
     fn readable_object(
         &self,
@@ -187,7 +214,7 @@ impl<'a> Accesses<'a> {
         };
         let steps = || self.contents.steps.iter().flatten();
         // A load beside `noalias` could be of bytes that are written through another pointer.
-        let may_read = |place: Untouched| {
+        let is_claimed = || {
             let is_unaliased = |&it: &Value| function[it].result().has("noalias");
             let is_written = || {
                 steps().any(|it| it.footprint.writes.may_hold(&location, &self.contents.objects))
@@ -195,17 +222,18 @@ impl<'a> Accesses<'a> {
             let is_other = |it: &Value| {
                 object != Object::Unaliased(*it) && !function[*it].result().has("readonly")
             };
-            let is_claimed = function.params.iter().any(|it| is_unaliased(it) && is_other(it))
+            function.params.iter().any(|it| is_unaliased(it) && is_other(it))
                 || matches!(object, Object::Unaliased(it) if !function[it].result().has("readonly"))
                     && !self.contents.objects.is_private(object)
-                    && is_written();
-            !attributes.untouched.contains(place) && !is_claimed
+                    && is_written()
         };
-        (!attributes.is_sanitized && attributes.support != Support::Unknown).then_some(())?;
+        (!attributes.is_sanitized
+            && attributes.support != Support::Unknown
+            && self.allows_reading(object))
+        .then_some(())?;
         let (start, extent) = match object {
             Object::Variable(id) => {
-                (location.is_constant(function) || may_read(Untouched::OTHER_READS))
-                    .then_some(())?;
+                (location.is_constant(function) || !is_claimed()).then_some(())?;
                 (
                     source.sem.constant(Op::Constant(id), ty)[0],
                     function.tables.variables[&id].extent,
@@ -218,9 +246,7 @@ impl<'a> Accesses<'a> {
             Object::Argument(param) | Object::Unaliased(param) => {
                 let about =
                     Some(function[param].result()).filter(|_| function[param].block.is_none())?;
-                let is_readable = about.support != Support::Unknown
-                    && !about.has("writeonly")
-                    && !about.has("readnone");
+
                 let cut = source.cut;
                 let is_earlier = |&event: &usize| self.source_line.times[event] < request.site.time;
                 let is_freed = (0..cut.events.len()).filter(is_earlier).any(|event| {
@@ -233,7 +259,7 @@ impl<'a> Accesses<'a> {
                     }
                 });
                 let stays = attributes.nofree && attributes.nosync || !is_freed;
-                (is_readable && stays && may_read(Untouched::ARGUMENT_READS)).then_some(())?;
+                (stays && !is_claimed()).then_some(())?;
                 (source.get(param)[0], Extent { size: about.dereferenceable, align: about.align })
             }
             Object::Other => return None,
