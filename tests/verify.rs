@@ -97,6 +97,16 @@ fn changes_to_instructions_types_and_globals_are_judged_rightly() {
 }
 
 #[test]
+fn changes_to_loads_are_judged_rightly() {
+    check_changes("loads.txt");
+}
+
+#[test]
+fn changes_to_stores_and_tails_are_judged_rightly() {
+    check_changes("stores.txt");
+}
+
+#[test]
 fn changes_that_meet_undef_are_judged_rightly() {
     check_changes("undef.txt");
 }
