@@ -38,6 +38,11 @@ impl Location {
         Self { tags: inst.attributes().tags.clone(), ..Self::new(function, address, size) }
     }
 
+    /// The same bytes by another name.
+    pub fn at(&self, function: &Function, address: Address) -> Self {
+        Self { tags: self.tags.clone(), ..Self::new(function, address, self.size) }
+    }
+
     /// For comparing with accesses that run before some value in the address gets its present value.
     pub fn on_later_trip(self) -> Self {
         Self { is_of_later_trip: true, ..self.without_scopes() }

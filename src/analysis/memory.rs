@@ -1,16 +1,21 @@
 //! Versions of memory. For given bytes at a given place, the version is the last instruction that may
 //! have written them, or else the nearest join of paths on which those differ, as in MemorySSA.
 
-use index_vec::IndexVec;
+use std::cell::OnceCell;
+
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashSet;
 
 use super::address::Base;
 use super::alias::{Aliases, Location, Touch, may_synchronize, orders_memory};
 use super::objects::extent_of;
-use crate::ir::{Block, Editor, EffectKind, Extent, Limit, Op, Position, Untouched, Value};
+use crate::ir::{Block, Editor, EffectKind, Extent, Flags, Limit, Op, Position, Untouched, Value};
 
 /// One question looks at so many writes and blocks. Whatever comes next is taken to write.
 const MAX_STEPS: Limit = Limit::new("memory-steps", 96);
+
+/// An access vouches for no bytes further below it, since a large object may have guard pages.
+const MAX_GAP: i64 = 2048;
 
 /// Bytes hold the same at two places that have the same version of them, if one dominates the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +27,10 @@ pub enum Version {
 }
 
 impl Version {
+    pub fn write(self) -> Option<Value> {
+        if let Self::After(write) = self { Some(write) } else { None }
+    }
+
     /// The first place that has it.
     pub fn position(self, editor: &Editor) -> Position {
         match self {
@@ -31,16 +40,21 @@ impl Version {
     }
 }
 
+/// An effect, with its bytes if it is a plain load or store.
+pub type Located = (Value, Option<Location>);
+
 /// It holds until an edit changes the CFG, or adds or moves something that writes.
 pub struct Memory {
     pub aliases: Aliases,
     /// What may write or order memory, or ends a scope, in each block in order.
     writes: IndexVec<Block, Vec<Value>>,
+    /// All the effects of a block, from when they were first asked for.
+    effects: IndexVec<Block, OnceCell<Vec<Located>>>,
     /// Some call may free an argument's memory.
     may_free: bool,
 }
 
-fn declares_scope(editor: &Editor, value: Value) -> bool {
+pub fn declares_scope(editor: &Editor, value: Value) -> bool {
     editor
         .effect(value)
         .is_some_and(|it| it.intrinsic.as_deref() == Some("llvm.experimental.noalias.scope.decl"))
@@ -67,16 +81,105 @@ fn may_free(editor: &Editor, value: Value) -> bool {
         || is_call && (!attributes.nofree || may_synchronize(editor, value))
 }
 
+/// Whether an access is at one constant offset, in bounds, from the base of its address.
+fn is_field(editor: &Editor, access: Value, location: &Location) -> bool {
+    let pointer = editor[access].args.last().map(|&pointer| &editor[pointer]);
+    location.address.indices.is_empty()
+        && pointer.is_some_and(|it| {
+            it.flags.contains(Flags::INBOUNDS) && Base::Value(it.args[0]) == location.address.base
+        })
+}
+
+fn writes_in(editor: &Editor, block: Block) -> Vec<Value> {
+    let mut members = editor.members(block);
+    members.retain(|&value| may_write(editor, value));
+    members
+}
+
 impl Memory {
     pub fn new(editor: &Editor) -> Self {
-        let in_block = |block| {
-            let mut members = editor.members(block);
-            members.retain(|&value| may_write(editor, value));
-            members
-        };
-        let writes: IndexVec<Block, Vec<Value>> = editor.blocks.indices().map(in_block).collect();
+        let writes: IndexVec<Block, Vec<Value>> =
+            editor.blocks.indices().map(|block| writes_in(editor, block)).collect();
         let may_free = writes.iter().flatten().any(|&write| may_free(editor, write));
-        Self { aliases: Aliases::default(), writes, may_free }
+        let effects = index_vec![OnceCell::new(); writes.len()];
+        Self { aliases: Aliases::default(), writes, effects, may_free }
+    }
+
+    /// Follows a store that has moved between these blocks.
+    pub fn forget(&mut self, editor: &Editor, blocks: [Block; 2]) {
+        for block in blocks {
+            (self.writes[block], self.effects[block]) = (writes_in(editor, block), OnceCell::new());
+        }
+    }
+
+    /// In order. Some may have been deleted since, and loads may have been added.
+    pub fn effects(&self, editor: &Editor, block: Block) -> &[Located] {
+        self.effects[block].get_or_init(|| {
+            let located =
+                |value| (value, editor.plain_access(value).map(|_| Location::of(editor, value)));
+            editor
+                .members(block)
+                .into_iter()
+                .filter(|&it| editor.effect(it).is_some())
+                .map(located)
+                .collect()
+        })
+    }
+
+    pub fn effects_before(&self, editor: &Editor, block: Block, order: u64) -> &[Located] {
+        let effects = self.effects(editor, block);
+        &effects[..effects.partition_point(|it| editor.position(it.0).order < order)]
+    }
+
+    /// As [`Aliases::may_touch`], and quicker.
+    pub fn may_touch(
+        &self,
+        editor: &Editor,
+        (effect, own): (Value, &Option<Location>),
+        touch: Touch,
+        location: &Location,
+    ) -> bool {
+        match own {
+            Some(own) => {
+                editor.is_plain_store(effect) == (touch == Touch::Write)
+                    && self.aliases.may_alias(editor, own, location)
+            }
+            None => self.aliases.may_touch(editor, effect, touch, location),
+        }
+    }
+
+    /// A plain access that shows the bytes to be readable at a place, how far above its address they
+    /// lie, and the alignment that is sure. An object has no holes, so an access at a constant offset that
+    /// is in bounds vouches for all the bytes between its base and itself.
+    pub fn witness(
+        &self,
+        editor: &Editor,
+        location: &Location,
+        at: Position,
+    ) -> Option<(Value, i64, u64)> {
+        let blocks = std::iter::successors(Some(at.block), |&block| editor.cfg().idom(block));
+        let before = |block| {
+            self.effects_before(editor, block, if block == at.block { at.order } else { u64::MAX })
+                .iter()
+                .rev()
+        };
+        let vouches = |(access, own): &Located| {
+            let own = own.as_ref().filter(|_| editor.is_live(*access))?;
+            let distance = location.address.distance_from(&own.address)?;
+            let is_below = || {
+                (-MAX_GAP..0).contains(&distance)
+                    && location.address.offset >= 0
+                    && own.size.is_some_and(|size| {
+                        location.size.is_some_and(|it| distance + it as i64 <= size as i64)
+                    })
+                    && is_field(editor, *access, own)
+            };
+            let align = u64::from(editor[*access].op.as_access()?.align.max(1)) | distance as u64;
+            (own.offset_of(location).is_some() || is_below())
+                .then(|| (*access, distance, 1 << align.trailing_zeros()))
+        };
+        let found = MAX_STEPS.take(MAX_STEPS.take(blocks).flat_map(before)).find_map(vouches)?;
+        self.stays_readable(editor, location, editor.position(found.0), at).then_some(found)
     }
 
     /// The version that a plain load reads.

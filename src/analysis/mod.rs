@@ -2,6 +2,7 @@
 
 mod address;
 mod alias;
+mod available;
 mod cache;
 mod calls;
 mod divergence;
@@ -14,8 +15,9 @@ mod sync_dependence;
 
 pub use address::{Address, Base, Index};
 pub use alias::{Aliases, Location, Touch, orders_memory, size_in_memory};
+pub use available::{Availability, Outcome, Source};
 pub use cache::Analyses;
 pub use calls::Calls;
 pub use divergence::{Divergence, DivergenceSources, Spread};
 pub use frequency::{Evidence, Frequencies, FrequencyGuesses, block_frequencies};
-pub use memory::{Memory, Version};
+pub use memory::{Memory, Version, declares_scope};

@@ -156,6 +156,12 @@ impl<'m> Pricer<'m> {
         self.weight(block) + self.factor(Metric::Bytes) * BYTES_PER_INSTRUCTION as f32
     }
 
+    /// The same, in a block that runs this often for one call.
+    pub fn unit_at(&self, frequency: f64) -> f32 {
+        let entry = self.weights.blocks[Block::ENTRY].runs;
+        self.unit(Block::ENTRY) - entry + entry * frequency as f32
+    }
+
     fn factor(&self, metric: Metric) -> f32 {
         self.weights.factors.map_or(0.0, |factors| factors[metric] as f32)
     }

@@ -1,6 +1,6 @@
 //! The list of passes. A target adds its own before and after the rounds.
 
-use crate::passes::{Pass, cfg, freeze, motion, phi};
+use crate::passes::{Pass, cfg, freeze, memory, motion, phi};
 use crate::rules::{Builtin, RuleId};
 use crate::target::{self, Step, Use};
 
@@ -19,6 +19,9 @@ pub const ROUND: &[&dyn Pass] = &[
     &phi::simplify_cycles::SimplifyCycles,
     &phi::widen::WidenPhis,
     &motion::gvn::Gvn,
+    &memory::load_elimination::LoadElimination,
+    &memory::dead_stores::DeadStores,
+    &memory::promotion::Promotion,
     &motion::hoist::Hoist,
     &motion::sink::Sink,
     &cfg::if_conversion::IfConversion,

@@ -13,6 +13,12 @@ pub mod freeze {
     pub mod share;
     pub mod thaw;
 }
+pub mod memory {
+    pub mod dead_stores;
+    mod edges;
+    pub mod load_elimination;
+    pub mod promotion;
+}
 pub mod motion {
     pub mod gvn;
     pub mod hoist;

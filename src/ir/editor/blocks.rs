@@ -164,7 +164,8 @@ impl Editor {
     pub fn split_edge(&mut self, block: Block, side: usize) -> Option<Block> {
         let (old, join) = (self.terminator(block), *self[block].succs.get(side)?);
         let is_plain = matches!(self[old].op, Op::Branch | Op::Switch);
-        (is_plain && self.may_add_blocks(block)).then_some(())?;
+        let moves_hints = self[block].has_loop_hints && self.may_go_back(block, join);
+        (is_plain && !moves_hints && !self.traits.fixed_cfg).then_some(())?;
         self.spoil_cfg();
         let between = self.add_jump_block(old, join);
         self.set_succ(block, side, between);

@@ -13,6 +13,9 @@ use super::passes::schedule::Schedule;
 use crate::edit::Style;
 use crate::passes::Pass;
 use crate::passes::cfg::if_conversion::FLATTEN;
+use crate::passes::memory::{
+    dead_stores::SINK_STORE, load_elimination::FORWARD, promotion::PROMOTE,
+};
 use crate::passes::motion::gvn::TWIN_PHI;
 use crate::passes::motion::sink::SINK;
 use crate::passes::phi::widen::WIDEN_PHI;
@@ -22,8 +25,9 @@ pub static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
     use Use::*;
     // The back end schedules each block anew, and spends registers on a larger one. The model cannot
     // tell how many, so new orders and merged blocks are left to measured mode. So is sinking,
-    // which the back end mostly does by itself, and merging counters, which upsets its loop passes.
-    let only_if_small = &[FLATTEN, SINK, TWIN_PHI, WIDEN_PHI];
+    // which the back end mostly does by itself, and merging counters, which upsets its loop passes,
+    // and keeping in a register what memory holds.
+    let only_if_small = &[FLATTEN, SINK, TWIN_PHI, WIDEN_PHI, FORWARD, SINK_STORE, PROMOTE];
     let default = Recipe { only_if_small, ..recipe(Priced, Priced, None, Never, true) };
     let table = [
         // seed, rounds, noise, scalarize, placement, anchor gain, schedule, eager
