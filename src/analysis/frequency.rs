@@ -19,7 +19,9 @@ use index_vec::{IndexVec, index_vec};
 pub use self::capped::{FrequencyGuesses, block_frequencies};
 pub use self::probability::Evidence;
 use self::probability::{LEAST, LOOP_TRIPS, Probabilities};
-use crate::ir::{Block, Cfg, Function, Limit};
+use super::facts::FactTable;
+use super::recurrences::{End, Recurrences};
+use crate::ir::{Block, Cfg, Editor, Function, Limit, Op};
 
 /// How often a cycle that has no way out is taken to go round. The figure is LLVM's.
 const ENDLESS_TRIPS: f64 = 4096.0;
@@ -43,7 +45,43 @@ pub struct Frequencies {
 
 impl Frequencies {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
-        let probabilities = Probabilities::new(function, cfg);
+        Self::of_chain(function, cfg, Probabilities::new(function, cfg))
+    }
+
+    /// The same, but a loop without weights that counts to a constant makes that many trips. The back
+    /// end does not look at that.
+    pub fn with_trip_counts(editor: &Editor) -> Self {
+        let (cfg, mut probabilities) = (editor.cfg(), Probabilities::new(editor, editor.cfg()));
+        for &header in cfg.order.iter().filter(|&&block| cfg.loop_of(block) == Some(block)) {
+            let has_bound = |&&latch: &&Block| {
+                let branch = &editor[editor.terminator(latch)];
+                let is_test = branch.op == Op::Branch
+                    && editor[latch].weights.is_empty()
+                    && cfg.loop_of(latch) == Some(header);
+                is_test
+                    && editor[branch.args[0]]
+                        .args
+                        .get(1)
+                        .is_some_and(|&it| editor.int(it).is_some())
+            };
+            if editor[header].preds.len() == 2
+                && let Some(&latch) = editor[header].preds.iter().find(has_bound)
+                && let Some(count) = Recurrences::of(editor, header).trip_count(
+                    editor,
+                    latch,
+                    FactTable::from_slice(&[]),
+                )
+                && let Some(stays) = count.as_constant().filter(|_| count.end >= End::OrPoison)
+            {
+                let leaves = (stays as f64 + 1.0).min(ENDLESS_TRIPS).recip();
+                let side = usize::from(editor[latch].succs[0] == header);
+                probabilities.set(latch, side, leaves);
+            }
+        }
+        Self::of_chain(editor, cfg, probabilities)
+    }
+
+    fn of_chain(function: &Function, cfg: &Cfg, probabilities: Probabilities) -> Self {
         let chain = Chain { function, cfg, probabilities: &probabilities };
         let mut blocks = chain.solve().unwrap_or_else(|| chain.approximate());
         blocks.iter_mut().for_each(|frequency| *frequency = frequency.min(MAX_FREQUENCY));

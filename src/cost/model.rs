@@ -117,6 +117,9 @@ weights!(
         /// The least saving of an edit that removes no select, as a share of the function's cost for
         /// each thousand of its instructions. The larger it is, the more its registers are upset.
         share,
+        /// What an instruction costs more if it is added by copying a loop without a profile, in runs
+        /// for each entry into the loop.
+        copy,
     }
 );
 

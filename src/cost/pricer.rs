@@ -8,7 +8,7 @@ use super::machine::{Factors, Metric};
 use super::model::Model;
 use super::objective::{BYTES_PER_INSTRUCTION, Goal};
 use super::price::{Charge, Cost, Pressure, Price, in_instructions, price_of};
-use super::weights::{BlockWeight, Weights};
+use super::weights::{BlockWeight, RUNS_IF_HOT, Weights};
 use crate::analysis::{Analyses, Frequencies};
 use crate::ir::{Block, Editor, EffectKind, Op, Type, Value};
 
@@ -126,6 +126,24 @@ impl<'m> Pricer<'m> {
 
     pub fn is_hot(&self, editor: &Editor) -> Option<bool> {
         self.weights.is_hot(editor)
+    }
+
+    /// Whether a profile finds the block hot.
+    pub fn is_hot_block(&self, block: Block) -> bool {
+        self.weights.guesses().is_none()
+            && f64::from(self.weights.blocks[block].runs)
+                >= RUNS_IF_HOT * self.factor(Metric::Speed) as f64
+            && self.frequencies().is_some()
+    }
+
+    /// What an instruction costs beyond its price if it is added by copying a loop that is entered
+    /// so often for one call. With a profile it must save as many runs as make a block hot. A guess is no
+    /// reason to spend bytes, so without one each entry must pay for it.
+    pub fn cost_of_copy(&self, entries: f64) -> f32 {
+        match self.guessed_frequencies() {
+            Some(_) => self.model.speed.copy * entries.max(1.0) as f32,
+            None => RUNS_IF_HOT as f32,
+        }
     }
 
     /// The frequencies, unless a profile stands behind them.

@@ -12,7 +12,7 @@ use crate::ir::{Block, Editor, EffectKind};
 const WEIGHTED_TRIPS: f32 = 4.0;
 const WEIGHTED_DEPTH: u32 = 3;
 /// With a profile, a block that is only just hot counts as running this often.
-const RUNS_IF_HOT: f64 = 4.0;
+pub const RUNS_IF_HOT: f64 = 4.0;
 /// Frequencies have no cap. Beyond this all are scaled down together, so that sums cannot overflow.
 const MOST_RUNS: f64 = 1e7;
 
@@ -51,7 +51,8 @@ impl Weights {
             };
         }
         let (factors, cfg) = (goal.factors, editor.cfg());
-        let frequencies = (factors[Metric::Speed] > 0.0).then(|| Frequencies::new(editor, cfg));
+        let frequencies =
+            (factors[Metric::Speed] > 0.0).then(|| Frequencies::with_trip_counts(editor));
         let calls =
             earlier.map_or_else(|| frequencies.as_ref().map(|it| calls(editor, it)), |it| it.calls);
         let scale = factors[Metric::Speed] * calls.unwrap_or(0.0);

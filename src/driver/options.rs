@@ -103,6 +103,7 @@ impl Options {
             style: self.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
             effort: self.effort,
             is_greedy: self.greedy,
+            is_measured: self.measure.is_some(),
             undef: if self.strict_undef { UndefPolicy::Strict } else { UndefPolicy::Literal },
             may_restructure: self.restructure != Restructure::Never,
             edit_limit: self.edit_limit,

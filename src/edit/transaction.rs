@@ -140,9 +140,13 @@ impl<'m> Transaction<'m> {
         self.pricer().model.thresholds.is_small(cost.ir_instructions)
     }
 
+    /// As of the last refresh.
+    pub fn is_small_now(&self) -> bool {
+        self.is_small(&self.prices.cost)
+    }
+
     pub fn allows(&self, rule: RuleId) -> bool {
-        self.rules.allows(rule)
-            && (self.is_small(&self.prices.cost) || !self.only_if_small.contains(&rule))
+        self.rules.allows(rule) && (self.is_small_now() || !self.only_if_small.contains(&rule))
     }
 
     /// Whether the fuel allows a trial that replaces the value. Without it, the uses that gather on

@@ -19,6 +19,14 @@ use crate::ir::{
 /// LLVM's numbers for `ptx_kernel`, `spir_kernel` and `amdgpu_kernel`.
 const KERNEL_CONVENTIONS: [u32; 3] = [71, 76, 91];
 
+/// LLVM gives these to the loops that it has unrolled or vectorized, and clang to those with a pragma.
+const ROLLED: [&str; 4] = [
+    "llvm.loop.unroll.disable",
+    "llvm.loop.unroll.runtime.disable",
+    "llvm.loop.unroll.count",
+    "llvm.loop.disable_nonforced",
+];
+
 /// Ties the indices of a lifted function to LLVM's objects, so that a new body can be written back.
 pub struct Binding<'m> {
     pub(super) module: &'m Module,
@@ -269,6 +277,14 @@ impl<'m> Lifter<'m, '_> {
                     metadata_operands(raw, prof).get(1).is_some_and(|&it| is_text(it, "expected"));
             }
             data.has_loop_hints = !LLVMGetMetadata(raw, loop_hints).is_null();
+            let forbids = |&hint: &LLVMValueRef| {
+                node_operands(hint)
+                    .first()
+                    .is_some_and(|&name| ROLLED.iter().any(|it| is_text(name, it)))
+            };
+            if metadata_operands(raw, loop_hints).iter().skip(1).any(forbids) {
+                self.classifier.interner.tables.rolled_loops.insert(terminator);
+            }
         }
     }
 }

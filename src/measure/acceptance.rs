@@ -9,6 +9,7 @@ const GROWTH_PER_GAIN: f64 = 2.0;
 /// And its module by this share, or by a cache line if that is more.
 const MODULE_GROWTH: f64 = 0.02;
 const CACHE_LINE: f64 = 64.0;
+const BYTES_PER_HOT_COUNT: f64 = 4.0;
 
 /// Judges the bodies of one function.
 pub struct Referee {
@@ -16,6 +17,8 @@ pub struct Referee {
     pub original: Counts,
     /// The back end has to guess which way some branch goes.
     is_guessed: bool,
+    /// How often a block must run to be hot, if a profile says.
+    hot_count: Option<u64>,
 }
 
 impl Referee {
@@ -23,7 +26,8 @@ impl Referee {
         let lacks_weights =
             input.blocks.iter().any(|it| it.succs.len() > 1 && it.weights.is_empty());
         let is_guessed = goal.entry_count.is_none() && lacks_weights;
-        Self { goal, original, is_guessed }
+        let hot_count = goal.entry_count.and(input.traits.count_thresholds).map(|it| it.hot.max(1));
+        Self { goal, original, is_guessed, hot_count }
     }
 
     /// The rank first. What it leaves equal goes to the code with less in its loops.
@@ -49,10 +53,14 @@ impl Referee {
         rank(counts) <= rank(other) && (!rests_on_guess || unguessed(counts) < unguessed(other))
     }
 
-    /// The bytes that were added for speed alone.
+    /// The bytes that were added for speed alone, less an instruction's for each time that as many runs
+    /// are saved as make a block hot. So little of a program is hot that those cannot add up to much.
     fn growth(&self, counts: &Counts) -> f64 {
         let is_bounded = self.goal.is_speed_alone() && self.original.bytes > 0;
-        if is_bounded { counts.bytes.saturating_sub(self.original.bytes) as f64 } else { 0.0 }
+        let saved = (self.original.speed - counts.speed).max(0.0);
+        let earned = self.hot_count.map_or(0.0, |hot| BYTES_PER_HOT_COUNT * saved / hot as f64);
+        let added = counts.bytes.saturating_sub(self.original.bytes) as f64;
+        if is_bounded { (added - earned).max(0.0) } else { 0.0 }
     }
 
     fn saving(&self, counts: &Counts) -> f64 {
@@ -72,7 +80,10 @@ impl Referee {
 pub fn excess_growth(functions: &[Option<(&Referee, Counts)>]) -> Vec<usize> {
     let counted = || functions.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)));
     let before: f64 = counted().map(|(_, it)| it.0.original.bytes as f64).sum();
-    let after: f64 = counted().map(|(_, it)| it.1.bytes as f64).sum();
+    let size = |(referee, counts): &(&Referee, Counts)| {
+        counts.bytes.min(referee.original.bytes) as f64 + referee.growth(counts)
+    };
+    let after: f64 = counted().map(|(_, it)| size(it)).sum();
     let mut excess = after - before - (MODULE_GROWTH * before).max(CACHE_LINE);
     let terms = counted()
         .map(|(at, (referee, counts))| (at, referee.growth(counts), referee.saving(counts)));
@@ -97,7 +108,7 @@ mod tests {
 
     fn referee(is_guessed: bool) -> Referee {
         let goal = Model::for_triple("aarch64").goal(&Traits::default());
-        Referee { goal, original: counts(100.0, 50, 1000), is_guessed }
+        Referee { goal, original: counts(100.0, 50, 1000), is_guessed, hot_count: None }
     }
 
     #[test]

@@ -53,6 +53,7 @@ pub fn list() -> Vec<Listed> {
             _ => listed(&**pass, name),
         };
         before.extend(recipe.before.iter().map(step));
+        after.extend(target.loop_passes().iter().map(|&pass| listed(pass, name)));
         after.extend(recipe.after.iter().map(step));
         last.extend(target.safeguards().iter().map(|&pass| listed(pass, &format!("{name}, last"))));
     }

@@ -112,7 +112,28 @@ impl<'a> Run<'a> {
             }
         }
         self.rounds(Freezes::Add);
+        self.copy_loops();
         self.steps(&self.settings.recipe.after);
+    }
+
+    fn copy_loops(&mut self) {
+        if self.settings.is_measured && self.input.traits.entry_count.is_none() {
+            return;
+        }
+        let (start, context) = (self.transaction.mark(), self.context());
+        for &pass in self.settings.target.loop_passes() {
+            if pass.name_and_rules().1.iter().all(|&rule| self.transaction.allows(rule)) {
+                self.stage(|run| {
+                    run.pass(pass, &context);
+                    None
+                });
+            }
+        }
+        self.lap(|phases| &mut phases.reshape);
+        if self.transaction.edits().len() > start.kept {
+            let changed = self.transaction.editor.changed_since(start.length);
+            self.rounds_near(Freezes::Stay, Some(changed), self.allowance.rounds);
+        }
     }
 
     fn has_freezes(&self) -> bool {
@@ -144,10 +165,8 @@ impl<'a> Run<'a> {
         self.lap(|phases| &mut phases.reshape);
     }
 
-    /// A round may pass through a program that is no better, so the cheapest of all stays.
     fn rounds(&mut self, freezes: Freezes) {
-        let mut best = self.transaction.mark_whole();
-        let (mut changed, rounds) = match freezes {
+        let (changed, rounds) = match freezes {
             Freezes::Stay => (None, self.allowance.rounds),
             Freezes::Push | Freezes::PushFreely => (Some(Vec::new()), self.allowance.rounds + 1),
             Freezes::Add => match self.held_back_by_undef() {
@@ -155,6 +174,12 @@ impl<'a> Run<'a> {
                 values => (Some(values), self.allowance.rounds),
             },
         };
+        self.rounds_near(freezes, changed, rounds);
+    }
+
+    /// A round may pass through a program that is no better, so the cheapest of all stays.
+    fn rounds_near(&mut self, freezes: Freezes, mut changed: Option<Vec<Value>>, rounds: u32) {
+        let mut best = self.transaction.mark_whole();
         for _ in Limit::new("rounds", rounds as usize).take(0..) {
             let start = self.transaction.mark();
             self.is_in_round = true;

@@ -23,6 +23,8 @@ pub struct Settings<'a> {
     pub is_greedy: bool,
     pub undef: UndefPolicy,
     pub may_restructure: bool,
+    /// The back end will judge the result, and believes in a larger loop only if a profile vouches for it.
+    pub is_measured: bool,
     pub edit_limit: Option<usize>,
     /// The function's own, if it is extracted more than once.
     pub graphs: Option<&'a Graphs>,
@@ -46,6 +48,7 @@ impl<'a> Settings<'a> {
             is_greedy: false,
             undef: UndefPolicy::Strict,
             may_restructure: true,
+            is_measured: false,
             edit_limit: None,
             graphs: None,
             is_traced: false,

@@ -13,6 +13,14 @@ pub mod freeze {
     pub mod share;
     pub mod thaw;
 }
+pub mod loops {
+    pub mod empty_latch;
+    pub mod peel;
+    mod small_loop;
+    mod stride;
+    pub mod unroll;
+    pub mod unswitch;
+}
 pub mod memory {
     pub mod dead_stores;
     mod edges;

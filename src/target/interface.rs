@@ -23,6 +23,12 @@ pub trait Target: TargetCosts {
         Search { is_for_registers: false, candidates: 1, least_candidates: 2 }
     }
 
+    /// Passes that copy loops for speed. They run once the rounds have made each loop as short as they
+    /// can, and further rounds follow them.
+    fn loop_passes(&self) -> &'static [&'static dyn Pass] {
+        &[]
+    }
+
     /// Passes that keep the back end from going wrong. They run last, on every changed function.
     fn safeguards(&self) -> &'static [&'static dyn Pass] {
         &[]

@@ -53,6 +53,12 @@ impl Probabilities {
         &self.edges[self.blocks[block].0.clone()]
     }
 
+    /// For one edge of a branch.
+    pub fn set(&mut self, block: Block, side: usize, chance: f64) {
+        let edges = &mut self.edges[self.blocks[block].0.clone()];
+        (edges[side], edges[1 - side]) = (chance, 1.0 - chance);
+    }
+
     pub fn evidence(&self, block: Block) -> Evidence {
         self.blocks[block].1
     }

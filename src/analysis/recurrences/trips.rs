@@ -59,6 +59,15 @@ impl TripCount {
         sums.chain([&self.distance]).flat_map(|sum| &sum.terms).map(|term| term.0)
     }
 
+    /// One more, which is mostly the program's own bound. It may wrap to zero.
+    pub fn build_trips(&self, builder: &mut Builder) -> Option<Value> {
+        let is_plain = (self.divisor, self.factor, self.bits) == (1, 1, mask(self.distance.width));
+        match is_plain && self.guard.is_none() {
+            true => self.distance.clone().offset(self.extra + 1).build(builder),
+            false => self.build(builder).and_then(|count| builder.with_constant(Op::Add, count, 1)),
+        }
+    }
+
     pub fn build(&self, builder: &mut Builder) -> Option<Value> {
         let mut count = self.distance.build(builder)?;
         let steps = [Op::UDiv, Op::Mul, Op::And, Op::Add];

@@ -227,11 +227,37 @@ impl Editor {
         Some(())
     }
 
+    /// As [`Self::bypass`], for the source of a back edge. Its predecessor becomes the latch, unless it is one.
+    pub fn bypass_latch(&mut self, latch: Block) -> Option<()> {
+        let (&[pred], header) = (&self[latch].preds[..], self.jump_target(latch)?) else {
+            return None;
+        };
+        let is_latch = self[pred].succs.iter().any(|&succ| self.may_go_back(pred, succ));
+        (self.size(latch) == 1 && !is_latch && !self.traits.fixed_cfg).then_some(())?;
+        let (owner, has_hints) = (self.terminator(latch), self[latch].has_loop_hints);
+        self.renew_terminator(pred, has_hints.then_some(owner), |exit| {
+            exit.has_loop_hints = has_hints
+        })?;
+        self.preserving_cfg(|editor| {
+            editor.spoil_cfg();
+            editor.rename_pred(header, latch, pred);
+            editor.retarget(pred, latch, header);
+            editor.delete_block(latch);
+        });
+        Some(())
+    }
+
     /// Says how often each edge of a branch or a switch is taken, relative to the others.
     pub fn set_weights(&mut self, block: Block, shares: &[f64]) -> Option<()> {
         (shares.len() == self[block].succs.len() && shares.len() > 1).then_some(())?;
         self.spoil_cfg();
         self.renew_terminator(block, None, |exit| exit.weights = super::blocks::weights(shares))
+    }
+
+    /// The same for a branch, by the chance of one edge.
+    pub fn set_chance(&mut self, block: Block, side: usize, chance: f64) -> Option<()> {
+        let shares = if side == 0 { [chance, 1.0 - chance] } else { [1.0 - chance, chance] };
+        self.set_weights(block, &shares.map(|share| share * f64::from(1 << 30)))
     }
 
     /// Replaces the phis of a block that has one predecessor.

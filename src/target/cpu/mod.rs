@@ -19,6 +19,10 @@ use crate::analysis::{Analyses, Calls};
 use crate::cost::{Charge, Model, Pricer, Selection, TargetCosts};
 use crate::edit::Style;
 use crate::ir::{Editor, Op, Type, Value};
+use crate::passes::Pass;
+use crate::passes::loops::{
+    empty_latch::EmptyLatches, peel::Peel, unroll::Unroll, unswitch::Unswitch,
+};
 
 pub struct Cpu;
 
@@ -42,6 +46,10 @@ impl Target for Cpu {
             [Recipe::default()].into_iter().chain(variants).collect()
         });
         &RECIPES
+    }
+
+    fn loop_passes(&self) -> &'static [&'static dyn Pass] {
+        &[&EmptyLatches, &Unswitch, &Unroll, &Peel]
     }
 }
 

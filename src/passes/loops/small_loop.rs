@@ -1,0 +1,164 @@
+//! The innermost loops that unrolling, peeling and unswitching may copy, and what a copy costs.
+
+use crate::analysis::Frequencies;
+use crate::cost::price_of;
+use crate::edit::{Bar, Transaction};
+use crate::ir::{Block, BlockCopy, Decision, Editor, Limit, Op, Type, Value};
+use crate::rules::RuleId;
+
+/// A loop with more instructions is not copied.
+const MAX_SIZE: Limit = Limit::new("copied-loop-size", 200);
+/// Each trial prices the whole function, so a pass makes few, on the hottest loops.
+const MAX_TRIALS: Limit = Limit::new("loop-copy-trials", 8);
+/// What a copy of a select counts for, in instructions. Rewriting has just taken pains to be rid of them.
+const SELECT_SIZE: usize = 4;
+
+/// It has one way in, and one way back.
+pub struct SmallLoop {
+    pub header: Block,
+    pub latch: Block,
+    pub above: Block,
+    pub blocks: Vec<Block>,
+    pub size: usize,
+    /// How often it is entered for one call of the function, and how many trips it then makes.
+    pub entries: f64,
+    pub trips: f64,
+    /// The chance that a trip reaches the latch.
+    pub completion: f64,
+}
+
+impl SmallLoop {
+    fn of(editor: &Editor, frequencies: &Frequencies, header: Block) -> Option<Self> {
+        let cfg = editor.cfg();
+        (cfg.loop_of(header) == Some(header) && !cfg.irreducible).then_some(())?;
+        let (&[first, second], blocks) = (&editor[header].preds[..], cfg.loop_blocks(header))
+        else {
+            return None;
+        };
+        let (above, latch) =
+            if cfg.loop_contains(header, first) { (second, first) } else { (first, second) };
+        (MAX_SIZE.allows(blocks.len())
+            && MAX_SIZE.allows(blocks.iter().map(|&it| editor.size(it)).sum()))
+        .then_some(())?;
+        let is_plain =
+            |&block: &Block| cfg.loop_of(block) == Some(header) && editor.may_copy_block(block);
+        blocks.iter().all(is_plain).then_some(())?;
+        let size = |value: Value| match editor[value].op {
+            Op::Phi | Op::Jump => 0,
+            op => 1 + (SELECT_SIZE - 1) * op.selects() as usize,
+        };
+        let size = blocks.iter().flat_map(|&block| editor.members(block)).map(size).sum();
+        let side = editor[above].succs.iter().position(|&succ| succ == header)?;
+        let entries = frequencies.of(above) * frequencies.probabilities(above)[side];
+        let runs = Some(frequencies.of(header)).filter(|&runs| runs > 0.0 && entries > 0.0)?;
+        let (trips, completion) =
+            ((runs / entries).max(1.0), (frequencies.of(latch) / runs).min(1.0));
+        Some(Self { header, latch, above, blocks: blocks.into(), size, entries, trips, completion })
+    }
+
+    /// Offers each loop to `trial`, which says whether it has priced something.
+    pub fn for_each(
+        transaction: &mut Transaction,
+        mut trial: impl FnMut(&mut Transaction, &Self) -> bool,
+    ) {
+        transaction.mark();
+        // A small function may yet be inlined, which its growth would prevent.
+        let is_spared = transaction.is_small_now()
+            && transaction.pricer().guessed_frequencies().is_some()
+            && !transaction.judge.is_chaotic();
+        let cfg = transaction.editor.cfg();
+        let mut headers: Vec<Block> = cfg
+            .order
+            .iter()
+            .copied()
+            .filter(|&it| cfg.loop_of(it) == Some(it) && !is_spared)
+            .collect();
+        headers.sort_by(|&a, &b| {
+            transaction.pricer().weight(b).total_cmp(&transaction.pricer().weight(a))
+        });
+        let mut trials = 0;
+        for header in headers {
+            transaction.mark();
+            let (editor, frequencies) = (&transaction.editor, transaction.pricer().frequencies());
+            let Some(found) = frequencies.and_then(|it| Self::of(editor, it, header)) else {
+                continue;
+            };
+            trials += usize::from(trial(transaction, &found));
+            if !MAX_TRIALS.allows(trials + 1) {
+                return;
+            }
+        }
+    }
+
+    pub fn is_to_stay_rolled(&self, editor: &Editor) -> bool {
+        editor.tables.rolled_loops.contains(&editor.origin_of(editor.terminator(self.latch)))
+    }
+
+    /// What an instruction that runs this often for each entry counts for, its size aside.
+    pub fn weight_of_runs(&self, transaction: &Transaction, runs: f64) -> f32 {
+        let pricer = transaction.pricer();
+        pricer.unit_at(runs * self.entries) - pricer.unit_at(0.0)
+    }
+
+    /// What it costs to add instructions, beyond their price.
+    pub fn cost_of_growth(&self, transaction: &Transaction, instructions: usize) -> f32 {
+        transaction.pricer().cost_of_copy(self.entries) * instructions as f32
+    }
+
+    /// Tries an edit that costs so much more than its price shows.
+    pub fn attempt(
+        transaction: &mut Transaction,
+        rule: RuleId,
+        cost: f32,
+        edit: impl FnOnce(&mut Editor) -> Option<()>,
+    ) {
+        let bar = Bar::Doubted(price_of(cost));
+        transaction.attempt_together(rule, bar, |it| _ = it.attempt_with(rule, Bar::Forced, edit));
+    }
+
+    /// A block that does nothing but enter the loop.
+    pub fn preheader(&self, editor: &mut Editor) -> Option<Block> {
+        let mut sides = (0..editor[self.above].succs.len())
+            .filter(|&it| editor[self.above].succs[it] == self.header);
+        let side = sides.next().filter(|_| sides.next().is_none())?;
+        editor
+            .jump_target(self.above)
+            .map(|_| self.above)
+            .or_else(|| editor.split_edge(self.above, side))
+    }
+
+    /// Ends the preheader with a branch. Both its edges enter the loop, until [`Self::enter`] leads one away.
+    pub fn fork(editor: &mut Editor, preheader: Block, condition: Value) -> Option<()> {
+        editor
+            .branch_by(preheader, &Decision::Test(condition, Box::new([0, 0].map(Decision::Edge))))
+    }
+
+    /// Leads one edge of the preheader into a copy.
+    pub fn enter(
+        &self,
+        editor: &mut Editor,
+        preheader: Block,
+        side: usize,
+        copy: &BlockCopy,
+    ) -> Option<()> {
+        let inputs = editor.phi_inputs(self.header, preheader)?;
+        editor.redirect_edge(preheader, side, copy.block(self.header), &inputs)
+    }
+
+    /// Leads the back edge of one copy to the header of another.
+    pub fn chain(&self, editor: &mut Editor, from: &BlockCopy, to: &BlockCopy) -> Option<()> {
+        editor.redirect_to_copy(
+            from.block(self.latch),
+            from.block(self.header),
+            to.block(self.header),
+        )
+    }
+}
+
+/// Makes a branch a jump along one of its edges, which is known to be the one taken.
+pub fn decide(editor: &mut Editor, block: Block, side: usize) -> Option<()> {
+    let (branch, outcome) =
+        (editor.terminator(block), editor.constant(Op::int((side == 0).into()), Type::BOOL));
+    editor.set_operand(branch, 0, outcome);
+    editor.fold_branch(block, side)
+}
