@@ -28,8 +28,10 @@ const MAX_JOINS: Limit = Limit::new("joins-above-a-load", 4);
 const MAX_BETWEEN: Limit = Limit::new("blocks-sure-to-run", 12);
 /// How many ops deep an address is computed again on an edge.
 const MAX_DEPTH: u32 = 5;
-/// A trial that splits an edge prices the whole function, so a round makes few.
-const MAX_SPLITS: Limit = Limit::new("load-edge-trials", 4);
+/// A load that saves so many runs for each new one is moved out of its loop on a guess.
+const LEAST_TRIPS: f32 = 6.0;
+/// A trial that splits an edge or leaves a loop prices the whole function, so a round makes few.
+const MAX_WHOLE: Limit = Limit::new("load-trials", 8);
 
 pub struct LoadElimination;
 
@@ -68,7 +70,7 @@ impl Pass for LoadElimination {
         let is_dirty = context.dirty_set(&transaction.editor);
         let mut loads = transaction.editor.schedule();
         loads.retain(|&it| transaction.editor.is_plain_load(it) && is_dirty(it));
-        let (mut memory, mut splits) = (None, 0);
+        let (mut memory, mut trials) = (None, 0);
         for load in loads {
             transaction.mark();
             let editor = &transaction.editor;
@@ -93,10 +95,15 @@ impl Pass for LoadElimination {
             let is_split = |&(pred, new): &(Block, NewLoad)| {
                 matches!(new, NewLoad::OnEdge) && is_critical(&transaction.editor, pred, plan.join)
             };
-            if !plan.loads.iter().any(is_split) {
+            // A loop that is left at once takes a load more, which no path through a branch may.
+            let leaves_loop = transaction.editor.cfg().is_cycle_entry(plan.join)
+                && !plan.loads.is_empty()
+                && LEAST_TRIPS * plan.weight
+                    < transaction.pricer().unit(transaction.editor.position(load).block);
+            if !leaves_loop && !plan.loads.iter().any(is_split) {
                 transaction.attempt(rule, |editor| carry_out(editor, load, &plan));
-            } else if MAX_SPLITS.allows(splits + 1) {
-                splits += 1;
+            } else if MAX_WHOLE.allows(trials + 1) {
+                trials += 1;
                 transaction.attempt_whole(rule, |editor| carry_out(editor, load, &plan));
                 // Pricing the whole function has put its blocks in order anew.
                 memory = None;
