@@ -1,8 +1,12 @@
 //! `eggopt profile`, on a program that is built and run.
 
+use std::process::Command;
+
 use serde_json::Value;
 
-use crate::support::{Workspace, assert_says, fixture, functions_of};
+use crate::support::{
+    Workspace, assert_says, feed, fixture, functions_of, messages, optimize, text,
+};
 
 /// The modules of a program in `modules`, and the counts of two runs of it, for 30 and 70 numbers.
 fn trained() -> Workspace {
@@ -82,4 +86,36 @@ fn counts_that_do_not_fit_are_told_and_nothing_is_lost() {
     }
     assert!(!space.has("out.ll") && !space.has("out/collatz.bc"));
     assert_eq!(space.read("modules/collatz.bc"), original);
+}
+
+/// How many loads LLVM expects of one call of each function.
+fn loads_by_weights(module: &str) -> Vec<f64> {
+    let opt = |passes: &str| {
+        let mut command = Command::new("opt-22");
+        command.args(["-S", "-passes", passes]);
+        command
+    };
+    let named = text(&mut opt("instnamer"), module.as_bytes());
+    let printed = messages(feed(&mut opt("print<block-freq>"), named.as_bytes()), 0);
+    let loads = |(body, frequencies): (&str, &str)| {
+        let in_block = |block: &str| {
+            let label = block.split("{\n").last()?.split(':').next()?;
+            let line = frequencies.split_once(&format!(" - {label}: float = "))?.1;
+            let runs: f64 = line.split(',').next()?.parse().ok()?;
+            Some(runs * block.matches(" = load ").count() as f64)
+        };
+        body.split("\n}").next().unwrap().split("\n\n").map(|it| in_block(it).unwrap()).sum()
+    };
+    let functions = named.split("\ndefine ").zip(printed.split("block-frequency-info: "));
+    functions.skip(1).map(loads).collect()
+}
+
+#[test]
+fn the_copies_of_a_loop_run_as_often_together_as_it_did() {
+    let source = std::fs::read_to_string(fixture("rewrites/unrolling.ll")).unwrap();
+    let [before, after] = [&source, &optimize("-", &source, &[]).0].map(|it| loads_by_weights(it));
+    assert_eq!([before.len(), after.len()], [9; 2]);
+    for (before, after) in before.into_iter().zip(after) {
+        assert!((after / before - 1.0).abs() < 0.01, "{before} loads have become {after}");
+    }
 }

@@ -94,7 +94,11 @@ impl Profiled {
     }
 
     /// Whether the weights in `after`, which is this function optimized, agree with its runs.
-    pub fn check<'a>(&self, after: &str, mut rules: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    pub fn check<'a>(
+        &self,
+        after: &str,
+        mut rules: impl Iterator<Item = &'a String>,
+    ) -> Result<(), String> {
         // Counts do not tell which copy of a block has which of its runs.
         let has_copies = rules.any(|rule| COPYING_RULES.contains(&rule.as_str()));
         static PROFILE: LazyLock<Regex> =
@@ -132,7 +136,8 @@ impl Profiled {
         }
 
         let runs = self.inputs.len() as f64;
-        for (block, frequency) in frequencies(&function, &after).into_iter().filter(|_| !has_copies) {
+        for (block, frequency) in frequencies(&function, &after).into_iter().filter(|_| !has_copies)
+        {
             let is_effect = |op: &&str| ["observe", "store", "ret"].contains(op);
             let effect = function.blocks[&block].iter().map(|inst| &*inst.op).find(is_effect);
             let (implied, ran) = (frequency * runs, counts.blocks[block] as f64);

@@ -169,7 +169,9 @@ impl Trial {
                 totals.count_rules(&report);
                 totals.changed += usize::from(report.changed);
                 totals.run += usize::from(report.changed);
-                profiled.check(&after, report.rules.keys()).map_err(|detail| Failure { check: Check::Profile, detail })
+                profiled
+                    .check(&after, report.rules.keys())
+                    .map_err(|detail| Failure { check: Check::Profile, detail })
             });
             failures.extend(checked.err().map(|failure| (source, failure)));
         }
@@ -230,7 +232,13 @@ impl Trial {
     fn profile_failure(&self, source: &Source) -> Option<(Failure, String)> {
         let profiled = Profiled::new(&source.0)?;
         let (after, report) = self.optimize(&[Source(profiled.text.clone())]).remove(0).ok()?;
-        Some((Failure { check: Check::Profile, detail: profiled.check(&after, report.rules.keys()).err()? }, after))
+        Some((
+            Failure {
+                check: Check::Profile,
+                detail: profiled.check(&after, report.rules.keys()).err()?,
+            },
+            after,
+        ))
     }
 
     /// Shrinks the function, and writes it to a file whose comments say what went wrong.
