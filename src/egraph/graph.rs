@@ -11,7 +11,7 @@ use super::log::{Log, Mark};
 use super::{Kind, Node, Premise, Reason, Step};
 use crate::analysis::facts::Facts;
 use crate::ir::eval::{self, Outcome};
-use crate::ir::{Block, Flags, Limit, Op, Pred, Scalar, Tables, Type};
+use crate::ir::{Block, Flags, Limit, Op, Pred, Scalar, Tables, Traits, Type};
 
 /// How many classes are found by following edges, the nearest first. Each pattern visits them all.
 const REACH: Limit = Limit::new("classes-along-edges", 12);
@@ -24,6 +24,7 @@ type Reached = SmallVec<[Id; REACH.most]>;
 
 pub struct Graph {
     pub(super) egraph: EGraph<Node, ClassAnalysis>,
+    pub(super) traits: Traits,
     /// Nodes with a smaller id are the input's.
     pub(super) input_size: usize,
     /// A node with this many detours behind it takes part only in rewrites that simplify.
@@ -47,9 +48,10 @@ pub(super) fn neighbour(bound: u128, is_above: bool, pred: Pred, width: u32) -> 
 }
 
 impl Graph {
-    pub(super) fn new(analysis: ClassAnalysis) -> Self {
+    pub(super) fn new(analysis: ClassAnalysis, traits: Traits) -> Self {
         let (egraph, reason) = (EGraph::new(analysis), Reason::Input);
-        Self { egraph, input_size: 0, max_detours: 0, reason, iteration: 0, detours: 0, log: None }
+        let (input_size, max_detours, iteration, detours, log) = Default::default();
+        Self { egraph, traits, input_size, max_detours, reason, iteration, detours, log }
     }
 
     /// Whether the two lists name the same classes.

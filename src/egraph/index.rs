@@ -64,6 +64,9 @@ impl OpSet {
             WithOverflow(_) => 32,
             Abs => 33,
             Ctlz | Cttz | Ctpop => 34,
+            PtrToInt => 58,
+            Null => 59,
+            Effect(_) => 60,
             _ => 35,
         };
         Self::from_bits_retain(1 << bit)
@@ -93,10 +96,15 @@ impl OpSet {
             TermKind::Var(_) => Self::default(),
             TermKind::Literal(Literal::Int(int)) => Self::default().with_int(Some(int as u128)),
             TermKind::Literal(Literal::Poison) => Self::of(Kind::Op(Op::Poison)),
+            TermKind::Literal(Literal::Null) => Self::of(Kind::Op(Op::Null)),
             TermKind::Literal(_) => Self::INT,
         }
     }
 }
+
+/// What a detour of a shipped rule on pointers counts for. Addresses are many, and the back end
+/// reshapes them itself, so only a deep search takes such a step.
+pub const POINTER_DETOUR: u8 = 2;
 
 /// A rule in one direction.
 pub struct Rewrite {
@@ -117,8 +125,8 @@ pub struct Rewrite {
     pub reread: Vec<Var>,
     /// The result has more ops than `search`.
     pub grows: bool,
-    /// It neither simplifies nor only moves a constant, so it pays only if a later rewrite does.
-    pub is_detour: bool,
+    /// Zero if it simplifies or only moves a constant. Any other pays only if a later rewrite does.
+    pub detours: u8,
     /// How many terms the result has.
     pub result_terms: usize,
     /// It simplifies, and an assumption can make it match, so specializing tries it.
@@ -136,6 +144,8 @@ pub enum Scope {
 pub struct RuleIndex {
     pub set: RuleSet,
     by_root: FxHashMap<Op, Bucket>,
+    /// Whether a user's rule has a `gep`.
+    pub(super) has_added_gep: bool,
 }
 
 /// The rules that can match one op.
@@ -156,7 +166,11 @@ impl RuleIndex {
                 by_root.entry(bucket(root)).or_default().rules.push((index as u32, is_backward));
             }
         }
-        Self { set, by_root }
+        let has_gep = |rule: &Rule| {
+            let given = rule.conditions.iter().filter_map(Condition::given);
+            given.chain([&rule.left, &rule.right]).any(|term| term.count(Op::BYTE_GEP) > 0)
+        };
+        Self { has_added_gep: set.added().iter().any(has_gep), set, by_root }
     }
 
     pub(super) fn rooted_at(&self, op: Op, scope: Scope) -> &[Rewrite] {
@@ -251,7 +265,7 @@ fn repeats(vars: &[Var]) -> impl Iterator<Item = Var> {
 
 impl Rewrite {
     fn scope(&self) -> Scope {
-        match (self.contextual, self.is_detour) {
+        match (self.contextual, self.detours > 0) {
             (true, _) => Scope::Contextual,
             (_, false) => Scope::Simplifying,
             _ => Scope::All,
@@ -301,7 +315,11 @@ impl Rewrite {
                 .collect(),
             reread: repeats(&read_before).collect(),
             grows: size_after > size_before,
-            is_detour: !(simplifies || moves_constant),
+            detours: match simplifies || moves_constant {
+                true => 0,
+                false if rule.shipped && rule.has_pointers() => POINTER_DETOUR,
+                false => 1,
+            },
             result_terms: result.subterms().len(),
             contextual: simplifies
                 && (has_flags || asks_facts || size_after == 0 || !given.is_empty()),

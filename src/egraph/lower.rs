@@ -17,7 +17,8 @@ const PHI_OPERANDS: Limit = Limit::new("phi-operands", 32);
 
 pub fn lower(editor: &Editor, facts: &FactTable) -> (Graph, ValueClasses) {
     let leaves = facts.iter_enumerated().map(|(it, &facts)| (facts, editor.home(it))).collect();
-    let graph = Graph::new(ClassAnalysis::new(editor.tables.clone(), editor.cfg().clone(), leaves));
+    let analysis = ClassAnalysis::new(editor.tables.clone(), editor.cfg().clone(), leaves);
+    let graph = Graph::new(analysis, editor.traits.clone());
     let mut lowering = Lowering { editor, graph, classes: index_vec![None; facts.len()] };
     for value in editor.schedule() {
         lowering.lower(value);

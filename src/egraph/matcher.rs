@@ -98,12 +98,31 @@ impl<'r> Matcher<'_, 'r> {
             Domain::IntOrPointer => ty.is_int() || ty.is_ptr(),
             Domain::Int => matches!(scalar, Scalar::Int(bits) if rule.widths.contains(bits.into())),
             Domain::Width(width) => scalar == Scalar::Int(width as u8),
+            Domain::Pointer(_) => ty.is_ptr() && !ty.is_vector(),
         };
         let earlier = self.state.types[var.index()];
         if allowed
             && ty.lanes == self.state.lanes
             && earlier.is_none_or(|earlier| earlier == scalar)
         {
+            self.state.types[var.index()] = Some(scalar);
+            match rule.types[var] {
+                Domain::Pointer(address) => self.with_address(address, ty, then),
+                _ => then(self),
+            }
+            self.state.types[var.index()] = earlier;
+        }
+    }
+
+    /// Runs `then` with the type of a pointer's addresses bound, if the rule is proved at its width.
+    fn with_address(&mut self, var: TypeVar, pointer: Type, then: impl FnOnce(&mut Self)) {
+        let (rule, width) = (self.state.rule, pointer.lane_bits());
+        let (scalar, earlier) = (Type::int(width).scalar, self.state.types[var.index()]);
+        let allowed = match rule.types[var] {
+            Domain::Width(wanted) => width == wanted,
+            _ => rule.widths.contains(width),
+        };
+        if allowed && earlier.is_none_or(|earlier| earlier == scalar) {
             self.state.types[var.index()] = Some(scalar);
             then(self);
             self.state.types[var.index()] = earlier;
@@ -223,6 +242,11 @@ impl<'r> Matcher<'_, 'r> {
             {
                 self.proceed(true)
             }
+            (TermKind::Literal(Literal::Null), Binding::Class(class))
+                if graph.literal(class) == Some(Op::Null) =>
+            {
+                self.proceed(true)
+            }
             (TermKind::Literal(literal), _) => {
                 if let Some((value, exact)) = self.int(bound, ty)
                     && self.state.literal(*literal, ty.lane_bits()) == Some(value)
@@ -256,7 +280,7 @@ impl<'r> Matcher<'_, 'r> {
                 | (Op::ICmp(Pred::Sle), Some(Op::ICmp(Pred::Slt)))
         );
         if !(node.is(op) || widens)
-            || (self.state.rewrite.is_detour && node.detours >= graph.max_detours)
+            || self.state.rewrite.detours > graph.max_detours.saturating_sub(node.detours)
             || !(node.flags.contains(flags)
                 || (!widens && self.query.implied_flags(node).contains(flags)))
         {

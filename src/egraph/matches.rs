@@ -64,6 +64,10 @@ impl Match<'_> {
             Condition::WellDefined(var) => {
                 self.class(var).is_none_or(|class| graph.facts(class).is_well_defined())
             }
+            Condition::NullIsInvalid(var) => {
+                self.ty(self.rule.vars[var].ty).is_some_and(|ty| graph.traits.is_null_invalid(ty))
+            }
+            Condition::ByteOrder { is_big_endian } => graph.traits.big_endian == is_big_endian,
             Condition::PoisonImplies(cause, effect) => {
                 match (self.class(cause), self.class(effect)) {
                     (Some(cause), Some(effect)) => query.poison_implies(cause, effect),
@@ -135,7 +139,7 @@ impl Match<'_> {
 
     /// The class of the rule's result. `None` if it cannot be built at these types and constants.
     pub fn build(&self, graph: &mut Graph) -> Option<Id> {
-        graph.detours = self.detours + u8::from(self.rewrite.is_detour);
+        graph.detours = self.detours + self.rewrite.detours;
         let build = |graph: &mut Graph| self.build_term(&self.rewrite.result, graph);
         let bound = graph.on_behalf_of(self.reason(), build)?;
         self.class_for(bound, &self.rewrite.result, graph)
@@ -154,6 +158,9 @@ impl Match<'_> {
             TermKind::Var(var) => return self.vars[var.index()],
             TermKind::Literal(Literal::Poison) => {
                 return Some(Binding::Class(graph.constant(Op::Poison, ty)));
+            }
+            TermKind::Literal(Literal::Null) => {
+                return Some(Binding::Class(graph.constant(Op::Null, ty)));
             }
             TermKind::Literal(literal) => {
                 return Some(Binding::Int(Op::int(self.literal(literal, ty.int_width()?)?)));

@@ -16,6 +16,7 @@ mod dirty_set;
 mod graph;
 mod index;
 mod joins;
+mod linear;
 mod log;
 mod lower;
 mod matcher;

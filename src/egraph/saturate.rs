@@ -75,6 +75,7 @@ pub fn saturate(
         apply(&mut graph, &matches, true, max_size);
     }
     offers.extend(procedural::selects_as_phis(&mut graph, cx));
+    offers.extend(procedural::null_tests(&mut graph, cx));
     offers.extend(freeze_offers(&mut graph, cx));
     Saturated { graph, classes, offers, iterations, limit }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Error;
 use super::transform::{Expr, Head, Input, Rng, Sample, Tested, Transform};
+use crate::ir::Flags;
 use crate::ir::eval::signed;
 use crate::llvm::{Llvm, Module};
 use crate::rules::{Domain, Rule};
@@ -12,6 +13,8 @@ const DRAWS: usize = 400;
 /// This many choices of constants are tried for a test.
 const CONSTANT_DRAWS: usize = 3000;
 const MAX_WIDTH_CHOICES: usize = 2000;
+/// Those of LLVM's default data layout.
+const POINTER_BITS: u32 = 64;
 
 fn unfit(rule: &Rule, cause: &str) -> Error {
     Error::Unfit {
@@ -23,11 +26,12 @@ fn unfit(rule: &Rule, cause: &str) -> Error {
 /// The rule at each choice of widths at which it exists, those with `preferred` first.
 fn transforms(rule: &Rule, preferred: u32) -> impl Iterator<Item = Transform> {
     let mut choices = vec![Vec::new()];
-    for domain in &rule.types {
-        let widths = if let Domain::Width(width) = *domain {
-            vec![width]
-        } else {
-            vec![preferred, 64, 16, 8, 32, 128, 1]
+    for (ty, domain) in rule.types.iter_enumerated() {
+        let widths = match *domain {
+            Domain::Width(width) => vec![width],
+            Domain::Pointer(_) => vec![POINTER_BITS],
+            _ if rule.types.contains(&Domain::Pointer(ty)) => vec![POINTER_BITS],
+            _ => vec![preferred, 64, 16, 8, 32, 128, 1],
         };
         let longer = choices.iter().flat_map(|start: &Vec<u32>| {
             widths.iter().map(|&width| [&start[..], &[width]].concat())
@@ -100,8 +104,26 @@ fn instance(rule: &Rule, width: u32) -> Result<(Transform, Transform), Error> {
     })
 }
 
+/// The line that states the data layout, if the default one does not suit the rule.
+fn layout(rule: &Rule) -> String {
+    let pointer = rule.types.iter().find_map(|domain| match *domain {
+        Domain::Pointer(address) if let Domain::Width(bits) = rule.types[address] => {
+            Some(format!("-p:{bits}:8"))
+        }
+        _ => None,
+    });
+    match (rule.is_big_endian(), pointer) {
+        (false, None) => String::new(),
+        (is_big, pointer) => {
+            let order = if is_big { 'E' } else { 'e' };
+            format!("target datalayout = \"{order}{}\"\n\n", pointer.unwrap_or_default())
+        }
+    }
+}
+
 /// The functions of a module's text, as LLVM prints them.
 fn printed(llvm: &'static Llvm, rule: &Rule, text: &str) -> Result<Vec<String>, Error> {
+    let text = layout(rule) + text;
     let module = Module::read(llvm, &rule.name, text.as_bytes(), None)?;
     Ok(module.lift().iter().map(|lifted| lifted.1.text()).collect())
 }
@@ -118,9 +140,12 @@ pub fn alive2(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Er
         var.is_defined |= reads.iter().filter(|read| read.index() == index).count() > 1;
     }
     let sample = Sample { vars: &transform.vars, has_constants: true, ..Sample::default() };
-    let text = Sample { assumed: &transform.conditions, ..sample }.function("src", &transform.left)
-        + &sample.function("tgt", &transform.right);
-    Ok(format!("; {}\n\n{}", rule.name, printed(llvm, rule, &text)?.join("\n")))
+    // The optimizer builds only loads of what the program reads anyway.
+    let is_load = |part: &&Expr| matches!(part.head, Head::Load { .. });
+    let unused: Vec<Expr> = transform.right.ops().filter(is_load).cloned().collect();
+    let source = Sample { assumed: &transform.conditions, unused: &unused, ..sample };
+    let text = source.function("src", &transform.left) + &sample.function("tgt", &transform.right);
+    Ok(format!("; {}\n\n{}{}", rule.name, layout(rule), printed(llvm, rule, &text)?.join("\n")))
 }
 
 /// One function of a lit test.
@@ -166,7 +191,7 @@ fn variants(general: &Transform, transform: &Transform) -> Vec<Variant> {
             ));
         }
     }
-    if transform.conditions.is_empty() {
+    if transform.conditions.is_empty() && !transform.left.parts().iter().any(|it| it.is_pointer) {
         variants.push(Variant { lanes: 2, ..plain("_vector", transform.clone(), true) });
     }
     for kept in transform.left.ops().filter(|&part| *part != transform.left) {
@@ -193,6 +218,8 @@ fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str,
     for part in transform.left.ops() {
         let Head::Op(_, flags) = part.head else { continue };
         misses.extend(flags.iter().map(|flag| {
+            // `inbounds` promises `nusw` too.
+            let flag = if flag == Flags::NSW { flag | Flags::INBOUNDS } else { flag };
             (
                 "_negative_flag",
                 transform.with_each(|expr| expr.replaced(part, &part.without_flags(flag))),
@@ -210,7 +237,9 @@ fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str,
     }
     for (index, var) in transform.vars.iter().enumerate().filter(|var| !var.1.is_constant) {
         let mut other = transform.clone();
-        let stranger = other.fresh(var.width, false);
+        let (is_pointer, index_of_stranger) = (var.is_pointer, other.vars.len());
+        let stranger = Expr { is_pointer, ..other.fresh(var.width, false) };
+        other.vars[index_of_stranger].is_pointer = is_pointer;
         misses.extend(
             altered(&other, 1, |part| (part.head == Head::Var(index)).then(|| stranger.clone()))
                 .map(|other| ("_negative_operand", other)),
@@ -221,7 +250,8 @@ fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str,
                 .then_some(("_negative_poison", other)),
         );
     }
-    for literal in general.left.parts().into_iter().filter(|part| part.as_number().is_some()) {
+    let is_number = |part: &&Expr| part.as_number().is_some() && !part.is_pointer;
+    for literal in general.left.parts().into_iter().filter(is_number) {
         let next = |part: &Expr| {
             Some(Expr::number(
                 part.as_number()?.wrapping_add(2 - u128::from(part.width == 1)),
@@ -258,17 +288,19 @@ fn checks(name: &str, function: &str) -> String {
 pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error> {
     let (general, transform) = instance(rule, width)?;
     let variants = variants(&general, &transform);
-    let uses: BTreeSet<u32> =
-        variants.iter().flat_map(|variant| &variant.kept).map(|kept| kept.width).collect();
-    let declarations: String =
-        uses.iter().map(|width| format!("declare void @use.i{width}(i{width})\n")).collect();
+    let kept = variants.iter().flat_map(|variant| &variant.kept);
+    let uses: BTreeSet<Option<u32>> = kept.map(|it| (!it.is_pointer).then_some(it.width)).collect();
+    let types = uses.iter().map(|width| width.map_or("ptr".into(), |width| format!("i{width}")));
+    let declarations: String = types.map(|ty| format!("declare void @use.{ty}({ty})\n")).collect();
     let base = rule.name.replace(['-', '.'], "_");
     let base = if base.starts_with(char::is_alphabetic) { base } else { format!("fold_{base}") };
-    let mut text =
-        format!("; RUN: opt < %s -passes=instcombine -S | FileCheck %s\n\n{declarations}")
-            .trim_end()
-            .to_owned()
-            + "\n";
+    let mut text = format!(
+        "; RUN: opt < %s -passes=instcombine -S | FileCheck %s\n\n{}{declarations}",
+        layout(rule)
+    )
+    .trim_end()
+    .to_owned()
+        + "\n";
     for (index, Variant { name: kind, transform, kept, lanes, is_folded }) in
         variants.iter().enumerate()
     {

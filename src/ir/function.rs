@@ -165,6 +165,14 @@ pub struct Traits {
     pub minsize: bool,
 }
 
+impl Traits {
+    /// Whether no object can lie at the null pointer of this type.
+    pub fn is_null_invalid(&self, pointer: Type) -> bool {
+        !self.attributes.null_pointer_is_valid
+            && matches!(pointer.scalar, super::Scalar::Ptr { space: 0, .. })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     /// Bytes outside printable ASCII are escaped as LLVM escapes them.

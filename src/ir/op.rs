@@ -264,6 +264,8 @@ pub enum Op {
     Bitcast,
     PtrToInt,
     IntToPtr,
+    /// `llvm.ptrmask`: a pointer into the same object, at the `and` of the address and a mask.
+    PtrMask,
     /// The base, then each index that is not a struct field.
     Gep(GepId),
     Select,
@@ -298,7 +300,7 @@ impl PartialEq for Op {
 }
 
 /// Each op that its name alone identifies, by that name in rules and cost files.
-const NAMED: [(&str, Op); 63] = [
+const NAMED: [(&str, Op); 64] = [
     ("add", Op::Add),
     ("sub", Op::Sub),
     ("mul", Op::Mul),
@@ -355,6 +357,7 @@ const NAMED: [(&str, Op); 63] = [
     ("bitcast", Op::Bitcast),
     ("ptrtoint", Op::PtrToInt),
     ("inttoptr", Op::IntToPtr),
+    ("ptrmask", Op::PtrMask),
     ("select", Op::Select),
     ("freeze", Op::Freeze),
     ("phi", Op::Phi),
@@ -365,6 +368,16 @@ const NAMED: [(&str, Op); 63] = [
 ];
 
 impl Op {
+    /// What rules call `gep`: a step by a number of bytes.
+    pub const BYTE_GEP: Self = Self::Gep(GepId::BYTES);
+    /// What rules call `load`: a plain one, of any alignment.
+    pub const LOAD: Self = Self::load(0);
+
+    /// A load that is neither volatile nor atomic.
+    pub const fn load(align: u32) -> Self {
+        Self::Effect(EffectOp::Load(Access { align, volatile: false, atomic: None }))
+    }
+
     pub fn int(value: u128) -> Self {
         Self::Int(Wide([(value >> 64) as u64, value as u64]))
     }
@@ -416,7 +429,8 @@ impl Op {
 
     /// Whether LLVM spells it as a call to `llvm.` and its name.
     pub fn is_intrinsic(self) -> bool {
-        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self) || self == Self::Copy
+        (Self::UMin..=Self::WithOverflow(Checked::SMul)).contains(&self)
+            || matches!(self, Self::Copy | Self::PtrMask)
     }
 
     pub fn is_commutative(self) -> bool {
@@ -474,7 +488,7 @@ impl Op {
     /// Whether each lane of the result depends on that lane of the operands alone.
     pub fn is_lanewise(self) -> bool {
         use Op::*;
-        (Add..=SiToFp).contains(&self) || matches!(self, PtrToInt | IntToPtr | Select)
+        (Add..=SiToFp).contains(&self) || matches!(self, PtrToInt | IntToPtr | PtrMask | Select)
     }
 
     /// Whether a poison operand always makes its lane of the result poison.

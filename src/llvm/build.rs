@@ -151,6 +151,7 @@ impl Factory<'_> {
             let mut overloads = vec![LLVMTypeOf(args[0])];
             match inst.op {
                 Op::UCmp | Op::SCmp => overloads.insert(0, self.handles.ty(inst.ty)),
+                Op::PtrMask => overloads.push(LLVMTypeOf(args[1])),
                 Op::Abs | Op::Ctlz | Op::Cttz => {
                     let is_poison = Op::int(inst.flags.contains(Flags::EDGE_POISON).into());
                     args.push(self.handles.constant(is_poison, Type::BOOL));

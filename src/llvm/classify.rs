@@ -199,7 +199,8 @@ impl Classifier<'_> {
                 return None;
             }
             if let Some(op) = op {
-                return (!matches!(op, Op::WithOverflow(_)) || !types[0].is_vector()).then_some(op);
+                let is_scalar_only = matches!(op, Op::WithOverflow(_) | Op::PtrMask);
+                return (!is_scalar_only || !types[0].is_vector()).then_some(op);
             }
             let declared = self.reader.at([callee], LLVMAttributeFunctionIndex);
             if !declared.has("memory(none)")

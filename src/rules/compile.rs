@@ -5,7 +5,7 @@ use index_vec::IndexVec;
 use super::hints;
 use super::reader::{Diagnostic, Form, Place, Shape};
 use super::spelling::{
-    WORDS, allowed_flags, arity, field_named, flag_words, op_named, without_flags,
+    WORDS, allowed_flags, arity, field_named, flag_words, op_named, op_word, without_flags,
 };
 use super::typing::{Typing, Uses};
 use super::{Condition, Direction, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo};
@@ -68,6 +68,10 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
     if !freezes_are_right {
         return left.error("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left");
     }
+    let has_load = |side: &Term| side.count(Op::LOAD) > 0;
+    if has_load(&right_term) && !has_load(&left_term) {
+        return right.error("this side loads, so the other must too, or the memory is not known");
+    }
     let mut rule = Rule {
         name: name.into(),
         family: String::new(),
@@ -124,6 +128,15 @@ impl Compiler {
             Some(("poison-implies", [cause, effect])) => {
                 Ok(Condition::PoisonImplies(self.var(cause)?, self.var(effect)?))
             }
+            Some(("null-is-invalid", [var])) => {
+                let pointer = self.var(var)?;
+                self.typing.address_of(self.vars[pointer].ty, var.place);
+                Ok(Condition::NullIsInvalid(pointer))
+            }
+            None if let Some(order @ ("little-endian" | "big-endian")) = form.atom() => {
+                Ok(Condition::ByteOrder { is_big_endian: order == "big-endian" })
+            }
+            Some(("null-is-invalid", _)) => form.error("`null-is-invalid` takes one variable"),
             Some(("well-defined", _)) => form.error("`well-defined` takes one variable"),
             Some(("poison-implies", _)) => form.error("`poison-implies` takes two variables"),
             Some(("given", [test])) if test.call().is_some() => {
@@ -139,8 +152,8 @@ impl Compiler {
 
     fn test(&mut self, form: &Form) -> Result<Term, Diagnostic> {
         let term = self.term(form)?;
-        if term.count(Op::Freeze) > 0 {
-            return form.error("a condition cannot hold a `freeze`");
+        if let Some(op) = [Op::Freeze, Op::LOAD].into_iter().find(|&op| term.count(op) > 0) {
+            return form.error(format!("a condition cannot hold a `{}`", op_word(op)));
         }
         let bool = self.typing.fixed(1, form.place);
         self.typing.unify(term.ty, bool, form.place)?;
@@ -174,8 +187,12 @@ impl Compiler {
     }
 
     fn literal(&mut self, literal: Literal, place: Place) -> Term {
-        let uses = if literal == Literal::Poison { Uses::empty() } else { Uses::ARITHMETIC };
-        Term { kind: TermKind::Literal(literal), ty: self.typing.fresh(uses, place) }
+        let is_number = !matches!(literal, Literal::Poison | Literal::Null);
+        let ty = self.typing.fresh(if is_number { Uses::ARITHMETIC } else { Uses::empty() }, place);
+        if literal == Literal::Null {
+            self.typing.address_of(ty, place);
+        }
+        Term { kind: TermKind::Literal(literal), ty }
     }
 
     fn term(&mut self, form: &Form) -> Result<Term, Diagnostic> {
@@ -197,6 +214,10 @@ impl Compiler {
                     Some(width @ 1..=Type::MAX_INT_BITS) => self.typing.fixed(width, place),
                     Some(_) => {
                         return ty.error(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
+                    }
+                    None if ty.atom() == Some("ptr") => {
+                        self.typing.address_of(term.ty, place);
+                        term.ty
                     }
                     None => self.var_type(ty)?,
                 };
@@ -234,6 +255,7 @@ impl Compiler {
             "int-min" => Literal::SignedMin,
             "int-max" => Literal::SignedMax,
             "poison" => Literal::Poison,
+            "null" => Literal::Null,
             _ => {
                 let hex = word.strip_prefix("0x").map(|hex| i128::from_str_radix(hex, 16));
                 let Ok(number) = hex.unwrap_or_else(|| word.parse()) else {
@@ -253,8 +275,9 @@ impl Compiler {
         let Some(op) = op_named(base) else {
             return place.error(format!("unknown op `{name}`{}", hints::op(name, operands)));
         };
-        if let Some(flag) = flag_words(flags - allowed_flags(op)).next() {
-            let hint = hints::flags(allowed_flags(op));
+        let is_wrong = |word: &&str| flag_words(op, allowed_flags(op)).all(|it| it != *word);
+        if let Some(flag) = name[base.len()..].split('.').skip(1).find(is_wrong) {
+            let hint = hints::flags(op);
             return place.error(format!("`{base}` has no flag `{flag}`{hint}"));
         }
         if operands.len() != arity(op) {
@@ -276,6 +299,20 @@ impl Compiler {
         place: Place,
     ) -> Result<Term, Diagnostic> {
         let typing = &mut self.typing;
+        if let Op::Gep(_) | Op::PtrMask | Op::PtrToInt | Op::Effect(_) = op {
+            let address = typing.address_of(args[0].ty, place);
+            args[1..].iter().try_for_each(|bytes| typing.unify(address, bytes.ty, place))?;
+            let ty = match op {
+                Op::PtrToInt => address,
+                Op::Effect(_) => {
+                    let loaded = typing.fresh(Uses::FORWARDED, place);
+                    typing.require(TypeRule::MultipleOf(loaded, 8), place);
+                    loaded
+                }
+                _ => args[0].ty,
+            };
+            return Ok(Term { kind: TermKind::Apply { op, flags, args }, ty });
+        }
         let alike = &args[usize::from(op == Op::Select)..];
         let operand = alike[0].ty;
         alike.iter().try_for_each(|arg| typing.unify(operand, arg.ty, place))?;
@@ -298,7 +335,7 @@ impl Compiler {
             Op::Trunc => typing.require(TypeRule::Narrower(ty, operand), place),
             Op::ZExt | Op::SExt => typing.require(TypeRule::Narrower(operand, ty), place),
             Op::UCmp | Op::SCmp => typing.require(TypeRule::AtLeastTwoBits(ty), place),
-            Op::Bswap => typing.require(TypeRule::WholeBytePairs(ty), place),
+            Op::Bswap => typing.require(TypeRule::MultipleOf(ty, 16), place),
             _ => {}
         }
         Ok(Term { kind: TermKind::Apply { op, flags, args }, ty })

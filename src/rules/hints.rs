@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::reader::Form;
-use super::spelling::{COMPARISONS, FLAGS, flag_words, heads};
-use crate::ir::Flags;
+use super::spelling::{COMPARISONS, FLAGS, allowed_flags, flag_words, heads};
+use crate::ir::Op;
 use crate::text::suggestion;
 
 fn meant(word: &str) -> String {
@@ -54,13 +54,15 @@ pub fn op(found: &str, operands: &[Form]) -> String {
         ("icmp", _) => {
             format!("; a compare is its predicate, as in `({} ?x ?y)`", predicate.unwrap_or("eq"))
         }
+        ("getelementptr" | "ptradd", _) => meant("gep"),
+        ("inttoptr", _) => "; no rule may make a pointer of an integer".into(),
         (_, Some((_, flag))) => suggestion(flag, FLAGS.map(|flag| flag.0)),
         _ => suggestion(&bare.replace(".with.overflow", ".overflow"), known),
     }
 }
 
-pub fn flags(allowed: Flags) -> String {
-    let words = flag_words(allowed).map(|word| format!("`{word}`")).join(" and ");
+pub fn flags(op: Op) -> String {
+    let words = flag_words(op, allowed_flags(op)).map(|word| format!("`{word}`")).join(" and ");
     format!("; it takes {}", if words.is_empty() { "none" } else { &words })
 }
 

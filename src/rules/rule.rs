@@ -32,6 +32,7 @@ pub enum Literal {
     /// The number of bits of a type.
     Width(TypeVar),
     Poison,
+    Null,
 }
 
 impl Literal {
@@ -43,6 +44,7 @@ impl Literal {
             Self::Width(ty) => width_of(ty)?.into(),
             Self::SignedMin => return Some(eval::sign_bit(width)),
             Self::SignedMax => return Some(eval::mask(width) >> 1),
+            Self::Null => 0,
             Self::Poison => return None,
         };
         let bits = number as u128 & eval::mask(width);
@@ -54,7 +56,7 @@ impl Literal {
 pub enum TermKind {
     Var(Var),
     Literal(Literal),
-    /// An integer op, `icmp`, `select` or `freeze`. `Op::ExtractValue` is only ever applied to an
+    /// An op on integers or pointers, `select`, `freeze` or `load`. `Op::ExtractValue` is only ever applied to an
     /// `Op::WithOverflow`, whose term has the type of its operands.
     Apply {
         op: Op,
@@ -122,6 +124,10 @@ pub enum Condition {
     WellDefined(Var),
     /// If the first variable is poison, so is the second.
     PoisonImplies(Var, Var),
+    /// No object lies at the null pointer of this variable's type.
+    NullIsInvalid(Var),
+    /// The target has this order of bytes.
+    ByteOrder { is_big_endian: bool },
 }
 
 impl Condition {
@@ -148,14 +154,17 @@ pub enum Domain {
     IntOrPointer,
     Int,
     Width(u32),
+    /// A pointer, whose addresses and offsets have that integer type.
+    Pointer(TypeVar),
 }
 
-/// What the casts and intrinsics of a rule demand of its widths.
+/// What the casts, intrinsics and loads of a rule demand of its widths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TypeRule {
     Narrower(TypeVar, TypeVar),
     AtLeastTwoBits(TypeVar),
-    WholeBytePairs(TypeVar),
+    /// Its width is a multiple of this.
+    MultipleOf(TypeVar, u32),
 }
 
 impl TypeRule {
@@ -163,7 +172,7 @@ impl TypeRule {
         match self {
             Self::Narrower(narrow, wide) => width_of(narrow) < width_of(wide),
             Self::AtLeastTwoBits(ty) => width_of(ty) >= 2,
-            Self::WholeBytePairs(ty) => width_of(ty).is_multiple_of(16),
+            Self::MultipleOf(ty, bits) => width_of(ty).is_multiple_of(bits),
         }
     }
 }
@@ -188,4 +197,16 @@ pub struct Rule {
     pub vars: IndexVec<Var, VarInfo>,
     pub types: IndexVec<TypeVar, Domain>,
     pub type_rules: Vec<TypeRule>,
+}
+
+impl Rule {
+    /// Whether it is for big-endian targets alone.
+    pub fn is_big_endian(&self) -> bool {
+        self.conditions.contains(&Condition::ByteOrder { is_big_endian: true })
+    }
+
+    /// Whether it computes with pointers, and does not only select or compare them.
+    pub fn has_pointers(&self) -> bool {
+        self.types.iter().any(|domain| matches!(domain, Domain::Pointer(_)))
+    }
 }

@@ -18,10 +18,15 @@ pub const CHECKED: [([&str; 2], Checked); 6] = [
     (["smul.value", "smul.overflow"], Checked::SMul),
 ];
 
-const KEYWORDS: [&str; 7] =
-    ["not", "neg", "as", "width", "well-defined", "poison-implies", "given"];
+const KEYWORDS: [&str; 8] =
+    ["not", "neg", "as", "width", "well-defined", "poison-implies", "given", "null-is-invalid"];
 
-pub const FLAGS: [(&str, Flags); 7] = [
+/// The ops whose word in a rule is not their name in LLVM.
+const RENAMED: [(&str, Op); 2] = [("gep", Op::BYTE_GEP), ("load", Op::LOAD)];
+
+pub const FLAGS: [(&str, Flags); 9] = [
+    ("inbounds", Flags::INBOUNDS.union(Flags::NSW)),
+    ("nusw", Flags::NSW),
     ("nuw", Flags::NUW),
     ("nsw", Flags::NSW),
     ("exact", Flags::EXACT),
@@ -31,12 +36,13 @@ pub const FLAGS: [(&str, Flags); 7] = [
     ("poison", Flags::EDGE_POISON),
 ];
 
-pub const WORDS: [&str; 5] = ["true", "false", "int-min", "int-max", "poison"];
+pub const WORDS: [&str; 6] = ["true", "false", "int-min", "int-max", "poison", "null"];
 
 pub fn allowed_flags(op: Op) -> Flags {
     match op {
         Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NUW | Flags::NSW,
         Op::UDiv | Op::SDiv | Op::LShr | Op::AShr => Flags::EXACT,
+        Op::Gep(_) => Flags::INBOUNDS | Flags::NSW | Flags::NUW,
         Op::Or => Flags::DISJOINT,
         Op::ZExt => Flags::NNEG,
         Op::ICmp(_) => Flags::SAMESIGN,
@@ -49,6 +55,7 @@ pub fn arity(op: Op) -> usize {
     use Op::*;
     match op {
         Abs | Ctlz | Cttz | Ctpop | Bswap | BitReverse | Trunc | ZExt | SExt | Freeze => 1,
+        PtrToInt | Effect(_) => 1,
         Fshl | Fshr | Select => 3,
         _ => 2,
     }
@@ -75,7 +82,8 @@ pub fn field_named(name: &str) -> Option<Op> {
 fn ops() -> impl Iterator<Item = (&'static str, Op)> {
     let is_plain = |&(_, op): &(_, Op)| match op {
         Op::WithOverflow(_) => false,
-        _ => (Op::Add..=Op::SExt).contains(&op) || op == Op::Select || op == Op::Freeze,
+        Op::Select | Op::Freeze | Op::PtrToInt | Op::PtrMask => true,
+        _ => (Op::Add..=Op::SExt).contains(&op),
     };
     let fields = CHECKED
         .into_iter()
@@ -84,6 +92,7 @@ fn ops() -> impl Iterator<Item = (&'static str, Op)> {
         .filter(is_plain)
         .chain(COMPARISONS.into_iter().zip(Pred::ALL.map(Op::ICmp)))
         .chain(fields)
+        .chain(RENAMED)
 }
 
 pub fn op_named(name: &str) -> Option<Op> {
@@ -97,16 +106,21 @@ pub fn heads() -> Vec<&'static str> {
 
 /// The op's name in rules, or else in LLVM.
 pub fn op_word(op: Op) -> &'static str {
-    if let Op::ICmp(pred) = op { COMPARISONS[pred as usize] } else { op.name() }
+    match op {
+        Op::ICmp(pred) => COMPARISONS[pred as usize],
+        _ => RENAMED.iter().find(|entry| entry.1 == op).map_or(op.name(), |entry| entry.0),
+    }
 }
 
-pub fn flag_words(flags: Flags) -> impl Iterator<Item = &'static str> {
-    FLAGS.iter().filter(move |flag| flags.contains(flag.1)).map(|flag| flag.0)
+pub fn flag_words(op: Op, flags: Flags) -> impl Iterator<Item = &'static str> {
+    // One flag has two words.
+    let other = if matches!(op, Op::Gep(_)) { "nsw" } else { "nusw" };
+    FLAGS.iter().filter(move |flag| flags.contains(flag.1) && flag.0 != other).map(|flag| flag.0)
 }
 
 /// As in `add.nuw`.
 pub fn flagged_word(op: Op, flags: Flags) -> String {
-    std::iter::once(op_word(op)).chain(flag_words(flags)).join(".")
+    std::iter::once(op_word(op)).chain(flag_words(op, flags)).join(".")
 }
 
 /// As in `uadd.overflow`.

@@ -21,6 +21,8 @@ bitflags::bitflags! {
 struct Slot {
     parent: TypeVar,
     width: Option<u32>,
+    /// For a pointer, the type of its addresses.
+    address: Option<TypeVar>,
     uses: Uses,
     place: Place,
 }
@@ -33,7 +35,16 @@ pub struct Typing {
 
 impl Typing {
     pub fn fresh(&mut self, uses: Uses, place: Place) -> TypeVar {
-        self.slots.push(Slot { parent: self.slots.next_idx(), width: None, uses, place })
+        let parent = self.slots.next_idx();
+        self.slots.push(Slot { parent, width: None, address: None, uses, place })
+    }
+
+    /// Makes the type a pointer, and returns the integer type of its addresses.
+    pub fn address_of(&mut self, pointer: TypeVar, place: Place) -> TypeVar {
+        let root = self.find(pointer);
+        let address =
+            self.slots[root].address.unwrap_or_else(|| self.fresh(Uses::ARITHMETIC, place));
+        *self.slots[root].address.insert(address)
     }
 
     pub fn fixed(&mut self, width: u32, place: Place) -> TypeVar {
@@ -70,14 +81,20 @@ impl Typing {
         }
         slot.width = slot.width.or(other.width);
         slot.uses |= other.uses;
+        let address = other.address.map(|theirs| (*slot.address.get_or_insert(theirs), theirs));
         self.slots[merged].parent = kept;
-        Ok(())
+        match address {
+            Some((ours, theirs)) if kept != merged => self.unify(ours, theirs, place),
+            _ => Ok(()),
+        }
     }
 
     /// Checks that matching `searched` tells every type of the rule.
     pub fn check_determined(&self, searched: &[&Term]) -> Result<(), Diagnostic> {
         let terms = searched.iter().flat_map(|term| term.subterms());
-        let seen: Vec<TypeVar> = terms.map(|term| self.find(term.ty)).collect();
+        let with_address = |root: TypeVar| [Some(root), self.slots[root].address];
+        let seen = terms.flat_map(|term| with_address(self.find(term.ty))).flatten();
+        let seen: Vec<TypeVar> = seen.map(|ty| self.find(ty)).collect();
         let is_open = |(ty, slot): &(_, &Slot)| {
             slot.parent == *ty && slot.width.is_none() && !seen.contains(ty)
         };
@@ -94,6 +111,14 @@ impl Typing {
         let mut numbers = IndexVec::<TypeVar, TypeVar>::new();
         for (ty, slot) in self.slots.iter_enumerated() {
             let domain = match slot.width {
+                _ if let Some(address) = slot.address => {
+                    if slot.width.is_some() || slot.uses.contains(Uses::ARITHMETIC) {
+                        return slot.place.error(
+                            "this would be both a pointer and an integer; `ptrtoint` gives a pointer's address",
+                        );
+                    }
+                    Domain::Pointer(address)
+                }
                 Some(width) => Domain::Width(width),
                 None if slot.uses.contains(Uses::ARITHMETIC) => Domain::Int,
                 // Equal pointers are not interchangeable, so only integers are both compared and passed on.
@@ -106,13 +131,21 @@ impl Typing {
             numbers.push(if root == ty { rule.types.push(domain) } else { numbers[root] });
         }
         let number = |ty: TypeVar| numbers[ty];
+        for domain in &mut rule.types {
+            if let Domain::Pointer(address) = domain {
+                *address = number(*address);
+            }
+        }
         for &(type_rule, place) in &self.rules {
             let type_rule = match type_rule {
                 TypeRule::Narrower(narrow, wide) => {
                     TypeRule::Narrower(number(narrow), number(wide))
                 }
                 TypeRule::AtLeastTwoBits(ty) => TypeRule::AtLeastTwoBits(number(ty)),
-                TypeRule::WholeBytePairs(ty) => TypeRule::WholeBytePairs(number(ty)),
+                TypeRule::MultipleOf(ty, bits) => {
+                    let sized = self.slots[self.find(ty)].address.unwrap_or(ty);
+                    TypeRule::MultipleOf(number(sized), bits)
+                }
             };
             if !can_hold(type_rule, &rule.types) {
                 return place.error("this op does not exist for the types that it would have");

@@ -61,6 +61,7 @@ pub fn narrow_operand(
         Op::ZExt | Op::SExt => forward(Op::Trunc, Flags::NONE, &[*result]),
         Op::Trunc if flags.contains(Flags::NUW) => forward(Op::ZExt, Flags::NONE, &[*result]),
         Op::Trunc if flags.contains(Flags::NSW) => forward(Op::SExt, Flags::NONE, &[*result]),
+        Op::PtrToInt if result.width == width => *result,
         Op::Trunc => bits(result.zeros, result.ones),
         Op::UMin => chosen().unwrap_or(unsigned(result.umin(), top)),
         Op::UMax => chosen().unwrap_or(unsigned(0, result.umax())),

@@ -90,7 +90,7 @@ impl Facts {
         }
     }
 
-    /// Adds the range and `nonnull` of a value's attributes, which may make it poison.
+    /// Adds the range, `nonnull` and `align` of a value's attributes, which may make it poison.
     pub fn with_attributes(self, attributes: &InstAttributes) -> Self {
         let mask = crate::ir::eval::mask(self.width);
         let range =
@@ -98,6 +98,10 @@ impl Facts {
         let range = range.or(attributes.result.nonnull.then_some((1, u128::MAX)));
         let narrowed =
             range.map_or(self, |(low, high)| self.narrowed(Self::in_range(low, high, self.width)));
+        let narrowed = match attributes.result.align {
+            0 | 1 => narrowed,
+            align => narrowed.narrowed(Self::with_bits((align - 1).into(), 0, self.width)),
+        };
         Self { not_poison: self.not_poison && !attributes.make_poison(), ..narrowed }
     }
 

@@ -227,6 +227,13 @@ fn values(op: Op, flags: Flags, width: u32, args: &[Facts]) -> Facts {
             let extend = |value| signed(value, a.width) as u128;
             bits(extend(a.zeros), extend(a.ones)).narrowed(between(a.smin(), a.smax()))
         }
+        Op::PtrToInt if a.width == width => *a,
+        Op::PtrMask => values(Op::And, flags, width, args),
+        Op::Gep(_) if op == Op::BYTE_GEP && b.width == width => {
+            values(Op::Add, flags & Flags::NUW, width, args)
+        }
+        // Whatever its strides, it does not wrap, and so does not step down.
+        Op::Gep(_) if flags.contains(Flags::NUW) => unsigned(a.umin(), top),
         Op::Select => match a.constant() {
             Some(holds) => args[2 - holds as usize],
             None => args[1].join(args[2]),

@@ -1,16 +1,14 @@
-//! `aggregate` forwards fields and lanes through inserts. `address-offsets` adds constant offsets.
+//! `aggregate` forwards fields and lanes through inserts.
 //!
 //! ```text
 //! extractvalue (insertvalue s, x, 0), 0  =>  x
 //! insertvalue s, (extractvalue s, 1), 1  =>  s
-//! gep (gep p, 4), 8                      =>  gep p, 12
 //! ```
 
 use egg::Id;
 
 use crate::egraph::{Graph, Node};
-use crate::ir::eval::{mask, signed};
-use crate::ir::{Checked, Flags, GepId, Limit, Op, Path, Scalar, Type};
+use crate::ir::{Checked, Limit, Op, Path, Scalar, Type};
 
 /// How far a chain of inserts is followed. Each of its members walks it, which is quadratic.
 const CHAIN: Limit = Limit::new("chain-of-inserts", 64);
@@ -235,31 +233,4 @@ fn lane(graph: &mut Graph, node: &Node) -> Option<Id> {
     }
     let index = graph.integer(lane, Type::int(64));
     graph.add_op(Op::ExtractElement, node.ty, &[vector, index])
-}
-
-/// The bytes that a GEP with constant indices adds to its base.
-fn constant_offset(graph: &Graph, node: &Node) -> Option<u128> {
-    let Op::Gep(id) = node.op()? else { return None };
-    let shape = &graph.tables().geps[id.index()];
-    let mut steps = node.args[1..].iter().zip(shape.strides());
-    let total = steps.try_fold(u128::from(shape.field_offset()), |sum, (&index, stride)| {
-        let steps = signed(graph.int(index)?, graph.ty(index).lane_bits()) as u128;
-        Some(sum.wrapping_add(steps.wrapping_mul(stride.into())))
-    })?;
-    Some(total & mask(node.ty.lane_bits()))
-}
-
-pub fn address(graph: &mut Graph, node: &Node) -> Option<Id> {
-    let (base, offset, width) = (node.args[0], constant_offset(graph, node)?, node.ty.lane_bits());
-    if offset == 0 {
-        return Some(base);
-    }
-    let inner = graph.oldest(base);
-    let (sum, root) =
-        (offset.wrapping_add(constant_offset(graph, inner)?) & mask(width), inner.args[0]);
-    // Two steps that stay inside an object end inside it.
-    let in_bounds = (inner.flags & node.flags).contains(Flags::INBOUNDS);
-    let flags = if in_bounds { Flags::INBOUNDS | Flags::NSW } else { Flags::NONE };
-    let index = graph.integer(sum, Type::int(width));
-    graph.add(Node::new(Op::Gep(GepId::BYTES), node.ty, flags, &[root, index]))
 }

@@ -1,11 +1,13 @@
 //! The rules on classes that are code, because each stands for patterns over every op or every arity.
 //! This file decides which of them a node meets.
 
+mod address;
 mod aggregate;
 mod arms;
 mod bits;
 mod choice;
 mod logic;
+mod null;
 mod phi;
 mod rewriter;
 
@@ -23,6 +25,7 @@ use crate::ir::{Flags, Op};
 use crate::rules::Builtin;
 
 pub use aggregate::add_fields;
+pub use null::null_tests;
 pub use phi::selects_as_phis;
 
 pub struct Procedures<'a> {
@@ -70,13 +73,13 @@ impl<'a> Procedures<'a> {
             let bare = Node { flags: Flags::NONE, ..node.clone() };
             rewriter.apply(Builtin::DropFlags, |graph| graph.egraph.lookup(bare));
         }
+        address::simplify(rewriter, op, node);
         match op {
             Op::ICmp(pred) => rewriter.apply(Builtin::DecidedCompare, |graph| {
                 let query = Query { graph, assumed: &Assumptions::default() };
                 let holds = query.decide(pred, node.args[0], node.args[1])?;
                 Some(graph.integer(holds.into(), node.ty))
             }),
-            Op::Gep(_) => rewriter.apply(Builtin::Address, |graph| aggregate::address(graph, node)),
             Op::ExtractValue(_) | Op::InsertValue(_) | Op::ExtractElement | Op::InsertElement => {
                 rewriter.apply(Builtin::Aggregate, |graph| aggregate::simplify(graph, node));
             }

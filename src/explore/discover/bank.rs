@@ -159,7 +159,7 @@ impl Bank {
             Recipe::Apply(head, args) => {
                 let count = if let Head::Op(op, _) = head { arity(op) } else { 2 };
                 let args = args[..count].iter().map(|&arg| self.expr(arg));
-                Expr { head, width: term.width, args: args.collect() }
+                Expr { args: args.collect(), ..Expr::leaf(head, term.width) }
             }
         }
     }

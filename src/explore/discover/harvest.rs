@@ -112,7 +112,7 @@ impl Cutter {
         }
         if let Some((head, args)) = self.head(value).filter(|_| is_inside(value)) {
             let args = args.iter().map(|&arg| self.express(arg, is_inside, cutting));
-            return Some(Expr { head, width, args: args.collect::<Option<_>>()? });
+            return Some(Expr { args: args.collect::<Option<_>>()?, ..Expr::leaf(head, width) });
         }
         Some(match cutting.leaves.iter().position(|&leaf| leaf == value) {
             Some(index) => cutting.transform.var(index),

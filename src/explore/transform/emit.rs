@@ -27,6 +27,8 @@ pub struct Sample<'a> {
     /// Whether the constants among the variables are parameters too.
     pub has_constants: bool,
     pub assumed: &'a [Expr],
+    /// Values that are computed and not used.
+    pub unused: &'a [Expr],
     /// Values that have other users.
     pub kept: &'a [Expr],
     pub sink: Sink,
@@ -45,6 +47,10 @@ struct Body<'a> {
 impl Sample<'_> {
     fn ty(&self, width: u32) -> String {
         if self.lanes == 0 { format!("i{width}") } else { format!("<{} x i{width}>", self.lanes) }
+    }
+
+    fn type_of(&self, expr: &Expr) -> String {
+        if expr.is_pointer { "ptr".into() } else { self.ty(expr.width) }
     }
 
     fn suffix(&self, width: u32) -> String {
@@ -67,7 +73,8 @@ impl Sample<'_> {
             if var.is_compare {
                 return format!("i32{defined} %{0}.left, i32{defined} %{0}.right", var.name);
             }
-            format!("{}{defined}{} %{}", self.ty(var.width), range.unwrap_or_default(), var.name)
+            let ty = if var.is_pointer { "ptr".into() } else { self.ty(var.width) };
+            format!("{ty}{defined}{} %{}", range.unwrap_or_default(), var.name)
         };
         let vars =
             self.vars.iter().enumerate().filter(|(_, var)| self.has_constants || !var.is_constant);
@@ -80,16 +87,21 @@ impl Sample<'_> {
             let test = body.typed(test);
             body.text += &format!("  call void @llvm.assume({test})\n");
         }
+        self.unused.iter().for_each(|unused| _ = body.value(unused));
+        // What `@use` does to memory must come after all the loads.
+        let loads = result.ops().filter(|part| matches!(part.head, Head::Load { .. }));
+        loads.for_each(|load| _ = body.value(load));
         for (index, kept) in self.kept.iter().enumerate() {
             let value = body.typed(kept);
             body.text += &if self.sink == Sink::Calls {
-                format!("  call void @use.{}({value})\n", self.suffix(kept.width))
+                let suffix = if kept.is_pointer { "ptr".into() } else { self.suffix(kept.width) };
+                format!("  call void @use.{suffix}({value})\n")
             } else {
                 params.push(format!("ptr %out.{index}"));
                 format!("  store {value}, ptr %out.{index}\n")
             };
         }
-        let (mut value, mut ty) = (body.value(result), self.ty(result.width));
+        let (mut value, mut ty) = (body.value(result), self.type_of(result));
         if self.sink == Sink::Select {
             params.push("i32 %if.true, i32 %if.false".into());
             value = body.instruction(format!("select i1 {value}, i32 %if.true, i32 %if.false"));
@@ -115,7 +127,7 @@ impl Body<'_> {
     }
 
     fn typed(&mut self, expr: &Expr) -> String {
-        format!("{} {}", self.sample.ty(expr.width), self.value(expr))
+        format!("{} {}", self.sample.type_of(expr), self.value(expr))
     }
 
     fn value(&mut self, expr: &Expr) -> String {
@@ -128,14 +140,15 @@ impl Body<'_> {
             return match (expr.head, number) {
                 (Head::Var(index), _) => format!("%{}", sample.vars[index].name),
                 (_, None) => "poison".into(),
+                _ if expr.is_pointer => "null".into(),
                 (_, Some(number)) if sample.lanes == 0 => number,
                 (_, Some(number)) => format!("splat (i{} {number})", expr.width),
             };
         }
         let values = expr.args.iter().map(|arg| self.value(arg)).collect_vec();
-        let types = expr.args.iter().map(|arg| sample.ty(arg.width));
+        let types = expr.args.iter().map(|arg| sample.type_of(arg));
         let typed = types.zip(&values).map(|(ty, value)| format!("{ty} {value}")).join(", ");
-        let (ty, from) = (sample.ty(expr.width), expr.args[0].width);
+        let (ty, from) = (sample.type_of(expr), expr.args[0].width);
         let text = match expr.head {
             Head::Field(kind, field) => {
                 let pair = format!("{{ {}, {} }}", sample.ty(from), sample.ty(1));
@@ -147,18 +160,23 @@ impl Body<'_> {
                 let is_poison = flags == Flags::EDGE_POISON;
                 format!("call {ty} {}({typed}, i1 {is_poison})", sample.intrinsic(op, &[from]))
             }
+            Head::Load { .. } => format!("load {ty}, {typed}, align 1"),
+            Head::Op(Op::PtrMask, _) => format!("call ptr @llvm.ptrmask.p0.i{from}({typed})"),
             Head::Op(op, _) if op.is_intrinsic() => {
                 let widths = if expr.is_cast() { &[expr.width, from][..] } else { &[from] };
                 format!("call {ty} {}({typed})", sample.intrinsic(op, widths))
             }
             Head::Op(op, flags) => {
-                let start = [op.name()].into_iter().chain(spelling::flag_words(flags)).join(" ");
+                let start =
+                    [op.name()].into_iter().chain(spelling::flag_words(op, flags)).join(" ");
                 let values = values.join(", ");
                 match op {
                     Op::Select | Op::Freeze => format!("{start} {typed}"),
-                    _ if expr.is_cast() => format!("{start} {typed} to {ty}"),
+                    Op::Gep(_) => format!("{start} i8, {typed}"),
+                    _ if expr.is_cast() || op == Op::PtrToInt => format!("{start} {typed} to {ty}"),
                     Op::ICmp(_) => {
-                        format!("{start} {} {} {values}", spelling::op_word(op), sample.ty(from))
+                        let ty = sample.type_of(&expr.args[0]);
+                        format!("{start} {} {ty} {values}", spelling::op_word(op))
                     }
                     _ => format!("{start} {ty} {values}"),
                 }

@@ -16,6 +16,9 @@ pub enum Head {
     /// The number of bits of the type that has this many.
     Width(u32),
     Poison,
+    Load {
+        is_big_endian: bool,
+    },
     Op(Op, Flags),
     /// The value (0) or the overflow bit (1) of an overflow intrinsic.
     Field(Checked, usize),
@@ -27,6 +30,8 @@ pub enum Head {
 pub struct Expr {
     pub head: Head,
     pub width: u32,
+    /// It stands for its address. Only the rules of a file have pointers.
+    pub is_pointer: bool,
     pub args: Vec<Expr>,
 }
 
@@ -35,7 +40,7 @@ pub type Input = Vec<Option<u128>>;
 
 impl Expr {
     pub fn leaf(head: Head, width: u32) -> Self {
-        Self { head, width, args: Vec::new() }
+        Self { head, width, is_pointer: false, args: Vec::new() }
     }
 
     pub fn number(bits: u128, width: u32) -> Self {
@@ -46,7 +51,8 @@ impl Expr {
     pub fn new(head: Head, args: impl Into<Vec<Self>>) -> Self {
         let args = args.into();
         let is_test = matches!(head, Head::Op(Op::ICmp(_), _) | Head::Field(_, 1));
-        Self { head, width: if is_test { 1 } else { args[args.len() - 1].width }, args }
+        let width = if is_test { 1 } else { args[args.len() - 1].width };
+        Self { args, ..Self::leaf(head, width) }
     }
 
     pub fn op(op: Op, args: impl Into<Vec<Self>>) -> Self {
@@ -86,6 +92,12 @@ impl Expr {
     /// The test, if this is a `given`.
     pub fn given(&self) -> Option<&Self> {
         self.args.first().filter(|_| self.head == Head::Given)
+    }
+
+    /// A constant of its type.
+    pub fn with_value(&self, bits: Option<u128>) -> Self {
+        let head = bits.map_or(Head::Poison, |bits| Self::number(bits, self.width).head);
+        Self { head, args: Vec::new(), ..*self }
     }
 
     pub fn is_op(&self) -> bool {
@@ -164,7 +176,8 @@ impl Expr {
         })
     }
 
-    /// `None` is poison, or undefined behaviour. A freeze makes 0 of poison.
+    /// `None` is poison, or undefined behaviour. A freeze makes 0 of poison. Each byte of memory is
+    /// a hash of its address, and a step is in bounds unless it wraps or starts or ends at null.
     pub fn eval(&self, input: &[Option<u128>]) -> Option<u128> {
         let (op, flags) = match self.head {
             Head::Var(var) => return *input.get(var)?,
@@ -180,6 +193,24 @@ impl Expr {
                 return self.args[2 - self.args[0].eval(input)? as usize].eval(input);
             }
             Head::Op(Op::Freeze, _) => return self.args[0].eval(input).or(Some(0)),
+            Head::Load { is_big_endian } => {
+                let (address, count) = (self.args[0].eval(input)?, self.width / 8);
+                let byte = |at: u32| {
+                    let place = if is_big_endian { count - 1 - at } else { at };
+                    (address.wrapping_add(at.into()).wrapping_mul(157) & 0xff) << (8 * place)
+                };
+                return Some((0..count).map(byte).sum());
+            }
+            Head::Op(Op::PtrToInt, _) => return self.args[0].eval(input),
+            Head::Op(Op::PtrMask, flags) => (Op::And, flags),
+            Head::Op(Op::Gep(_), flags) => {
+                let (from, by) = (self.args[0].eval(input)?, self.args[1].eval(input)?);
+                let to = compute(Op::Add, flags & Flags::NUW, &[from, by], self.width, self.width)?;
+                let wraps =
+                    flags.contains(Flags::NSW) && (to < from) != (eval::signed(by, self.width) < 0);
+                let leaves = flags.contains(Flags::INBOUNDS) && by != 0 && from.min(to) == 0;
+                return (!wraps && !leaves).then_some(to);
+            }
             Head::Op(op, flags) => (op, flags),
             Head::Field(kind, _) => (kind.plain().0, Flags::NONE),
         };

@@ -1,16 +1,20 @@
 //! A rule at chosen widths.
 
-use index_vec::IndexSlice;
+use index_vec::{IndexSlice, IndexVec};
 
 use super::{Expr, Head, Transform, Variable};
 use crate::ir::Op;
-use crate::rules::{Condition, Literal, Rule, Term, TermKind, TypeVar};
+use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
 
 impl Transform {
     /// `widths` has one for each of the rule's types. `None` if the rule does not exist at those.
     /// `poison-implies` becomes the stronger `well-defined`.
     pub fn of_rule(rule: &Rule, widths: &[u32]) -> Option<Self> {
-        let widths = IndexSlice::from_slice(widths);
+        let width = |(ty, domain): (TypeVar, &Domain)| match domain {
+            Domain::Pointer(address) => widths[address.index()],
+            _ => widths[ty.index()],
+        };
+        let widths = &rule.types.iter_enumerated().map(width).collect::<IndexVec<_, _>>();
         if !rule.type_rules.iter().all(|demand| demand.holds(|ty| widths[ty])) {
             return None;
         }
@@ -23,40 +27,44 @@ impl Transform {
                 name = format!("v{}.{name}", vars.len());
             }
             let (width, is_constant) = (widths[var.ty], var.constant);
-            vars.push(Variable { name, width, is_constant, ..Variable::default() });
+            let is_pointer = matches!(rule.types[var.ty], Domain::Pointer(_));
+            vars.push(Variable { name, width, is_pointer, is_constant, ..Variable::default() });
         }
         let mut conditions = Vec::new();
         for condition in &rule.conditions {
             match condition {
-                Condition::Holds(term) => conditions.push(express(term, widths)?),
+                Condition::Holds(term) => conditions.push(express(term, rule, widths)?),
                 Condition::Given(term) => {
-                    conditions.push(Expr::new(Head::Given, [express(term, widths)?]))
+                    conditions.push(Expr::new(Head::Given, [express(term, rule, widths)?]))
                 }
+                Condition::NullIsInvalid(_) | Condition::ByteOrder { .. } => {}
                 Condition::WellDefined(var) | Condition::PoisonImplies(var, _) => {
                     vars[var.index()].is_defined = true
                 }
             }
         }
-        let (left, right) = (express(&rule.left, widths)?, express(&rule.right, widths)?);
+        let (left, right) =
+            (express(&rule.left, rule, widths)?, express(&rule.right, rule, widths)?);
         Some(Self { vars, left, right, conditions })
     }
 }
 
-fn express(term: &Term, widths: &IndexSlice<TypeVar, [u32]>) -> Option<Expr> {
-    let width = widths[term.ty];
+fn express(term: &Term, rule: &Rule, widths: &IndexSlice<TypeVar, [u32]>) -> Option<Expr> {
+    let (width, is_pointer) = (widths[term.ty], matches!(rule.types[term.ty], Domain::Pointer(_)));
     let (head, args) = match term.kind {
-        TermKind::Var(var) => return Some(Expr::leaf(Head::Var(var.index()), width)),
-        TermKind::Literal(Literal::Poison) => return Some(Expr::leaf(Head::Poison, width)),
+        TermKind::Var(var) => (Head::Var(var.index()), &[][..]),
+        TermKind::Literal(Literal::Poison) => (Head::Poison, &[][..]),
         TermKind::Literal(literal) => {
-            return Some(Expr::number(literal.value(width, |ty| Some(widths[ty]))?, width));
+            (Expr::number(literal.value(width, |ty| Some(widths[ty]))?, width).head, &[][..])
         }
         TermKind::Apply { op, flags, ref args } => match (op, args[0].op()) {
             (Op::ExtractValue(path), Some(Op::WithOverflow(kind))) => {
                 (Head::Field(kind, path.indices()[0].into()), args[0].args())
             }
+            (Op::Effect(_), _) => (Head::Load { is_big_endian: rule.is_big_endian() }, &args[..]),
             _ => (Head::Op(op, flags), &args[..]),
         },
     };
-    let args = args.iter().map(|arg| express(arg, widths)).collect::<Option<_>>()?;
-    Some(Expr { head, width, args })
+    let args = args.iter().map(|arg| express(arg, rule, widths)).collect::<Option<_>>()?;
+    Some(Expr { head, width, is_pointer, args })
 }

@@ -22,6 +22,7 @@ pub struct Variable {
     /// Without `?`, `#` or `%`.
     pub name: String,
     pub width: u32,
+    pub is_pointer: bool,
     pub is_constant: bool,
     /// It is neither poison nor undef.
     pub is_defined: bool,
@@ -80,7 +81,8 @@ impl Transform {
     }
 
     pub fn var(&self, index: usize) -> Expr {
-        Expr::leaf(Head::Var(index), self.vars[index].width)
+        let Variable { width, is_pointer, .. } = self.vars[index];
+        Expr { is_pointer, ..Expr::leaf(Head::Var(index), width) }
     }
 
     /// Adds a variable, under the first usual name that is free.
@@ -135,9 +137,9 @@ impl Transform {
     /// With numbers for its constants, and for all that is computed from them alone.
     pub fn bound(&self, constants: &Input) -> Self {
         let fold = |part: &Expr| {
-            let number = |bits| Expr::number(bits, part.width);
-            self.is_constant(part)
-                .then(|| part.eval(constants).map_or(Expr::leaf(Head::Poison, part.width), number))
+            let has_pointer = || part.parts().iter().any(|inner| inner.is_pointer);
+            (self.is_constant(part) && !has_pointer())
+                .then(|| part.with_value(part.eval(constants)))
         };
         self.with_each(|expr| expr.mapped(&mut &fold))
     }

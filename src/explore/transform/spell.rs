@@ -62,6 +62,7 @@ impl<'a> Speller<'a> {
             Head::Width(width) if self.typing == Typing::Pinned => width.to_string(),
             Head::Width(width) => format!("(width {})", self.var_of_width(width)?),
             Head::Poison => "poison".into(),
+            Head::Load { .. } => self.call("load", &expr.args)?,
             Head::Given => self.call("given", &expr.args)?,
             Head::Op(Op::Xor, _) if expr.args[1].as_number() == Some(mask(expr.width)) => {
                 self.call("not", &expr.args[..1])?

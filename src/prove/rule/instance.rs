@@ -5,7 +5,9 @@ use std::cell::Cell;
 use index_vec::IndexVec;
 
 use super::masked::Masked;
+use super::memory::Memory;
 use super::methods::Question;
+use super::pointer::{Object, PointerType};
 use crate::ir::{Op, Type};
 use crate::prove::semantics::integer::{self, Computed};
 use crate::prove::smt::{Kind, Term, Terms, ones};
@@ -22,7 +24,8 @@ pub fn only_width(domain: Domain) -> Option<u32> {
     match domain {
         Domain::Int => None,
         Domain::Width(width) => Some(width),
-        Domain::Any | Domain::IntOrPointer => Some(STAND_IN_WIDTH),
+        // A pointer takes the width of its addresses instead.
+        Domain::Any | Domain::IntOrPointer | Domain::Pointer(_) => Some(STAND_IN_WIDTH),
     }
 }
 
@@ -32,7 +35,9 @@ pub struct Instance<'a> {
     terms: Terms,
     /// The bits of each type: a constant, or a variable that stands for any width.
     masks: IndexVec<TypeVar, Term>,
-    vars: IndexVec<rules::Var, Computed>,
+    pointers: IndexVec<TypeVar, Option<PointerType>>,
+    memory: Memory,
+    vars: IndexVec<rules::Var, Side>,
     /// What the types must be for the rule to exist at them, and for its literals to fit.
     fits: Cell<Term>,
     /// One for each side that is searched for. `None` if some op cannot be stated at any width.
@@ -45,6 +50,8 @@ pub struct Instance<'a> {
 struct Side {
     value: Computed,
     undefined: Term,
+    /// A pointer's provenance.
+    object: Option<Object>,
 }
 
 /// What a match of one side lets the engine do.
@@ -65,12 +72,24 @@ impl<'a> Instance<'a> {
             Some(width) => terms.constant(ones(width), width),
             None => terms.fresh(Type::MAX_INT_BITS),
         };
-        let (masks, fits) = (widths.map(mask).collect(), Cell::new(Term::TRUE));
-        let (vars, variables) = Default::default();
-        let mut instance = Self { rule, terms, masks, vars, fits, claims: None, variables };
-        let declare = |var: &rules::VarInfo| Computed {
-            bits: instance.any_value(var.ty),
-            poison: if var.constant { Term::FALSE } else { instance.terms.fresh(1) },
+        let mut masks: IndexVec<TypeVar, Term> = widths.map(mask).collect();
+        let pointer = |(ty, domain): (TypeVar, &Domain)| {
+            let Domain::Pointer(address) = *domain else { return None };
+            masks[ty] = masks[address];
+            Some(PointerType::new(Masked { t: &terms, mask: masks[ty] }))
+        };
+        let pointers = rule.types.iter_enumerated().map(pointer).collect();
+        let (vars, variables, memory) = Default::default();
+        let (fits, claims) = (Cell::new(Term::TRUE), None);
+        let mut instance =
+            Self { rule, terms, masks, pointers, memory, vars, fits, claims, variables };
+        let declare = |var: &rules::VarInfo| Side {
+            value: Computed {
+                bits: instance.any_value(var.ty),
+                poison: if var.constant { Term::FALSE } else { instance.terms.fresh(1) },
+            },
+            undefined: Term::FALSE,
+            object: instance.any_object(var.ty),
         };
         instance.vars = rule.vars.iter().map(declare).collect();
         instance.claims = instance.state_claims();
@@ -95,22 +114,29 @@ impl<'a> Instance<'a> {
 
     pub fn counterexample(&self, claim: &Claim, values: &[u128]) -> String {
         let is_true = |term| self.value_in(term, values) == 1;
-        let line = |(name, Side { value, undefined }): (&str, Side)| {
+        let line = |(name, Side { value, undefined, object }): (&str, Side)| {
             let width = self.terms.width(value.bits);
             let bits = integer::show(self.value_in(value.bits, values), width);
+            let ty = if object.is_some() { "ptr".into() } else { format!("i{width}") };
             match () {
                 _ if is_true(undefined) => format!("  {name} has undefined behaviour"),
-                _ if is_true(value.poison) => format!("  {name} = i{width} poison"),
-                _ => format!("  {name} = i{width} {bits}"),
+                _ if is_true(value.poison) => format!("  {name} = {ty} poison"),
+                _ => format!("  {name} = {ty} {bits}"),
             }
         };
         let Claim { left, right, .. } = *claim;
         let names = self.rule.vars.iter().map(|var| var.name.as_str()).chain(["left", "right"]);
-        let vars = self.vars.iter().map(|&value| Side { value, undefined: Term::FALSE });
-        let mut lines: Vec<String> = names.zip(vars.chain([left, right])).map(line).collect();
+        let sides = self.vars.iter().copied().chain([left, right]);
+        let mut lines: Vec<String> = names.zip(sides).map(line).collect();
+        lines.extend(self.memory.show(|term| self.value_in(term, values)));
         let faults = [left.undefined, right.value.poison, right.undefined];
         if is_true(left.value.poison) && !faults.into_iter().any(is_true) {
             lines.push("  so the left side may not replace the right; is `=>` meant?".into());
+        }
+        let [ours, theirs] = [left, right].map(|side| self.value_in(side.value.bits, values));
+        let is_poison = [left, right].iter().any(|side| is_true(side.value.poison));
+        if left.object.is_some() && ours == theirs && !is_poison {
+            lines.push("  so the addresses are equal, but may be in different objects".into());
         }
         lines.join("\n")
     }
@@ -127,6 +153,10 @@ impl<'a> Instance<'a> {
         self.ty(ty).cut(self.terms.fresh(self.terms.width(self.masks[ty])))
     }
 
+    fn any_object(&self, ty: TypeVar) -> Option<Object> {
+        self.pointers[ty].map(|_| Object::any(self.ty(ty)))
+    }
+
     fn require(&self, test: Term) {
         self.fits.set(self.terms.and(self.fits.get(), test));
     }
@@ -140,20 +170,22 @@ impl<'a> Instance<'a> {
                     t.not(self.ty(narrow).covers(self.ty(wide).mask))
                 }
                 TypeRule::AtLeastTwoBits(ty) => self.ty(ty).covers(t.constant(3, 2)),
-                // Such a rule has a `bswap`, which is stated only at fixed widths that suit it.
-                TypeRule::WholeBytePairs(_) => Term::TRUE,
+                // Such a rule has a `bswap` or a `load`, which is stated only at fixed widths that suit it.
+                TypeRule::MultipleOf(..) => Term::TRUE,
             });
         }
         let right = self.side(&rule.right, None)?;
         // The one freeze that a left side may have is its root. Its best choice is the right side.
-        let left = self.side(&rule.left, Some(right.value.bits))?;
+        let left = self.side(&rule.left, Some(right))?;
         let conditions = rule.conditions.iter().map(|condition| self.condition(condition));
         let conditions = t.all(conditions.collect::<Option<Vec<_>>>()?);
         let poison_is_right = match rule.direction {
             Direction::Refines => t.implies(right.value.poison, left.value.poison),
             _ => t.eq(right.value.poison, left.value.poison),
         };
-        let bits_are_right = t.or(left.value.poison, t.eq(left.value.bits, right.value.bits));
+        let objects = left.object.zip(right.object).map(|(ours, theirs)| ours.is(t, theirs));
+        let is_same = t.all(objects.into_iter().chain([t.eq(left.value.bits, right.value.bits)]));
+        let bits_are_right = t.or(left.value.poison, is_same);
         let defined = t.not(t.or(left.undefined, right.undefined));
         let conclusion = t.all([defined, poison_is_right, bits_are_right]);
         let claim = |searched: &rules::Term| {
@@ -165,9 +197,9 @@ impl<'a> Instance<'a> {
     }
 
     fn condition(&self, condition: &Condition) -> Option<Term> {
-        let (t, poison) = (&self.terms, |&var: &rules::Var| self.vars[var].poison);
+        let (t, poison) = (&self.terms, |&var: &rules::Var| self.vars[var].value.poison);
         let is_true = |term| {
-            let Side { value, undefined } = self.side(term, None)?;
+            let Side { value, undefined, .. } = self.side(term, None)?;
             Some(t.and(value.bits, t.not(t.or(value.poison, undefined))))
         };
         Some(match condition {
@@ -175,6 +207,12 @@ impl<'a> Instance<'a> {
             Condition::Given(term) => is_true(term)?,
             Condition::WellDefined(var) => t.not(poison(var)),
             Condition::PoisonImplies(cause, effect) => t.implies(poison(cause), poison(effect)),
+            Condition::NullIsInvalid(var) => {
+                self.pointers[self.rule.vars[*var].ty]?.null_is_invalid
+            }
+            Condition::ByteOrder { is_big_endian } => {
+                t.is(self.memory.is_big_endian(t), (*is_big_endian).into())
+            }
         })
     }
 
@@ -192,12 +230,15 @@ impl<'a> Instance<'a> {
     }
 
     /// `choice` is what a freeze at the root makes of poison; any other freeze may make anything.
-    fn side(&self, term: &rules::Term, choice: Option<Term>) -> Option<Side> {
+    fn side(&self, term: &rules::Term, choice: Option<Side>) -> Option<Side> {
         let t = &self.terms;
-        let defined = |value| Some(Side { value, undefined: Term::FALSE });
         let (op, flags) = match term.kind {
-            TermKind::Var(var) => return defined(self.vars[var]),
-            TermKind::Literal(literal) => return defined(self.literal(literal, self.ty(term.ty))),
+            TermKind::Var(var) => return Some(self.vars[var]),
+            TermKind::Literal(literal) => {
+                let value = self.literal(literal, self.ty(term.ty));
+                let object = self.pointers[term.ty].map(|pointer| pointer.null);
+                return Some(Side { value, undefined: Term::FALSE, object });
+            }
             TermKind::Apply { op, flags, .. } => (op, flags),
         };
         let inner = if let Op::ExtractValue(_) = op { &term.args()[0] } else { term };
@@ -208,14 +249,36 @@ impl<'a> Instance<'a> {
         let inherited = t.any(args.iter().map(|arg| arg.poison));
         let (from, to) = (self.ty(inner.args()[0].ty), self.ty(term.ty));
         let is_fixed = self.is_fixed(inner.args()[0].ty) && self.is_fixed(term.ty);
+        let mut object = self.pointers[term.ty].and(sides[0].object);
         let value = match (op, inner.op()) {
-            (Op::Select, _) => Computed {
-                bits: t.ite(bits[0], bits[1], bits[2]),
-                poison: t.or(args[0].poison, t.ite(bits[0], args[1].poison, args[2].poison)),
-            },
+            (Op::Select, _) => {
+                object = Object::choose(t, bits[0], sides[1].object, sides[2].object);
+                Computed {
+                    bits: t.ite(bits[0], bits[1], bits[2]),
+                    poison: t.or(args[0].poison, t.ite(bits[0], args[1].poison, args[2].poison)),
+                }
+            }
             (Op::Freeze, _) => {
-                let choice = choice.unwrap_or_else(|| self.any_value(term.ty));
-                Computed { bits: t.ite(inherited, choice, bits[0]), poison: Term::FALSE }
+                let (chosen, its_object) = match choice {
+                    Some(side) => (side.value.bits, side.object),
+                    None => (self.any_value(term.ty), self.any_object(term.ty)),
+                };
+                object = Object::choose(t, inherited, its_object, object);
+                Computed { bits: t.ite(inherited, chosen, bits[0]), poison: Term::FALSE }
+            }
+            (Op::PtrToInt, _) => args[0],
+            (Op::PtrMask, _) => Computed { bits: t.and(bits[0], bits[1]), poison: inherited },
+            (Op::Gep(_), _) => {
+                let own = self.pointers[term.ty]?.step(to, flags, object?, bits[0], bits[1]);
+                Computed { poison: t.or(inherited, own.poison), ..own }
+            }
+            (Op::Effect(_), _) => {
+                let width = self.is_fixed(term.ty).then(|| t.width(to.mask))?;
+                let own = self.memory.load(inner.args()[0].ty, from, bits[0], width)?;
+                let any = self.any_object(term.ty);
+                object = any
+                    .map(|any| self.memory.object(t, [inner.args()[0].ty, term.ty], bits[0], any));
+                Computed { poison: t.or(inherited, own.poison), ..own }
             }
             (Op::ExtractValue(path), Some(Op::WithOverflow(kind))) => {
                 let fields = match is_fixed {
@@ -234,7 +297,8 @@ impl<'a> Instance<'a> {
             }
         };
         let traps = op.is_division().then(|| integer::division_traps(t, op, args[0], args[1]));
-        Some(Side { value, undefined: t.any(sides.iter().map(|side| side.undefined).chain(traps)) })
+        let undefined = t.any(sides.iter().map(|side| side.undefined).chain(traps));
+        Some(Side { value, undefined, object })
     }
 
     fn literal(&self, literal: Literal, ty: Masked) -> Computed {
@@ -253,7 +317,7 @@ impl<'a> Instance<'a> {
             Literal::Width(other) => unsigned(self.ty(other).width()),
             Literal::SignedMin => ty.signed_min(),
             Literal::SignedMax => ty.signed_max(),
-            Literal::Poison => t.like(ty.mask, 0),
+            Literal::Poison | Literal::Null => t.like(ty.mask, 0),
         };
         Computed { bits, poison: if literal == Literal::Poison { Term::TRUE } else { Term::FALSE } }
     }

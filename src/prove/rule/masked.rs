@@ -48,7 +48,7 @@ impl Masked<'_> {
         self.t.and(self.mask, self.t.not(self.signed_max()))
     }
 
-    fn sign(self, a: Term) -> Term {
+    pub fn sign(self, a: Term) -> Term {
         self.t.not(self.t.is(self.t.and(a, self.signed_min()), 0))
     }
 

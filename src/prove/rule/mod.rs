@@ -2,7 +2,9 @@
 
 mod instance;
 mod masked;
+mod memory;
 mod methods;
+mod pointer;
 
 use std::time::Duration;
 
@@ -234,7 +236,7 @@ fn width_choices(rule: &Rule, widths: Widths) -> Option<Vec<Vec<u32>>> {
 fn may_hold(demand: TypeRule, chosen: &[u32]) -> bool {
     let last = match demand {
         TypeRule::Narrower(narrow, wide) => narrow.max(wide),
-        TypeRule::AtLeastTwoBits(ty) | TypeRule::WholeBytePairs(ty) => ty,
+        TypeRule::AtLeastTwoBits(ty) | TypeRule::MultipleOf(ty, _) => ty,
     };
     last.index() >= chosen.len() || demand.holds(|ty| chosen[ty.index()])
 }

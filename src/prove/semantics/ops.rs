@@ -160,6 +160,7 @@ impl<'a> Evaluation<'a> {
         }
         match op {
             Op::PtrToInt => derive(t.resize(false, bits[0], to.lane_bits())),
+            Op::PtrMask => Lane { object: operands[0].object, ..derive(t.and(bits[0], bits[1])) },
             Op::IntToPtr => {
                 self.inexact = true;
                 let lane = derive(t.resize(false, bits[0], to.lane_bits()));

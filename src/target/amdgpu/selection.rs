@@ -28,7 +28,7 @@ pub(super) fn plain(model: &Model, spec: &Gpu, op: Op, bits: u32) -> f32 {
         UDiv | SDiv | URem | SRem => ops.divide * words * words,
         Shl | LShr | AShr => wide(ops.shift, factors.wide_shift * ops.shift),
         Fshl | Fshr => wide(ops.shift, factors.wide_funnel_shift * ops.shift),
-        And | Or | Xor | Bswap | BitReverse => ops.logic * words,
+        And | Or | Xor | PtrMask | Bswap | BitReverse => ops.logic * words,
         Select if bits == 1 => ops.logic,
         Select => select * words,
         UMin | UMax | SMin | SMax => wide(ops.arithmetic, ops.compare + 2.0 * select),

@@ -72,7 +72,9 @@ impl Selector<'_> {
                     if matches!(inst.op, Add | Sub) { 0.0 } else { self.cleaning(first) };
                 Charge { here: here + cleaning, once: 0.0, selects }
             }
-            (And | Or | Xor, Some(constant)) if immediates.fits_logic(constant, width) => {
+            (And | Or | Xor | PtrMask, Some(constant))
+                if immediates.fits_logic(constant, width) =>
+            {
                 only(here)
             }
             (Shl | LShr | AShr, Some(_)) => only(here),

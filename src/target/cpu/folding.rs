@@ -85,11 +85,24 @@ impl Selector<'_> {
                         && (offset as u64).is_multiple_of(size)
                         && reach.contains(&(offset / size as i64)))
             }
-            [(_, stride)] => {
-                folds.indexed_address && offset == 0 && (stride == 1 || stride == size)
+            [(index, stride)] => {
+                folds.indexed_address
+                    && offset == 0
+                    && (stride == 1 || stride == size)
+                    && !self.is_scaled_otherwise(index, size)
             }
             _ => false,
         }
+    }
+
+    /// Whether an index counts on its users to shift or multiply it, as an add can, in a way that an
+    /// access of this size cannot.
+    fn is_scaled_otherwise(self, index: Value, size: u64) -> bool {
+        let by_size = self.op(index) == Op::Shl
+            && self.int_arg(index, 1) == Some(size.trailing_zeros().into());
+        (self.op(index).is_shift() || self.op(index) == Op::Mul)
+            && !by_size
+            && self.users(index).is_some_and(|all| all.iter().all(|&it| self.folds_into(index, it)))
     }
 
     /// Whether an access in another block computes the address again. It takes the index as it is
@@ -157,7 +170,7 @@ impl Selector<'_> {
                     _ => false,
                 };
                 let exact = inst.op == Shl || !is_narrow(inst.ty);
-                let scales = indexes && outer.op == Gep(crate::ir::GepId::BYTES);
+                let scales = indexes && outer.op == Op::BYTE_GEP;
                 let is_scale = inst.op == Shl && constant <= Some(3);
                 (folds.bit_field && field)
                     || (folds.scaled_address && is_scale && (outer.op == Add || scales))
@@ -177,11 +190,7 @@ impl Selector<'_> {
                         && (adds || compares || (indexes && !self.is_sunk(user))))
                         || (folds.bit_field && shifted))
             }
-            Mul => {
-                folds.multiply_add
-                    && (adds || (indexes && outer.op == Gep(crate::ir::GepId::BYTES)))
-                    && alone()
-            }
+            Mul => folds.multiply_add && (adds || (indexes && outer.op == Op::BYTE_GEP)) && alone(),
             And if matches!(outer.op, ICmp(pred) if pred.is_equality())
                 && self.int_arg(user, 1) == Some(0) =>
             {

@@ -46,7 +46,7 @@ pub(super) fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
         UDiv | SDiv => (by_lane(ops.divide), 0),
         URem | SRem => (by_lane(ops.divide + ops.multiply), 0),
         Shl | LShr | AShr | Fshl | Fshr => (ops.shift, 0),
-        And | Or | Xor | Bswap | BitReverse => (ops.logic, 0),
+        And | Or | Xor | PtrMask | Bswap | BitReverse => (ops.logic, 0),
         UMin | UMax | SMin | SMax | Abs | UAddSat | USubSat | SAddSat | SSubSat | Select
             if ty.is_vector() =>
         {
