@@ -82,6 +82,7 @@ impl ClassAnalysis {
                 .max_by_key(|&home| this.cfg.rank(home))
                 .unwrap_or(Block::ENTRY)
         };
+        let block_below = |a, b| std::cmp::max_by_key(a, b, |&home| this.cfg.rank(home));
         let mut ops = OpSet::of(node.kind);
         if args().any(|arg| arg.ty.is_int() && arg.facts.constant().is_some()) {
             ops = ops.on_constant();
@@ -100,6 +101,10 @@ impl ClassAnalysis {
             Kind::Leaf(value) => {
                 leaves = 1 << (usize::from(id) % 64);
                 this.leaves[value]
+            }
+            Kind::Load { block, .. } => {
+                leaves = 1 << (usize::from(id) % 64);
+                (Facts::unknown(Facts::width_of(node.ty)), block_below(block, lowest_home()))
             }
             Kind::Refine => {
                 // A value that is not poison equals its replacement, so it has that one's bits

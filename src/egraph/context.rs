@@ -1,9 +1,12 @@
 //! What each part of a saturation is given, and the offers that it hands back.
 
+use std::cell::OnceCell;
+
 use egg::Id;
 use index_vec::IndexVec;
 
 use super::{Reason, RuleIndex};
+use crate::analysis::Memory;
 use crate::ir::{Editor, Value};
 
 /// The limits of one saturation. None is a clock, so results do not depend on the machine.
@@ -30,6 +33,8 @@ pub struct Context<'a> {
     pub classes: &'a ValueClasses,
     pub index: &'a RuleIndex,
     pub fuel: Fuel,
+    /// Most saturations never ask.
+    pub memory: &'a OnceCell<Memory>,
 }
 
 /// `class` may replace `value`, or only its `operand`. It may not replace their class elsewhere.

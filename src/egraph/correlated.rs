@@ -4,6 +4,7 @@
 use egg::Id;
 use index_vec::{IndexVec, index_vec};
 
+use super::accessed::tested_though_accessed;
 use super::context::Context;
 use super::joins::{Joins, tested_value};
 use super::specialize::Specializer;
@@ -96,6 +97,13 @@ impl Walk<'_> {
     fn instructions(&mut self, block: Block, specializes: bool) {
         let editor = self.cx.editor;
         for &value in editor[block].insts.iter().filter(|&&value| editor[value].op != Op::Phi) {
+            if let Some(pointer) = tested_though_accessed(editor, value)
+                && let Some(class) = self.cx.classes[pointer]
+            {
+                let not_null = Facts::in_range(1, u128::MAX, editor[pointer].ty.lane_bits());
+                self.specializer.assumed.assume(self.specializer.graph, class, not_null);
+                self.specializer.forget_results();
+            }
             if editor.effect_kind(value) == Some(EffectKind::Assume) {
                 if let Some(condition) = self.cx.classes[editor[value].args[0]] {
                     self.specializer.assumed.assume_bool(self.specializer.graph, condition, true);

@@ -32,6 +32,15 @@ impl DirtySet {
                 frontier.extend(classes[start..].iter().flat_map(|&it| graph.egraph[it].parents()));
             }
         }
+        // A load of the input has no operand in the graph, but rules look at its address.
+        for read in graph.reads.all() {
+            let [address, class] = [read.address, read.class].map(|it| graph.find(it));
+            if distances[usize::from(address)] < PATTERN_HEIGHT
+                && distances[usize::from(class)] == u8::MAX
+            {
+                classes.push(class);
+            }
+        }
         classes.retain(|&class| graph.literal(class).is_none());
         classes.sort_unstable();
         Self { classes, distances, iteration: graph.iteration }
@@ -44,6 +53,11 @@ impl DirtySet {
             distance.is_none_or(|&distance| distance < PATTERN_HEIGHT)
         };
         let is_new = |node: &Node| node.iteration >= self.iteration;
-        graph.nodes(class).filter(move |node| is_new(node) || node.args.iter().any(is_near))
+        let loads_near =
+            move |node| graph.reads.of_node(node).is_some_and(|it| is_near(&it.address));
+        let is_dirty = move |&node: &&'g Node| {
+            is_new(node) || node.args.iter().any(is_near) || loads_near(node)
+        };
+        graph.nodes(class).filter(is_dirty)
     }
 }

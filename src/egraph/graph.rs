@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::analysis::{ClassAnalysis, ClassData};
 use super::index::OpSet;
 use super::log::{Log, Mark};
+use super::reads::Reads;
 use super::{Kind, Node, Premise, Reason, Step};
 use crate::analysis::facts::Facts;
 use crate::ir::eval::{self, Outcome};
@@ -25,6 +26,7 @@ type Reached = SmallVec<[Id; REACH.most]>;
 pub struct Graph {
     pub(super) egraph: EGraph<Node, ClassAnalysis>,
     pub(super) traits: Traits,
+    pub(super) reads: Reads,
     /// Nodes with a smaller id are the input's.
     pub(super) input_size: usize,
     /// A node with this many detours behind it takes part only in rewrites that simplify.
@@ -50,8 +52,8 @@ pub(super) fn neighbour(bound: u128, is_above: bool, pred: Pred, width: u32) -> 
 impl Graph {
     pub(super) fn new(analysis: ClassAnalysis, traits: Traits) -> Self {
         let (egraph, reason) = (EGraph::new(analysis), Reason::Input);
-        let (input_size, max_detours, iteration, detours, log) = Default::default();
-        Self { egraph, traits, input_size, max_detours, reason, iteration, detours, log }
+        let (reads, input_size, max_detours, iteration, detours, log) = Default::default();
+        Self { egraph, traits, reads, input_size, max_detours, reason, iteration, detours, log }
     }
 
     /// Whether the two lists name the same classes.

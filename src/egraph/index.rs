@@ -27,7 +27,7 @@ impl OpSet {
         let op = match kind {
             Kind::Op(op) => op,
             Kind::Phi(_) => return Self::PHI,
-            Kind::Leaf(_) | Kind::Refine => return Self::default(),
+            Kind::Leaf(_) | Kind::Load { .. } | Kind::Refine => return Self::default(),
         };
         let bit = match op {
             Int(_) => return Self::INT,
@@ -297,6 +297,8 @@ impl Rewrite {
         let simplifies = size_after < size_before
             || !given.is_empty()
             || (size_after == 1 && asks_facts && rule.direction == Direction::Refines);
+        // A new load saves nothing while the old ones have other users.
+        let simplifies = simplifies && result.count(Op::LOAD) == 0;
         // Moving a constant within a sum cannot blow the graph up: it has only as many places as terms.
         let all_terms = || search.subterms().into_iter().chain(result.subterms());
         let moves_constant = size_after == size_before
@@ -322,6 +324,7 @@ impl Rewrite {
             },
             result_terms: result.subterms().len(),
             contextual: simplifies
+                && search.count(Op::LOAD) == 0
                 && (has_flags || asks_facts || size_after == 0 || !given.is_empty()),
             result: result.clone(),
             given,

@@ -6,21 +6,13 @@
 use egg::Id;
 use smallvec::SmallVec;
 
+use super::reads::Term;
 use super::{Graph, Node};
 use crate::ir::eval::{mask, signed};
 use crate::ir::{Flags, Limit, Op, Type};
 
 /// How many ops one sum is taken apart into. Shared operands could make them exponentially many.
 const OPS: Limit = Limit::new("ops-of-an-address", 24);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Term {
-    /// An integer, or a pointer that stands for its address, by the id of its first node.
-    class: Id,
-    /// What makes it as wide as the sum, if anything.
-    extension: Option<Op>,
-    factor: i64,
-}
 
 /// Its numbers are signed, and wrap at its width.
 pub struct Sum {
@@ -31,13 +23,18 @@ pub struct Sum {
     /// Whether some class was met more than once.
     pub has_like_terms: bool,
     pub ops: usize,
+    /// The first condition that chose one of its parts.
+    pub condition: Option<Id>,
+    /// The value that is assumed for that.
+    pub outcome: Option<bool>,
 }
 
 impl Sum {
     /// As wide as `ty`, which has at most 64 bits.
     pub fn zero(ty: Type) -> Self {
-        let (terms, constant, has_like_terms, ops) = Default::default();
-        Self { ty: Type::int(ty.lane_bits()), terms, constant, has_like_terms, ops }
+        let (terms, constant, has_like_terms, ops, condition, outcome) = Default::default();
+        let ty = Type::int(ty.lane_bits());
+        Self { ty, terms, constant, has_like_terms, ops, condition, outcome }
     }
 
     pub fn is_zero(&self) -> bool {
@@ -69,9 +66,24 @@ impl Sum {
         OPS.allows(self.ops)
     }
 
+    fn outcome_of(&mut self, graph: &Graph, test: Id) -> Option<bool> {
+        let first = *self.condition.get_or_insert(test);
+        self.outcome.filter(|_| graph.find(first) == graph.find(test))
+    }
+
+    /// The arm that a select is assumed to choose.
+    fn chosen(&mut self, graph: &Graph, node: &Node) -> Option<Id> {
+        let holds = node.is(Op::Select).then(|| self.outcome_of(graph, node.args[0]))??;
+        self.may_go_on().then(|| node.args[2 - usize::from(holds)])
+    }
+
     /// Adds how far a pointer is from its base, and returns that base.
     pub fn add_offset(&mut self, graph: &Graph, pointer: Id, factor: i64) -> Id {
-        self.add_steps(graph, graph.oldest(pointer), factor).unwrap_or(graph.data(pointer).oldest)
+        let node = graph.oldest(pointer);
+        match self.chosen(graph, node) {
+            Some(arm) => self.add_offset(graph, arm, factor),
+            None => self.add_steps(graph, node, factor).unwrap_or(graph.data(pointer).oldest),
+        }
     }
 
     /// The same for a node. `None`, with nothing added, unless it is a GEP that can be taken apart.
@@ -93,8 +105,12 @@ impl Sum {
             return self.add_extended(graph, class, None, factor);
         }
         let base = self.add_offset(graph, class, factor);
-        if graph.literal(base) != Some(Op::Null) {
-            self.add_term(graph, base, None, factor);
+        match graph.oldest(base) {
+            node if node.is(Op::Null) => {}
+            node if node.is(Op::IntToPtr) && graph.ty(node.args[0]) == self.ty => {
+                self.add_extended(graph, node.args[0], None, factor)
+            }
+            _ => self.add_term(graph, base, None, factor),
         }
     }
 
@@ -110,6 +126,15 @@ impl Sum {
         };
         if let Some(number) = number(class) {
             return self.add_constant(number, factor);
+        }
+        if bits == 1
+            && let Some(holds) = self.outcome_of(graph, class)
+        {
+            let set = if extension == Some(Op::ZExt) { 1 } else { -1 };
+            return self.add_constant(set * i64::from(holds), factor);
+        }
+        if let Some(arm) = self.chosen(graph, node) {
+            return self.add_extended(graph, arm, extension, factor);
         }
         let (Some(op), Some(&first)) = (node.op(), node.args.first()) else {
             return self.add_term(graph, class, extension, factor);

@@ -7,7 +7,7 @@ use super::analysis::ClassAnalysis;
 use super::context::ValueClasses;
 use super::node::Ids;
 use super::procedural::add_fields;
-use super::{Graph, Kind, Node, Reason};
+use super::{Graph, Kind, Node, Reason, loads};
 use crate::analysis::facts::FactTable;
 use crate::ir::{Editor, EffectKind, Limit, Op, Value};
 use crate::rules::Builtin;
@@ -64,6 +64,10 @@ impl Lowering<'_> {
             // The facts may show an opaque integer to be a constant.
             if inst.ty.is_int() || inst.op == Op::Freeze {
                 self.class(value);
+            }
+            if editor.is_plain_load(value) {
+                let [address, class] = [inst.args[0], value].map(|it| self.class(it));
+                loads::add_read(&mut self.graph, value, class, address);
             }
             return;
         };

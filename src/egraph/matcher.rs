@@ -27,9 +27,13 @@ pub fn find<'r>(
     scope: Scope,
     found: &mut Vec<Match<'r>>,
 ) {
-    let Some(op) = node.op().filter(|_| !node.args.is_empty()) else { return };
+    let (op, args) = match (node.op(), query.graph.reads.of_node(node)) {
+        (Some(op), _) if !node.args.is_empty() => (op, &node.args[..]),
+        (_, Some(read)) => (Op::LOAD, std::slice::from_ref(&read.address)),
+        _ => return,
+    };
     let mut has = [OpSet::default(); 3];
-    has.iter_mut().zip(&node.args).for_each(|(has, &arg)| *has = ops_of(query, arg));
+    has.iter_mut().zip(args).for_each(|(has, &arg)| *has = ops_of(query, arg));
     let commutes = op.is_commutative();
     let may_match = |rewrite: &&Rewrite| {
         let [first, second, third] = rewrite.needs;
@@ -38,9 +42,10 @@ pub fn find<'r>(
     };
     let mut rewrites = index.rooted_at(op, scope).iter().filter(may_match).peekable();
     let Some(&rewrite) = rewrites.peek() else { return };
-    let (vars, types, premises) = Default::default();
+    let (vars, types, loads, premises) = Default::default();
     let (rule, lanes) = (index.rule(rewrite), node.ty.lanes);
-    let state = Match { rewrite, rule, vars, types, lanes, exact: true, detours: 0, premises };
+    let state =
+        Match { rewrite, rule, vars, types, loads, lanes, exact: true, detours: 0, premises };
     let mut search =
         Matcher { query, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
     for rewrite in rewrites {
@@ -271,9 +276,30 @@ impl<'r> Matcher<'_, 'r> {
         }
     }
 
+    /// A load of the input may be poison more often than memory is, so the match is inexact.
+    fn load(&mut self, address: &'r Term, node: &Node) {
+        let graph = self.query.graph;
+        let read = graph.reads.of_node(node);
+        let Some(read) = read.filter(|_| self.state.rewrite.detours <= graph.max_detours) else {
+            return;
+        };
+        self.goals.push((
+            address,
+            Binding::Class(graph.find(read.address)),
+            graph.ty(read.address),
+        ));
+        self.state.loads.push(read.value);
+        self.relying_on(|| Premise::Node(node.clone()), |search| search.proceed(false));
+        self.state.loads.pop();
+        self.goals.pop();
+    }
+
     fn node(&mut self, pattern: &'r Term, node: &Node) {
         let TermKind::Apply { op, flags, ref args } = pattern.kind else { return };
         let graph = self.query.graph;
+        if op == Op::LOAD {
+            return self.load(&args[0], node);
+        }
         let widens = matches!(
             (op, node.op()),
             (Op::ICmp(Pred::Ule), Some(Op::ICmp(Pred::Ult)))

@@ -3,11 +3,13 @@
 use egg::Id;
 use smallvec::SmallVec;
 
+use super::context::Context;
 use super::index::Rewrite;
+use super::loads::Version;
 use super::value_tracking::Query;
 use super::{Graph, Node, Premise, Reason};
 use crate::analysis::facts::{self, Facts};
-use crate::ir::{Flags, Op, Scalar, Type, eval};
+use crate::ir::{Flags, Op, Scalar, Type, Value, eval};
 use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar, Var};
 
 /// What a pattern's variable stands for.
@@ -24,6 +26,8 @@ pub struct Match<'r> {
     pub rule: &'r Rule,
     pub(super) vars: SmallVec<[Option<Binding>; 6]>,
     pub(super) types: SmallVec<[Option<Scalar>; 4]>,
+    /// The input's loads that were matched.
+    pub(super) loads: SmallVec<[Value; 2]>,
     pub(super) lanes: u16,
     /// No edge was crossed, no flag ignored and no constant taken from facts.
     pub(super) exact: bool,
@@ -139,8 +143,18 @@ impl Match<'_> {
 
     /// The class of the rule's result. `None` if it cannot be built at these types and constants.
     pub fn build(&self, graph: &mut Graph) -> Option<Id> {
+        self.loads.is_empty().then(|| self.build_at(graph, None))?
+    }
+
+    /// The same for a match that may have loads. All must read one version of memory.
+    pub fn build_in(&self, graph: &mut Graph, cx: Context) -> Option<Id> {
+        let version = Version::shared_by(graph, cx, self.loads.iter().copied());
+        if version.is_some() { self.build_at(graph, version) } else { self.build(graph) }
+    }
+
+    fn build_at(&self, graph: &mut Graph, version: Option<Version>) -> Option<Id> {
         graph.detours = self.detours + self.rewrite.detours;
-        let build = |graph: &mut Graph| self.build_term(&self.rewrite.result, graph);
+        let build = |graph: &mut Graph| self.build_term(&self.rewrite.result, graph, version);
         let bound = graph.on_behalf_of(self.reason(), build)?;
         self.class_for(bound, &self.rewrite.result, graph)
     }
@@ -152,7 +166,12 @@ impl Match<'_> {
         }
     }
 
-    fn build_term(&self, term: &Term, graph: &mut Graph) -> Option<Binding> {
+    fn build_term(
+        &self,
+        term: &Term,
+        graph: &mut Graph,
+        version: Option<Version>,
+    ) -> Option<Binding> {
         let ty = self.ty(term.ty)?;
         let (op, flags, args) = match term.kind {
             TermKind::Var(var) => return self.vars[var.index()],
@@ -169,7 +188,7 @@ impl Match<'_> {
         };
         let operands = args
             .iter()
-            .map(|arg| self.build_term(arg, graph))
+            .map(|arg| self.build_term(arg, graph, version))
             .collect::<Option<SmallVec<[Binding; 3]>>>()?;
         // Constants that are computed on the way need no classes.
         let as_int =
@@ -185,6 +204,9 @@ impl Match<'_> {
             .zip(args)
             .map(|(bound, arg)| self.class_for(bound, arg, graph))
             .collect::<Option<SmallVec<[Id; 3]>>>()?;
+        if op == Op::LOAD {
+            return version?.load(graph, classes[0], ty).map(Binding::Class);
+        }
         let ty = if let Op::WithOverflow(_) = op {
             Type { scalar: Scalar::Checked(ty.lane_bits() as u8), ..ty }
         } else {

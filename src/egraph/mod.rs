@@ -8,6 +8,7 @@
 //! - An *offer* names a class that may replace one instruction or operand, because of the
 //!   conditions that hold at that place.
 
+mod accessed;
 mod analysis;
 mod assumptions;
 mod context;
@@ -17,12 +18,14 @@ mod graph;
 mod index;
 mod joins;
 mod linear;
+mod loads;
 mod log;
 mod lower;
 mod matcher;
 mod matches;
 mod node;
 mod procedural;
+mod reads;
 mod saturate;
 mod specialize;
 #[cfg(test)]

@@ -18,8 +18,12 @@ pub enum Kind {
     /// A phi outside a loop's header. It has an operand for each predecessor of the block.
     Phi(Block),
     /// A value that must not be computed twice, and so is opaque to the rules: a parameter, the
-    /// result of a load or a call, a freeze, a phi of a cycle, or float arithmetic.
+    /// result of a load or a call, a freeze, a phi of a cycle, or float arithmetic. Only the rules on
+    /// loads see through a plain one, to its address.
     Leaf(Value),
+    /// A load that a rule has made. It reads memory as it is at `version`, which is a load of the
+    /// input in `block`. Its operand is the address, and loads at or above that one read all its bytes.
+    Load { version: Value, block: Block, align: u32 },
     /// The edge "the second child may replace the first". It lives in the first child's class.
     Refine,
 }

@@ -1,5 +1,7 @@
 //! The loop that applies rules until nothing changes or the fuel runs out.
 
+use std::cell::OnceCell;
+
 use egg::Id;
 use rayon::prelude::*;
 
@@ -44,7 +46,7 @@ pub fn saturate(
         graph.egraph.analysis.touched = focus.iter().filter_map(|&value| classes[value]).collect();
     }
     let max_size = fuel.base_nodes + fuel.growth * graph.size();
-    let cx = Context { editor, classes: &classes, index, fuel };
+    let cx = Context { editor, classes: &classes, index, fuel, memory: &OnceCell::new() };
     let mut procedures = Procedures::new(cx);
     let (mut offers, mut iterations, mut limit) = (Vec::new(), 0, None);
     loop {
@@ -67,15 +69,14 @@ pub fn saturate(
         graph.iteration += 1;
         let matches = search(&graph, index, &dirty, graph.size() < max_size);
         // Rewrites that do not grow go first and may use twice the nodes, so that none is crowded out.
-        apply(&mut graph, &matches, false, 2 * max_size);
+        apply(&mut graph, cx, &matches, false, 2 * max_size);
         for &class in &dirty.classes {
             let may_grow = graph.size() < max_size;
             procedures.apply(&mut graph, class, &dirty, may_grow);
         }
-        apply(&mut graph, &matches, true, max_size);
+        apply(&mut graph, cx, &matches, true, max_size);
     }
     offers.extend(procedural::selects_as_phis(&mut graph, cx));
-    offers.extend(procedural::null_tests(&mut graph, cx));
     offers.extend(freeze_offers(&mut graph, cx));
     Saturated { graph, classes, offers, iterations, limit }
 }
@@ -111,13 +112,13 @@ fn search<'r>(
     results.into_iter().map(|counted| counted()).collect()
 }
 
-fn apply(graph: &mut Graph, matches: &[Matches], grows: bool, max_size: usize) {
+fn apply(graph: &mut Graph, cx: Context, matches: &[Matches], grows: bool, max_size: usize) {
     for (class, found) in matches.iter().flatten().filter(|entry| entry.1.rewrite.grows == grows) {
         if graph.size() >= max_size {
             return;
         }
         let mark = graph.mark();
-        let Some(result) = found.build(graph) else { continue };
+        let Some(result) = found.build_in(graph, cx) else { continue };
         if found.merges(graph) {
             graph.merge(*class, result, found.reason());
         } else {

@@ -19,6 +19,8 @@ const FUEL: Limit = Limit::new("planned-classes", 300);
 const MAX_FREED: Limit = Limit::new("freed-values", 32);
 /// Only so many instances of a class are looked at, half from each end.
 const MAX_INSTANCES: Limit = Limit::new("instances", 32);
+/// A new load comes at most so many instructions after the one whose version it has.
+const LOAD_DELAY: usize = 32;
 
 /// Which class each value was made for, and the reverse.
 #[derive(Default)]
@@ -190,11 +192,7 @@ impl<'g> Planner<'g> {
             for node in graph.nodes(class) {
                 if let Some(estimate) = self.estimate(transaction, instances, node, at, depth) {
                     let refund = if supersedes {
-                        transaction.pricer().estimate(
-                            node.op().unwrap_or(Op::Phi),
-                            node.ty,
-                            at.block,
-                        )
+                        transaction.pricer().estimate(op_to_build(node), node.ty, at.block)
                     } else {
                         0
                     };
@@ -216,14 +214,18 @@ impl<'g> Planner<'g> {
         at: Position,
         depth: u32,
     ) -> Option<Price> {
+        let op = op_to_build(node);
         if let Some(&first) = node.args.first().filter(|_| node.kind != Kind::Refine) {
-            let op = node.op().unwrap_or(Op::Phi);
             transaction.editor.can_select(op, node.ty, self.graph.ty(first)).then_some(())?;
         }
         let mut total = match node.kind {
             Kind::Op(op) => transaction.pricer().estimate(op, node.ty, at.block),
             Kind::Phi(block) if transaction.editor.cfg().dominates(block, at.block) => {
                 transaction.pricer().estimate(Op::Phi, node.ty, block)
+            }
+            Kind::Load { .. } => {
+                let place = load_place(&transaction.editor, node, at)?;
+                transaction.pricer().estimate(op, node.ty, place.block)
             }
             _ => return None,
         };
@@ -307,7 +309,7 @@ impl<'g> Planner<'g> {
             Supply::Existing(value) => return Some(value),
             Supply::Computed(node) => node,
         };
-        let mut op = node.op().unwrap_or(Op::Phi);
+        let mut op = op_to_build(node);
         if op.is_constant() {
             return Some(builder.editor.constant(op, node.ty));
         }
@@ -354,13 +356,14 @@ impl<'g> Planner<'g> {
             .freed
             .iter()
             .map(|entry| entry.0)
-            .filter(|_| !matches!(op, Op::Phi | Op::Freeze))
+            .filter(|_| !matches!(op, Op::Phi | Op::Freeze | Op::Effect(_)))
             .find(|other| is_same(other) && is_usable(other) && stays_right(other))
         {
             return Some(kept);
         }
         let place = match node.kind {
             Kind::Phi(block) => Position { block, order: 0 },
+            Kind::Load { .. } => load_place(builder.editor, node, at)?,
             _ => builder.editor.outside_loops(&args, at),
         };
         let value = builder.editor.insert(
@@ -383,8 +386,34 @@ pub struct Builder<'e, 'i> {
     pub reasons: Vec<Reason>,
 }
 
+fn op_to_build(node: &Node) -> Op {
+    match node.kind {
+        Kind::Op(op) => op,
+        Kind::Load { align, .. } => Op::load(align),
+        _ => Op::Phi,
+    }
+}
+
+/// The last place up to `at` where memory is still that of a load's version. The input has read all its
+/// bytes by then, so it cannot trap. `None` if the version comes later, or the node is no load.
+fn load_place(editor: &Editor, node: &Node, at: Position) -> Option<Position> {
+    let Kind::Load { version, block, .. } = node.kind else { return None };
+    // What extraction has deleted is still in the block's list, and keeps its order.
+    let place = |value: Value| Position { block, ..editor.position(value) };
+    let (insts, start) = (&editor[block].insts, place(version));
+    let index = insts.partition_point(|&value| place(value).order < start.order);
+    (insts.get(index) == Some(&version) && (start == at || editor.dominates(start, at)))
+        .then_some(())?;
+    let later = &insts[index + 1..insts.len().min(index + 1 + LOAD_DELAY)];
+    let end = place(*later.iter().find(|&&value| editor.has_side_effects(value)).or(later.last())?);
+    Some(if at.block == block && at.order < end.order { at } else { end })
+}
+
 fn operand_place(editor: &Editor, node: &Node, slot: usize, at: Position) -> Position {
-    if let Kind::Phi(block) = node.kind { editor.end_of(editor[block].preds[slot]) } else { at }
+    match node.kind {
+        Kind::Phi(block) => editor.end_of(editor[block].preds[slot]),
+        _ => load_place(editor, node, at).unwrap_or(at),
+    }
 }
 
 /// The reasons of the edges that lead from one class to another.

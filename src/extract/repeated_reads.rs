@@ -66,6 +66,8 @@ impl Reads<'_> {
             return Some(Inputs::new());
         }
         if is_input(editor, value) {
+            // A new load reads the bytes of other inputs again, and no freeze can tie it to those.
+            (value.index() < self.facts.len()).then_some(())?;
             return Some(Inputs::from_slice(&[value]));
         }
         if let Some(known) = self.of.get(&value) {

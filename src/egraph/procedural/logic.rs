@@ -19,7 +19,7 @@ use crate::ir::{Limit, Op, Pred, Type};
 const TREE_TESTS: Limit = Limit::new("tests-of-a-select-tree", 3);
 
 /// The two sides of an `and` (true) or an `or` (false), in either spelling.
-fn junction(graph: &Graph, node: &Node) -> Option<(bool, Id, Id)> {
+pub fn junction(graph: &Graph, node: &Node) -> Option<(bool, Id, Id)> {
     match node.op().filter(|_| node.ty.is_bool())? {
         op @ (Op::And | Op::Or) => Some((op == Op::And, node.args[0], node.args[1])),
         Op::Select if graph.ty(node.args[0]) != node.ty => None,

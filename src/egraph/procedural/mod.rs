@@ -6,8 +6,10 @@ mod aggregate;
 mod arms;
 mod bits;
 mod choice;
+mod joined_loads;
+mod load;
+mod loaded_bytes;
 mod logic;
-mod null;
 mod phi;
 mod rewriter;
 
@@ -25,7 +27,6 @@ use crate::ir::{Flags, Op};
 use crate::rules::Builtin;
 
 pub use aggregate::add_fields;
-pub use null::null_tests;
 pub use phi::selects_as_phis;
 
 pub struct Procedures<'a> {
@@ -53,6 +54,10 @@ impl<'a> Procedures<'a> {
             match node.kind {
                 Kind::Op(op) if !op.is_constant() => self.simplify(rewriter, op, node),
                 Kind::Phi(block) => phi::simplify(rewriter, self.cx, block, node),
+                Kind::Leaf(_) => {
+                    load::simplify(rewriter, self.cx, node);
+                    continue;
+                }
                 _ => continue,
             }
             if may_grow && node.detours < rewriter.graph.max_detours {
@@ -74,6 +79,7 @@ impl<'a> Procedures<'a> {
             rewriter.apply(Builtin::DropFlags, |graph| graph.egraph.lookup(bare));
         }
         address::simplify(rewriter, op, node);
+        joined_loads::simplify(rewriter, cx, op, node);
         match op {
             Op::ICmp(pred) => rewriter.apply(Builtin::DecidedCompare, |graph| {
                 let query = Query { graph, assumed: &Assumptions::default() };
@@ -82,6 +88,9 @@ impl<'a> Procedures<'a> {
             }),
             Op::ExtractValue(_) | Op::InsertValue(_) | Op::ExtractElement | Op::InsertElement => {
                 rewriter.apply(Builtin::Aggregate, |graph| aggregate::simplify(graph, node));
+            }
+            Op::Shuffle(_) => {
+                rewriter.apply(Builtin::LoadLanes, |graph| load::lanes(graph, cx, node))
             }
             Op::Select => self.simplify_select(rewriter, node),
             Op::And | Op::Or if node.ty.is_bool() => {

@@ -172,6 +172,7 @@ impl<'a> Terms<'a> {
         match node.kind {
             Kind::Op(op) => self.notation.op(op, node.flags, node.ty),
             Kind::Leaf(value) => self.notation.value(value),
+            Kind::Load { version, .. } => format!("load@{}", self.notation.value(version)),
             Kind::Phi(_) | Kind::Refine => "phi".into(),
         }
     }

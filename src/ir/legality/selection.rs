@@ -89,7 +89,7 @@ impl Selector {
             }
             Self::X86 { word } => {
                 let is_listed = shape.is_plain()
-                    || matches!(op, Freeze | Bswap)
+                    || matches!(op, Freeze | Bswap | Effect(_))
                     || ((op.is_min_max() || op.is_division()) && !ty.is_bool());
                 let is_carry = matches!(op, WithOverflow(Checked::UAdd | Checked::USub));
                 is_field

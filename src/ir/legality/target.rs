@@ -46,6 +46,10 @@ pub struct Legality {
     pub(super) min_max_bits: u32,
     /// Of counting and reversing bits.
     pub(super) count_bits: u32,
+    /// Of a load that a rule makes. Zero where the back end, or a verifier after it, must choose the widths.
+    load_bits: u32,
+    /// Such a load is as fast if it is not aligned.
+    loads_unaligned: bool,
     /// The widest float that the hardware computes with.
     pub(super) float_bits: u32,
     /// Saturating ops, vectors, halves, rounding and conversions all take straight-line code.
@@ -64,6 +68,7 @@ impl Default for Legality {
             selects: Selects::Stay,
             is_rich: true,
             has_library: false,
+            loads_unaligned: true,
             ..Self::complete(Selector::Any, 128)
         }
     }
@@ -82,6 +87,8 @@ impl Legality {
             divide_bits: 0,
             min_max_bits: 0,
             count_bits: 0,
+            load_bits: 0,
+            loads_unaligned: false,
             float_bits: 0,
             is_rich: false,
             has_library: true,
@@ -97,6 +104,7 @@ impl Legality {
             compare_bits: word,
             shift_bits: word,
             multiply_bits: word,
+            load_bits: word,
             ..Self::bare(selector)
         }
     }
@@ -118,6 +126,9 @@ impl Legality {
         if attributes.soft_float || features.has("soft-float") {
             target.float_bits = 0;
         }
+        if ["amdgcn", "nvptx", "spirv", "bpf"].iter().any(|name| triple.starts_with(name)) {
+            target.load_bits = 0;
+        }
         Self { may_flush_denormals: attributes.may_flush_denormals, ..target }
     }
 
@@ -138,6 +149,7 @@ impl Legality {
                 count_bits: 128,
                 float_bits: bits_if(!features.lacks("fp-armv8"), 64),
                 is_rich: true,
+                loads_unaligned: !features.has("strict-align"),
                 ..Self::complete(Selector::Aarch64, 64)
             },
             "amdgcn" => Self { selector: Selector::Amdgcn, divide_bits: 64, ..Self::default() },
@@ -157,6 +169,7 @@ impl Legality {
                     multiply_bits: 2 * word,
                     divide_bits: word,
                     float_bits: bits_if(has_sse, 64),
+                    loads_unaligned: true,
                     ..Self::basic(Selector::X86 { word }, word)
                 }
             }
@@ -209,6 +222,13 @@ impl Legality {
             | "loongarch32" => Self::bare(Selector::Dag),
             _ => Self::bare(Selector::Unknown),
         }
+    }
+
+    /// Whether a load of so many bytes at this alignment is one instruction.
+    pub fn can_load(&self, size: u32, align: u32) -> bool {
+        size.is_power_of_two()
+            && 8 * size <= self.load_bits
+            && (self.loads_unaligned || align >= size)
     }
 
     /// Whether a select that must not become a branch needs `!unpredictable` for that.

@@ -79,6 +79,7 @@ pub(super) fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
 pub(super) fn estimate(model: &Model, op: Op, ty: Type) -> f32 {
     match op {
         Op::Phi => model.control.phi_copy,
+        Op::Effect(_) => model.ops.memory,
         Op::ZExt | Op::Shl | Op::Or
             if !ty.is_vector() && ty.lane_bits() > model.limits.register_bits =>
         {
