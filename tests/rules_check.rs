@@ -27,6 +27,9 @@ fn right_rules_are_proved() {
         "(shl ?x ?n) => (shl ?x ?n) (if (eq (as i8 (width ?x)) 99))",
         "(ule (mul.nuw ?x #a) #b) => (ule ?x (udiv #b #a)) (if (ne #a 0))",
         "(udiv (shl.nuw ?x #n) #c) => ?x (if (eq #c (shl 1 #n)))",
+        "(ult (gep.nusw ?p ?a) ?p) => (slt ?a 0)",
+        "(ne (gep.inbounds ?p 8) null) => true (if (null-is-invalid ?p))",
+        "(as i8 (trunc (as i16 (load ?p)))) => (load (gep ?p (as i64 1))) (if big-endian)",
     ] {
         check(rule).expect(0, "1 proved");
     }
@@ -55,6 +58,16 @@ fn wrong_rules_get_a_counterexample() {
         ("(lshr ?x 64) => 0", "?x = i128"),
         ("(abs ?x) => (abs.poison ?x)", "poison"),
         ("(ult ?x ?y) => (ult.samesign ?x ?y)", "poison"),
+        ("(gep ?p (sub (ptrtoint (as ?p ?q)) (ptrtoint ?p))) => ?q", "in different objects"),
+        ("(select (eq (as ptr ?p) ?q) ?p ?q) => ?q", "in different objects"),
+        ("(gep (gep ?p ?a) ?b) => (gep.inbounds ?p (add ?a ?b))", "right = ptr poison"),
+        ("(ult (gep.nusw ?p ?a) ?p) => false", "left = i1 true"),
+        ("(eq (gep.inbounds ?p ?a) null) => (eq ?p null)", "?p = ptr"),
+        ("(as i8 (trunc (as i16 (load (gep ?p (as i64 0)))))) => (load ?p)", "is big-endian"),
+        (
+            "(zext (as i8 (load (gep ?p (as i64 0))))) => (and (as i16 (load ?p)) 255) (if little-endian)",
+            "is poison",
+        ),
     ] {
         let reply = check(rule);
         reply.expect(1, "mine.rules:1: error: `r` is wrong");

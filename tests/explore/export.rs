@@ -16,7 +16,10 @@ fn a_pair_is_right_if_and_only_if_its_rule_is() {
          (rule thaw (freeze ?x) => ?x (if (well-defined ?x)))
          (rule edges (abs.poison (scmp ?x ?y)) => (zext (ne ?x ?y)))",
     );
-    for name in ["conditional", "casts", "fields", "thaw", "edges", "usub-sat-of-add"] {
+    for name in ["conditional", "casts", "fields", "thaw", "edges", "usub-sat-of-add"]
+        .into_iter()
+        .chain(["round-up", "eq-in-bounds-null", "i16-of-loaded-i32"])
+    {
         output(
             &space,
             &["rules", "export", name, "--rules", "some.rules", "--width", "16", "-o", "pair.ll"],
@@ -46,6 +49,8 @@ fn run_lit(rule: &str) -> (bool, String) {
 
 #[test]
 fn a_lit_test_passes_where_llvm_has_the_fold() {
+    let (passes, test) = run_lit("(rule back (sub (ptrtoint (gep ?p ?a)) (ptrtoint ?p)) => ?a)");
+    assert!(passes && test.contains("@use.ptr(ptr"), "{test}");
     let (passes, test) = run_lit("(rule undo (sub (add ?x ?y) ?y) => ?x)");
     assert!(passes, "{test}");
     for variant in [

@@ -46,6 +46,8 @@ pub struct Methods<'a> {
     /// The last to succeed is the first, since one rule's formulas are alike.
     precisions: [Precision; 4],
     splits_first: bool,
+    /// Diagrams are of no use where it depends on the addresses which bytes a formula reads.
+    pub has_loads: bool,
     /// Whether the clock has ended a query, and not its steps.
     pub was_late: bool,
 }
@@ -58,7 +60,8 @@ impl<'a> Methods<'a> {
             Precision::Arithmetic { signed: true },
             Precision::Exact,
         ];
-        Self { shared, own: shared.another(), precisions, splits_first: false, was_late: false }
+        let (splits_first, has_loads, was_late) = Default::default();
+        Self { shared, own: shared.another(), precisions, splits_first, has_loads, was_late }
     }
 
     /// For a formula so small that Z3 is sure to decide it as it stands.
@@ -76,6 +79,9 @@ impl<'a> Methods<'a> {
         let Question { terms, variables, formula } = question;
         let formula = with_shifts_outside_products(terms, formula);
         let question = Question { formula, ..question };
+        if self.has_loads {
+            return self.ask(question, Precision::Exact, *steps, steps);
+        }
         // Half is kept for the solver.
         let mut half = *steps / 2;
         *steps -= half;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DEFAULT_TIMEOUT;
 use super::smt::{Answer, Solver, SolverError};
+use crate::ir::Op;
 use crate::rules::{Domain, Rule, TypeRule, Widths};
 use instance::{Instance, only_width};
 use methods::{Methods, QUICK_STEPS, STEPS_PER_SECOND};
@@ -68,7 +69,8 @@ pub fn check_rule(
     limit: Duration,
 ) -> Result<RuleVerdict, SolverError> {
     let steps = (limit.as_secs_f64() * STEPS_PER_SECOND as f64) as u64;
-    let methods = Methods::new(solver);
+    let mut methods = Methods::new(solver);
+    methods.has_loads = rule.left.count(Op::LOAD) > 0;
     let mut proof = Proof { rule, methods, steps, proved: Widths::NONE, applies: false };
     match proof.run() {
         Ok(()) if proof.applies => Ok(RuleVerdict::Proved(proof.proved)),
@@ -141,6 +143,9 @@ impl Proof<'_> {
     }
 
     fn holds_at_any_width(&mut self) -> Result<bool, Stop> {
+        if self.methods.has_loads {
+            return Ok(false);
+        }
         let instance = Instance::new(self.rule, self.rule.types.iter().copied().map(only_width));
         let mut steps = ANY_WIDTH_STEPS;
         let Some(claims) = &instance.claims else { return Ok(false) };

@@ -16,7 +16,7 @@ pub type Statement = fn(&mut Body, u32);
 
 /// Each with its weight, and the percentage of functions that have any. A function with few kinds
 /// has them meet, and has few walls.
-const FLAT: [(Statement, usize, usize); 14] = [
+const FLAT: [(Statement, usize, usize); 15] = [
     (|body, _| body.at.load(), 6, 85),
     (|body, _| body.at.store(), 6, 85),
     (|body, _| body.at.update(), 3, 50),
@@ -27,6 +27,7 @@ const FLAT: [(Statement, usize, usize); 14] = [
     (|body, _| body.at.pointer_in_memory(), 3, 20),
     (|body, _| body.at.ordered(), 3, 20),
     (|body, _| body.at.address_arithmetic(), 3, 25),
+    (|body, _| body.at.pointer_pattern(), 4, 30),
     (|body, _| body.at.look_up(), 3, 15),
     (|body, _| body.at.restart(), 1, 30),
     (|body, _| body.at.arithmetic(), 1, 100),

@@ -1,5 +1,6 @@
 //! Random well-typed functions, as the text of one `define @f`.
 
+mod addresses;
 mod builder;
 mod control;
 mod effectful;

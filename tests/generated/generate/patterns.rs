@@ -40,16 +40,21 @@ const SHAPES: &str = "
 
 pub static GENERAL: LazyLock<Vec<Sexp>> = LazyLock::new(|| forms(SHAPES));
 
-pub static RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| {
+pub static RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| left_sides(false));
+pub static POINTER_RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| left_sides(true));
+
+/// Of the rules that have a pointer, which they call `?p`, or of the others.
+fn left_sides(has_pointer: bool) -> Vec<Sexp> {
     let folder = Path::new(ROOT).join("rewrites");
     let mut sides = Vec::new();
     for text in crate::generated::read_folder(&folder, "rules") {
         forms(&text).iter().for_each(|form| collect_left_sides(form, &mut sides));
     }
+    sides.retain(|side| side.to_string().contains("?p") == has_pointer);
     sides
-});
+}
 
-fn forms(text: &str) -> Vec<Sexp> {
+pub fn forms(text: &str) -> Vec<Sexp> {
     let code: Vec<&str> = text.lines().filter_map(|line| line.split(';').next()).collect();
     let all = symbolic_expressions::parser::parse_str(&format!("({})", code.join(" ")));
     items(&all.expect("s-expressions")).to_vec()

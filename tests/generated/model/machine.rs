@@ -328,7 +328,7 @@ impl<'a, 'b> Machine<'a, 'b> {
                 "freeze" => Some(self.freeze(&inst.args[0].ty, &args[0])),
                 op if CALLEES.contains_key(op) => self.call(&CALLEES[op], args)?,
                 op => {
-                    self.trace.differs_on_host |= op == "ptrtoint";
+                    self.trace.differs_on_host |= matches!(op, "ptrtoint" | "ptrmask");
                     let ways = Possible::combinations(args, self.choices.bound());
                     let results = ways.iter().map(|args| self.evaluate(inst, args));
                     Some(Possible::of(results.collect::<Result<SmallVec<[_; 1]>, _>>()?))
@@ -394,6 +394,12 @@ impl<'a, 'b> Machine<'a, 'b> {
                 self.with_float_flags(inst, (0..args[1].len()).map(pick).collect())
             }
             "getelementptr" => smallvec![self.address(inst, args)],
+            "ptrmask" => {
+                let masked = |(pointer, mask): (Pointer, u128)| {
+                    Pointer { address: pointer.address & mask as u64, ..pointer }.lane()
+                };
+                smallvec![args[0][0].map(Pointer::from).zip(args[1][0]).map(masked)]
+            }
             "icmp" if *ty == Type::Ptr => {
                 let pair = args[0][0].zip(args[1][0]);
                 smallvec![pair.and_then(|(a, b)| self.compare_pointers(inst, a.into(), b.into()))]
