@@ -34,11 +34,9 @@ impl DirtySet {
         }
         // A load of the input has no operand in the graph, but rules look at its address.
         for read in graph.reads.all() {
-            let [address, class] = [read.address, read.class].map(|it| graph.find(it));
-            if distances[usize::from(address)] < PATTERN_HEIGHT
-                && distances[usize::from(class)] == u8::MAX
-            {
-                classes.push(class);
+            let distance = |class| distances[usize::from(graph.find(class))];
+            if distance(read.address) < PATTERN_HEIGHT && distance(read.class) == u8::MAX {
+                classes.push(graph.find(read.class));
             }
         }
         classes.retain(|&class| graph.literal(class).is_none());

@@ -32,11 +32,18 @@ pub fn simplify(rewriter: &mut Rewriter, cx: Context, op: Op, node: &Node) {
     if rewriter.graph.reads.all().len() < 2 || node.ty.is_vector() {
         return;
     }
-    let is_test = node.ty.is_bool();
-    if matches!(op, Op::Or | Op::Add | Op::Xor) && !is_test {
+    let (graph, is_test) = (&*rewriter.graph, node.ty.is_bool());
+    let is_computed = |slot: usize| !graph.oldest(node.args[slot]).args.is_empty();
+    // Most sums and tests are of one load or of a constant, and are passed over at once.
+    let (is_concatenation, is_equality) = match op {
+        Op::Or | Op::Add | Op::Xor if !is_test => (is_computed(0) && is_computed(1), false),
+        Op::ICmp(Pred::Eq | Pred::Ne) => (false, is_computed(0) || is_computed(1)),
+        _ => (false, is_test && matches!(op, Op::And | Op::Or | Op::Select)),
+    };
+    if is_concatenation {
         rewriter.apply(Builtin::JoinLoads, |graph| concatenation(graph, cx, node));
     }
-    if matches!(op, Op::And | Op::Or | Op::Select | Op::ICmp(Pred::Eq | Pred::Ne)) && is_test {
+    if is_equality {
         rewriter.apply(Builtin::JoinLoads, |graph| equality(graph, cx, node));
     }
     if op == Op::Select || op == Op::Or && is_test {

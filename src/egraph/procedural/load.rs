@@ -23,7 +23,7 @@ pub fn simplify(rewriter: &mut Rewriter, cx: Context, leaf: &Node) {
         // Loads of one and the same pointer are many, and are left to the passes on memory.
         let is_other = |it: &Read| cx.editor[it.value].args[0] != cx.editor[read.value].args[0];
         let is_spelled_otherwise = |it: &Read| graph.find(it.address) != graph.find(read.address);
-        let simpler = graph.reach(read.address).into_iter().skip(1);
+        let simpler = graph.edges(read.address).map(|edge| edge.0);
         let mut simpler =
             simpler.filter_map(|it| spot_of(graph, it, None)).filter(|&it| it != read.spot);
         version
