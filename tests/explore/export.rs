@@ -14,11 +14,12 @@ fn a_pair_is_right_if_and_only_if_its_rule_is() {
          (rule casts (ult (zext ?x) (zext (as ?x ?y))) => (ult ?x ?y))
          (rule fields (uadd.overflow ?x ?y) => (ult (uadd.value ?x ?y) ?x))
          (rule thaw (freeze ?x) => ?x (if (well-defined ?x)))
+         (rule low (as i8 (trunc (as i16 (load ?p)))) => (load ?p) (if little-endian))
          (rule edges (abs.poison (scmp ?x ?y)) => (zext (ne ?x ?y)))",
     );
     for name in ["conditional", "casts", "fields", "thaw", "edges", "usub-sat-of-add"]
         .into_iter()
-        .chain(["round-up", "eq-in-bounds-null", "i16-of-loaded-i32"])
+        .chain(["round-up", "eq-in-bounds-null", "low"])
     {
         output(
             &space,
@@ -28,7 +29,7 @@ fn a_pair_is_right_if_and_only_if_its_rule_is() {
     }
     output(&space, &["rules", "export", &fixture("tutorial/guess.rules"), "-o", "pair.ll"]);
     space.eggopt(&["verify", "pair.ll"]).expect(1, "refuted");
-    space.eggopt(&["rules", "export", "some.rules"]).expect(2, "it holds 5 rules");
+    space.eggopt(&["rules", "export", "some.rules"]).expect(2, "it holds 6 rules");
     space
         .eggopt(&["rules", "export", "usub-sat-of-ad"])
         .expect(2, "did you mean `usub-sat-of-add`?");
