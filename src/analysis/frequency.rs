@@ -73,7 +73,7 @@ impl Frequencies {
                 )
                 && let Some(stays) = count.as_constant().filter(|_| count.end >= End::OrPoison)
             {
-                let leaves = (stays as f64 + 1.0).min(ENDLESS_TRIPS).recip();
+                let leaves = (stays as f64 + 1.0).recip();
                 let side = usize::from(editor[latch].succs[0] == header);
                 probabilities.set(latch, side, leaves);
             }

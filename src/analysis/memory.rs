@@ -178,8 +178,11 @@ impl Memory {
             (own.offset_of(location).is_some() || is_below())
                 .then(|| (*access, distance, 1 << align.trailing_zeros()))
         };
-        let found = MAX_STEPS.take(MAX_STEPS.take(blocks).flat_map(before)).find_map(vouches)?;
-        self.stays_readable(editor, location, editor.position(found.0), at).then_some(found)
+        let mut all = MAX_STEPS.take(MAX_STEPS.take(blocks).flat_map(before)).filter_map(vouches);
+        let nearest = all.next()?;
+        let is_aligned = |found: &(Value, i64, u64)| Some(found.2) >= location.size;
+        let aligned = (!is_aligned(&nearest)).then(|| all.find(is_aligned)).flatten();
+        aligned.into_iter().chain([nearest]).find(|it| self.stays_readable(editor, location, editor.position(it.0), at))
     }
 
     /// The version that a plain load reads.

@@ -148,7 +148,9 @@ pub struct Traits {
     pub fixed_cfg: bool,
     /// Some slot is `swifterror`, which only a load or a store of the slot itself may use.
     pub has_swifterror: bool,
-    /// `strictfp`, which every call in it must have too.
+    /// The terminators whose loop metadata has its own say on unrolling, in order.
+ pub rolled_loops: Vec<Value>,
+ /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
     pub attributes: FunctionAttributes,
     pub result: ValueAttributes,

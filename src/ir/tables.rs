@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use index_vec::IndexVec;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{
     ConstantId, EffectId, EffectOp, Extent, FunctionAttributes, GepId, MaskId, Op, Path, PureId,
-    Scalar, Type, Value, VariableAddress,
+    Scalar, Type, VariableAddress,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,8 +121,7 @@ pub struct Tables {
     pub masks: IndexVec<MaskId, Vec<Option<u32>>>,
     pub pure_ops: IndexVec<PureId, PureOp>,
     pub effects: IndexVec<EffectId, Effect>,
-    /// The terminators whose loop metadata has its own say on unrolling.
-    pub rolled_loops: FxHashSet<Value>,
+    ,
 }
 
 impl Tables {

@@ -283,7 +283,7 @@ impl<'m> Lifter<'m, '_> {
                     .is_some_and(|&name| ROLLED.iter().any(|it| is_text(name, it)))
             };
             if metadata_operands(raw, loop_hints).iter().skip(1).any(forbids) {
-                self.classifier.interner.tables.rolled_loops.insert(terminator);
+                self.function.traits.rolled_loops.push(terminator);
             }
         }
     }

@@ -30,7 +30,8 @@ pub struct SmallLoop {
 impl SmallLoop {
     fn of(editor: &Editor, frequencies: &Frequencies, header: Block) -> Option<Self> {
         let cfg = editor.cfg();
-        (cfg.loop_of(header) == Some(header) && !cfg.irreducible).then_some(())?;
+        let is_allowed = !cfg.irreducible && !editor.traits.attributes.is_sanitized;
+(cfg.loop_of(header) == Some(header) && is_allowed).then_some(())?;
         let (&[first, second], blocks) = (&editor[header].preds[..], cfg.loop_blocks(header))
         else {
             return None;
@@ -91,7 +92,7 @@ impl SmallLoop {
     }
 
     pub fn is_to_stay_rolled(&self, editor: &Editor) -> bool {
-        editor.tables.rolled_loops.contains(&editor.origin_of(editor.terminator(self.latch)))
+        editor.traits.rolled_loops.binary_search(&editor.origin_of(editor.terminator(self.latch))).is_ok()
     }
 
     /// What an instruction that runs this often for each entry counts for, its size aside.

@@ -156,7 +156,12 @@ fn best_plan(
         if plan.loads.is_empty() {
             return Some(plan);
         }
+        // Further up, the value needs more phis and holds its register for longer.
+        let is_last = editor.cfg().is_cycle_entry(plan.join);
         best = best.filter(|best| best.weight <= plan.weight).or(Some(plan));
+        if is_last {
+            break;
+        }
     }
     best
 }

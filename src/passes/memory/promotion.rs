@@ -7,9 +7,9 @@
 //! ```
 
 use super::edges::{place_on_edge, weight_of_edge};
-use crate::analysis::{Location, Memory, Touch};
+use crate::analysis::{Address, Location, Memory, Touch};
 use crate::edit::Transaction;
-use crate::ir::{Block, Editor, Flags, Inst, Limit, SsaUpdater, Value};
+use crate::ir::{Block, Editor, Limit, SsaUpdater, Type, Value};
 use crate::passes::{Context, Pass};
 use crate::rules::RuleId;
 
@@ -29,7 +29,8 @@ struct Plan {
     stores: Vec<Value>,
     /// A store of them before the loop, if some way out passes none of those.
     first: Option<Value>,
-    exits: Vec<[Block; 2]>,
+    /// Each with a store that has run by then, and so vouches for its address and alignment.
+ exits: Vec<([Block; 2], Value)>,
 }
 
 impl Pass for Promotion {
@@ -62,9 +63,8 @@ fn plan(transaction: &Transaction, memory: &mut Option<Memory>, store: Value) ->
     let (editor, cfg) = (&transaction.editor, transaction.editor.cfg());
     let header = cfg.loop_of(editor[store].block?).filter(|_| !cfg.irreducible)?;
     let (blocks, above) = (cfg.loop_blocks(header), cfg.idom(header)?);
-    (MAX_BLOCKS.allows(blocks.len())
-        && editor.is_available(editor[store].args[1], editor.end_of(above)))
-    .then_some(())?;
+    let is_fixed = |part: Value| editor.is_available(part, editor.end_of(above));
+    (MAX_BLOCKS.allows(blocks.len()) && Address::of(editor, editor[store].args[1]).parts().all(is_fixed)).then_some(())?;
     let memory = &*memory.get_or_insert_with(|| Memory::new(editor));
     let mut location = Location::of(editor, store).without_scopes();
     let is_private = memory.aliases.is_in_private_slot(editor, &location);
@@ -89,11 +89,9 @@ fn plan(transaction: &Transaction, memory: &mut Option<Memory>, store: Value) ->
     let saved = stores.iter().map(weight).sum::<f32>()
         - exits.iter().map(|it| weight_of_edge(transaction, it[0], it[1])).sum::<f32>();
     (saved > 0.0 || transaction.judge.is_chaotic()).then_some(())?;
-    let has_stored = |exit: &[Block; 2]| {
-        stores.iter().any(|&it| cfg.dominates(editor.position(it).block, exit[0]))
-    };
+    let stored = |exit: &[Block; 2]| stores.iter().copied().find(|&it| cfg.dominates(editor.position(it).block, exit[0]));
     let mut first = None;
-    if !exits.iter().all(has_stored) {
+    if exits.iter().any(|exit| stored(exit).is_none()) {
         let mut entries =
             editor[header].preds.iter().filter(|&&pred| !cfg.loop_contains(header, pred));
         (entries.next() == Some(&above) && entries.next().is_none()).then_some(())?;
@@ -119,23 +117,20 @@ fn plan(transaction: &Transaction, memory: &mut Option<Memory>, store: Value) ->
                     .into_iter()
                     .any(|touch| memory.may_touch(editor, (*effect, own), touch, &location)))
     };
-    (!effects().any(interferes)).then_some(Plan { stores, first, exits })
+    let exits = exits.iter().map(|exit| Some((*exit, stored(exit).or(first)?))).collect::<Option<_>>()?;
+(!effects().any(interferes)).then_some(Plan { stores, first, exits })
 }
 
 fn carry_out(editor: &mut Editor, store: Value, plan: &Plan) -> Option<()> {
-    let all = || plan.first.iter().chain(&plan.stores).copied();
-    let least_aligned = all().min_by_key(|&it| editor[it].op.as_access().map(|it| it.align))?;
-    let (op, [value, pointer]) =
-        (editor[least_aligned].op, [0, 1].map(|slot| editor[store].args[slot]));
-    let places: Vec<_> =
-        plan.exits.iter().map(|it| place_on_edge(editor, it[0], it[1])).collect::<Option<_>>()?;
-    let mut updater = SsaUpdater::new(editor[value].ty, store);
-    all().try_for_each(|it| {
-        editor[it].block.map(|block| updater.define(block, editor[it].args[0]))
-    })?;
-    for (at, &[from, _]) in places.into_iter().zip(&plan.exits) {
-        let last = updater.value_at_end(editor, from)?;
-        editor.insert(Inst::new(op, editor[store].ty, Flags::NONE, &[last, pointer]), store, at)?;
+    let place = |&([from, to], _): &([Block; 2], Value)| place_on_edge(editor, from, to);
+    let places: Vec<_> = plan.exits.iter().map(place).collect::<Option<_>>()?;
+    let mut updater = SsaUpdater::new(editor.plain_access(store)?, store);
+    for &each in plan.first.iter().chain(&plan.stores) {
+        updater.define(editor[each].block?, editor[each].args[0]);
+    }
+    for (at, &([from, _], done)) in places.into_iter().zip(&plan.exits) {
+        let args = [updater.value_at_end(editor, from)?, editor[done].args[1]];
+        editor.add(editor[done].op, Type::VOID, &args, store, at)?;
     }
     plan.stores.iter().try_for_each(|&it| editor.delete_effect(it))
 }
