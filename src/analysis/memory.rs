@@ -182,7 +182,10 @@ impl Memory {
         let nearest = all.next()?;
         let is_aligned = |found: &(Value, i64, u64)| Some(found.2) >= location.size;
         let aligned = (!is_aligned(&nearest)).then(|| all.find(is_aligned)).flatten();
-        aligned.into_iter().chain([nearest]).find(|it| self.stays_readable(editor, location, editor.position(it.0), at))
+        aligned
+            .into_iter()
+            .chain([nearest])
+            .find(|it| self.stays_readable(editor, location, editor.position(it.0), at))
     }
 
     /// The version that a plain load reads.

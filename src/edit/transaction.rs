@@ -288,12 +288,7 @@ impl<'m> Transaction<'m> {
     }
 
     fn selects_saved(&self, mark: Mark) -> i32 {
-        let selects = |value: Value| {
-            let inst = &self.editor[value];
-            let extends_flag = matches!(inst.op, Op::ZExt | Op::SExt)
-                && inst.args.first().is_some_and(|&arg| self.editor[arg].ty.is_bool());
-            inst.op.selects() + i32::from(extends_flag)
-        };
+        let selects = |value: Value| self.editor.selects(value);
         let saved = |change: &Change| match *change {
             Change::Added(value) => -selects(value),
             Change::Removed { value, .. } => selects(value),

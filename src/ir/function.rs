@@ -149,8 +149,8 @@ pub struct Traits {
     /// Some slot is `swifterror`, which only a load or a store of the slot itself may use.
     pub has_swifterror: bool,
     /// The terminators whose loop metadata has its own say on unrolling, in order.
- pub rolled_loops: Vec<Value>,
- /// `strictfp`, which every call in it must have too.
+    pub rolled_loops: Vec<Value>,
+    /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
     pub attributes: FunctionAttributes,
     pub result: ValueAttributes,
@@ -267,6 +267,14 @@ impl Function {
             Op::Return => std::slice::from_ref(&self.traits.result),
             _ => &self[user].attributes().operands,
         }
+    }
+
+    /// How many choices between two values an instruction stands for. Extending a flag is one.
+    pub fn selects(&self, value: Value) -> i32 {
+        let inst = &self[value];
+        let extends_flag =
+            matches!(inst.op, Op::ZExt | Op::SExt) && self[inst.args[0]].ty.is_bool();
+        inst.op.selects() + i32::from(extends_flag)
     }
 
     pub fn has_calls(&self) -> bool {

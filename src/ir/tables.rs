@@ -121,7 +121,6 @@ pub struct Tables {
     pub masks: IndexVec<MaskId, Vec<Option<u32>>>,
     pub pure_ops: IndexVec<PureId, PureOp>,
     pub effects: IndexVec<EffectId, Effect>,
-    ,
 }
 
 impl Tables {

@@ -10,8 +10,6 @@ use crate::rules::RuleId;
 const MAX_SIZE: Limit = Limit::new("copied-loop-size", 200);
 /// Each trial prices the whole function, so a pass makes few, on the hottest loops.
 const MAX_TRIALS: Limit = Limit::new("loop-copy-trials", 8);
-/// What a copy of a select counts for, in instructions. Rewriting has just taken pains to be rid of them.
-const SELECT_SIZE: usize = 4;
 
 /// It has one way in, and one way back.
 pub struct SmallLoop {
@@ -28,10 +26,15 @@ pub struct SmallLoop {
 }
 
 impl SmallLoop {
-    fn of(editor: &Editor, frequencies: &Frequencies, header: Block) -> Option<Self> {
+    fn of(
+        editor: &Editor,
+        frequencies: &Frequencies,
+        header: Block,
+        is_guessed: bool,
+    ) -> Option<Self> {
         let cfg = editor.cfg();
         let is_allowed = !cfg.irreducible && !editor.traits.attributes.is_sanitized;
-(cfg.loop_of(header) == Some(header) && is_allowed).then_some(())?;
+        (cfg.loop_of(header) == Some(header) && is_allowed).then_some(())?;
         let (&[first, second], blocks) = (&editor[header].preds[..], cfg.loop_blocks(header))
         else {
             return None;
@@ -44,11 +47,14 @@ impl SmallLoop {
         let is_plain =
             |&block: &Block| cfg.loop_of(block) == Some(header) && editor.may_copy_block(block);
         blocks.iter().all(is_plain).then_some(())?;
-        let size = |value: Value| match editor[value].op {
-            Op::Phi | Op::Jump => 0,
-            op => 1 + (SELECT_SIZE - 1) * op.selects() as usize,
-        };
-        let size = blocks.iter().flat_map(|&block| editor.members(block)).map(size).sum();
+        let members = || blocks.iter().flat_map(|&block| editor.members(block));
+        let size = members().filter(|&it| !matches!(editor[it].op, Op::Phi | Op::Jump)).count();
+        // A guess is no reason to make more of what the rewrites have taken pains to be rid of.
+        (!is_guessed
+            || members().all(|it| {
+                editor.selects(it) == 0 || editor[it].ty.is_bool() || editor[it].ty.is_vector()
+            }))
+        .then_some(())?;
         let side = editor[above].succs.iter().position(|&succ| succ == header)?;
         let entries = frequencies.of(above) * frequencies.probabilities(above)[side];
         let runs = Some(frequencies.of(header)).filter(|&runs| runs > 0.0 && entries > 0.0)?;
@@ -63,17 +69,16 @@ impl SmallLoop {
         mut trial: impl FnMut(&mut Transaction, &Self) -> bool,
     ) {
         transaction.mark();
+        let is_guessed =
+            transaction.pricer().guessed_frequencies().is_some() && !transaction.judge.is_chaotic();
         // A small function may yet be inlined, which its growth would prevent.
-        let is_spared = transaction.is_small_now()
-            && transaction.pricer().guessed_frequencies().is_some()
-            && !transaction.judge.is_chaotic();
+        if transaction.pricer().frequencies().is_none() || is_guessed && transaction.is_small_now()
+        {
+            return;
+        }
         let cfg = transaction.editor.cfg();
-        let mut headers: Vec<Block> = cfg
-            .order
-            .iter()
-            .copied()
-            .filter(|&it| cfg.loop_of(it) == Some(it) && !is_spared)
-            .collect();
+        let mut headers: Vec<Block> =
+            cfg.order.iter().copied().filter(|&it| cfg.loop_of(it) == Some(it)).collect();
         headers.sort_by(|&a, &b| {
             transaction.pricer().weight(b).total_cmp(&transaction.pricer().weight(a))
         });
@@ -81,7 +86,8 @@ impl SmallLoop {
         for header in headers {
             transaction.mark();
             let (editor, frequencies) = (&transaction.editor, transaction.pricer().frequencies());
-            let Some(found) = frequencies.and_then(|it| Self::of(editor, it, header)) else {
+            let Some(found) = frequencies.and_then(|it| Self::of(editor, it, header, is_guessed))
+            else {
                 continue;
             };
             trials += usize::from(trial(transaction, &found));
@@ -92,7 +98,11 @@ impl SmallLoop {
     }
 
     pub fn is_to_stay_rolled(&self, editor: &Editor) -> bool {
-        editor.traits.rolled_loops.binary_search(&editor.origin_of(editor.terminator(self.latch))).is_ok()
+        editor
+            .traits
+            .rolled_loops
+            .binary_search(&editor.origin_of(editor.terminator(self.latch)))
+            .is_ok()
     }
 
     /// What an instruction that runs this often for each entry counts for, its size aside.

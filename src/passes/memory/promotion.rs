@@ -30,7 +30,7 @@ struct Plan {
     /// A store of them before the loop, if some way out passes none of those.
     first: Option<Value>,
     /// Each with a store that has run by then, and so vouches for its address and alignment.
- exits: Vec<([Block; 2], Value)>,
+    exits: Vec<([Block; 2], Value)>,
 }
 
 impl Pass for Promotion {
@@ -64,7 +64,9 @@ fn plan(transaction: &Transaction, memory: &mut Option<Memory>, store: Value) ->
     let header = cfg.loop_of(editor[store].block?).filter(|_| !cfg.irreducible)?;
     let (blocks, above) = (cfg.loop_blocks(header), cfg.idom(header)?);
     let is_fixed = |part: Value| editor.is_available(part, editor.end_of(above));
-    (MAX_BLOCKS.allows(blocks.len()) && Address::of(editor, editor[store].args[1]).parts().all(is_fixed)).then_some(())?;
+    (MAX_BLOCKS.allows(blocks.len())
+        && Address::of(editor, editor[store].args[1]).parts().all(is_fixed))
+    .then_some(())?;
     let memory = &*memory.get_or_insert_with(|| Memory::new(editor));
     let mut location = Location::of(editor, store).without_scopes();
     let is_private = memory.aliases.is_in_private_slot(editor, &location);
@@ -89,7 +91,9 @@ fn plan(transaction: &Transaction, memory: &mut Option<Memory>, store: Value) ->
     let saved = stores.iter().map(weight).sum::<f32>()
         - exits.iter().map(|it| weight_of_edge(transaction, it[0], it[1])).sum::<f32>();
     (saved > 0.0 || transaction.judge.is_chaotic()).then_some(())?;
-    let stored = |exit: &[Block; 2]| stores.iter().copied().find(|&it| cfg.dominates(editor.position(it).block, exit[0]));
+    let stored = |exit: &[Block; 2]| {
+        stores.iter().copied().find(|&it| cfg.dominates(editor.position(it).block, exit[0]))
+    };
     let mut first = None;
     if exits.iter().any(|exit| stored(exit).is_none()) {
         let mut entries =
@@ -117,8 +121,9 @@ fn plan(transaction: &Transaction, memory: &mut Option<Memory>, store: Value) ->
                     .into_iter()
                     .any(|touch| memory.may_touch(editor, (*effect, own), touch, &location)))
     };
-    let exits = exits.iter().map(|exit| Some((*exit, stored(exit).or(first)?))).collect::<Option<_>>()?;
-(!effects().any(interferes)).then_some(Plan { stores, first, exits })
+    let exits =
+        exits.iter().map(|exit| Some((*exit, stored(exit).or(first)?))).collect::<Option<_>>()?;
+    (!effects().any(interferes)).then_some(Plan { stores, first, exits })
 }
 
 fn carry_out(editor: &mut Editor, store: Value, plan: &Plan) -> Option<()> {
