@@ -10,7 +10,7 @@
 //! ```
 
 use super::edges::{is_critical, place_on_edge, weight_of_edge};
-use crate::analysis::{Availability, Base, Location, Memory, Source};
+use crate::analysis::{Availability, Base, Location, Memory, Source, size_in_memory};
 use crate::edit::Transaction;
 use crate::ir::eval::mask;
 use crate::ir::{
@@ -260,8 +260,9 @@ fn add_load(
         let offset = editor.constant(Op::int(offset as u128 & mask(bits)), Type::int(bits));
         pointer = editor.add(Op::Gep(GepId::BYTES), ty, &[pointer, offset], load, at)?;
     }
-    // A target may have no other way to load what is not aligned than byte by byte.
-    let align = Some(old.op.as_access()?.align).filter(|&wanted| u64::from(wanted) <= align)?;
+    let (wanted, size) = (old.op.as_access()?.align, size_in_memory(old.ty) as u32);
+    let align = u32::try_from(align).map_or(wanted, |sure| sure.min(wanted));
+    (align == wanted || editor.traits.target.can_load(size, align)).then_some(())?;
     let op = Op::Effect(EffectOp::Load(Access { align, ..Access::default() }));
     editor.add(op, old.ty, &[pointer], load, at)
 }
