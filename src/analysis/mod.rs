@@ -5,6 +5,7 @@ mod alias;
 mod available;
 mod cache;
 mod calls;
+pub mod constraints;
 mod divergence;
 pub mod facts;
 mod frequency;

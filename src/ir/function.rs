@@ -150,6 +150,8 @@ pub struct Traits {
     pub has_swifterror: bool,
     /// The terminators whose loop metadata has its own say on unrolling, in order.
     pub rolled_loops: Vec<Value>,
+    /// Those whose loop metadata says that the loop must make progress.
+    pub progressing_loops: Vec<Value>,
     /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
     pub attributes: FunctionAttributes,

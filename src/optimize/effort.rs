@@ -43,6 +43,8 @@ pub struct Allowance {
     pub breadth: Breadth,
     /// Whether freezes are also pushed only as far as that takes no more instructions.
     pub pushes_freezes_twice: bool,
+    /// Whether every test is put to the prover and not only the checks that trap.
+    pub is_thorough: bool,
     /// Where rules are tried again as if no input were undef, if anywhere.
     pub adds_freezes: Option<Reach>,
 }
@@ -119,6 +121,7 @@ impl Effort {
                 pushes_freezes: false,
             },
             pushes_freezes_twice: !is_large,
+            is_thorough: self == Self::High || (self == Self::Medium && !is_large),
             adds_freezes: match self {
                 _ if !is_large => Some(Reach::Everywhere),
                 Self::High => Some(Reach::Everywhere),

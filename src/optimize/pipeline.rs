@@ -1,8 +1,16 @@
 //! The list of passes. A target adds its own before and after the rounds.
 
-use crate::passes::{Pass, cfg, freeze, memory, motion, phi};
+use crate::passes::{Pass, cfg, freeze, loops, memory, motion, phi};
 use crate::rules::{Builtin, RuleId};
 use crate::target::{self, Step, Use};
+
+/// What runs before the plain rounds or, if the effort is thorough, in turn with them.
+pub const REASONING: &[&dyn Pass] = &[
+    &cfg::constraint_elimination::ConstraintElimination,
+    &loops::exit_values::ExitValues,
+    &loops::counters::Counters,
+    &loops::sink_to_exit::SinkToExit,
+];
 
 /// The first step of a round: it builds the e-graph, applies the rules and extracts.
 pub const SATURATE: &str = "saturate";
@@ -57,6 +65,7 @@ pub fn list() -> Vec<Listed> {
         after.extend(recipe.after.iter().map(step));
         last.extend(target.safeguards().iter().map(|&pass| listed(pass, &format!("{name}, last"))));
     }
+    before.extend(REASONING.iter().map(|&pass| listed(pass, "between rounds")));
     let rules = Builtin::ALL.iter().map(|rule| rule.id()).collect();
     before.push(Listed { name: SATURATE, when: "each round".into(), rules });
     before.extend(ROUND.iter().map(|&pass| listed(pass, "each round")));

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::effort::{Allowance, Reach};
 use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
-use super::pipeline::{LAST, ROUND, SATURATE};
+use super::pipeline::{LAST, REASONING, ROUND, SATURATE};
 use super::settings::Settings;
 use crate::analysis::facts::{self, UndefPolicy};
 use crate::cost::Cost;
@@ -16,6 +16,9 @@ use crate::ir::{self, Function, Limit, Op, Value};
 use crate::passes::{Context, Freezes, Pass};
 use crate::rules::Builtin;
 use crate::target::{Step, Use};
+
+/// How often thorough reasoning and rounds take turns, as long as the reasoning finds something.
+const REASONINGS: usize = 3;
 
 pub fn optimize(input: &Function, settings: Settings) -> Outcome {
     let (_span, started) =
@@ -96,8 +99,20 @@ impl<'a> Run<'a> {
 
     fn improve(&mut self) {
         self.steps(&self.settings.recipe.before);
+        // Reasoning needs the facts of the whole function, which a first round and a last one have too.
+        if !self.allowance.is_thorough {
+            self.reason(None);
+        }
         self.rounds(Freezes::Stay);
         if self.transaction.accept_risk() {
+            self.rounds(Freezes::Stay);
+        }
+        let mut changed = None;
+        for _ in 0..if self.allowance.is_thorough { REASONINGS } else { 0 } {
+            changed = self.reason(changed.as_deref());
+            if changed.is_none() {
+                break;
+            }
             self.rounds(Freezes::Stay);
         }
         // Moving a freeze gains nothing until a later round, so those rounds stay or go together.
@@ -143,7 +158,8 @@ impl<'a> Run<'a> {
 
     fn context(&self) -> Context<'a> {
         let Settings { undef, may_restructure, .. } = self.settings;
-        Context { may_restructure, ..Context::new(self.input, undef) }
+        let is_thorough = self.allowance.is_thorough;
+        Context { may_restructure, is_thorough, ..Context::new(self.input, undef) }
     }
 
     /// Charges a phase with the time since the last call.
@@ -196,6 +212,20 @@ impl<'a> Run<'a> {
             changed = Some(self.transaction.editor.changed_since(start.length));
         }
         self.undo(best);
+    }
+
+    /// Runs the passes of [`REASONING`], and returns what they have changed, if anything.
+    fn reason(&mut self, changed: Option<&[Value]>) -> Option<Vec<Value>> {
+        let start = self.transaction.mark();
+        self.stage(|run| {
+            let changed = changed.map(|values| (values, start.length));
+            let context = Context { changed, ..run.context() };
+            REASONING.iter().for_each(|&pass| run.pass(pass, &context));
+            None
+        });
+        self.lap(|phases| &mut phases.reshape);
+        let has_changed = self.transaction.edits().len() > start.kept;
+        has_changed.then(|| self.transaction.editor.changed_since(start.length))
     }
 
     fn undo(&mut self, mark: Mark) {

@@ -2,6 +2,7 @@
 //! once, that move code, or that change the CFG. Each pass is one file.
 
 pub mod cfg {
+    pub mod constraint_elimination;
     pub mod if_conversion;
     pub mod lower_switch;
     pub mod merge_blocks;
@@ -14,8 +15,13 @@ pub mod freeze {
     pub mod thaw;
 }
 pub mod loops {
+    mod closed_form;
+    pub mod counters;
     pub mod empty_latch;
+    mod evaluate;
+    pub mod exit_values;
     pub mod peel;
+    pub mod sink_to_exit;
     mod small_loop;
     mod stride;
     pub mod unroll;

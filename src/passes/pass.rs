@@ -34,6 +34,8 @@ pub struct Context<'a> {
     pub is_input_trusted: bool,
     pub undef: UndefPolicy,
     pub may_restructure: bool,
+    /// Whether the effort allows searches that seldom find anything.
+    pub is_thorough: bool,
     pub freezes: Freezes,
     /// As the round began, if there was a freeze. They hold until a pass drops flags.
     pub facts: &'a FactTable,
@@ -51,6 +53,7 @@ impl<'a> Context<'a> {
             is_input_trusted: true,
             undef,
             may_restructure: true,
+            is_thorough: false,
             freezes: Freezes::Stay,
             facts,
             changed: None,

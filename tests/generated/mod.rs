@@ -119,6 +119,15 @@ fn check_functions(batches: Range<u64>, validated: usize, totals: &mut Totals) {
     }
 }
 
+fn check_relations(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        let mut rng = rng::seeded(number);
+        let sources: Vec<Source> =
+            (0..BATCH).map(|_| Source(generate::relational_function(&mut rng))).collect();
+        Trial::new(Setting::numbered(number)).run(&sources, validated, totals);
+    }
+}
+
 fn guarded(number: u64) -> Vec<Source> {
     let mut rng = rng::seeded(number);
     (0..BATCH).map(|_| Source(generate::guarded_function(&mut rng))).collect()
@@ -188,6 +197,15 @@ fn functions_with_effects_keep_their_meaning() {
     check_effects(0..4, 6, &mut totals);
     totals.expect_no_failure();
     assert!(totals.run > totals.functions / 2, "{}", totals.summary());
+}
+
+#[test]
+fn implied_tests_and_closed_forms_keep_their_meaning() {
+    let mut totals = Totals::default();
+    check_relations(0..2, 0, &mut totals);
+    totals.expect_no_failure();
+    let is_used = |rule: &&str| totals.rules.get(*rule).is_some_and(|&count| count > 10);
+    assert!(["implied-test", "delete-loop"].iter().all(is_used), "{:?}", totals.rules);
 }
 
 #[test]
@@ -305,6 +323,7 @@ fn campaign() {
         "effects" => check_effects,
         "graphs" => check_graphs,
         "guarded" => check_guarded,
+        "relations" => check_relations,
         "profiles" => check_profiles,
         _ => check_functions,
     };

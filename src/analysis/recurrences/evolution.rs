@@ -39,9 +39,13 @@ pub struct Recurrences {
 impl Recurrences {
     pub fn of(editor: &Editor, header: Block) -> Self {
         let mut this = Self { header, all: Vec::new() };
-        let phis = PHIS.take(editor.phis_now(header));
-        this.all = phis.filter_map(|phi| this.recognize(editor, phi)).collect();
+        this.all = this.phis(editor).filter_map(|phi| this.recognize(editor, phi)).collect();
         this
+    }
+
+    /// The first phis of the header, recurrences or not.
+    pub fn phis<'a>(&self, editor: &'a Editor) -> impl Iterator<Item = Value> + use<'a> {
+        PHIS.take(editor.phis_now(self.header))
     }
 
     pub fn get(&self, phi: Value) -> Option<&Recurrence> {

@@ -7,6 +7,7 @@
 //!       br i1 %more, label %loop, label %done        stays 5 < %n ? (%n - 6) / 2 + 1 : 0 times
 //! ```
 
+mod bit_counts;
 mod builder;
 mod evolution;
 mod sum;
@@ -14,7 +15,8 @@ mod sum;
 mod tests;
 mod trips;
 
+pub use bit_counts::{BitCount, BitStep};
 pub use builder::Builder;
 pub use evolution::{Evolution, Recurrence, Recurrences};
 pub use sum::Sum;
-pub use trips::{End, TripCount, inverse_of_odd};
+pub use trips::{End, TripCount};

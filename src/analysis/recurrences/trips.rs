@@ -52,6 +52,19 @@ impl TripCount {
         Some((steps & self.bits).wrapping_add(self.extra) & mask(self.distance.width))
     }
 
+    pub fn as_sum(&self) -> Option<Sum> {
+        let is_plain = self.guard.is_none() && (self.divisor, self.factor, self.extra) == (1, 1, 0);
+        is_plain.then(|| self.distance.clone())
+    }
+
+    /// Does without the guard. The test must be known to stay one step before its first trip.
+    pub fn count_from_earlier(&mut self) {
+        if self.guard.take().is_some() {
+            self.distance =
+                self.distance.clone().offset(self.divisor * std::mem::take(&mut self.extra));
+        }
+    }
+
     /// The values that it is computed from, all from outside the loop. They may be poison or undef
     /// where the test is not sure to run, and a guard reads them a second time.
     pub fn inputs(&self) -> impl Iterator<Item = Value> + '_ {
@@ -82,7 +95,7 @@ impl TripCount {
 }
 
 /// The number whose product with an odd one is 1. Each step of Newton's method doubles the right bits.
-pub fn inverse_of_odd(odd: u128) -> u128 {
+fn inverse_of_odd(odd: u128) -> u128 {
     (0..6).fold(odd, |guess, _| guess.wrapping_mul(2u128.wrapping_sub(odd.wrapping_mul(guess))))
 }
 

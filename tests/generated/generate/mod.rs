@@ -13,6 +13,7 @@ mod loops;
 mod machine_like;
 mod patterns;
 mod places;
+mod relations;
 mod structure;
 
 pub use control::function;
@@ -20,3 +21,4 @@ pub use effectful::function_with_effects;
 pub use graph::control_flow_graph;
 pub use guarded::guarded_function;
 pub use machine_like::{costly_choice, idiom, straight_function};
+pub use relations::relational_function;
