@@ -72,7 +72,9 @@ fn check_changes(file: &str) {
                 .write(name, side(text, is_after).replacen("ret ", &format!("{filler}ret "), 1));
         }
         for &(flag, statuses) in runs {
-            let reply = workspace.eggopt(&["verify", "a.ll", "b.ll", flag]);
+            // A search that cannot succeed would use all of its time.
+            let seconds = if statuses.contains(&3) { "5" } else { "30" };
+            let reply = workspace.eggopt(&["verify", "a.ll", "b.ll", flag, "--timeout", seconds]);
             if !statuses.contains(&reply.status) {
                 writeln!(surprises, "{title}, under {flag}: {}", reply.text).unwrap();
             }
@@ -104,6 +106,11 @@ fn changes_to_loads_are_judged_rightly() {
 #[test]
 fn changes_to_stores_and_tails_are_judged_rightly() {
     check_changes("stores.txt");
+}
+
+#[test]
+fn changes_to_memory_and_calls_are_judged_rightly() {
+    check_changes("memory.txt");
 }
 
 #[test]

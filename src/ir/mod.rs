@@ -21,7 +21,10 @@ mod verify;
 pub use aliasing::{AliasScope, AliasTags, Extent, TypeTag, Untouched, VariableAddress};
 pub use attributes::{FunctionAttributes, InstAttributes, Support, ValueAttributes};
 pub use cfg::{Cfg, MAX_LOOPS_CROSSED};
-pub use description::{ConstantDescription, Described, Metadata, ValueDescription};
+pub use description::{
+    Address, CallDescription, Callee, ConstantDescription, Described, Global, InitialByte, Layout,
+    Metadata, ValueDescription,
+};
 pub use dominators::immediate_dominators;
 #[cfg(test)]
 pub use editor::tests::{Rng, random_edit, random_function};

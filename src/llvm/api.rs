@@ -20,7 +20,7 @@ pub use llvm_sys::{
     LLVMAtomicOrdering, LLVMAttributeFunctionIndex, LLVMAttributeIndex, LLVMAttributeReturnIndex,
     LLVMDiagnosticHandler, LLVMDiagnosticSeverity, LLVMFastMathFlags, LLVMGEPNoWrapFlags,
     LLVMIntPredicate, LLVMLinkage, LLVMOpcode, LLVMRealPredicate, LLVMTailCallKind, LLVMTypeKind,
-    LLVMValueKind,
+    LLVMUnnamedAddr, LLVMValueKind,
 };
 
 static SYMBOLS: OnceLock<Symbols> = OnceLock::new();
@@ -236,7 +236,10 @@ c_api! {
     core { LLVMGetSuccessor(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
     core { LLVMGetTailCallKind(a: LLVMValueRef) -> LLVMTailCallKind }
     core { LLVMGetTarget(a: LLVMModuleRef) -> *const c_char }
+    core { LLVMGetTypeAttributeValue(a: LLVMAttributeRef) -> LLVMTypeRef }
+    core { LLVMGetTypeContext(a: LLVMTypeRef) -> LLVMContextRef }
     core { LLVMGetUndef(a: LLVMTypeRef) -> LLVMValueRef }
+    core { LLVMGetUnnamedAddress(a: LLVMValueRef) -> LLVMUnnamedAddr }
     core { LLVMGetUser(a: LLVMUseRef) -> LLVMValueRef }
     core { LLVMGetValueName2(a: LLVMValueRef, b: *mut usize) -> *const c_char }
     core { LLVMGetVectorSize(a: LLVMTypeRef) -> u32 }
@@ -261,10 +264,12 @@ c_api! {
     core { LLVMIsAMDNode(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsATerminatorInst(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMIsDeclaration(a: LLVMValueRef) -> LLVMBool }
+    core { LLVMIsExternallyInitialized(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsGlobalConstant(a: LLVMValueRef) -> LLVMBool }
     core { LLVMIsLiteralStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsOpaqueStruct(a: LLVMTypeRef) -> LLVMBool }
     core { LLVMIsPackedStruct(a: LLVMTypeRef) -> LLVMBool }
+    core { LLVMIsTypeAttribute(a: LLVMAttributeRef) -> LLVMBool }
     core { LLVMLookupIntrinsicID(a: *const c_char, b: usize) -> u32 }
     core { LLVMMDNodeInContext2(a: LLVMContextRef, b: *mut LLVMMetadataRef, c: usize) -> LLVMMetadataRef }
     core { LLVMMDStringInContext2(a: LLVMContextRef, b: *const c_char, c: usize) -> LLVMMetadataRef }
@@ -316,12 +321,15 @@ c_api! {
     error { LLVMGetErrorMessage(a: LLVMErrorRef) -> *mut c_char }
     error_handling { LLVMInstallFatalErrorHandler(a: LLVMFatalErrorHandler) }
     support { LLVMParseCommandLineOptions(a: i32, b: *const *const c_char, c: *const c_char) }
+    target { LLVMABIAlignmentOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u32 }
     target { LLVMABISizeOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }
     target { LLVMCopyStringRepOfTargetData(a: LLVMTargetDataRef) -> *mut c_char }
     target { LLVMDisposeTargetData(a: LLVMTargetDataRef) }
     target { LLVMGetModuleDataLayout(a: LLVMModuleRef) -> LLVMTargetDataRef }
     target { LLVMOffsetOfElement(a: LLVMTargetDataRef, b: LLVMTypeRef, c: u32) -> u64 }
     target { LLVMPointerSizeForAS(a: LLVMTargetDataRef, b: u32) -> u32 }
+    target { LLVMSizeOfTypeInBits(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }
+    target { LLVMStoreSizeOfType(a: LLVMTargetDataRef, b: LLVMTypeRef) -> u64 }
     target_machine { LLVMCreateTargetDataLayout(a: LLVMTargetMachineRef) -> LLVMTargetDataRef }
     target_machine { LLVMCreateTargetMachineOptions() -> LLVMTargetMachineOptionsRef }
     target_machine { LLVMCreateTargetMachineWithOptions(a: LLVMTargetRef, b: *const c_char, c: LLVMTargetMachineOptionsRef) -> LLVMTargetMachineRef }

@@ -19,6 +19,8 @@ pub(super) struct Attribute {
     /// Without its value, and in quotes if it is a string attribute.
     name: String,
     pub listed: Listed,
+    /// That of `byval` and the like.
+    pub ty: Option<LLVMTypeRef>,
 }
 
 /// What the lists say of an attribute's name.
@@ -57,7 +59,22 @@ impl Attribute {
             is_abi: is_among(name, ABI_ATTRIBUTES),
             is_in_memory: is_among(name, PASSED_IN_MEMORY),
         });
-        Self { text: text.into(), name: name.into(), listed }
+        // SAFETY: only an attribute that has a type is asked for it.
+        let ty = unsafe {
+            (LLVMIsTypeAttribute(attribute) != 0).then(|| LLVMGetTypeAttributeValue(attribute))
+        };
+        Self { text: text.into(), name: name.into(), listed, ty }
+    }
+
+    /// Whether it is a promise of a function or a call, of which `FunctionAttributes` tells all.
+    pub fn is_modelled_promise(&self) -> bool {
+        let is_rounded = self.name == "memory" && {
+            let (first, text) = (self.argument().split(", ").next(), &self.text);
+            text.contains("errnomem")
+                || text.contains("target_mem")
+                || text.contains("inaccessiblemem") && first.is_some_and(|it| !it.contains(':'))
+        };
+        is_among(&self.name, MODELLED_PROMISES) && !is_rounded
     }
 
     fn argument(&self) -> &str {

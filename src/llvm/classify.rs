@@ -247,6 +247,12 @@ impl Classifier<'_> {
                 match LLVMGetTypeKind(inner) {
                     _ if slot == 1 => {}
                     LLVMTypeKind::LLVMArrayTypeKind => inner = LLVMGetElementType(inner),
+                    // Lanes lie closer than an array's elements where those would be padded.
+                    LLVMTypeKind::LLVMVectorTypeKind => {
+                        inner = LLVMGetElementType(inner);
+                        let bits = LLVMSizeOfTypeInBits(layout, inner);
+                        (bits == 8 * LLVMABISizeOfType(layout, inner)).then_some(())?;
+                    }
                     LLVMTypeKind::LLVMStructTypeKind => {
                         let index = int_value(LLVMGetOperand(inst, slot))? as u32;
                         let offset = LLVMOffsetOfElement(layout, inner, index);

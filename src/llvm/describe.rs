@@ -11,13 +11,14 @@ use sha2::{Digest, Sha256};
 use super::attributes::{AttributeReader, AttributeSet};
 use super::classify::flags_of;
 use super::ffi::*;
+use super::globals::{GlobalReader, expression};
 use super::lift::successors;
 use super::listing::{Body, Canonical, Listing, Tokens, attachments, tokens};
 use super::supported::{ACCESS_METADATA, is_among, is_modelled_metadata};
 use super::{Binding, Format, Module};
 use crate::ir::{
-    ConstantDescription, Described, Flags, Function, InstAttributes, Metadata, Op, Support, Value,
-    ValueAttributes, ValueDescription,
+    CallDescription, Callee, ConstantDescription, Described, Flags, Function, InstAttributes,
+    Metadata, Op, Support, Value, ValueAttributes, ValueDescription,
 };
 
 /// The attributes that give every float op of a function a flag.
@@ -48,7 +49,10 @@ impl Module {
             // SAFETY: the variable is live, and only an initializer that exists is read.
             let (name, first) = unsafe {
                 let first = Some(LLVMGetInitializer(variable)).filter(|first| !first.is_null());
-                (describer.global_name(variable), first.map(|first| describer.constant_text(first)))
+                (
+                    describer.globals.name(variable),
+                    first.map(|first| describer.constant_text(first)),
+                )
             };
             outline.entry(name).or_default().extend(first);
         }
@@ -59,7 +63,7 @@ impl Module {
         String::from_utf8_lossy(&self.write(Format::Text)).into_owned()
     }
 
-    fn variables(&self) -> impl Iterator<Item = LLVMValueRef> {
+    pub(super) fn variables(&self) -> impl Iterator<Item = LLVMValueRef> {
         // SAFETY: the module is live, and its list of variables does not change during the walk.
         unsafe { chain(LLVMGetFirstGlobal(self.raw), |variable| LLVMGetNextGlobal(variable)) }
     }
@@ -70,8 +74,7 @@ struct Describer<'m> {
     listing: &'m Listing<'m>,
     reader: AttributeReader,
     named_types: Arc<BTreeMap<String, String>>,
-    /// A global without a name is known by its place in the module.
-    places: FxHashMap<LLVMValueRef, usize>,
+    globals: GlobalReader,
     library_functions: Vec<LLVMValueRef>,
     /// The number of each distinct node that the current function has mentioned.
     identities: FxHashMap<&'m str, u32>,
@@ -80,31 +83,22 @@ struct Describer<'m> {
 
 impl<'m> Describer<'m> {
     fn new(module: &'m Module, listing: &'m Listing<'m>) -> Self {
-        let globals = module.variables().chain(module.functions());
-        let unnamed = globals.filter(|&global| name_of(global).is_empty());
         Self {
             module,
             listing,
             reader: AttributeReader::new(module.context),
             named_types: Arc::new(listing.named_types.clone()),
-            places: unnamed.zip(0..).collect(),
+            globals: GlobalReader::new(module, listing.has_absolute_symbols),
             library_functions: module.library_functions(),
             identities: FxHashMap::default(),
             unsupported: None,
         }
     }
 
-    fn global_name(&self, global: LLVMValueRef) -> String {
-        match self.places.get(&global) {
-            Some(place) => format!("@<unnamed {place}>"),
-            None => format!("@{}", name_of(global)),
-        }
-    }
-
     /// LLVM would print a block by a number that changes with the instructions before it.
     fn block_name(&self, block: LLVMBasicBlockRef, function: LLVMValueRef) -> String {
         let earlier = blocks(function).take_while(|&other| other != block);
-        format!("block {} of {}", earlier.count() + 1, self.global_name(function))
+        format!("block {} of {}", earlier.count() + 1, self.globals.name(function))
     }
 
     unsafe fn constant_text(&self, raw: LLVMValueRef) -> String {
@@ -128,7 +122,7 @@ impl<'m> Describer<'m> {
                     format!("{} {{{}}}", type_text(LLVMTypeOf(raw)), parts().join(", "))
                 }
                 _ if LLVMIsAGlobalValue(raw).is_null() => value_text(raw),
-                _ => self.global_name(raw),
+                _ => self.globals.name(raw),
             }
         }
     }
@@ -152,28 +146,39 @@ impl<'m> Describer<'m> {
             let describe = |(value, &it): (Value, &LLVMValueRef)| match printed.get(&it) {
                 Some(tokens) => self.instruction(&mut function, value, [raw, it], tokens),
                 None if function[value].op.is_constant() => ValueDescription::default(),
-                None => ValueDescription { name: name_of(it), ..ValueDescription::default() },
+                None => {
+                    let slot =
+                        if let Op::Param(index) = function[value].op { index + 1 } else { 0 };
+                    let size = self.copied_bytes(&[raw], slot);
+                    ValueDescription { name: name_of(it), size, ..ValueDescription::default() }
+                }
             };
             let values: IndexVec<_, _> = binding.values.iter_enumerated().map(describe).collect();
             // Whether the address is significant says nothing of the body.
             let trailer: Tokens = (body.trailer().iter().copied())
                 .filter(|word| !is_among(word, "unnamed_addr local_unnamed_addr"))
                 .collect();
-            let signature = [
-                type_text(LLVMGlobalGetValueType(raw)),
-                LLVMGetFunctionCallConv(raw).to_string(),
-                self.listing.canonical(&trailer).text,
-                self.module.triple(),
-                self.module.data_layout(),
-            ];
-            let constants = binding.handles.constants.iter();
+            let signature = |trailer: &[&'m str]| {
+                let (ty, convention) = (LLVMGlobalGetValueType(raw), LLVMGetFunctionCallConv(raw));
+                let (trailer, module) = (self.listing.canonical(trailer).text, self.module);
+                let (triple, layout) = (module.triple(), module.data_layout());
+                format!("{} {convention} {trailer} {triple} {layout}", type_text(ty))
+            };
+            let bare: Tokens = trailer.iter().copied().filter(|it| !it.starts_with('#')).collect();
+            let (others, support) = unmodelled(&attributes);
+            let (signature, interface) = (signature(&trailer), signature(&bare) + &others);
+            let constants: IndexVec<_, _> =
+                binding.handles.constants.iter().map(|&raw| self.constant(raw)).collect();
+            let named = constants.iter().filter_map(|it| Some(it.address.as_ref()?.global.clone()));
             Described {
-                signature: signature.join(" "),
+                signature,
+                interface: (interface, support),
+                globals: self.globals.reached(named.collect()),
                 fingerprint: self.fingerprint(body, &function, &values.raw),
                 unsupported: self.unsupported.take(),
                 named_types: self.named_types.clone(),
                 values,
-                constants: constants.map(|&raw| self.constant(raw)).collect(),
+                constants,
                 function,
             }
         }
@@ -196,23 +201,25 @@ impl<'m> Describer<'m> {
         hash.finalize().into()
     }
 
-    unsafe fn constant(&self, raw: LLVMValueRef) -> ConstantDescription {
-        use LLVMLinkage::LLVMExternalLinkage;
+    unsafe fn constant(&mut self, raw: LLVMValueRef) -> ConstantDescription {
         // SAFETY: each getter is called on the kind of constant that it is for.
         unsafe {
             let (text, is_global) = (self.constant_text(raw), !LLVMIsAGlobalObject(raw).is_null());
-            let size = match () {
-                _ if !is_global || LLVMGetLinkage(raw) != LLVMExternalLinkage => None,
-                _ if self.listing.has_absolute_symbols => None,
-                _ if !LLVMIsAFunction(raw).is_null() => Some(0),
-                _ if LLVMIsAGlobalVariable(raw).is_null() || LLVMIsGlobalConstant(raw) != 0 => None,
-                _ => Some(LLVMGlobalGetValueType(raw))
-                    .filter(|&ty| LLVMTypeIsSized(ty) != 0)
-                    .map(|ty| LLVMABISizeOfType(LLVMGetModuleDataLayout(self.module.raw), ty)),
-            };
+            let pointer = expression(raw, "ptrtoint").map_or(raw, |_| LLVMGetOperand(raw, 0));
             let holds_undef = !is_global && tokens(&text).contains(&"undef");
-            ConstantDescription { text, is_global, size, holds_undef }
+            ConstantDescription {
+                address: self.globals.address(pointer),
+                text,
+                is_global,
+                holds_undef,
+            }
         }
+    }
+
+    /// The size of the `byval` that some functions or calls have at one index.
+    fn copied_bytes(&mut self, owners: &[LLVMValueRef], index: u32) -> Option<u64> {
+        let all = self.reader.at(owners.iter().copied(), index);
+        self.globals.pointers.size_of(all.0.iter().find(|it| it.text.starts_with("byval("))?.ty?)
     }
 
     fn metadata(&mut self, tokens: &[&'m str]) -> Metadata {
@@ -227,7 +234,9 @@ impl<'m> Describer<'m> {
     /// Makes some metadata part of an effect's signature.
     fn sign(&mut self, about: &mut ValueDescription, label: &str, tokens: &[&'m str]) {
         let Metadata { text, identities } = self.metadata(tokens);
-        about.signature += &format!(" !{label} {text}");
+        let text = format!(" !{label} {text}");
+        about.signature += &text;
+        about.metadata += &text;
         about.identities.extend(identities);
     }
 
@@ -247,12 +256,18 @@ impl<'m> Describer<'m> {
         unsafe {
             match opcode(raw) {
                 LLVMCall | LLVMInvoke | LLVMCallBr if has_signature => {
-                    self.call(&mut about, raw, tokens)
+                    self.call(&mut about, [owner, raw], tokens)
                 }
                 LLVMCall => {
                     self.check_intrinsic(raw);
                     function[value].attributes =
                         self.reader.of_instruction(function, value, raw, true);
+                }
+                LLVMLoad => about.layout = self.globals.layout(LLVMTypeOf(raw)),
+                LLVMStore => about.layout = self.globals.layout(LLVMTypeOf(LLVMGetOperand(raw, 0))),
+                LLVMAlloca if !tokens.iter().any(|it| is_among(it, "inalloca swifterror")) => {
+                    about.size = self.globals.pointers.size_of(LLVMGetAllocatedType(raw));
+                    about.align = Some(LLVMGetAlignment(raw).into());
                 }
                 LLVMUserOp1 => self.unsupported = Some("an instruction of a later LLVM".into()),
                 LLVMIndirectBr => {
@@ -275,6 +290,7 @@ impl<'m> Describer<'m> {
                     self.sign(&mut about, kind, &[node]);
                     about.attachments.push((kind.into(), self.metadata(&[node])));
                     about.has_unmodelled_metadata = true;
+                    about.has_unknown_metadata |= !is_among(kind, ACCESS_METADATA);
                 }
                 _ if is_among(kind, ACCESS_METADATA) => {}
                 _ => self.unsupported = Some(format!("the metadata !{kind}")),
@@ -323,30 +339,61 @@ impl<'m> Describer<'m> {
     unsafe fn call(
         &mut self,
         about: &mut ValueDescription,
-        call: LLVMValueRef,
+        [owner, call]: [LLVMValueRef; 2],
         tokens: &[&'m str],
     ) {
         // SAFETY: `call` is a call of some kind; each bundle is a copy, and is freed here.
         unsafe {
             let (attributes, is_as_declared) = self.as_called(call);
-            let may_do_anything = |callee| {
-                LLVMIsDeclaration(callee) != 0
-                    && LLVMGetIntrinsicID(callee) == 0
-                    && !self.library_functions.contains(&callee)
-            };
-            let bundles = LLVMGetNumOperandBundles(call);
-            about.calls_unknown_function =
-                is_as_declared && bundles == 0 && direct_callee(call).is_some_and(may_do_anything);
-            let attributes: BTreeSet<&str> = attributes.0.iter().map(|it| &it.text[..]).collect();
-            let (ty, convention) =
-                (type_text(LLVMGetCalledFunctionType(call)), LLVMGetInstructionCallConv(call));
-            about.signature = format!("{ty} {convention} {is_as_declared} {attributes:?}");
-            for index in 0..bundles {
+            let (others, support) = unmodelled(&attributes);
+            let (callee, is_indirect) = (direct_callee(call), is_indirect(call));
+            let owners: Vec<LLVMValueRef> = callee.into_iter().chain([call]).collect();
+            let bundle = |index| {
                 let bundle = LLVMGetOperandBundleAtIndex(call, index);
                 let tag = counted_bytes(|length| LLVMGetOperandBundleTag(bundle, length));
-                about.signature += &format!(" {tag:?} {}", LLVMGetNumOperandBundleArgs(bundle));
+                let count = LLVMGetNumOperandBundleArgs(bundle) as usize;
                 LLVMDisposeOperandBundle(bundle);
+                (tag.escape_ascii().to_string(), count)
+            };
+            let bundles: Vec<_> = (0..LLVMGetNumOperandBundles(call)).map(bundle).collect();
+            let (ty, convention) =
+                (type_text(LLVMGetCalledFunctionType(call)), LLVMGetInstructionCallConv(call));
+            let all: BTreeSet<&str> = attributes.0.iter().map(|it| &it.text[..]).collect();
+            about.signature = format!("{ty} {convention} {is_as_declared} {all:?} {bundles:?}");
+
+            let is_tail = tokens.contains(&"tail");
+            let mut details = shape(call, tokens);
+            if is_tail {
+                details = details.replacen("KindTail", "KindNone", 1);
             }
+            let is_callable = is_as_declared || is_indirect;
+            let shape = format!("{ty} {convention} {is_callable} {others} {bundles:?} {details}");
+            let own = self.reader.at([owner], LLVMAttributeFunctionIndex);
+            let has_builtins = !attributes.has("nobuiltin")
+                && !own.0.iter().chain(&attributes.0).any(|it| it.text.starts_with("\"no-builtin"));
+            let is_declared = |&it: &_| LLVMIsDeclaration(it) != 0 && LLVMGetIntrinsicID(it) == 0;
+            let callee = match callee.filter(is_declared) {
+                _ if !is_callable || !bundles.is_empty() || others.contains("errnomem") => {
+                    Callee::Other
+                }
+                Some(it) if !self.library_functions.contains(&it) => Callee::Unknown,
+                Some(it) if has_builtins => Callee::Library(name_of(it)),
+                None if is_indirect => Callee::Indirect,
+                _ => Callee::Other,
+            };
+            let copied_bytes = (1..=LLVMGetNumArgOperands(call))
+                .map(|at| self.copied_bytes(&owners, at))
+                .collect();
+            let is_speculatable = attributes.has("speculatable");
+            about.call = Some(CallDescription {
+                shape,
+                support,
+                callee,
+                is_tail,
+                is_speculatable,
+                copied_bytes,
+                bundles,
+            });
         }
         for pair in tokens.windows(2).filter(|pair| pair[0] == "metadata") {
             if !pair[1].starts_with('!') || pair[1].starts_with("!DI") {
@@ -355,6 +402,23 @@ impl<'m> Describer<'m> {
             self.sign(about, "", &pair[1..]);
         }
     }
+}
+
+/// The attributes of a function or a call beside its modelled promises, and the worst among them.
+fn unmodelled(attributes: &AttributeSet) -> (String, Support) {
+    let others = || attributes.0.iter().filter(|it| !it.is_modelled_promise());
+    let support = others().map(|it| it.listed.support_on_function).max().unwrap_or_default();
+    (others().map(|it| &it.text).sorted_unstable().join(" "), support)
+}
+
+/// Whether the callee is an argument or the result of an instruction.
+unsafe fn is_indirect(call: LLVMValueRef) -> bool {
+    use LLVMValueKind::*;
+    // SAFETY: `call` is a call of some kind.
+    matches!(
+        unsafe { LLVMGetValueKind(LLVMGetCalledValue(call)) },
+        LLVMArgumentValueKind | LLVMInstructionValueKind
+    )
 }
 
 fn imply_flags(function: &mut Function, flags: Flags) {

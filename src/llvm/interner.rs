@@ -61,6 +61,14 @@ impl Pointers {
         Self { layout: unsafe { LLVMGetModuleDataLayout(module.raw) }, unusual_spaces }
     }
 
+    /// The type of the pointers of an address space, if they are no more than an address.
+    pub fn plain(&self, space: u32) -> Option<Scalar> {
+        // SAFETY: the layout is live.
+        let bits = 8 * unsafe { LLVMPointerSizeForAS(self.layout, space) };
+        (bits <= 64 && !self.unusual_spaces.contains(&space)).then_some(())?;
+        Some(Scalar::Ptr { space: space.try_into().ok()?, bits: bits as u8 })
+    }
+
     /// In bytes, with its padding. `None` if it is not known before run time.
     pub fn size_of(&self, ty: LLVMTypeRef) -> Option<u64> {
         // SAFETY: only a type of a fixed size is asked for it.
@@ -147,14 +155,7 @@ impl<'a> Interner<'a> {
                     let bits = LLVMGetIntTypeWidth(raw);
                     return (bits <= Type::MAX_INT_BITS).then(|| Type::int(bits));
                 }
-                LLVMPointerTypeKind => {
-                    let space = LLVMGetPointerAddressSpace(raw);
-                    let bits = 8 * LLVMPointerSizeForAS(self.pointers.layout, space);
-                    if bits > 64 || self.pointers.unusual_spaces.contains(&space) {
-                        return None;
-                    }
-                    Scalar::Ptr { space: space.try_into().ok()?, bits: bits as u8 }
-                }
+                LLVMPointerTypeKind => self.pointers.plain(LLVMGetPointerAddressSpace(raw))?,
                 LLVMVectorTypeKind => {
                     let lane = self.ty(LLVMGetElementType(raw));
                     let lanes = LLVMGetVectorSize(raw);

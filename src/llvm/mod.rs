@@ -14,6 +14,7 @@ mod crash;
 mod describe;
 mod ffi;
 mod flags;
+mod globals;
 mod instrument;
 mod interner;
 mod library;

@@ -50,6 +50,9 @@ pub const FUNCTION_ATTRIBUTES: [(Support, &str); 3] = [
     ),
 ];
 
+/// The bounded search knows what breaks each of these, so a function or a call may gain or lose them.
+pub const MODELLED_PROMISES: &str = "memory nofree noreturn nosync nounwind willreturn";
+
 /// Attributes of parameters and results, beside those that `ValueAttributes` models.
 pub const VALUE_ATTRIBUTES: [(Support, &str); 2] = [
     (

@@ -38,15 +38,18 @@ impl Validator {
         let attempt = |share: f64, method: Method| {
             let (t, limit) = (&Terms::new(), timeout.mul_f64(share));
             let session = Session { t, strict_undef, solver, watch, limit };
-            match check_comparable(t, source, target).and_then(|()| method(session, source, target))
-            {
+            match method(session, source, target) {
                 Ok(verdict) => Ok(verdict),
                 Err(Stop::Unknown(why)) => Ok(Verdict::Unknown(why)),
                 Err(Stop::Solver(error)) => Err(error),
             }
         };
         let is_small = bounded::can_unroll(source) && bounded::can_unroll(target);
-        match attempt(if is_small { 0.6 } else { 1.0 }, induction::prove)? {
+        let by_induction: Method = |session, source, target| {
+            check_comparable(session.t, source, target)?;
+            induction::prove(session, source, target)
+        };
+        match attempt(if is_small { 0.6 } else { 1.0 }, by_induction)? {
             Verdict::Unknown(first) if is_small => Ok(match attempt(1.0, bounded::decide)? {
                 Verdict::Unknown(second) if second != first => {
                     Verdict::Unknown(format!("{first}; {second}"))

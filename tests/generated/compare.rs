@@ -237,8 +237,8 @@ pub fn execute(pairs: &[&Pair]) -> Vec<(usize, Failure)> {
     failures
 }
 
-/// Returns how many the validator proves, and those that it refutes, with their places in `pairs`.
-pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Failure)>) {
+/// What the validator says of each pair, unless it proves it.
+pub fn verdicts(pairs: &[&Pair], strict_undef: bool) -> Vec<Option<String>> {
     let workspace = Workspace::new();
     workspace.write("before.ll", super::module(pairs.iter().map(|pair| &pair.before)));
     workspace.write("after.ll", super::module(pairs.iter().map(|pair| &pair.after)));
@@ -246,16 +246,23 @@ pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Fail
     let mut args = vec!["verify", "before.ll", "after.ll", "-j1", "--timeout", &seconds];
     args.extend((!strict_undef).then_some("--no-undef-inputs"));
     let reply = workspace.eggopt(&args);
-    let summary = reply.text.lines().find_map(|line| line.split_once(" proved, "));
-    let proved = summary.and_then(|(count, _)| count.parse().ok());
-    let refutations: Vec<(usize, Failure)> = (format!("\n{}", reply.text).split("\n@f"))
-        .filter_map(|entry| {
-            let (number, detail) = entry.split_once(": refuted: ")?;
-            Some((number.parse().ok()?, Failure { check: Check::Validator, detail: detail.into() }))
-        })
-        .collect();
-    if !refutations.is_empty() || ![0, 3].contains(&reply.status) {
-        reply.expect(1, ": refuted: ");
+    let mut verdicts = vec![None; pairs.len()];
+    for entry in format!("\n{}", reply.text).split("\n@f").skip(1) {
+        let (number, verdict) = entry.split_once(": ").expect("a verdict");
+        verdicts[number.parse::<usize>().expect("a number")] = Some(verdict.into());
     }
-    (proved.expect("a summary"), refutations)
+    let proved = verdicts.iter().filter(|it| it.is_none()).count();
+    let summary = format!("{proved} proved, ");
+    assert!(reply.text.lines().any(|line| line.starts_with(&summary)), "{}", reply.text);
+    verdicts
+}
+
+/// Returns how many the validator proves, and those that it refutes, with their places in `pairs`.
+pub fn validate(pairs: &[&Pair], strict_undef: bool) -> (usize, Vec<(usize, Failure)>) {
+    let verdicts = verdicts(pairs, strict_undef);
+    let refutations = verdicts.iter().enumerate().filter_map(|(at, verdict)| {
+        let detail = verdict.as_ref()?.strip_prefix("refuted: ")?.into();
+        Some((at, Failure { check: Check::Validator, detail }))
+    });
+    (verdicts.iter().filter(|it| it.is_none()).count(), refutations.collect())
 }

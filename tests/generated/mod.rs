@@ -3,6 +3,7 @@
 
 mod backends;
 mod compare;
+mod disturbed;
 mod generate;
 mod model;
 mod native;
@@ -314,6 +315,12 @@ fn campaign() {
     if variable("KIND") == "readers" {
         let [accepted, refused] = readers::fuzz(seed..seed + count as u64);
         return println!("{accepted} files were usable, and {refused} refused by name");
+    }
+    if variable("KIND") == "validator" {
+        return println!(
+            "{:?}",
+            disturbed::check(seed..seed + count.div_ceil(disturbed::BATCH) as u64)
+        );
     }
     if variable("KIND") == "backends" {
         return backends::campaign(seed, count);

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::inputs::StateValue;
+use super::objects::describe;
 use super::run::Run;
 use crate::ir::{EffectKind, FloatKind, Op, Scalar, Type, Value};
 use crate::prove::semantics::{Lane, Semantics, integer};
@@ -96,17 +97,29 @@ fn steps<'a>(run: &Run<'a>) -> Vec<Line<'a>> {
     let function = &subject.function;
     let line = |happens, text: Vec<String>, values| Line { sem: run.sem, happens, text, values };
     let mut lines = Vec::new();
-    for store in &run.accesses {
-        let Some((lanes, happens)) = store.stored.clone() else { continue };
-        let shown =
-            |slot: usize, lanes| Shown { ty: function[function[store.value].args[slot]].ty, lanes };
-        let values = vec![shown(0, lanes), shown(1, vec![[store.pointer; 2]])];
-        let text = vec!["stores ".into(), " at ".into()];
-        lines.push((2 * store.observations_before, line(happens, text, values)));
+    for write in run.accesses.iter().filter(|it| it.writes) {
+        let args = &function[write.value].args;
+        let place = |slot: usize| Shown {
+            ty: function[args[slot]].ty,
+            lanes: vec![[write.start.pointer(); 2]],
+        };
+        let (text, values) = match write.stored.clone() {
+            Some(lanes) => {
+                (["stores ", " at "], [Shown { ty: function[args[0]].ty, lanes }, place(1)])
+            }
+            None => (
+                ["writes ", " bytes at "],
+                [Shown { ty: Type::int(64), lanes: vec![[Lane::of(write.length); 2]] }, place(0)],
+            ),
+        };
+        lines.push((
+            2 * write.observations_before,
+            line(write.is_defined, text.map(Into::into).into(), values.into()),
+        ));
     }
     for (index, seen) in run.observations.iter().enumerate() {
         let inst = &function[seen.value];
-        let mut operands = seen.operands.iter().copied();
+        let mut operands = seen.event.operands.iter().copied();
         let shown = |&arg: &Value| {
             let ty = function[arg].ty;
             Shown { ty, lanes: operands.by_ref().take(run.sem.lane_types(ty).len()).collect() }
@@ -120,6 +133,7 @@ fn steps<'a>(run: &Run<'a>) -> Vec<Line<'a>> {
                 let with = if values.is_empty() { "" } else { " with" };
                 format!("calls {}{with}", subject.constants[callee].text)
             }
+            (Some(EffectKind::Call), _) => "makes an indirect call with".into(),
             _ => "makes a volatile access with".into(),
         };
         let mut text = vec![format!("{verb} ")];
@@ -158,7 +172,7 @@ fn show_lane(model: &Model, [lane, again]: [Lane; 2], ty: Type) -> String {
         Scalar::Float(FloatKind::Double) => {
             format!("double {:?} ({bits:#x})", f64::from_bits(bits as u64))
         }
-        Scalar::Ptr { .. } => format!("ptr {bits:#x} of object {}", model[&lane.object]),
+        Scalar::Ptr { .. } => format!("ptr {bits:#x} of {}", describe(model[&lane.object])),
         _ => format!("{bits:#x}"),
     }
 }

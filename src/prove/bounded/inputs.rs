@@ -15,6 +15,12 @@ pub struct StateValue {
     pub undefs: Vec<Term>,
 }
 
+impl StateValue {
+    pub fn of(lane: Lane) -> Self {
+        Self { lanes: [lane].into(), undefs: Vec::new() }
+    }
+}
+
 /// How undef an input may be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Undef {
@@ -42,12 +48,17 @@ impl UndefModel {
 /// One use of some inputs, and the undef variables that choose the values it sees.
 pub struct InputUse<'a> {
     pub t: &'a Terms,
-    pub undefs: Vec<Term>,
+    member: Option<Term>,
+    pub others: Vec<Term>,
 }
 
 impl<'a> InputUse<'a> {
     pub fn new(t: &'a Terms) -> Self {
-        Self { t, undefs: Vec::new() }
+        Self { t, member: None, others: Vec::new() }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Term> {
+        self.member.into_iter().chain(self.others.iter().copied())
     }
 
     /// The input that `name` and `key` tell from all others, with the widths of `like`.
@@ -57,10 +68,7 @@ impl<'a> InputUse<'a> {
             |part: &str, key: &[Term], width| t.unknown(&format!("{part} of {name}"), key, width);
         let mut member = key.to_vec();
         if undef == Undef::Partly {
-            if self.undefs.is_empty() {
-                self.undefs.push(t.fresh(UNDEF_BITS));
-            }
-            member.push(self.undefs[0]);
+            member.push(*self.member.get_or_insert_with(|| t.fresh(UNDEF_BITS)));
         }
         let mut lane = Lane::of(part("bits", &member, t.width(like.bits)));
         if like.object != Term::FALSE {
@@ -68,7 +76,7 @@ impl<'a> InputUse<'a> {
         }
         if undef == Undef::Wholly {
             let free = Lane { bits: t.fresh(t.width(like.bits)), ..lane };
-            self.undefs.push(free.bits);
+            self.others.push(free.bits);
             lane = Lane::choose(t, part("undef", key, 1), free, lane);
         }
         Lane { poison: part("poison", key, 1), ..lane }
@@ -82,7 +90,7 @@ pub fn input(sem: Semantics, undef: Undef, name: &str, key: &[Term], ty: Type) -
         let mut usage = InputUse::new(sem.t);
         let like = Lane::zero(sem.t, ty);
         state.lanes.push(usage.input(undef, &format!("lane {place} of {name}"), key, like));
-        state.undefs.extend(usage.undefs);
+        state.undefs.extend(usage.all());
     }
     state
 }

@@ -20,7 +20,7 @@ pub struct Instantiation<'a> {
 
 impl<'a> Instantiation<'a> {
     pub fn new(formula: Term, arguments: &[StateValue], comparison: &'a Comparison) -> Self {
-        let (Comparison { source, target, choices }, t) = (comparison, comparison.source.sem.t);
+        let (Comparison { source, target, choices, .. }, t) = (comparison, comparison.source.sem.t);
         let lanes: Vec<Term> = arguments.iter().flat_map(|state| state.undefs.clone()).collect();
         let mut groups = vec![[Vec::new(), Vec::new()]; lanes.len() + 1];
         let is_undef =

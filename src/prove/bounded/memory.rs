@@ -1,162 +1,249 @@
 //! Memory as a list of changes to unknown bytes.
 
-use itertools::Itertools;
+use std::rc::Rc;
 
-use super::inputs::{InputUse, UndefModel};
-use crate::ir::Type;
-use crate::prove::semantics::{Lane, Lanes, OBJECT_BITS, Semantics};
+use super::bytes::Byte;
+use super::inputs::InputUse;
+use super::objects::{ADDRESS_BITS, Location, Object};
+use super::world::World;
 use crate::prove::smt::{Term, Terms};
 
-const ADDRESS_BITS: u32 = 64;
-
-/// A proof must overapproximate what is not modelled, and a counterexample must keep clear of it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Aim {
-    Prove,
-    Refute,
+/// The objects that a callee, or the caller, may access.
+#[derive(Clone)]
+pub struct Reach {
+    /// The object of each pointer argument, with the condition that it is accessed.
+    pub arguments: Vec<(Term, Term)>,
+    /// All from outside, and the locals that have escaped.
+    pub other: Term,
+    /// What outlasts the function.
+    pub lasting: Term,
+    /// Each local's object, with the condition that it has escaped.
+    pub escaped: Vec<(Term, Term)>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Change {
-    Write {
-        address: Term,
-        byte: Lane,
-    },
-    /// The effect with this number may have changed everything.
-    Clobber(Term),
+impl Reach {
+    pub fn has_escaped(&self, t: &Terms, object: Term) -> Term {
+        let among = t.any(self.escaped.iter().map(|&(own, is)| t.and(is, t.eq(own, object))));
+        t.and(Object(t, object).is_local(), among)
+    }
+
+    pub fn includes(&self, world: &World, object: Term) -> Term {
+        let (t, own) = (world.terms(), Object(world.terms(), object));
+        let shared = t.or(t.not(own.is_local()), self.has_escaped(t, object));
+        let lasts = t.or(t.not(own.is_fresh()), t.and(shared, t.not(own.is_on_stack())));
+        let through = self.arguments.iter().map(|&(argument, is_accessed)| {
+            let meets = match world.refutes() {
+                true => t.eq(own.identity(), Object(t, argument).identity()),
+                false => own.may_overlap(argument),
+            };
+            t.and(is_accessed, meets)
+        });
+        t.any(through.chain([t.and(self.other, shared), t.and(self.lasting, lasts)]))
+    }
+
+    /// The object of a pointer that a callee has made, or a cast: it is a local only if that has escaped.
+    pub fn incoming(&self, world: &World, object: Term) -> Term {
+        let (t, own) = (world.terms(), Object(world.terms(), object));
+        if world.refutes() {
+            return own.outside(own.mark(), Term::FALSE);
+        }
+        t.ite(self.has_escaped(t, object), object, own.outside(own.mark(), own.tag()))
+    }
+}
+
+/// What a call may have done.
+pub struct Clobber {
+    /// It tells the call from all others.
+    pub position: Term,
+    pub writes: Reach,
+    /// Whether it may free what it writes, and whether another thread may free anything that it can reach.
+    pub frees: Term,
+    pub syncs: Term,
 }
 
 #[derive(Clone)]
-pub struct Memory {
-    pub model: UndefModel,
+pub enum Change {
+    /// Some bytes get the same value.
+    Fill {
+        start: Location,
+        length: Term,
+        byte: Byte,
+    },
+    /// `stamp` is a variable that stands for what is copied.
+    Copy {
+        start: Location,
+        length: Term,
+        from: Location,
+        stamp: Term,
+    },
+    /// An object starts or ends its life, and all of its bytes get this value.
+    Reset {
+        object: Term,
+        byte: Byte,
+        is_alive: bool,
+    },
+    Clobber(Rc<Clobber>),
+}
+
+#[derive(Clone)]
+pub struct Memory<'a> {
+    pub world: Rc<World<'a>>,
     /// Each change with the condition under which it is made, in order.
     pub changes: Vec<(Term, Change)>,
     /// The variables in what has been written that stand for undef, and that each load chooses anew.
     pub undefs: Vec<Term>,
 }
 
-impl Memory {
-    pub fn read(&self, usage: &mut InputUse, address: Term) -> Lane {
-        let t = usage.t;
-        let like = Lane { object: t.constant(0, OBJECT_BITS), ..Lane::of(t.constant(0, 8)) };
-        let first = usage.input(self.model.inputs, "memory", &[address], like);
-        self.changes.iter().fold(first, |old, &(condition, change)| {
-            let (hit, new) = match change {
-                Change::Write { address: written, byte } => (t.eq(address, written), byte),
-                Change::Clobber(effect) => {
-                    let key = [address, effect];
-                    (Term::TRUE, usage.input(self.model.clobbered, "memory", &key, like))
+impl Memory<'_> {
+    /// The byte at a place, given that `here` holds.
+    pub fn read(&self, usage: &mut InputUse, here: Term, at: Location) -> Byte {
+        self.read_before(self.changes.len(), usage, here, at)
+    }
+
+    fn read_before(&self, end: usize, usage: &mut InputUse, here: Term, at: Location) -> Byte {
+        let (t, world, own) = (usage.t, &*self.world, Object(usage.t, at.object));
+        let (model, like, key) = (world.setting.model, Byte::zero(t).lane, at.key(t));
+        // The latest come first, and hide the rest.
+        let mut layers = world.constant_bytes(at);
+        let is_settled = |layers: &[(Term, Byte)]| layers.iter().any(|layer| layer.0 == Term::TRUE);
+        for (index, (condition, change)) in self.changes[..end].iter().enumerate().rev() {
+            if is_settled(&layers) {
+                break;
+            }
+            let hit = match change {
+                Change::Fill { start, length, .. } | Change::Copy { start, length, .. } => {
+                    at.is_within(t, *start, *length)
+                }
+                Change::Reset { object, .. } => Object(t, *object).is_same(at.object),
+                Change::Clobber(call) => {
+                    // A counterexample does without callees that write to locals.
+                    let is_spared = match world.refutes() {
+                        true => t.or(own.is_fresh(), world.is_read_only(at.object)),
+                        false => Term::FALSE,
+                    };
+                    t.all([
+                        call.writes.includes(world, at.object),
+                        t.not(t.or(is_spared, world.is_global(at.object, |it| it.is_constant))),
+                        t.unknown("is written", &[key[0], key[1], call.position], 1),
+                    ])
                 }
             };
-            Lane::choose(t, t.and(condition, hit), new, old)
+            let hit = if *condition == here { hit } else { t.and(*condition, hit) };
+            if hit == Term::FALSE {
+                continue;
+            }
+            let byte = match change {
+                Change::Fill { byte, .. } | Change::Reset { byte, .. } => *byte,
+                Change::Copy { start, from, .. } => {
+                    // A copy of undef is chosen apart from the original.
+                    let (mut inner, anew) = (InputUse::new(t), t.renew(&self.undefs));
+                    let byte = self.read_before(
+                        index,
+                        &mut inner,
+                        here,
+                        from.moved(t, at.distance(t, *start)),
+                    );
+                    usage.others.extend(inner.all().chain(anew.iter().map(|pair| pair.1)));
+                    byte.substitute(t, &anew.into_iter().collect())
+                }
+                Change::Clobber(call) => {
+                    let key = [key[0], key[1], call.position];
+                    let mut lane = usage.input(model.clobbered, "memory", &key, like);
+                    lane.object = call.writes.incoming(world, lane.object);
+                    Byte::of(lane)
+                }
+            };
+            layers.push((hit, byte));
+        }
+        let mut first = Byte::zero(t);
+        if !is_settled(&layers) {
+            first.lane = usage.input(model.inputs, "memory", &key, like);
+            let object = Object(t, first.lane.object);
+            first.lane.object = object.outside(object.mark(), Term::FALSE);
+        }
+        layers.into_iter().rev().fold(first, |old, (hit, new)| Byte::choose(t, hit, new, old))
+    }
+
+    /// One use of some bytes, with the variables that choose what it sees.
+    pub fn read_anew(&self, here: Term, places: &[Location]) -> (Vec<Byte>, Vec<Term>) {
+        let t = self.world.terms();
+        let mut usage = InputUse::new(t);
+        let bytes: Vec<Byte> = places.iter().map(|&at| self.read(&mut usage, here, at)).collect();
+        let anew = t.renew(&self.undefs_in(&bytes));
+        let map = anew.iter().copied().collect();
+        let bytes = bytes.into_iter().map(|byte| byte.substitute(t, &map)).collect();
+        (bytes, usage.all().chain(anew.into_iter().map(|pair| pair.1)).collect())
+    }
+
+    /// Those of [`Self::undefs`] that some bytes depend on.
+    pub fn undefs_in(&self, bytes: &[Byte]) -> Vec<Term> {
+        if self.undefs.is_empty() {
+            return Vec::new();
+        }
+        let parts: Vec<Term> = bytes.iter().flat_map(|byte| byte.parts()).collect();
+        let cone = self.world.terms().cone(&parts, |_| false);
+        self.undefs.iter().copied().filter(|it| cone.binary_search(it).is_ok()).collect()
+    }
+
+    /// Whether an object may be accessed. In a counterexample, only the function itself ends a life.
+    pub fn is_alive(&self, object: Term) -> Term {
+        let (world, t) = (&*self.world, self.world.terms());
+        let own = Object(t, object);
+        let is_immortal = match world.refutes() {
+            true => Term::TRUE,
+            false => t.or(own.is_on_stack(), world.is_global(object, |_| true)),
+        };
+        let first = t.or(is_immortal, t.unknown("alive", &[own.identity()], 1));
+        self.changes.iter().fold(first, |old, (condition, change)| match change {
+            Change::Reset { object: other, is_alive, .. } => {
+                let hit = t.and(*condition, Object(t, *other).is_same(object));
+                t.ite(hit, t.constant((*is_alive).into(), 1), old)
+            }
+            Change::Clobber(call) => {
+                let anywhere = t.or(t.not(own.is_fresh()), call.writes.has_escaped(t, object));
+                let written = call.writes.includes(world, object);
+                let may = t.or(t.and(call.frees, written), t.and(call.syncs, anywhere));
+                let does = t.unknown("is freed", &[own.identity(), call.position], 1);
+                t.and(old, t.not(t.all([*condition, t.not(is_immortal), may, does])))
+            }
+            Change::Fill { .. } | Change::Copy { .. } => old,
         })
     }
 
-    /// Whether an object has not been freed.
-    pub fn is_alive(&self, t: &Terms, object: Term) -> Term {
-        let survives = self.changes.iter().filter_map(|&(condition, change)| match change {
-            Change::Clobber(effect) => {
-                Some(t.not(t.and(condition, t.unknown("frees", &[object, effect], 1))))
-            }
-            Change::Write { .. } => None,
-        });
-        t.all(survives.chain([t.unknown("alive", &[object], 1)]))
+    /// Terms that are the same for two memories only if all within `reach` is the same: two uses of
+    /// its version, which differ where it is undef. Adds their variables to `choices`.
+    pub fn digest(&self, reach: &Reach, sees_calls: bool, choices: &mut Vec<Term>) -> [Term; 2] {
+        let (t, version) = (self.world.terms(), self.version(reach, sees_calls));
+        [0, 1].map(|_| {
+            let anew = t.renew(&self.undefs);
+            choices.extend(anew.iter().map(|pair| pair.1));
+            t.substitute(version, &anew.into_iter().collect())
+        })
     }
 
-    /// Whether `other` may replace this memory, if both have had the same effects. Adds the
-    /// variables by which this memory is read to `choices`.
-    pub fn is_refined_by(
-        &self,
-        t: &Terms,
-        other: &Self,
-        aim: Aim,
-        choices: &mut Vec<Term>,
-    ) -> Term {
-        let written = self.changes.iter().chain(&other.changes).filter_map(|it| match it.1 {
-            Change::Write { address, .. } => Some(address),
-            Change::Clobber(_) => None,
-        });
-        let addresses: Vec<Term> = written.sorted_unstable().dedup().collect();
-        let bytes = |memory: &Self| {
-            let mut usage = InputUse::new(t);
-            let anew = t.renew(&memory.undefs);
-            let map = anew.iter().copied().collect();
-            let byte = |&at: &Term| memory.read(&mut usage, at).substitute(t, &map);
-            let bytes: Vec<Lane> = addresses.iter().map(byte).collect();
-            (bytes, usage.undefs.into_iter().chain(anew.into_iter().map(|pair| pair.1)))
-        };
-        // Only a second use shows whether a byte is undef.
-        let mut conditions = Vec::new();
-        for _ in 0..2 {
-            let ((src, undefs), (tgt, _)) = (bytes(self), bytes(other));
-            choices.extend(undefs);
-            conditions.extend(src.into_iter().zip(tgt).map(|(src, mut tgt)| {
-                // It is not settled what a pointer may access that was written as a number.
-                if aim == Aim::Refute {
-                    let is_number = t.or(t.is(src.object, 0), t.sign(src.object));
-                    tgt.object = t.ite(is_number, src.object, tgt.object);
+    /// With `sees_calls`, even a call that writes nothing here makes another version.
+    fn version(&self, reach: &Reach, sees_calls: bool) -> Term {
+        let (world, t) = (&*self.world, self.world.terms());
+        self.changes.iter().fold(t.constant(0, ADDRESS_BITS), |old, (condition, change)| {
+            let (is_seen, parts) = match change {
+                Change::Fill { start, length, byte } => (
+                    reach.includes(world, start.object),
+                    [&start.key(t)[..], &[*length], &byte.parts()].concat(),
+                ),
+                Change::Copy { start, stamp, .. } => {
+                    (reach.includes(world, start.object), vec![*stamp])
                 }
-                src.is_refined_by(t, tgt)
-            }));
-        }
-        t.all(conditions)
+                Change::Reset { object, byte, .. } => {
+                    (reach.includes(world, *object), [&[*object][..], &byte.parts()].concat())
+                }
+                Change::Clobber(call) => {
+                    let writes = &call.writes;
+                    let any = t.any(writes.arguments.iter().map(|it| it.1).chain([writes.other]));
+                    (if sees_calls { Term::TRUE } else { any }, vec![call.position])
+                }
+            };
+            let new = t.unknown("version", &[&[old][..], &parts].concat(), ADDRESS_BITS);
+            t.ite(t.and(*condition, is_seen), new, old)
+        })
     }
-}
-
-/// The place of one byte of an access. Two address spaces may overlap in any way, or not at all.
-pub fn address(t: &Terms, pointer: Lane, space: u8, offset: usize) -> Term {
-    let bits = t.add(pointer.bits, t.like(pointer.bits, offset as u128));
-    let address = t.resize(false, bits, ADDRESS_BITS);
-    if space == 0 {
-        return address;
-    }
-    t.add(address, t.unknown(&format!("start of space {space}"), &[], ADDRESS_BITS))
-}
-
-/// The bytes of a scalar or a vector; `None` for the types whose layout is not known here.
-pub fn size_of(ty: Type) -> Option<usize> {
-    let packed = ty.lane_bits() > 0 && (!ty.is_vector() || ty.lane_bits().is_multiple_of(8));
-    packed.then(|| ty.total_bits().div_ceil(8) as usize)
-}
-
-/// The provenance that the bytes of a number get. An integer that does not fill its bytes may be
-/// loaded only as it was stored, so its bytes tell its width.
-pub fn mark_of(t: &Terms, ty: Type) -> Term {
-    let width = ty.lane_bits();
-    let mark = if width.is_multiple_of(8) { 0 } else { 1 << (OBJECT_BITS - 1) | width };
-    t.constant(mark.into(), OBJECT_BITS)
-}
-
-/// `padding` fills the last byte of an integer, where that takes any.
-pub fn to_bytes(sem: Semantics, lanes: &[Lane], ty: Type, padding: Option<Term>) -> Vec<Lane> {
-    let t = sem.t;
-    let bytes = |lane: &Lane| {
-        let bits = padding.map_or(lane.bits, |padding| t.concat(padding, lane.bits));
-        let object = if ty.is_ptr() { lane.object } else { mark_of(t, ty) };
-        let bytes = sem.regroup(&[Lane { bits, ..*lane }], 8);
-        bytes.into_iter().map(move |byte| Lane { object, ..byte })
-    };
-    lanes.iter().flat_map(bytes).collect()
-}
-
-pub fn from_bytes(sem: Semantics, bytes: &[Lane], ty: Type) -> Lanes {
-    let (t, width) = (sem.t, ty.lane_bits());
-    let lane = |bytes: &[Lane]| {
-        let objects: Vec<Term> = bytes.iter().map(|byte| byte.object).collect();
-        let all_are = |wanted| t.all(objects.iter().map(|&object| t.eq(object, wanted)));
-        let whole = sem.regroup(bytes, width.next_multiple_of(8))[0];
-        let lane = Lane { bits: t.resize(false, whole.bits, width), object: Term::FALSE, ..whole };
-        if ty.is_ptr() {
-            let mixture = t.unknown("mixture", &objects, OBJECT_BITS);
-            Lane { object: t.ite(all_are(objects[0]), objects[0], mixture), ..lane }
-        } else if width.is_multiple_of(8) {
-            lane
-        } else {
-            let key = [&objects[..], &[whole.bits, whole.poison]].concat();
-            let poison = t.unknown(&format!("poison of a stray i{width}"), &key, 1);
-            let stray = Lane { poison, ..Lane::of(t.unknown("stray", &key, width)) };
-            Lane::choose(t, all_are(mark_of(t, ty)), lane, stray)
-        }
-    };
-    bytes.chunks(width.div_ceil(8) as usize).map(lane).collect()
 }

@@ -1,13 +1,20 @@
 //! Runs a function on symbolic inputs, along all paths that take few back edges.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::inputs::{StateValue, UndefModel};
+use super::inputs::StateValue;
 use super::memory::Memory;
-use crate::ir::{Block, Cfg, Metadata, Op, Support, Traits, Type, Value, ValueAttributes};
+use super::objects::Object;
+use super::promises::implies_noundef;
+use super::records::Access;
+use super::records::Observation;
+use super::records::{Holding, Local};
+use super::world::World;
+use crate::ir::{Block, Cfg, Constant, Metadata, Op, Type, Value, ValueAttributes};
 use crate::prove::Stop;
 use crate::prove::flow::Escapes;
 use crate::prove::semantics::{Evaluation, Lane, Lanes, Semantics, blend};
@@ -18,47 +25,18 @@ const MAX_CHOICES: usize = 2000;
 const MAX_TERMS: usize = 300_000;
 pub const COUNT_BITS: u32 = 16;
 
-/// An observable event: a call, a volatile access or another opaque effect, or the return.
-pub struct Observation {
-    pub value: Value,
-    pub signature: String,
-    /// Its kind and types, without its attributes.
-    pub outline: String,
-    pub happens: Term,
-    /// How many observations come before it.
-    pub position: Term,
-    /// Two uses of each lane, which differ only if it is undef.
-    pub operands: Vec<[Lane; 2]>,
-    pub memory: Memory,
-    /// Whether the behaviour is undefined before it happens.
-    pub undefined: Term,
-}
-
-/// A load or a store.
-pub struct Access {
-    pub value: Value,
-    pub happens: Term,
-    /// How many observations come before it.
-    pub position: Term,
-    pub pointer: Lane,
-    pub space: u8,
-    /// The address of each.
-    pub bytes: Vec<Term>,
-    /// For a store, two uses of each lane that it writes, and whether it happens with defined behaviour.
-    pub stored: Option<(Vec<[Lane; 2]>, Term)>,
-    pub observations_before: usize,
-}
-
 /// All that a function may do.
 pub struct Run<'a> {
     pub sem: Semantics<'a>,
+    pub world: Rc<World<'a>>,
+    pub(super) is_source: bool,
     /// The variables of its nondeterministic choices.
     pub choices: Vec<Term>,
     /// For each undef variable that a use has made, the one that it was first copied from.
     pub origins: FxHashMap<Term, Term>,
     /// The result of each float op that is taken to be a function of its operands, though it may vary.
     pub varying: Vec<Term>,
-    pub observations: Vec<Observation>,
+    pub observations: Vec<Observation<'a>>,
     pub undefined: Term,
     /// It takes more back edges than the bound allows.
     pub unfinished: Term,
@@ -66,16 +44,29 @@ pub struct Run<'a> {
     pub inexact: Term,
     /// When it relies on an attribute or metadata that is not understood, and after how many observations.
     pub unsupported: Vec<(Term, Term)>,
-    /// [`Support::Footprint`] if an attribute limits the memory that it may access.
-    pub footprint: Support,
+    /// An attribute that is not modelled limits the memory that it may access.
+    pub(super) has_fixed_footprint: bool,
     pub accesses: Vec<Access>,
-    /// The parameters that are dereferenceable.
+    /// The pointers that are promised to be dereferenceable.
     pub readable: Vec<Lane>,
     /// Conditions that keep a counterexample clear of what the memory model allows and no machine does.
     pub realistic: Vec<Term>,
-    pub(super) memory: Memory,
+    /// What is true of its locals in any run.
+    pub assumptions: Vec<Term>,
+    pub locals: Vec<Local>,
+    /// The source's locals that none of the target's has been paired with.
+    pub(super) partners: Vec<Local>,
+    pub(super) holdings: Vec<Holding>,
+    /// For each allocation from the heap: its object, whether it fails, and whether that is for lack of room.
+    pub allocations: Vec<(Term, Term, Term)>,
+    /// The pointers among the parameters.
+    pub(super) arguments: Vec<Lane>,
+    pub(super) is_too_large: bool,
+    pub(super) memory: Memory<'a>,
     pub(super) escapes: Escapes<'a>,
     pub(super) count: Term,
+    /// The count just after the last observation that a store may not be moved past.
+    pub(super) epoch: Term,
     /// Whether control is in the block that is being run.
     pub(super) here: Term,
     pub(super) values: BTreeMap<Value, StateValue>,
@@ -93,15 +84,19 @@ impl<'a> Run<'a> {
             || self.varying.iter().any(|it| copies(self, it) > copies(source, it).max(1))
     }
 
+    /// The target is run after the source.
     pub fn new(
         sem: Semantics<'a>,
-        model: UndefModel,
+        world: &Rc<World<'a>>,
+        source: Option<&Self>,
         inputs: &[StateValue],
         bound: u32,
     ) -> Result<Self, Stop> {
         let (t, function) = (sem.t, sem.function());
         let mut run = Self {
             sem,
+            world: world.clone(),
+            is_source: source.is_none(),
             choices: Vec::new(),
             origins: FxHashMap::default(),
             varying: Vec::new(),
@@ -110,23 +105,33 @@ impl<'a> Run<'a> {
             unfinished: Term::FALSE,
             inexact: Term::FALSE,
             unsupported: Vec::new(),
-            footprint: Support::Exact,
+            has_fixed_footprint: false,
             accesses: Vec::new(),
             readable: Vec::new(),
             realistic: Vec::new(),
-            memory: Memory { model, changes: Vec::new(), undefs: Vec::new() },
+            assumptions: Vec::new(),
+            locals: Vec::new(),
+            partners: Vec::new(),
+            holdings: Vec::new(),
+            allocations: Vec::new(),
+            arguments: Vec::new(),
+            is_too_large: false,
+            memory: Memory { world: world.clone(), changes: Vec::new(), undefs: Vec::new() },
             escapes: Escapes::new(sem.subject),
             count: t.constant(0, COUNT_BITS),
+            epoch: t.constant(0, COUNT_BITS),
             here: Term::TRUE,
-            values: function.params.iter().copied().zip(inputs.iter().cloned()).collect(),
+            values: BTreeMap::new(),
         };
-        let Traits { attributes, result, .. } = &function.traits;
-        run.accept_attributes(attributes.support);
-        run.accept_attributes(result.support);
-        if attributes.noreturn || !result.other.is_empty() || result.dereferenceable > 0 {
-            run.mark_inexact();
+        run.accept(sem.subject.interface.1);
+        run.accept_others(&function.traits.result, sem.result_type(), &[]);
+        for (index, (&param, state)) in function.params.iter().zip(inputs).enumerate() {
+            run.bind_param(index, param, state.clone());
         }
-        function.params.iter().for_each(|&param| run.accept_param(param));
+        function.params.iter().enumerate().for_each(|(index, &it)| run.accept_param(index, it));
+        if let Some(source) = source.filter(|_| !world.refutes()) {
+            run.partners = source.locals[run.locals.len().min(source.locals.len())..].into();
+        }
         let cfg = Cfg::new(function);
         let entry = vec![(Term::TRUE, std::mem::take(&mut run.values))];
         let mut pending: BTreeMap<(u32, usize), Vec<Arrival>> = [((0, 0), entry)].into();
@@ -147,39 +152,16 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
-    fn accept_attributes(&mut self, support: Support) {
-        self.unsupported_unless(support != Support::Unknown);
-        match support {
-            Support::Exact => {}
-            Support::Footprint => self.footprint = support,
-            Support::Partial | Support::Unknown => self.mark_inexact(),
-        }
-    }
-
-    fn accept_param(&mut self, param: Value) {
-        let (t, inst) = (self.sem.t, &self.sem.function()[param]);
-        let (attrs, ty) = (inst.result(), inst.ty);
-        self.accept_attributes(attrs.support);
-        // `support` is only the worst, so there may be a partly understood attribute beside it.
-        if attrs.support == Support::Footprint && attrs.other.split_whitespace().count() > 1 {
-            self.mark_inexact();
-        }
-        let [lanes, _] = self.read_with(param, attrs);
-        if attrs.dereferenceable > 0 {
-            let covers = self.sem.covers(lanes[0], ty, attrs.dereferenceable);
-            self.undefined_if(t.not(t.and(covers, self.memory.is_alive(t, lanes[0].object))));
-            self.readable.push(lanes[0]);
-        }
-        self.keep_null_plain(&lanes);
-        let state = self.state_of(param);
-        self.values.insert(param, self.constrained(attrs, state));
-    }
-
     /// Applies attributes to a value. Under `noundef` it is then the same at each use.
-    pub(super) fn constrained(&self, attrs: &ValueAttributes, mut state: StateValue) -> StateValue {
+    pub(super) fn constrained(
+        &self,
+        attrs: &ValueAttributes,
+        ty: Type,
+        mut state: StateValue,
+    ) -> StateValue {
         let t = self.sem.t;
-        self.sem.apply_attributes(attrs, &mut state.lanes);
-        if attrs.implies_noundef() {
+        self.apply(attrs, ty, &mut state.lanes);
+        if implies_noundef(attrs) {
             let any = state.undefs.drain(..).map(|undef| (undef, t.like(undef, 0))).collect();
             state.lanes.iter_mut().for_each(|lane| *lane = lane.substitute(t, &any));
         }
@@ -228,21 +210,21 @@ impl<'a> Run<'a> {
                 Op::Jump => {}
                 Op::Branch | Op::Switch => selector = self.read_defined(inst.args[0])[0].bits,
                 Op::Unreachable => self.undefined_if(Term::TRUE),
-                Op::Return => self.observe(value, "return".into()),
+                Op::Return => self.leave(value),
                 Op::Effect(_) => {
                     selector = t.unknown("way out", &[self.count], 32);
                     self.effect(value);
                 }
                 _ => self.compute(value),
             }
-            if self.choices.len() > MAX_CHOICES || t.count() > MAX_TERMS {
+            if self.is_too_large || self.choices.len() > MAX_CHOICES || t.count() > MAX_TERMS {
                 return Err(Stop::too_large());
             }
         }
         Ok(self.sem.exits(block, selector))
     }
 
-    fn compute(&mut self, value: Value) {
+    pub(super) fn compute(&mut self, value: Value) {
         let subject = self.sem.subject;
         let inst = &subject.function[value];
         let types = self.sem.lane_types(inst.ty);
@@ -267,7 +249,15 @@ impl<'a> Run<'a> {
                 let lanes = self.read(inst.args[0]).into_iter().zip(types);
                 lanes.map(|(lane, ty)| self.sem.freeze(lane, ty, self.choose(ty))).collect()
             }
-            _ => evaluation.run(value, inst.args.iter().map(|&arg| self.read(arg)).collect()),
+            op => {
+                let args: Vec<Lanes> = inst.args.iter().map(|&arg| self.read(arg)).collect();
+                self.expose(op, subject.function[inst.args[0]].ty, &args);
+                let mut lanes = evaluation.run(value, args);
+                for lane in lanes.iter_mut().filter(|_| op == Op::IntToPtr) {
+                    lane.object = self.no_reach().incoming(&self.world, lane.object);
+                }
+                lanes
+            }
         };
         let undefs =
             if inst.op == Op::Freeze { Vec::new() } else { self.choices[first_choice..].to_vec() };
@@ -288,31 +278,55 @@ impl<'a> Run<'a> {
     /// A nondeterministic choice of any lane but poison.
     fn choose(&mut self, ty: Type) -> Lane {
         let t = self.sem.t;
-        Lane::build(ty, |width| {
+        let mut lane = Lane::build(ty, |width| {
             self.choices.push(t.fresh(width));
             self.choices[self.choices.len() - 1]
-        })
+        });
+        if ty.is_ptr() && self.world.has_tags {
+            lane.object = Object(t, lane.object).untagged();
+        }
+        lane
     }
 
-    fn state_of(&mut self, value: Value) -> StateValue {
+    pub(super) fn state_of(&mut self, value: Value) -> StateValue {
         if let Some(state) = self.values.get(&value) {
             return state.clone();
         }
-        let (t, inst) = (self.sem.t, &self.sem.function()[value]);
-        let mut state =
-            StateValue { lanes: self.sem.constant(inst.op, inst.ty), undefs: Vec::new() };
+        let inst = &self.sem.function()[value];
+        let mut state = StateValue { lanes: self.constant(inst.op, inst.ty), undefs: Vec::new() };
         for (lane, ty) in state.lanes.iter_mut().zip(self.sem.lane_types(inst.ty)) {
             if lane.is_undef_constant() {
                 let first = self.choices.len();
                 *lane = self.choose(ty);
                 state.undefs.extend(&self.choices[first..]);
-            } else if t.value(lane.bits).is_none() {
-                self.unsupported_unless(lane.undef == Term::FALSE);
-                *lane = lane.member();
-                self.place_global(inst.op, *lane);
             }
         }
         state
+    }
+
+    fn constant(&mut self, op: Op, ty: Type) -> Lanes {
+        let Semantics { t, subject } = self.sem;
+        let Op::Constant(id) = op else { return self.sem.constant(op, ty) };
+        let tables = &subject.function.tables;
+        if let Constant::Elements(elements) = &tables.constants[id] {
+            let element = |(index, &op)| self.constant(op, tables.field(ty, index));
+            return elements.iter().enumerate().flat_map(element).collect();
+        }
+        if let Some(address) = subject.constants[id].address.as_ref().filter(|_| !ty.is_opaque()) {
+            let pointer = self.world.locate(address).pointer();
+            let number = || Lane::of(t.resize(false, pointer.bits, ty.lane_bits()));
+            return [if ty.is_ptr() { pointer } else { number() }].into();
+        }
+        self.mark_inexact();
+        let mut lanes = self.sem.constant(op, ty);
+        for lane in &mut lanes {
+            self.unsupported_unless(lane.undef == Term::FALSE);
+            *lane = lane.member();
+            if lane.object != Term::FALSE {
+                lane.object = Object(t, lane.object).outside(Term::FALSE, Term::FALSE);
+            }
+        }
+        lanes
     }
 
     pub(super) fn read(&mut self, value: Value) -> Lanes {
@@ -336,19 +350,20 @@ impl<'a> Run<'a> {
 
     /// Two uses of a value that has attributes. Under `noundef` the behaviour is undefined if they differ.
     pub(super) fn read_with(&mut self, value: Value, attrs: &ValueAttributes) -> [Lanes; 2] {
-        let t = self.sem.t;
+        let (t, ty) = (self.sem.t, self.sem.function()[value].ty);
         let [first, second] = [self.read_state(value), self.read_state(value)];
         let mut uses = [first.lanes.clone(), second.lanes];
         for lanes in &mut uses {
-            let broken = self.sem.apply_attributes(attrs, lanes);
+            let broken = self.apply(attrs, ty, lanes);
             self.undefined_if(broken);
         }
-        if !attrs.implies_noundef() {
+        if !implies_noundef(attrs) {
             return uses;
         }
         let pairs = uses[0].iter().zip(&uses[1]);
         self.undefined_if(t.any(pairs.map(|(first, second)| t.not(first.admits(t, *second)))));
-        let lanes = self.constrained(attrs, first).lanes;
+        let lanes = self.constrained(attrs, ty, first).lanes;
+        self.require_bytes(attrs, ty, &lanes);
         [lanes.clone(), lanes]
     }
 
@@ -364,11 +379,21 @@ impl<'a> Run<'a> {
         self.undefined = t.or(self.undefined, t.and(self.here, condition));
     }
 
+    pub(super) fn unsupported_if(&mut self, condition: Term) {
+        let happens = self.sem.t.and(self.here, condition);
+        self.unsupported.extend((happens != Term::FALSE).then_some((happens, self.count)));
+    }
+
     pub(super) fn unsupported_unless(&mut self, is_understood: bool) {
-        self.unsupported.extend((!is_understood).then_some((self.here, self.count)));
+        self.unsupported_if(if is_understood { Term::FALSE } else { Term::TRUE });
+    }
+
+    pub(super) fn inexact_if(&mut self, condition: Term) {
+        let t = self.sem.t;
+        self.inexact = t.or(self.inexact, t.and(self.here, condition));
     }
 
     pub(super) fn mark_inexact(&mut self) {
-        self.inexact = self.sem.t.or(self.inexact, self.here);
+        self.inexact_if(Term::TRUE);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::FpCategory::{Normal, Zero};
 
-use super::{Evaluation, Lane};
+use super::{Evaluation, Lane, Semantics};
 use crate::ir::{Flags, FloatKind, Inst, Op, Scalar, Type};
 use crate::prove::smt::{FloatOp, Kind, Term, Terms, ones};
 
@@ -71,6 +71,24 @@ impl<'a> Float<'a> {
         self.t.any(nan.into_iter().chain(infinite))
     }
 
+    /// `classes` has the bits of `llvm.is.fpclass`.
+    fn is_in(self, classes: u128) -> Term {
+        let (t, fraction) = (self.t, self.format.fraction_bits());
+        let (negative, is_quiet) = (t.sign(self.bits), t.extract(self.bits, fraction - 1, 1));
+        let is_tiny = t.less(false, self.magnitude(), t.like(self.infinity(), 1 << fraction));
+        let by_size = [
+            self.is_zero(),
+            t.and(is_tiny, t.not(self.is_zero())),
+            t.and(t.not(is_tiny), t.less(false, self.magnitude(), self.infinity())),
+            t.eq(self.magnitude(), self.infinity()),
+        ];
+        let nans = [t.not(is_quiet), is_quiet].map(|kind| t.and(self.is_nan(), kind));
+        let below = by_size.iter().rev().map(|&size| t.and(negative, size));
+        let above = by_size.iter().map(|&size| t.and(t.not(negative), size));
+        let all = nans.into_iter().chain(below).chain(above).enumerate();
+        t.any(all.filter(|class| classes >> class.0 & 1 == 1).map(|class| class.1))
+    }
+
     fn is_below(self, other: Self) -> Term {
         let t = self.t;
         let (negative, other_negative) = (t.sign(self.bits), t.sign(other.bits));
@@ -120,6 +138,13 @@ fn on_constants(op: Op, ty: Type, a: u128, b: u128) -> Option<u128> {
     plain(bits).map(|_| bits)
 }
 
+impl Semantics<'_> {
+    /// Whether a lane is a float of one of the classes, which have the bits of `llvm.is.fpclass`.
+    pub fn is_in_classes(self, lane: Lane, ty: Type, classes: u128) -> Term {
+        Float::new(self.t, lane.bits, ty).map_or(Term::FALSE, |float| float.is_in(classes))
+    }
+}
+
 impl Evaluation<'_> {
     /// One lane of an op that takes or makes floats, or of a lane-wise intrinsic on them.
     pub(super) fn float(&mut self, name: &str, inst: &Inst, from: Type, operands: &[Lane]) -> Lane {
@@ -137,6 +162,17 @@ impl Evaluation<'_> {
             (Op::FNeg, _, [a]) => a.with_sign(t.not(t.sign(a.bits))),
             (_, "llvm.fabs", [a]) => a.with_sign(Term::FALSE),
             (_, "llvm.copysign", [a, b]) => a.with_sign(t.sign(b.bits)),
+            (_, "llvm.minimum" | "llvm.maximum", &[a, b])
+                if self.choices.is_some() && !self.may_flush() && !flags.contains(Flags::NSZ) =>
+            {
+                let zeros = t.all([a.is_zero(), b.is_zero(), t.sign(a.bits)]);
+                let takes_first = t.xor(
+                    t.or(a.is_below(b), zeros),
+                    t.constant((name == "llvm.maximum").into(), 1),
+                );
+                let nan = a.nan_from(&floats, self.choice(t.constant(0, 4)));
+                t.ite(t.or(a.is_nan(), b.is_nan()), nan, t.ite(takes_first, a.bits, b.bits))
+            }
             (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
             (Op::FpToUi | Op::FpToSi, _, [a]) => {
                 let fits = FloatOp::Fits { signed, bits: to.lane_bits() as u8 };

@@ -2,6 +2,7 @@
 
 mod float;
 pub mod integer;
+mod intrinsics;
 mod lane;
 mod ops;
 mod pointer;

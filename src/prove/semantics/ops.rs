@@ -69,6 +69,9 @@ impl<'a> Evaluation<'a> {
         let (t, function) = (self.sem.t, self.sem.function());
         let (from, to) = (function[inst.args[0]].ty, inst.ty);
         let flat = || args.concat();
+        if let Some(lanes) = self.intrinsic(inst, args) {
+            return lanes;
+        }
         match inst.op {
             Op::ExtractValue(path) => args[0][self.sem.field_lanes(from, path)].into(),
             Op::InsertValue(path) => {

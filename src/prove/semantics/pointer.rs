@@ -17,6 +17,15 @@ impl Semantics<'_> {
             .map(|name| self.t.unknown(name, &[pointer.object], self.t.width(pointer.bits)))
     }
 
+    /// Whether the objects of two pointers have no byte in common.
+    pub fn are_apart(self, a: Lane, b: Lane) -> Term {
+        let (t, [start, end], [other_start, other_end]) = (self.t, self.bounds(a), self.bounds(b));
+        if t.width(start) != t.width(other_start) {
+            return Term::TRUE;
+        }
+        t.or(t.at_most(false, end, other_start), t.at_most(false, other_end, start))
+    }
+
     pub fn excludes_null(self, ty: Type) -> bool {
         !self.function().traits.attributes.null_pointer_is_valid
             && matches!(ty.scalar, Scalar::Ptr { space: 0, .. })
@@ -39,8 +48,13 @@ impl Semantics<'_> {
 
     /// Whether the `size` bytes at a pointer are all in its object.
     pub fn covers(self, pointer: Lane, ty: Type, size: u64) -> Term {
+        self.spans(pointer, ty, self.t.like(pointer.bits, size.into()))
+    }
+
+    /// The same for a size that is not a constant.
+    pub fn spans(self, pointer: Lane, ty: Type, size: Term) -> Term {
         let t = self.t;
-        let end = t.add(pointer.bits, t.like(pointer.bits, size.into()));
+        let end = t.add(pointer.bits, size);
         let within = [pointer.bits, end].map(|address| self.is_in_bounds(pointer, ty, address));
         t.and(t.all(within), t.at_most(false, pointer.bits, end))
     }

@@ -54,6 +54,13 @@ impl<'a> Semantics<'a> {
         types
     }
 
+    /// The type of what the function returns, or void if it never does.
+    pub fn result_type(self) -> Type {
+        let function = self.function();
+        let mut returns = function.insts().filter(|&it| function[it].op == Op::Return);
+        returns.find_map(|it| function[it].args.first()).map_or(Type::VOID, |&it| function[it].ty)
+    }
+
     /// A type as text that means the same in any function.
     pub fn type_name(self, ty: Type) -> String {
         let tables = &self.function().tables;
