@@ -167,3 +167,22 @@ fn a_rule_does_not_take_a_freeze_from_what_may_be_undef() {
     let reply = run(&space, "in.ll --rules mine.rules --disable freeze,phi");
     assert_eq!(keeps(&reply, "freeze"), [true, false]);
 }
+
+#[test]
+fn a_step_in_bytes_matches_a_typed_one_with_several_indices() {
+    let space = with_rules(
+        "(rule row (gep ?p (add (mul (ctpop (bitreverse (as i64 ?x))) 40) 8))
+           => (gep (gep ?p (mul (ctpop ?x) 40)) 8))",
+    );
+    let cell = |column: u32| {
+        format!(
+            "define i32 @cell{column}(ptr %p, i64 %x) {{\n%a = call i64 @llvm.bitreverse(i64 %x)\n\
+             %n = call i64 @llvm.ctpop(i64 %a)\n\
+             %at = getelementptr [10 x i32], ptr %p, i64 %n, i64 {column}\n\
+             %r = load i32, ptr %at\nret i32 %r\n}}\n"
+        )
+    };
+    space.write("in.ll", &format!("target triple = \"aarch64\"\n{}{}", cell(2), cell(3)));
+    let reply = run(&space, "in.ll -S -o - --effort low --rules mine.rules --trust-rules");
+    assert_eq!(keeps(&reply, "bitreverse"), [false, true]);
+}

@@ -88,6 +88,15 @@ impl Flow<'_> {
         true
     }
 
+    /// What a value from outside has by its kind: an `alloca` is aligned, and is an object.
+    fn of_result(&self, value: Value) -> Facts {
+        let (ty, effect) = (self.function[value].ty, self.function.effect(value));
+        let width = Facts::width_of(ty);
+        let Some(extent) = effect.and_then(|it| it.extent) else { return Facts::unknown(width) };
+        let lowest = self.function.traits.is_null_invalid(ty).into();
+        Facts::aligned(extent.align, 0, width).narrowed(Facts::in_range(lowest, u128::MAX, width))
+    }
+
     fn evaluate(&self, value: Value) -> Facts {
         let inst = &self.function[value];
         let reached = inst.args.iter().copied().filter(|&arg| self.changed_at[arg] != 0);
@@ -99,7 +108,7 @@ impl Flow<'_> {
                 }
                 _ => self.policy == UndefPolicy::Literal,
             };
-            Facts { not_undef, ..Facts::unknown(Facts::width_of(inst.ty)) }
+            Facts { not_undef, ..self.of_result(value) }
         } else {
             let args: SmallVec<[Facts; 3]> = reached.map(|arg| self.facts[arg]).collect();
             transfer(inst.op, inst.flags, inst.ty, &args)

@@ -68,11 +68,20 @@ impl Facts {
         Self { zeros, ones, ..Self::unknown(width) }.tightened().unwrap_or(Self::unknown(width))
     }
 
+    /// Of an address that lies `offset` bytes after a multiple of `align`, where zero says nothing.
+    fn aligned(align: u64, offset: i64, width: u32) -> Self {
+        let (known, offset) = (u128::from(align.saturating_sub(1)), offset as u128);
+        Self::with_bits(known & !offset, known & offset, width)
+    }
+
     pub fn of_constant(op: Op, ty: Type, tables: &Tables) -> Self {
         let width = Self::width_of(ty);
         let bits = match op {
             Op::Int(value) => return Self::exactly(value.get(), width),
             Op::Null if ty.is_ptr() => Self::exactly(0, width),
+            Op::Constant(id) if let Some(address) = tables.variables.get(&id) => {
+                Self::aligned(address.extent.align, address.offset, width)
+            }
             Op::Constant(id) if ty.is_vector() => match &tables.constants[id.index()] {
                 Constant::Elements(lanes) => {
                     let lanes = lanes.iter().filter(|&&lane| lane != Op::Poison);
@@ -100,7 +109,7 @@ impl Facts {
             range.map_or(self, |(low, high)| self.narrowed(Self::in_range(low, high, self.width)));
         let narrowed = match attributes.result.align {
             0 | 1 => narrowed,
-            align => narrowed.narrowed(Self::with_bits((align - 1).into(), 0, self.width)),
+            align => narrowed.narrowed(Self::aligned(align, 0, self.width)),
         };
         Self { not_poison: self.not_poison && !attributes.make_poison(), ..narrowed }
     }

@@ -2,7 +2,7 @@
 
 use super::integer::overflows;
 use super::{Lane, Semantics};
-use crate::ir::{Checked, Flags, GepShape, GepStep, Scalar, Type};
+use crate::ir::{Checked, Flags, GepShape, GepStep, Type};
 use crate::prove::smt::{Kind, Term};
 
 impl Semantics<'_> {
@@ -27,8 +27,7 @@ impl Semantics<'_> {
     }
 
     pub fn excludes_null(self, ty: Type) -> bool {
-        !self.function().traits.attributes.null_pointer_is_valid
-            && matches!(ty.scalar, Scalar::Ptr { space: 0, .. })
+        self.function().traits.is_null_invalid(ty)
     }
 
     /// Whether `address` is in the object of `pointer`, or at its end.
