@@ -169,3 +169,20 @@ fn the_records_of_a_deleted_block_do_not_turn_up_in_a_new_one() {
     let output = text(&mut eggopt(ROOT, &["-", "--restructure", "always"]), module.as_bytes());
     assert!(!output.contains("#dbg_value"), "{output}");
 }
+
+#[test]
+fn the_low_bits_of_an_address_follow_from_the_alignment_of_its_object() {
+    let module = "@table = global [8 x i32] zeroinitializer, align 16
+        define i64 @f() {
+          %slot = alloca i64, align 32
+          %entry = getelementptr i8, ptr @table, i64 20
+          %a = ptrtoint ptr %slot to i64
+          %b = ptrtoint ptr %entry to i64
+          %both = or i64 %a, %b
+          %low = and i64 %both, MASK
+          ret i64 %low
+        }";
+    let output = |mask| text(&mut eggopt(ROOT, &["-"]), module.replace("MASK", mask).as_bytes());
+    assert!(output("15").contains("ret i64 4"));
+    assert!(output("31").contains("ret i64 %"));
+}
