@@ -182,7 +182,7 @@ fn a_step_in_bytes_matches_a_typed_one_with_several_indices() {
              %r = load i32, ptr %at\nret i32 %r\n}}\n"
         )
     };
-    space.write("in.ll", &format!("target triple = \"aarch64\"\n{}{}", cell(2), cell(3)));
+    space.write("in.ll", format!("target triple = \"aarch64\"\n{}{}", cell(2), cell(3)));
     let reply = run(&space, "in.ll -S -o - --effort low --rules mine.rules --trust-rules");
     assert_eq!(keeps(&reply, "bitreverse"), [false, true]);
 }
