@@ -136,7 +136,10 @@ impl Loop {
             editor[header].preds.iter().filter(|&&pred| editor.cfg().loop_contains(header, pred));
         let is_marked = |&latch: &Block| {
             editor[latch].has_loop_hints
-                && traits.progressing_loops.contains(&editor.origin_of(editor.terminator(latch)))
+                && traits
+                    .progressing_loops
+                    .binary_search(&editor.origin_of(editor.terminator(latch)))
+                    .is_ok()
         };
         traits.attributes.mustprogress
             || traits.attributes.willreturn
