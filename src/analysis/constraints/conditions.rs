@@ -121,7 +121,7 @@ impl Conditions {
     }
 
     /// What an edge into a join adds to what holds at the join's immediate dominator.
-    pub fn into_join<'a>(
+    pub fn on_way_in<'a>(
         &'a self,
         editor: &'a Editor,
         pred: Block,

@@ -29,7 +29,7 @@ impl Problem<'_> {
                 // A join can only tell of what each way into it has tested.
                 Condition::Joined(join) if splits_joins => {
                     let tested = |&pred: &Block| {
-                        let way = conditions.into_join(editor, pred, join);
+                        let way = conditions.on_way_in(editor, pred, join);
                         way.fold(0, |all, it| all | conditions.leaves_of(it))
                     };
                     editor[join].preds.iter().map(tested).fold(Leaves::MAX, |all, it| all & it)
@@ -201,7 +201,7 @@ impl Problem<'_> {
     pub fn enter(&mut self, join: Block, slot: usize) {
         let (editor, conditions) = (self.editor, self.conditions);
         self.set(Key::Entry(join), slot);
-        self.offer_all(conditions.into_join(editor, editor[join].preds[slot], join), false);
+        self.offer_all(conditions.on_way_in(editor, editor[join].preds[slot], join), false);
         editor.phis(join).for_each(|phi| self.identify(phi, editor[phi].args[slot]));
     }
 

@@ -12,7 +12,7 @@ const GUARD_STEPS: Limit = Limit::new("steps-to-prove-a-guard", 20_000);
 
 /// How many back edges a loop takes if it ever leaves by a test.
 pub enum Count {
-    Even(TripCount),
+    Even(Box<TripCount>),
     Bits(BitCount),
 }
 
@@ -25,7 +25,7 @@ impl Count {
     ) -> Option<Self> {
         let (test, stays) = recurrences.exit_test(editor, exiting)?;
         match recurrences.count_while(editor, test, stays, facts) {
-            Some(trips) => (trips.end != End::Unknown).then_some(Self::Even(trips)),
+            Some(trips) => (trips.end != End::Unknown).then(|| Self::Even(trips.into())),
             None => recurrences.count_bits_while(editor, test, stays).map(Self::Bits),
         }
     }
