@@ -114,6 +114,11 @@ fn changes_to_memory_and_calls_are_judged_rightly() {
 }
 
 #[test]
+fn changes_to_loops_are_judged_rightly() {
+    check_changes("loops.txt");
+}
+
+#[test]
 fn changes_that_meet_undef_are_judged_rightly() {
     check_changes("undef.txt");
 }

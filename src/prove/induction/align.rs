@@ -98,6 +98,17 @@ fn order_events(source: &Cut, target: &Cut, groups: &Groups) -> Option<(Vec<Time
             let succs = cut.subject.function[block].succs.iter();
             successors[last].extend(succs.map(|succ| first_block + succ.index()));
         }
+        // What follows a deleted loop may rely on its having ended.
+        for &header in &cut.plan.deleted {
+            let succs = cut
+                .loops
+                .loop_blocks(header)
+                .iter()
+                .flat_map(|&it| &cut.subject.function[it].succs);
+            let exits = succs.filter(|&&succ| !cut.is_within(header, succ));
+            let repeat = nodes[cut.events_of[cut.latches[&header]].start];
+            successors[repeat].extend(exits.map(|exit| first_block + exit.index()));
+        }
     }
     let mut waiting = vec![0; successors.len()];
     successors.iter().flatten().for_each(|&node| waiting[node] += 1);

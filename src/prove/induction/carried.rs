@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::walk::{Place, Walk};
 use crate::ir::{Block, Type, Value};
 use crate::prove::semantics::Lane;
-use crate::prove::smt::{Term, Terms};
+use crate::prove::smt::{Kind, Node, Term, Terms};
 
 /// One lane of a loop-header phi, or of some bytes that a loop keeps in memory.
 #[derive(Clone, Copy)]
@@ -24,6 +24,12 @@ pub struct Carried {
 impl Carried {
     pub fn at(&self) -> Place {
         (self.phi, self.place)
+    }
+
+    /// The constant that each trip adds to it.
+    pub fn step(&self, t: &Terms) -> Option<u128> {
+        let Node { kind: Kind::Add, args, .. } = t.node(self.next.bits) else { return None };
+        t.value(args[1]).filter(|_| args[0] == self.now.bits)
     }
 
     /// Its value on the first trip, or else on the next.

@@ -4,16 +4,18 @@
 //! Every op is monotonic under refinement, so that is sound; and unchanged code below a change then
 //! has the very terms of the source, and costs no query.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
 use super::compare::{are_same_by_cases, differences, topmost_choice};
 use super::cut::Cut;
-use super::instances::{DEEP, Instantiator, sets_below};
+use super::instances::{DEEP, Instantiator, member_with, sets_below};
 use super::invariants::Invariants;
 use super::simulate::{Mode, Simulation};
 use super::slice::{Claim, Effort, Prover};
 use super::source::SourceWalk;
+use super::undef_sets::other_member;
 use crate::ir::{Block, Op, Value};
 use crate::prove::Stop;
 use crate::prove::semantics::{Lane, Lanes};
@@ -367,6 +369,55 @@ impl<'a> Checker<'a> {
     pub fn may_skip_freeze(&mut self) -> bool {
         self.has_adopted |= self.adopts;
         self.adopts
+    }
+
+    /// Adds a fact for the events after a time.
+    pub fn assume(&mut self, guard: Term, claim: Term, time: Time) {
+        self.prover.facts.add(self.t, guard, claim, time);
+    }
+
+    /// Sets an oracle of the source to the condition of a branch, which is well defined.
+    pub fn set_oracle(&mut self, site: Site, oracle: Value, condition: Term) -> Result<Term, Stop> {
+        let (t, walk) = (self.t, &self.source.walk);
+        let (bits, parts) = (walk.get(oracle)[0].bits, t.cone(&[condition], |_| false));
+        if parts.contains(&bits) {
+            return Err(site.failure("is entered as in the source"));
+        }
+        self.assume(site.reach, t.eq(bits, condition), site.time - 1);
+        let freezes =
+            self.frozen.iter().filter(|it| it.0.undef != Term::FALSE && parts.contains(&it.1.bits));
+        for (lane, frozen) in freezes.copied().unique().collect::<Vec<_>>() {
+            self.trace_freeze(
+                site,
+                lane,
+                frozen,
+                walk.function[oracle].block.unwrap_or(Block::ENTRY),
+            );
+        }
+        Ok(bits)
+    }
+
+    /// Names the members of the inputs that a freeze has seen, if it reads each once. The source's branches
+    /// go the same way for those members as for any other.
+    fn trace_freeze(&mut self, site: Site, lane: Lane, frozen: Lane, fork: Block) {
+        let (t, mut seen) = (self.t, FxHashMap::default());
+        let mut known = self.prover.known(site.reach, site.time);
+        let whole = FxHashSet::from_iter([lane]);
+        let reads_once = Instantiator::new(t, &mut known, whole).read(lane, DEEP) == lane.member();
+        let key = |input: Lane| t.label("frozen input", &[frozen.bits, input.set, input.bits], 1);
+        let member = member_with(t, lane, &mut |it| {
+            *seen.entry(it).or_insert_with(|| other_member(t, it, key(it)))
+        });
+        let Some(member) = member.filter(|_| reads_once) else { return };
+        self.assume(site.reach, member.is_refined_by(t, frozen), site.time - 1);
+        for &(demand, guard, time) in &self.source.demands {
+            let other =
+                member_with(t, demand, &mut |it| seen.get(&it).copied().unwrap_or(it.member()));
+            if let Some(other) = other.filter(|&other| other != demand.member()) {
+                self.assume(guard, demand.admits(t, other), time);
+            }
+        }
+        self.invariants.frozen_inputs.push((fork, seen));
     }
 
     /// Notes that the target computes a lane.

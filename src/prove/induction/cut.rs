@@ -39,6 +39,23 @@ pub struct Gap {
     pub event: usize,
 }
 
+/// A freeze in the source that takes the value of the condition of the target's branch at `fork`.
+#[derive(Clone, Copy)]
+pub struct Oracle {
+    pub value: Value,
+    pub fork: Block,
+}
+
+/// How the source's loops, by their headers, go with the target's.
+#[derive(Default)]
+pub struct LoopPlan {
+    pub partners: FxHashMap<Block, Block>,
+    pub oracles: Vec<Oracle>,
+    /// They have no partners, since they are never entered, or since they end and have no effects.
+    pub unreached: Vec<Block>,
+    pub deleted: Vec<Block>,
+}
+
 pub struct Cut {
     pub subject: Described,
     /// It has no cycles.
@@ -55,6 +72,7 @@ pub struct Cut {
     pub events_of: IndexVec<Block, std::ops::Range<usize>>,
     /// The values of the uncut function that may be undef.
     pub maybe_undef: FxHashSet<Value>,
+    pub plan: LoopPlan,
     original_blocks: usize,
 }
 
@@ -98,6 +116,7 @@ impl Cut {
             events,
             events_of,
             maybe_undef,
+            plan: LoopPlan::default(),
             original_blocks,
         })
     }
@@ -161,6 +180,29 @@ impl Cut {
 
     pub fn is_within(&self, header: Block, block: Block) -> bool {
         self.in_uncut(block).is_some_and(|block| self.loops.loop_contains(header, block))
+    }
+
+    pub fn is_innermost(&self, header: Block) -> bool {
+        self.loops
+            .loop_blocks(header)
+            .iter()
+            .all(|&block| self.loops.loop_of(block) == Some(header))
+    }
+
+    /// Whether a loop has no events but those of loops.
+    pub fn has_only_loop_events(&self, header: Block) -> bool {
+        let mut events =
+            self.loops.loop_blocks(header).iter().flat_map(|&it| self.events_of[it].clone());
+        events.all(|event| self.events[event].1.value().is_none())
+    }
+
+    /// Whether an event enters or repeats a loop that the target has deleted.
+    pub fn is_of_deleted_loop(&self, event: usize) -> bool {
+        matches!(self.events[event].1, Event::Enter(it) | Event::Repeat(it) if self.plan.deleted.contains(&it))
+    }
+
+    pub fn is_oracle(&self, value: Value) -> bool {
+        self.plan.oracles.iter().any(|oracle| oracle.value == value)
     }
 
     /// The block itself, or the header of a latch.
@@ -248,7 +290,7 @@ fn replace_invariant_phis(function: &mut Function, loops: &Cfg, candidates: &FxH
     }
 }
 
-fn append(function: &mut Function, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
+pub fn append(function: &mut Function, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
     let value = function.push(Inst { block: Some(block), ..Inst::new(op, ty, Flags::NONE, args) });
     function[block].insts.push(value);
     value

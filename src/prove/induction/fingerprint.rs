@@ -37,26 +37,27 @@ impl Fingerprint {
     }
 }
 
-/// One for each event.
-pub fn fingerprints(session: Session, cut: &Cut) -> Vec<Fingerprint> {
+fn operands(side: &SourceWalk, value: Value) -> Vec<Term> {
+    let args = side.walk.function[value].args.iter();
+    args.flat_map(|&arg| side.walk.operand(arg)).map(|lane| lane.bits).collect()
+}
+
+/// Walks and simulates one side alone.
+pub fn with_simulation<T>(
+    session: Session,
+    cut: &Cut,
+    then: impl FnOnce(&SourceWalk, &mut Simulation) -> T,
+) -> T {
     let (t, function) = (session.t, &cut.subject.function);
     let (unknowns, times) = (Unknowns::new(session, cut), vec![0; cut.events.len()]);
     let side =
         SourceWalk::new(t, cut, &unknowns, &times, &Relation::default(), Assumptions::default());
-    let operands = |value: Value| -> Vec<Term> {
-        function[value]
-            .args
-            .iter()
-            .flat_map(|&arg| side.walk.operand(arg))
-            .map(|lane| lane.bits)
-            .collect()
-    };
     let mut simulation = Simulation::new(t);
     simulation.add_loops(&side.loops);
     let mut define = |lanes: &[Lane], name: &str, args: &[Term]| {
         for (place, lane) in lanes.iter().enumerate() {
             let stand_in = t.unknown(&format!("{place} of {name}"), args, t.width(lane.bits));
-            simulation.stand_ins.insert(lane.bits, stand_in);
+            simulation.define([(lane.bits, stand_in)]);
         }
     };
     for (number, param) in function.params.iter().enumerate() {
@@ -70,11 +71,17 @@ pub fn fingerprints(session: Session, cut: &Cut) -> Vec<Fingerprint> {
     let mut slots = 0..;
     for value in effects {
         let slot = (function.effect_kind(value) == Some(EffectKind::Alloca)).then(|| slots.next());
-        define(&unknowns.lanes[&value], &format!("result {slot:?}"), &operands(value));
+        define(&unknowns.lanes[&value], &format!("result {slot:?}"), &operands(&side, value));
     }
     for cell in side.contents.cells.borrow().values() {
         define(&cell.lanes, "memory", &[cell.readers[0].1.address.bits(t)]);
     }
+    then(&side, &mut simulation)
+}
+
+/// One for each event.
+pub fn fingerprints(side: &SourceWalk, simulation: &mut Simulation) -> Vec<Fingerprint> {
+    let (t, cut) = (side.walk.t, side.walk.cut);
     let guard = |block: Block| {
         let mut above = std::iter::successors(cut.cfg.idom(block), |&it| cut.cfg.idom(it));
         let condition = above.find_map(|it| side.walk.condition(it));
@@ -83,7 +90,7 @@ pub fn fingerprints(session: Session, cut: &Cut) -> Vec<Fingerprint> {
             .map_or(Vec::new(), |it| if t.width(it) == 1 { t.args_of_all(&[it]) } else { vec![it] })
     };
     let fingerprint = |&(block, event): &(Block, Event)| {
-        let terms = event.value().map(operands).unwrap_or_default();
+        let terms = event.value().map(|value| operands(side, value)).unwrap_or_default();
         let top = terms.last().map_or(Vec::new(), |&it| {
             t.cone(&[it], |it| !matches!(t.kind(it), Kind::Add | Kind::Shl | Kind::Mul))
         });

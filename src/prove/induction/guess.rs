@@ -151,7 +151,10 @@ impl Relation {
 
 fn freezes(cut: &Cut) -> Vec<Value> {
     let function = &cut.subject.function;
-    function.insts().filter(|&value| function[value].op == Op::Freeze).collect()
+    function
+        .insts()
+        .filter(|&value| function[value].op == Op::Freeze && !cut.is_oracle(value))
+        .collect()
 }
 
 /// Whether a freeze is a value's only user. That of a bit cast does not count, since the proof skips it.

@@ -49,6 +49,25 @@ pub fn sets_below(t: &Terms, roots: &[Lane], depth: u32) -> FxHashSet<Lane> {
     found
 }
 
+/// The member of a lane in which each input is what `input` says. `None` if the lane is made of too many ops.
+pub fn member_with(t: &Terms, lane: Lane, input: &mut impl FnMut(Lane) -> Lane) -> Option<Lane> {
+    fn visit(
+        t: &Terms,
+        lane: Lane,
+        input: &mut impl FnMut(Lane) -> Lane,
+        fuel: &mut u32,
+    ) -> Option<Lane> {
+        if lane.undef == Term::FALSE {
+            return Some(lane);
+        }
+        *fuel = fuel.checked_sub(1)?;
+        let Some(derivation) = Derivation::of(t, lane) else { return Some(input(lane)) };
+        let members = derivation.operands.iter().map(|it| visit(t, it.lane, input, fuel));
+        Some(derivation.apply(t, lane, &members.collect::<Option<Vec<_>>>()?))
+    }
+    visit(t, lane, input, &mut { FUEL })
+}
+
 impl<'a, 'k> Instantiator<'a, 'k> {
     pub fn new(t: &'a Terms, known: &'k mut Known<'a>, frontier: FxHashSet<Lane>) -> Self {
         let (uses, instances, members) = Default::default();

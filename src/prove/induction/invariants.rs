@@ -5,25 +5,31 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::carried::{Carried, advance};
 use super::facts::Fact;
-use super::instances::{DEEP, Instantiator};
+use super::instances::{DEEP, Instantiator, member_with};
 use super::simulate::Simulation;
 use super::slice::{Claim, Effort, Prover};
 use super::source::SourceWalk;
-use crate::ir::Block;
+use crate::ir::{Block, Pred};
 use crate::prove::Stop;
 use crate::prove::semantics::Lane;
-use crate::prove::smt::{Kind, Term, Terms, ones};
+use crate::prove::smt::{Kind, Term, Terms, ones, signed};
 
 /// How many lanes are examined at once, how far below a term their neighbours and bounds are
 /// looked for, and how many bounds are tried on each.
 const MAX_LANES: usize = 24;
 const DEPTH: usize = 8;
 const MAX_BOUNDS: usize = 6;
+/// How many of the comparisons of a lane are taken for hints.
+const MAX_TESTS: usize = 3;
+/// In how many samples a narrow counter may wrap, as it would not in a real run.
+const MAX_MISSES: usize = 4;
 
 pub struct Invariants<'a> {
     source: &'a SourceWalk<'a>,
     /// The carried lane that each variable is part of, until it has been examined.
     lanes: FxHashMap<Term, (Block, Carried)>,
+    /// The members that the target has frozen of some inputs, to choose the way at a block of the source.
+    pub frozen_inputs: Vec<(Block, FxHashMap<Lane, Lane>)>,
 }
 
 impl<'a> Invariants<'a> {
@@ -32,7 +38,11 @@ impl<'a> Invariants<'a> {
         let all =
             source.loops.0.iter().flat_map(|(&it, all)| all.iter().map(move |&lane| (it, lane)));
         let parts = all.flat_map(|entry| entry.1.now.parts().map(|part| (part, entry)));
-        Self { source, lanes: parts.filter(|entry| t.value(entry.0).is_none()).collect() }
+        Self {
+            source,
+            frozen_inputs: Vec::new(),
+            lanes: parts.filter(|entry| t.value(entry.0).is_none()).collect(),
+        }
     }
 
     /// Looks for invariants of the lanes in the slice that failed last. Returns whether it found any.
@@ -130,8 +140,104 @@ impl<'a> Invariants<'a> {
                 about_bits.extend(self.bounds(header, lane));
             }
             guesses.extend(about_bits.into_iter().map(|claim| t.or(now.poison, claim)));
+            // The members of two sets are not tied to each other.
+            let related = [self.orders(header, lane), self.proportions(header, lane, simulation)];
+            guesses.extend(
+                related.concat().into_iter().map(|claim| t.or(now.is_ill_defined(t), claim)),
+            );
         }
         guesses.into_iter().filter(|&guess| t.value(guess).is_none()).unique().collect()
+    }
+
+    /// How the lane stands to where it starts, and to what it is compared with.
+    fn orders(&self, header: Block, lane: Carried) -> Vec<Term> {
+        let (t, cut, now) = (self.source.walk.t, self.source.walk.cut, lane.now.bits);
+        let mut claims = Vec::new();
+        if t.value(lane.first.bits).is_none() {
+            let first = lane.first.bits;
+            claims.extend(
+                [false, true]
+                    .into_iter()
+                    .flat_map(|it| [t.at_most(it, now, first), t.at_most(it, first, now)]),
+            );
+            claims.push(t.eq(lane.now.object, lane.first.object));
+        }
+        let (step, back) = (lane.step(t), FxHashMap::from_iter([(lane.next.bits, now)]));
+        let is_unrolled = cut.plan.partners.contains_key(&header);
+        let tests = self.source.tests_of(header, &lane).into_iter();
+        // What a test says of the next value may hold of the present one, and so may a test that never fails.
+        let tests = tests.map(|it| (t.substitute(it.moving, &back), it.limit, it.predicate));
+        for (moving, limit, predicate) in tests.unique().take(MAX_TESTS) {
+            let mut frozen =
+                self.frozen_inputs.iter().rev().filter(|it| !cut.is_within(header, it.0));
+            let member = |seen: &FxHashMap<Lane, Lane>| {
+                member_with(t, limit, &mut |it| seen.get(&it).copied().unwrap_or(it.member()))
+            };
+            let limit = frozen
+                .find_map(|it| member(&it.1).filter(|&it| it != limit.member()))
+                .unwrap_or(limit);
+            let signs = match predicate {
+                Pred::Eq | Pred::Ne => &[false, true][..],
+                _ => &[predicate.is_signed()],
+            };
+            let (a, b) = (moving, limit.bits);
+            let mut about = signs
+                .iter()
+                .flat_map(|&it| {
+                    [t.less(it, a, b), t.less(it, b, a), t.at_most(it, a, b), t.at_most(it, b, a)]
+                })
+                .collect_vec();
+            // An unrolled loop needs to know that the number of trips that are left is even.
+            if let Some(step) =
+                step.filter(|step| is_unrolled && (1..t.width(a)).contains(&step.trailing_zeros()))
+            {
+                let distances = [t.sub(b, a), t.not(t.sub(a, b)), t.sub(a, b), t.not(t.sub(b, a))];
+                let bits = distances.map(|it| t.extract(it, step.trailing_zeros() - 1, 1));
+                about.extend(bits.into_iter().flat_map(|bit| [bit, t.not(bit)]));
+            }
+            claims.extend(about.into_iter().map(|claim| t.or(limit.poison, claim)));
+        }
+        if let Some(step) = step.filter(|_| is_unrolled) {
+            let size = signed(step, t.width(now)).unsigned_abs();
+            let (up, down) = (t.sub(now, lane.first.bits), t.sub(lane.first.bits, now));
+            claims.push(t.is(
+                t.binary(Kind::URem, if size == step { up } else { down }, t.like(now, size)),
+                0,
+            ));
+        }
+        claims
+    }
+
+    /// That the lane has moved by a multiple of what another has.
+    fn proportions(&self, header: Block, lane: Carried, simulation: &mut Simulation) -> Vec<Term> {
+        let (t, width) = (self.source.walk.t, self.source.walk.t.width(lane.now.bits));
+        let mut claims = Vec::new();
+        for other in self
+            .source
+            .loops
+            .of(header)
+            .iter()
+            .filter(|it| it.now != lane.now && it.ty.lane_bits() > 1)
+        {
+            let signed_step =
+                |it: &Carried| it.step(t).map(|step| signed(step, t.width(it.now.bits)));
+            let ratio = signed_step(&lane)
+                .zip(signed_step(other))
+                .and_then(|(a, b)| (a.checked_rem(b)? == 0).then(|| a / b));
+            for (factor, is_signed) in
+                [1, -1].into_iter().chain(ratio).unique().cartesian_product([false, true])
+            {
+                let [now, first] =
+                    [other.now.bits, other.first.bits].map(|it| t.resize(is_signed, it, width));
+                let moved = t.binary(Kind::Mul, t.sub(now, first), t.like(now, factor as u128));
+                let follower = t.add(lane.first.bits, moved);
+                if simulation.differences(follower, lane.now.bits) <= MAX_MISSES {
+                    claims.push(t.or(other.now.is_ill_defined(t), t.eq(lane.now.bits, follower)));
+                    claims.extend([t.not(other.now.poison), t.not(other.now.undef)]);
+                }
+            }
+        }
+        claims
     }
 
     /// Bounds by the constants that the lane starts from, is made of, or is compared with.

@@ -22,14 +22,19 @@ mod invariants;
 mod memory;
 mod pairing;
 mod relation;
+mod reshape;
 mod simulate;
 mod slice;
 mod source;
 mod target;
+mod termination;
 mod timeline;
 mod undef_sets;
+mod unfold;
 mod unknowns;
 mod walk;
+
+use itertools::Itertools;
 
 use super::{Session, Stop, Verdict};
 use crate::ir::Described;
@@ -38,10 +43,11 @@ use check::{Checker, Site};
 use compatible::check_matched_events;
 use congruent_phis::congruent_phis;
 use cut::Cut;
-use fingerprint::fingerprints;
+use fingerprint::{fingerprints, with_simulation};
 use memory::{Accesses, Assumptions};
 use pairing::{Keys, Strategy, pair_events};
 use relation::Relation;
+use reshape::reshape;
 use simulate::Simulation;
 use slice::Prover;
 use source::SourceWalk;
@@ -49,9 +55,23 @@ use target::TargetWalk;
 use unknowns::Unknowns;
 
 pub fn prove(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
+    let cuts = [&Cut::new(source, session.strict_undef)?, &Cut::new(target, session.strict_undef)?];
+    let Some((reshaped, plan)) = reshape(session, source, cuts) else {
+        return prove_cut(session, cuts);
+    };
+    let mut reshaped = Cut::new(&reshaped, session.strict_undef)?;
+    reshaped.plan = plan;
+    match prove_cut(session, [&reshaped, cuts[1]]) {
+        Err(Stop::Unknown(why)) => prove_cut(session, cuts).map_err(|stop| match stop {
+            Stop::Unknown(_) => Stop::Unknown(why),
+            error => error,
+        }),
+        outcome => outcome,
+    }
+}
+
+fn prove_cut(session: Session, cuts: [&Cut; 2]) -> Result<Verdict, Stop> {
     use Strategy::*;
-    let cut = |subject| Cut::new(subject, session.strict_undef);
-    let cuts = [&cut(source)?, &cut(target)?];
     let mut keys = cuts.map(|cut| Keys::new(session.t, cut));
     let is_plain = keys[0].has_events_of(&keys[1]);
     let (mut tried, mut first_failure) = (Vec::new(), None);
@@ -63,7 +83,7 @@ pub fn prove(session: Session, source: &Described, target: &Described) -> Result
             .zip(cuts)
             .filter(|it| strategy != Layout && it.0.fingerprints.is_empty())
         {
-            keys.fingerprints = fingerprints(session, cut);
+            keys.fingerprints = with_simulation(session, cut, fingerprints);
         }
         let outcome = match Alignment::new(cuts, pair_events(&keys, strategy)) {
             Ok(alignment) if tried.contains(&alignment) => continue,
@@ -75,7 +95,7 @@ pub fn prove(session: Session, source: &Described, target: &Described) -> Result
             Err(stop) => Err(stop),
         };
         let Err(Stop::Unknown(why)) = outcome else { return outcome };
-        tracing::debug!("{}: with {strategy:?}, {why}", source.function.name);
+        tracing::debug!("{}: with {strategy:?}, {why}", cuts[0].subject.function.name);
         first_failure.get_or_insert(why);
     }
     Err(Stop::Unknown(first_failure.unwrap_or_default()))
@@ -108,11 +128,17 @@ fn prove_aligned(
         let draft = TargetWalk::new(target, &tgt, &source, alignment, renaming.clone(), None)?;
         simulation.add_loops(&source.loops);
         simulation.add_loops(&draft.loops);
+        simulation.define(draft.oracles.iter().copied());
         Relation::new(&source, &draft, &mut simulation)
     };
     let mut source = walk_source(&relation);
     let prover = Prover::new(session, std::mem::take(&mut source.facts));
     let mut checker = Checker::new(&source, prover, simulation);
+    for &header in
+        source.walk.cut.plan.deleted.iter().sorted_by_key(|&&it| source.loop_event(it, false).0)
+    {
+        termination::pass_over(&source, header, &mut checker)?;
+    }
     let check = |checker: &mut _| {
         TargetWalk::new(
             target,
@@ -150,9 +176,9 @@ fn check_dropped_events<'a>(
     let mut is_dead = index_vec::index_vec![false; cut.events_of.len()];
     for &block in &cut.cfg.order {
         is_dead[block] = cut.cfg.idom(block).is_some_and(|above| is_dead[above]);
-        for event in
-            cut.events_of[block].clone().filter(|&it| alignment.partners_in_target(it).is_empty())
-        {
+        for event in cut.events_of[block].clone().filter(|&it| {
+            alignment.partners_in_target(it).is_empty() && !cut.is_of_deleted_loop(it)
+        }) {
             let value = cut.events[event].1.value();
             if !is_dead[block]
                 && !value.map_or(Ok(false), |value| accesses.may_lack(checker, value))?

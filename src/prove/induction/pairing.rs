@@ -65,7 +65,13 @@ impl<'a> Keys<'a> {
     }
 
     pub fn has_events_of(&self, other: &Self) -> bool {
-        self.signatures.iter().sorted().eq(other.signatures.iter().sorted())
+        let is_kept = |&event: &usize| {
+            let mut loops = self.cut.loops_around(self.cut.events[event].0);
+            !self.cut.is_of_deleted_loop(event)
+                && !loops.any(|it| self.cut.plan.unreached.contains(&it))
+        };
+        let kept = (0..self.signatures.len()).filter(is_kept).map(|event| &self.signatures[event]);
+        kept.sorted().eq(other.signatures.iter().sorted())
     }
 
     fn after(&self, event: Option<usize>) -> Gap {
@@ -75,7 +81,7 @@ impl<'a> Keys<'a> {
 
     /// The events that can come first after `event`, or first of all.
     fn following(&self, event: Option<usize>) -> Vec<usize> {
-        self.cut.events_from(self.after(event), true, |_| false).1
+        self.cut.events_from(self.after(event), true, |it| self.cut.is_of_deleted_loop(it)).1
     }
 
     /// The event and those that are sure to follow it, as far as [`LOOKAHEAD`].
@@ -188,6 +194,13 @@ impl Pairing<'_> {
             (source.cut.events[src].1, target.cut.events[tgt].1)
         {
             return self.headers.get(&tgt) == Some(&src);
+        }
+        if let (Event::Enter(src), Event::Enter(tgt)) =
+            (source.cut.events[src].1, target.cut.events[tgt].1)
+        {
+            let plan = &source.cut.plan;
+            return !plan.unreached.contains(&src)
+                && plan.partners.iter().all(|pair| (*pair.0 == src) == (*pair.1 == tgt));
         }
         if source.signatures[src] != target.signatures[tgt] {
             return false;

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::carried::{Carried, Loops};
@@ -32,7 +32,7 @@ pub struct Simulation<'a> {
     /// The first and the next value of each variable that a loop carries.
     carried: FxHashMap<Term, (Term, Term)>,
     /// The term whose values each of some variables takes.
-    pub stand_ins: FxHashMap<Term, Term>,
+    stand_ins: FxHashMap<Term, Term>,
     rows: FxHashMap<(Term, usize), Row>,
 }
 
@@ -43,7 +43,18 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn with_mode(&self, mode: Mode) -> Self {
-        Self { mode, carried: self.carried.clone(), ..Self::new(self.t) }
+        Self {
+            mode,
+            carried: self.carried.clone(),
+            stand_ins: self.stand_ins.clone(),
+            ..Self::new(self.t)
+        }
+    }
+
+    /// Gives each of some variables the values of a term.
+    pub fn define(&mut self, variables: impl IntoIterator<Item = (Term, Term)>) {
+        self.stand_ins.extend(variables);
+        self.rows.clear();
     }
 
     pub fn add_loops(&mut self, loops: &Loops) {
@@ -71,7 +82,8 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn row(&mut self, term: Term, trip: usize) -> Row {
-        let mut work = vec![(term, trip)];
+        // A variable whose stand-in depends on it gets any value.
+        let (mut work, mut open) = (vec![(term, trip)], FxHashSet::default());
         while let Some(&(term, trip)) = work.last() {
             if self.rows.contains_key(&(term, trip)) {
                 work.pop();
@@ -87,6 +99,13 @@ impl<'a> Simulation<'a> {
                 None if self.t.is_label(term) => SmallVec::new(),
                 None => node.args.iter().map(|&arg| (arg, trip)).collect(),
             };
+            if stand_in.is_some()
+                && !open.insert((term, trip))
+                && !self.rows.contains_key(&needs[0])
+            {
+                self.rows.insert((term, trip), [0; RUNS]);
+                continue;
+            }
             let waiting = work.len();
             work.extend(needs.iter().filter(|need| !self.rows.contains_key(need)));
             if work.len() == waiting {

@@ -1,16 +1,17 @@
 //! Walks the source, and notes what holds unless its behaviour is undefined.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::align::Time;
-use super::carried::Loops;
+use super::carried::{Carried, Loops, advance};
 use super::cut::{Cut, Event, Gap, is_event, is_plain_load, may_not_go_on};
 use super::facts::Facts;
 use super::memory::{Assumptions, Contents};
 use super::relation::Relation;
 use super::unknowns::Unknowns;
 use super::walk::{Demands, Place, Walk};
-use crate::ir::{Block, EffectKind, Op, Value};
+use crate::ir::{Block, EffectKind, Op, Pred, Value};
 use crate::prove::semantics::{Lane, Lanes};
 use crate::prove::smt::{Term, Terms};
 
@@ -25,6 +26,13 @@ pub struct SourceWalk<'a> {
     /// The lanes that may be undef but must not be, each with the guard and the time of that fact.
     pub demands: Vec<(Lane, Term, Time)>,
     pub facts: Facts,
+}
+
+/// A comparison in a loop of a function of its phis with something that is fixed there.
+pub struct Test {
+    pub moving: Term,
+    pub limit: Lane,
+    pub predicate: Pred,
 }
 
 /// The times of the last event so far, and of the last at which the program may stop.
@@ -134,6 +142,7 @@ impl<'a> SourceWalk<'a> {
                     self.walk.set_phi(value, lanes.unwrap_or_else(|| self.walk.incoming(value)));
                     Vec::new()
                 }
+                Op::Freeze if cut.is_oracle(value) => self.receive(value, None),
                 Op::Freeze => {
                     let resolved = relation.frozen_operands(&self.walk, value);
                     self.walk
@@ -179,6 +188,28 @@ impl<'a> SourceWalk<'a> {
             _ => None,
         });
         demands
+    }
+
+    /// The tests of a lane, those nearest to the back edge first.
+    pub fn tests_of(&self, header: Block, lane: &Carried) -> Vec<Test> {
+        let Walk { t, cut, function, .. } = self.walk;
+        let first = advance(t, self.loops.of(header), true);
+        let varies = |terms: &[Term]| self.contents.variance.varies(terms, header);
+        let test = |(value, side): (Value, usize)| {
+            let (Op::ICmp(predicate), false) = (function[value].op, function[value].ty.is_vector())
+            else {
+                return None;
+            };
+            let [moving, limit] =
+                [side, 1 - side].map(|at| self.walk.operand(function[value].args[at])[0]);
+            (!varies(&limit.parts())
+                && t.cone(&[moving.bits], |it| it < lane.now.bits).contains(&lane.now.bits)
+                && !varies(&[t.substitute(moving.bits, &first)]))
+            .then_some(Test { moving: moving.bits, limit, predicate })
+        };
+        let blocks = cut.loops.loop_blocks(header).iter().sorted_by_key(|&&it| cut.cfg.rank(it));
+        let insts = blocks.flat_map(|&it| function[it].insts.iter().copied()).rev();
+        insts.cartesian_product(0..2).filter_map(test).collect()
     }
 
     /// The time of a loop's entry, or else of its repeat, and the block where that is.

@@ -28,6 +28,8 @@ pub struct TargetWalk<'a, 'c> {
     /// For each header, its values that are guessed to be the source's phis, with both lanes.
     results: FxHashMap<Block, Vec<(Value, Lane, Lane)>>,
     pub accesses: Accesses<'a>,
+    /// The source's oracles so far, each with the condition that it takes.
+    pub oracles: Vec<(Term, Term)>,
     source: &'a SourceWalk<'a>,
     alignment: &'a Alignment,
     /// Without it, the walk is a draft: it proves nothing, and its phis are variables of its own.
@@ -45,10 +47,20 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
     ) -> Result<Self, Stop> {
         let mut walk = Walk::new(source.walk.t, cut);
         walk.sealed = source.walk.sealed.clone();
-        let (loops, headers, results) = Default::default();
+        let (loops, headers, results, oracles) = Default::default();
         let accesses = Accesses::new(source, cut, alignment, renaming);
-        let mut target =
-            Self { walk, unknowns, loops, headers, results, accesses, source, alignment, proof };
+        let mut target = Self {
+            walk,
+            unknowns,
+            loops,
+            headers,
+            results,
+            accesses,
+            oracles,
+            source,
+            alignment,
+            proof,
+        };
         target.receive_params()?;
         for &block in &cut.cfg.order {
             target.block(block)?;
@@ -164,7 +176,16 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
             self.check_trip(event, block, true)?;
         }
         let (site, condition) = (self.site(block, end, None), self.walk.condition(block));
+        let source = self.source;
+        let oracle = source.walk.cut.plan.oracles.iter().find(|oracle| oracle.fork == block);
+        if let Some((oracle, condition)) = oracle.zip(condition) {
+            self.oracles.push((source.walk.get(oracle.value)[0].bits, condition));
+            self.accesses.simulate_oracles(&self.oracles);
+        }
         let selector = match (condition, self.checker()) {
+            (Some(condition), Some(checker)) if let Some(oracle) = oracle => {
+                checker.set_oracle(site, oracle.value, condition)?
+            }
             (Some(condition), Some(checker)) => checker.adopt_condition(site, condition)?,
             _ => condition.or(way_out).unwrap_or(Term::FALSE),
         };

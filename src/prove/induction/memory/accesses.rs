@@ -155,6 +155,11 @@ impl<'a> Accesses<'a> {
         }
     }
 
+    pub fn simulate_oracles(&mut self, oracles: &[(Term, Term)]) {
+        self.simulation.define(oracles.iter().copied());
+        self.alike = None;
+    }
+
     pub(super) fn access(&self, link: Link) -> &'a Access {
         &self.contents.accesses[link.access]
     }
