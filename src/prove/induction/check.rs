@@ -157,6 +157,10 @@ impl<'a> Checker<'a> {
     }
 
     fn demand(&mut self, site: Site, claim: Claim, what: &str) -> Result<(), Stop> {
+        if self.prover.prove(&claim, Effort::NONE)? {
+            return Ok(());
+        }
+        tracing::trace!("to show: {} {what}", site.describe());
         if self.prove_with_invariants(&claim)? || self.prover.prove(&claim, Effort::FULL)? {
             Ok(())
         } else {

@@ -24,7 +24,7 @@ pub struct Fingerprint {
     /// Whether that depends on a phi or a select.
     pub is_choice: bool,
     /// What the branch into its block compares.
-    guard: Vec<u64>,
+    pub guard: Vec<u64>,
 }
 
 impl Fingerprint {

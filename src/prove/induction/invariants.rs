@@ -8,7 +8,7 @@ use super::facts::Fact;
 use super::instances::{DEEP, Instantiator, member_with};
 use super::simulate::Simulation;
 use super::slice::{Claim, Effort, Prover};
-use super::source::SourceWalk;
+use super::source::{SourceWalk, Test};
 use crate::ir::{Block, Pred};
 use crate::prove::Stop;
 use crate::prove::semantics::Lane;
@@ -24,10 +24,20 @@ const MAX_TESTS: usize = 3;
 /// In how many samples a narrow counter may wrap, as it would not in a real run.
 const MAX_MISSES: usize = 4;
 
+/// Kinds of guesses. Each costs several queries, so a kind is tried only if those before it were not enough.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Family {
+    /// Few of them are wrong.
+    Likely,
+    Orders,
+    Constants,
+}
+
 pub struct Invariants<'a> {
     source: &'a SourceWalk<'a>,
-    /// The carried lane that each variable is part of, until it has been examined.
+    /// The carried lane that each variable is part of.
     lanes: FxHashMap<Term, (Block, Carried)>,
+    examined: FxHashSet<(Lane, Family)>,
     /// The members that the target has frozen of some inputs, to choose the way at a block of the source.
     pub frozen_inputs: Vec<(Block, FxHashMap<Lane, Lane>)>,
 }
@@ -40,6 +50,7 @@ impl<'a> Invariants<'a> {
         let parts = all.flat_map(|entry| entry.1.now.parts().map(|part| (part, entry)));
         Self {
             source,
+            examined: FxHashSet::default(),
             frozen_inputs: Vec::new(),
             lanes: parts.filter(|entry| t.value(entry.0).is_none()).collect(),
         }
@@ -51,26 +62,43 @@ impl<'a> Invariants<'a> {
         prover: &mut Prover,
         simulation: &mut Simulation,
     ) -> Result<bool, Stop> {
-        let t = prover.session.t;
-        let mut work = std::collections::VecDeque::from(std::mem::take(&mut prover.failed_terms));
-        let (mut guesses, mut examined) = (Vec::new(), 0);
-        while let Some(term) = work.pop_front().filter(|_| examined < MAX_LANES) {
-            let Some(&(header, lane)) = self.lanes.get(&term) else { continue };
-            lane.now.parts().iter().for_each(|part| _ = self.lanes.remove(part));
-            examined += 1;
-            work.extend(below(t, [lane.first, lane.next].iter().flat_map(|lane| lane.parts())));
-            let claims = self.guesses(header, lane, simulation).into_iter();
-            guesses.extend(claims.map(|claim| (header, claim)));
+        let (t, failed) = (prover.session.t, std::mem::take(&mut prover.failed_terms));
+        for family in [Family::Likely, Family::Orders, Family::Constants] {
+            let mut work = std::collections::VecDeque::from(failed.clone());
+            let (mut guesses, mut count) = (Vec::new(), 0);
+            while let Some(term) = work.pop_front().filter(|_| count < MAX_LANES) {
+                let Some(&(header, lane)) = self.lanes.get(&term) else { continue };
+                if !self.examined.insert((lane.now, family)) {
+                    continue;
+                }
+                count += 1;
+                work.extend(below(t, [lane.first, lane.next].iter().flat_map(|lane| lane.parts())));
+                let claims = self.guesses(header, lane, family, simulation).into_iter();
+                guesses.extend(claims.map(|claim| (header, claim)));
+            }
+            if self.keep_inductive(prover, guesses.into_iter().unique().collect())? {
+                return Ok(true);
+            }
         }
-        let mut entries_checked = false;
-        loop {
+        Ok(false)
+    }
+
+    /// Makes facts of the guesses that hold. Returns whether any does.
+    fn keep_inductive(
+        &self,
+        prover: &mut Prover,
+        mut guesses: Vec<(Block, Term)>,
+    ) -> Result<bool, Stop> {
+        let (total, is_nested) = (guesses.len(), !guesses.iter().map(|it| it.0).all_equal());
+        for round in 0.. {
             let before = guesses.len();
             prover.facts.trials =
                 guesses.iter().map(|&(header, claim)| self.fact(header, claim)).collect();
             let mut kept = Vec::new();
             for (header, claim) in guesses {
-                let holds = self.holds(prover, header, claim, true)?
-                    && (!entries_checked || self.holds(prover, header, claim, false)?);
+                // On entry a claim can rest only on guesses about other loops.
+                let holds = (round == 0 || self.holds(prover, header, claim, false)?)
+                    && (round > 0 && !is_nested || self.holds(prover, header, claim, true)?);
                 if holds {
                     kept.push((header, claim));
                 } else {
@@ -78,13 +106,14 @@ impl<'a> Invariants<'a> {
                 }
             }
             guesses = kept;
-            if std::mem::replace(&mut entries_checked, true) && guesses.len() == before {
+            if round > 0 && guesses.len() == before {
                 break;
             }
         }
         for Fact { guard, claim, time } in std::mem::take(&mut prover.facts.trials) {
-            prover.facts.add(t, guard, claim, time);
+            prover.facts.add(prover.session.t, guard, claim, time);
         }
+        tracing::trace!("{} of {total} guesses are invariants", guesses.len());
         Ok(!guesses.is_empty())
     }
 
@@ -120,90 +149,120 @@ impl<'a> Invariants<'a> {
         prover.prove(&Claim { assumptions: vec![reach], goal, time }, Effort::LOW)
     }
 
-    fn guesses(&self, header: Block, lane: Carried, simulation: &mut Simulation) -> Vec<Term> {
+    fn guesses(
+        &self,
+        header: Block,
+        lane: Carried,
+        family: Family,
+        simulation: &mut Simulation,
+    ) -> Vec<Term> {
         let (t, now) = (self.source.walk.t, lane.now);
-        let mut guesses = vec![t.not(now.poison), t.not(now.undef)];
-        let samples = simulation.samples(now.bits);
-        let others = self.source.loops.of(header).iter().map(|other| other.now).chain([lane.first]);
-        for other in others.filter(|&other| other != now && now.has_sort_of(t, other)) {
-            if simulation.samples(other.bits) == samples {
-                // The members of two sets are not tied to each other.
-                let equal = [now.is_refined_by(t, other), other.is_refined_by(t, now)];
-                guesses.extend(equal.map(|claim| t.any([now.undef, other.undef, claim])));
+        let (samples, is_number) =
+            (simulation.samples(now.bits), lane.ty.is_int() || lane.ty.is_ptr());
+        // The members of two sets are not tied to each other, so a relation holds only of single values.
+        let (mut guesses, mut relations) = (Vec::new(), Vec::new());
+        match family {
+            Family::Likely => {
+                guesses.extend([t.not(now.poison), t.not(now.undef)]);
+                let others =
+                    self.source.loops.of(header).iter().map(|other| other.now).chain([lane.first]);
+                for other in others.filter(|&other| other != now && now.has_sort_of(t, other)) {
+                    if simulation.samples(other.bits) == samples {
+                        let equal = [now.is_refined_by(t, other), other.is_refined_by(t, now)];
+                        guesses.extend(equal.map(|claim| t.any([now.undef, other.undef, claim])));
+                    }
+                }
+                if is_number {
+                    relations =
+                        [self.proportions(header, lane, simulation), self.rounds(header, lane)]
+                            .concat();
+                }
             }
-        }
-        let ty = lane.ty;
-        if ty.is_int() || ty.is_ptr() {
-            let mut about_bits = vec![t.not(t.is(now.bits, 0))];
-            if ty.is_int() {
-                about_bits.extend(known_bits(t, now.bits, samples.as_flattened()));
-                about_bits.extend(self.bounds(header, lane));
+            Family::Orders if is_number => relations = self.orders(header, lane),
+            Family::Constants if is_number => {
+                let mut about_bits = vec![t.not(t.is(now.bits, 0))];
+                if lane.ty.is_int() {
+                    about_bits.extend(known_bits(t, now.bits, samples.as_flattened()));
+                    about_bits.extend(self.bounds(header, lane));
+                }
+                guesses.extend(about_bits.into_iter().map(|claim| t.or(now.poison, claim)));
             }
-            guesses.extend(about_bits.into_iter().map(|claim| t.or(now.poison, claim)));
-            // The members of two sets are not tied to each other.
-            let related = [self.orders(header, lane), self.proportions(header, lane, simulation)];
-            guesses.extend(
-                related.concat().into_iter().map(|claim| t.or(now.is_ill_defined(t), claim)),
-            );
+            _ => {}
         }
-        guesses.into_iter().filter(|&guess| t.value(guess).is_none()).unique().collect()
+        guesses.extend(relations.into_iter().map(|claim| t.or(now.is_ill_defined(t), claim)));
+        guesses.into_iter().filter(|&guess| t.value(guess).is_none()).collect()
     }
 
-    /// How the lane stands to where it starts, and to what it is compared with.
-    fn orders(&self, header: Block, lane: Carried) -> Vec<Term> {
-        let (t, cut, now) = (self.source.walk.t, self.source.walk.cut, lane.now.bits);
-        let mut claims = Vec::new();
-        if t.value(lane.first.bits).is_none() {
-            let first = lane.first.bits;
-            claims.extend(
-                [false, true]
-                    .into_iter()
-                    .flat_map(|it| [t.at_most(it, now, first), t.at_most(it, first, now)]),
-            );
-            claims.push(t.eq(lane.now.object, lane.first.object));
-        }
-        let (step, back) = (lane.step(t), FxHashMap::from_iter([(lane.next.bits, now)]));
-        let is_unrolled = cut.plan.partners.contains_key(&header);
-        let tests = self.source.tests_of(header, &lane).into_iter();
-        // What a test says of the next value may hold of the present one, and so may a test that never fails.
-        let tests = tests.map(|it| (t.substitute(it.moving, &back), it.limit, it.predicate));
-        for (moving, limit, predicate) in tests.unique().take(MAX_TESTS) {
-            let mut frozen =
-                self.frozen_inputs.iter().rev().filter(|it| !cut.is_within(header, it.0));
+    /// The tests of a lane. One of its next value is put as one of its present value.
+    fn tests(&self, header: Block, lane: Carried) -> Vec<Test> {
+        let (t, cut) = (self.source.walk.t, self.source.walk.cut);
+        let back = FxHashMap::from_iter([(lane.next.bits, lane.now.bits)]);
+        let restate = |Test { moving, limit, predicate }| {
             let member = |seen: &FxHashMap<Lane, Lane>| {
                 member_with(t, limit, &mut |it| seen.get(&it).copied().unwrap_or(it.member()))
             };
+            let mut frozen =
+                self.frozen_inputs.iter().rev().filter(|it| !cut.is_within(header, it.0));
             let limit = frozen
                 .find_map(|it| member(&it.1).filter(|&it| it != limit.member()))
                 .unwrap_or(limit);
-            let signs = match predicate {
-                Pred::Eq | Pred::Ne => &[false, true][..],
-                _ => &[predicate.is_signed()],
-            };
-            let (a, b) = (moving, limit.bits);
-            let mut about = signs
-                .iter()
-                .flat_map(|&it| {
-                    [t.less(it, a, b), t.less(it, b, a), t.at_most(it, a, b), t.at_most(it, b, a)]
-                })
-                .collect_vec();
-            // An unrolled loop needs to know that the number of trips that are left is even.
-            if let Some(step) =
-                step.filter(|step| is_unrolled && (1..t.width(a)).contains(&step.trailing_zeros()))
-            {
-                let distances = [t.sub(b, a), t.not(t.sub(a, b)), t.sub(a, b), t.not(t.sub(b, a))];
-                let bits = distances.map(|it| t.extract(it, step.trailing_zeros() - 1, 1));
+            Test { moving: t.substitute(moving, &back), limit, predicate }
+        };
+        let tests = self.source.tests_of(header, &lane).into_iter().map(restate);
+        tests.unique_by(|it| (it.moving, it.limit)).take(MAX_TESTS).collect()
+    }
+
+    /// That a counter of an unrolled loop has a whole number of rounds behind it, or before it.
+    fn rounds(&self, header: Block, lane: Carried) -> Vec<Term> {
+        let (t, Carried { now, first, .. }) = (self.source.walk.t, lane);
+        let is_unrolled = self.source.walk.cut.plan.partners.contains_key(&header);
+        let Some(step) = lane.step(t).filter(|_| is_unrolled) else { return Vec::new() };
+        let size = signed(step, t.width(now.bits)).unsigned_abs();
+        let way = |from, to| if size == step { t.sub(to, from) } else { t.sub(from, to) };
+        let is_multiple = |distance: Term| match size.is_power_of_two() {
+            true => t.is(t.and(distance, t.like(distance, size - 1)), 0),
+            false => t.is(t.binary(Kind::URem, distance, t.like(distance, size)), 0),
+        };
+        let mut claims = Vec::from_iter(
+            (t.kind(first.bits) != Kind::Ite).then(|| is_multiple(way(first.bits, now.bits))),
+        );
+        for Test { moving, limit, predicate } in self.tests(header, lane).into_iter().take(1) {
+            let (left, low_bits) = (way(moving, limit.bits), ones(step.trailing_zeros().max(1)));
+            let mut about = vec![t.is(t.and(left, t.like(left, low_bits)), 0)];
+            if !matches!(predicate, Pred::Eq | Pred::Ne) && step.trailing_zeros() < t.width(left) {
+                let place = step.trailing_zeros().saturating_sub(1);
+                let bits = [left, t.sub(left, t.like(left, 1))].map(|it| t.extract(it, place, 1));
                 about.extend(bits.into_iter().flat_map(|bit| [bit, t.not(bit)]));
             }
             claims.extend(about.into_iter().map(|claim| t.or(limit.poison, claim)));
         }
-        if let Some(step) = step.filter(|_| is_unrolled) {
-            let size = signed(step, t.width(now)).unsigned_abs();
-            let (up, down) = (t.sub(now, lane.first.bits), t.sub(lane.first.bits, now));
-            claims.push(t.is(
-                t.binary(Kind::URem, if size == step { up } else { down }, t.like(now, size)),
-                0,
-            ));
+        claims
+    }
+
+    /// How the lane stands to where it starts, and to what it is compared with.
+    fn orders(&self, header: Block, lane: Carried) -> Vec<Term> {
+        let (t, Carried { now, first, .. }) = (self.source.walk.t, lane);
+        let rises = lane.step(t).map(|step| signed(step, t.width(now.bits)) > 0);
+        let mut claims = vec![t.eq(now.object, first.object)];
+        let mut pairs = |a: Term, b: Term, signs: &[bool], unless: Term, is_strict: bool| {
+            let ways = [(a, b, true), (b, a, false)]
+                .into_iter()
+                .filter(|it| rises.is_none_or(|way| way == it.2));
+            for ((low, high, _), &is_signed) in ways.cartesian_product(signs) {
+                claims.push(t.or(unless, t.at_most(is_signed, low, high)));
+                claims.extend(is_strict.then(|| t.or(unless, t.less(is_signed, low, high))));
+            }
+        };
+        let tests = self.tests(header, lane);
+        if t.value(first.bits).is_none() && !tests.is_empty() {
+            pairs(first.bits, now.bits, &[false, true], Term::FALSE, false);
+        }
+        for Test { moving, limit, predicate } in tests {
+            let signs = match predicate {
+                Pred::Eq | Pred::Ne => &[false, true][..],
+                _ => &[predicate.is_signed()],
+            };
+            pairs(moving, limit.bits, signs, limit.poison, true);
         }
         claims
     }

@@ -228,6 +228,18 @@ impl Pairing<'_> {
         }
     }
 
+    /// Whether the source's event can come before the partner of one that comes before the target's.
+    fn crosses_partners(&self, [src, tgt]: [usize; 2]) -> bool {
+        let [source, target] = [SOURCE, TARGET].map(|side| self.keys[side].cut);
+        let is_lone = |event| self.groups.of(TARGET, event).is_none();
+        let earlier = target.events_from(target.gap_before(tgt), false, is_lone).1;
+        let mut partners =
+            earlier.into_iter().flat_map(|event| self.groups.partners(TARGET, event));
+        partners.any(|&other| {
+            other > src && !source.are_exclusive(source.events[src].0, source.events[other].0)
+        })
+    }
+
     fn likeness(&self, [src, tgt]: [usize; 2]) -> (usize, usize) {
         let [source, target] = self.keys;
         let steps = source.run_from(src).zip(target.run_from(tgt));

@@ -191,6 +191,7 @@ impl<'a> Prover<'a> {
                 continue;
             }
             let answer = self.ask(query, &terms, effort.limit, rank < Effort::FAIR.slices)?;
+            tracing::trace!("slice {rank}, of {} terms: {answer:?}", terms.len());
             if rank < Effort::LOW.slices && !extent.only_logic {
                 self.failed_terms = terms;
             }

@@ -24,7 +24,8 @@ pub fn pass_over(source: &SourceWalk, header: Block, checker: &mut Checker) -> R
             .loop_properties(header)
             .iter()
             .all(|edge| edge.iter().any(|it| it.is_must_progress()));
-    if !cut.has_only_loop_events(header)
+    let mut events = cut.loops.loop_blocks(header).iter().flat_map(|&it| cut.events_of[it].clone());
+    if !events.all(|event| cut.is_of_deleted_loop(event))
         || !must_end && !has_variant(source, header, site, checker)?
     {
         return Err(site.failure("that the target lacks ends, and has no effects"));
