@@ -150,6 +150,9 @@ impl<'a> Checker<'a> {
 
     /// Tries a claim that the proof may do without.
     pub fn holds(&mut self, site: Site, goal: Term, effort: Effort) -> Result<bool, Stop> {
+        if effort != Effort::NONE {
+            tracing::trace!("to try: a claim about {}", site.describe());
+        }
         match effort {
             Effort::FAIR => self.prove_with_invariants(&site.claim(goal)),
             _ => self.prover.prove(&site.claim(goal), effort),

@@ -85,6 +85,9 @@ fn prove_cut(session: Session, cuts: [&Cut; 2]) -> Result<Verdict, Stop> {
         {
             keys.fingerprints = with_simulation(session, cut, fingerprints);
         }
+        if let (Some(why), Err(_)) = (&first_failure, session.time_left()) {
+            return Err(Stop::Unknown(String::clone(why)));
+        }
         let outcome = match Alignment::new(cuts, pair_events(&keys, strategy)) {
             Ok(alignment) if tried.contains(&alignment) => continue,
             Ok(alignment) => {

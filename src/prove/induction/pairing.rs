@@ -213,9 +213,14 @@ impl Pairing<'_> {
             [&source.fingerprints[src], &target.fingerprints[tgt]],
         );
         let ([had, kept], [old, new]) = (self.stores[&before], self.stores[&after]);
+        let has_sunk = || {
+            earlier.guard != later.guard
+                && source.following(Some(src)).len() > target.following(Some(tgt)).len()
+        };
         match self.strategy {
+            _ if self.crosses_partners([src, tgt]) || has_sunk() => false,
             Strategy::LoneStores if before == after => {
-                had == kept && earlier.operands == later.operands
+                had == kept && earlier.operands == later.operands && earlier.guard == later.guard
             }
             Strategy::LoneStores => false,
             _ if before == after => true,

@@ -313,12 +313,13 @@ impl<'a> Accesses<'a> {
         given: Term,
         [bits, object]: [Term; 2],
         offset: i128,
+        effort: Effort,
     ) -> Result<bool, Stop> {
         let (t, pointer) = (self.t, request.pointer);
         let moved = t.add(pointer.bits, t.like(bits, offset as u128));
         let given = t.and(given, t.not(pointer.poison));
         let goal = t.and(t.eq(moved, bits), t.eq(pointer.object, object));
-        holds(proof, request.site.assuming(t, given), goal, Effort::FAIR)
+        holds(proof, request.site.assuming(t, given), goal, effort)
     }
 
     /// A link to an access whose address is spelled otherwise, if the solver finds it the same.
@@ -327,11 +328,12 @@ impl<'a> Accesses<'a> {
         proof: &mut Proof<'_, 'a>,
         request: &Request,
         (access, offset): (usize, i128),
+        effort: Effort,
     ) -> Result<Option<Link>, Stop> {
         let (t, &Access { condition, pointer, .. }) = (self.t, &self.contents.accesses[access]);
         let given = t.and(condition, t.not(pointer.poison));
         let is_same =
-            self.is_below(proof, request, given, [pointer.bits, pointer.object], offset)?;
+            self.is_below(proof, request, given, [pointer.bits, pointer.object], offset, effort)?;
         Ok(is_same.then_some(Link { access, offset, condition }))
     }
 }

@@ -33,6 +33,8 @@ enum Search {
     ByCases,
     Lookalikes,
     Neighbours,
+    /// The lookalikes again, with the invariants of loops.
+    Invariants,
 }
 
 /// Twins of one place and type, of which one is sure to run.
@@ -49,10 +51,10 @@ impl<'a> Accesses<'a> {
         use Search::*;
         let (proof, mut links) = (&mut proof, Vec::new());
         let (mut loaded, mut is_defined) = (None, proof.is_none());
-        for search in [SameSpelling, ByCases, Lookalikes, Neighbours] {
+        for search in [SameSpelling, ByCases, Lookalikes, Neighbours, Invariants] {
             let guesses = match search {
                 SameSpelling | ByCases => vec![(0, 0)],
-                Lookalikes => self.lookalikes(request),
+                Lookalikes | Invariants => self.lookalikes(request),
                 Neighbours => self.neighbours(request),
             };
             for guess in guesses {
@@ -65,7 +67,10 @@ impl<'a> Accesses<'a> {
                         links.extend(cases.iter().flat_map(|it| self.links(request, it.0, &it.1)))
                     }
                     _ if links.iter().any(|link| link.access == guess.0) => continue,
-                    _ => links.extend(self.proved_link(proof, request, guess)?),
+                    Invariants => {
+                        links.extend(self.proved_link(proof, request, guess, Effort::FAIR)?)
+                    }
+                    _ => links.extend(self.proved_link(proof, request, guess, Effort::LOW)?),
                 }
                 if search != SameSpelling && search != ByCases && links.len() == count {
                     continue;
@@ -273,7 +278,7 @@ impl<'a> Accesses<'a> {
             if *address != request.address
                 && address.is_in_space_of(&request.address)
                 && self.behaviour(address) == behaviour
-                && self.is_below(proof, request, Term::TRUE, place, 0)?
+                && self.is_below(proof, request, Term::TRUE, place, 0, Effort::FAIR)?
             {
                 return Ok(self.own(request, address));
             }

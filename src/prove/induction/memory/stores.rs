@@ -59,6 +59,7 @@ impl<'a> Accesses<'a> {
                 Term::TRUE,
                 [address.bits(t), address.base.object],
                 offset,
+                Effort::FAIR,
             )? {
                 request.address = address.moved_by(-offset);
                 break;
