@@ -148,15 +148,22 @@ impl<'a> Checker<'a> {
         Ok(is_proved)
     }
 
-    /// Tries a claim that the proof may do without.
+    /// Tries a claim that the proof may do without. It becomes a fact, since the next load often needs it too.
     pub fn holds(&mut self, site: Site, goal: Term, effort: Effort) -> Result<bool, Stop> {
-        if effort != Effort::NONE {
-            tracing::trace!("to try: a claim about {}", site.describe());
+        let claim = site.claim(goal);
+        let is_plain = self.prover.prove(&claim, Effort::NONE)?;
+        if is_plain || effort == Effort::NONE {
+            return Ok(is_plain);
         }
-        match effort {
-            Effort::FAIR => self.prove_with_invariants(&site.claim(goal)),
-            _ => self.prover.prove(&site.claim(goal), effort),
+        tracing::trace!("to try: a claim about {}", site.describe());
+        let is_proved = match effort {
+            Effort::FAIR => self.prove_with_invariants(&claim)?,
+            _ => self.prover.prove(&claim, effort)?,
+        };
+        if is_proved {
+            self.assume(site.reach, goal, site.time - 1);
         }
+        Ok(is_proved)
     }
 
     fn demand(&mut self, site: Site, claim: Claim, what: &str) -> Result<(), Stop> {

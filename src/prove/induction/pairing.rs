@@ -223,7 +223,9 @@ impl Pairing<'_> {
                 had == kept && earlier.operands == later.operands && earlier.guard == later.guard
             }
             Strategy::LoneStores => false,
-            _ if before == after => true,
+            _ if before == after => {
+                skipped == 0 || earlier.guard == later.guard || earlier.operands == later.operands
+            }
             // An address may behave otherwise in the simulation, or have become a phi.
             _ => {
                 skipped == 0

@@ -151,13 +151,12 @@ impl<'a> Accesses<'a> {
         for twins in candidates {
             let is_new =
                 range(twins[0]).any(|byte| !pieces.iter().any(|it| range(it[0]).contains(&byte)));
+            // The source may have a test above its load that only an invariant decides.
+            let is_plain = range(twins[0]) == (0..size)
+                && self.between(self.access(twins[0]).point, request.gap).all().next().is_none();
+            let effort = if is_plain { Effort::FAIR } else { Effort::LOW };
             if is_new
-                && holds(
-                    proof,
-                    request.site,
-                    t.any(twins.iter().map(|it| it.condition)),
-                    Effort::LOW,
-                )?
+                && holds(proof, request.site, t.any(twins.iter().map(|it| it.condition)), effort)?
             {
                 pieces.push(twins);
             }

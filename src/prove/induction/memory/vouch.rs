@@ -51,8 +51,11 @@ impl<'a> Accesses<'a> {
     }
 
     /// For a load, whether the bytes of the source's access exist when the target's runs.
-    pub(super) fn stays_valid(&self, location: &Location, between: &Between) -> bool {
-        let (ahead, behind) = (between.ahead.iter().copied(), between.behind.iter().copied());
+    fn stays_valid(&self, location: &Location, between: &Between) -> bool {
+        // An access that is sure to run in a loop ahead runs on the first trip.
+        let is_effect = |&event: &usize| self.source_line.cut.events[event].1.value().is_some();
+        let (ahead, behind) =
+            (between.ahead.iter().copied().filter(is_effect), between.behind.iter().copied());
         !self.any_step(ahead, location, |step, it| self.affects_validity(step, it))
             && !self.any_step(behind, location, |step, it| self.may_free(step, it))
     }
