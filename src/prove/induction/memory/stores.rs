@@ -34,6 +34,8 @@ enum Age {
 struct Openness {
     points: FxHashMap<Point, Age>,
     events: FxHashMap<usize, Age>,
+    /// The events that close it on its own trip.
+    closers: Vec<usize>,
 }
 
 impl<'a> Accesses<'a> {
@@ -250,6 +252,12 @@ impl<'a> Accesses<'a> {
                 reach: self.source.walk.reach[block],
                 time,
             };
+            let closers = open
+                .closers
+                .iter()
+                .filter(|&&it| age == Age::SameTrip && self.source_line.times[it] < time);
+            let is_closed = self.t.any(closers.map(|&it| self.source.walk.reach[cut.events[it].0]));
+            let site = site.assuming(self.t, self.t.not(is_closed));
             let partners = self.alignment.partners_in_target(event).iter();
             let gaps: Vec<Gap> = partners.map(|&it| self.target_line.cut.gap_before(it)).collect();
             Ok::<_, Stop>(
@@ -259,7 +267,10 @@ impl<'a> Accesses<'a> {
         let start = contents.points[&store.value];
         let (mut work, mut seen) =
             (vec![(Point { step: start.step + 1, ..start }, Age::SameTrip)], FxHashSet::default());
-        while let Some((point, age)) = work.pop() {
+        // In order, so that each event knows the closers before it.
+        let place = |(point, age): &(Point, Age)| (*age, cut.cfg.rank(point.block), point.step);
+        while let Some(next) = work.iter().position_min_by_key(|it| place(it)) {
+            let (point, age) = work.swap_remove(next);
             if !seen.insert((point, age)) {
                 continue;
             }
@@ -267,14 +278,14 @@ impl<'a> Accesses<'a> {
             if let Some(step) = contents.steps[point.block].get(point.step) {
                 let is_event =
                     cut.events.get(step.event).is_some_and(|it| it.1 == Event::Effect(step.value));
-                if is_event && is_settled(&mut open, step.event, age)? {
-                    continue;
-                }
                 let location = aged(location, age);
-                if is_event && self.may_see(step, &location) {
+                let is_made_up = is_event && is_settled(&mut open, step.event, age)?;
+                if is_event && !is_made_up && self.may_see(step, &location) {
                     return Ok(None);
                 }
-                if !self.closes(step, &location) {
+                if is_made_up || self.closes(step, &location) {
+                    open.closers.extend((age == Age::SameTrip).then_some(step.event));
+                } else {
                     work.push((Point { step: point.step + 1, ..point }, age));
                 }
                 continue;
