@@ -186,3 +186,14 @@ fn the_low_bits_of_an_address_follow_from_the_alignment_of_its_object() {
     assert!(output("15").contains("ret i64 4"));
     assert!(output("31").contains("ret i64 %"));
 }
+
+#[test]
+fn merged_effects_promise_only_what_all_did() {
+    let (output, _) = optimize("fixtures/merged-promises.ll", "", &[]);
+    let body = &output[output.find("define").unwrap()..];
+    assert_eq!((body.matches("store ").count(), body.matches("@log(").count()), (1, 2), "{body}");
+    for lost in ["align 4", "nonnull", "nontemporal", "tail call"] {
+        assert!(!body.contains(lost), "{lost} in {body}");
+    }
+    assert!(body.contains("i32 noundef %x"), "{body}");
+}

@@ -62,6 +62,15 @@ impl Judge {
         matches!(self.style, Style::Chaos { .. })
     }
 
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.style, Style::Sparse { .. })
+    }
+
+    /// A random number from zero to one, for a pass that varies its own guesses.
+    pub fn fraction(&mut self) -> f32 {
+        (self.random.next_u64() >> 40) as f32 / (1 << 24) as f32
+    }
+
     /// Whether an edit is considered at all, if one instruction there is this share of the function's cost.
     pub fn looks_at(&mut self, share: f64) -> bool {
         !matches!(self.style, Style::Sparse { .. })

@@ -117,6 +117,7 @@ pub struct BlockData {
     pub phis_only: bool,
     /// Debug records cannot leave their block, so this one is not merged away.
     pub has_records: bool,
+    pub is_address_taken: bool,
     /// The terminator carries `!llvm.loop`.
     pub has_loop_hints: bool,
 }
@@ -146,6 +147,8 @@ pub struct Traits {
     pub untouchable: bool,
     /// Unreachable or address-taken blocks, funclets or tokens rely on the CFG as it is.
     pub fixed_cfg: bool,
+    /// Something other than computed gotos does, so that not even the blocks between them may change.
+    pub fixed_blocks: bool,
     /// Some slot is `swifterror`, which only a load or a store of the slot itself may use.
     pub has_swifterror: bool,
     /// The terminators whose loop metadata has its own say on unrolling, in order.
@@ -188,6 +191,9 @@ pub struct Function {
     pub traits: Traits,
     /// Each value that another has replaced for all its users, in order. Debug records follow.
     pub replacements: Vec<(Value, Value)>,
+    /// Pairs of the input's effects. What comes of the first may run in place of the second, and so
+    /// is written with only the metadata and attributes that both have.
+    pub twins: Vec<(Value, Value)>,
 }
 
 macro_rules! index_function_by {

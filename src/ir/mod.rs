@@ -10,6 +10,7 @@ mod editor;
 pub mod eval;
 mod function;
 mod legality;
+mod likeness;
 mod limit;
 mod op;
 
@@ -28,7 +29,10 @@ pub use description::{
 pub use dominators::immediate_dominators;
 #[cfg(test)]
 pub use editor::tests::{Rng, random_edit, random_function};
-pub use editor::{BlockCopy, Change, Decision, Editor, Position, SsaUpdater};
+pub use editor::{
+    BlockCopy, Change, Decision, Dispatch, Edge, Editor, Members, Merger, Point, Position,
+    SsaUpdater, Step, Term, TermKind,
+};
 pub use function::{
     Args, Block, BlockData, Branchless, CountThresholds, Function, Inst, Traits, Value,
 };

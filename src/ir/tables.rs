@@ -105,6 +105,9 @@ pub struct Effect {
     pub attributes: FunctionAttributes,
     /// A call whose result a `ret` must return at once and as it is, whatever is known of it.
     pub must_return: bool,
+    /// For a call without operand bundles. Calls with the same number have one function type and one
+    /// calling convention, and say the same of their behaviour.
+    pub convention: Option<u32>,
     /// For an `alloca` of constant size.
     pub extent: Option<Extent>,
 }
@@ -116,6 +119,8 @@ pub struct Tables {
     pub opaque_types: Vec<String>,
     pub constants: IndexVec<ConstantId, Constant>,
     pub variables: FxHashMap<ConstantId, VariableAddress>,
+    /// The bytes of the small constant arrays of integers that the function reads from. `None` is poison.
+    pub contents: FxHashMap<ConstantId, Vec<Option<u8>>>,
     pub geps: IndexVec<GepId, GepShape>,
     /// `None` is a poison lane.
     pub masks: IndexVec<MaskId, Vec<Option<u32>>>,

@@ -173,6 +173,7 @@ c_api! {
     core { LLVMGetBufferStart(a: LLVMMemoryBufferRef) -> *const c_char }
     core { LLVMGetCallSiteAttributeCount(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetCallSiteAttributes(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
+    core { LLVMGetCallSiteEnumAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) -> LLVMAttributeRef }
     core { LLVMGetCalledFunctionType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetCalledValue(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetDataLayoutStr(a: LLVMModuleRef) -> *const c_char }
@@ -191,6 +192,7 @@ c_api! {
     core { LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef }
     core { LLVMGetFunctionCallConv(a: LLVMValueRef) -> u32 }
     core { LLVMGetGEPSourceElementType(a: LLVMValueRef) -> LLVMTypeRef }
+    core { LLVMGetGlobalParent(a: LLVMValueRef) -> LLVMModuleRef }
     core { LLVMGetICmpPredicate(a: LLVMValueRef) -> LLVMIntPredicate }
     core { LLVMGetICmpSameSign(a: LLVMValueRef) -> LLVMBool }
     core { LLVMGetIncomingBlock(a: LLVMValueRef, b: u32) -> LLVMBasicBlockRef }
@@ -283,6 +285,7 @@ c_api! {
     core { LLVMPrintModuleToString(a: LLVMModuleRef) -> *mut c_char }
     core { LLVMPrintTypeToString(a: LLVMTypeRef) -> *mut c_char }
     core { LLVMPrintValueToString(a: LLVMValueRef) -> *mut c_char }
+    core { LLVMRemoveCallSiteEnumAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: u32) }
     core { LLVMReplaceAllUsesWith(a: LLVMValueRef, b: LLVMValueRef) }
     core { LLVMSetAlignment(a: LLVMValueRef, b: u32) }
     core { LLVMSetAtomicSyncScopeID(a: LLVMValueRef, b: u32) }
@@ -300,6 +303,7 @@ c_api! {
     core { LLVMSetOperand(a: LLVMValueRef, b: u32, c: LLVMValueRef) }
     core { LLVMSetOrdering(a: LLVMValueRef, b: LLVMAtomicOrdering) }
     core { LLVMSetSuccessor(a: LLVMValueRef, b: u32, c: LLVMBasicBlockRef) }
+    core { LLVMSetTailCallKind(a: LLVMValueRef, b: LLVMTailCallKind) }
     core { LLVMSetTarget(a: LLVMModuleRef, b: *const c_char) }
     core { LLVMSetValueName2(a: LLVMValueRef, b: *const c_char, c: usize) }
     core { LLVMSetVolatile(a: LLVMValueRef, b: LLVMBool) }

@@ -216,6 +216,7 @@ pub(super) struct AttributeReader {
     attributes: FxHashMap<LLVMAttributeRef, Rc<Attribute>>,
     names: FxHashMap<String, Listed>,
     behaviours: FxHashMap<CallKey, FunctionAttributes>,
+    conventions: FxHashMap<(LLVMTypeRef, u32, bool, Vec<LLVMAttributeRef>), u32>,
     calls: FxHashMap<CallKey, Option<Arc<InstAttributes>>>,
     modelled_metadata: [(u32, &'static str); 4],
     droppable_metadata: Vec<u32>,
@@ -233,6 +234,7 @@ impl AttributeReader {
             attributes: FxHashMap::default(),
             names: FxHashMap::default(),
             behaviours: FxHashMap::default(),
+            conventions: FxHashMap::default(),
             calls: FxHashMap::default(),
             modelled_metadata: ["range", "nonnull", "align", "noundef"].map(|it| (kind(it), it)),
             droppable_metadata: DROPPABLE_METADATA.split(' ').map(kind).collect(),
@@ -273,6 +275,26 @@ impl AttributeReader {
             let set = self.at(callee.into_iter().chain([call]), LLVMAttributeFunctionIndex);
             *self.behaviours.entry(key).or_insert(set.of_function())
         })
+    }
+
+    /// See [`crate::ir::Effect::convention`].
+    ///
+    /// # Safety
+    /// `call` is a call instruction.
+    pub unsafe fn convention_of(&mut self, call: LLVMValueRef) -> u32 {
+        // SAFETY: the caller's promise.
+        let mut key = unsafe {
+            let is_notail = LLVMGetTailCallKind(call) == LLVMTailCallKind::LLVMTailCallKindNoTail;
+            (
+                LLVMGetCalledFunctionType(call),
+                LLVMGetInstructionCallConv(call),
+                is_notail,
+                Vec::new(),
+            )
+        };
+        append_raw(&mut key.3, call, LLVMAttributeFunctionIndex);
+        let next = self.conventions.len() as u32;
+        *self.conventions.entry(key).or_insert(next)
     }
 
     /// The attributes of a call's result and arguments, which have these `types`.

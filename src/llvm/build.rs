@@ -127,6 +127,40 @@ impl Factory<'_> {
         }
     }
 
+    /// Drops the metadata, the promising attributes and the `tail` mark that `twin` does not share.
+    ///
+    /// # Safety
+    /// Both are live instructions, and if both are calls, they have as many arguments.
+    pub unsafe fn intersect(&self, inst: LLVMValueRef, twin: Option<LLVMValueRef>) {
+        const PROMISES: [&str; 5] = ["align", "dereferenceable", "nonnull", "noundef", "range"];
+        let location = metadata_kind(self.handles.context, "dbg");
+        // SAFETY: the caller's promise; only calls are asked for their attributes.
+        unsafe {
+            for kind in metadata_kinds(inst).into_iter().filter(|&kind| kind != location) {
+                if twin
+                    .is_none_or(|twin| LLVMGetMetadata(twin, kind) != LLVMGetMetadata(inst, kind))
+                {
+                    LLVMSetMetadata(inst, kind, std::ptr::null_mut());
+                }
+            }
+            let are_calls = |&twin: &_| [inst, twin].map(opcode) == [LLVMOpcode::LLVMCall; 2];
+            let Some(twin) = twin.filter(are_calls) else { return };
+            if LLVMGetTailCallKind(inst) != LLVMGetTailCallKind(twin) {
+                LLVMSetTailCallKind(inst, LLVMTailCallKind::LLVMTailCallKindNone);
+            }
+            for name in PROMISES {
+                let kind = LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+                for index in 0..=LLVMGetNumArgOperands(inst) {
+                    let [own, its] =
+                        [inst, twin].map(|it| LLVMGetCallSiteEnumAttribute(it, index, kind));
+                    if own != its {
+                        LLVMRemoveCallSiteEnumAttribute(inst, index, kind);
+                    }
+                }
+            }
+        }
+    }
+
     /// A constant of type `i32`; `None` is poison.
     pub fn int32(&self, value: Option<u32>) -> LLVMValueRef {
         self.handles.constant(value.map_or(Op::Poison, |it| Op::int(it.into())), Type::int(32))

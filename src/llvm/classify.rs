@@ -280,6 +280,9 @@ impl Classifier<'_> {
                     // A bundle may stand for accesses that the callee knows nothing of.
                     effect.attributes.untouched = Untouched::empty();
                 }
+                if opcode(inst) == LLVMCall && LLVMGetNumOperandBundles(inst) == 0 {
+                    effect.convention = Some(self.reader.convention_of(inst));
+                }
                 effect.intrinsic = callee.and_then(|it| intrinsic_name(LLVMGetIntrinsicID(it)));
             }
             if opcode(inst) == LLVMAlloca {

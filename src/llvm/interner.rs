@@ -209,6 +209,55 @@ impl<'a> Interner<'a> {
         op
     }
 
+    /// Takes note of the bytes of the variable that a constant points into, if they are certain.
+    pub fn read_contents(&mut self, pointer: Op, big_endian: bool) -> Option<()> {
+        use LLVMLinkage::*;
+        let Op::Constant(id) = pointer else { return None };
+        let address = *self.tables.variables.get(&id)?;
+        let is_small = (1..=MAX_ELEMENTS).contains(&address.extent.size);
+        (address.is_constant && is_small && !self.tables.contents.contains_key(&address.variable))
+            .then_some(())?;
+        let variable = self.handles.constants[address.variable];
+        // SAFETY: it is a variable, and only an array is asked for its elements.
+        unsafe {
+            // With any other linkage, another module's definition may take this one's place.
+            let is_final = match LLVMGetLinkage(variable) {
+                LLVMInternalLinkage
+                | LLVMPrivateLinkage
+                | LLVMLinkOnceODRLinkage
+                | LLVMWeakODRLinkage => true,
+                LLVMExternalLinkage => {
+                    const FLAG: &str = "SemanticInterposition";
+                    LLVMGetModuleFlag(
+                        LLVMGetGlobalParent(variable),
+                        FLAG.as_ptr().cast(),
+                        FLAG.len(),
+                    )
+                    .is_null()
+                }
+                _ => false,
+            };
+            let array = Some(LLVMGetInitializer(variable)).filter(|it| !it.is_null())?;
+            let is_plain = type_kind(array) == LLVMTypeKind::LLVMArrayTypeKind;
+            (is_final && is_plain && LLVMIsExternallyInitialized(variable) == 0).then_some(())?;
+            let (count, mut bytes) = (LLVMGetArrayLength2(LLVMTypeOf(array)), Vec::new());
+            for index in 0..count as u32 {
+                let element = LLVMGetAggregateElement(array, index);
+                (!element.is_null() && type_kind(element) == LLVMTypeKind::LLVMIntegerTypeKind)
+                    .then_some(())?;
+                let size = Some(LLVMGetIntTypeWidth(LLVMTypeOf(element)))
+                    .filter(|it| [8, 16, 32, 64].contains(it))?
+                    / 8;
+                let is_poison = LLVMGetValueKind(element) == LLVMValueKind::LLVMPoisonValueKind;
+                let number = if is_poison { None } else { Some(int_value(element)?) };
+                let place = |at: u32| if big_endian { size - 1 - at } else { at };
+                bytes.extend((0..size).map(|at| Some((number? >> (8 * place(at))) as u8)));
+            }
+            (bytes.len() as u64 == address.extent.size)
+                .then(|| _ = self.tables.contents.insert(address.variable, bytes))
+        }
+    }
+
     /// For a variable, or a constant number of bytes from one.
     fn variable_address(&mut self, raw: LLVMValueRef, id: ConstantId) -> Option<VariableAddress> {
         // SAFETY: each getter is called on the kind of constant that it is for.

@@ -12,8 +12,8 @@ use super::ffi::*;
 use super::interner::{Handles, Interner, Pointers};
 use super::profile::Profile;
 use crate::ir::{
-    Args, Attributes, Block, BlockData, Branchless, Flags, Function, Inst, InstAttributes,
-    Legality, Op, Traits, Type, Value,
+    Args, Attributes, Block, BlockData, Branchless, EffectOp, Flags, Function, Inst,
+    InstAttributes, Legality, Op, Traits, Type, Value,
 };
 
 /// LLVM's numbers for `ptx_kernel`, `spir_kernel` and `amdgpu_kernel`.
@@ -156,6 +156,8 @@ impl<'m> Lifter<'m, '_> {
         function.traits.has_swifterror =
             function.values.iter().any(|it| it.has_attributes(is_slot));
         function.tables = Arc::new(interner.tables);
+        function.traits.fixed_cfg |= function.traits.fixed_blocks
+            || function.blocks.iter().any(|data| data.is_address_taken);
         function.witness_ops();
         (function, Binding { handles: interner.handles, ..binding })
     }
@@ -200,7 +202,10 @@ impl<'m> Lifter<'m, '_> {
         function.blocks = index_vec![BlockData::default(); lifted.len()];
         for raw in all {
             let block = lifted.get(&raw).copied();
-            function.traits.fixed_cfg |= is_address_taken(raw) || block.is_none();
+            match block {
+                Some(block) => function[block].is_address_taken = is_address_taken(raw),
+                None => function.traits.fixed_blocks = true,
+            }
             for succ in successors(raw).filter_map(|succ| lifted.get(&succ).copied()) {
                 let Some(block) = block else {
                     binding.dead_edges.entry(succ).or_default().push(raw);
@@ -238,6 +243,10 @@ impl<'m> Lifter<'m, '_> {
                 let raw = self.binding.values[value];
                 let op = self.classifier.classify(raw, self.function[value].ty);
                 let args = self.lift_operands(raw, op, block);
+                if matches!(op, Op::Gep(_) | Op::Effect(EffectOp::Load(_))) {
+                    let (pointer, traits) = (self.function[args[0]].op, &self.function.traits);
+                    self.classifier.interner.read_contents(pointer, traits.big_endian);
+                }
                 let inst = &mut self.function[value];
                 (inst.op, inst.flags, inst.args) = (op, flags_of(raw, op), args);
                 if matches!(op, Op::Select | Op::Branch | Op::Switch)
@@ -258,8 +267,10 @@ impl<'m> Lifter<'m, '_> {
                 let opcode = opcode(raw);
                 self.function[block].has_records |= has_debug_records(raw);
                 self.function[block].phis_only |= opcode == LLVMCatchSwitch;
-                self.function.traits.fixed_cfg |= matches!(opcode, LLVMIndirectBr | LLVMCallBr)
-                    || type_kind(raw) == LLVMTypeKind::LLVMTokenTypeKind;
+                let traits = &mut self.function.traits;
+                traits.fixed_blocks |=
+                    opcode == LLVMCallBr || type_kind(raw) == LLVMTypeKind::LLVMTokenTypeKind;
+                traits.fixed_cfg |= opcode == LLVMIndirectBr;
             }
             let terminator = self.function.terminator(block);
             let raw = self.binding.values[terminator];

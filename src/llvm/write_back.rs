@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Binding;
 use super::build::{Builder, Factory};
@@ -34,7 +34,9 @@ impl Binding<'_> {
         let mut values = self.values.clone();
         values.resize(after.values.len(), null_mut());
         let (blocks, kept) = (self.blocks.clone(), index_vec![false; after.values.len()]);
-        let mut writer = Writer { binding: &self, before, after, factory, values, blocks, kept };
+        let twins = after.twins.iter().copied().into_group_map().into_iter().collect();
+        let mut writer =
+            Writer { binding: &self, before, after, factory, values, blocks, kept, twins };
         // SAFETY: `after` is well-formed SSA over the binding's live values, types and blocks.
         unsafe { writer.run() }
     }
@@ -49,6 +51,7 @@ struct Writer<'a> {
     blocks: IndexVec<Block, LLVMBasicBlockRef>,
     /// The instructions whose LLVM object lives on.
     kept: IndexVec<Value, bool>,
+    twins: FxHashMap<Value, Vec<Value>>,
 }
 
 /// Every method is called from `run`, under the promise made in `write_back`.
@@ -158,6 +161,7 @@ impl Writer<'_> {
                         self.move_here(value);
                     } else {
                         self.values[value] = self.create(value, block);
+                        self.keep_shared_promises(value);
                     }
                 }
                 if self.kept[value] && after[value].op != Op::Phi {
@@ -266,6 +270,22 @@ impl Writer<'_> {
                 self.inherit_metadata(value, raw, block);
             }
             raw
+        }
+    }
+
+    /// Takes from a new effect what any of those that it stands for does not say.
+    unsafe fn keep_shared_promises(&self, value: Value) {
+        let (origin, raw) = (self.after.origin_of(value), self.values[value]);
+        if self.after.effect(value).is_none() || !self.twins.contains_key(&origin) {
+            return;
+        }
+        let (mut seen, mut work) = (FxHashSet::from_iter([origin]), vec![origin]);
+        while let Some(one) = work.pop() {
+            for &twin in self.twins.get(&one).into_iter().flatten().filter(|&&it| seen.insert(it)) {
+                work.push(twin);
+                // SAFETY: the input's instructions are live until the end.
+                unsafe { self.factory.intersect(raw, self.source(twin).map(|source| source.1)) };
+            }
         }
     }
 

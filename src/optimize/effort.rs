@@ -2,6 +2,7 @@
 
 use crate::egraph::Fuel;
 use crate::extract::Breadth;
+use crate::ir::Limit;
 use crate::target::Search;
 
 /// The instructions of a small and of a middling function, which can afford a longer search.
@@ -45,6 +46,8 @@ pub struct Allowance {
     pub pushes_freezes_twice: bool,
     /// Whether every test is put to the prover and not only the checks that trap.
     pub is_thorough: bool,
+    /// The instructions of the function, added up over the gambles on its branches.
+    pub gambles: Limit,
     /// Where rules are tried again as if no input were undef, if anywhere.
     pub adds_freezes: Option<Reach>,
 }
@@ -122,6 +125,7 @@ impl Effort {
             },
             pushes_freezes_twice: !is_large,
             is_thorough: self == Self::High || (self == Self::Medium && !is_large),
+            gambles: Limit::new("gambles", [0, 40, 600][self as usize]),
             adds_freezes: match self {
                 _ if !is_large => Some(Reach::Everywhere),
                 Self::High => Some(Reach::Everywhere),

@@ -15,6 +15,9 @@ pub const REASONING: &[&dyn Pass] = &[
 /// The first step of a round: it builds the e-graph, applies the rules and extracts.
 pub const SATURATE: &str = "saturate";
 
+/// Edits of branches that stay only if the rounds after each make it pay.
+pub const GAMBLES: &str = "gambles";
+
 /// The rest of a round.
 pub const ROUND: &[&dyn Pass] = &[
     // These rest on the facts from the start of the round, so they come before any that drops flags.
@@ -32,11 +35,17 @@ pub const ROUND: &[&dyn Pass] = &[
     &memory::promotion::Promotion,
     &motion::hoist::Hoist,
     &motion::sink::Sink,
+    &cfg::constant_tables::ConstantTables,
+    &cfg::jump_threading::JumpThreading,
     &cfg::if_conversion::IfConversion,
     &cfg::simplify_cfg::SimplifyCfg,
     &cfg::lower_switch::LowerSwitch,
+    &cfg::switches::SimplifySwitches,
     &cfg::select_to_branch::SelectToBranch,
 ];
+
+/// What follows all rounds, since it hides from them what each path knows.
+pub const AFTER_ROUNDS: &[&dyn Pass] = &[&cfg::regions::MergeRegions];
 
 /// What runs once a function is known to change.
 pub const LAST: &[&dyn Pass] = &[&cfg::merge_blocks::MergeBlocks];
@@ -69,6 +78,9 @@ pub fn list() -> Vec<Listed> {
     let rules = Builtin::ALL.iter().map(|rule| rule.id()).collect();
     before.push(Listed { name: SATURATE, when: "each round".into(), rules });
     before.extend(ROUND.iter().map(|&pass| listed(pass, "each round")));
+    let rules = cfg::gambles::RULES.into();
+    before.push(Listed { name: GAMBLES, when: "between series of rounds".into(), rules });
+    before.extend(AFTER_ROUNDS.iter().map(|&pass| listed(pass, "after the rounds")));
     after.extend(LAST.iter().map(|&pass| listed(pass, "last")));
     [before, after, last].into_iter().flatten().collect()
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::effort::{Allowance, Reach};
 use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
-use super::pipeline::{LAST, REASONING, ROUND, SATURATE};
+use super::pipeline::{AFTER_ROUNDS, GAMBLES, LAST, REASONING, ROUND, SATURATE};
 use super::settings::Settings;
 use crate::analysis::facts::{self, UndefPolicy};
 use crate::cost::Cost;
@@ -13,6 +13,7 @@ use crate::edit::{Bar, Judge, Mark, Transaction};
 use crate::egraph::{self, Saturated};
 use crate::extract::{self, Breadth, Cause, Trial};
 use crate::ir::{self, Function, Limit, Op, Value};
+use crate::passes::cfg::gambles;
 use crate::passes::{Context, Freezes, Pass};
 use crate::rules::Builtin;
 use crate::target::{Step, Use};
@@ -115,6 +116,7 @@ impl<'a> Run<'a> {
             }
             self.rounds(Freezes::Stay);
         }
+        self.gambles();
         // Moving a freeze gains nothing until a later round, so those rounds stay or go together.
         for freezes in [Freezes::Push, Freezes::PushFreely] {
             let start = self.transaction.mark_whole();
@@ -128,6 +130,10 @@ impl<'a> Run<'a> {
         }
         self.rounds(Freezes::Add);
         self.copy_loops();
+        self.stage(|run| {
+            AFTER_ROUNDS.iter().for_each(|&pass| run.pass(pass, &run.context()));
+            None
+        });
         self.steps(&self.settings.recipe.after);
     }
 
@@ -148,6 +154,46 @@ impl<'a> Run<'a> {
         if self.transaction.edits().len() > start.kept {
             let changed = self.transaction.editor.changed_since(start.length);
             self.rounds_near(Freezes::Stay, Some(changed), self.allowance.rounds);
+        }
+    }
+
+    /// Each takes a series of rounds on the whole function, so a large one affords none.
+    fn gambles(&mut self) {
+        let (transaction, undef) = (&mut self.transaction, self.settings.undef);
+        let size = transaction.refresh().ir_instructions as usize;
+        let is_tried = transaction.judge.is_exact() || transaction.judge.is_chaotic();
+        if size > self.allowance.gambles.most
+            || !is_tried
+            || !self.input.traits.target.takes_any_cfg
+        {
+            return;
+        }
+        let (trials, mut tried) = (self.allowance.gambles.shared_by(size), 0);
+        for head in transaction.editor.cfg().order.clone() {
+            for (rule, edit) in gambles::RULES.into_iter().zip(gambles::EDITS) {
+                if !gambles::is_plain_branch(&self.transaction.editor, head) {
+                    break;
+                }
+                let (start, before) =
+                    (self.transaction.mark_whole(), gambles::size(&self.transaction.editor));
+                let facts = self.transaction.facts(undef);
+                if !self.transaction.attempt_with(rule, Bar::Forced, |it| edit(it, head, &facts)) {
+                    continue;
+                }
+                self.after(GAMBLES, start.length);
+                self.rounds(Freezes::Stay);
+                self.transaction.refresh();
+                let is_smaller = gambles::size(&self.transaction.editor) < before;
+                if !((is_smaller || self.transaction.judge.is_chaotic())
+                    && self.transaction.pays(start, Bar::Rewrite))
+                {
+                    self.undo(start);
+                }
+                tried += 1;
+                if !trials.allows(tried + 1) {
+                    return;
+                }
+            }
         }
     }
 

@@ -2,12 +2,19 @@
 //! once, that move code, or that change the CFG. Each pass is one file.
 
 pub mod cfg {
+    pub mod constant_tables;
     pub mod constraint_elimination;
+    mod formula;
+    pub mod gambles;
     pub mod if_conversion;
+    pub mod jump_threading;
     pub mod lower_switch;
     pub mod merge_blocks;
+    mod paths;
+    pub mod regions;
     pub mod select_to_branch;
     pub mod simplify_cfg;
+    pub mod switches;
 }
 pub mod freeze {
     pub mod push;

@@ -5,7 +5,7 @@
 
 use super::change::{Change, Position};
 use super::state::{Editor, SPACING};
-use crate::ir::{Block, BlockData, EffectKind, Op, Type, Value};
+use crate::ir::{Args, Block, BlockData, EffectKind, Op, Type, Value};
 
 /// Tests that choose one of a terminator's edges.
 pub enum Decision {
@@ -195,7 +195,13 @@ impl Editor {
         let edges = decision.edges();
         let outcomes = |side: usize| edges.iter().filter(|&&it| it == side).count() as f64;
         let share = |(side, &weight): (usize, &u32)| f64::from(weight) / outcomes(side).max(1.0);
-        let shares: Vec<f64> = old.weights.iter().enumerate().map(share).collect();
+        let mut shares: Vec<f64> = old.weights.iter().enumerate().map(share).collect();
+        // One edge may stand for all that have its target.
+        for side in (0..shares.len()).filter(|side| !edges.contains(side)) {
+            if let Some(&twin) = edges.iter().find(|&&it| old.succs[it] == old.succs[side]) {
+                shares[twin] += shares[side] / outcomes(twin);
+            }
+        }
         self.lower_test([block, block], condition, arms, &shares);
         self.drop_edges(block, old.succs);
         self.remove_unreachable_blocks();
@@ -230,6 +236,44 @@ impl Editor {
             }
         };
         self.set_terminator(block, Op::Branch, &[condition], exit(&succs, &weights));
+    }
+
+    /// Ends the block in a jump to the one of `ways`, or in a branch to the two. Each comes with what its
+    /// phis take. The block must have led to each before, through blocks without effects.
+    pub fn replace_branch(
+        &mut self,
+        block: Block,
+        condition: Value,
+        ways: &[(Block, Args)],
+        shares: &[f64],
+    ) -> Option<()> {
+        self.may_add_blocks(block).then_some(())?;
+        self.spoil_cfg();
+        let former = self[block].succs.clone();
+        // Until the last edge is led, a value that has lost one use may be about to get another.
+        let replaced = self.sparing_unused(|editor| {
+            let mut replaced = Args::new();
+            for (target, inputs) in ways {
+                replaced.extend(editor.phi_inputs(*target, block).unwrap_or_default());
+                editor.remove_pred(*target, block);
+                let mut inputs = inputs.iter().copied();
+                editor.add_pred(*target, block, |_, phi| inputs.next().unwrap_or(phi));
+            }
+            replaced
+        });
+        match ways[..] {
+            [(only, _)] => self.set_terminator(block, Op::Jump, &[], exit(&[only], &[])),
+            [(yes, _), (no, _)] => self.set_terminator(
+                block,
+                Op::Branch,
+                &[condition],
+                exit(&[yes, no], &weights(shares)),
+            ),
+            _ => return None,
+        }
+        self.drop_edges(block, former);
+        replaced.into_iter().for_each(|value| self.remove_if_unused(value));
+        Some(())
     }
 
     /// Replaces a branch or a switch by a switch on `operand`, which must be neither poison nor undef.
@@ -279,7 +323,7 @@ impl Editor {
             || tail.iter().any(|&it| {
                 matches!(self.effect_kind(it), Some(EffectKind::Pad | EffectKind::Alloca))
             });
-        (!is_tied && !self.traits.fixed_cfg).then_some(())?;
+        (!is_tied && !self.traits.fixed_blocks).then_some(())?;
         self.spoil_cfg();
         let (new, end) = (self.add_empty_block(), self.position(last));
         let old = self[block].clone();
@@ -287,8 +331,13 @@ impl Editor {
             self.relocate(value, Position { block: new, order: index * SPACING });
         }
         old.succs.iter().for_each(|&succ| self.rename_pred(succ, block, new));
-        self.function[new] =
-            BlockData { insts: tail.into(), preds: Vec::new(), has_records: false, ..old };
+        self.function[new] = BlockData {
+            insts: tail.into(),
+            preds: Vec::new(),
+            has_records: false,
+            is_address_taken: false,
+            ..old
+        };
         self.add_pred(new, block, |_, phi| phi);
         let (jump, mut exit) = (self.new_terminator(Op::Jump, &[], first, end), exit(&[new], &[]));
         let value = self.swap_exit(block, jump, &mut exit);

@@ -47,6 +47,8 @@ pub enum Change {
     },
     /// An entry was added to `Function::replacements`.
     Replaced,
+    /// The same for `Function::twins`.
+    Twinned,
     /// A phi has lost the operand `old`, and its last has taken that slot; or it has gained one.
     Incoming {
         phi: Value,

@@ -95,7 +95,7 @@ impl Editor {
             self.remove_lone_phis(block);
             let goes_back = |&succ: &Block| self.may_go_back(block, succ);
             if self[block].has_loop_hints && !self[block].succs.iter().any(goes_back) {
-                self.renew_terminator(block, None, |exit| exit.has_loop_hints = false)?;
+                self.drop_loop_hints(block)?;
             }
         }
         self.remove_dead_code();
@@ -216,13 +216,21 @@ impl Editor {
         Some(())
     }
 
+    /// For a latch of a loop that an edit turns into another.
+    pub fn drop_loop_hints(&mut self, block: Block) -> Option<()> {
+        match self[block].has_loop_hints {
+            true => self.renew_terminator(block, None, |exit| exit.has_loop_hints = false),
+            false => Some(()),
+        }
+    }
+
     /// For a loop whose latch is now `to`, as after a rotation.
     pub fn move_loop_hints(&mut self, from: Block, to: Block) -> Option<()> {
         if from != to && self[from].has_loop_hints {
             (!self[to].has_loop_hints).then_some(())?;
             let owner = Some(self.terminator(from));
             self.renew_terminator(to, owner, |exit| exit.has_loop_hints = true)?;
-            self.renew_terminator(from, None, |exit| exit.has_loop_hints = false)?;
+            self.drop_loop_hints(from)?;
         }
         Some(())
     }

@@ -7,6 +7,7 @@ mod blocks;
 mod change;
 mod copy;
 mod edges;
+mod merge;
 mod ssa;
 mod state;
 #[cfg(test)]
@@ -18,5 +19,6 @@ mod values;
 pub use blocks::Decision;
 pub use change::{Change, Position};
 pub use copy::BlockCopy;
+pub use merge::{Dispatch, Edge, Members, Merger, Point, Step, Term, TermKind};
 pub use ssa::SsaUpdater;
 pub use state::Editor;

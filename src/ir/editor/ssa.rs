@@ -71,6 +71,28 @@ impl SsaUpdater {
         Some(value)
     }
 
+    /// Lets each use of these values read the variable in their place. A definition that is no
+    /// instruction of its block holds from the block's start.
+    pub fn rewrite_uses(&mut self, editor: &mut Editor, values: &[Value]) -> Option<()> {
+        let uses: Vec<_> = values.iter().flat_map(|&value| editor.uses(value)).collect();
+        editor.sparing_unused(|editor| {
+            for (user, slot) in uses {
+                let at = editor.use_position(user, slot);
+                let is_later = |value: Value| {
+                    editor[value].block == Some(at.block) && editor.position(value).order > at.order
+                };
+                let value = match self.at_end.get(&at.block) {
+                    Some(&value) if !is_later(value) => value,
+                    _ => self.value_at_start(editor, at.block)?,
+                };
+                if editor[user].args[slot] != value {
+                    editor.set_operand(user, slot, value);
+                }
+            }
+            Some(())
+        })
+    }
+
     /// Supposes a phi in each new block through which the value reaches `start`. Returns those
     /// blocks, each after its predecessors as far as cycles allow.
     fn assume_phis(&mut self, editor: &mut Editor, start: Block) -> Option<Vec<Block>> {
@@ -139,20 +161,7 @@ impl Editor {
         for &value in definitions {
             self[value].block.inspect(|&block| updater.define(block, value));
         }
-        let uses: Vec<_> = definitions.iter().flat_map(|&value| self.uses(value)).collect();
-        self.sparing_unused(|editor| {
-            for (user, slot) in uses {
-                let at = editor.use_position(user, slot);
-                let value = match updater.at_end.get(&at.block) {
-                    Some(&value) if editor.position(value).order < at.order => value,
-                    _ => updater.value_at_start(editor, at.block)?,
-                };
-                if editor[user].args[slot] != value {
-                    editor.set_operand(user, slot, value);
-                }
-            }
-            Some(())
-        })?;
+        updater.rewrite_uses(self, definitions)?;
         definitions.iter().for_each(|&value| self.remove_if_unused(value));
         Some(())
     }

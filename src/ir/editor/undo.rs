@@ -50,6 +50,7 @@ impl Editor {
                 self.index_pred(block, slot);
             }
             Change::Succ { block, side, old } => self.function[block].succs[side] = old,
+            Change::Twinned => drop(self.function.twins.pop()),
             Change::Copied(_) => {}
             Change::Reshaped => self.is_reshaped = false,
             Change::BlockAdded => {

@@ -57,6 +57,8 @@ pub struct Legality {
     /// Whether the back end can call a library at all.
     pub(super) has_library: bool,
     pub may_flush_denormals: bool,
+    /// Whether jumps may go anywhere. A GPU, WebAssembly and BPF need or prefer structured ones.
+    pub takes_any_cfg: bool,
     /// What the input has beyond the selector's list. If it compiled, these can be selected.
     pub(super) witnessed: Arc<FxHashSet<Shape>>,
 }
@@ -93,6 +95,7 @@ impl Legality {
             is_rich: false,
             has_library: true,
             may_flush_denormals: false,
+            takes_any_cfg: true,
             witnessed: Arc::default(),
         }
     }
@@ -129,7 +132,10 @@ impl Legality {
         if ["amdgcn", "nvptx", "spirv", "bpf"].iter().any(|name| triple.starts_with(name)) {
             target.load_bits = 0;
         }
-        Self { may_flush_denormals: attributes.may_flush_denormals, ..target }
+        let is_structured =
+            ["amdgcn", "bpf", "nvptx", "spirv", "wasm"].iter().any(|it| triple.starts_with(it));
+        let takes_any_cfg = !is_structured && target.selector != Selector::Unknown;
+        Self { may_flush_denormals: attributes.may_flush_denormals, takes_any_cfg, ..target }
     }
 
     fn of_architecture(name: &str, features: Features) -> Self {

@@ -6,6 +6,8 @@
 //! join:  %p = phi [%a, %then], [%x, %entry]
 //! ```
 
+use itertools::Itertools;
+
 use super::simplify_cfg::FOLD_BRANCH;
 use crate::cost::Price;
 use crate::edit::{Bar, Transaction};
@@ -84,16 +86,56 @@ fn edge_price(transaction: &Transaction, [yes, no]: [&Arm; 2]) -> Price {
     jumps + phis * pricer.estimate(Op::Phi, Type::BOOL, no.exit)
 }
 
+/// If-converts a branch whose one arm overwrites a store, whatever that costs.
+pub fn flatten_overwriting(editor: &mut Editor, head: Block) -> Option<()> {
+    let [yes, no] = [0, 1].map(|side| Arm::follow(editor, head, editor[head].succs[side]));
+    (yes.join == no.join && yes.exit != no.exit).then_some(())?;
+    overwriting_stores(editor, head, [&yes, &no])?;
+    flatten(editor, head, &yes, &no)
+}
+
+/// The last effect before a branch, and the one effect of its arms, if both store to one place.
+fn overwriting_stores(editor: &Editor, head: Block, arms: [&Arm; 2]) -> Option<[Value; 2]> {
+    let effects = |block: Block| {
+        let members = editor.members(block).into_iter().rev().skip(1);
+        members.filter(|&value| !editor.is_speculatable(value))
+    };
+    let later = arms.iter().flat_map(|arm| &arm.blocks).flat_map(|&it| effects(it)).exactly_one();
+    let later = later.ok().filter(|&it| editor.is_plain_store(it))?;
+    let earlier = effects(head).next().filter(|&it| editor.are_alike(it, later))?;
+    editor.same(editor[earlier].args[1], editor[later].args[1]).then_some([earlier, later])
+}
+
 fn flatten(editor: &mut Editor, head: Block, yes: &Arm, no: &Arm) -> Option<()> {
+    let stores = overwriting_stores(editor, head, [yes, no]);
     let (branch, end) = (editor.terminator(head), editor.end_of(head));
     // A branch on undef has undefined behaviour, so its condition may be read any number of times.
     let (condition, branchless) = (editor[branch].args[0], editor[branch].branchless);
     for &block in yes.blocks.iter().chain(&no.blocks) {
         let members = editor.members(block);
         for &value in &members[..members.len() - 1] {
+            if stores.is_some_and(|stores| stores[1] == value) {
+                continue;
+            }
             (editor.is_speculatable(value) && editor[value].op != Op::Phi).then_some(())?;
             editor.move_to(value, end)?;
         }
+    }
+    if let Some(stores @ [earlier, later]) = stores {
+        let mut values = stores.map(|store| editor[store].args[0]);
+        if yes.blocks.contains(&editor[later].block?) {
+            values.reverse();
+        }
+        let select = Inst::new(
+            Op::Select,
+            editor[values[0]].ty,
+            Flags::NONE,
+            &[condition, values[0], values[1]],
+        );
+        let mut store = editor.common_inst(&stores);
+        store.args[0] = editor.insert(Inst { branchless, ..select }, branch, end)?;
+        editor.insert(store, earlier, end)?;
+        stores.into_iter().try_for_each(|store| editor.delete_effect(store))?;
     }
     let slots = [editor.pred_index(yes.join, yes.exit)?, editor.pred_index(no.join, no.exit)?];
     for phi in editor.phis_now(yes.join).collect::<Vec<_>>() {
