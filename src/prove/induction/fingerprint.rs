@@ -86,8 +86,9 @@ pub fn fingerprints(side: &SourceWalk, simulation: &mut Simulation) -> Vec<Finge
         let mut above = std::iter::successors(cut.cfg.idom(block), |&it| cut.cfg.idom(it));
         let condition = above.find_map(|it| side.walk.condition(it));
         let condition = condition.map(|it| t.negated(it).unwrap_or(it));
-        condition
-            .map_or(Vec::new(), |it| if t.width(it) == 1 { t.args_of_all(&[it]) } else { vec![it] })
+        condition.map_or(Vec::new(), |it| {
+            if t.width(it) == 1 && !t.args(it).is_empty() { t.args_of_all(&[it]) } else { vec![it] }
+        })
     };
     let fingerprint = |&(block, event): &(Block, Event)| {
         let terms = event.value().map(|value| operands(side, value)).unwrap_or_default();

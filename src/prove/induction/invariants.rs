@@ -186,6 +186,8 @@ impl<'a> Invariants<'a> {
                     about_bits.extend(self.bounds(header, lane));
                 }
                 guesses.extend(about_bits.into_iter().map(|claim| t.or(now.poison, claim)));
+                // A multiple stays one only while the counter does not wrap, which may take a bound.
+                relations = self.rounds(header, lane);
             }
             _ => {}
         }
