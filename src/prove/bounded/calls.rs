@@ -140,7 +140,7 @@ impl<'a> Run<'a> {
             }
         } else {
             if !is_fixed && self.is_source {
-                self.inexact_if(t.not(t.or(deeds.writes, deeds.unwinds)));
+                self.inexact_if(t.not(deeds.writes));
             }
             self.observe(value, event);
             self.memory.changes.push((self.here, Change::Clobber(Rc::new(deeds.clobber))));

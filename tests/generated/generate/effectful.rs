@@ -16,7 +16,8 @@ pub type Statement = fn(&mut Body, u32);
 
 /// Each with its weight, and the percentage of functions that have any. A function with few kinds
 /// has them meet, and has few walls.
-const FLAT: [(Statement, usize, usize); 15] = [
+const FLAT: [(Statement, usize, usize); 16] = [
+    (|body, _| body.at.straddle(), 8, 35),
     (|body, _| body.at.load(), 6, 85),
     (|body, _| body.at.store(), 6, 85),
     (|body, _| body.at.update(), 3, 50),

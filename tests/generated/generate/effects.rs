@@ -70,6 +70,29 @@ impl Builder<'_> {
         self.store_to(&to, &value);
     }
 
+    /// Two accesses of one place, and between them one thing that may or may not touch it.
+    pub fn straddle(&mut self) {
+        let place = self.place();
+        let access = |at: &mut Self, stores| match at.rng.percent(stores) {
+            true => {
+                let value = at.simple(&place.ty);
+                at.store_to(&place, &value);
+            }
+            false => drop(at.load_from(&place)),
+        };
+        access(self, 70);
+        match self.rng.below(8) {
+            0 | 1 => self.ordered(),
+            2 | 3 => self.bulk(),
+            4 => self.call(),
+            _ => {
+                let (other, value) = (self.new_place(place.ty.clone()), self.simple(&place.ty));
+                self.store_to(&other, &value);
+            }
+        }
+        access(self, 40);
+    }
+
     /// The places of the parts of a wider integer, now and then with a gap or out of order, and its type.
     fn parts(&mut self) -> (Vec<Place>, Type) {
         let (width, count) = self.rng.pick(&[(8, 2), (8, 2), (8, 4), (16, 2), (32, 2)]);
