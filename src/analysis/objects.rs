@@ -22,6 +22,8 @@ enum Kind {
     /// An `alloca`, or an argument or a result that is `noalias` or `byval`.
     Local,
     Argument,
+    /// A fold of integers may have hidden that its object has escaped.
+    FromInteger,
     Other,
 }
 
@@ -34,6 +36,7 @@ fn kind_of(function: &Function, root: Base) -> Kind {
             Kind::Local
         }
         Op::Param(_) => Kind::Argument,
+Op::IntToPtr => Kind::FromInteger,
         _ => Kind::Other,
     }
 }
