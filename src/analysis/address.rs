@@ -63,10 +63,6 @@ impl Address {
         base.into_iter().chain(self.indices.iter().map(|entry| entry.0.value))
     }
 
-    pub fn moved_by(&self, bytes: i64) -> Self {
-        Self { offset: self.wrapped(self.offset.wrapping_add(bytes)), ..self.clone() }
-    }
-
     /// How many bytes above `other` it lies, if that is a constant.
     pub fn distance_from(&self, other: &Self) -> Option<i64> {
         (self.base == other.base && self.indices == other.indices)

@@ -15,8 +15,6 @@ pub struct Location {
     /// They hold only where the access that they are from is sure to run.
     pub tags: AliasTags,
     roots: Roots,
-    /// Whether the values in the address may have changed since the accesses that it is compared with.
-    is_of_later_trip: bool,
 }
 
 pub fn size_in_memory(ty: Type) -> u64 {
@@ -26,7 +24,7 @@ pub fn size_in_memory(ty: Type) -> u64 {
 impl Location {
     pub fn new(function: &Function, address: Address, size: Option<u64>) -> Self {
         let roots = roots_of(function, address.base);
-        Self { address, size, tags: AliasTags::default(), roots, is_of_later_trip: false }
+        Self { address, size, tags: AliasTags::default(), roots }
     }
 
     /// That of a load or a store.
@@ -41,11 +39,6 @@ impl Location {
     /// The same bytes by another name.
     pub fn at(&self, function: &Function, address: Address) -> Self {
         Self { tags: self.tags.clone(), ..Self::new(function, address, self.size) }
-    }
-
-    /// For comparing with accesses that run before some value in the address gets its present value.
-    pub fn on_later_trip(self) -> Self {
-        Self { is_of_later_trip: true, ..self.without_scopes() }
     }
 
     /// Scopes hold only between accesses that the same run of their declaration precedes.
@@ -68,17 +61,14 @@ impl Location {
     fn is_apart_from(&self, other: &Self) -> bool {
         let (a, b) = (&self.address, &other.address);
         let (Some(size), Some(other_size)) = (self.size, other.size) else { return false };
-        let is_same_trip = !self.is_of_later_trip && !other.is_of_later_trip;
+
         let unshared = |these: &Address, those: &Address| {
-            let strides =
-                these.indices.iter().filter(|it| !is_same_trip || !those.indices.contains(it));
+            let strides = these.indices.iter().filter(|it| !those.indices.contains(it));
             strides.fold(0, |all, entry| all | entry.1)
         };
         let period = 1_u128 << (unshared(a, b) | unshared(b, a)).trailing_zeros().min(a.bits);
         let distance = a.offset.wrapping_sub(b.offset) as u128 % period;
-        (is_same_trip || matches!(a.base, Base::Variable(_)))
-            && distance >= other_size.into()
-            && distance + u128::from(size) <= period
+        distance >= other_size.into() && distance + u128::from(size) <= period
     }
 }
 
@@ -166,13 +156,11 @@ pub struct Aliases {
 }
 
 impl Aliases {
-    /// For two accesses of which one writes.
+    /// For two accesses of which one writes. A value that is in both addresses must be the same at both.
     pub fn may_alias(&self, editor: &Editor, a: &Location, b: &Location) -> bool {
         if a.address.base == b.address.base {
             // Programs pun types where the overlap is plain to see, and compilers allow that.
-            let is_plain = !a.is_of_later_trip
-                && !b.is_of_later_trip
-                && a.address.indices == b.address.indices;
+            let is_plain = a.address.indices == b.address.indices;
             return !a.is_apart_from(b) && (is_plain || !tags_differ(&a.tags, &b.tags));
         }
         !tags_differ(&a.tags, &b.tags)

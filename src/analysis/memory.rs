@@ -188,12 +188,7 @@ impl Memory {
             .find(|it| self.stays_readable(editor, location, editor.position(it.0), at))
     }
 
-    /// The version that a plain load reads.
-    pub fn version_of(&self, editor: &Editor, load: Value) -> Version {
-        self.version_at(editor, &Location::of(editor, load), editor.position(load))
-    }
-
-    /// It is never above the place where the last of the address's values is defined.
+    /// The version of some bytes at a place. It is never above the place where the last of the address's values is defined.
     pub fn version_at(&self, editor: &Editor, location: &Location, at: Position) -> Version {
         let defined = location.address.parts().map(|part| editor.position(part));
         let floor = defined.max_by_key(|it| (editor.cfg().rank(it.block), it.order));
@@ -212,12 +207,6 @@ impl Memory {
     ) -> bool {
         let version = Walk::new(self, editor, location).up_to(to, from.block).position(editor);
         version.block == from.block && version.order <= from.order
-    }
-
-    /// Whether something in a loop may write the bytes, whose address is the same on each trip.
-    pub fn is_written_in_loop(&self, editor: &Editor, location: &Location, header: Block) -> bool {
-        let mut walk = Walk::new(self, editor, location);
-        walk.any_writes(editor.cfg().loop_blocks(header))
     }
 
     /// Whether the bytes can be loaded wherever their address is available, and the alignment that is sure.

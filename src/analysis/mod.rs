@@ -14,11 +14,11 @@ mod objects;
 pub mod recurrences;
 mod sync_dependence;
 
-pub use address::{Address, Base, Index};
-pub use alias::{Aliases, Location, Touch, orders_memory, size_in_memory};
-pub use available::{Availability, Outcome, Source};
+pub use address::{Address, Base};
+pub use alias::{Location, Touch, size_in_memory};
+pub use available::{Availability, Source};
 pub use cache::Analyses;
 pub use calls::Calls;
 pub use divergence::{Divergence, DivergenceSources, Spread};
 pub use frequency::{Evidence, Frequencies, FrequencyGuesses, block_frequencies};
-pub use memory::{Memory, Version, declares_scope};
+pub use memory::{Memory, declares_scope};

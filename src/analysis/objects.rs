@@ -36,7 +36,7 @@ fn kind_of(function: &Function, root: Base) -> Kind {
             Kind::Local
         }
         Op::Param(_) => Kind::Argument,
-Op::IntToPtr => Kind::FromInteger,
+        Op::IntToPtr => Kind::FromInteger,
         _ => Kind::Other,
     }
 }

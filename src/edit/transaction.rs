@@ -13,7 +13,7 @@ use super::trial::{Fate, Trial};
 use crate::analysis::Analyses;
 use crate::analysis::facts::{Facts, UndefPolicy};
 use crate::cost::{Cost, Model, Price, Pricer, TargetCosts, in_instructions, price_of};
-use crate::ir::{Change, Editor, Function, Op, Position, Value};
+use crate::ir::{Change, Editor, Function, Position, Value};
 use crate::rules::{RuleId, RuleSet};
 
 /// A state to go back to. It holds until an undo goes back further.
