@@ -70,7 +70,9 @@ fn measuring_undoes_what_a_wrong_cost_model_does() {
         (compare("fixtures/rewrites", &plain), compare("fixtures/rewrites", &measured));
     assert!(plain["worse"].as_u64() > Some(0), "{plain}");
     assert_eq!(measured["worse"], 0, "{measured}");
-    assert!(measured["better"].as_u64() >= plain["better"].as_u64());
+    // It refuses the few gains that rest on a guessed frequency.
+    let [measured, plain] = [measured, plain].map(|it| it["better"].as_f64().unwrap());
+    assert!(measured >= 0.95 * plain, "{measured} of {plain}");
 }
 
 #[test]

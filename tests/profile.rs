@@ -112,7 +112,7 @@ fn loads_by_weights(module: &str) -> Vec<f64> {
 
 #[test]
 fn the_copies_of_a_loop_run_as_often_together_as_it_did() {
-    let source = std::fs::read_to_string(fixture("rewrites/unrolling.ll")).unwrap();
+    let source = std::fs::read_to_string(fixture("loops/unrolling.ll")).unwrap();
     let [before, after] = [&source, &optimize("-", &source, &[]).0].map(|it| loads_by_weights(it));
     assert_eq!([before.len(), after.len()], [9; 2]);
     for (before, after) in before.into_iter().zip(after) {

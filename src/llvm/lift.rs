@@ -122,6 +122,22 @@ pub(super) unsafe fn successors(
     }
 }
 
+/// The C API has no getter for `swifterror`. A copy is printed, since one without a function is quick to print.
+///
+/// # Safety
+/// `alloca` is a live `alloca`.
+unsafe fn is_error_slot(alloca: LLVMValueRef) -> bool {
+    // SAFETY: the caller's promise; the copy has no parent and no uses.
+    unsafe {
+        LLVMGetTypeKind(LLVMGetAllocatedType(alloca)) == LLVMTypeKind::LLVMPointerTypeKind && {
+            let copy = LLVMInstructionClone(alloca);
+            let printed = value_text(copy);
+            LLVMDeleteInstruction(copy);
+            printed.contains(" swifterror ")
+        }
+    }
+}
+
 impl<'m> Lifter<'m, '_> {
     unsafe fn run(mut self) -> (Function, Binding<'m>) {
         self.lift_params();
@@ -153,7 +169,7 @@ impl<'m> Lifter<'m, '_> {
         function.traits.result =
             reader.at([binding.function], LLVMAttributeReturnIndex).of_value(ty);
         let is_slot = |it: &InstAttributes| it.all().any(|it| it.other.contains("swifterror"));
-        function.traits.has_swifterror =
+        function.traits.has_swifterror |=
             function.values.iter().any(|it| it.has_attributes(is_slot));
         function.tables = Arc::new(interner.tables);
         function.traits.fixed_cfg |= function.traits.fixed_blocks
@@ -266,6 +282,7 @@ impl<'m> Lifter<'m, '_> {
                     reader.of_instruction(&self.function, value, raw, is_effect);
                 let opcode = opcode(raw);
                 self.function[block].has_records |= has_debug_records(raw);
+                self.function.traits.has_swifterror |= opcode == LLVMAlloca && is_error_slot(raw);
                 self.function[block].phis_only |= opcode == LLVMCatchSwitch;
                 let traits = &mut self.function.traits;
                 traits.fixed_blocks |=

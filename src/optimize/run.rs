@@ -116,7 +116,9 @@ impl<'a> Run<'a> {
             }
             self.rounds(Freezes::Stay);
         }
+        let length = self.transaction.editor.journal().len();
         self.gambles();
+        self.after(GAMBLES, length);
         // Moving a freeze gains nothing until a later round, so those rounds stay or go together.
         for freezes in [Freezes::Push, Freezes::PushFreely] {
             let start = self.transaction.mark_whole();

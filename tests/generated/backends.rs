@@ -261,8 +261,13 @@ fn what_compiled_still_compiles_without_new_calls_or_branches() {
 #[test]
 fn without_a_triple_each_kind_of_fault_is_caught() {
     let mut totals = Totals::default();
-    [2, 3, 5, 6, 9, 10, 12].into_iter().for_each(|number| check(number, false, &mut totals));
+    let mut numbers = 2..TARGETS.len() as u64;
     for fault in ["no longer compiles", "now calls", "now branches"] {
+        while !totals.failures.iter().any(|it| it.contains(fault))
+            && let Some(number) = numbers.next()
+        {
+            check(number, false, &mut totals);
+        }
         assert!(
             totals.failures.iter().any(|it| it.contains(fault)),
             "{fault}: {}",

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::is_dead_end;
+use super::cases::is_dead_end;
 use crate::ir::eval::{mask, signed};
 use crate::ir::{Args, Block, Editor, Flags, GepId, Inst, Op, Position, Type, Value};
 use crate::passes::cfg::formula::{Formula, compute_table};

@@ -3,7 +3,6 @@
 
 use itertools::Itertools;
 
-use super::is_dead_end;
 use crate::analysis::facts::Range;
 use crate::ir::eval::mask;
 use crate::ir::{Block, Branchless, Decision, Editor, Op, Pred, Type, Value};
@@ -222,4 +221,9 @@ impl Cases {
         let test = editor.add(Op::ICmp(pred), Type::BOOL, &args, switch, end)?;
         editor.branch_by(block, &Decision::Test(test, Box::new(sides.map(Decision::Edge))))
     }
+}
+
+/// Whether the block does nothing before it is undefined.
+pub fn is_dead_end(editor: &Editor, block: Block) -> bool {
+    editor.size(block) == 1 && editor[editor.terminator(block)].op == Op::Unreachable
 }

@@ -114,8 +114,3 @@ fn narrow(transaction: &mut Transaction, block: Block, context: &Context) {
         && !transaction.facts(context.undef)[cases.operand].not_undef;
     transaction.attempt_with(NARROW_SWITCH, Bar::Forced, |editor| cases.apply(editor, freezes));
 }
-
-/// Whether the block does nothing before it is undefined.
-fn is_dead_end(editor: &Editor, block: Block) -> bool {
-    editor.size(block) == 1 && editor[editor.terminator(block)].op == Op::Unreachable
-}
