@@ -238,10 +238,9 @@ impl Aliases {
         let may = |place: Untouched| !attributes.untouched.contains(place & kind);
         let touches_others =
             may(Untouched::OTHER_READS | Untouched::OTHER_WRITES) || may_synchronize(editor, call);
+        let is_private = || location.all_roots(|root| self.objects.is_private(editor, root));
         // Among the attributes that are not known is `returns_twice`.
-        if attributes.support == Support::Unknown && touches_others
-            || touches_others && !location.all_roots(|root| self.objects.is_private(editor, root))
-        {
+        if touches_others && (attributes.support == Support::Unknown || !is_private()) {
             return true;
         }
         let (args, about) = (&editor[call].args, editor.operand_attributes(call));
@@ -249,8 +248,8 @@ impl Aliases {
             let has = |name| about.get(slot).is_some_and(|it| it.has(name));
             let ty = editor[*arg].ty;
             // A vector or a struct may hold any pointer that has escaped.
-            let holds_pointers = (ty.is_ptr() && ty.is_vector() || ty.lane_bits() == 0)
-                && !location.all_roots(|root| self.objects.is_private(editor, root));
+            let holds_pointers =
+                (ty.is_ptr() && ty.is_vector() || ty.lane_bits() == 0) && !is_private();
             let is_accessed = may(Untouched::ARGUMENT_READS | Untouched::ARGUMENT_WRITES)
                 && !has(spared)
                 && !has("readnone");

@@ -149,7 +149,7 @@ pub struct Traits {
     pub fixed_cfg: bool,
     /// Something other than computed gotos does, so that not even the blocks between them may change.
     pub fixed_blocks: bool,
-    /// Some slot is `swifterror`, which only a load or a store of the slot itself may use.
+    /// Some slot may be `swifterror`, which only a load or a store of the slot itself may use.
     pub has_swifterror: bool,
     /// The terminators whose loop metadata has its own say on unrolling, in order.
     pub rolled_loops: Vec<Value>,

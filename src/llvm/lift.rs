@@ -122,20 +122,17 @@ pub(super) unsafe fn successors(
     }
 }
 
-/// The C API has no getter for `swifterror`. A copy is printed, since one without a function is quick to print.
+/// The C API has no getter for `swifterror`. Such a slot holds a pointer and is only loaded and stored,
+/// unless a call marks it. An optimizer leaves no other slot of that kind.
 ///
 /// # Safety
 /// `alloca` is a live `alloca`.
-unsafe fn is_error_slot(alloca: LLVMValueRef) -> bool {
-    // SAFETY: the caller's promise; the copy has no parent and no uses.
-    unsafe {
-        LLVMGetTypeKind(LLVMGetAllocatedType(alloca)) == LLVMTypeKind::LLVMPointerTypeKind && {
-            let copy = LLVMInstructionClone(alloca);
-            let printed = value_text(copy);
-            LLVMDeleteInstruction(copy);
-            printed.contains(" swifterror ")
-        }
-    }
+unsafe fn may_be_error_slot(alloca: LLVMValueRef) -> bool {
+    let is_access = |user| matches!(opcode(user), LLVMOpcode::LLVMLoad | LLVMOpcode::LLVMStore);
+    // SAFETY: the caller's promise.
+    let kind = unsafe { LLVMGetTypeKind(LLVMGetAllocatedType(alloca)) };
+    kind == LLVMTypeKind::LLVMPointerTypeKind
+        && users(alloca).all(|user| is_access(user) && operands(user).last() == Some(alloca))
 }
 
 impl<'m> Lifter<'m, '_> {
@@ -282,7 +279,8 @@ impl<'m> Lifter<'m, '_> {
                     reader.of_instruction(&self.function, value, raw, is_effect);
                 let opcode = opcode(raw);
                 self.function[block].has_records |= has_debug_records(raw);
-                self.function.traits.has_swifterror |= opcode == LLVMAlloca && is_error_slot(raw);
+                self.function.traits.has_swifterror |=
+                    opcode == LLVMAlloca && may_be_error_slot(raw);
                 self.function[block].phis_only |= opcode == LLVMCatchSwitch;
                 let traits = &mut self.function.traits;
                 traits.fixed_blocks |=

@@ -47,10 +47,11 @@ impl Editor {
         match effect.kind {
             Load | Store | Atomic | Computation => true,
             Call | Assume | Marker => {
-                !(attributes.convergent || attributes.noduplicate)
-                    && attributes.support != Support::Unknown
-                    && !effect.intrinsic.as_deref().is_some_and(is_unique)
-                    && !self[value].args.last().is_some_and(is_opaque)
+                !(attributes.convergent
+                    || attributes.noduplicate
+                    || attributes.support == Support::Unknown
+                    || effect.intrinsic.as_deref().is_some_and(is_unique)
+                    || self[value].args.last().is_some_and(is_opaque))
             }
             Other => !self.is_terminator(value),
             Invoke | Alloca | Pad => false,

@@ -269,7 +269,7 @@ impl<'a> Accesses<'a> {
             (vec![(Point { step: start.step + 1, ..start }, Age::SameTrip)], FxHashSet::default());
         // In order, so that each event knows the closers before it.
         let place = |(point, age): &(Point, Age)| (*age, cut.cfg.rank(point.block), point.step);
-        while let Some(next) = work.iter().position_min_by_key(|it| place(it)) {
+        while let Some(next) = work.iter().position_min_by_key(&place) {
             let (point, age) = work.swap_remove(next);
             if !seen.insert((point, age)) {
                 continue;
