@@ -205,8 +205,7 @@ impl Memory {
         from: Position,
         to: Position,
     ) -> bool {
-        let version = Walk::new(self, editor, location).up_to(to, from.block).position(editor);
-        version.block == from.block && version.order <= from.order
+        Walk::new(self, editor, location).is_clear(from, to)
     }
 
     /// Whether the bytes can be loaded wherever their address is available, and the alignment that is sure.
@@ -239,10 +238,7 @@ impl Memory {
                     && self.aliases.may_touch(editor, write, Touch::Write, location)
         };
         let mut walk = Walk { only: Some(&ends), ..Walk::new(self, editor, location) };
-        let version = walk.up_to(to, from.block).position(editor);
-        version.block == from.block
-            && version.order <= from.order
-            && !editor.traits.attributes.is_sanitized
+        walk.is_clear(from, to) && !editor.traits.attributes.is_sanitized
     }
 }
 
@@ -307,6 +303,11 @@ impl<'a> Walk<'a> {
         }
         blocks.swap_remove(0);
         Some(blocks)
+    }
+
+    fn is_clear(&mut self, from: Position, to: Position) -> bool {
+        let version = self.up_to(to, from.block).position(self.editor);
+        version.block == from.block && version.order <= from.order
     }
 
     /// Goes up the dominators from `at`, no further than the start of `floor`.

@@ -41,6 +41,8 @@ const SEARCHES: Limit = Limit::new("region-searches", 3);
 const SLACK: Price = 3;
 /// The share of the candidates that a step of measured mode's search tries.
 const SAMPLED: f32 = 0.2;
+/// The instructions that a shared region must save to be called from a loop.
+const LEAST_IN_LOOP: f32 = 4.0;
 
 pub struct MergeRegions;
 
@@ -117,6 +119,9 @@ fn try_candidate(transaction: &mut Transaction, candidate: &Candidate, doubt: f3
     let entries: Row = candidate.entries.iter().filter_map(|&it| search.points.id(it)).collect();
     let growth = Grower::new(&search.points, candidate.strictness).grow(&entries);
     let Some((_, merger, estimate)) = search.best_merger(&growth) else { return false };
+    if !merger.dispatches.is_empty() && slows_a_loop(transaction, candidate, estimate.gain()) {
+        return false;
+    }
     // The estimate knows more of jumps and of the back end's own sharing than the prices do.
     let slack = SLACK * estimate.gain().max(0);
     let bar = if transaction.judge.is_sparse() { Bar::Forced } else { Bar::Doubted(-slack) };
@@ -124,6 +129,22 @@ fn try_candidate(transaction: &mut Transaction, candidate: &Candidate, doubt: f3
     transaction.attempt_together(rule, bar, |it| {
         it.attempt_with(rule, Bar::Forced, |editor| merge(editor, &merger));
     })
+}
+
+/// A return by a switch takes several instructions each time. In a loop that is only for a function
+/// that wants the least code at any price, and then not for a trifle.
+fn slows_a_loop(transaction: &Transaction, candidate: &Candidate, gain: Price) -> bool {
+    let editor = &transaction.editor;
+    let is_in_loop = |&point: &Point| {
+        let block = match point {
+            Point::Start(block) => block,
+            Point::Inst(value) => editor.position(value).block,
+        };
+        editor.cfg().loop_of(block).is_some()
+    };
+    let is_worth_it =
+        editor.traits.minsize && gain as f32 >= LEAST_IN_LOOP * estimate::unit(transaction);
+    candidate.entries.iter().any(is_in_loop) && !is_worth_it && !transaction.judge.is_chaotic()
 }
 
 fn merge(editor: &mut Editor, merger: &Merger) -> Option<()> {
