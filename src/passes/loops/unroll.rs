@@ -26,6 +26,8 @@ const UNROLL: RuleId = RuleId { name: "unroll", family: "loops" };
 
 /// The instructions of an unrolled loop, which should fit a processor's buffer of decoded ones.
 const MAX_UNROLLED: Limit = Limit::new("unrolled-size", 320);
+/// Without a profile, those of the added copies. A long loop may well run only once, to fill a table.
+const MAX_GUESSED: Limit = Limit::new("unrolled-on-a-guess", 72);
 const MAX_FACTOR: usize = 8;
 /// A loop of so many trips may become straight code.
 const MAX_STRAIGHT_TRIPS: usize = 16;
@@ -138,7 +140,12 @@ fn choose<'a>(transaction: &mut Transaction, found: &'a SmallLoop) -> Option<(Un
     };
     let mut ways: Vec<_> = ways
         .into_iter()
-        .filter(|way| MAX_UNROLLED.allows(way.1 * found.size))
+        .filter(|way| {
+            MAX_UNROLLED.allows(way.1 * found.size)
+                && (!is_guessed
+                    || is_chaotic
+                    || MAX_GUESSED.allows(way.0.copies(way.1) * found.size))
+        })
         .map(estimate)
         .collect();
     let stays = editor[found.latch].succs.iter().position(|&succ| succ == found.header)?;
