@@ -77,7 +77,11 @@ fn may_write(editor: &Editor, value: Value) -> bool {
 fn may_free(editor: &Editor, value: Value) -> bool {
     let attributes = editor.call_attributes(value);
     let is_call = matches!(editor.effect_kind(value), Some(EffectKind::Call | EffectKind::Invoke));
+    // It is `nofree`, and yet ends the `alloca`s that have run since the save.
+    let pops =
+        editor.effect(value).is_some_and(|it| it.intrinsic.as_deref() == Some("llvm.stackrestore"));
     orders_memory(editor, value)
+        || pops
         || is_call && (!attributes.nofree || may_synchronize(editor, value))
 }
 

@@ -104,8 +104,11 @@ impl Objects {
     /// Whether no byte that is written can be reached from both.
     pub fn are_distinct(&self, editor: &Editor, a: Base, b: Base) -> bool {
         use Kind::*;
+        let is_unsized = |root| extent_of(editor, root).is_some_and(|it| it.size == 0);
         a != b
             && match (kind_of(editor, a), kind_of(editor, b)) {
+                // A GPU's arrays of a size that the launch gives all start at one address.
+                (Variable, Variable) if is_unsized(a) && is_unsized(b) => false,
                 (Variable | Local, Variable | Local) | (Local, Argument) | (Argument, Local) => {
                     true
                 }

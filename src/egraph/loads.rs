@@ -66,7 +66,13 @@ impl<'a> Version<'a> {
         load == self.load
             || editor.dominates(from, to) && {
                 let memory = self.cx.memory.get_or_init(|| Memory::new(editor));
-                memory.is_unchanged(editor, &Location::of(editor, load), from, to)
+                let mut location = Location::of(editor, load);
+                // A store may give the bytes another type, which a later load of that type sees.
+                location
+                    .tags
+                    .tbaa
+                    .take_if(|it| editor[self.load].attributes().tags.tbaa.as_ref() != Some(&*it));
+                memory.is_unchanged(editor, &location, from, to)
             }
     }
 

@@ -101,6 +101,7 @@ pub struct FunctionAttributes {
     pub convergent: bool,
     pub noduplicate: bool,
     pub nomerge: bool,
+    pub returns_twice: bool,
     pub cold: bool,
     pub null_pointer_is_valid: bool,
     pub nofree: bool,

@@ -144,6 +144,7 @@ impl AttributeSet {
             convergent: self.has("convergent"),
             noduplicate: self.has("noduplicate"),
             nomerge: self.has("nomerge"),
+            returns_twice: self.has("returns_twice"),
             cold: self.has("cold"),
             null_pointer_is_valid: self.has("null_pointer_is_valid"),
             nofree: self.has("nofree"),
@@ -207,6 +208,9 @@ fn append_raw(all: &mut Vec<LLVMAttributeRef>, owner: LLVMValueRef, index: u32) 
     }
 }
 
+/// A call's type, calling convention, `notail`, own attributes and fast-math flags.
+type ConventionKey = (LLVMTypeRef, u32, bool, Vec<LLVMAttributeRef>, Option<LLVMFastMathFlags>);
+
 /// Tells calls apart by their callee and their own attributes.
 type CallKey = (Option<LLVMValueRef>, Vec<LLVMAttributeRef>);
 
@@ -216,7 +220,7 @@ pub(super) struct AttributeReader {
     attributes: FxHashMap<LLVMAttributeRef, Rc<Attribute>>,
     names: FxHashMap<String, Listed>,
     behaviours: FxHashMap<CallKey, FunctionAttributes>,
-    conventions: FxHashMap<(LLVMTypeRef, u32, bool, Vec<LLVMAttributeRef>), u32>,
+    conventions: FxHashMap<ConventionKey, u32>,
     calls: FxHashMap<CallKey, Option<Arc<InstAttributes>>>,
     modelled_metadata: [(u32, &'static str); 4],
     droppable_metadata: Vec<u32>,
@@ -290,6 +294,8 @@ impl AttributeReader {
                 LLVMGetInstructionCallConv(call),
                 is_notail,
                 Vec::new(),
+                // The C API cannot drop a flag from a merged call, so they must agree.
+                (LLVMCanValueUseFastMathFlags(call) != 0).then(|| LLVMGetFastMathFlags(call)),
             )
         };
         append_raw(&mut key.3, call, LLVMAttributeFunctionIndex);

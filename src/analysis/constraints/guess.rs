@@ -17,6 +17,8 @@ const GUESSES: Limit = Limit::new("guessed-invariants", 48);
 /// How many ops deep a phi's step is followed, through how many operands of each join.
 const STEP_DEPTH: u32 = 5;
 const STEP_OPERANDS: usize = 4;
+/// Each term of a sum may be a join of further sums, so the depth alone is no bound.
+const STEP_SUMS: Limit = Limit::new("sums-of-a-step", 1000);
 /// Larger steps and factors are no likely part of an invariant.
 const LARGEST_FACTOR: i128 = 1 << 16;
 
@@ -92,7 +94,7 @@ impl Guesser<'_> {
         let may_be_negative = editor[phi].ty.is_int() && !self.facts[phi].is_non_negative();
         let mut signs = vec![Sign::Unsigned];
         signs.extend((may_be_negative && is_signed).then_some(Sign::Signed));
-        Counter { phi, start, steps: self.steps(phi, &nexts, STEP_DEPTH), signs }
+        Counter { phi, start, steps: self.steps(phi, &nexts, STEP_DEPTH, &mut 0), signs }
     }
 
     /// Whether a relation may speak of the value wherever the header's phis exist.
@@ -105,9 +107,17 @@ impl Guesser<'_> {
     }
 
     /// The least and the most by which any of the values exceeds the phi.
-    fn steps(&self, phi: Value, values: &[Value], depth: u32) -> Option<[i128; 2]> {
+    fn steps(
+        &self,
+        phi: Value,
+        values: &[Value],
+        depth: u32,
+        work: &mut usize,
+    ) -> Option<[i128; 2]> {
         let editor = self.editor;
         let of_value = |&value: &Value| {
+            *work += 1;
+            STEP_SUMS.allows(*work).then_some(())?;
             let sum = self.recurrences.sum(editor, value)?;
             let (mut steps, mut bases) = ([signed(sum.constant, sum.width); 2], 0);
             for &(term, factor) in &sum.terms {
@@ -122,7 +132,7 @@ impl Guesser<'_> {
                 let based = if term == phi && factor == 1 {
                     Some([0; 2])
                 } else {
-                    has_base.then(|| self.steps(phi, arms, depth - 1)).flatten()
+                    has_base.then(|| self.steps(phi, arms, depth - 1, work)).flatten()
                 };
                 bases += i32::from(based.is_some());
                 let [a, b] = based.unwrap_or(

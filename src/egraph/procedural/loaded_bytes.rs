@@ -128,7 +128,8 @@ pub fn gather(graph: &mut Graph, cx: Context, bytes: &[Byte]) -> Option<Id> {
     };
     let places = bytes.iter().map(place).collect::<Option<SmallVec<[i64; 8]>>>()?;
     let is_rotated = (0..size).map(|at| (places[0] + at) % size).eq(places.iter().copied());
-    let is_reversed = size > 1 && (0..size).rev().eq(places.iter().copied());
+    // There is no `bswap` of an odd number of bytes.
+    let is_reversed = size % 2 == 0 && (0..size).rev().eq(places.iter().copied());
     (is_rotated || is_reversed).then_some(())?;
     let version = Version::shared_by(graph, cx, bytes.iter().filter_map(|byte| byte.load()))?;
     let load = version.load_at(graph, start, ty)?;

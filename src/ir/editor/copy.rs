@@ -45,7 +45,9 @@ impl Editor {
         };
         let attributes = effect.attributes;
         match effect.kind {
-            Load | Store | Atomic | Computation => true,
+            // A copy is built anew, and would lose that metadata.
+            Load | Store => !self[value].has_attributes(|it| it.has_unknown_metadata),
+            Atomic | Computation => true,
             Call | Assume | Marker => {
                 !(attributes.convergent
                     || attributes.noduplicate

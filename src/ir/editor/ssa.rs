@@ -24,7 +24,7 @@ pub struct SsaUpdater {
     at_start: FxHashMap<Block, Reaching>,
     steps: usize,
     /// The phis that it has made.
-    pub phis: Vec<Value>,
+    phis: Vec<Value>,
 }
 
 impl SsaUpdater {

@@ -91,17 +91,24 @@ impl Search<'_> {
 
     /// Whether a load or a store of the value comes first, with no other write of the bytes since.
     fn is_repeated(&mut self) -> bool {
-        let (editor, memory, value) = (self.editor, self.memory, self.editor[self.store].args[0]);
+        let (editor, memory, store) = (self.editor, self.memory, self.store);
+        let value = editor[store].args[0];
         let at = editor.position(self.store);
         let holds = |it: Value| {
-            it == value || editor.is_plain_store(it) && editor.same(editor[it].args[0], value)
+            let tag = |access: Value| &editor[access].attributes().tags.tbaa;
+            // Even a store of the same bits may give the bytes another type.
+            let keeps_type = tag(it) == tag(store) || tag(it).is_none() && it != value;
+            keeps_type
+                && (it == value
+                    || editor.is_plain_store(it) && editor.same(editor[it].args[0], value))
         };
         let is_aligned = |it: Value, size| {
             editor[it].op.as_access().is_some_and(|it| Some(it.align.into()) >= size)
         };
         let size = self.location.size.filter(|size| size.is_power_of_two());
         let is_whole = size.is_some() && is_aligned(self.store, size);
-        let location = self.location.clone().without_scopes();
+        let mut location = self.location.clone().without_scopes();
+        location.tags.tbaa = None;
         let above = std::iter::successors(Some(at.block), |&block| editor.cfg().idom(block));
         let mut is_straight = true;
         for block in MAX_STEPS.take(above) {

@@ -10,7 +10,7 @@
 //! ```
 
 use super::edges::{is_critical, place_on_edge, weight_of_edge};
-use crate::analysis::{Availability, Base, Location, Memory, Source, size_in_memory};
+use crate::analysis::{Availability, Base, Location, Memory, Source, Touch, size_in_memory};
 use crate::edit::Transaction;
 use crate::ir::eval::mask;
 use crate::ir::{
@@ -38,8 +38,8 @@ pub struct LoadElimination;
 /// The load that a predecessor of the join gets.
 #[derive(Clone, Copy)]
 enum NewLoad {
-    /// It runs only where the old one is sure to.
-    OnEdge,
+    /// It runs only where the old one is sure to, though that may read what is stored in between.
+    OnEdge { is_overwritten: bool },
     /// It runs at the end of the predecessor, at an offset from a pointer, with this alignment.
     Speculated(Pointer, i64, u64),
 }
@@ -93,7 +93,8 @@ impl Pass for LoadElimination {
             let Some(plan) = plan else { continue };
             let rule = if plan.loads.is_empty() { FORWARD } else { MOVE_LOAD };
             let is_split = |&(pred, new): &(Block, NewLoad)| {
-                matches!(new, NewLoad::OnEdge) && is_critical(&transaction.editor, pred, plan.join)
+                matches!(new, NewLoad::OnEdge { .. })
+                    && is_critical(&transaction.editor, pred, plan.join)
             };
             // A loop that is left at once takes a load more, which no path through a branch may.
             let leaves_loop = transaction.editor.cfg().is_cycle_entry(plan.join)
@@ -124,16 +125,17 @@ fn best_plan(
         (lacking.len() < editor[join].preds.len()).then_some(())?;
         let mut plan =
             Plan { join, sources: paths.sources(join, &lacking), loads: Vec::new(), weight: 0.0 };
-        let is_sure = !lacking.is_empty() && surely_reaches(editor, memory, join, load);
+        let sure = (!lacking.is_empty()).then(|| sure_load(editor, memory, join, load)).flatten();
         for pred in lacking {
             let location = Location::of(editor, load).at(editor, paths.end_of(pred).0.clone());
             let on_edge = weight_of_edge(transaction, pred, join);
             let at_end = transaction.pricer().unit(pred);
             // A block of its own may cost a jump.
-            let is_exact = is_sure && (!is_critical(editor, pred, join) || 2.0 * on_edge < at_end);
+            let is_exact =
+                sure.is_some() && (!is_critical(editor, pred, join) || 2.0 * on_edge < at_end);
             let speculated =
                 (!is_exact).then(|| speculated(editor, memory, &location, pred)).flatten();
-            plan.loads.push((pred, speculated.or(is_sure.then_some(NewLoad::OnEdge))?));
+            plan.loads.push((pred, speculated.or(sure)?));
             plan.weight += if speculated.is_some() { at_end } else { on_edge };
         }
         let is_cheaper =
@@ -166,8 +168,9 @@ fn best_plan(
     best
 }
 
-/// Whether the load runs whenever the block is entered, before any cycle is.
-fn surely_reaches(editor: &Editor, memory: &Memory, start: Block, load: Value) -> bool {
+/// The load for an edge into a block, if the old one runs whenever that is entered, before any cycle is.
+fn sure_load(editor: &Editor, memory: &Memory, start: Block, load: Value) -> Option<NewLoad> {
+    let (location, mut is_overwritten) = (Location::of(editor, load).without_scopes(), false);
     let (at, cfg) = (editor.position(load), editor.cfg());
     let (mut blocks, mut next) = (vec![start], 0);
     while let Some(&block) = blocks.get(next) {
@@ -183,14 +186,21 @@ fn surely_reaches(editor: &Editor, memory: &Memory, start: Block, load: Value) -
             || block != at.block && (succs.is_empty() || !succs.iter().all(goes_on))
             || !MAX_BETWEEN.allows(blocks.len())
         {
-            return false;
+            return None;
+        }
+        for (effect, own) in effects.iter().filter(|_| block != at.block) {
+            if memory.may_touch(editor, (*effect, own), Touch::Write, &location) {
+                // A call, or the start of a lifetime, may be what makes the bytes readable.
+                own.as_ref()?;
+                is_overwritten = true;
+            }
         }
         for succ in succs {
             blocks.extend((!blocks.contains(succ)).then_some(succ));
         }
         next += 1;
     }
-    true
+    Some(NewLoad::OnEdge { is_overwritten })
 }
 
 fn speculated(
@@ -243,6 +253,9 @@ fn add_load(
         // The load may have passed the declaration of its scopes.
         let attributes =
             old.attributes.filter(|it| it.tags.scopes.is_none() && it.tags.noalias.is_none());
+        // Its promises say nothing of what the bytes held before a store.
+        let attributes =
+            attributes.filter(|_| matches!(new, NewLoad::OnEdge { is_overwritten: false }));
         return editor.insert(
             Inst { attributes, ..Inst::new(old.op, old.ty, Flags::NONE, &[pointer]) },
             load,

@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use super::grow::{Region, Row, Signatures};
 use super::points::{PointId, Points};
 use crate::ir::{
-    Args, Block, Dispatch, Edge, Editor, Members, Merger, Op, Point, Step, Term, TermKind, Value,
+    Args, Block, Dispatch, Edge, Editor, EffectKind, Members, Merger, Op, Point, Step, Term,
+    TermKind, Value,
 };
 
 /// Ops from before the instances are taken in up to this depth.
@@ -74,7 +75,11 @@ impl<'a> Planner<'a> {
         let Some(home) = self.points.home(value) else { return true };
         let block = self.points.all[home].block;
         let is_earlier = |&entry: &PointId| self.points.all[entry].block != block || home <= entry;
+        // An invoke's result does not reach an instance beyond its unwind edge.
+        let has_returned = !self.editor.is_terminator(value)
+            || self.editor.is_available(value, self.editor.end_of(self.above));
         self.place(value).is_none()
+            && has_returned
             && self.editor.cfg().dominates(block, self.above)
             && self.region.rows[0].iter().all(is_earlier)
     }
@@ -323,6 +328,9 @@ impl<'a> Planner<'a> {
                 live.push(editor.offset_base(input).unwrap_or(input));
             }
             live.retain(|value| !self.is_stable(*value));
+            // Lifetime markers, `inalloca` and `swifterror` need the slot itself, and take no phi.
+            let is_slot = |&value: &Value| editor.effect_kind(value) == Some(EffectKind::Alloca);
+            (!live.iter().any(is_slot)).then_some(())?;
             live.sort_unstable();
             live.dedup();
             Some(live)

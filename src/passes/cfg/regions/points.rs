@@ -151,8 +151,8 @@ impl<'a> Points<'a> {
         self.homes[self.editor.terminator(block)].expect("the block is reachable")
     }
 
-    /// The values that are live on the way to a point, less stack slots. A use of a constant
-    /// offset from a pointer counts as one of the pointer. `None` if there are too many to find.
+    /// The values that are live on the way to a point, less the entry block's stack slots. A use of
+    /// a constant offset from a pointer counts as one of the pointer. `None` if there are too many.
     pub fn live_before(&self, id: PointId) -> Option<&[Value]> {
         Some(&self.live.get_or_init(|| self.liveness()).as_ref()?[id])
     }
@@ -161,8 +161,9 @@ impl<'a> Points<'a> {
         let editor = self.editor;
         let (mut live, mut total) = (vec![Vec::new(); self.all.len()], 0);
         let is_kept = |&value: &Value| {
-            editor.effect_kind(value) != Some(EffectKind::Alloca)
-                && editor.offset_base(value).is_none()
+            let is_slot = editor.effect_kind(value) == Some(EffectKind::Alloca)
+                && editor[value].block == Some(Block::ENTRY);
+            !is_slot && editor.offset_base(value).is_none()
         };
         for value in editor.params.iter().copied().chain(editor.insts()).filter(is_kept) {
             let offsets =

@@ -11,7 +11,7 @@ use super::plan::{Fault, Planner};
 use super::points::{PointId, Points};
 use crate::cost::Price;
 use crate::edit::Transaction;
-use crate::ir::{Limit, Merger, Point};
+use crate::ir::{Editor, Limit, Merger, Point};
 
 /// A search looks at each point of the function this often on average, at each strictness.
 const SEARCH_STEPS: Limit = Limit::new("region-steps", 40);
@@ -24,6 +24,15 @@ pub struct Candidate {
     pub entries: Vec<Point>,
     pub strictness: Strictness,
     pub gain: Price,
+}
+
+/// Whether a `longjmp` may come back to the function. It would find in a shared region's values
+/// what the last instance left there, and not what they were at the `setjmp`.
+fn may_be_reentered(editor: &Editor) -> bool {
+    editor.insts().filter_map(|value| editor.effect(value)).any(|effect| {
+        effect.attributes.returns_twice
+            || effect.intrinsic.as_deref() == Some("llvm.eh.sjlj.setjmp")
+    })
 }
 
 /// Of as much of the region as can be merged.
@@ -62,6 +71,7 @@ impl<'a, 'm> Search<'a, 'm> {
             false => (estimate::unit(transaction) * LEAST_GAIN * doubt) as Price,
         };
         let points = Points::new(&transaction.editor);
+        let shares = shares && !may_be_reentered(&transaction.editor);
         Self { transaction, points, doubt, shares, least, steps: Default::default() }
     }
 
