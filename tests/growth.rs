@@ -99,3 +99,27 @@ fn each_loop_of_a_nest_takes_one_register_at_any_depth() {
     };
     assert_eq!(beside_counters(1000), beside_counters(4));
 }
+
+/// Each sum in the counter's step has terms that choose among further sums.
+#[test]
+fn the_step_of_a_counter_is_followed_only_so_far() {
+    let start = "br label %loop\nloop:\n%i = phi i32 [0, %entry], [%s6.12, %ok]\n\
+                 %fits = icmp ult i32 %i, %x\nbr i1 %fits, label %ok, label %bad\n\
+                 bad:\ncall void @llvm.trap()\nunreachable\nok:\n%s0.12 = add i32 %i, 1";
+    let level = |at: usize| {
+        let term = |index: usize| {
+            let (name, sum) =
+                (format!("{}.{index}", at + 1), format!("%s{}.{}", at + 1, index - 1));
+            format!(
+                "%c{name} = load volatile i1, ptr %p\n\
+                 %t{name} = select i1 %c{name}, i32 %s{at}.12, i32 %b{at}\n\
+                 %s{name} = add i32 {}, %t{name}\n",
+                if index == 1 { "0" } else { &sum }
+            )
+        };
+        format!("%b{at} = add i32 %s{at}.12, 7\n{}", (1..=12).map(term).collect::<String>())
+    };
+    let end = "%d = icmp eq i32 %s6.12, 1000\nbr i1 %d, label %out, label %loop\nout:";
+    let (_, report) = optimize(&repeated(6, start, level, end), &["--costs=aarch64"]);
+    assert!(report["limits"]["sums-of-a-step"].is_u64(), "{report}");
+}

@@ -4,6 +4,7 @@ mod architecture;
 mod batch;
 mod bytes;
 mod command_line;
+mod copies;
 mod counting;
 mod debugging;
 mod explore;

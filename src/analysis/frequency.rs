@@ -8,6 +8,7 @@ mod capped;
 mod heuristics;
 mod probability;
 mod rarity;
+mod scanning;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use index_vec::{IndexVec, index_vec};
 pub use self::capped::{FrequencyGuesses, block_frequencies};
 pub use self::probability::Evidence;
 use self::probability::{LEAST, LOOP_TRIPS, Probabilities};
+use self::scanning::{SKIPPED, skips_a_byte};
 use super::facts::FactTable;
 use super::recurrences::{End, Recurrences};
 use crate::ir::{Block, Cfg, Editor, Function, Limit, Op};
@@ -48,9 +50,9 @@ impl Frequencies {
         Self::of_chain(function, cfg, Probabilities::new(function, cfg))
     }
 
-    /// The same, but a loop without weights that counts to a constant makes that many trips. The back
-    /// end does not look at that.
-    pub fn with_trip_counts(editor: &Editor) -> Self {
+    /// The same, with two guesses that the back end does not make. A loop without weights that counts
+    /// to a constant makes that many trips, and one that scans bytes skips most of them.
+    pub fn refined(editor: &Editor) -> Self {
         let (cfg, mut probabilities) = (editor.cfg(), Probabilities::new(editor, editor.cfg()));
         for &header in cfg.order.iter().filter(|&&block| cfg.loop_of(block) == Some(block)) {
             let has_bound = |&&latch: &&Block| {
@@ -78,6 +80,11 @@ impl Frequencies {
                 probabilities.set(latch, side, leaves);
             }
         }
+        for &block in &cfg.order {
+            if skips_a_byte(editor, &probabilities, block) {
+                probabilities.set(block, 0, probabilities.of(block)[0].max(SKIPPED));
+            }
+        }
         Self::of_chain(editor, cfg, probabilities)
     }
 
@@ -96,6 +103,11 @@ impl Frequencies {
     /// One for each of a reachable block's `succs`. They add up to one.
     pub fn probabilities(&self, block: Block) -> &[f64] {
         self.probabilities.of(block)
+    }
+
+    /// Whether the block's switch is guessed to pass over most bytes that its loop reads.
+    pub fn skips_a_byte(&self, editor: &Editor, block: Block) -> bool {
+        skips_a_byte(editor, &self.probabilities, block)
     }
 
     /// What the probabilities of a block's edges rest on.

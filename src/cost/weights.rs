@@ -51,8 +51,7 @@ impl Weights {
             };
         }
         let (factors, cfg) = (goal.factors, editor.cfg());
-        let frequencies =
-            (factors[Metric::Speed] > 0.0).then(|| Frequencies::with_trip_counts(editor));
+        let frequencies = (factors[Metric::Speed] > 0.0).then(|| Frequencies::refined(editor));
         let calls =
             earlier.map_or_else(|| frequencies.as_ref().map(|it| calls(editor, it)), |it| it.calls);
         let scale = factors[Metric::Speed] * calls.unwrap_or(0.0);

@@ -303,9 +303,12 @@ impl<'m> Lifter<'m, '_> {
                     metadata_operands(raw, prof).get(1).is_some_and(|&it| is_text(it, "expected"));
             }
             data.has_loop_hints = !LLVMGetMetadata(raw, loop_hints).is_null();
+            let is_guessed = data.weights.is_empty();
             let hints = metadata_operands(raw, loop_hints).into_iter().skip(1);
             for name in hints.filter_map(|hint| node_operands(hint).first().copied()) {
-                if ROLLED.iter().any(|it| is_text(name, it)) {
+                // What a vector loop leaves over makes few trips, unless a profile shows otherwise.
+                let is_remainder = is_guessed && is_text(name, "llvm.loop.isvectorized");
+                if is_remainder || ROLLED.iter().any(|it| is_text(name, it)) {
                     self.function.traits.rolled_loops.push(terminator);
                 } else if is_text(name, "llvm.loop.mustprogress") {
                     self.function.traits.progressing_loops.push(terminator);

@@ -53,10 +53,15 @@ impl Probabilities {
         &self.edges[self.blocks[block].0.clone()]
     }
 
-    /// For one edge of a branch.
+    /// For one edge. The others share the rest as they did.
     pub fn set(&mut self, block: Block, side: usize, chance: f64) {
         let edges = &mut self.edges[self.blocks[block].0.clone()];
-        (edges[side], edges[1 - side]) = (chance, 1.0 - chance);
+        edges[side] = 0.0;
+        let others: f64 = edges.iter().sum();
+        let each = (edges.len() as f64 - 1.0).recip();
+        let share = |old: f64| if others > 0.0 { old / others } else { each };
+        edges.iter_mut().for_each(|it| *it = (1.0 - chance) * share(*it));
+        edges[side] = chance;
     }
 
     pub fn evidence(&self, block: Block) -> Evidence {

@@ -97,6 +97,11 @@ impl SmallLoop {
         }
     }
 
+    /// Whether an exit other than the latch's is expected to be taken.
+    pub fn has_side_exit(&self) -> bool {
+        self.completion < 0.999
+    }
+
     pub fn is_to_stay_rolled(&self, editor: &Editor) -> bool {
         editor
             .traits

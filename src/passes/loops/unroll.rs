@@ -117,6 +117,8 @@ fn choose<'a>(transaction: &mut Transaction, found: &'a SmallLoop) -> Option<(Un
             divisors.chain(whole).map(|factor| (Scheme::Constant(trips), factor)).collect()
         }
         None if count.distance.width < 8 => return None,
+        // A search mostly ends early, before it has earned what it took to count its trips.
+        None if is_guessed && !is_chaotic && found.has_side_exit() => return None,
         None => {
             let long = factors
                 .skip(1)

@@ -5,6 +5,7 @@ mod conditions;
 mod encoding;
 mod expansions;
 mod folding;
+mod guard_switch;
 mod immediates;
 mod selector;
 mod stalls;
@@ -13,6 +14,7 @@ mod switches;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use self::guard_switch::GuardSwitch;
 use self::selector::Selector;
 use super::interface::{Recipe, Target};
 use crate::analysis::{Analyses, Calls};
@@ -49,7 +51,7 @@ impl Target for Cpu {
     }
 
     fn loop_passes(&self) -> &'static [&'static dyn Pass] {
-        &[&EmptyLatches, &Unswitch, &Unroll, &Peel]
+        &[&EmptyLatches, &Unswitch, &GuardSwitch, &Unroll, &Peel]
     }
 }
 
