@@ -1,7 +1,7 @@
 //! What the attributes of a function, its parameters and its values mean in a bounded run.
 
 use super::inputs::StateValue;
-use super::objects::Object;
+use super::objects::{MAX_TAG, Object};
 use super::promises::{
     arguments, excluded_classes, forbids_reads, forbids_writes, implies_noundef, unmodelled,
 };
@@ -141,7 +141,9 @@ impl Run<'_> {
         );
         // LLVM counts neither locals nor constants.
         let is_constant = t.and(t.is(own.tag(), 0), self.world.is_read_only(object));
-        let is_exempt = t.or(own.is_fresh(), is_constant);
+        // Nor what a callee has allocated. No argument has this tag, and any result may.
+        let is_new = t.is(own.tag(), MAX_TAG as u128);
+        let is_exempt = t.any([own.is_fresh(), is_constant, is_new]);
         let by_param =
             self.is_based_on(object, if writes { forbids_writes } else { forbids_reads });
         t.or(t.and(by_memory, t.not(is_exempt)), by_param)
@@ -185,6 +187,10 @@ impl Run<'_> {
                 Op::ICmp(test) => {
                     let b = operands[1][at];
                     [a, b].into_iter().for_each(|lane| self.may_capture(lane));
+                    // No counterexample may lay another object over a local.
+                    if t.or(is_fresh(a), is_fresh(b)) != Term::FALSE {
+                        self.readable.extend([a, b]);
+                    }
                     let is_null = |lane: Lane| t.is(lane.bits, 0);
                     let is_plain = |lane| t.or(sem.covers(lane, ty.lane(), 1), is_null(lane));
                     let may_share = self.world.has_lifetimes || !test.is_equality();

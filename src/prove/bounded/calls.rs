@@ -15,7 +15,7 @@ use crate::ir::{CallDescription, Callee, EffectKind, Support, Untouched, Value, 
 use crate::prove::semantics::{Lane, Semantics};
 use crate::prove::smt::Term;
 
-/// A larger `byval` argument is compared as a pointer.
+/// A call with a larger `byval` argument is opaque: the copy is made whatever its attributes say.
 const MAX_COPIED: u64 = 64;
 const HIDDEN: Untouched = Untouched::HIDDEN_READS.union(Untouched::HIDDEN_WRITES);
 
@@ -84,8 +84,11 @@ impl<'a> Run<'a> {
         let is_plain = function.effect_kind(value) == Some(EffectKind::Call)
             && !attributes.convergent
             && !types().any(|ty| ty.is_opaque());
-        let Some(about) = described.call.as_ref().filter(|it| is_plain && it.bundles.is_empty())
-        else {
+        let is_modelled = |it: &&CallDescription| {
+            it.bundles.is_empty()
+                && it.copied_bytes.iter().flatten().all(|&size| size <= MAX_COPIED)
+        };
+        let Some(about) = described.call.as_ref().filter(|it| is_plain && is_modelled(it)) else {
             return self.opaque_effect(value);
         };
         if !matches!(about.callee, Callee::Unknown | Callee::Indirect)
@@ -105,7 +108,7 @@ impl<'a> Run<'a> {
             true => (call.signature.clone(), self.question(&call, by_all)),
             false => ("a call".into(), vec![self.count]),
         };
-        let deeds = self.deeds(&call, &name, &key);
+        let deeds = self.deeds(&call, &name, &key, is_query);
         let returned = inst.attributes().operands.iter().position(|it| it.has("returned"));
         let returned = returned.filter(|&at| function[inst.args[at]].ty == inst.ty);
         let Call { signature, operands, copied, .. } = call;
@@ -153,7 +156,7 @@ impl<'a> Run<'a> {
             &key,
         );
         if inst.result().has("noalias") && !is_query {
-            self.adopt_result(value, &mut result);
+            self.adopt_result(value, key[0], &mut result);
         }
         let (Some(at), Some(argument)) = (returned, argument) else { return result };
         let agrees = t
@@ -179,8 +182,7 @@ impl<'a> Run<'a> {
             } else {
                 inst.attributes().operands.get(slot).unwrap_or(&none)
             };
-            let size =
-                about.copied_bytes.get(slot).copied().flatten().filter(|&it| it <= MAX_COPIED);
+            let size = about.copied_bytes.get(slot).copied().flatten();
             let others = unmodelled(attrs, function[arg].ty, &[]);
             let limits: Vec<&str> =
                 arguments(attrs, "captures").filter(|it| *it != "none").collect();
@@ -291,9 +293,16 @@ impl<'a> Run<'a> {
         lanes.iter().map(|it| it[0].bits).collect()
     }
 
-    fn deeds(&mut self, call: &Call, name: &str, key: &[Term]) -> Deeds {
+    fn deeds(&mut self, call: &Call, name: &str, key: &[Term], is_query: bool) -> Deeds {
         let (t, function) = (self.sem.t, self.sem.function());
-        let (own, caller) = (function.call_attributes(call.value), function.traits.attributes);
+        let (own, mut caller) = (function.call_attributes(call.value), function.traits.attributes);
+        if !is_query && !self.world.refutes() {
+            // These promises leave a callee free to use the function's locals, and the pointers in them.
+            // A call does what its partner does, so it need keep only those that the target has gained.
+            let old = self.world.sem.function().traits.attributes;
+            caller.untouched.remove(old.untouched);
+            caller.nofree &= !old.nofree;
+        }
         let deed = |run: &mut Self, what: &str, is_ruled_out: bool| {
             let does = t.unknown(&format!("{name} {what}"), key, 1);
             run.undefined_if(if is_ruled_out { does } else { Term::FALSE });

@@ -8,7 +8,7 @@ use super::objects::{ADDRESS_BITS, Location, Object};
 use super::records::Access;
 use super::records::Observation;
 use super::run::Run;
-use crate::ir::Op;
+use crate::ir::{Op, Untouched};
 use crate::prove::Stop;
 use crate::prove::semantics::Lane;
 use crate::prove::smt::{Term, Terms};
@@ -259,7 +259,29 @@ impl<'a, 'r> Comparison<'a, 'r> {
                 conditions.push(t.implies(matters, t.and(survives, self.byte_refines(old, new))));
             }
         }
+        conditions.push(self.keeps_locals_alive(seen, other));
         t.all(conditions)
+    }
+
+    /// A callee that only writes sees no bytes, but still needs them to exist.
+    fn keeps_locals_alive(&self, seen: &Observation, other: &Observation) -> Term {
+        let (t, function) = (self.t, self.source.sem.function());
+        if self.refutes
+            || !function.is_call(seen.value)
+            || function.call_attributes(seen.value).untouched.contains(Untouched::WRITES)
+        {
+            return Term::TRUE;
+        }
+        t.all(self.target.locals.iter().map(|local| {
+            let object = local.start.object;
+            let given = other.event.operands.iter().map(|it| it[0].object);
+            let is_given = t.any(given.filter(|&it| it != Term::FALSE).map(|it| t.eq(it, object)));
+            let is_reached = t.or(is_given, other.event.sees.has_escaped(t, object));
+            t.implies(
+                t.and(is_reached, seen.memory.is_alive(object)),
+                other.memory.is_alive(object),
+            )
+        }))
     }
 
     fn byte_refines(&self, old: Byte, new: Byte) -> Term {

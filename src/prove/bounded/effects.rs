@@ -1,8 +1,10 @@
 //! Tells the effects of a bounded run apart, and records those that can be observed.
 
+use std::rc::Rc;
+
 use super::bytes::Shape;
 use super::inputs::{StateValue, Undef, input};
-use super::memory::Reach;
+use super::memory::{Change, Clobber, Reach};
 use super::objects::Object;
 use super::promises::forbids_capture;
 use super::records::{Event, Observation};
@@ -71,7 +73,17 @@ impl Run<'_> {
         }
         let position = self.count;
         self.observe(value, event);
+        self.change_hidden_memory(position);
         Some(self.result_of(value, self.world.setting.model.clobbered, "result", &[position]))
+    }
+
+    /// Notes that an event may change what only callees can read, and so their answers.
+    pub(super) fn change_hidden_memory(&mut self, position: Term) {
+        if !self.world.refutes() {
+            let writes = self.no_reach();
+            let clobber = Clobber { position, writes, frees: Term::FALSE, syncs: Term::FALSE };
+            self.memory.changes.push((self.here, Change::Clobber(Rc::new(clobber))));
+        }
     }
 
     /// An `llvm.assume`, if its bundles are understood.

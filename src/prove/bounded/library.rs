@@ -372,6 +372,7 @@ impl Run<'_> {
             let callee = Lane::zero(t, function[function[value].args[1]].ty);
             let (signature, operands) = ("free".into(), vec![[pointer; 2], [callee; 2]]);
             let (sees, copied) = (self.no_reach(), Vec::new());
+            self.change_hidden_memory(self.count);
             self.observe(
                 value,
                 Event { signature, operands, sees, copied, comes_back: true, is_fixed: false },

@@ -1,9 +1,11 @@
 //! The objects that only a function knows of until their addresses escape: allocas, what it takes
 //! from the heap, and what its `byval` and `noalias` arguments point at.
 
+use std::rc::Rc;
+
 use super::bytes::Byte;
 use super::inputs::StateValue;
-use super::memory::{Change, Reach};
+use super::memory::{Change, Clobber, Reach};
 use super::objects::{ADDRESS_BITS, HEAP, Location, MAX_TAG, Object};
 use super::records::{Holding, Local};
 use super::run::Run;
@@ -107,20 +109,28 @@ impl Run<'_> {
         let (sem, t, world) = (self.sem, self.sem.t, self.world.clone());
         let like = Lane { object, ..Lane::of(size) };
         let start = Lane { bits: sem.bounds(like)[0], ..like };
-        let mut known = vec![world.is_laid_out(start, ty, size, align, true)];
+        // Objects too large to lie apart must not rule out a run, since it may never make them.
+        let is_modest = |size: Term| match t.value(size) {
+            Some(_) => Term::TRUE,
+            None => t.less(false, size, t.like(size, 1 << (ty.lane_bits() / 2))),
+        };
+        let mut known = Vec::new();
         if world.reads_addresses {
             let is_on_stack = Object(t, object).is_on_stack();
             let neighbours =
                 self.locals.iter().filter(|it| it.size.is_some() && !world.has_lifetimes);
             known.extend(neighbours.map(|it| {
                 let either = t.or(is_on_stack, Object(t, it.start.object).is_on_stack());
-                t.implies(either, sem.are_apart(start, it.start.pointer()))
+                let has_room = it.size.map_or(Term::TRUE, is_modest);
+                t.implies(t.and(either, has_room), sem.are_apart(start, it.start.pointer()))
             }));
             known.extend(world.globals.values().map(|it| sem.are_apart(start, it.1.pointer())));
             let arguments = self.arguments.iter().filter(|it| it.object != object);
             known.extend(arguments.map(|&it| t.implies(is_on_stack, sem.are_apart(start, it))));
         }
-        self.assumptions.push(t.implies(t.not(t.sign(size)), t.all(known)));
+        let is_apart = t.implies(is_modest(size), t.all(known));
+        let is_placed = t.and(world.is_laid_out(start, ty, size, align, true), is_apart);
+        self.assumptions.push(t.implies(t.not(t.sign(size)), is_placed));
         self.realistic.push(world.is_pinned(start, rank, size, align));
         let (size, name) = (Some(t.resize(false, size, ADDRESS_BITS)), name.into());
         self.locals.push(Local {
@@ -134,13 +144,20 @@ impl Run<'_> {
     }
 
     /// Makes a local of what the `noalias` result of a call points at.
-    pub(super) fn adopt_result(&mut self, call: Value, result: &mut StateValue) {
+    pub(super) fn adopt_result(&mut self, call: Value, position: Term, result: &mut StateValue) {
         let (t, ty) = (self.sem.t, self.sem.function()[call].ty);
         // It takes a tag to tell it from the objects that the function has made.
         if self.world.has_locals && !self.world.has_tags && !ty.is_vector() {
             let number = self.locals.iter().filter(|it| it.size.is_none()).count() as u128;
             result.lanes[0].object = Object::local(t, number, MAX_TAG);
             self.add_restricted(result, ty);
+            if !self.world.refutes() {
+                // The callee may have left in it pointers to the locals that have escaped.
+                let arguments = vec![(result.lanes[0].object, Term::TRUE)];
+                let writes = Reach { arguments, ..self.no_reach() };
+                let clobber = Clobber { position, writes, frees: Term::FALSE, syncs: Term::FALSE };
+                self.memory.changes.push((self.here, Change::Clobber(Rc::new(clobber))));
+            }
         }
     }
 
@@ -181,6 +198,15 @@ impl Run<'_> {
                         t.or(local.escaped, t.and(follows, t.eq(local.start.object, held)));
                 }
             }
+        }
+        if self.world.setting.has_new_promises {
+            // An argument escapes with the local that holds it.
+            let reach = self.no_reach();
+            let leaks = t.any(self.holdings.iter().map(|it| {
+                let is_argument = t.not(t.is(Object(t, it.held).tag(), 0));
+                t.all([it.condition, is_argument, reach.has_escaped(t, it.holder)])
+            }));
+            self.unsupported_if(leaks);
         }
     }
 

@@ -47,7 +47,7 @@ pub struct Run<'a> {
     /// An attribute that is not modelled limits the memory that it may access.
     pub(super) has_fixed_footprint: bool,
     pub accesses: Vec<Access>,
-    /// The pointers that are promised to be dereferenceable.
+    /// The pointers that are promised to be dereferenceable, or are compared with a local.
     pub readable: Vec<Lane>,
     /// Conditions that keep a counterexample clear of what the memory model allows and no machine does.
     pub realistic: Vec<Term>,

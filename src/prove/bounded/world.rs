@@ -80,7 +80,13 @@ impl<'a> World<'a> {
         if sem.function().params.len() >= MAX_TAG && sides.iter().any(limits) {
             return Err(Stop::too_large());
         }
-        let has_locals = !hides_pointers && types.filter(|ty| ty.is_ptr()).all_equal();
+        // The end that it puts to allocas is not modelled.
+        let restores_stack = insts().any(|(function, value)| {
+            function.effect(value).and_then(|it| it.intrinsic.as_deref())
+                == Some("llvm.stackrestore")
+        });
+        let has_locals =
+            !hides_pointers && !restores_stack && types.filter(|ty| ty.is_ptr()).all_equal();
         let is_restricted = |&param: &Value| {
             let inst = &sem.function()[param];
             has_locals && inst.result().has("noalias") && !inst.result().has("byval")
@@ -99,7 +105,7 @@ impl<'a> World<'a> {
             }),
             has_lifetimes: insts().any(|(function, value)| {
                 let name = function.effect(value).and_then(|it| it.intrinsic.as_deref());
-                name.is_some_and(|it| it.starts_with("llvm.lifetime") || it == "llvm.stackrestore")
+                name.is_some_and(|it| it.starts_with("llvm.lifetime"))
             }),
             null_has_no_object: sides.iter().all(|side| {
                 let types = side.function().values.iter().map(|inst| inst.ty);

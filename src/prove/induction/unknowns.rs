@@ -1,7 +1,7 @@
 //! The variables of one side.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::Cut;
 use crate::ir::{Block, Op, Value};
@@ -17,6 +17,8 @@ pub struct Unknowns {
     pub ways_out: FxHashMap<Block, Term>,
     /// Whether the memory that callers and callees leave may be undef.
     pub strict_undef: bool,
+    /// The effects that have partners.
+    pub paired: FxHashSet<Value>,
 }
 
 impl Unknowns {
@@ -43,11 +45,12 @@ impl Unknowns {
         let blocks =
             function.live_blocks().filter(|&it| function.effect(function.terminator(it)).is_some());
         let ways_out = blocks.map(|block| (block, t.fresh(32))).collect();
-        Self { lanes, ways_out, strict_undef: session.strict_undef }
+        Self { lanes, ways_out, strict_undef: session.strict_undef, paired: FxHashSet::default() }
     }
 
     /// Gives one set of variables to some events, of which no run has two.
     pub fn share(&mut self, cut: &Cut, events: &[usize]) {
+        self.paired.extend(events.iter().filter_map(|&event| cut.events[event].1.value()));
         let all = events.iter().map(|&event| cut.events[event]);
         let effects = all.filter_map(|(block, event)| Some((block, event.value()?)));
         for ((block, value), (next_block, next)) in effects.tuple_windows() {

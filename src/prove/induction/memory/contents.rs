@@ -44,7 +44,8 @@ pub struct Step {
     pub footprint: Footprint,
     /// What it shows of some bytes, if it is a plain load or store.
     shows: Option<(Location, Type, Lanes)>,
-    /// It stores what is there already.
+    /// It stores what is there already, and has no partner. One that stays counts as a write, since it
+    /// spreads the poison of one byte to the others, and may strip a pointer of its object.
     pub is_idle: bool,
 }
 
@@ -125,6 +126,7 @@ pub struct Contents<'a> {
     t: &'a Terms,
     cut: &'a Cut,
     strict_undef: bool,
+    paired: FxHashSet<Value>,
     pub objects: Objects<'a>,
     pub variance: Variance<'a>,
     pub steps: IndexVec<Block, Vec<Step>>,
@@ -176,6 +178,7 @@ impl<'a> Contents<'a> {
             t,
             cut,
             strict_undef: unknowns.strict_undef,
+            paired: unknowns.paired.clone(),
             objects: Objects::new(t, cut, unknowns),
             variance: Variance::new(t, cut, unknowns),
             steps: function.blocks.iter().map(|_| Vec::new()).collect(),
@@ -239,8 +242,9 @@ impl<'a> Contents<'a> {
             } else {
                 let mut search = Search { is_glance: true, ..Search::new(walk, value, ty) };
                 let stored = walk.operand(inst.args[0]);
-                step.is_idle =
-                    self.find(&mut search, point, &access.location) == Found::Shown(stored.clone());
+                step.is_idle = !self.paired.contains(&value)
+                    && self.find(&mut search, point, &access.location)
+                        == Found::Shown(stored.clone());
                 stored
             };
             step.shows = Some((access.location.clone(), ty, shown));
@@ -367,6 +371,12 @@ impl<'a> Contents<'a> {
         let step = &self.steps[point.block][point.step - 1];
         let (whole, ty, lanes) = step.shows.as_ref()?;
         let offset = whole.offset_of(location)?;
+        // A lone store of the target may write poison only where each byte is, which no load shows.
+        let is_written = step.footprint.kills.is_some() && !step.is_idle;
+        let may_spread = size_of(ty.lane()) > 1 && lanes.iter().any(|it| it.poison != Term::FALSE);
+        if self.stage == Stage::Sealed && may_spread && !is_written {
+            return None;
+        }
         let part = part_of(search.walk, lanes, *ty, offset, search.ty)?;
         let spread = spread_poison(self.t, lanes, *ty, offset, search.ty);
         if spread == Term::FALSE || step.footprint.kills.is_some() {

@@ -324,10 +324,12 @@ impl<'a> Accesses<'a> {
         let name = walk.function.effect(step.value).and_then(|it| it.intrinsic.as_deref());
         if name == Some("llvm.lifetime.end") {
             // Older versions of LLVM give a size first, which may be of a part.
-            return matches!(walk.function[step.value].args[..], [slot, _] if location.objects[..] == [Object::Slot(slot)]);
+            let [slot, _] = walk.function[step.value].args[..] else { return false };
+            // In a loop, each trip makes another object.
+            return location.objects[..] == [Object::Slot(slot)]
+                && walk.cut.loop_of(slot).is_none();
         }
-        let is_skipped = step.is_idle && self.alignment.partners_in_target(step.event).is_empty();
-        !is_skipped
+        !step.is_idle
             && step.footprint.kills.as_ref().is_some_and(|it| it.offset_of(location).is_some())
     }
 }
