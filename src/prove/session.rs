@@ -69,6 +69,11 @@ impl Session<'_> {
 }
 
 impl Stop {
+    /// Gives the reason of an earlier try, which tells more.
+    pub fn because(self, why: String) -> Self {
+        if matches!(self, Self::Unknown(_)) { Self::Unknown(why) } else { self }
+    }
+
     pub fn too_large() -> Self {
         Self::Unknown("it is too large to search for a counterexample".into())
     }

@@ -140,9 +140,11 @@ impl<'a> Checker<'a> {
     }
 
     /// Tries a claim, with as many invariants as can be found for it.
-    fn prove_with_invariants(&mut self, claim: &Claim) -> Result<bool, Stop> {
+    fn prove_with_invariants(&mut self, claim: &Claim, is_needed: bool) -> Result<bool, Stop> {
         let mut is_proved = self.prover.prove(claim, Effort::FAIR)?;
-        while !is_proved && self.invariants.strengthen(&mut self.prover, &mut self.simulation)? {
+        while !is_proved
+            && self.invariants.strengthen(&mut self.prover, &mut self.simulation, is_needed)?
+        {
             is_proved = self.prover.prove(claim, Effort::FAIR)?;
         }
         Ok(is_proved)
@@ -157,7 +159,7 @@ impl<'a> Checker<'a> {
         }
         tracing::trace!("to try: a claim about {}", site.describe());
         let is_proved = match effort {
-            Effort::FAIR => self.prove_with_invariants(&claim)?,
+            Effort::FAIR => self.prove_with_invariants(&claim, false)?,
             _ => self.prover.prove(&claim, effort)?,
         };
         if is_proved {
@@ -171,7 +173,7 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         tracing::trace!("to show: {} {what}", site.describe());
-        if self.prove_with_invariants(&claim)? || self.prover.prove(&claim, Effort::FULL)? {
+        if self.prove_with_invariants(&claim, true)? || self.prover.prove(&claim, Effort::FULL)? {
             Ok(())
         } else {
             Err(site.failure(what))
@@ -200,7 +202,7 @@ impl<'a> Checker<'a> {
             let instance = undef.read(lane, DEEP);
             let is_fixed = t.and(t.not(lane.poison), lane.admits(t, instance));
             let goal = t.implies(self.premise_of(&demands, &mut undef), is_fixed);
-            if self.prove_with_invariants(&site.claim(goal))? {
+            if self.prove_with_invariants(&site.claim(goal), false)? {
                 return Ok(());
             }
         }

@@ -79,8 +79,25 @@ pub fn with_simulation<T>(
     then(&side, &mut simulation)
 }
 
-/// One for each event.
-pub fn fingerprints(side: &SourceWalk, simulation: &mut Simulation) -> Vec<Fingerprint> {
+/// Those of each side's events. The source's oracles go as the target's branches do.
+pub fn fingerprints(session: Session, [source, target]: [&Cut; 2]) -> [Vec<Fingerprint>; 2] {
+    let (after, ways) = with_simulation(session, target, |side, simulation| {
+        let conditions = source.plan.oracles.iter().map(|it| side.walk.condition(it.fork));
+        let ways: Vec<_> = conditions.map(|it| Some(simulation.samples(it?))).collect();
+        (of_events(side, simulation), ways)
+    });
+    let before = with_simulation(session, source, |side, simulation| {
+        for (oracle, samples) in source.plan.oracles.iter().zip(ways) {
+            samples
+                .into_iter()
+                .for_each(|it| simulation.pin(side.walk.get(oracle.value)[0].bits, it));
+        }
+        of_events(side, simulation)
+    });
+    [before, after]
+}
+
+fn of_events(side: &SourceWalk, simulation: &mut Simulation) -> Vec<Fingerprint> {
     let (t, cut) = (side.walk.t, side.walk.cut);
     let guard = |block: Block| {
         let mut above = std::iter::successors(cut.cfg.idom(block), |&it| cut.cfg.idom(it));

@@ -16,12 +16,17 @@ use itertools::Itertools;
 
 impl Relation {
     /// `draft` is a walk of the target without guesses.
-    pub fn new(source: &SourceWalk, draft: &TargetWalk, simulation: &mut Simulation) -> Self {
+    pub fn new(
+        source: &SourceWalk,
+        draft: &TargetWalk,
+        simulation: &mut Simulation,
+        thaws: bool,
+    ) -> Self {
         let mut relation = Self::default();
         for (&header, &src) in &draft.headers {
             relation.guess_phis(source, draft, [header, src], simulation);
         }
-        relation.guess_freezes(source, draft, simulation);
+        relation.guess_freezes(source, draft, simulation, thaws);
         relation
     }
 
@@ -90,6 +95,7 @@ impl Relation {
         source: &SourceWalk,
         draft: &TargetWalk,
         simulation: &mut Simulation,
+        thaws: bool,
     ) {
         let (t, src) = (source.walk.t, source.walk.function);
         let (tgt, src_freezes) = (freezes(draft.walk.cut), freezes(source.walk.cut));
@@ -102,8 +108,17 @@ impl Relation {
                 places.entry(simulation.digest(lane.bits)).or_default().push((value, place));
             }
         }
+        let repeated = repeated_lanes(&source.walk, simulation);
+        let frozen = src_freezes.iter().flat_map(|&it| source.walk.get(it));
+        let frozen: FxHashSet<u64> = frozen.map(|it| simulation.digest(it.bits)).collect();
         let mut used: FxHashSet<Place> = FxHashSet::default();
         for freeze in tgt {
+            let lanes = draft.walk.get(draft.walk.function[freeze].args[0]);
+            let mut digests = lanes.iter().map(|it| simulation.digest(it.bits));
+            if digests.all(|it| !frozen.contains(&it) && (thaws || repeated.contains(&it))) {
+                self.skipped.insert(freeze);
+                continue;
+            }
             let own_loop = draft.walk.cut.loop_of(freeze);
             let within = own_loop.and_then(|header| draft.headers.get(&header).copied());
             if own_loop.is_some() && within.is_none() {
@@ -124,12 +139,6 @@ impl Relation {
                         name(source.walk.cut, value) != name(draft.walk.cut, operand),
                     )
                 };
-                if let Some(place) = alike.clone().min_by_key(unlikeness).filter(|_| is_for_all)
-                    && source.walk.lane(place).undef != Term::FALSE
-                    && !is_frozen_for_all(source.walk.cut, place.0)
-                {
-                    self.frozen_for_all.insert(place, (choice, within));
-                }
                 let src_lanes = src_freezes.iter().flat_map(|&it| {
                     (0..source.walk.get(src[it].args[0]).len()).map(move |place| (it, place))
                 });
@@ -137,6 +146,16 @@ impl Relation {
                     let other = source.walk.lane((src[it].args[0], place));
                     lane.has_sort_of(t, other) && simulation.digest(other.bits) == digest
                 });
+                // Then the source's lane is that freeze's operand, however many others behave alike.
+                let is_kept =
+                    same.is_some_and(|it| is_frozen_for_all(source.walk.cut, src[it.0].args[0]));
+                if let Some(place) = alike.clone().min_by_key(unlikeness).filter(|_| is_for_all)
+                    && !is_kept
+                    && source.walk.lane(place).undef != Term::FALSE
+                    && !is_frozen_for_all(source.walk.cut, place.0)
+                {
+                    self.frozen_for_all.insert(place, (choice, within));
+                }
                 let source_freeze = same.map(|it| it.0);
                 let frozen = |operand| Frozen { operand, choice, within, source_freeze };
                 used.extend(same);
@@ -147,6 +166,13 @@ impl Relation {
             }
         }
     }
+}
+
+/// The digests of the lanes that some shuffle repeats.
+fn repeated_lanes(walk: &Walk, simulation: &mut Simulation) -> FxHashSet<u64> {
+    let shuffles = walk.defined().filter(|it| matches!(walk.function[it.0].op, Op::Shuffle(_)));
+    let lanes = shuffles.flat_map(|it| it.1.iter().map(|lane| lane.bits).duplicates());
+    lanes.map(|it| simulation.digest(it)).collect()
 }
 
 fn freezes(cut: &Cut) -> Vec<Value> {

@@ -21,6 +21,8 @@ const DEPTH: usize = 8;
 const MAX_BOUNDS: usize = 6;
 /// How many of the comparisons of a lane are taken for hints.
 const MAX_TESTS: usize = 3;
+/// With how many lanes, and how many fixed values, a lane is compared.
+const MAX_PAIRED: usize = 6;
 /// In how many samples a narrow counter may wrap, as it would not in a real run.
 const MAX_MISSES: usize = 4;
 
@@ -31,6 +33,8 @@ enum Family {
     Likely,
     Orders,
     Constants,
+    /// Orders between any two of a loop's numbers.
+    Pairs,
 }
 
 pub struct Invariants<'a> {
@@ -38,6 +42,8 @@ pub struct Invariants<'a> {
     /// The carried lane that each variable is part of.
     lanes: FxHashMap<Term, (Block, Carried)>,
     examined: FxHashSet<(Lane, Family)>,
+    /// The guesses that hold on entry, but have not been shown to last.
+    dropped: Vec<(Block, Term)>,
     /// The members that the target has frozen of some inputs, to choose the way at a block of the source.
     pub frozen_inputs: Vec<(Block, FxHashMap<Lane, Lane>)>,
 }
@@ -51,19 +57,23 @@ impl<'a> Invariants<'a> {
         Self {
             source,
             examined: FxHashSet::default(),
+            dropped: Vec::new(),
             frozen_inputs: Vec::new(),
             lanes: parts.filter(|entry| t.value(entry.0).is_none()).collect(),
         }
     }
 
     /// Looks for invariants of the lanes in the slice that failed last. Returns whether it found any.
+    /// The most numerous guesses are made only for a claim that `is_needed`.
     pub fn strengthen(
         &mut self,
         prover: &mut Prover,
         simulation: &mut Simulation,
+        is_needed: bool,
     ) -> Result<bool, Stop> {
         let (t, failed) = (prover.session.t, std::mem::take(&mut prover.failed_terms));
-        for family in [Family::Likely, Family::Orders, Family::Constants] {
+        let families = [Family::Likely, Family::Orders, Family::Constants];
+        for family in families.into_iter().chain(is_needed.then_some(Family::Pairs)) {
             let mut work = std::collections::VecDeque::from(failed.clone());
             let (mut guesses, mut count) = (Vec::new(), 0);
             while let Some(term) = work.pop_front().filter(|_| count < MAX_LANES) {
@@ -76,7 +86,13 @@ impl<'a> Invariants<'a> {
                 let claims = self.guesses(header, lane, family, simulation).into_iter();
                 guesses.extend(claims.map(|claim| (header, claim)));
             }
-            if self.keep_inductive(prover, guesses.into_iter().unique().collect())? {
+            let effort = if family == Family::Pairs { Effort::WIDE } else { Effort::LOW };
+            if family == Family::Pairs {
+                // Each may be just what another has lacked.
+                let headers: FxHashSet<Block> = guesses.iter().map(|it| it.0).collect();
+                guesses.extend(self.dropped.extract_if(.., |it| headers.contains(&it.0)));
+            }
+            if self.keep_inductive(prover, guesses.into_iter().unique().collect(), effort)? {
                 return Ok(true);
             }
         }
@@ -85,9 +101,10 @@ impl<'a> Invariants<'a> {
 
     /// Makes facts of the guesses that hold. Returns whether any does.
     fn keep_inductive(
-        &self,
+        &mut self,
         prover: &mut Prover,
         mut guesses: Vec<(Block, Term)>,
+        effort: Effort,
     ) -> Result<bool, Stop> {
         let (total, is_nested) = (guesses.len(), !guesses.iter().map(|it| it.0).all_equal());
         for round in 0.. {
@@ -97,11 +114,13 @@ impl<'a> Invariants<'a> {
             let mut kept = Vec::new();
             for (header, claim) in guesses {
                 // On entry a claim can rest only on guesses about other loops.
-                let holds = (round == 0 || self.holds(prover, header, claim, false)?)
-                    && (round > 0 && !is_nested || self.holds(prover, header, claim, true)?);
+                let holds = (round == 0 || self.holds(prover, header, claim, false, effort)?)
+                    && (round > 0 && !is_nested
+                        || self.holds(prover, header, claim, true, effort)?);
                 if holds {
                     kept.push((header, claim));
                 } else {
+                    self.dropped.extend((round > 0).then_some((header, claim)));
                     prover.facts.trials.retain(|fact| fact.claim != claim);
                 }
             }
@@ -129,6 +148,7 @@ impl<'a> Invariants<'a> {
         header: Block,
         claim: Term,
         on_entry: bool,
+        effort: Effort,
     ) -> Result<bool, Stop> {
         let t = prover.session.t;
         let (time, block) = self.source.loop_event(header, on_entry);
@@ -146,7 +166,7 @@ impl<'a> Invariants<'a> {
             .map(|it| Carried { first: any_member(it.first), next: any_member(it.next), ..it })
             .collect();
         let goal = t.substitute(claim, &advance(t, &lanes, on_entry));
-        prover.prove(&Claim { assumptions: vec![reach], goal, time }, Effort::LOW)
+        prover.prove(&Claim { assumptions: vec![reach], goal, time }, effort)
     }
 
     fn guesses(
@@ -179,6 +199,7 @@ impl<'a> Invariants<'a> {
                 }
             }
             Family::Orders if is_number => relations = self.orders(header, lane),
+            Family::Pairs => guesses = self.pairs(header, lane),
             Family::Constants if is_number => {
                 let mut about_bits = vec![t.not(t.is(now.bits, 0))];
                 if lane.ty.is_int() {
@@ -267,6 +288,29 @@ impl<'a> Invariants<'a> {
             pairs(moving, limit.bits, signs, limit.poison, true);
         }
         claims
+    }
+
+    /// How the lane stands to the other lanes, to where they start, and to what they are compared with.
+    fn pairs(&self, header: Block, lane: Carried) -> Vec<Term> {
+        let (t, now) = (self.source.walk.t, lane.now);
+        let is_like = |it: &&Carried| it.ty == lane.ty && it.ty.is_int() && it.ty.lane_bits() > 1;
+        let like = self.source.loops.of(header).iter().filter(is_like);
+        let like: Vec<Carried> =
+            like.copied().sorted_by_key(|it| it.now != now).take(MAX_PAIRED).collect();
+        let tests: Vec<Test> = like.iter().flat_map(|&it| self.tests(header, it)).collect();
+        let limits = tests.iter().map(|it| it.limit.member());
+        let fixed = limits.chain(like.iter().map(|it| it.first.member()));
+        let fixed = fixed.filter(|it| t.value(it.bits).is_none() && now.has_sort_of(t, *it));
+        let fixed = fixed.unique().take(MAX_PAIRED);
+        let has_signs = tests.iter().any(|it| it.predicate.is_signed());
+        let others = like.iter().map(|it| it.now).chain(fixed).filter(|&it| it != now);
+        let orders = |(other, is_signed): (Lane, bool)| {
+            let unless = t.or(now.is_ill_defined(t), other.is_ill_defined(t));
+            let less =
+                [(now, other), (other, now)].map(|it| t.less(is_signed, it.0.bits, it.1.bits));
+            [less[0], less[1], t.not(less[0]), t.not(less[1])].map(|claim| t.or(unless, claim))
+        };
+        others.cartesian_product([false, has_signs]).flat_map(orders).collect()
     }
 
     /// That the lane has moved by a multiple of what another has.

@@ -14,6 +14,7 @@ mod compare;
 mod compatible;
 mod congruent_phis;
 mod cut;
+mod edges;
 mod facts;
 mod fingerprint;
 mod guess;
@@ -37,13 +38,13 @@ mod walk;
 use itertools::Itertools;
 
 use super::{Session, Stop, Verdict};
-use crate::ir::Described;
+use crate::ir::{Described, Op};
 use align::{Alignment, SOURCE};
 use check::{Checker, Site};
 use compatible::check_matched_events;
 use congruent_phis::congruent_phis;
 use cut::Cut;
-use fingerprint::{fingerprints, with_simulation};
+use fingerprint::fingerprints;
 use memory::{Accesses, Assumptions};
 use pairing::{Keys, Strategy, pair_events};
 use relation::Relation;
@@ -57,33 +58,47 @@ use unknowns::Unknowns;
 pub fn prove(session: Session, source: &Described, target: &Described) -> Result<Verdict, Stop> {
     let cuts = [&Cut::new(source, session.strict_undef)?, &Cut::new(target, session.strict_undef)?];
     let Some((reshaped, plan)) = reshape(session, source, cuts) else {
-        return prove_cut(session, cuts);
+        return prove_with_or_without_freezes(session, cuts);
     };
     let mut reshaped = Cut::new(&reshaped, session.strict_undef)?;
     reshaped.plan = plan;
-    match prove_cut(session, [&reshaped, cuts[1]]) {
-        Err(Stop::Unknown(why)) => prove_cut(session, cuts).map_err(|stop| match stop {
-            Stop::Unknown(_) => Stop::Unknown(why),
-            error => error,
-        }),
+    match prove_cut(session, [&reshaped, cuts[1]], false) {
+        Err(Stop::Unknown(why)) => prove_cut(session, cuts, false).map_err(|it| it.because(why)),
         outcome => outcome,
     }
 }
 
-fn prove_cut(session: Session, cuts: [&Cut; 2]) -> Result<Verdict, Stop> {
+/// To split vectors takes freezes that the source's own uses make needless. A freeze refines its
+/// operand, so it is enough to prove the target without them.
+fn prove_with_or_without_freezes(session: Session, cuts: [&Cut; 2]) -> Result<Verdict, Stop> {
+    let count = |cut: &Cut, test: fn(Op) -> bool| {
+        let function = &cut.subject.function;
+        function.insts().filter(|&it| test(function[it].op)).count()
+    };
+    let [before, after] = cuts.map(|cut| count(cut, |op| op == Op::Freeze));
+    if after <= before || count(cuts[0], |op| op == Op::InsertElement) == 0 {
+        return prove_cut(session, cuts, false);
+    }
+    match prove_cut(session.with_half_the_time()?, cuts, false) {
+        Err(Stop::Unknown(why)) => prove_cut(session, cuts, true).map_err(|it| it.because(why)),
+        outcome => outcome,
+    }
+}
+
+/// If it `thaws`, it skips the freezes that only the target has.
+fn prove_cut(session: Session, cuts: [&Cut; 2], thaws: bool) -> Result<Verdict, Stop> {
     use Strategy::*;
     let mut keys = cuts.map(|cut| Keys::new(session.t, cut));
-    let is_plain = keys[0].has_events_of(&keys[1]);
+    // The copies of a loop do not lie in the text as the target's do.
+    let is_plain = keys[0].has_events_of(&keys[1]) && cuts[SOURCE].plan.partners.is_empty();
     let (mut tried, mut first_failure) = (Vec::new(), None);
     for strategy in
         if is_plain { [Layout, Operands, LoneStores] } else { [Operands, LoneStores, Layout] }
     {
-        for (keys, cut) in keys
-            .iter_mut()
-            .zip(cuts)
-            .filter(|it| strategy != Layout && it.0.fingerprints.is_empty())
-        {
-            keys.fingerprints = with_simulation(session, cut, fingerprints);
+        if strategy != Layout && keys[SOURCE].fingerprints.is_empty() {
+            keys.iter_mut()
+                .zip(fingerprints(session, cuts))
+                .for_each(|it| it.0.fingerprints = it.1);
         }
         if let (Some(why), Err(_)) = (&first_failure, session.time_left()) {
             return Err(Stop::Unknown(String::clone(why)));
@@ -91,7 +106,7 @@ fn prove_cut(session: Session, cuts: [&Cut; 2]) -> Result<Verdict, Stop> {
         let outcome = match Alignment::new(cuts, pair_events(&keys, strategy)) {
             Ok(alignment) if tried.contains(&alignment) => continue,
             Ok(alignment) => {
-                let outcome = prove_aligned(session, cuts, &alignment);
+                let outcome = prove_aligned(session, cuts, &alignment, thaws);
                 tried.push(alignment);
                 outcome
             }
@@ -108,6 +123,7 @@ fn prove_aligned(
     session: Session,
     [source, target]: [&Cut; 2],
     alignment: &Alignment,
+    thaws: bool,
 ) -> Result<Verdict, Stop> {
     let t = session.t;
     session.time_left()?;
@@ -132,7 +148,7 @@ fn prove_aligned(
         simulation.add_loops(&source.loops);
         simulation.add_loops(&draft.loops);
         simulation.define(draft.oracles.iter().copied());
-        Relation::new(&source, &draft, &mut simulation)
+        Relation::new(&source, &draft, &mut simulation, thaws)
     };
     let mut source = walk_source(&relation);
     let prover = Prover::new(session, std::mem::take(&mut source.facts));
@@ -154,9 +170,9 @@ fn prove_aligned(
         .map(|it| (it.walk.varying, it.accesses))
     };
     let (varying, accesses) = match check(&mut checker) {
-        Err(Stop::Unknown(_)) if checker.has_adopted => {
+        Err(Stop::Unknown(why)) if checker.has_adopted => {
             checker.adopts = false;
-            check(&mut checker)?
+            check(&mut checker).map_err(|it| it.because(why))?
         }
         outcome => outcome?,
     };

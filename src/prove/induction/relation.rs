@@ -1,6 +1,6 @@
 //! The guessed simulation relation: how the target's loop-header phis and freezes relate to the source.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::walk::{Place, Walk};
 use crate::ir::{Block, Value};
@@ -26,6 +26,8 @@ pub struct Relation {
     pub frozen: Vec<Frozen>,
     /// The lanes of the source that may be undef, and that the target freezes for all their users.
     pub frozen_for_all: FxHashMap<Place, (Lane, Option<Block>)>,
+    /// The target's freezes in whose place the proof goes on with their operands.
+    pub skipped: FxHashSet<Value>,
 }
 
 impl Relation {

@@ -57,6 +57,11 @@ impl<'a> Simulation<'a> {
         self.rows.clear();
     }
 
+    /// Gives a variable these values, until the next definition.
+    pub fn pin(&mut self, variable: Term, samples: Samples) {
+        self.rows.extend((0..TRIPS).map(|trip| ((variable, trip), samples[trip])));
+    }
+
     pub fn add_loops(&mut self, loops: &Loops) {
         loops.0.values().for_each(|lanes| self.add_lanes(lanes));
     }

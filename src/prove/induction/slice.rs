@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
 use super::facts::{Facts, Known, conjuncts};
-use crate::prove::smt::{Answer, Kind, Node, Precision, Query, Term, Terms};
+use crate::prove::smt::{Answer, Kind, Node, Precision, Query, Term, Terms, Witnesses};
 use crate::prove::{Session, Stop};
 
 /// How far a slice reaches, and how many terms it may have.
@@ -42,6 +42,11 @@ const SLICES: [Extent; 7] = {
 /// With sums this wide, a query on bit-vectors gets this long before one on integers is tried.
 const HEAD_START: Duration = Duration::from_millis(40);
 const WIDE_BITS: u32 = 32;
+/// The local search gets so many steps for each term of a slice, up to so many terms.
+const STEPS_PER_TERM: usize = 2;
+const MAX_SEARCHED: usize = 1000;
+/// Once exact products and floats have timed out so often, only the hardest tries get them.
+const MAX_EXACT_MISSES: u32 = 4;
 const LAST_CONDITIONS: usize = 3;
 /// A fact is about the terms this far below its top, and about this many at most.
 const FACT_DEPTH: u32 = 4;
@@ -61,6 +66,8 @@ impl Effort {
     pub const LEAST: Self = Self { slices: 1, limit: Duration::from_millis(100) };
     /// For a claim that may well be false, and that the proof can do without.
     pub const LOW: Self = Self { slices: 4, limit: Duration::from_millis(300) };
+    /// The same for one that may rest on facts that are further off.
+    pub const WIDE: Self = Self { slices: 5, ..Self::LOW };
     pub const FAIR: Self = Self { slices: 5, limit: Duration::from_secs(1) };
     pub const FULL: Self = Self { slices: SLICES.len(), limit: Duration::from_secs(4) };
 }
@@ -81,6 +88,10 @@ pub struct Prover<'a> {
     /// The terms of the last slice that failed.
     pub failed_terms: Vec<Term>,
     tops: FxHashMap<Term, Top>,
+    witnesses: Witnesses,
+    exact_misses: u32,
+    /// The solver's answer to each query, by its formulas and opaque terms, with the time that it had.
+    answers: FxHashMap<[Vec<Term>; 2], (Answer, Duration)>,
 }
 
 /// The top of a fact: the terms there, and those of them whose operands are there too.
@@ -132,8 +143,8 @@ struct Premises<'a> {
 
 impl<'a> Prover<'a> {
     pub fn new(session: Session<'a>, facts: Facts) -> Self {
-        let (shared, failed_terms, tops) = Default::default();
-        Self { session, facts, shared, failed_terms, tops }
+        let (shared, failed_terms, tops, witnesses, answers) = Default::default();
+        Self { session, facts, shared, failed_terms, tops, witnesses, exact_misses: 0, answers }
     }
 
     /// What follows without the solver where `reach` holds.
@@ -170,7 +181,7 @@ impl<'a> Prover<'a> {
         let mut attempt =
             |goal| self.widen(&[&roots[..], &[t.not(goal)]].concat(), &mut premises, effort);
         match attempt(t.all(open.iter().copied()))? {
-            Answer::Unknown if open.len() > 1 && effort.slices >= Effort::FAIR.slices => open
+            Answer::Unknown if open.len() > 1 && effort.limit >= Effort::FAIR.limit => open
                 .into_iter()
                 .try_fold(true, |all, part| Ok(all && attempt(part)? == Answer::Impossible)),
             answer => Ok(answer == Answer::Impossible),
@@ -190,7 +201,7 @@ impl<'a> Prover<'a> {
             if std::mem::replace(&mut last, (terms.len(), query.opaque.len())) == last {
                 continue;
             }
-            let answer = self.ask(query, &terms, effort.limit, rank < Effort::FAIR.slices)?;
+            let answer = self.decide(query, &terms, effort.limit, rank)?;
             tracing::trace!("slice {rank}, of {} terms: {answer:?}", terms.len());
             if rank < Effort::LOW.slices && !extent.only_logic {
                 self.failed_terms = terms;
@@ -202,9 +213,39 @@ impl<'a> Prover<'a> {
         Ok(Answer::Possible(Vec::new()))
     }
 
+    /// Asks the solver only what neither the local search nor an earlier answer settles.
+    fn decide(
+        &mut self,
+        query: Query,
+        terms: &[Term],
+        limit: Duration,
+        rank: usize,
+    ) -> Result<Answer, Stop> {
+        let (t, opaque) = (self.session.t, query.opaque.iter().copied().sorted_unstable());
+        let key = [query.formulas.clone(), opaque.collect()];
+        if let Some((answer, time)) = self.answers.get(&key)
+            && (*answer == Answer::Impossible || *time >= limit)
+        {
+            return Ok(answer.clone());
+        }
+        // The search knows nothing of floats, which only a small slice can decide anyway.
+        let is_float =
+            |it: &Term| matches!(t.kind(*it), Kind::Float(..)) && !query.opaque.contains(it);
+        let needs_floats = rank == 0 && terms.iter().any(is_float);
+        let steps = STEPS_PER_TERM * terms.len().min(MAX_SEARCHED);
+        let is_found = self.witnesses.find(t, &query, steps);
+        if is_found && !needs_floats {
+            return Ok(Answer::Possible(Vec::new()));
+        }
+        let is_patient = self.exact_misses < MAX_EXACT_MISSES || limit >= Effort::FULL.limit;
+        let answer = self.ask(query, terms, limit, rank < Effort::FAIR.slices && is_patient)?;
+        self.answers.insert(key, (answer.clone(), limit));
+        Ok(answer)
+    }
+
     /// Tries the precisions that suit a slice, the most promising first.
     fn ask(
-        &self,
+        &mut self,
         mut query: Query,
         terms: &[Term],
         limit: Duration,
@@ -219,9 +260,10 @@ impl<'a> Prover<'a> {
             inner.iter().filter(|&&term| kinds.contains(&t.kind(term)) && is_wide(term)).count()
         };
         let has_sums = count(&[Kind::Add, Kind::Sub]) >= 2 && count(&[Kind::Ult, Kind::Slt]) >= 2;
+        let session = self.session;
         let mut ask = |precision, limit| {
             query.precision = precision;
-            self.session.check(&query, limit)
+            session.check(&query, limit)
         };
         let mut answer =
             ask(Precision::Uninterpreted, if has_sums { limit.min(HEAD_START) } else { limit })?;
@@ -237,11 +279,12 @@ impl<'a> Prover<'a> {
         let is_worth_it = may_be_exact
             && matches!(answer, Answer::Possible(_))
             && inner.iter().any(|&term| t.is_hard(term));
-        Ok(if is_worth_it && ask(Precision::Exact, limit / 4)? == Answer::Impossible {
-            Answer::Impossible
-        } else {
-            answer
-        })
+        if !is_worth_it {
+            return Ok(answer);
+        }
+        let exact = ask(Precision::Exact, limit / 4)?;
+        self.exact_misses += u32::from(exact == Answer::Unknown);
+        Ok(if exact == Answer::Impossible { exact } else { answer })
     }
 
     fn premises(&mut self, mut known: Known<'a>, time: Time) -> Premises<'a> {

@@ -7,7 +7,7 @@ use super::align::Time;
 use super::carried::{Carried, Loops, advance};
 use super::cut::{Cut, Event, Gap, is_event, is_plain_load, may_not_go_on};
 use super::facts::Facts;
-use super::memory::{Assumptions, Contents};
+use super::memory::{Assumptions, Contents, entry_of_table};
 use super::relation::Relation;
 use super::unknowns::Unknowns;
 use super::walk::{Demands, Place, Walk};
@@ -162,6 +162,10 @@ impl<'a> SourceWalk<'a> {
                 _ if is_plain_load(function, value) => {
                     self.note(self.demands_of(value), reach, now.stop);
                     let loaded = self.contents.add(&self.walk, value, gap);
+                    let access = self.contents.accesses.last().filter(|it| it.value == value);
+                    if let Some(fact) = access.and_then(|it| entry_of_table(&self.walk, it)) {
+                        self.facts.add(t, reach, fact, now.stop);
+                    }
                     self.receive(value, loaded)
                 }
                 _ => self.walk.run(value),

@@ -7,6 +7,7 @@ use super::carried::{Carried, Loops, advance};
 use super::check::{Checker, Site};
 use super::compatible::Renaming;
 use super::cut::{Cut, Event, Gap, is_event, is_plain_load};
+use super::edges::adopt_edges;
 use super::memory::{Accesses, Loaded, Request};
 use super::relation::Relation;
 use super::slice::Effort;
@@ -190,14 +191,18 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
             _ => condition.or(way_out).unwrap_or(Term::FALSE),
         };
         self.walk.leave(block, selector);
+        if let Some((_, checker)) = &mut self.proof {
+            adopt_edges(checker, &source.walk, &mut self.walk, site)?;
+        }
         Ok(())
     }
 
-    /// Whether the proof skips a freeze. It does so for that of a bit cast, while it may adopt terms.
+    /// Whether the proof skips a freeze. It does so for that of a bit cast and as it has guessed, while it may adopt terms.
     fn is_skipped(&mut self, freeze: Value) -> bool {
         let function = self.walk.function;
         let is_cast = function[function[freeze].args[0]].op == Op::Bitcast;
-        is_cast && self.checker().is_some_and(Checker::may_skip_freeze)
+        let is_guessed = self.proof.as_ref().is_some_and(|it| it.0.skipped.contains(&freeze));
+        (is_cast || is_guessed) && self.checker().is_some_and(Checker::may_skip_freeze)
     }
 
     fn is_lone_store(&self, event: usize) -> bool {

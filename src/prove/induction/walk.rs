@@ -24,7 +24,8 @@ pub struct Walk<'a> {
     /// Whether each block is reached, given that its immediate dominator is.
     step: IndexVec<Block, Term>,
     pub reach: IndexVec<Block, Term>,
-    exits: FxHashMap<(Block, Block), Term>,
+    /// Whether each edge is taken, given that its block is reached.
+    pub exits: FxHashMap<(Block, Block), Term>,
     /// Whether each predecessor of a block is the one taken, given that some is.
     pub gates: IndexVec<Block, Vec<Term>>,
     /// How often each float result that may vary is computed.

@@ -17,6 +17,13 @@ pub struct Semantics<'a> {
     pub subject: &'a Described,
 }
 
+/// LLVM's builder leaves the bit cast of a number to a vector as an expression, of this form.
+fn cast_number(text: &str) -> Option<i64> {
+    let (ty, rest) = text.split_once(" bitcast (<1 x i64> splat (i64 ")?;
+    let (number, rest) = rest.split_once(") to ")?;
+    number.parse().ok().filter(|_| rest.strip_suffix(')') == Some(ty))
+}
+
 impl<'a> Semantics<'a> {
     pub fn function(self) -> &'a Function {
         &self.subject.function
@@ -108,6 +115,13 @@ impl<'a> Semantics<'a> {
                 ..start
             }]
             .into();
+        }
+        if let Op::Constant(id) = op
+            && let Some(bits) = cast_number(&self.subject.constants[id].text)
+            && ty.is_int()
+            && ty.total_bits() == 64
+        {
+            return self.regroup(&[Lane::of(t.constant(bits as u128, 64))], ty.lane_bits());
         }
         let lane = |(index, ty): (usize, Type)| match op {
             Op::Int(value) => Lane::of(t.constant(value.get(), ty.lane_bits())),

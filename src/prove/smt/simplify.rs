@@ -1,8 +1,13 @@
 //! Local identities, applied as terms are made, so that what is spelled differently is often one term.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 use super::{Kind, Node, Term, Terms, fold, ones};
+
+/// How many parts of two sums are looked at to compare them.
+const MAX_SUMMANDS: usize = 48;
 
 impl Terms {
     pub fn make(&self, kind: Kind, width: u32, args: &[Term]) -> Term {
@@ -55,6 +60,9 @@ impl Terms {
             (And | Or, _) if self.kind(b) == kind && self.args(b).contains(&a) => b,
             (Eq, _) if a == b => Term::TRUE,
             (Eq, _) if width == 1 => self.not(self.xor(a, b)),
+            (Eq, None) if let Some(distance) = self.constant_distance(a, b) => {
+                self.constant((distance == 0).into(), 1)
+            }
             (Ult | Slt, _) if a == b => Term::FALSE,
             (Slt, Some(0)) => self.sign(a),
             (Sub, Some(value)) => self.add(a, self.like(a, value.wrapping_neg())),
@@ -73,6 +81,34 @@ impl Terms {
             }
             _ => return None,
         })
+    }
+
+    /// `a - b`, if all terms of the two sums cancel. The newest is opened first, so shared ones never are.
+    fn constant_distance(&self, a: Term, b: Term) -> Option<u128> {
+        let is_sum = |term| matches!(self.kind(term), Kind::Add | Kind::Sub);
+        (is_sum(a) || is_sum(b)).then_some(())?;
+        let (mut parts, mut distance) = (BTreeMap::from([(a, 1), (b, u128::MAX)]), 0_u128);
+        for _ in 0..MAX_SUMMANDS {
+            let Some((term, factor)) = parts.pop_last() else {
+                return Some(distance & ones(self.width(a)));
+            };
+            let Node { kind, args, .. } = self.node(term);
+            let signs = match kind {
+                _ if factor == 0 => continue,
+                Kind::Constant(value) => {
+                    distance = distance.wrapping_add(value.wrapping_mul(factor));
+                    continue;
+                }
+                Kind::Add => [factor, factor],
+                Kind::Sub => [factor, factor.wrapping_neg()],
+                _ => return None,
+            };
+            for (arg, factor) in args.into_iter().zip(signs) {
+                let sum = parts.entry(arg).or_default();
+                *sum = sum.wrapping_add(factor);
+            }
+        }
+        None
     }
 
     fn simpler_ite(&self, condition: Term, then: Term, otherwise: Term) -> Option<Term> {

@@ -23,7 +23,7 @@ use crate::prove::smt::{Term, Terms, ones, signed};
 
 /// How many of the source's accesses are considered for one of the target, and how many of them the
 /// solver is asked about.
-const MAX_LINKS: usize = 24;
+pub(super) const MAX_LINKS: usize = 24;
 const MAX_GUESSES: usize = 4;
 
 /// A plain load or a lone store of the target.
@@ -211,7 +211,11 @@ impl<'a> Accesses<'a> {
     }
 
     /// How unlike the place of the target's access that of the source's is.
-    fn remoteness(&self, request: &Request, access: usize) -> (bool, u64, bool, bool, bool) {
+    pub(super) fn remoteness(
+        &self,
+        request: &Request,
+        access: usize,
+    ) -> (bool, u64, bool, bool, bool) {
         let (source, target) = (&self.source_line, &self.target_line);
         let Access { point, condition, ty, first_trip_of, .. } = self.contents.accesses[access];
         let (at, gap) = (self.contents.gap(point), request.gap);

@@ -12,7 +12,7 @@ use crate::prove::semantics::integer::overflows;
 use crate::prove::smt::{Kind, Node, Term, Terms, ones, signed};
 
 /// How many arms of a phi or a select of addresses are told apart.
-const MAX_CASES: usize = 8;
+const MAX_CASES: usize = 16;
 
 /// All of an address but its constant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

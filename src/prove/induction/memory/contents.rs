@@ -12,8 +12,7 @@ use index_vec::IndexVec;
 use itertools::{Itertools, izip};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::super::carried::{Carried, Loops, advance};
-use super::super::cut::{Cut, Event, Gap};
+use super::super::cut::{Cut, Event, Gap, is_plain_load};
 use super::super::undef_sets::Shape;
 use super::super::unknowns::Unknowns;
 use super::super::walk::Walk;
@@ -72,7 +71,9 @@ pub struct Cell {
     /// The searches that have ended here, by where they began. The variables stand for nothing else.
     pub readers: Vec<(Point, Location)>,
     pub is_carried: bool,
-    load: Value,
+    /// No load reads it. It tells what the lone stores of a loop have left.
+    pub is_for_stores: bool,
+    pub(super) load: Value,
 }
 
 /// A search must know whether a loop writes some bytes before the walk has seen all of the loop. It
@@ -81,8 +82,8 @@ pub struct Cell {
 #[derive(Clone, Default)]
 pub struct Assumptions {
     /// Each load with the header of a loop.
-    wrong: FxHashSet<(Value, Block)>,
-    failed_walks: u32,
+    pub(super) wrong: FxHashSet<(Value, Block)>,
+    pub(super) failed_walks: u32,
 }
 
 impl Assumptions {
@@ -91,12 +92,12 @@ impl Assumptions {
 }
 
 #[derive(Clone, PartialEq)]
-enum Found {
+pub(super) enum Found {
     Anchor(Point),
     Shown(Lanes),
 }
 
-struct Search<'s> {
+pub(super) struct Search<'s> {
     walk: &'s Walk<'s>,
     load: Value,
     ty: Type,
@@ -108,25 +109,27 @@ struct Search<'s> {
 }
 
 impl<'s> Search<'s> {
-    fn new(walk: &'s Walk<'s>, load: Value, ty: Type) -> Self {
+    pub(super) fn new(walk: &'s Walk<'s>, load: Value, ty: Type) -> Self {
         Self { walk, load, ty, fuel: FUEL, depth: 0, is_glance: false, joins: FxHashMap::default() }
     }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+pub(super) enum Stage {
     Walking,
     /// All steps are known.
     Walked,
+    /// Only what the target's lone stores must write is still sought.
+    Storing,
     /// The cells have all their readers.
     Sealed,
 }
 
 pub struct Contents<'a> {
-    t: &'a Terms,
-    cut: &'a Cut,
+    pub(super) t: &'a Terms,
+    pub(super) cut: &'a Cut,
     strict_undef: bool,
-    paired: FxHashSet<Value>,
+    pub(super) paired: FxHashSet<Value>,
     pub objects: Objects<'a>,
     pub variance: Variance<'a>,
     pub steps: IndexVec<Block, Vec<Step>>,
@@ -137,8 +140,8 @@ pub struct Contents<'a> {
     /// The loops in which a scope is declared.
     pub scoped_loops: FxHashSet<Block>,
     pub assumptions: Assumptions,
-    assumed: RefCell<Vec<(Value, Block, Location)>>,
-    stage: Stage,
+    pub(super) assumed: RefCell<Vec<(Value, Block, Location)>>,
+    pub(super) stage: Stage,
 }
 
 /// The bytes from `offset` on of a value of type `from`, as a value of type `to`. A pointer stays whole,
@@ -240,11 +243,9 @@ impl<'a> Contents<'a> {
                     .map(|it| if is_defined { it.well_defined() } else { it })
                     .collect()
             } else {
-                let mut search = Search { is_glance: true, ..Search::new(walk, value, ty) };
                 let stored = walk.operand(inst.args[0]);
-                step.is_idle = !self.paired.contains(&value)
-                    && self.find(&mut search, point, &access.location)
-                        == Found::Shown(stored.clone());
+                step.is_idle =
+                    !self.paired.contains(&value) && self.is_idle(walk, &access, &stored);
                 stored
             };
             step.shows = Some((access.location.clone(), ty, shown));
@@ -255,7 +256,38 @@ impl<'a> Contents<'a> {
         loaded
     }
 
-    fn add_access(&mut self, access: Access) {
+    /// Whether a store writes what is there, or what was there before a store that nothing has seen.
+    /// That one then counts as deleted.
+    fn is_idle(&mut self, walk: &Walk, access: &Access, stored: &Lanes) -> bool {
+        let &Access { value, point, ty, ref location, .. } = access;
+        let is_there = |point: Point| {
+            let mut search = Search { is_glance: true, ..Search::new(walk, value, ty) };
+            self.find(&mut search, point, location) == Found::Shown(stored.clone())
+        };
+        if is_there(point) {
+            return true;
+        }
+        let is_blind = |step: &Step| {
+            is_plain_load(walk.function, step.value)
+                && step.footprint.is_plain
+                && !step.footprint.reads.may_hold(location, &self.objects)
+        };
+        let is_undone = |&index: &usize| {
+            let step = &self.steps[point.block][index];
+            let is_covered = |it: &(Location, _, _)| location.offset_of(&it.0).is_some();
+            step.footprint.kills.is_some()
+                && step.shows.as_ref().is_some_and(is_covered)
+                && !self.paired.contains(&step.value)
+                && is_there(Point { step: index, ..point })
+        };
+        let last = self.steps[point.block].iter().rposition(|step| !is_blind(step));
+        let Some(index) = last.filter(is_undone) else { return false };
+        let step = &mut self.steps[point.block][index];
+        (step.is_idle, step.shows) = (true, None);
+        true
+    }
+
+    pub(super) fn add_access(&mut self, access: Access) {
         let base = access.location.address.base.clone();
         self.by_base.entry(base).or_default().push(self.accesses.len());
         self.accesses.push(access);
@@ -287,7 +319,7 @@ impl<'a> Contents<'a> {
         walk.choose(arms)
     }
 
-    fn is_header(&self, point: Point) -> bool {
+    pub(super) fn is_header(&self, point: Point) -> bool {
         point.step == 0 && self.cut.latches.contains_key(&point.block)
     }
 
@@ -336,7 +368,7 @@ impl<'a> Contents<'a> {
         may_assume
     }
 
-    fn find(&self, search: &mut Search, mut point: Point, location: &Location) -> Found {
+    pub(super) fn find(&self, search: &mut Search, mut point: Point, location: &Location) -> Found {
         loop {
             for (index, step) in self.steps[point.block][..point.step].iter().enumerate().rev() {
                 let after = Point { step: index + 1, ..point };
@@ -374,7 +406,7 @@ impl<'a> Contents<'a> {
         // A lone store of the target may write poison only where each byte is, which no load shows.
         let is_written = step.footprint.kills.is_some() && !step.is_idle;
         let may_spread = size_of(ty.lane()) > 1 && lanes.iter().any(|it| it.poison != Term::FALSE);
-        if self.stage == Stage::Sealed && may_spread && !is_written {
+        if self.stage >= Stage::Storing && may_spread && !is_written {
             return None;
         }
         let part = part_of(search.walk, lanes, *ty, offset, search.ty)?;
@@ -428,7 +460,13 @@ impl<'a> Contents<'a> {
     }
 
     /// The lanes for what a search from `reader` has found.
-    fn read(&self, search: &Search, found: Found, reader: Point, location: &Location) -> Lanes {
+    pub(super) fn read(
+        &self,
+        search: &Search,
+        found: Found,
+        reader: Point,
+        location: &Location,
+    ) -> Lanes {
         let anchor = match found {
             Found::Shown(lanes) => return lanes,
             Found::Anchor(anchor) => anchor,
@@ -439,7 +477,8 @@ impl<'a> Contents<'a> {
         let tags = self.is_header(anchor).then(|| self.across_trips(location, anchor.block).tags);
         let mut name = format!("{anchor:?} {:?} {ty:?} {is_set} {tags:?}", location.address);
         let mut cells = self.cells.borrow_mut();
-        if self.stage == Stage::Sealed && !cells.get(&name).is_some_and(|cell| cell.is_carried) {
+        let is_kept = |cell: &Cell| cell.is_carried || cell.is_for_stores;
+        if self.stage >= Stage::Storing && !cells.get(&name).is_some_and(is_kept) {
             name += " late";
         }
         let variables = || {
@@ -456,7 +495,7 @@ impl<'a> Contents<'a> {
             self.variance.declare(&lanes, anchor.block, &location.address.terms());
             lanes
         };
-        if self.stage == Stage::Sealed {
+        if self.stage >= Stage::Storing {
             return variables();
         }
         let new = || Cell {
@@ -465,6 +504,7 @@ impl<'a> Contents<'a> {
             ty,
             readers: Vec::new(),
             is_carried: false,
+            is_for_stores: false,
             load,
         };
         let cell = cells.entry(name.clone()).or_insert_with(new);
@@ -472,108 +512,7 @@ impl<'a> Contents<'a> {
         cell.lanes.clone()
     }
 
-    /// Ends the walk. Returns whether its assumptions were right; if not, its terms mean nothing.
-    pub fn finish(&mut self, walk: &Walk, loops: &mut Loops) -> bool {
-        let assumed = self.assumed.take().into_iter();
-        let wrong: Vec<(Value, Block)> =
-            assumed.filter(|it| self.is_written_in(it.1, &it.2)).map(|it| (it.0, it.1)).collect();
-        if !wrong.is_empty() {
-            self.assumptions.wrong.extend(wrong);
-            self.assumptions.failed_walks += 1;
-            return false;
-        }
-        self.stage = Stage::Walked;
-        // Each cell that is carried may need others, without end if its address moves.
-        let limit = 4 * self.cells.get_mut().len();
-        for index in 0..limit {
-            let Some(cell) = self.cells.get_mut().get_index(index).map(|it| it.1.clone()) else {
-                break;
-            };
-            if let Some(carried) = self.carry(walk, loops, &cell, index) {
-                self.cells.get_mut()[index].is_carried = true;
-                loops.0.entry(cell.anchor.block).or_default().extend(carried);
-            }
-        }
-        self.add_first_trips(loops);
-        self.stage = Stage::Sealed;
-        true
-    }
-
-    fn add_first_trips(&mut self, loops: &Loops) {
-        let (t, cut) = (self.t, self.cut);
-        let firsts: FxHashMap<Block, _> =
-            cut.latches.keys().map(|&it| (it, advance(t, loops.of(it), true))).collect();
-        let first_trip = |access: &Access| {
-            let header =
-                cut.loops_around(access.point.block).next().filter(|_| access.content.is_some())?;
-            let first = &firsts[&header];
-            (!access.is_case && self.variance.varies(&[access.pointer.bits], header))
-                .then_some(())?;
-            let (pointer, condition) =
-                (access.pointer.substitute(t, first), t.substitute(access.condition, first));
-            (!self.variance.varies(&[&pointer.parts()[..], &[condition]].concat(), header))
-                .then_some(())?;
-            let location =
-                access.location.at(&self.objects, access.location.address.substitute(t, first));
-            let content = access.content.clone();
-            Some(Access {
-                pointer,
-                condition,
-                location,
-                content,
-                first_trip_of: Some(header),
-                ..*access
-            })
-        };
-        let new: Vec<Access> = self.accesses.iter().filter_map(first_trip).collect();
-        new.into_iter().for_each(|access| self.add_access(access));
-    }
-
-    /// Defines a cell at a header as a phi, if some access shows what it will be on the next trip.
-    fn carry(
-        &self,
-        walk: &Walk,
-        loops: &Loops,
-        cell: &Cell,
-        number: usize,
-    ) -> Option<Vec<Carried>> {
-        let (t, header) = (self.t, self.is_header(cell.anchor).then_some(cell.anchor.block)?);
-        let location = &cell.readers[0].1;
-        let location = Location { size: location.size, ..self.across_trips(location, header) };
-        let [first, next] = [true, false].map(|is_first| advance(t, loops.of(header), is_first));
-        let parts = t.cone(&location.address.terms(), |it| {
-            first.contains_key(&it) || !self.variance.varies(&[it], header)
-        });
-        let leaves =
-            parts.into_iter().filter(|&it| t.args(it).is_empty() && !first.contains_key(&it));
-        (!self.variance.varies(&leaves.collect::<Vec<_>>(), header)).then_some(())?;
-        let [first, next] = [first, next]
-            .map(|map| location.at(&self.objects, location.address.substitute(t, &map)));
-        let (mut search, latch) =
-            (Search::new(walk, cell.load, cell.ty), self.cut.latches[&header]);
-        let Found::Shown(next) = self.find(&mut search, self.end_of(latch), &next) else {
-            return None;
-        };
-        let first = self.on_entry(walk, cell.load, cell.ty, header, &first);
-        let has_sets = |lanes: &Lanes| lanes.iter().any(|lane| lane.undef != Term::FALSE);
-        (has_sets(&cell.lanes) || !has_sets(&first) && !has_sets(&next)).then_some(())?;
-        let places = (number + 1) * cell.lanes.len()..;
-        let lanes = izip!(places, walk.sem.lane_types(cell.ty), &cell.lanes, first, next);
-        Some(
-            lanes
-                .map(|(place, ty, &now, first, next)| Carried {
-                    phi: cell.load,
-                    place,
-                    ty,
-                    now,
-                    first,
-                    next,
-                })
-                .collect(),
-        )
-    }
-
-    fn on_entry(
+    pub(super) fn on_entry(
         &self,
         walk: &Walk,
         load: Value,

@@ -35,6 +35,8 @@ enum Search {
     Neighbours,
     /// The lookalikes again, with the invariants of loops.
     Invariants,
+    /// The nearest access again, with all that may show that it runs.
+    Thorough,
 }
 
 /// Twins of one place and type, of which one is sure to run.
@@ -49,12 +51,13 @@ impl<'a> Accesses<'a> {
         request: &Request<'a>,
     ) -> Result<Option<Loaded>, Stop> {
         use Search::*;
-        let (proof, mut links) = (&mut proof, Vec::new());
+        let (proof, mut links) = (&mut proof, Vec::<Link>::new());
         let (mut loaded, mut is_defined) = (None, proof.is_none());
-        for search in [SameSpelling, ByCases, Lookalikes, Neighbours, Invariants] {
+        for search in [SameSpelling, ByCases, Lookalikes, Neighbours, Invariants, Thorough] {
             let guesses = match search {
                 SameSpelling | ByCases => vec![(0, 0)],
                 Lookalikes | Invariants => self.lookalikes(request),
+                Thorough => Vec::from_iter(links.first().filter(|_| !is_defined).map(|_| (0, 0))),
                 Neighbours => self.neighbours(request),
             };
             for guess in guesses {
@@ -66,13 +69,15 @@ impl<'a> Accesses<'a> {
                     ByCases => {
                         links.extend(cases.iter().flat_map(|it| self.links(request, it.0, &it.1)))
                     }
+                    Thorough if holds(proof, request.site, links[0].condition, Effort::FULL)? => {}
+                    Thorough => continue,
                     _ if links.iter().any(|link| link.access == guess.0) => continue,
                     Invariants => {
                         links.extend(self.proved_link(proof, request, guess, Effort::FAIR)?)
                     }
                     _ => links.extend(self.proved_link(proof, request, guess, Effort::LOW)?),
                 }
-                if search != SameSpelling && search != ByCases && links.len() == count {
+                if !matches!(search, SameSpelling | ByCases | Thorough) && links.len() == count {
                     continue;
                 }
                 if loaded.is_none() {
@@ -289,7 +294,10 @@ impl<'a> Accesses<'a> {
         let (cells, until) = (self.contents.cells.borrow(), self.target_line.until(request.gap));
         let since = |cell: &Cell| self.source_line.since(self.contents.gap(cell.anchor));
         let fits = |(_, cell): &(usize, &Cell)| {
-            cell.ty == request.ty && !cell.is_carried && cell.readers[0].1.address == *address
+            cell.ty == request.ty
+                && !cell.is_carried
+                && !cell.is_for_stores
+                && cell.readers[0].1.address == *address
         };
         let fitting = cells.values().enumerate().filter(fits);
         let (number, cell) = fitting

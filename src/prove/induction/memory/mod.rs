@@ -5,7 +5,7 @@
 //! if it has no partner, and *open* until it is overwritten, dies, or is made up for by the target.
 //!
 //! - `contents` gives each load of the source a term: what an earlier access has shown of the bytes, or
-//!   else a variable for them. This depends on the source alone.
+//!   else a variable for them. This depends on the source alone. `trips` follows those bytes round loops.
 //! - `loads` gives each load of the target the term of a load of the source that sees the same bytes.
 //! - `vouch` shows that an access of the target is defined, mostly since the source is sure to make one like it.
 //! - `stores` shows that lone stores keep the invariant, and that nothing reads what an open one wrote.
@@ -20,9 +20,12 @@ mod contents;
 mod loads;
 mod objects;
 mod stores;
+mod tables;
+mod trips;
 mod variance;
 mod vouch;
 
 pub use accesses::{Accesses, Request};
 pub use contents::{Assumptions, Contents};
 pub use loads::Loaded;
+pub use tables::entry_of_table;

@@ -222,7 +222,15 @@ impl<'a> Accesses<'a> {
                 continue;
             }
             let between = self.between(reliance.point, reliance.gap);
-            if between.all().filter_map(|event| open.events.get(&event)).any(|&age| is_seen(age)) {
+            let ages = || between.all().filter_map(|event| open.events.get(&event).copied());
+            if ages().any(is_seen) {
+                // The target's load may be on a path that the store is not.
+                let has_run = self.source.walk.reach[self.contents.points[&store.value].block];
+                if cut.loop_of(value).is_none()
+                    && checker.holds(reliance.site, self.t.not(has_run), Effort::LOW)?
+                {
+                    continue;
+                }
                 return Ok(false);
             }
             if let Some(&age) = open.points.get(&reliance.point).filter(|&&age| is_seen(age))

@@ -2,20 +2,25 @@
 //!
 //! An access of the source *vouches* for the same bytes if it has run, or is sure to, and nothing in
 //! between can free or allocate them, or let another thread at them. A load may also lie within an
-//! object of known size.
+//! object of known size, or between such an access and the pointer that it is an `inbounds` step from.
+
+use itertools::Itertools;
 
 use super::super::check::Checker;
 use super::super::cut::{Event, may_not_go_on};
 use super::super::slice::Effort;
-use super::accesses::{Accesses, Between, Link, Request, covered};
+use super::accesses::{Accesses, Between, Link, MAX_LINKS, Request, covered};
 use super::address::Address;
 use super::alias::{Location, size_of};
 use super::contents::Step;
 use super::objects::Object;
-use crate::ir::{Block, Extent, Function, Op, Support, Type, Untouched, Value};
+use crate::ir::{Block, Extent, Flags, Function, Op, Support, Type, Untouched, Value};
 use crate::prove::Stop;
 use crate::prove::semantics::Lane;
 use crate::prove::smt::Term;
+
+/// How many accesses of higher fields are drawn on for one load.
+const MAX_FIELDS: usize = 4;
 
 fn alignment_of(function: &Function, access: Value) -> u64 {
     function[access].op.as_access().map_or(0, |it| it.align).into()
@@ -141,6 +146,11 @@ impl<'a> Accesses<'a> {
             ];
             given.push(t.implies(condition, t.all(facts)));
         }
+        for (condition, fact) in self.fields_above(checker, request)? {
+            ranges.push((0, size, condition));
+            aligned.push(condition);
+            given.push(t.implies(condition, fact));
+        }
         let is_aligned = source.sem.is_aligned(request.pointer.bits, align);
         let is_aligned = if aligned.len() == ranges.len() {
             Term::TRUE
@@ -162,6 +172,67 @@ impl<'a> Accesses<'a> {
             checker.well_defined(here, request.pointer)?;
         }
         Ok(is_defined)
+    }
+
+    /// The accesses that show a load without promises to be aligned and within their object: the
+    /// condition of each, and what it tells of the object's bounds.
+    fn fields_above(
+        &mut self,
+        checker: &mut Checker<'a>,
+        request: &Request<'a>,
+    ) -> Result<Vec<(Term, Term)>, Stop> {
+        let (t, target, source) = (self.t, &request.site.cut.subject, &self.source.walk);
+        let location = Location::new(&self.contents.objects, request.address.clone(), None);
+        let may_read =
+            |&object: &Object| self.may_speculate(object) && !self.is_claimed(object, &location);
+        if !target.values[request.value].attachments.is_empty()
+            || target.function[request.value].ty == Type::VOID
+            || !location.objects.iter().all(may_read)
+        {
+            return Ok(Vec::new());
+        }
+        let (align, size) = (alignment_of(&target.function, request.value), size_of(request.ty));
+        let above = |&index: &usize| {
+            let (access, function) = (&self.contents.accesses[index], source.function);
+            let offset = access.location.address.distance_from(&request.address)?;
+            let end = u64::try_from(offset).ok()?.checked_add(size_of(access.ty))?;
+            let is_aligned = alignment_of(function, access.value) >= align
+                && offset.unsigned_abs().is_multiple_of(align.into());
+            (offset > 0 && end >= size && is_aligned).then_some(())?;
+            (!access.is_case && access.first_trip_of.is_none()).then_some(())?;
+            let base_of = |&pointer: &Value| {
+                let inst = &function[pointer];
+                (matches!(inst.op, Op::Gep(_)) && inst.flags.contains(Flags::INBOUNDS))
+                    .then(|| inst.args[0])
+            };
+            let (pointer, ty) =
+                (function[access.value].args.last(), pointer_type(function, access.value));
+            let (base, below) =
+                std::iter::successors(pointer.copied(), base_of).find_map(|it| {
+                    let base = source.operand(it)[0];
+                    let below = request.address.distance_from(&Address::of(t, base, ty))?;
+                    Some((base, u64::try_from(below).ok()?))
+                })?;
+            // So the distances are real ones, and have not wrapped.
+            let span =
+                below.checked_add(end).filter(|&it| it >> (ty.lane_bits() - 1).min(63) == 0)?;
+            let facts = [access.pointer, base].map(|it| t.not(it.is_ill_defined(t)));
+            let link = Link { access: index, offset, condition: access.condition };
+            Some((link, t.and(t.all(facts), source.sem.covers(base, ty, span))))
+        };
+        let all = self.contents.by_base.get(&request.address.base).into_iter().flatten();
+        let all =
+            all.filter_map(above).sorted_by_cached_key(|it| self.remoteness(request, it.0.access));
+        let mut found = Vec::new();
+        for (link, fact) in all.take(MAX_LINKS) {
+            if self.vouches(request, link) {
+                if checker.holds(request.site, link.condition, Effort::NONE)? {
+                    return Ok(vec![(link.condition, fact)]);
+                }
+                found.extend((found.len() < MAX_FIELDS).then_some((link.condition, fact)));
+            }
+        }
+        Ok(found)
     }
 
     /// That a load without promises lies in an object of known size, and what is known of that object's bounds.
@@ -203,6 +274,27 @@ impl<'a> Accesses<'a> {
         }
     }
 
+    fn may_speculate(&self, object: Object) -> bool {
+        let attributes = self.source.walk.function.traits.attributes;
+        !attributes.is_sanitized
+            && attributes.support != Support::Unknown
+            && self.allows_reading(object)
+    }
+
+    /// Whether a load beside `noalias` could be of bytes that are written through another pointer.
+    fn is_claimed(&self, object: Object, location: &Location) -> bool {
+        let (function, objects) = (self.source.walk.function, &self.contents.objects);
+        let may_write = |param: Value| !function[param].result().has("readonly");
+        let is_other = |&it: &Value| {
+            function[it].result().has("noalias") && object != Object::Unaliased(it) && may_write(it)
+        };
+        let mut steps = self.contents.steps.iter().flatten();
+        function.params.iter().any(is_other)
+            || matches!(object, Object::Unaliased(it) if may_write(it))
+                && !objects.is_private(object)
+                && steps.any(|it| it.footprint.writes.may_hold(location, objects))
+    }
+
     /// The start and the extent of an address's object, if the function may read all of it.
     fn readable_object(
         &self,
@@ -215,25 +307,8 @@ impl<'a> Accesses<'a> {
         let (&[object], attributes) = (&location.objects[..], function.traits.attributes) else {
             return None;
         };
-        let steps = || self.contents.steps.iter().flatten();
-        // A load beside `noalias` could be of bytes that are written through another pointer.
-        let is_claimed = || {
-            let is_unaliased = |&it: &Value| function[it].result().has("noalias");
-            let is_written = || {
-                steps().any(|it| it.footprint.writes.may_hold(&location, &self.contents.objects))
-            };
-            let is_other = |it: &Value| {
-                object != Object::Unaliased(*it) && !function[*it].result().has("readonly")
-            };
-            function.params.iter().any(|it| is_unaliased(it) && is_other(it))
-                || matches!(object, Object::Unaliased(it) if !function[it].result().has("readonly"))
-                    && !self.contents.objects.is_private(object)
-                    && is_written()
-        };
-        (!attributes.is_sanitized
-            && attributes.support != Support::Unknown
-            && self.allows_reading(object))
-        .then_some(())?;
+        let is_claimed = || self.is_claimed(object, &location);
+        self.may_speculate(object).then_some(())?;
         let (start, extent) = match object {
             Object::Variable(id) => {
                 (location.is_constant(function) || !is_claimed()).then_some(())?;
