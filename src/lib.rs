@@ -50,8 +50,8 @@ mod tune;
 pub use cli::run_command_line;
 pub use cost::{Cost, Objective};
 pub use driver::{
-    Error, FunctionReport, Measurement, Optimized, Optimizer, Options, Restructure, Validation,
-    Verify,
+    Error, Fallback, FunctionReport, Measurement, Optimized, Optimizer, Options, Restructure,
+    Validation, Verify,
 };
 pub use llvm::Format;
 pub use measure::Counts;

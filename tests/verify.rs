@@ -243,6 +243,29 @@ fn the_main_job_keeps_only_what_is_proved() {
 }
 
 #[test]
+fn a_function_that_is_not_proved_keeps_the_gains_that_are() {
+    let workspace = Workspace::new();
+    // The validator takes the contents of no table on a big-endian target, and the stores are too many for a search.
+    let function = "target datalayout = \"E\"
+        @t = constant [4 x i32] [i32 3, i32 5, i32 7, i32 9]
+        define i32 @f(i64 noundef %i, i32 %x, ptr %q) {
+          %p = getelementptr inbounds i32, ptr @t, i64 %i  %v = load i32, ptr %p
+          FILLER %zero = sub i32 %x, %x  %r = add i32 %v, %zero  ret i32 %r }";
+    let filler = "store volatile i8 0, ptr %q\n".repeat(400);
+    workspace.write("in.ll", function.replace("FILLER", &filler));
+    let reply = workspace.eggopt(&["in.ll", "--verify", "--report", "report.json"]);
+    reply.expect(0, "1 proved, 0 refuted, 0 unknown; 1 proved only after a second try");
+    reply.expect(0, "%v = load i32");
+    assert!(!reply.text.contains("sub i32"), "{}", reply.text);
+    let report: serde_json::Value = workspace.read_json("report.json");
+    let function = &report["files"][0]["functions"][0];
+    assert!(
+        function["fallback"]["reason"].is_string() && function["rules"]["read-table"].is_null()
+    );
+    assert_eq!(report["totals"]["validations"]["fallbacks"], 1);
+}
+
+#[test]
 fn bad_input_is_explained() {
     let workspace = Workspace::new();
     workspace.write("alone.ll", "define void @src() { ret void }");

@@ -44,12 +44,19 @@ fn to_two_places<S: serde::Serializer>(pair: &[f64; 2], serializer: S) -> Result
     pair.map(|total| (total * 100.0).round() / 100.0).serialize(serializer)
 }
 
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 /// The verdicts on new bodies.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Validations {
     pub proved: usize,
     pub refuted: usize,
     pub unknown: usize,
+    /// Those of the proved bodies that were made with fewer rules, since the first was not proved.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub fallbacks: usize,
 }
 
 impl Totals {
@@ -81,6 +88,7 @@ impl Totals {
         }
         if let Some(validation) = &function.validation {
             let counts = self.validations.get_or_insert_default();
+            counts.fallbacks += usize::from(function.fallback.is_some());
             match validation {
                 Validation::Proved => counts.proved += 1,
                 Validation::Refuted(_) => counts.refuted += 1,

@@ -36,8 +36,11 @@ pub fn summary(totals: &Totals, recalled: usize) -> String {
     if totals.failed_files > 0 {
         text += &format!("; {} failed", counted(totals.failed_files, "file"));
     }
-    if let Some(Validations { proved, refuted, unknown }) = &totals.validations {
+    if let Some(Validations { proved, refuted, unknown, fallbacks }) = &totals.validations {
         text += &format!("\n  validated: {proved} proved, {refuted} refuted, {unknown} unknown");
+        if *fallbacks > 0 {
+            text += &format!("; {fallbacks} proved only after a second try with fewer rules");
+        }
     }
     let predicted = [
         ("predicted cost", totals.instructions),

@@ -101,7 +101,7 @@ impl Optimizer {
         if let Some(measurer) = &mut measurer {
             candidates = measurer.choose(candidates).map_err(failed)?;
         }
-        let (bodies, mut reports): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
+        let (mut bodies, mut reports): (Vec<_>, Vec<_>) = candidates.into_iter().unzip();
         for ((binding, before), after) in bindings.into_iter().zip(&functions).zip(&bodies) {
             if let Some(after) = after {
                 binding.write_back(before, after);
@@ -129,6 +129,11 @@ impl Optimizer {
         if let Some(validator) = &self.validator
             && !verify::proves_all(validator, source, &bytes, &mut reports).map_err(failed)?
         {
+            // Another body would have to be measured or structurized first.
+            if measurer.is_none() && options.restructure != Restructure::Always {
+                let retry = verify::Retry { validator, source, inputs, settings };
+                retry.run(&mut bodies, &mut reports).map_err(failed)?;
+            }
             let pairs = bodies.iter().zip(&reports);
             let proved: Vec<_> =
                 pairs.map(|(body, it)| body.as_ref().filter(|_| it.changed)).collect();

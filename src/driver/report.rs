@@ -34,6 +34,16 @@ pub enum Validation {
     Unknown(String),
 }
 
+/// A second try, since the validator could not prove the first body.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fallback {
+    /// Why the first body was not proved.
+    pub reason: String,
+    /// The rules and families without which the body that was written was made.
+    pub disabled: Vec<String>,
+}
+
 /// What happened to one function.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -63,6 +73,9 @@ pub struct FunctionReport {
     /// The verdict on its new body, if that was validated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Validation>,
+    /// Set if the body that was proved is not the first that was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Fallback>,
     /// Why `--restructure always` has left its CFG as it was, if it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unstructured: Option<String>,

@@ -21,6 +21,15 @@ pub struct Validator {
 impl Validator {
     /// Whether `target` refines `source`: everything that it can do, `source` can do too.
     pub fn validate(&self, source: &Described, target: &Described) -> Result<Verdict, SolverError> {
+        self.validate_within(source, target, self.timeout)
+    }
+
+    pub fn validate_within(
+        &self,
+        source: &Described,
+        target: &Described,
+        timeout: Duration,
+    ) -> Result<Verdict, SolverError> {
         let watch = Stopwatch::start();
         let differs =
             |(name, body)| target.named_types.get(name).is_some_and(|other| other != body);
@@ -34,7 +43,7 @@ impl Validator {
             return Ok(Verdict::Unknown(format!("the target has {what}, which is not understood")));
         }
         type Method = fn(Session, &Described, &Described) -> Result<Verdict, Stop>;
-        let Self { ref solver, timeout, strict_undef } = *self;
+        let Self { ref solver, strict_undef, .. } = *self;
         let attempt = |share: f64, method: Method| {
             let (t, limit) = (&Terms::new(), timeout.mul_f64(share));
             let session = Session { t, strict_undef, solver, watch, limit };
