@@ -18,7 +18,7 @@ pub enum Bar {
     Tidying,
     /// As `Rewrite`, once this much of the saving is left out as unsure.
     Doubted(Price),
-    /// Anything, for a round against the cheapest version so far.
+    /// Anything: for a round against the cheapest version so far, or for an edit whose pass has a margin of its own.
     Round,
     /// `thresholds.function`, for all edits of a function together.
     Function,

@@ -46,6 +46,7 @@ pub mod motion {
     pub mod sink;
 }
 pub mod phi {
+    pub mod carry;
     pub mod factor;
     pub mod resolve_arms;
     pub mod simplify_cycles;

@@ -25,6 +25,7 @@ use crate::passes::Pass;
 use crate::passes::loops::{
     empty_latch::EmptyLatches, peel::Peel, unroll::Unroll, unswitch::Unswitch,
 };
+use crate::passes::phi::carry::CarryOps;
 
 pub struct Cpu;
 
@@ -51,7 +52,7 @@ impl Target for Cpu {
     }
 
     fn loop_passes(&self) -> &'static [&'static dyn Pass] {
-        &[&EmptyLatches, &Unswitch, &GuardSwitch, &Unroll, &Peel]
+        &[&EmptyLatches, &CarryOps, &Unswitch, &GuardSwitch, &Unroll, &Peel]
     }
 }
 

@@ -300,6 +300,16 @@ impl Selector<'_> {
         Charge { here, once, selects: 0 }
     }
 
+    /// Whether the value is a phi of the block's loop, so that a phi there can keep it in its register.
+    /// Only speed asks, as the weights of the other objectives were fitted without it.
+    fn hands_round(self, value: Value, block: crate::ir::Block) -> bool {
+        let cfg = self.editor.cfg();
+        self.op(value) == Op::Phi
+            && !self.model.is_in_bytes
+            && self.pricer.frequencies().is_some()
+            && cfg.loop_of(block).is_some_and(|it| cfg.loop_of(self.editor.home(value)) == Some(it))
+    }
+
     fn phi(self, phi: Value) -> Charge {
         let (inst, control) = (&self.editor[phi], &self.model.control);
         let block = self.editor.position(phi).block;
@@ -315,6 +325,7 @@ impl Selector<'_> {
                 }
                 op if op.is_constant() => self.in_given_register(arg),
                 _ if arg == phi => 0.0,
+                _ if self.hands_round(arg, block) => 0.0,
                 // The other users of an aggregate mostly read its other fields.
                 _ if self.editor.users(arg).len() > 1 && !inst.ty.is_aggregate() => {
                     control.phi_copy
