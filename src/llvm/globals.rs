@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Module;
 use super::ffi::*;
-use super::interner::Pointers;
+use super::interner::{Pointers, is_final};
 use crate::ir::{Address, Global, InitialByte, Layout, eval};
 
 /// The contents of a larger constant are taken to be unknown.
@@ -32,7 +32,7 @@ impl GlobalReader {
         let globals = module.variables().chain(module.functions());
         Self {
             pointers: Pointers::of(module),
-            is_big_endian: module.data_layout().split('-').any(|item| item == "E"),
+            is_big_endian: module.is_big_endian(),
             has_absolute_symbols,
             places: globals.filter(|&global| name_of(global).is_empty()).zip(0..).collect(),
             handles: FxHashMap::default(),
@@ -78,11 +78,7 @@ impl GlobalReader {
                 (!LLVMIsAGlobalVariable(raw).is_null(), self.pointers.layout);
             let size = self.pointers.size_of(ty).filter(|_| is_variable);
             let is_internal = matches!(linkage, LLVMInternalLinkage | LLVMPrivateLinkage);
-            let is_fixed = is_internal
-                || matches!(
-                    linkage,
-                    LLVMExternalLinkage | LLVMLinkOnceODRLinkage | LLVMWeakODRLinkage
-                );
+            let is_fixed = is_final(raw);
             let is_final = is_variable && is_fixed && LLVMIsDeclaration(raw) == 0;
             let is_constant = is_variable && LLVMIsGlobalConstant(raw) != 0;
             let named = Some(u64::from(LLVMGetAlignment(raw))).filter(|&it| it > 0 && is_variable);

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 
 use super::Module;
 use super::ffi::*;
-
 use crate::ir::{
     Aggregate, Constant, ConstantId, Extent, FloatKind, GepId, GepShape, GepStep, Op, PureId,
     Scalar, Tables, Type, VariableAddress, eval,
@@ -211,7 +210,6 @@ impl<'a> Interner<'a> {
 
     /// Takes note of the bytes of the variable that a constant points into, if they are certain.
     pub fn read_contents(&mut self, pointer: Op, big_endian: bool) -> Option<()> {
-        use LLVMLinkage::*;
         let Op::Constant(id) = pointer else { return None };
         let address = *self.tables.variables.get(&id)?;
         let is_small = (1..=MAX_ELEMENTS).contains(&address.extent.size);
@@ -220,26 +218,10 @@ impl<'a> Interner<'a> {
         let variable = self.handles.constants[address.variable];
         // SAFETY: it is a variable, and only an array is asked for its elements.
         unsafe {
-            // With any other linkage, another module's definition may take this one's place.
-            let is_final = match LLVMGetLinkage(variable) {
-                LLVMInternalLinkage
-                | LLVMPrivateLinkage
-                | LLVMLinkOnceODRLinkage
-                | LLVMWeakODRLinkage => true,
-                LLVMExternalLinkage => {
-                    const FLAG: &str = "SemanticInterposition";
-                    LLVMGetModuleFlag(
-                        LLVMGetGlobalParent(variable),
-                        FLAG.as_ptr().cast(),
-                        FLAG.len(),
-                    )
-                    .is_null()
-                }
-                _ => false,
-            };
             let array = Some(LLVMGetInitializer(variable)).filter(|it| !it.is_null())?;
             let is_plain = type_kind(array) == LLVMTypeKind::LLVMArrayTypeKind;
-            (is_final && is_plain && LLVMIsExternallyInitialized(variable) == 0).then_some(())?;
+            (is_final(variable) && is_plain && LLVMIsExternallyInitialized(variable) == 0)
+                .then_some(())?;
             let (count, mut bytes) = (LLVMGetArrayLength2(LLVMTypeOf(array)), Vec::new());
             for index in 0..count as u32 {
                 let element = LLVMGetAggregateElement(array, index);
@@ -386,6 +368,26 @@ impl Handles {
             };
             let mut lanes = vec![lane; ty.lanes.into()];
             if ty.is_vector() { LLVMConstVector(lanes.as_mut_ptr(), ty.lanes.into()) } else { lane }
+        }
+    }
+}
+
+/// Whether no other module's definition may take the place of this global's.
+pub(super) unsafe fn is_final(global: LLVMValueRef) -> bool {
+    use LLVMLinkage::*;
+    const FLAG: &str = "SemanticInterposition";
+    // SAFETY: the caller gives a variable or a function.
+    unsafe {
+        match LLVMGetLinkage(global) {
+            LLVMInternalLinkage
+            | LLVMPrivateLinkage
+            | LLVMLinkOnceODRLinkage
+            | LLVMWeakODRLinkage => true,
+            LLVMExternalLinkage => {
+                LLVMGetModuleFlag(LLVMGetGlobalParent(global), FLAG.as_ptr().cast(), FLAG.len())
+                    .is_null()
+            }
+            _ => false,
         }
     }
 }

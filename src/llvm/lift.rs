@@ -42,8 +42,7 @@ impl Module {
     /// Lifts each function that has a body, in the module's order.
     pub fn lift(&self) -> Vec<(Function, Binding<'_>)> {
         let (pointers, mut reader) = (Pointers::of(self), AttributeReader::new(self.context));
-        let (triple, big_endian) =
-            (self.triple(), self.data_layout().split('-').any(|it| it == "E"));
+        let (triple, big_endian) = (self.triple(), self.is_big_endian());
         let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
         let fpmath = metadata_kind(self.context, "fpmath");
         let profile = Profile::of(self);

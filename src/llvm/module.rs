@@ -141,6 +141,10 @@ impl Module {
         unsafe { CStr::from_ptr(LLVMGetDataLayoutStr(self.raw)) }.to_string_lossy().into_owned()
     }
 
+    pub(super) fn is_big_endian(&self) -> bool {
+        self.data_layout().split('-').any(|item| item == "E")
+    }
+
     pub(super) fn functions(&self) -> impl Iterator<Item = LLVMValueRef> {
         // SAFETY: the module is live, and its list of functions does not change during the walk.
         unsafe { chain(LLVMGetFirstFunction(self.raw), |function| LLVMGetNextFunction(function)) }

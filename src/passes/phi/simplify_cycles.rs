@@ -38,7 +38,13 @@ impl Pass for SimplifyCycles {
             for phi in editor.phis_now(block).collect::<Vec<_>>() {
                 let _ = !transaction.editor.is_live(phi)
                     || transaction.attempt(TRIVIAL_PHI, |editor| {
-                        sole_source(editor, phi).map(|source| editor.replace(phi, source))
+                        let (source, phis) = sole_source(editor, phi)?;
+                        for phi in phis {
+                            if editor.is_live(phi) {
+                                editor.replace(phi, source);
+                            }
+                        }
+                        Some(())
                     })
                     || transaction.attempt(TWIN_PHI, |editor| merge_with_twin(editor, phi))
                     || transaction.attempt(OUT_OF_PHI, |editor| factor(editor, phi));
@@ -47,8 +53,8 @@ impl Pass for SimplifyCycles {
     }
 }
 
-/// The one value that enters the phis around `phi`.
-fn sole_source(editor: &Editor, phi: Value) -> Option<Value> {
+/// The one value that enters the phis around `phi`, and those phis.
+fn sole_source(editor: &Editor, phi: Value) -> Option<(Value, Vec<Value>)> {
     let (mut phis, mut source, mut next) = (vec![phi], None, 0);
     let start = editor.position(phi);
     while let Some(&member) = phis.get(next).filter(|_| MAX_CYCLE.allows(phis.len())) {
@@ -63,7 +69,7 @@ fn sole_source(editor: &Editor, phi: Value) -> Option<Value> {
         }
         next += 1;
     }
-    source.filter(|_| next == phis.len())
+    source.filter(|_| next == phis.len()).map(|source| (source, phis))
 }
 
 /// Replaces `phi`, and the cycle through it, with another of its block that goes in step with it.

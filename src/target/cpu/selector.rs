@@ -8,6 +8,8 @@ use crate::ir::{Checked, Editor, EffectKind, Op, Type, Value};
 
 /// A value with more users is taken to be in a register, which keeps pricing it quick.
 const MANY_USERS: usize = 24;
+/// The share of its price for a phi's operand that stays in its register. A needless phi must still cost something.
+const HANDED_ROUND: f32 = 0.25;
 
 #[derive(Clone, Copy)]
 pub(super) struct Selector<'a> {
@@ -325,7 +327,7 @@ impl Selector<'_> {
                 }
                 op if op.is_constant() => self.in_given_register(arg),
                 _ if arg == phi => 0.0,
-                _ if self.hands_round(arg, block) => 0.0,
+                _ if self.hands_round(arg, block) => HANDED_ROUND * control.phi_operand,
                 // The other users of an aggregate mostly read its other fields.
                 _ if self.editor.users(arg).len() > 1 && !inst.ty.is_aggregate() => {
                     control.phi_copy

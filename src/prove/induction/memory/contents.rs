@@ -105,7 +105,8 @@ pub(super) struct Search<'s> {
     depth: u32,
     /// It makes no cells, and finds only what all paths agree on.
     is_glance: bool,
-    joins: FxHashMap<Block, Found>,
+    /// What has been found above each join, with the scopes of the location and without.
+    joins: FxHashMap<(Block, bool), Found>,
 }
 
 impl<'s> Search<'s> {
@@ -422,7 +423,8 @@ impl<'a> Contents<'a> {
     /// Searches on from the start of a block.
     fn join(&self, search: &mut Search, block: Block, location: &Location) -> Found {
         let start = Found::Anchor(Point { block, step: 0 });
-        if let Some(found) = search.joins.get(&block) {
+        let key = (block, location.tags.scopes.is_some() || location.tags.noalias.is_some());
+        if let Some(found) = search.joins.get(&key) {
             return found.clone();
         }
         if search.fuel == 0 || search.depth == MAX_DEPTH {
@@ -434,7 +436,7 @@ impl<'a> Contents<'a> {
             _ if search.is_glance || arms.iter().all(|it| matches!(it, Found::Anchor(_))) => start,
             _ => Found::Shown(self.choose(search, block, arms, location)),
         };
-        search.joins.insert(block, found.clone());
+        search.joins.insert(key, found.clone());
         found
     }
 
