@@ -25,7 +25,9 @@ impl Referee {
     pub fn new(goal: Goal, input: &Function, original: Counts) -> Self {
         let lacks_weights =
             input.blocks.iter().any(|it| it.succs.len() > 1 && it.weights.is_empty());
-        let is_guessed = goal.entry_count.is_none() && lacks_weights;
+        // The back end copies a computed goto into each handler, and then misjudges how often they run.
+        let has_computed_goto = input.blocks.iter().any(|it| it.is_address_taken);
+        let is_guessed = has_computed_goto || goal.entry_count.is_none() && lacks_weights;
         let hot_count = goal.entry_count.and(input.traits.count_thresholds).map(|it| it.hot.max(1));
         Self { goal, original, is_guessed, hot_count }
     }
@@ -100,7 +102,7 @@ pub fn excess_growth(functions: &[Option<(&Referee, Counts)>]) -> Vec<usize> {
 mod tests {
     use super::*;
     use crate::cost::Model;
-    use crate::ir::Traits;
+    use crate::ir::{BlockData, Traits};
 
     fn counts(speed: f64, weighted: u64, bytes: u64) -> Counts {
         Counts { instructions: bytes / 4, weighted, speed, bytes, ..Counts::default() }
@@ -118,6 +120,18 @@ mod tests {
         }
         assert!(referee(true).accepts(&counts(80.0, 49, 1000)));
         assert!(!referee(true).accepts(&counts(101.0, 40, 900)));
+    }
+
+    #[test]
+    fn a_profile_does_not_vouch_for_the_frequencies_behind_a_computed_goto() {
+        let accepts = |is_address_taken| {
+            let mut input = Function::default();
+            input.traits.entry_count = Some(1000);
+            input.blocks.push(BlockData { is_address_taken, ..BlockData::default() });
+            let goal = Model::for_triple("aarch64").goal(&input.traits);
+            Referee::new(goal, &input, counts(100.0, 50, 1000)).accepts(&counts(80.0, 90, 1000))
+        };
+        assert_eq!([false, true].map(accepts), [true, false]);
     }
 
     #[test]
