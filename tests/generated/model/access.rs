@@ -78,6 +78,7 @@ impl Machine<'_, '_> {
 
     /// A pointer that is read as a number, or the reverse, is poison in the source.
     fn load(&mut self, access: Access, ty: &Type) -> Result<Possible, Stop> {
+        self.reach_base(access.pointer)?;
         let bound = self.choices.bound();
         let bytes = self.memory.read(access)?;
         let origin = if *ty == Type::Ptr { bytes[0].origin } else { 0 };
@@ -115,6 +116,7 @@ impl Machine<'_, '_> {
     }
 
     fn store(&mut self, access: Access, ty: &Type, value: &Possible) -> Result<(), Stop> {
+        self.reach_base(access.pointer)?;
         let bytes = self.encode(ty, value);
         self.memory.write(access)?.copy_from_slice(&bytes);
         Ok(())
@@ -181,7 +183,23 @@ impl Machine<'_, '_> {
             pointer.address = next as u64;
             ty = ty.parts().pop().unwrap_or(ty);
         }
+        if has("inbounds") && self.choices.is_source() && pointer.argument != 0 {
+            let (field, mut known) = ([pointer, args[0][0]?.into()], self.fields.borrow_mut());
+            if !known.contains(&field) {
+                known.push(field);
+            }
+        }
         Some(pointer.lane())
+    }
+
+    /// An object has no holes, so an access of a field shows that the bytes below it exist.
+    fn reach_base(&mut self, accessed: Pointer) -> Result<(), Stop> {
+        for &[field, base] in self.fields.get_mut().iter() {
+            if field == accessed && base.address < field.address {
+                self.memory.reach(base, (field.address - base.address) as usize)?;
+            }
+        }
+        Ok(())
     }
 
     /// In the source, a result that depends on where two objects lie is poison.

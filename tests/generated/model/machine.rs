@@ -4,6 +4,8 @@
 //! whatever else is not determined counts as poison, which allows anything. For the target, some real
 //! behaviours are drawn at random. So a target that no source outcome allows is wrong for certain.
 
+use std::cell::RefCell;
+
 use quickcheck::{Arbitrary, Gen};
 use smallvec::{SmallVec, smallvec};
 
@@ -143,6 +145,8 @@ pub struct Machine<'a, 'b> {
     pub memory: Memory,
     pub values: Vec<Possible>,
     pub trace: Trace,
+    /// The results of the source's `inbounds` steps, each with the pointer that it was made from.
+    pub fields: RefCell<Vec<[Pointer; 2]>>,
     counts: Option<&'a mut Counts>,
     steps: usize,
     /// The instructions run so far that may have changed more than the locals.
@@ -159,7 +163,17 @@ impl<'a, 'b> Machine<'a, 'b> {
     fn new(input: &Input, choices: &'a mut Choices<'b>, counts: Option<&'a mut Counts>) -> Self {
         let memory = Memory::new(&input.memory, choices.is_source());
         let (locals, values, trace) = Default::default();
-        Self { locals, choices, memory, values, trace, counts, steps: 0, effects: 0 }
+        Self {
+            locals,
+            choices,
+            memory,
+            values,
+            trace,
+            counts,
+            steps: 0,
+            fields: RefCell::default(),
+            effects: 0,
+        }
     }
 
     fn run(&mut self, function: &Function, input: &Input) -> Result<Outcome, Undefined> {
