@@ -47,12 +47,12 @@ impl Corpus {
             let body = function("f", if index == 3 { STALLING_WIDTH } else { 32 });
             corpus.write(&format!("in/{index}.ll"), body + &";".repeat(10 * (FILES - index)));
         }
-        // The real solver, behind a filter that can hold a query back for good.
-        let z3 = z3();
+        // The real solver, behind a filter that can hold a query back for good, on bits or on integers.
+        let (z3, largest) = (z3(), (1_u64 << STALLING_WIDTH) - 1);
         let script = format!(
             "#!/bin/sh
              grep -qx -e any -e $PPID stall 2>/dev/null || exec {z3:?} \"$@\"
-             {{ sed -u '/BitVec {STALLING_WIDTH}/Q1' || exec sh -c 'echo $$ $0 >>stalled; exec sleep 600' $PPID; }} | {z3:?} \"$@\""
+             {{ sed -u '/BitVec {STALLING_WIDTH}/Q1; /{largest}/Q1' || exec sh -c 'echo $$ $0 >>stalled; exec sleep 600' $PPID; }} | {z3:?} \"$@\""
         );
         corpus.write_program("solver", &script);
         corpus
