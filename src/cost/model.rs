@@ -76,6 +76,8 @@ weights!(
         chained_constant,
         symbol,
         often_folded,
+        /// A scalar minimum, maximum, absolute value or saturating op, beside its expansion.
+        idiom,
     }
 );
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::index::OpSet;
 use super::{Kind, Node, Reason};
 use crate::analysis::facts::{self, Facts};
-use crate::ir::{Block, Cfg, Limit, Op, Tables, Type, Value};
+use crate::ir::{Block, Cfg, Editor, Limit, Op, Tables, Type, Value};
 
 /// How often a class's facts may narrow. On a cycle a range can shrink by one value a step.
 const NARROWINGS: Limit = Limit::new("class-narrowings", 6);
@@ -50,6 +50,7 @@ pub enum Slot {
 pub struct ClassAnalysis {
     pub tables: Arc<Tables>,
     pub cfg: Cfg,
+    may_flush_denormals: bool,
     /// The facts and the home of each value that may be a leaf.
     leaves: IndexVec<Value, (Facts, Block)>,
     /// The classes that have changed since the last search.
@@ -59,9 +60,11 @@ pub struct ClassAnalysis {
 }
 
 impl ClassAnalysis {
-    pub fn new(tables: Arc<Tables>, cfg: Cfg, leaves: IndexVec<Value, (Facts, Block)>) -> Self {
+    pub fn new(editor: &Editor, leaves: IndexVec<Value, (Facts, Block)>) -> Self {
+        let (tables, cfg) = (editor.tables.clone(), editor.cfg().clone());
+        let may_flush_denormals = editor.traits.target.may_flush_denormals;
         let data = Vec::with_capacity(2 * leaves.len());
-        Self { tables, cfg, leaves, touched: Vec::new(), data, remade: None }
+        Self { tables, cfg, may_flush_denormals, leaves, touched: Vec::new(), data, remade: None }
     }
 
     fn data_of(egraph: &EGraph<Node, Self>, node: &Node, id: Id) -> ClassData {
@@ -84,7 +87,11 @@ impl ClassAnalysis {
         };
         let block_below = |a, b| std::cmp::max_by_key(a, b, |&home| this.cfg.rank(home));
         let mut ops = OpSet::of(node.kind);
-        if args().any(|arg| arg.ty.is_int() && arg.facts.constant().is_some()) {
+        let is_constant = |arg: &ClassData| {
+            arg.facts.number(arg.ty).is_some()
+                || matches!(arg.literal, Some(Op::Vector(_) | Op::Float(_)))
+        };
+        if args().any(is_constant) {
             ops = ops.on_constant();
         }
         let mut leaves = args().fold(0, |leaves, arg| leaves | arg.leaves);
@@ -97,6 +104,12 @@ impl ClassAnalysis {
                 // Specializing does not look into a phi.
                 leaves = 1 << (usize::from(id) % 64);
                 (computed(Op::Phi), block)
+            }
+            Kind::Recurrence(header) => {
+                // The number of the trip is a leaf that all of a loop's recurrences share.
+                leaves |= 1 << (header.index() % 64);
+                let [start, step] = [0, 1].map(|slot| arg(&node.args[slot]).facts);
+                (facts::of_recurrence(node.flags, &start, &step), header)
             }
             Kind::Leaf(value) => {
                 leaves = 1 << (usize::from(id) % 64);
@@ -116,8 +129,12 @@ impl ClassAnalysis {
                 (facts, replaced.home)
             }
         };
+        // No rule may read twice what may be another value each time, as with an undef.
+        let op = node.op().or(matches!(node.kind, Kind::Phi(_)).then_some(Op::Phi));
+        let varies =
+            op.is_some_and(|op| facts::varies(op, node.flags, &facts, this.may_flush_denormals));
         ClassData {
-            facts,
+            facts: Facts { not_undef: facts.not_undef && !varies, ..facts },
             ty: node.ty,
             literal: node.op().filter(|op| op.is_constant()),
             home,

@@ -22,6 +22,9 @@ pub struct Fuel {
     pub depth: u32,
     /// Whether a select is specialized again as its operands change, and after a detour.
     pub revisits_selects: bool,
+    /// Whether the facts take inputs not to be undef although they may be. Extraction then ties the
+    /// reads of each input together, which it cannot do for a phi and what that is computed from.
+    pub ignores_undef: bool,
 }
 
 /// The class of each value. A value has none if it is no e-node and no e-node reads it.
@@ -44,4 +47,14 @@ pub struct Offer {
     pub operand: Option<usize>,
     pub class: Id,
     pub reason: Reason,
+}
+
+/// Float arithmetic may give another NaN each time, so its users see it as a leaf. A *tree* is a second
+/// term for an instruction, in which such ops are nodes as long as nothing else reads them.
+/// Its forms may replace that instruction for all its users at once.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub class: Id,
+    /// The instructions that it looks into, besides its root.
+    pub inner: Vec<Value>,
 }

@@ -111,12 +111,21 @@ impl Walk<'_> {
                 }
             } else if !specializes {
                 continue;
-            } else if !editor.is_speculatable(value) {
-                (0..editor[value].args.len())
-                    .for_each(|slot| self.offer_operand(value, slot, false));
-            } else if let Some(class) = self.specialized(value) {
-                self.offers.push(Offer { value, operand: None, class, reason: REASON });
+            } else {
+                self.instruction(value);
             }
+        }
+    }
+
+    fn instruction(&mut self, value: Value) {
+        let editor = self.cx.editor;
+        if !editor.is_speculatable(value) {
+            (0..editor[value].args.len()).for_each(|slot| self.offer_operand(value, slot, false));
+        }
+        if editor.is_computation(value)
+            && let Some(class) = self.specialized(value)
+        {
+            self.offers.push(Offer { value, operand: None, class, reason: REASON });
         }
     }
 

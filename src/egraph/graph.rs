@@ -3,16 +3,17 @@
 use std::time::Instant;
 
 use egg::{EGraph, Id, Language};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::analysis::{ClassAnalysis, ClassData};
+use super::divisions::Divisions;
 use super::index::OpSet;
 use super::log::{Log, Mark};
 use super::reads::Reads;
-use super::{Kind, Node, Premise, Reason, Step};
+use super::{Kind, Node, Premise, Reason, Step, Tree};
 use crate::analysis::facts::Facts;
-use crate::ir::eval::{self, Outcome};
-use crate::ir::{Block, Flags, Limit, Op, Pred, Scalar, Tables, Traits, Type};
+use crate::ir::{Block, Flags, Limit, Op, Pred, Scalar, Tables, Traits, Type, Value, eval, fold};
 
 /// How many classes are found by following edges, the nearest first. Each pattern visits them all.
 const REACH: Limit = Limit::new("classes-along-edges", 12);
@@ -27,6 +28,10 @@ pub struct Graph {
     pub(super) egraph: EGraph<Node, ClassAnalysis>,
     pub(super) traits: Traits,
     pub(super) reads: Reads,
+    pub(super) divisions: Divisions,
+    pub trees: FxHashMap<Value, Tree>,
+    /// Whether the phis that step evenly have nodes.
+    pub has_recurrences: bool,
     /// Nodes with a smaller id are the input's.
     pub(super) input_size: usize,
     /// A node with this many detours behind it takes part only in rewrites that simplify.
@@ -53,7 +58,21 @@ impl Graph {
     pub(super) fn new(analysis: ClassAnalysis, traits: Traits) -> Self {
         let (egraph, reason) = (EGraph::new(analysis), Reason::Input);
         let (reads, input_size, max_detours, iteration, detours, log) = Default::default();
-        Self { egraph, traits, reads, input_size, max_detours, reason, iteration, detours, log }
+        let (divisions, trees, has_recurrences) = Default::default();
+        Self {
+            egraph,
+            traits,
+            reads,
+            divisions,
+            trees,
+            has_recurrences,
+            input_size,
+            max_detours,
+            reason,
+            iteration,
+            detours,
+            log,
+        }
     }
 
     /// Whether the two lists name the same classes.
@@ -94,6 +113,12 @@ impl Graph {
     pub(super) fn int(&self, class: Id) -> Option<u128> {
         let data = self.data(class);
         data.facts.constant().filter(|_| data.ty.is_int())
+    }
+
+    /// The same for an integer or a float.
+    pub(super) fn number(&self, class: Id) -> Option<Op> {
+        let data = self.data(class);
+        data.facts.number(data.ty)
     }
 
     pub(super) fn tables(&self) -> &Tables {
@@ -172,6 +197,12 @@ impl Graph {
         present.then(|| self.forms(class)).into_iter().flatten().filter(move |node| node.is(op))
     }
 
+    /// Whether each lane of the node depends on that lane of its operands alone.
+    pub(super) fn keeps_lanes(&self, node: &Node) -> bool {
+        node.op().is_some_and(Op::is_lanewise)
+            || (node.is(Op::Bitcast) && self.ty(node.args[0]).lanes == node.ty.lanes)
+    }
+
     /// A class that may replace both.
     pub(super) fn common(&self, a: Id, b: Id) -> Option<Id> {
         let (a, b) = (self.find(a), self.find(b));
@@ -220,15 +251,23 @@ impl Graph {
         result
     }
 
-    /// Folds or canonicalizes a node, and adds it. `None` if it could trap, or has no type in this IR.
+    /// Folds or canonicalizes a node, and adds it. `None` if its constant divisor can trap, if a
+    /// recurrence's operands may differ between trips, or if it has no type in this IR.
     pub(super) fn add(&mut self, mut node: Node) -> Option<Id> {
         node.args.iter_mut().for_each(|arg| *arg = self.find(*arg));
         (node.reason, node.iteration, node.detours) = (self.reason, self.iteration, self.detours);
+        if let Kind::Recurrence(header) = node.kind {
+            let is_fixed =
+                |&arg: &Id| self.is_available_above(arg, header) && self.facts(arg).not_undef;
+            node.args.iter().all(is_fixed).then_some(())?;
+        }
         let Kind::Op(op) = node.kind else { return Some(self.egraph.add(node)) };
         let literal = |slot: usize| self.literal(node.args[slot]);
-        if op.is_division() && !eval::divides_safely(op, literal(1)?.as_int()?, node.ty.lane_bits())
+        if op.is_division()
+            && let Some(divisor) = literal(1)
         {
-            return None;
+            let is_safe = |it: u128| eval::divides_safely(op, it, node.ty.lane_bits());
+            divisor.lanes().iter().all(|lane| lane.as_int().is_some_and(is_safe)).then_some(())?;
         }
         if matches!(node.ty.scalar, Scalar::Checked(_)) && node.ty.is_vector() {
             return None;
@@ -241,8 +280,10 @@ impl Graph {
         {
             node.args.swap(0, 1);
         }
-        if let Op::ICmp(pred) = op {
-            self.normalize_compare(&mut node, pred);
+        match op {
+            Op::ICmp(pred) => self.normalize_compare(&mut node, pred),
+            Op::FCmp(code) => self.normalize_float_compare(&mut node, code),
+            _ => {}
         }
         Some(self.egraph.add(node))
     }
@@ -252,15 +293,14 @@ impl Graph {
         if op.propagates_poison() && literals().any(|literal| matches!(literal, Some(Op::Poison))) {
             return Some(Op::Poison);
         }
-        self.literal(*node.args.first()?)?;
-        let values = literals()
-            .map(|literal| literal.and_then(Op::as_int))
-            .collect::<Option<SmallVec<[u128; 3]>>>()?;
-        let width = self.ty(*node.args.first()?).lane_bits();
-        Some(match eval::evaluate(op, node.flags, &values, width, node.ty.int_width()?)? {
-            Outcome::Value(value) => Op::int(value),
-            Outcome::Poison => Op::Poison,
-        })
+        let (first, from) = (self.literal(*node.args.first()?)?, self.ty(node.args[0]));
+        match op {
+            Op::Bitcast => fold::bitcast(first, from, node.ty, self.traits.big_endian),
+            _ => {
+                let constants = literals().collect::<Option<SmallVec<[Op; 3]>>>()?;
+                fold::fold(op, node.flags, &constants, from, node.ty)
+            }
+        }
     }
 
     /// Turns `a > b` into `b < a`, `a >= b` into `b <= a`, and `x <= C` into `x < C + 1`.
@@ -280,6 +320,18 @@ impl Graph {
             pred = pred.swapped().inverse();
         }
         node.kind = Kind::Op(Op::ICmp(pred));
+    }
+
+    /// Puts a constant on the right, and gives a zero there no sign.
+    fn normalize_float_compare(&mut self, node: &mut Node, code: u8) {
+        if self.literal(node.args[0]).is_some() {
+            node.args.swap(0, 1);
+            node.kind = Kind::Op(Op::FCmp(Op::swapped_fcmp(code)));
+        }
+        let ty = self.ty(node.args[1]);
+        if self.literal(node.args[1]) == Some(Op::Float(1 << (ty.lane_bits() - 1))) {
+            node.args[1] = self.constant(Op::Float(0), ty);
+        }
     }
 
     /// Adds the edge "`replacement` may replace `class`". No class changes its id.

@@ -15,7 +15,7 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct OpSet: u128 {
         const PHI = 1;
-        const INT = 2;
+        const NUMBER = 2;
         const ZERO = 1 << 62;
         const NOT_ZERO = 1 << 63;
     }
@@ -27,10 +27,11 @@ impl OpSet {
         let op = match kind {
             Kind::Op(op) => op,
             Kind::Phi(_) => return Self::PHI,
+            Kind::Recurrence(_) => Op::RECURRENCE,
             Kind::Leaf(_) | Kind::Load { .. } | Kind::Refine => return Self::default(),
         };
         let bit = match op {
-            Int(_) => return Self::INT,
+            Int(_) | Float(_) | Vector(_) => return Self::NUMBER,
             Poison => 2,
             Add => 3,
             Sub => 4,
@@ -64,6 +65,16 @@ impl OpSet {
             WithOverflow(_) => 32,
             Abs => 33,
             Ctlz | Cttz | Ctpop => 34,
+            Phi => 36,
+            Bitcast => 37,
+            FNeg => 39,
+            FAdd | FSub => 40,
+            FMul | FDiv => 41,
+            FCmp(_) => 42,
+            Pure(_) => 43,
+            FpTrunc | FpExt | FpToUi | FpToSi | UiToFp | SiToFp => 44,
+            InsertElement | ExtractElement => 45,
+            Shuffle(_) => 38,
             PtrToInt => 58,
             Null => 59,
             Effect(_) => 60,
@@ -80,24 +91,24 @@ impl OpSet {
     /// Adds that the class is an integer constant, and whether that is zero.
     pub fn with_int(self, int: Option<u128>) -> Self {
         int.map_or(self, |int| {
-            self | Self::INT | if int == 0 { Self::ZERO } else { Self::NOT_ZERO }
+            self | Self::NUMBER | if int == 0 { Self::ZERO } else { Self::NOT_ZERO }
         })
     }
 
     /// What a class must have to match the pattern.
     pub fn needed_by(pattern: &Term, rule: &Rule) -> Self {
-        let is_constant = |arg: &Term| Self::needed_by(arg, rule).contains(Self::INT);
+        let is_constant = |arg: &Term| Self::needed_by(arg, rule).contains(Self::NUMBER);
         match pattern.kind {
             TermKind::Apply { op, .. } if pattern.args().iter().any(is_constant) => {
                 Self::of(Kind::Op(op)).on_constant()
             }
             TermKind::Apply { op, .. } => Self::of(Kind::Op(op)),
-            TermKind::Var(var) if rule.vars[var].constant => Self::INT,
+            TermKind::Var(var) if rule.vars[var].constant => Self::NUMBER,
             TermKind::Var(_) => Self::default(),
             TermKind::Literal(Literal::Int(int)) => Self::default().with_int(Some(int as u128)),
             TermKind::Literal(Literal::Poison) => Self::of(Kind::Op(Op::Poison)),
             TermKind::Literal(Literal::Null) => Self::of(Kind::Op(Op::Null)),
-            TermKind::Literal(_) => Self::INT,
+            TermKind::Literal(_) => Self::NUMBER,
         }
     }
 }
@@ -127,6 +138,8 @@ pub struct Rewrite {
     pub grows: bool,
     /// Zero if it simplifies or only moves a constant. Any other pays only if a later rewrite does.
     pub detours: u8,
+    /// Some op of it may treat denormals otherwise than it was proved for.
+    pub heeds_denormal_mode: bool,
     /// How many terms the result has.
     pub result_terms: usize,
     /// It simplifies, and an assumption can make it match, so specializing tries it.
@@ -146,6 +159,8 @@ pub struct RuleIndex {
     by_root: FxHashMap<Op, Bucket>,
     /// Whether a user's rule has a `gep`.
     pub(super) has_added_gep: bool,
+    /// Whether one has a `rec`.
+    pub(super) has_added_recurrence: bool,
 }
 
 /// The rules that can match one op.
@@ -166,11 +181,14 @@ impl RuleIndex {
                 by_root.entry(bucket(root)).or_default().rules.push((index as u32, is_backward));
             }
         }
-        let has_gep = |rule: &Rule| {
-            let given = rule.conditions.iter().filter_map(Condition::given);
-            given.chain([&rule.left, &rule.right]).any(|term| term.count(Op::BYTE_GEP) > 0)
+        let is_added = |op: Op| {
+            set.added().iter().any(|rule| {
+                let given = rule.conditions.iter().filter_map(Condition::given);
+                given.chain([&rule.left, &rule.right]).any(|term| term.count(op) > 0)
+            })
         };
-        Self { has_added_gep: set.added().iter().any(has_gep), set, by_root }
+        let [has_added_gep, has_added_recurrence] = [Op::BYTE_GEP, Op::RECURRENCE].map(is_added);
+        Self { has_added_gep, has_added_recurrence, set, by_root }
     }
 
     pub(super) fn rooted_at(&self, op: Op, scope: Scope) -> &[Rewrite] {
@@ -220,6 +238,7 @@ fn bucket(op: Op) -> Op {
     match op {
         Op::ICmp(pred) if pred.is_signed() => Op::ICmp(Pred::Slt),
         Op::ICmp(pred) if !pred.is_equality() => Op::ICmp(Pred::Ult),
+        Op::FCmp(code) => Op::FCmp(code.min(Op::swapped_fcmp(code))),
         _ => op,
     }
 }
@@ -322,6 +341,9 @@ impl Rewrite {
                 false if rule.shipped && rule.has_pointers() => POINTER_DETOUR,
                 false => 1,
             },
+            heeds_denormal_mode: all_terms()
+                .chain(rule.conditions.iter().filter_map(Condition::term).flat_map(Term::subterms))
+                .any(|term| term.op().is_some_and(Op::heeds_denormal_mode)),
             result_terms: result.subterms().len(),
             contextual: simplifies
                 && search.count(Op::LOAD) == 0

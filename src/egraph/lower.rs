@@ -4,24 +4,30 @@ use egg::Id;
 use index_vec::index_vec;
 
 use super::analysis::ClassAnalysis;
-use super::context::ValueClasses;
+use super::context::{Tree, ValueClasses};
 use super::node::Ids;
 use super::procedural::add_fields;
 use super::{Graph, Kind, Node, Reason, loads};
-use crate::analysis::facts::FactTable;
-use crate::ir::{Editor, EffectKind, Limit, Op, Value};
+use crate::analysis::facts::{self, FactTable};
+use crate::analysis::recurrences::Recurrences;
+use crate::ir::{Block, Editor, EffectKind, Inst, Limit, Op, Value};
 use crate::rules::Builtin;
 
 /// A phi with more operands is a leaf: every rule on it would make as many nodes.
 const PHI_OPERANDS: Limit = Limit::new("phi-operands", 32);
 
-pub fn lower(editor: &Editor, facts: &FactTable) -> (Graph, ValueClasses) {
+/// How many float ops one tree may have below its root.
+const TREE: Limit = Limit::new("ops-of-a-float-tree", 8);
+
+pub fn lower(editor: &Editor, facts: &FactTable, has_recurrences: bool) -> (Graph, ValueClasses) {
     let leaves = facts.iter_enumerated().map(|(it, &facts)| (facts, editor.home(it))).collect();
-    let analysis = ClassAnalysis::new(editor.tables.clone(), editor.cfg().clone(), leaves);
-    let graph = Graph::new(analysis, editor.traits.clone());
-    let mut lowering = Lowering { editor, graph, classes: index_vec![None; facts.len()] };
+    let analysis = ClassAnalysis::new(editor, leaves);
+    let mut graph = Graph::new(analysis, editor.traits.clone());
+    graph.has_recurrences = has_recurrences && !editor.cfg().irreducible;
+    let mut lowering = Lowering { editor, facts, graph, classes: index_vec![None; facts.len()] };
     for value in editor.schedule() {
         lowering.lower(value);
+        lowering.open(value);
     }
     lowering.graph.input_size = lowering.graph.size();
     (lowering.graph, lowering.classes)
@@ -29,6 +35,7 @@ pub fn lower(editor: &Editor, facts: &FactTable) -> (Graph, ValueClasses) {
 
 struct Lowering<'a> {
     editor: &'a Editor,
+    facts: &'a FactTable,
     graph: Graph,
     classes: ValueClasses,
 }
@@ -43,13 +50,79 @@ impl Lowering<'_> {
         })
     }
 
+    /// Adds the node of a phi of a loop's header, if it is an integer that steps evenly.
+    fn recurrence(&mut self, phi: Value, header: Block) -> Option<()> {
+        let (editor, ty) = (self.editor, self.editor[phi].ty);
+        let recurrences = Recurrences { header, all: Vec::new() };
+        (ty.is_int() && editor.cfg().loop_of(header) == Some(header)).then_some(())?;
+        let [start, next] = recurrences.inputs(editor, phi)?;
+        let Inst { op, flags, ref args, .. } = editor[next];
+        let step = match (op, &args[..]) {
+            (Op::Add, &[own, step] | &[step, own]) if own == phi => step,
+            (Op::Sub, &[own, step]) if own == phi && flags.is_empty() => step,
+            _ => return None,
+        };
+        (!recurrences.varies(editor, step)).then_some(())?;
+        let [leaf, start, mut step] = [phi, start, step].map(|it| self.class(it));
+        if op == Op::Sub {
+            let zero = self.graph.integer(0, ty);
+            step = self.graph.add_op(Op::Sub, ty, &[zero, step])?;
+        }
+        let node = Node { flags, ..Node::of_kind(Kind::Recurrence(header), ty, &[start, step]) };
+        let class = self.graph.add(node)?;
+        self.graph.merge(leaf, class, Reason::Input);
+        Some(())
+    }
+
+    fn varies(&self, value: Value) -> bool {
+        let (inst, may_flush) =
+            (&self.editor[value], self.editor.traits.target.may_flush_denormals);
+        facts::varies(inst.op, inst.flags, &self.facts[value], may_flush)
+    }
+
+    /// Adds a second term for an instruction, which looks into float arithmetic that only it reads.
+    fn open(&mut self, value: Value) -> Option<()> {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        let (cfg, block) = (editor.cfg(), editor.position(value).block);
+        let has_floats =
+            inst.ty.is_float() || inst.args.first().is_some_and(|&it| editor[it].ty.is_float());
+        (has_floats && editor.is_speculatable(value) && inst.op != Op::Freeze).then_some(())?;
+        let kind = match inst.op {
+            Op::Phi if cfg.is_cycle_entry(block) || inst.args.len() > PHI_OPERANDS.most => {
+                return None;
+            }
+            Op::Phi => Kind::Phi(block),
+            op => Kind::Op(op),
+        };
+        let (mut args, mut inner) = (Ids::new(), Vec::new());
+        for (slot, &arg) in inst.args.iter().enumerate() {
+            let tree = self.graph.trees.get(&arg).filter(|tree| {
+                let (from, to) =
+                    (editor.position(arg).block, editor.use_position(value, slot).block);
+                editor[arg].ty.is_float()
+                    && editor.users(arg).len() == 1
+                    && (from == to || (cfg.loop_of(from) == cfg.loop_of(to) && !cfg.irreducible))
+                    && self.graph.literal(tree.class).is_none()
+                    && !editor[arg].has_attributes(|it| it.make_poison())
+                    && inner.len() + tree.inner.len() < TREE.most
+            });
+            inner.extend(tree.iter().flat_map(|tree| tree.inner.iter().copied().chain([arg])));
+            let class = tree.map(|tree| tree.class);
+            args.push(class.unwrap_or_else(|| self.class(arg)));
+        }
+        (!inner.is_empty() || self.varies(value)).then_some(())?;
+        let class =
+            self.graph.add(Node { flags: inst.flags, ..Node::of_kind(kind, inst.ty, &args) })?;
+        self.graph.trees.insert(value, Tree { class, inner });
+        Some(())
+    }
+
     fn lower(&mut self, value: Value) {
         let (editor, inst) = (self.editor, &self.editor[value]);
         let block = editor.position(value).block;
         let kind = match inst.op {
-            op if !editor.is_speculatable(value) || op.may_vary(inst.flags) || op == Op::Freeze => {
-                None
-            }
+            op if op.is_division() => Some(Kind::Op(op)),
+            op if !editor.is_speculatable(value) || op == Op::Freeze || self.varies(value) => None,
             Op::Phi if editor.cfg().is_cycle_entry(block) => None,
             Op::Phi => PHI_OPERANDS.allows(inst.args.len()).then_some(Kind::Phi(block)),
             op => Some(Kind::Op(op)),
@@ -65,6 +138,9 @@ impl Lowering<'_> {
             if inst.ty.is_int() || inst.op == Op::Freeze {
                 self.class(value);
             }
+            if inst.op == Op::Phi && self.graph.has_recurrences {
+                self.recurrence(value, block);
+            }
             if editor.is_plain_load(value) {
                 let [address, class] = [inst.args[0], value].map(|it| self.class(it));
                 loads::add_read(&mut self.graph, value, class, address);
@@ -74,6 +150,9 @@ impl Lowering<'_> {
         let args: Ids = inst.args.iter().map(|&arg| self.class(arg)).collect();
         let node = Node { flags: inst.flags, ..Node::of_kind(kind, inst.ty, &args) };
         let Some(plain) = self.graph.add(node) else { return };
+        if inst.op.is_division() {
+            self.graph.divisions.note(editor, value, |operand| self.classes[operand]);
+        }
         if let Op::WithOverflow(_) = inst.op {
             // With its fields in the graph, the intrinsic can replace a plain op on the same operands.
             self.graph

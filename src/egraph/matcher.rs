@@ -9,8 +9,8 @@ use super::index::{OpSet, Rewrite, Scope};
 use super::matches::{Binding, Match};
 use super::value_tracking::Query;
 use super::{Kind, Node, Premise, RuleIndex};
-use crate::ir::{Limit, Op, Pred, Scalar, Type};
-use crate::rules::{Domain, Literal, Term, TermKind, TypeVar};
+use crate::ir::{Flags, Limit, Op, Pred, Scalar, Type, eval};
+use crate::rules::{Domain, FORMATS, Literal, Term, TermKind, TypeVar};
 
 /// In how many ways one rule may match one node. Commutative ops and edges multiply the ways.
 const MATCHES: Limit = Limit::new("matches-of-a-rule", 6);
@@ -27,14 +27,14 @@ pub fn find<'r>(
     scope: Scope,
     found: &mut Vec<Match<'r>>,
 ) {
-    let (op, args) = match (node.op(), query.graph.reads.of_node(node)) {
+    let (op, args) = match (node.pattern_op(), query.graph.reads.of_node(node)) {
         (Some(op), _) if !node.args.is_empty() => (op, &node.args[..]),
         (_, Some(read)) => (Op::LOAD, std::slice::from_ref(&read.address)),
         _ => return,
     };
     let mut has = [OpSet::default(); 3];
     has.iter_mut().zip(args).for_each(|(has, &arg)| *has = ops_of(query, arg));
-    let commutes = op.is_commutative();
+    let commutes = op.is_commutative() || matches!(op, Op::FCmp(_));
     let may_match = |rewrite: &&Rewrite| {
         let [first, second, third] = rewrite.needs;
         (has[0].contains(first) && has[1].contains(second) && has[2].contains(third))
@@ -42,10 +42,21 @@ pub fn find<'r>(
     };
     let mut rewrites = index.rooted_at(op, scope).iter().filter(may_match).peekable();
     let Some(&rewrite) = rewrites.peek() else { return };
-    let (vars, types, loads, premises) = Default::default();
+    let (vars, types, loads, header, loose, premises) = Default::default();
     let (rule, lanes) = (index.rule(rewrite), node.ty.lanes);
-    let state =
-        Match { rewrite, rule, vars, types, loads, lanes, exact: true, detours: 0, premises };
+    let state = Match {
+        rewrite,
+        rule,
+        vars,
+        types,
+        loads,
+        header,
+        loose,
+        lanes,
+        exact: true,
+        detours: 0,
+        premises,
+    };
     let mut search =
         Matcher { query, state, goals: SmallVec::new(), first: 0, found, steps: 0, given: 0 };
     for rewrite in rewrites {
@@ -62,11 +73,17 @@ pub fn find<'r>(
 
 fn ops_of(query: Query, class: Id) -> OpSet {
     let data = query.graph.data(class);
-    data.ops.with_int(query.facts(class).constant().filter(|_| data.ty.is_int()))
+    match query.facts(class).number(data.ty) {
+        Some(Op::Float(_)) => data.ops | OpSet::NUMBER,
+        number => data.ops.with_int(number.and_then(Op::as_int)),
+    }
 }
 
 /// The compare that is true where this one is false.
 fn inverse(node: &Node) -> Option<Node> {
+    if let Op::FCmp(code) = node.op()? {
+        return Some(Node { kind: Kind::Op(Op::FCmp(code ^ 15)), ..node.clone() });
+    }
     let Op::ICmp(pred) = node.op()? else { return None };
     let (mut pred, mut args) = (pred.inverse(), node.args.clone());
     if pred.is_greater() {
@@ -103,6 +120,8 @@ impl<'r> Matcher<'_, 'r> {
             Domain::IntOrPointer => ty.is_int() || ty.is_ptr(),
             Domain::Int => matches!(scalar, Scalar::Int(bits) if rule.widths.contains(bits.into())),
             Domain::Width(width) => scalar == Scalar::Int(width as u8),
+            Domain::Float(width) => matches!(scalar, Scalar::Float(kind)
+                if FORMATS.contains(&kind) && width.is_none_or(|it| it == kind.bits())),
             Domain::Pointer(_) => ty.is_ptr() && !ty.is_vector(),
         };
         let earlier = self.state.types[var.index()];
@@ -194,15 +213,14 @@ impl<'r> Matcher<'_, 'r> {
         self.given -= 1;
     }
 
-    /// The one value that the facts allow a binding, and whether it is a literal of that value.
-    fn int(&self, bound: Binding, ty: Type) -> Option<(u128, bool)> {
+    /// The bits of the one number that the facts allow a binding, and whether it is a literal of them.
+    fn number(&self, bound: Binding, ty: Type) -> Option<(u128, bool)> {
         match bound {
-            Binding::Int(op) => Some((op.as_int()?, true)),
-            Binding::Class(class) if ty.is_int() => Some((
-                self.query.facts(class).constant()?,
-                self.query.graph.literal(class).is_some_and(|op| op.as_int().is_some()),
-            )),
-            Binding::Class(_) => None,
+            Binding::Constant(op) => Some((op.bits()?, true)),
+            Binding::Class(class) => match self.query.graph.literal(class).and_then(Op::bits) {
+                Some(bits) => Some((bits, true)),
+                None => Some((self.query.facts(class).number(ty)?.bits()?, false)),
+            },
         }
     }
 
@@ -212,16 +230,27 @@ impl<'r> Matcher<'_, 'r> {
             (&TermKind::Var(var), _) => {
                 let earlier = self.state.vars[var.index()];
                 let is_constant = self.state.rule.vars[var].constant;
-                let (binding, exact) = match (earlier, bound, self.int(bound, ty)) {
+                let lanes = match bound {
+                    Binding::Class(class) if is_constant => graph.literal(class),
+                    _ => None,
+                };
+                let lanes = lanes.filter(|it| matches!(it, Op::Vector(_)) && it.is_numbers());
+                let (binding, exact) = match (earlier, bound, self.number(bound, ty)) {
+                    _ if let Some(lanes) = lanes.map(Binding::Constant) => {
+                        if earlier.is_some_and(|earlier| earlier != lanes) {
+                            return;
+                        }
+                        (lanes, true)
+                    }
                     (None, _, Some((value, exact))) if is_constant => {
-                        (Binding::Int(Op::int(value)), exact)
+                        (Binding::Constant(Op::number(value, ty)), exact)
                     }
                     (None, ..) if is_constant => return,
                     (None, ..) => (bound, true),
                     (Some(earlier), ..) if earlier == bound => (bound, true),
-                    (Some(earlier), _, Some((value, exact))) => match self.int(earlier, ty) {
+                    (Some(earlier), _, Some((value, exact))) => match self.number(earlier, ty) {
                         Some((other, was_exact)) if other == value => {
-                            (Binding::Int(Op::int(value)), exact && was_exact)
+                            (Binding::Constant(Op::number(value, ty)), exact && was_exact)
                         }
                         _ => return,
                     },
@@ -253,7 +282,7 @@ impl<'r> Matcher<'_, 'r> {
                 self.proceed(true)
             }
             (TermKind::Literal(literal), _) => {
-                if let Some((value, exact)) = self.int(bound, ty)
+                if let Some((value, exact)) = self.number(bound, ty)
                     && self.state.literal(*literal, ty.lane_bits()) == Some(value)
                 {
                     self.proceed(exact);
@@ -305,7 +334,20 @@ impl<'r> Matcher<'_, 'r> {
             (Op::ICmp(Pred::Ule), Some(Op::ICmp(Pred::Ult)))
                 | (Op::ICmp(Pred::Sle), Some(Op::ICmp(Pred::Slt)))
         );
-        if !(node.is(op) || widens)
+        let header = if let Kind::Recurrence(header) = node.kind { Some(header) } else { None };
+        // Rules are proved only for the constant divisors that cannot trap.
+        let traps = || {
+            let divisor = self.query.facts(node.args[1]);
+            divisor.constant().is_some_and(|it| !eval::divides_safely(op, it, divisor.width))
+        };
+        let is_same = node.pattern_op() == Some(op) || widens;
+        let is_swapped = match op {
+            Op::FCmp(code) => node.is(Op::FCmp(Op::swapped_fcmp(code))),
+            _ => is_same && op.is_commutative(),
+        };
+        if !(is_same || is_swapped)
+            || (op.is_division() && traps())
+            || header.zip(self.state.header).is_some_and(|(own, other)| own != other)
             || self.state.rewrite.detours > graph.max_detours.saturating_sub(node.detours)
             || !(node.flags.contains(flags)
                 || (!widens && self.query.implied_flags(node).contains(flags)))
@@ -325,11 +367,20 @@ impl<'r> Matcher<'_, 'r> {
             };
             let moved = neighbour(bound, side == 0, pred, operands[0].1.lane_bits());
             let Some(moved) = moved.filter(|_| flags.is_empty()) else { return };
-            operands[side].0 = Binding::Int(Op::int(moved));
+            operands[side].0 = Binding::Constant(Op::int(moved));
         }
         let (pending, detours) = (self.goals.len(), self.state.detours);
         self.state.detours = detours.max(node.detours);
-        for _ in 0..if op.is_commutative() && operands[0] != operands[1] { 2 } else { 1 } {
+        let outer = self.state.header;
+        self.state.header = header.or(outer);
+        let outer_loose = self.state.loose;
+        if op.may_vary(Flags::NONE) {
+            self.state.loose = Some(outer_loose.unwrap_or(Flags::LOOSE) & node.flags);
+        }
+        if !is_same {
+            operands.swap(0, 1);
+        }
+        for _ in 0..if is_same && is_swapped && operands[0] != operands[1] { 2 } else { 1 } {
             for (arg, &(bound, ty)) in args.iter().zip(&operands).rev() {
                 self.goals.push((arg, bound, ty));
             }
@@ -340,6 +391,6 @@ impl<'r> Matcher<'_, 'r> {
             self.goals.truncate(pending);
             operands.swap(0, 1);
         }
-        self.state.detours = detours;
+        (self.state.detours, self.state.header, self.state.loose) = (detours, outer, outer_loose);
     }
 }

@@ -7,17 +7,23 @@ use super::context::Context;
 use super::index::Rewrite;
 use super::loads::Version;
 use super::value_tracking::Query;
-use super::{Graph, Node, Premise, Reason};
+use super::{Graph, Kind, Node, Premise, Reason};
 use crate::analysis::facts::{self, Facts};
-use crate::ir::{Flags, Op, Scalar, Type, Value, eval};
-use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar, Var};
+use crate::ir::{Block, Flags, Op, Scalar, Type, Value, eval, fold};
+use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar, Var, format_of};
 
 /// What a pattern's variable stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binding {
     Class(Id),
-    /// A constant that needs no class yet, as the bits of an `Op::Int`.
-    Int(Op),
+    /// A number, or a vector of them, that needs no class yet.
+    Constant(Op),
+}
+
+impl Binding {
+    fn constant(self) -> Option<Op> {
+        if let Self::Constant(op) = self { Some(op) } else { None }
+    }
 }
 
 #[derive(Clone)]
@@ -28,6 +34,10 @@ pub struct Match<'r> {
     pub(super) types: SmallVec<[Option<Scalar>; 4]>,
     /// The input's loads that were matched.
     pub(super) loads: SmallVec<[Value; 2]>,
+    /// The header of the loop whose recurrences were matched.
+    pub(super) header: Option<Block>,
+    /// The loose flags that all matched float arithmetic has. New arithmetic gets them too.
+    pub(super) loose: Option<Flags>,
     pub(super) lanes: u16,
     /// No edge was crossed, no flag ignored and no constant taken from facts.
     pub(super) exact: bool,
@@ -41,6 +51,7 @@ impl Match<'_> {
     fn ty(&self, var: TypeVar) -> Option<Type> {
         let fixed = match self.rule.types[var] {
             Domain::Width(width) => Some(Scalar::Int(width as u8)),
+            Domain::Float(width) => width.and_then(format_of).map(Scalar::Float),
             _ => None,
         };
         Some(Type { scalar: self.types[var.index()].or(fixed)?, lanes: self.lanes })
@@ -53,11 +64,27 @@ impl Match<'_> {
     fn class(&self, var: Var) -> Option<Id> {
         match self.vars[var.index()]? {
             Binding::Class(class) => Some(class),
-            Binding::Int(_) => None,
+            Binding::Constant(_) => None,
         }
     }
 
     pub(super) fn is_valid(&self, query: Query) -> bool {
+        if !self.vars.iter().any(|var| matches!(var, Some(Binding::Constant(Op::Vector(_))))) {
+            return self.meets_conditions(query);
+        }
+        (0..self.lanes.into()).all(|lane| {
+            let mut own = self.clone();
+            for var in &mut own.vars {
+                if let Some(Binding::Constant(constant)) = var {
+                    *constant = constant.lane(lane);
+                }
+            }
+            own.meets_conditions(query)
+        })
+    }
+
+    /// Each constant must be a splat.
+    fn meets_conditions(&self, query: Query) -> bool {
         let graph = query.graph;
         let width = |var| self.ty(var).map_or(0, Type::lane_bits);
         let meets = |condition: &Condition| match *condition {
@@ -80,22 +107,46 @@ impl Match<'_> {
             }
         };
         self.rule.type_rules.iter().all(|rule| rule.holds(width))
+            && !(self.rewrite.heeds_denormal_mode && graph.traits.target.may_flush_denormals)
             && self.none_is_undef(&self.rewrite.repeated, graph)
             && self.rule.conditions.iter().all(meets)
+    }
+
+    /// The number that a term of constants gives. The facts of floats are too coarse for that.
+    fn constant(&self, term: &Term) -> Option<Op> {
+        let ty = self.ty(term.ty)?;
+        match term.kind {
+            TermKind::Literal(literal) => {
+                Some(Op::number(self.literal(literal, ty.lane_bits())?, ty))
+            }
+            TermKind::Var(var) => self.vars[var.index()]?.constant(),
+            TermKind::Apply { op, flags, ref args } => {
+                let values: SmallVec<[Op; 3]> =
+                    args.iter().map(|it| self.constant(it)).collect::<Option<_>>()?;
+                fold::fold(op, flags, &values, self.ty(args[0].ty)?, ty)
+                    .filter(|it| it.is_numbers())
+            }
+        }
     }
 
     /// The facts of a term of a condition. `None` if it could itself be poison or undefined.
     fn evaluate(&self, term: &Term, query: Query) -> Option<Facts> {
         let ty = self.ty(term.ty)?;
         let width = Facts::width_of(ty);
+        let of_constant = |op: Op| Facts::of_constant(op, ty, query.graph.tables());
+        if self.rule.has_floats()
+            && let Some(constant) = self.constant(term)
+        {
+            return Some(of_constant(constant));
+        }
         let (op, flags, args) = match term.kind {
             TermKind::Literal(literal) => {
-                return Some(Facts::exactly(self.literal(literal, width)?, width));
+                return Some(of_constant(Op::number(self.literal(literal, ty.lane_bits())?, ty)));
             }
             TermKind::Var(var) => {
                 return Some(match self.vars[var.index()]? {
                     Binding::Class(class) => *query.facts(class),
-                    Binding::Int(op) => Facts::exactly(op.as_int()?, width),
+                    Binding::Constant(op) => of_constant(op),
                 });
             }
             TermKind::Apply { op, flags, ref args } => (op, flags, args),
@@ -120,6 +171,7 @@ impl Match<'_> {
             (_, Some(kind)) => {
                 Some(Facts::of_test(facts::overflows(kind, &operands[0], &operands[1])))
             }
+            _ if op == Op::Bitcast => None,
             _ if op.is_division() && !eval::divides_safely(op, operands[1].constant()?, width) => {
                 None
             }
@@ -162,7 +214,7 @@ impl Match<'_> {
     fn class_for(&self, bound: Binding, term: &Term, graph: &mut Graph) -> Option<Id> {
         match bound {
             Binding::Class(class) => Some(class),
-            Binding::Int(op) => Some(graph.constant(op, self.ty(term.ty)?)),
+            Binding::Constant(op) => Some(graph.constant(op, self.ty(term.ty)?)),
         }
     }
 
@@ -182,7 +234,10 @@ impl Match<'_> {
                 return Some(Binding::Class(graph.constant(Op::Null, ty)));
             }
             TermKind::Literal(literal) => {
-                return Some(Binding::Int(Op::int(self.literal(literal, ty.int_width()?)?)));
+                return Some(Binding::Constant(Op::number(
+                    self.literal(literal, ty.lane_bits())?,
+                    ty,
+                )));
             }
             TermKind::Apply { op, flags, ref args } => (op, flags, args),
         };
@@ -191,13 +246,12 @@ impl Match<'_> {
             .map(|arg| self.build_term(arg, graph, version))
             .collect::<Option<SmallVec<[Binding; 3]>>>()?;
         // Constants that are computed on the way need no classes.
-        let as_int =
-            |bound: &Binding| if let Binding::Int(op) = bound { op.as_int() } else { None };
-        if let Some(values) = operands.iter().map(as_int).collect::<Option<SmallVec<[u128; 3]>>>()
-            && let Some(value) =
-                eval::compute(op, flags, &values, self.ty(args[0].ty)?.lane_bits(), ty.lane_bits())
+        if let Some(values) =
+            operands.iter().map(|it| it.constant()).collect::<Option<SmallVec<[Op; 3]>>>()
+            && let Some(value) = fold::fold(op, flags, &values, self.ty(args[0].ty)?, ty)
+            && value.is_numbers()
         {
-            return Some(Binding::Int(Op::int(value)));
+            return Some(Binding::Constant(value));
         }
         let classes = operands
             .into_iter()
@@ -207,11 +261,16 @@ impl Match<'_> {
         if op == Op::LOAD {
             return version?.load(graph, classes[0], ty).map(Binding::Class);
         }
+        if op == Op::RECURRENCE {
+            let node = Node::of_kind(Kind::Recurrence(self.header?), ty, &classes);
+            return graph.add(Node { flags, ..node }).map(Binding::Class);
+        }
         let ty = if let Op::WithOverflow(_) = op {
             Type { scalar: Scalar::Checked(ty.lane_bits() as u8), ..ty }
         } else {
             ty
         };
-        graph.add(Node::new(op, ty, flags, &classes)).map(Binding::Class)
+        let loose = self.loose.filter(|_| op.may_vary(Flags::NONE)).unwrap_or_default();
+        graph.add(Node::new(op, ty, flags | loose, &classes)).map(Binding::Class)
     }
 }

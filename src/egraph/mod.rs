@@ -14,6 +14,7 @@ mod assumptions;
 mod context;
 mod correlated;
 mod dirty_set;
+mod divisions;
 mod graph;
 mod index;
 mod joins;
@@ -30,9 +31,10 @@ mod saturate;
 mod specialize;
 #[cfg(test)]
 mod tests;
+mod undefined;
 mod value_tracking;
 
-pub use context::{Fuel, Offer};
+pub use context::{Fuel, Offer, Tree};
 pub use egg::Id;
 pub use graph::Graph;
 pub use index::RuleIndex;

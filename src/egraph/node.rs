@@ -13,13 +13,17 @@ pub type Ids = SmallVec<[Id; 4]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
-    /// A constant, or an op that may be computed anywhere and any number of times.
+    /// A constant, or an op that may be computed any number of times. A division gives poison where the
+    /// instruction would trap, and is placed only where it cannot.
     Op(Op),
     /// A phi outside a loop's header. It has an operand for each predecessor of the block.
     Phi(Block),
+    /// What is its first operand on the first trip of the loop with this header, and gains the second
+    /// on each further one. It shares its class with the leaves of the phis that do so.
+    Recurrence(Block),
     /// A value that must not be computed twice, and so is opaque to the rules: a parameter, the
-    /// result of a load or a call, a freeze, a phi of a cycle, or float arithmetic. Only the rules on
-    /// loads see through a plain one, to its address.
+    /// result of a load or a call, a freeze, a phi of a cycle, or float arithmetic that may vary.
+    /// Only the rules on loads see through a plain one, to its address.
     Leaf(Value),
     /// A load that a rule has made. It reads memory as it is at `version`, which is a load of the
     /// input in `block`. Its operand is the address, and loads at or above that one read all its bytes.
@@ -73,6 +77,14 @@ impl Node {
         match self.kind {
             Kind::Op(op) => Some(op),
             _ => None,
+        }
+    }
+
+    /// The op by which patterns name it.
+    pub fn pattern_op(&self) -> Option<Op> {
+        match self.kind {
+            Kind::Recurrence(_) => Some(Op::RECURRENCE),
+            _ => self.op(),
         }
     }
 

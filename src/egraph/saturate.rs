@@ -8,11 +8,12 @@ use rayon::prelude::*;
 use super::assumptions::Assumptions;
 use super::context::{Context, ValueClasses};
 use super::dirty_set::DirtySet;
+use super::divisions::Divisions;
 use super::index::Scope;
 use super::matches::Match;
 use super::procedural::{self, Procedures};
 use super::value_tracking::Query;
-use super::{Fuel, Graph, Growth, Node, Offer, RuleIndex, correlated, lower, matcher};
+use super::{Fuel, Graph, Growth, Node, Offer, RuleIndex, correlated, lower, matcher, undefined};
 use crate::analysis::facts::FactTable;
 use crate::ir::{Editor, Flags, Limit, Op, Value};
 
@@ -39,11 +40,15 @@ pub fn saturate(
     focus: Option<&[Value]>,
     keeps_log: bool,
 ) -> Saturated {
-    let (mut graph, classes) = lower::lower(editor, facts);
+    // The back end reshapes counters itself, so only a deep search looks into them.
+    let has_recurrences = (fuel.detours > 1 || index.has_added_recurrence) && !fuel.ignores_undef;
+    let (mut graph, classes) = lower::lower(editor, facts, has_recurrences);
     graph.log = keeps_log.then(Box::default);
     graph.max_detours = fuel.detours;
     if let Some(focus) = focus {
-        graph.egraph.analysis.touched = focus.iter().filter_map(|&value| classes[value]).collect();
+        let trees = focus.iter().filter_map(|value| Some(graph.trees.get(value)?.class));
+        graph.egraph.analysis.touched =
+            focus.iter().filter_map(|&value| classes[value]).chain(trees).collect();
     }
     let max_size = fuel.base_nodes + fuel.growth * graph.size();
     let cx = Context { editor, classes: &classes, index, fuel, memory: &OnceCell::new() };
@@ -78,6 +83,8 @@ pub fn saturate(
     }
     offers.extend(procedural::selects_as_phis(&mut graph, cx));
     offers.extend(freeze_offers(&mut graph, cx));
+    offers.extend(undefined::offers(&mut graph, cx));
+    Divisions::index(&mut graph);
     Saturated { graph, classes, offers, iterations, limit }
 }
 
@@ -92,7 +99,7 @@ fn search<'r>(
         let query = Query { graph, assumed: &Assumptions::default() };
         let (mut all, mut found) = (Vec::new(), Vec::new());
         // Nothing is better than the constant that a class is known to be.
-        for &class in classes.iter().filter(|&&class| graph.int(class).is_none()) {
+        for &class in classes.iter().filter(|&&class| graph.number(class).is_none()) {
             for node in dirty.nodes(graph, class) {
                 let may_detour = node.detours < graph.max_detours;
                 let scope = if may_detour { Scope::All } else { Scope::Simplifying };

@@ -10,7 +10,7 @@ use super::assumptions::Assumptions;
 use super::index::Scope;
 use super::node::Ids;
 use super::value_tracking::Query;
-use super::{Graph, Node, RuleIndex, matcher};
+use super::{Graph, Kind, Node, RuleIndex, matcher};
 use crate::ir::{Limit, Op};
 
 /// A select's condition is rebuilt this deep even where the depth has run out.
@@ -78,17 +78,22 @@ impl<'a> Specializer<'a> {
         result
     }
 
-    /// Whether the two are one value under the assumptions, unless either is poison.
-    pub fn are_equal(&mut self, a: Id, b: Id, depth: u32) -> bool {
-        let substitutes = self.assumed.has_equalities();
-        if substitutes {
+    /// Runs `then` with each integer standing for an older one that it is assumed to equal.
+    pub fn substituting<R>(&mut self, then: impl FnOnce(&mut Self) -> R) -> R {
+        self.substitutes = self.assumed.has_equalities();
+        if self.substitutes {
             self.forget_results();
         }
-        self.substitutes = substitutes;
-        let [a, b] = [a, b].map(|class| self.specialize(class, depth));
+        let result = then(self);
         if std::mem::take(&mut self.substitutes) {
             self.forget_results();
         }
+        result
+    }
+
+    /// Whether the two are one value under the assumptions, unless either is poison.
+    pub fn are_equal(&mut self, a: Id, b: Id, depth: u32) -> bool {
+        let [a, b] = self.substituting(|this| [a, b].map(|class| this.specialize(class, depth)));
         self.graph.common(a, b).is_some()
     }
 
@@ -108,6 +113,13 @@ impl<'a> Specializer<'a> {
             self.assumed.older_equal(class).filter(|_| self.substitutes && ty.is_int())
         {
             return equal;
+        }
+        let is_recurrence = |node: &&Node| matches!(node.kind, Kind::Recurrence(_));
+        let recurrence = || self.graph.nodes(class).find(is_recurrence).cloned();
+        if let Some(node) = self.graph.has_recurrences.then(recurrence).flatten()
+            && let Some(simpler) = self.by_rule(class, &node)
+        {
+            return simpler;
         }
         let node = self.graph.oldest(class).clone();
         // A condition on lanes says nothing about what comes from other lanes.
@@ -135,8 +147,19 @@ impl<'a> Specializer<'a> {
 
     fn as_constant(&mut self, class: Id) -> Option<Id> {
         let ty = self.graph.ty(class);
-        let value = self.query().facts(class).constant().filter(|_| ty.is_int())?;
-        Some(self.graph.integer(value, ty))
+        let value = self.query().facts(class).number(ty)?;
+        Some(self.graph.constant(value, ty))
+    }
+
+    /// The simplest form that a rule gives the node under the assumptions.
+    fn by_rule(&mut self, class: Id, node: &Node) -> Option<Id> {
+        let mut matches = Vec::new();
+        matcher::find(self.index, self.query(), node, Scope::Contextual, &mut matches);
+        let found = matches.iter().min_by_key(|found| found.rewrite.result_terms)?;
+        let mark = self.graph.mark();
+        let simpler = found.build(self.graph)?;
+        self.graph.log_step(mark, found.reason(), [class, simpler], &found.premises, true);
+        Some(simpler)
     }
 
     fn rebuild(&mut self, class: Id, op: Op, node: &Node, depth: u32) -> Id {
@@ -163,19 +186,21 @@ impl<'a> Specializer<'a> {
         {
             return class;
         }
+        if op.is_division() && self.graph.int(args[1]) == Some(0) {
+            return self.graph.constant(Op::Poison, node.ty);
+        }
+        if args.iter().all(|&arg| self.graph.literal(arg).is_some())
+            && let Some(folded) = self.graph.add(node.with_args(args.clone()))
+            && self.graph.literal(folded).is_some()
+        {
+            return folded;
+        }
         let facts = self.query().evaluate(op, node.flags, node.ty, &args);
-        if let Some(value) = facts.constant().filter(|_| node.ty.is_int()) {
-            return self.graph.integer(value, node.ty);
+        if let Some(value) = facts.number(node.ty) {
+            return self.graph.constant(value, node.ty);
         }
         let node = node.with_args(args);
-        let mut matches = Vec::new();
-        matcher::find(self.index, self.query(), &node, Scope::Contextual, &mut matches);
-        let simplest = matches.iter().min_by_key(|found| found.rewrite.result_terms);
-        let mark = self.graph.mark();
-        if let Some(found) = simplest
-            && let Some(simpler) = found.build(self.graph)
-        {
-            self.graph.log_step(mark, found.reason(), [class, simpler], &found.premises, true);
+        if let Some(simpler) = self.by_rule(class, &node) {
             return simpler;
         }
         let Some(rebuilt) = (if unchanged { Some(class) } else { self.graph.add(node) }) else {

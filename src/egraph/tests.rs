@@ -12,6 +12,7 @@ const FUEL: Fuel = Fuel {
     detours: 4,
     depth: 3,
     revisits_selects: true,
+    ignores_undef: false,
 };
 const SUB_SELF: &str = "(rule sub-self (sub ?x ?x) => 0)";
 const DOUBLE: &str = "(rule double (mul ?x 2) == (shl ?x 1))";

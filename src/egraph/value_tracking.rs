@@ -179,14 +179,26 @@ impl<'a> Query<'a> {
     /// The operands that are at least (`upper`) or at most the node's value, each with whether it differs.
     fn bounds(self, node: &Node, signed: bool, upper: bool) -> SmallVec<[(Id, bool); 2]> {
         use Op::*;
-        let (Some(op), &[x, y]) = (node.op(), &node.args[..]) else { return SmallVec::new() };
+        let (Some(op), &[x, y]) = (node.pattern_op(), &node.args[..]) else {
+            return SmallVec::new();
+        };
         let both = || smallvec::smallvec![(x, false), (y, false)];
         match (op, signed, upper) {
             (UMin | And, false, true)
             | (UMax | Or | UAddSat, false, false)
             | (SMin, true, true)
             | (SMax, true, false) => both(),
-            (LShr | UDiv | URem | USubSat, false, true) => smallvec::smallvec![(x, false)],
+            (URem, false, true) => smallvec::smallvec![(x, false), (y, true)],
+            (LShr | UDiv | USubSat, false, true) => smallvec::smallvec![(x, false)],
+            // A recurrence that does not wrap moves away from its start.
+            (Phi, false, false) if node.flags.contains(Flags::NUW) => {
+                smallvec::smallvec![(x, false)]
+            }
+            (Phi, true, _) if node.flags.contains(Flags::NSW) => {
+                let step = self.facts(y);
+                let is_bound = if upper { step.smax() <= 0 } else { step.smin() >= 0 };
+                is_bound.then_some((x, false)).into_iter().collect()
+            }
             (Add | Sub | SAddSat | SSubSat, ..) => {
                 let adds = matches!(op, Add | SAddSat);
                 let saturates = matches!(op, SAddSat | SSubSat);

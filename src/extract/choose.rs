@@ -1,6 +1,8 @@
 //! Improves the function one value at a time, with what the e-graph offers for each.
 
-use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::plan::{Builder, Instances, Planner, Supply, Way, reasons_between};
@@ -8,7 +10,7 @@ use super::repeated_reads::freeze_repeated_reads;
 use crate::analysis::facts::FactTable;
 use crate::cost::{Price, price_of};
 use crate::edit::{self, Bar, Fate, Mark, Transaction};
-use crate::egraph::{Graph, Id, Offer, Premise, Reason, Saturated};
+use crate::egraph::{Graph, Id, Offer, Premise, Reason, Saturated, Tree};
 use crate::ir::{Change, Editor, Limit, Op, Position, Value};
 use crate::rules::{Builtin, RuleId, RuleSet};
 
@@ -98,6 +100,8 @@ pub fn extract<'m>(
         offers,
         breadth,
         undef_facts,
+        in_trees: FxHashSet::default(),
+        is_in_tree: false,
         reasons: Vec::new(),
         premises: Vec::new(),
     };
@@ -122,6 +126,7 @@ pub fn extract<'m>(
             break;
         }
     }
+    extractor.improve_trees();
     // A later edit can make an earlier one read an input again, and then they are right only together.
     let length = extractor.transaction.editor.journal().len();
     if extractor.freeze_repeated_reads(start, false).is_none() {
@@ -141,6 +146,9 @@ struct Extractor<'a, 'm, 'g> {
     offers: FxHashMap<Site, SmallVec<[Offer; 1]>>,
     breadth: Breadth,
     undef_facts: Option<&'a FactTable>,
+    /// The float ops that trees have looked into, once it is their turn.
+    in_trees: FxHashSet<Value>,
+    is_in_tree: bool,
     /// Of the rewrite that is being tried.
     reasons: Vec<Reason>,
     /// The same in full, if trials are recorded.
@@ -191,18 +199,63 @@ impl<'g> Extractor<'_, '_, 'g> {
 
     fn freeze_repeated_reads(&mut self, start: Checkpoint, is_trial: bool) -> Option<()> {
         let Some(facts) = self.undef_facts else { return Some(()) };
-        if freeze_repeated_reads(self.transaction, facts, start.mark.length, is_trial)? > 0 {
+        if freeze_repeated_reads(
+            self.transaction,
+            facts,
+            &self.in_trees,
+            start.mark.length,
+            is_trial,
+        )? > 0
+        {
             self.reasons.push(Reason::Builtin(Builtin::AddFreeze));
         }
         Some(())
     }
 
+    /// Trees come last, since any other rewrite may give one of their ops a second user.
+    fn improve_trees(&mut self) {
+        let (graph, editor) = (self.graph, &self.transaction.editor);
+        let has_forms = |&(_, tree): &(&Value, &Tree)| {
+            graph.edges(tree.class).next().is_some() || graph.literal(tree.class).is_some()
+        };
+        let mut trees: Vec<(&Value, &Tree)> = graph.trees.iter().filter(has_forms).collect();
+        trees.retain(|tree| editor.is_live(*tree.0));
+        trees.sort_by_key(|tree| {
+            Reverse((
+                editor.cfg().rank(editor.position(*tree.0).block),
+                editor.position(*tree.0).order,
+                *tree.0,
+            ))
+        });
+        self.offers.clear();
+        for (&value, tree) in trees {
+            let editor = &self.transaction.editor;
+            if !tree.inner.iter().all(|&it| editor.is_live(it) && editor.users(it).len() == 1) {
+                continue;
+            }
+            for &inner in tree.inner.iter().filter(|&&it| self.in_trees.insert(it)) {
+                self.instances.add_also(inner, graph.find(graph.trees[&inner].class));
+            }
+            let site = Site { value, operand: None };
+            let offer = Offer { value, operand: None, class: tree.class, reason: Reason::Input };
+            self.offers.insert(site, smallvec::smallvec![offer]);
+            self.is_in_tree = true;
+            self.improve(site);
+        }
+    }
+
+    /// Whether the site is a freeze that gives way at any price, since its users gain only in the next round.
+    fn is_forced(&self, site: Site) -> bool {
+        let (editor, inst) = (&self.transaction.editor, &self.transaction.editor[site.value]);
+        inst.op == Op::Freeze
+            && site.operand.is_none()
+            && (self.breadth.pushes_freezes || editor[inst.args[0]].op.is_constant())
+    }
+
     fn improve(&mut self, site: Site) {
         let Some(choices) = self.choices(site, None) else { return };
         let start = self.checkpoint();
-        let is_forced = self.breadth.pushes_freezes
-            && self.transaction.editor[site.value].op == Op::Freeze
-            && site.operand.is_none();
+        let is_forced = self.is_forced(site);
         let Some(best) = self.cheapest(&choices, true) else { return };
         if self.rewrite(&choices, best, true).is_none() {
             return self.undo(start);
@@ -219,7 +272,8 @@ impl<'g> Extractor<'_, '_, 'g> {
         if !editor.is_live(site.value) || self.transaction.pricer().is_ephemeral(site.value) {
             return None;
         }
-        let own = self.instances.class(site.value).filter(|_| site.operand.is_none());
+        let own =
+            self.instances.class(site.value).filter(|_| site.operand.is_none() && !self.is_in_tree);
         let is_alone = |class: Id| {
             graph.edges(class).next().is_none()
                 && graph.nodes(class).nth(1).is_none()
@@ -303,7 +357,8 @@ impl<'g> Extractor<'_, '_, 'g> {
             None => false,
         };
         node.reason == Reason::Input
-            && self.instances.class(value) == Some(way.class)
+            && (self.is_in_tree || self.instances.class(value) == Some(way.class))
+            && node.op().is_none_or(|op| op == inst.op)
             && !node.args.is_empty()
             && node.args.iter().enumerate().all(is_operand)
     }
@@ -328,7 +383,9 @@ impl<'g> Extractor<'_, '_, 'g> {
             self.undo(start);
         }
         let is_hopeless = |change: Price| {
-            follows_up && self.transaction.is_hopeless(change) && !self.breadth.pushes_freezes
+            follows_up
+                && self.transaction.is_hopeless(change)
+                && !(self.breadth.pushes_freezes || self.is_forced(choices.site))
         };
         best.filter(|best| !is_hopeless(best.0)).map(|best| best.1)
     }
@@ -370,7 +427,9 @@ impl<'g> Extractor<'_, '_, 'g> {
         for &(class, instance) in built.iter().filter(|_| !was_freeze) {
             let editor = &self.transaction.editor;
             let is_superseded = |&other: &Value| {
-                editor.is_live(other) && editor.is_available(instance, editor.position(other))
+                editor.is_live(other)
+                    && editor.is_available(instance, editor.position(other))
+                    && self.instances.class(other) == Some(class)
             };
             for other in self.instances.of(class).filter(is_superseded).collect::<Vec<_>>() {
                 let are_live =
@@ -381,6 +440,9 @@ impl<'g> Extractor<'_, '_, 'g> {
                 }
             }
             self.instances.add(instance, class);
+        }
+        if self.graph.has_recurrences {
+            self.exchange_counters(start)?;
         }
         self.transaction.editor.legalize(start.mark.length).then_some(())?;
         let mut seen = Vec::new();
@@ -396,6 +458,28 @@ impl<'g> Extractor<'_, '_, 'g> {
             self.freeze_repeated_reads(start, true)?;
         }
         Some(())
+    }
+
+    /// Deletes the counters that now only step themselves. `None` if the rewrite leaves more than there
+    /// were: that is strength reduction, which the back end does anew from its own analysis.
+    fn exchange_counters(&mut self, start: Checkpoint) -> Option<()> {
+        let editor = &mut self.transaction.editor;
+        let released = editor.journal()[start.mark.length..].iter().flat_map(|edit| match *edit {
+            Change::Removed { value, .. } => editor[value].args.clone(),
+            Change::Operand { old, .. } => smallvec::smallvec![old],
+            _ => SmallVec::new(),
+        });
+        released.collect::<Vec<_>>().into_iter().for_each(|it| editor.remove_if_only_stepped(it));
+        let editor = &self.transaction.editor;
+        let counts = |value: Value, block| {
+            i32::from(editor[value].op == Op::Phi && editor.cfg().is_cycle_entry(block))
+        };
+        let added = self.transaction.edits_since(start.mark).iter().map(|edit| match *edit {
+            Change::Added(value) => editor[value].block.map_or(0, |block| counts(value, block)),
+            Change::Removed { value, block } => -counts(value, block),
+            _ => 0,
+        });
+        (added.sum::<i32>() <= 0 || self.transaction.judge.is_chaotic()).then_some(())
     }
 
     /// A shared value saves nothing until its last user lets go of it, so the others are rewritten too.
@@ -418,7 +502,7 @@ impl<'g> Extractor<'_, '_, 'g> {
             let users = editor.users(*value);
             let is_rewritable = |user: &Value| {
                 !added.contains(user)
-                    && (editor.is_speculatable(*user)
+                    && (editor.is_computation(*user)
                         || self.transaction.pricer().is_ephemeral(*user))
             };
             editor.is_live(*value)
@@ -431,6 +515,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         shared.retain(can_go);
         if alone < -price_of(self.transaction.pricer().model.thresholds.rewrite)
             || self.transaction.judge.is_chaotic()
+            || self.is_in_tree
         {
             return;
         }

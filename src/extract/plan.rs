@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::cost::Price;
 use crate::edit::Transaction;
 use crate::egraph::{Graph, Id, Kind, Node, Premise, Reason};
-use crate::ir::{Args, Editor, Inst, Limit, Op, Position, Value};
+use crate::ir::{Args, Block, Editor, Inst, Limit, Op, Position, Value};
 
 /// New expressions are at most this deep.
 const MAX_DEPTH: Limit = Limit::new("expression-depth", 6);
@@ -34,6 +34,11 @@ impl Instances {
         self.class_of.resize(self.class_of.len().max(value.index() + 1), None);
         self.class_of[value] = Some(class);
         self.of_class.entry(class).or_default().push(value);
+    }
+
+    /// A value of the input that has another class as its own.
+    pub fn add_also(&mut self, value: Value, class: Id) {
+        self.of_class.entry(class).or_default().insert(0, value);
     }
 
     /// Forgets the values that an undo has taken back.
@@ -219,7 +224,17 @@ impl<'g> Planner<'g> {
             transaction.editor.can_select(op, node.ty, self.graph.ty(first)).then_some(())?;
         }
         let mut total = match node.kind {
+            Kind::Op(_)
+                if self.graph.may_trap(node)
+                    && !self.graph.divides_safely(&transaction.editor, node, at) =>
+            {
+                return None;
+            }
             Kind::Op(op) => transaction.pricer().estimate(op, node.ty, at.block),
+            Kind::Recurrence(header) if transaction.editor.cfg().dominates(header, at.block) => {
+                let price = |op| transaction.pricer().estimate(op, node.ty, header);
+                price(Op::Phi) + price(Op::Add)
+            }
             Kind::Phi(block) if transaction.editor.cfg().dominates(block, at.block) => {
                 transaction.pricer().estimate(Op::Phi, node.ty, block)
             }
@@ -326,6 +341,12 @@ impl<'g> Planner<'g> {
             builder.reasons.extend(reasons_between(self.graph, wanted, inner.class));
             args.push(self.build(inner, place, builder)?);
         }
+        if let Kind::Recurrence(header) = node.kind {
+            let phi = build_recurrence(builder, node, header, [args[0], args[1]])?;
+            builder.reasons.push(node.reason);
+            builder.built.push((way.class, phi));
+            return Some(phi);
+        }
         // LLVM's habit is to have constants on the right.
         if args.len() == 2
             && builder.editor[args[0]].op.is_constant()
@@ -364,6 +385,7 @@ impl<'g> Planner<'g> {
         let place = match node.kind {
             Kind::Phi(block) => Position { block, order: 0 },
             Kind::Load { .. } => load_place(builder.editor, node, at)?,
+            _ if self.graph.may_trap(node) => at,
             _ => builder.editor.outside_loops(&args, at),
         };
         let value = builder.editor.insert(
@@ -384,6 +406,26 @@ pub struct Builder<'e, 'i> {
     pub origin: Value,
     pub built: SmallVec<[(Id, Value); 8]>,
     pub reasons: Vec<Reason>,
+}
+
+/// Adds a phi and its step, which is taken where all the loop's back edges have passed.
+fn build_recurrence(
+    Builder { editor, origin, .. }: &mut Builder,
+    node: &Node,
+    header: Block,
+    [start, step]: [Value; 2],
+) -> Option<Value> {
+    let (cfg, preds) = (editor.cfg(), editor[header].preds.clone());
+    let slots: Vec<usize> =
+        (0..preds.len()).filter(|&slot| cfg.loop_contains(header, preds[slot])).collect();
+    let last = slots.iter().map(|&it| preds[it]).reduce(|a, b| cfg.common_dominator(a, b))?;
+    let starts = vec![start; preds.len()];
+    let phi =
+        editor.add(Op::Phi, node.ty, &starts, *origin, Position { block: header, order: 0 })?;
+    let next = Inst::new(Op::Add, node.ty, node.flags, &[phi, step]);
+    let next = editor.insert(next, *origin, editor.end_of(last))?;
+    slots.into_iter().for_each(|slot| editor.set_operand(phi, slot, next));
+    Some(phi)
 }
 
 fn op_to_build(node: &Node) -> Op {
@@ -412,6 +454,7 @@ fn load_place(editor: &Editor, node: &Node, at: Position) -> Option<Position> {
 fn operand_place(editor: &Editor, node: &Node, slot: usize, at: Position) -> Position {
     match node.kind {
         Kind::Phi(block) => editor.end_of(editor[block].preds[slot]),
+        Kind::Recurrence(header) => editor.cfg().idom(header).map_or(at, |it| editor.end_of(it)),
         _ => load_place(editor, node, at).unwrap_or(at),
     }
 }

@@ -10,10 +10,10 @@
 //! %up = add i64 %half, %odd           %up = sub i64 %once, %half
 //! ```
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::analysis::facts::FactTable;
+use crate::analysis::facts::{self, FactTable};
 use crate::edit::{FEW_USES, Transaction};
 use crate::ir::{Change, Editor, Limit, Op, Value};
 
@@ -28,11 +28,13 @@ type Inputs = SmallVec<[Value; 4]>;
 pub fn freeze_repeated_reads(
     transaction: &mut Transaction,
     facts: &FactTable,
+    in_trees: &FxHashSet<Value>,
     length: usize,
     is_trial: bool,
 ) -> Option<usize> {
     let editor = &transaction.editor;
-    let mut reads = Reads { editor, facts, of: FxHashMap::default(), repeated: Vec::new() };
+    let mut reads =
+        Reads { editor, facts, in_trees, of: FxHashMap::default(), repeated: Vec::new() };
     for change in &editor.journal()[length..] {
         if let Change::Operand { user, index, .. } = *change
             && editor.is_live(user)
@@ -51,6 +53,7 @@ pub fn freeze_repeated_reads(
 struct Reads<'a> {
     editor: &'a Editor,
     facts: &'a FactTable,
+    in_trees: &'a FxHashSet<Value>,
     of: FxHashMap<Value, Inputs>,
     repeated: Vec<Value>,
 }
@@ -65,7 +68,7 @@ impl Reads<'_> {
         if inst.op.is_constant() || self.facts.get(value).is_some_and(|it| it.not_undef) {
             return Some(Inputs::new());
         }
-        if is_input(editor, value) {
+        if self.is_input(value) {
             // A new load reads the bytes of other inputs again, and no freeze can tie it to those.
             (value.index() < self.facts.len()).then_some(())?;
             return Some(Inputs::from_slice(&[value]));
@@ -99,24 +102,28 @@ impl Reads<'_> {
     /// A freeze that was added here stands for its operand only if nothing reads past it.
     fn behind_freeze(&mut self, freeze: Value) -> Inputs {
         let (editor, input) = (self.editor, self.editor[freeze].args[0]);
-        let reads_past = |&user: &Value| user != freeze && editor.is_speculatable(user);
+        let reads_past = |&user: &Value| user != freeze && editor.is_computation(user);
         if freeze.index() >= self.facts.len()
-            && is_input(editor, input)
+            && self.is_input(input)
             && editor.users(input).iter().any(reads_past)
         {
             self.repeated.push(input);
         }
         Inputs::new()
     }
-}
 
-/// Whether the e-graph sees the value as a leaf.
-fn is_input(editor: &Editor, value: Value) -> bool {
-    let inst = &editor[value];
-    match inst.block {
-        None => !inst.op.is_constant(),
-        Some(block) if inst.op == Op::Phi => editor.cfg().is_cycle_entry(block),
-        Some(_) => !editor.is_speculatable(value) || inst.op.may_vary(inst.flags),
+    /// Whether the e-graph has seen the value as a leaf.
+    fn is_input(&self, value: Value) -> bool {
+        let (editor, inst) = (self.editor, &self.editor[value]);
+        let varies = |known| {
+            facts::varies(inst.op, inst.flags, known, editor.traits.target.may_flush_denormals)
+        };
+        match inst.block {
+            None => !inst.op.is_constant(),
+            Some(block) if inst.op == Op::Phi && editor.cfg().is_cycle_entry(block) => true,
+            Some(_) if self.in_trees.contains(&value) => false,
+            Some(_) => !editor.is_computation(value) || self.facts.get(value).is_some_and(varies),
+        }
     }
 }
 
@@ -133,7 +140,7 @@ fn freeze_for_all(
     may_replace(transaction, input)?;
     let editor = &mut transaction.editor;
     let mut uses = editor.uses(input);
-    uses.retain(|&(user, _)| editor.is_speculatable(user));
+    uses.retain(|&(user, _)| editor.is_computation(user));
     let serves = |editor: &Editor, frozen: Value| {
         let is_below = |&(user, slot): &(Value, usize)| {
             user == frozen || editor.is_available(frozen, editor.use_position(user, slot))

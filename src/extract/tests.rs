@@ -25,6 +25,7 @@ fn extracted(rule: &str, body: &str) -> String {
         detours: 2,
         depth: 2,
         revisits_selects: true,
+        ignores_undef: false,
     };
     let saturated = saturate(&transaction.editor, &assumed, &rules, fuel, None, false);
     let breadth = Breadth { sweeps: 1, ways: 4, pushes_freezes: false };

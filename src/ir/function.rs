@@ -341,6 +341,11 @@ impl Function {
         !self.has_side_effects(value) && !self.may_trap(value)
     }
 
+    /// Whether an instruction only computes its result: it is speculatable, or a division.
+    pub fn is_computation(&self, value: Value) -> bool {
+        !matches!(self[value].op, Op::Effect(_)) && !self[value].op.is_terminator()
+    }
+
     /// Whether the behaviour is undefined if this operand is poison, or has an undef bit.
     pub fn requires_defined(&self, user: Value, slot: usize) -> bool {
         match (self[user].op, self.effect_kind(user)) {

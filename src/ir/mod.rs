@@ -8,6 +8,8 @@ mod description;
 mod dominators;
 mod editor;
 pub mod eval;
+pub mod float;
+pub mod fold;
 mod function;
 mod legality;
 mod likeness;
@@ -39,8 +41,7 @@ pub use function::{
 pub use legality::{Attributes, Legality};
 pub use limit::Limit;
 pub use op::{
-    Access, Checked, ConstantId, EffectId, EffectOp, Flags, GepId, MaskId, Op, Ordering, Path,
-    Pred, PureId,
+    Access, Checked, ConstantId, EffectId, EffectOp, Flags, GepId, Op, Ordering, Path, Pred, PureId,
 };
 pub use tables::{Aggregate, Constant, Effect, EffectKind, GepShape, GepStep, PureOp, Tables};
 pub use types::{FloatKind, Scalar, Type};

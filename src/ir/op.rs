@@ -1,16 +1,45 @@
 //! Operations and their flags.
 
-use super::index_type;
+use internment::Intern;
+
+use super::{Type, index_type};
 
 index_type!(ConstantId);
 index_type!(GepId);
-index_type!(MaskId);
 index_type!(PureId);
 index_type!(EffectId);
 
 impl GepId {
     /// `getelementptr i8` with one index, which every function's table starts with.
     pub const BYTES: Self = Self(0);
+}
+
+impl PureId {
+    /// The intrinsics whose meaning is known, with which every function's table starts.
+    pub const KNOWN: [&str; 13] = [
+        "fabs",
+        "copysign",
+        "fptoui.sat",
+        "fptosi.sat",
+        "vector.reduce.add",
+        "vector.reduce.mul",
+        "vector.reduce.and",
+        "vector.reduce.or",
+        "vector.reduce.xor",
+        "vector.reduce.umin",
+        "vector.reduce.umax",
+        "vector.reduce.smin",
+        "vector.reduce.smax",
+    ];
+    pub const FABS: Self = Self(0);
+    pub const COPYSIGN: Self = Self(1);
+    pub const FPTOUI_SAT: Self = Self(2);
+    pub const FPTOSI_SAT: Self = Self(3);
+    const FIRST_REDUCTION: usize = 4;
+    const REDUCED: [Op; 9] = {
+        use Op::*;
+        [Add, Mul, And, Or, Xor, UMin, UMax, SMin, SMax]
+    };
 }
 
 /// A 128-bit constant with the alignment of a word, which keeps e-nodes small.
@@ -150,6 +179,9 @@ impl Flags {
     pub const NONE: Self = Self::empty();
     pub const FAST_MATH: Self = Self::from_bits_retain(0x7f00);
 
+    /// Those that allow another result than IEEE's, in ways that are left open.
+    pub const LOOSE: Self = Self::REASSOC.union(Self::ARCP).union(Self::CONTRACT).union(Self::AFN);
+
     pub fn make_poison(self) -> bool {
         self.intersects(!Self::FAST_MATH | Self::NNAN | Self::NINF)
     }
@@ -199,6 +231,8 @@ pub enum Op {
     Int(Wide),
     /// The bits of a float, or a splat of it.
     Float(u64),
+    /// A vector of integers or floats that is no splat. A lane may be poison or undef.
+    Vector(&'static [Op]),
     /// A null pointer, or a zeroed aggregate or vector of pointers.
     Null,
     Poison,
@@ -276,8 +310,9 @@ pub enum Op {
     InsertValue(Path),
     ExtractElement,
     InsertElement,
-    Shuffle(MaskId),
-    /// An op without effects whose arithmetic is not modelled.
+    /// Each lane's place among those of both operands. `None` is poison.
+    Shuffle(&'static [Option<u32>]),
+    /// Any other op without effects. Its arithmetic is modelled only if it is among `PureId::KNOWN`.
     Pure(PureId),
 
     /// Anything else, terminators included. The operands are LLVM's, less the blocks.
@@ -373,6 +408,69 @@ impl Op {
     /// What rules call `load`: a plain one, of any alignment.
     pub const LOAD: Self = Self::load(0);
 
+    /// What rules call `rec`: a phi of a loop's header, by its start and its step.
+    pub const RECURRENCE: Self = Self::Phi;
+
+    /// The intrinsic that combines all lanes of a vector with this op.
+    pub fn reduction(self) -> Option<Self> {
+        let index = PureId::REDUCED.iter().position(|&op| op == self)?;
+        Some(Self::Pure(PureId::new(PureId::FIRST_REDUCTION + index)))
+    }
+
+    /// The reverse of [`Self::reduction`].
+    pub fn reduced(self) -> Option<Self> {
+        let Self::Pure(id) = self else { return None };
+        PureId::REDUCED.get(id.index().checked_sub(PureId::FIRST_REDUCTION)?).copied()
+    }
+
+    /// The vector constant with these lanes. Its list is interned, so that an op stays a small value.
+    pub fn of_lanes(lanes: &[Self]) -> Self {
+        match lanes {
+            [first, others @ ..] if others.iter().all(|other| other == first) => *first,
+            _ => Self::Vector(Intern::<[Self]>::from(lanes).as_ref()),
+        }
+    }
+
+    pub fn shuffle(mask: &[Option<u32>]) -> Self {
+        Self::Shuffle(Intern::<[Option<u32>]>::from(mask).as_ref())
+    }
+
+    /// One lane of a vector of numbers. A splat or a scalar is its own.
+    pub fn lane(self, index: usize) -> Self {
+        if let Self::Vector(lanes) = self { lanes[index] } else { self }
+    }
+
+    /// The lanes of a constant, or the one that stands for all of them.
+    pub fn lanes(&self) -> &[Self] {
+        if let Self::Vector(lanes) = self { lanes } else { std::slice::from_ref(self) }
+    }
+
+    /// The integer or the float of this type with these bits.
+    pub fn number(bits: u128, ty: Type) -> Self {
+        if ty.is_float() { Self::Float(bits as u64) } else { Self::int(bits) }
+    }
+
+    /// Those of an integer or a float.
+    pub fn bits(self) -> Option<u128> {
+        if let Self::Float(bits) = self { Some(bits.into()) } else { self.as_int() }
+    }
+
+    /// Whether it is a number, or a vector of nothing else.
+    pub fn is_numbers(self) -> bool {
+        self.lanes().iter().all(|lane| lane.bits().is_some())
+    }
+
+    /// Whether it is a constant that leaves its value open.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Poison | Self::Undef)
+    }
+
+    /// The constant with `filler` in each lane that is poison or undef.
+    pub fn filled(self, filler: Self) -> Self {
+        let fill = |&lane: &Self| if lane.is_open() { filler } else { lane };
+        Self::of_lanes(&self.lanes().iter().map(fill).collect::<Vec<_>>())
+    }
+
     /// A load that is neither volatile nor atomic.
     pub const fn load(align: u32) -> Self {
         Self::Effect(EffectOp::Load(Access { align, volatile: false, atomic: None }))
@@ -414,7 +512,7 @@ impl Op {
             Self::ExtractValue(_) => "extractvalue",
             Self::InsertValue(_) => "insertvalue",
             Self::Shuffle(_) => "shufflevector",
-            Self::Pure(_) => "intrinsic",
+            Self::Pure(id) => PureId::KNOWN.get(id.index()).unwrap_or(&"intrinsic"),
             Self::Effect(_) => "effect",
             Self::Jump | Self::Branch => "br",
             Self::Unreachable => "unreachable",
@@ -424,7 +522,7 @@ impl Op {
 
     pub fn is_constant(self) -> bool {
         use Op::*;
-        matches!(self, Int(_) | Float(_) | Null | Poison | Undef | Constant(_))
+        matches!(self, Int(_) | Float(_) | Vector(_) | Null | Poison | Undef | Constant(_))
     }
 
     /// Whether LLVM spells it as a call to `llvm.` and its name.
@@ -448,6 +546,8 @@ impl Op {
                 | SMax
                 | UAddSat
                 | SAddSat
+                | FAdd
+                | FMul
                 | ICmp(Pred::Eq | Pred::Ne)
                 | WithOverflow(UAdd | SAdd | UMul | SMul)
         )
@@ -465,6 +565,10 @@ impl Op {
 
     pub fn is_division(self) -> bool {
         matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+
+    pub fn is_signed_division(self) -> bool {
+        matches!(self, Self::SDiv | Self::SRem)
     }
 
     pub fn is_shift(self) -> bool {
@@ -488,7 +592,9 @@ impl Op {
     /// Whether each lane of the result depends on that lane of the operands alone.
     pub fn is_lanewise(self) -> bool {
         use Op::*;
-        (Add..=SiToFp).contains(&self) || matches!(self, PtrToInt | IntToPtr | PtrMask | Select)
+        (Add..=SiToFp).contains(&self)
+            || matches!(self, PtrToInt | IntToPtr | PtrMask | Select)
+            || matches!(self, Pure(id) if id.index() < PureId::FIRST_REDUCTION)
     }
 
     /// Whether a poison operand always makes its lane of the result poison.
@@ -504,8 +610,15 @@ impl Op {
     /// Whether two evaluations on the same operands may differ, in a NaN's payload at least.
     pub fn may_vary(self, flags: Flags) -> bool {
         use Op::*;
-        let arithmetic =
-            matches!(self, FAdd | FSub | FMul | FDiv | FRem | FpTrunc | FpExt | Pure(_));
+        let arithmetic = matches!(self, FAdd | FSub | FMul | FDiv | FRem | FpTrunc | FpExt)
+            || matches!(self, Pure(id) if id.index() >= PureId::KNOWN.len());
         arithmetic || (flags.contains(Flags::NSZ) && !matches!(self, FCmp(_)))
+    }
+
+    /// Whether it takes or makes floats, and does more than pass them on.
+    pub fn is_on_floats(self) -> bool {
+        self != Self::Copy
+            && ((Self::FNeg..=Self::SiToFp).contains(&self)
+                || matches!(self, Self::Pure(_)) && self.is_lanewise())
     }
 }

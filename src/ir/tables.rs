@@ -6,8 +6,8 @@ use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::{
-    ConstantId, EffectId, EffectOp, Extent, FunctionAttributes, GepId, MaskId, Op, Path, PureId,
-    Scalar, Type, VariableAddress,
+    ConstantId, EffectId, EffectOp, Extent, FunctionAttributes, GepId, Op, Path, PureId, Scalar,
+    Type, VariableAddress,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub enum Aggregate {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Constant {
-    /// A vector or aggregate, as the constant op of each element.
+    /// An aggregate, or a vector with addresses in it, as the constant op of each element.
     Elements(Vec<Op>),
     /// The address of a global, by its escaped name.
     Global(String),
@@ -122,8 +122,6 @@ pub struct Tables {
     /// The bytes of the small constant arrays of integers that the function reads from. `None` is poison.
     pub contents: FxHashMap<ConstantId, Vec<Option<u8>>>,
     pub geps: IndexVec<GepId, GepShape>,
-    /// `None` is a poison lane.
-    pub masks: IndexVec<MaskId, Vec<Option<u32>>>,
     pub pure_ops: IndexVec<PureId, PureOp>,
     pub effects: IndexVec<EffectId, Effect>,
 }
@@ -176,13 +174,18 @@ impl Tables {
                 Constant::Elements(elements) => elements.get(index).copied(),
                 _ => None,
             },
-            Op::Null => match self.field(ty, index).scalar {
-                Scalar::Int(_) => Some(Op::int(0)),
-                Scalar::Float(_) => Some(Op::Float(0)),
-                Scalar::Opaque(_) => None,
-                _ => Some(Op::Null),
-            },
+            Op::Vector(lanes) => lanes.get(index).copied(),
+            Op::Null => Some(self.field(ty, index)).filter(|it| !it.is_opaque()).map(Self::zero),
             _ => constant.is_constant().then_some(constant),
+        }
+    }
+
+    /// The constant of this type that has no bit set.
+    pub fn zero(ty: Type) -> Op {
+        match ty.scalar {
+            Scalar::Int(_) => Op::int(0),
+            Scalar::Float(_) => Op::Float(0),
+            _ => Op::Null,
         }
     }
 
@@ -196,7 +199,7 @@ impl Tables {
                 Constant::Global(_) => false,
                 Constant::Opaque => true,
             },
-            _ => constant == part,
+            _ => constant.lanes().contains(&part),
         }
     }
 }

@@ -83,9 +83,9 @@ impl Factory<'_> {
                     LLVMBuildInsertElement(builder, args[0], args[1], args[2], UNNAMED)
                 }
                 Op::ExtractValue(path) | Op::InsertValue(path) => self.field(inst.op, path, args),
-                Op::Shuffle(id) => {
+                Op::Shuffle(mask) => {
                     let lane = |lane: &Option<u32>| self.int32(*lane);
-                    let mut lanes: Vec<_> = self.tables.masks[id].iter().map(lane).collect();
+                    let mut lanes: Vec<_> = mask.iter().map(lane).collect();
                     let mask = LLVMConstVector(lanes.as_mut_ptr(), lanes.len() as u32);
                     LLVMBuildShuffleVector(builder, args[0], args[1], mask, UNNAMED)
                 }
@@ -109,6 +109,12 @@ impl Factory<'_> {
                     let built = match maker {
                         PureMaker::Binary(op) => self.plain(op, args, ty),
                         PureMaker::Overloaded(id) => self.call(self.declare(id, &mut [ty]), args),
+                        PureMaker::Conversion(id) => {
+                            self.call(self.declare(id, &mut [ty, LLVMTypeOf(args[0])]), args)
+                        }
+                        PureMaker::Reduction(id) => {
+                            self.call(self.declare(id, &mut [LLVMTypeOf(args[0])]), args)
+                        }
                         PureMaker::Callee(callee) => self.call(callee, args),
                     };
                     if !fpmath.is_null() && !LLVMIsAInstruction(built).is_null() {

@@ -8,7 +8,7 @@ use super::interner::{Interner, PureMaker, is_scalable};
 use super::supported::is_among;
 use crate::ir::{
     Access, Effect, EffectKind, EffectOp, Extent, Flags, GepId, GepStep, Op, Ordering, Path, Pred,
-    PureOp, Tables, Type, Untouched,
+    PureId, PureOp, Tables, Type, Untouched,
 };
 
 /// The instructions whose opcode alone says what they are.
@@ -167,8 +167,7 @@ impl Classifier<'_> {
                 LLVMInsertElement => Op::InsertElement,
                 LLVMShuffleVector => {
                     let lane = |lane| u32::try_from(LLVMGetMaskValue(inst, lane)).ok();
-                    let mask = (0..LLVMGetNumMaskElements(inst)).map(lane).collect();
-                    Op::Shuffle(position_or_push(&mut self.interner.tables.masks, mask))
+                    Op::shuffle(&(0..LLVMGetNumMaskElements(inst)).map(lane).collect::<Vec<_>>())
                 }
                 _ => PLAIN_OPCODES.iter().find(|entry| entry.0 == opcode)?.1,
             };
@@ -209,6 +208,10 @@ impl Classifier<'_> {
                 || (1..=arg_count).any(|at| self.reader.at([callee], at).has("immarg"))
             {
                 return None;
+            }
+            let is_exact = LLVMGetMetadata(call, self.fpmath).is_null();
+            if let Some(index) = PureId::KNOWN.iter().position(|it| is_exact && *it == short_name) {
+                return Some(Op::Pure(PureId::new(index)));
             }
             let maker = match is_among(short_name, LANEWISE_INTRINSICS) {
                 true => PureMaker::Overloaded(LLVMGetIntrinsicID(callee)),

@@ -7,7 +7,7 @@ use super::Module;
 use super::ffi::*;
 use crate::ir::{
     Aggregate, Constant, ConstantId, Extent, FloatKind, GepId, GepShape, GepStep, Op, PureId,
-    Scalar, Tables, Type, VariableAddress, eval,
+    PureOp, Scalar, Tables, Type, VariableAddress, eval,
 };
 
 /// Larger constant arrays are opaque, since nothing gains from looking inside them.
@@ -19,6 +19,10 @@ pub(super) enum PureMaker {
     Binary(Op),
     /// An intrinsic that is overloaded on its result's type alone.
     Overloaded(u32),
+    /// One that is overloaded on its result's type and then on its operand's.
+    Conversion(u32),
+    /// One that is overloaded on its operand's type alone.
+    Reduction(u32),
     Callee(LLVMValueRef),
 }
 
@@ -112,6 +116,19 @@ impl<'a> Interner<'a> {
         // SAFETY: the context is live.
         let byte = unsafe { LLVMIntTypeInContext(context, 8) };
         assert_eq!(interner.gep(byte, vec![GepStep::Index { stride: 1 }]), GepId::BYTES);
+        for (index, name) in PureId::KNOWN.iter().enumerate() {
+            let name = format!("llvm.{name}");
+            // SAFETY: the pointer and the length are of one string.
+            let id = unsafe { LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()) };
+            let maker = match PureId::new(index) {
+                PureId::FABS | PureId::COPYSIGN => PureMaker::Overloaded(id),
+                PureId::FPTOUI_SAT | PureId::FPTOSI_SAT => PureMaker::Conversion(id),
+                _ => PureMaker::Reduction(id),
+            };
+            interner.handles.pure_ops.push((maker, std::ptr::null_mut()));
+            let lanewise = matches!(maker, PureMaker::Overloaded(_));
+            interner.tables.pure_ops.push(PureOp { name, lanewise, accuracy: None });
+        }
         interner
     }
 
@@ -290,11 +307,7 @@ impl<'a> Interner<'a> {
                     Ok(Op::Float(LLVMConstIntGetZExtValue(bits)))
                 }
                 LLVMConstantPointerNullValueKind | LLVMConstantAggregateZeroValueKind => {
-                    Ok(match ty.scalar {
-                        Scalar::Int(_) => Op::int(0),
-                        Scalar::Float(_) => Op::Float(0),
-                        _ => Op::Null,
-                    })
+                    Ok(Tables::zero(ty))
                 }
                 LLVMConstantVectorValueKind
                 | LLVMConstantDataVectorValueKind
@@ -307,13 +320,10 @@ impl<'a> Interner<'a> {
                     }
                     let element = |index| self.constant(LLVMGetAggregateElement(raw, index as u32));
                     let elements: Vec<Op> = (0..count).map(element).collect();
-                    match elements[..] {
-                        [first @ (Op::Int(_) | Op::Float(_)), ..]
-                            if ty.is_vector() && elements.iter().all(|&other| other == first) =>
-                        {
-                            Ok(first)
-                        }
-                        _ => Err(Constant::Elements(elements)),
+                    let is_number = |lane: &Op| lane.is_open() || lane.bits().is_some();
+                    match ty.is_vector() && !ty.is_ptr() && elements.iter().all(is_number) {
+                        true => Ok(Op::of_lanes(&elements)),
+                        false => Err(Constant::Elements(elements)),
                     }
                 }
                 LLVMFunctionValueKind | LLVMGlobalVariableValueKind => {
@@ -360,6 +370,11 @@ impl Handles {
                 Op::Float(bits) => {
                     let bits = self.constant(Op::int(bits.into()), Type::int(ty.lane_bits()));
                     LLVMConstBitCast(bits, self.ty(ty.lane()))
+                }
+                Op::Vector(lanes) => {
+                    let mut lanes: Vec<_> =
+                        lanes.iter().map(|&lane| self.constant(lane, ty.lane())).collect();
+                    return LLVMConstVector(lanes.as_mut_ptr(), ty.lanes.into());
                 }
                 Op::Constant(id) => return self.constants[id],
                 Op::Null => return LLVMConstNull(self.ty(ty)),

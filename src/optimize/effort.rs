@@ -117,6 +117,7 @@ impl Effort {
                 growth,
                 depth,
                 revisits_selects: !is_thrifty,
+                ignores_undef: false,
             },
             breadth: Breadth {
                 sweeps,

@@ -10,7 +10,7 @@ use super::settings::Settings;
 use crate::analysis::facts::{self, UndefPolicy};
 use crate::cost::Cost;
 use crate::edit::{Bar, Judge, Mark, Transaction};
-use crate::egraph::{self, Saturated};
+use crate::egraph::{self, Fuel, Saturated};
 use crate::extract::{self, Breadth, Cause, Trial};
 use crate::ir::{self, Function, Limit, Op, Value};
 use crate::passes::cfg::gambles;
@@ -339,8 +339,8 @@ impl<'a> Run<'a> {
     }
 
     fn saturate(&mut self, undef: UndefPolicy, changed: Option<&[Value]>) -> Arc<Saturated> {
-        let (Settings { rules, graphs, is_traced, .. }, fuel) =
-            (self.settings, self.allowance.fuel);
+        let Settings { rules, graphs, is_traced, .. } = self.settings;
+        let fuel = Fuel { ignores_undef: undef != self.settings.undef, ..self.allowance.fuel };
         let (editor, analyses) = (&self.transaction.editor, &self.transaction.pricer().analyses);
         let saturate = || {
             let facts = analyses.facts(editor, undef);

@@ -20,6 +20,7 @@ pub mod freeze {
     pub mod push;
     pub mod share;
     pub mod thaw;
+    pub mod unguard;
 }
 pub mod loops {
     mod closed_form;
@@ -47,7 +48,6 @@ pub mod motion {
 }
 pub mod phi {
     pub mod carry;
-    pub mod factor;
     pub mod resolve_arms;
     pub mod simplify_cycles;
     pub mod webs;

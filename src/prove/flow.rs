@@ -21,7 +21,7 @@ fn dependents(
 /// The constants with `part`, which is poison or undef, somewhere in them.
 fn constants_with(subject: &Described, part: Op) -> impl Iterator<Item = Value> {
     fn holds(subject: &Described, op: Op, part: Op) -> bool {
-        let Op::Constant(id) = op else { return op == part };
+        let Op::Constant(id) = op else { return op.lanes().contains(&part) };
         match &subject.function.tables.constants[id] {
             Constant::Elements(all) => all.iter().any(|&element| holds(subject, element, part)),
             _ => subject.constants[id].holds_undef,

@@ -8,8 +8,10 @@ use super::spelling::{
     WORDS, allowed_flags, arity, field_named, flag_words, op_named, op_word, without_flags,
 };
 use super::typing::{Typing, Uses};
-use super::{Condition, Direction, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo};
-use crate::ir::{Flags, Op, Type};
+use super::{
+    Condition, Direction, FORMATS, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
+};
+use crate::ir::{Flags, Op, PureId, Type};
 use crate::text::{counted, suggestion};
 
 /// Matching tries both orders of each commutative op, so a side must stay small.
@@ -40,9 +42,6 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
     let mut compiler = Compiler { may_bind: true, ..Compiler::default() };
     let left_term = compiler.term(left)?;
     compiler.may_bind = false;
-    let right_term = compiler.term(right)?;
-    compiler.typing.unify(left_term.ty, right_term.ty, right.place)?;
-    compiler.typing.note(left_term.ty, Uses::FORWARDED);
     let mut conditions = Vec::new();
     for clause in clauses {
         let Some(("if", tests @ [_, ..])) = clause.call() else {
@@ -52,6 +51,10 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
             conditions.push(compiler.condition(test)?);
         }
     }
+    // It may use what a `given` has bound.
+    let right_term = compiler.term(right)?;
+    compiler.typing.unify(left_term.ty, right_term.ty, right.place)?;
+    compiler.typing.note(left_term.ty, Uses::FORWARDED);
     compiler.check_searchable(&left_term, &conditions, left)?;
     if direction == Direction::BothWays {
         compiler.check_searchable(&right_term, &conditions, right)?;
@@ -68,9 +71,27 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
     if !freezes_are_right {
         return left.error("a rule with `freeze` must have the form `(freeze ...) => ...`, with no other freeze on the left");
     }
+    let varies =
+        |term: &&Term| matches!(term.kind, TermKind::Apply { op, flags, .. } if op.may_vary(flags));
+    if direction != Direction::Refines
+        && [&left_term, &right_term].iter().any(|it| it.subterms().iter().any(varies))
+    {
+        return arrow
+            .error("float arithmetic may give any NaN, so its rules hold one way; write `=>`");
+    }
     let has_load = |side: &Term| side.count(Op::LOAD) > 0;
     if has_load(&right_term) && !has_load(&left_term) {
         return right.error("this side loads, so the other must too, or the memory is not known");
+    }
+    let has_recurrence = |side: &Term| side.count(Op::RECURRENCE) > 0;
+    let is_given = conditions.iter().filter_map(Condition::given).any(has_recurrence);
+    let is_backward = direction == Direction::BothWays && has_recurrence(&left_term);
+    if has_recurrence(&left_term) != has_recurrence(&right_term)
+        && (is_backward || has_recurrence(&right_term))
+        && !is_given
+    {
+        return right
+            .error("one side has a `rec`, so the other must too, or the loop is not known");
     }
     let mut rule = Rule {
         name: name.into(),
@@ -146,7 +167,12 @@ impl Compiler {
                 term.map(Condition::Given)
             }
             Some(("given", _)) => form.error("`given` takes one test, such as `(ult ?x ?y)`"),
-            _ => self.test(form).map(Condition::Holds),
+            _ => match self.test(form)? {
+                term if term.count(Op::RECURRENCE) > 0 => {
+                    form.error("a condition cannot hold a `rec`, unless it is a `given`")
+                }
+                term => Ok(Condition::Holds(term)),
+            },
         }
     }
 
@@ -176,8 +202,7 @@ impl Compiler {
             return form.error(format!("`{name}` does not occur on the left side{hint}"));
         }
         let constant = name.starts_with('#');
-        let ty =
-            self.typing.fresh(if constant { Uses::ARITHMETIC } else { Uses::empty() }, form.place);
+        let ty = self.typing.fresh(if constant { Uses::NUMBER } else { Uses::empty() }, form.place);
         Ok(self.vars.push(VarInfo { name: name.into(), ty, constant }))
     }
 
@@ -187,8 +212,12 @@ impl Compiler {
     }
 
     fn literal(&mut self, literal: Literal, place: Place) -> Term {
-        let is_number = !matches!(literal, Literal::Poison | Literal::Null);
-        let ty = self.typing.fresh(if is_number { Uses::ARITHMETIC } else { Uses::empty() }, place);
+        let uses = match literal {
+            Literal::Poison | Literal::Null => Uses::empty(),
+            Literal::Float(_) => Uses::FLOAT,
+            _ => Uses::ARITHMETIC,
+        };
+        let ty = self.typing.fresh(uses, place);
         if literal == Literal::Null {
             self.typing.address_of(ty, place);
         }
@@ -214,6 +243,12 @@ impl Compiler {
                     Some(width @ 1..=Type::MAX_INT_BITS) => self.typing.fixed(width, place),
                     Some(_) => {
                         return ty.error(format!("widths go from i1 to i{}", Type::MAX_INT_BITS));
+                    }
+                    None if let Some(at) = ["half", "float", "double"]
+                        .iter()
+                        .position(|&it| ty.atom() == Some(it)) =>
+                    {
+                        self.typing.of_width(Uses::FLOAT, FORMATS[at].bits(), place)
                     }
                     None if ty.atom() == Some("ptr") => {
                         self.typing.address_of(term.ty, place);
@@ -256,6 +291,11 @@ impl Compiler {
             "int-max" => Literal::SignedMax,
             "poison" => Literal::Poison,
             "null" => Literal::Null,
+            _ if (word.contains('.') || word.ends_with("inf"))
+                && let Ok(number) = word.parse::<f64>() =>
+            {
+                Literal::Float(number.to_bits())
+            }
             _ => {
                 let hex = word.strip_prefix("0x").map(|hex| i128::from_str_radix(hex, 16));
                 let Ok(number) = hex.unwrap_or_else(|| word.parse()) else {
@@ -318,13 +358,27 @@ impl Compiler {
         alike.iter().try_for_each(|arg| typing.unify(operand, arg.ty, place))?;
         let uses = match op {
             Op::Select | Op::Freeze => Uses::FORWARDED,
+            Op::Bitcast => Uses::NUMBER,
+            Op::UiToFp | Op::SiToFp => Uses::ARITHMETIC,
+            _ if op.is_on_floats() => Uses::FLOAT,
             Op::ICmp(_) => Uses::COMPARED,
             _ => Uses::ARITHMETIC,
         };
         typing.note(operand, uses);
         let ty = match op {
-            Op::ICmp(_) => typing.fixed(1, place),
-            Op::Trunc | Op::ZExt | Op::SExt | Op::UCmp | Op::SCmp => typing.fresh(uses, place),
+            Op::ICmp(_) | Op::FCmp(_) => typing.fixed(1, place),
+            Op::Trunc
+            | Op::ZExt
+            | Op::SExt
+            | Op::UCmp
+            | Op::SCmp
+            | Op::FpTrunc
+            | Op::FpExt
+            | Op::Bitcast => typing.fresh(uses, place),
+            Op::UiToFp | Op::SiToFp => typing.fresh(Uses::FLOAT, place),
+            Op::FpToUi | Op::FpToSi | Op::Pure(PureId::FPTOUI_SAT | PureId::FPTOSI_SAT) => {
+                typing.fresh(Uses::ARITHMETIC, place)
+            }
             _ => operand,
         };
         match op {
@@ -332,8 +386,11 @@ impl Compiler {
                 let bool = typing.fixed(1, place);
                 typing.unify(args[0].ty, bool, place)?;
             }
-            Op::Trunc => typing.require(TypeRule::Narrower(ty, operand), place),
-            Op::ZExt | Op::SExt => typing.require(TypeRule::Narrower(operand, ty), place),
+            Op::Bitcast => typing.require(TypeRule::SameWidth(operand, ty), place),
+            Op::Trunc | Op::FpTrunc => typing.require(TypeRule::Narrower(ty, operand), place),
+            Op::ZExt | Op::SExt | Op::FpExt => {
+                typing.require(TypeRule::Narrower(operand, ty), place)
+            }
             Op::UCmp | Op::SCmp => typing.require(TypeRule::AtLeastTwoBits(ty), place),
             Op::Bswap => typing.require(TypeRule::MultipleOf(ty, 16), place),
             _ => {}

@@ -14,7 +14,8 @@ mod widths;
 
 pub use builtin::{Builtin, RuleId};
 pub use rule::{
-    Condition, Direction, Domain, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
+    Condition, Direction, Domain, FORMATS, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var,
+    VarInfo, format_of,
 };
 pub use set::{RuleError, RuleSet};
 pub use widths::Widths;

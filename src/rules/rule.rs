@@ -3,7 +3,7 @@
 use index_vec::IndexVec;
 
 use super::Widths;
-use crate::ir::{Flags, Op, eval, index_type};
+use crate::ir::{Flags, FloatKind, Op, eval, index_type};
 
 index_type!(
     /// An index into `Rule::vars`.
@@ -27,6 +27,8 @@ pub enum Direction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Literal {
     Int(i128),
+    /// The bits of a double, which stands for the same number in any format that holds it.
+    Float(u64),
     SignedMin,
     SignedMax,
     /// The number of bits of a type.
@@ -45,6 +47,7 @@ impl Literal {
             Self::SignedMin => return Some(eval::sign_bit(width)),
             Self::SignedMax => return Some(eval::mask(width) >> 1),
             Self::Null => 0,
+            Self::Float(bits) => return format_of(width)?.bits_of(f64::from_bits(bits)),
             Self::Poison => return None,
         };
         let bits = number as u128 & eval::mask(width);
@@ -52,11 +55,18 @@ impl Literal {
     }
 }
 
+/// The formats of the floats that rules speak of.
+pub const FORMATS: [FloatKind; 3] = [FloatKind::Half, FloatKind::Single, FloatKind::Double];
+
+pub fn format_of(width: u32) -> Option<FloatKind> {
+    FORMATS.into_iter().find(|format| format.bits() == width)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TermKind {
     Var(Var),
     Literal(Literal),
-    /// An op on integers or pointers, `select`, `freeze` or `load`. `Op::ExtractValue` is only ever applied to an
+    /// An op on integers, floats or pointers, `select`, `freeze`, `load` or `rec`. `Op::ExtractValue` is only ever applied to an
     /// `Op::WithOverflow`, whose term has the type of its operands.
     Apply {
         op: Op,
@@ -131,6 +141,10 @@ pub enum Condition {
 }
 
 impl Condition {
+    pub fn term(&self) -> Option<&Term> {
+        if let Self::Holds(term) | Self::Given(term) = self { Some(term) } else { None }
+    }
+
     pub fn given(&self) -> Option<&Term> {
         if let Self::Given(test) = self { Some(test) } else { None }
     }
@@ -154,6 +168,8 @@ pub enum Domain {
     IntOrPointer,
     Int,
     Width(u32),
+    /// A float of this width, or of each of the [`FORMATS`].
+    Float(Option<u32>),
     /// A pointer, whose addresses and offsets have that integer type.
     Pointer(TypeVar),
 }
@@ -162,6 +178,7 @@ pub enum Domain {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TypeRule {
     Narrower(TypeVar, TypeVar),
+    SameWidth(TypeVar, TypeVar),
     AtLeastTwoBits(TypeVar),
     /// Its width is a multiple of this.
     MultipleOf(TypeVar, u32),
@@ -171,6 +188,7 @@ impl TypeRule {
     pub fn holds(self, width_of: impl Fn(TypeVar) -> u32) -> bool {
         match self {
             Self::Narrower(narrow, wide) => width_of(narrow) < width_of(wide),
+            Self::SameWidth(one, other) => width_of(one) == width_of(other),
             Self::AtLeastTwoBits(ty) => width_of(ty) >= 2,
             Self::MultipleOf(ty, bits) => width_of(ty).is_multiple_of(bits),
         }
@@ -203,6 +221,10 @@ impl Rule {
     /// Whether it is for big-endian targets alone.
     pub fn is_big_endian(&self) -> bool {
         self.conditions.contains(&Condition::ByteOrder { is_big_endian: true })
+    }
+
+    pub fn has_floats(&self) -> bool {
+        self.types.iter().any(|domain| matches!(domain, Domain::Float(_)))
     }
 
     /// Whether it computes with pointers, and does not only select or compare them.

@@ -2,11 +2,17 @@
 
 use itertools::Itertools;
 
-use crate::ir::{Checked, Flags, Op, Path, Pred, eval};
+use crate::ir::{Checked, Flags, Op, Path, Pred, PureId, eval};
 
 /// In the order of [`Pred::ALL`].
 pub const COMPARISONS: [&str; 10] =
     ["eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge"];
+
+/// In the order of LLVM's codes, from `oeq`, which is 1.
+const FLOAT_COMPARISONS: [&str; 14] = [
+    "foeq", "fogt", "foge", "folt", "fole", "fone", "ford", "funo", "fueq", "fugt", "fuge", "fult",
+    "fule", "fune",
+];
 
 /// The words for the two fields of each overflow intrinsic.
 pub const CHECKED: [([&str; 2], Checked); 6] = [
@@ -22,9 +28,10 @@ const KEYWORDS: [&str; 8] =
     ["not", "neg", "as", "width", "well-defined", "poison-implies", "given", "null-is-invalid"];
 
 /// The ops whose word in a rule is not their name in LLVM.
-const RENAMED: [(&str, Op); 2] = [("gep", Op::BYTE_GEP), ("load", Op::LOAD)];
+const RENAMED: [(&str, Op); 3] =
+    [("gep", Op::BYTE_GEP), ("load", Op::LOAD), ("rec", Op::RECURRENCE)];
 
-pub const FLAGS: [(&str, Flags); 9] = [
+pub const FLAGS: [(&str, Flags); 12] = [
     ("inbounds", Flags::INBOUNDS.union(Flags::NSW)),
     ("nusw", Flags::NSW),
     ("nuw", Flags::NUW),
@@ -34,17 +41,30 @@ pub const FLAGS: [(&str, Flags); 9] = [
     ("nneg", Flags::NNEG),
     ("samesign", Flags::SAMESIGN),
     ("poison", Flags::EDGE_POISON),
+    ("nnan", Flags::NNAN),
+    ("ninf", Flags::NINF),
+    ("nsz", Flags::NSZ),
 ];
 
-pub const WORDS: [&str; 6] = ["true", "false", "int-min", "int-max", "poison", "null"];
+pub const WORDS: [&str; 8] =
+    ["true", "false", "int-min", "int-max", "poison", "null", "inf", "-inf"];
 
 pub fn allowed_flags(op: Op) -> Flags {
     match op {
-        Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NUW | Flags::NSW,
+        Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc | Op::Phi => Flags::NUW | Flags::NSW,
         Op::UDiv | Op::SDiv | Op::LShr | Op::AShr => Flags::EXACT,
         Op::Gep(_) => Flags::INBOUNDS | Flags::NSW | Flags::NUW,
         Op::Or => Flags::DISJOINT,
-        Op::ZExt => Flags::NNEG,
+        Op::ZExt | Op::UiToFp => Flags::NNEG,
+        Op::FCmp(_) => Flags::NNAN | Flags::NINF,
+        Op::FNeg
+        | Op::FAdd
+        | Op::FSub
+        | Op::FMul
+        | Op::FDiv
+        | Op::FpExt
+        | Op::FpTrunc
+        | Op::Pure(PureId::FABS | PureId::COPYSIGN) => Flags::NNAN | Flags::NINF | Flags::NSZ,
         Op::ICmp(_) => Flags::SAMESIGN,
         Op::Abs | Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
         _ => Flags::NONE,
@@ -55,7 +75,9 @@ pub fn arity(op: Op) -> usize {
     use Op::*;
     match op {
         Abs | Ctlz | Cttz | Ctpop | Bswap | BitReverse | Trunc | ZExt | SExt | Freeze => 1,
-        PtrToInt | Effect(_) => 1,
+        PtrToInt | Effect(_) | Bitcast | FNeg | FpTrunc | FpExt | FpToUi | FpToSi | UiToFp
+        | SiToFp => 1,
+        Pure(id) if id != PureId::COPYSIGN => 1,
         Fshl | Fshr | Select => 3,
         _ => 2,
     }
@@ -82,8 +104,8 @@ pub fn field_named(name: &str) -> Option<Op> {
 fn ops() -> impl Iterator<Item = (&'static str, Op)> {
     let is_plain = |&(_, op): &(_, Op)| match op {
         Op::WithOverflow(_) => false,
-        Op::Select | Op::Freeze | Op::PtrToInt | Op::PtrMask => true,
-        _ => (Op::Add..=Op::SExt).contains(&op),
+        Op::FRem | Op::Copy => false,
+        _ => op.is_lanewise() && op != Op::IntToPtr || matches!(op, Op::Freeze | Op::Bitcast),
     };
     let fields = CHECKED
         .into_iter()
@@ -91,6 +113,13 @@ fn ops() -> impl Iterator<Item = (&'static str, Op)> {
     Op::all_named()
         .filter(is_plain)
         .chain(COMPARISONS.into_iter().zip(Pred::ALL.map(Op::ICmp)))
+        .chain(FLOAT_COMPARISONS.into_iter().zip((1..).map(Op::FCmp)))
+        .chain(
+            (0..)
+                .map(|id| Op::Pure(PureId(id)))
+                .take_while(|op| op.is_lanewise())
+                .map(|op| (op.name(), op)),
+        )
         .chain(fields)
         .chain(RENAMED)
 }
@@ -108,6 +137,7 @@ pub fn heads() -> Vec<&'static str> {
 pub fn op_word(op: Op) -> &'static str {
     match op {
         Op::ICmp(pred) => COMPARISONS[pred as usize],
+        Op::FCmp(code @ 1..15) => FLOAT_COMPARISONS[usize::from(code) - 1],
         _ => RENAMED.iter().find(|entry| entry.1 == op).map_or(op.name(), |entry| entry.0),
     }
 }

@@ -13,6 +13,9 @@ bitflags::bitflags! {
         const COMPARED = 2;
         /// Passed on as they are: selected, frozen, or the rule's result.
         const FORWARDED = 4;
+        const FLOAT = 8;
+        /// A constant, or cast bit for bit: an integer, unless it is also used as a float.
+        const NUMBER = 16;
     }
 }
 
@@ -48,7 +51,11 @@ impl Typing {
     }
 
     pub fn fixed(&mut self, width: u32, place: Place) -> TypeVar {
-        let ty = self.fresh(Uses::empty(), place);
+        self.of_width(Uses::ARITHMETIC, width, place)
+    }
+
+    pub fn of_width(&mut self, uses: Uses, width: u32, place: Place) -> TypeVar {
+        let ty = self.fresh(uses, place);
         self.slots[ty].width = Some(width);
         ty
     }
@@ -77,7 +84,10 @@ impl Typing {
         if let Some((one, another)) =
             slot.width.zip(other.width).filter(|widths| widths.0 != widths.1)
         {
-            return place.error(format!("this would be both i{one} and i{another}"));
+            return place.error(match (slot.uses | other.uses).contains(Uses::FLOAT) {
+                true => format!("this would have both {one} and {another} bits"),
+                false => format!("this would be both i{one} and i{another}"),
+            });
         }
         slot.width = slot.width.or(other.width);
         slot.uses |= other.uses;
@@ -112,15 +122,25 @@ impl Typing {
         for (ty, slot) in self.slots.iter_enumerated() {
             let domain = match slot.width {
                 _ if let Some(address) = slot.address => {
-                    if slot.width.is_some() || slot.uses.contains(Uses::ARITHMETIC) {
+                    if slot.width.is_some()
+                        || slot.uses.intersects(Uses::ARITHMETIC | Uses::FLOAT | Uses::NUMBER)
+                    {
                         return slot.place.error(
                             "this would be both a pointer and an integer; `ptrtoint` gives a pointer's address",
                         );
                     }
                     Domain::Pointer(address)
                 }
+                width if slot.uses.contains(Uses::FLOAT) => {
+                    if slot.uses.intersects(Uses::ARITHMETIC | Uses::COMPARED) {
+                        return slot.place.error(
+                            "this would be both a float and an integer; a float is written as in `1.0`",
+                        );
+                    }
+                    Domain::Float(width)
+                }
                 Some(width) => Domain::Width(width),
-                None if slot.uses.contains(Uses::ARITHMETIC) => Domain::Int,
+                None if slot.uses.intersects(Uses::ARITHMETIC | Uses::NUMBER) => Domain::Int,
                 // Equal pointers are not interchangeable, so only integers are both compared and passed on.
                 None if slot.uses.contains(Uses::COMPARED | Uses::FORWARDED) => Domain::Int,
                 None if slot.uses.contains(Uses::COMPARED) => Domain::IntOrPointer,
@@ -141,6 +161,7 @@ impl Typing {
                 TypeRule::Narrower(narrow, wide) => {
                     TypeRule::Narrower(number(narrow), number(wide))
                 }
+                TypeRule::SameWidth(one, other) => TypeRule::SameWidth(number(one), number(other)),
                 TypeRule::AtLeastTwoBits(ty) => TypeRule::AtLeastTwoBits(number(ty)),
                 TypeRule::MultipleOf(ty, bits) => {
                     let sized = self.slots[self.find(ty)].address.unwrap_or(ty);
@@ -168,12 +189,16 @@ impl Typing {
 
 fn can_hold(rule: TypeRule, types: &IndexVec<TypeVar, Domain>) -> bool {
     let or_else = |ty: TypeVar, free: u32| match types[ty] {
-        Domain::Width(width) => width,
+        Domain::Width(width) | Domain::Float(Some(width)) => width,
         _ => free,
     };
     match rule {
         TypeRule::Narrower(narrow, wide) => {
             narrow != wide && or_else(narrow, 1) < or_else(wide, 128)
+        }
+        TypeRule::SameWidth(one, other) => {
+            let [from, to] = [one, other].map(|ty| matches!(types[ty], Domain::Float(_)));
+            from != to && or_else(one, or_else(other, 0)) == or_else(other, or_else(one, 0))
         }
         _ => rule.holds(|ty| or_else(ty, 16)),
     }

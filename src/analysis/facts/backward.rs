@@ -1,6 +1,6 @@
 //! The facts of an operand, from those of a result that is known not to be poison.
 
-use super::{Facts, Range, transfer};
+use super::{Facts, Range, float, transfer};
 use crate::ir::eval::{mask, sign_bit, signed};
 use crate::ir::{Flags, Op, Type};
 
@@ -12,6 +12,9 @@ pub fn narrow_operand(
     args: &[Facts],
     index: usize,
 ) -> Option<Facts> {
+    if op.is_on_floats() {
+        return float::narrow_operand(op, flags, result, args, index);
+    }
     let this = &args[index];
     let other = args.get(1 - index.min(1)).unwrap_or(this);
     let (width, top) = (this.width, mask(this.width));

@@ -111,7 +111,10 @@ impl Flow<'_> {
             Facts { not_undef, ..self.of_result(value) }
         } else {
             let args: SmallVec<[Facts; 3]> = reached.map(|arg| self.facts[arg]).collect();
-            transfer(inst.op, inst.flags, inst.ty, &args)
+            let facts = transfer(inst.op, inst.flags, inst.ty, &args);
+            // A division that has run has not trapped.
+            let is_whole = inst.op.is_division() && inst.flags.is_empty() && args[0].not_poison;
+            Facts { not_poison: facts.not_poison || is_whole, ..facts }
         };
         let must_return = self.function.effect(value).is_some_and(|effect| effect.must_return);
         let attributes = inst.attributes.as_deref().filter(|_| !must_return);

@@ -3,6 +3,7 @@
 //! Bits and ranges read "poison, or else this", and hold for every lane of a vector.
 
 mod backward;
+mod float;
 mod flow;
 mod must_execute;
 mod range;
@@ -12,13 +13,14 @@ mod tests;
 mod transfer;
 
 pub use backward::narrow_operand;
+pub use float::varies;
 pub use flow::{UndefPolicy, analyze};
 pub use range::Range;
 pub use reconvergence::reconvergent_choices;
-pub use transfer::{compare, kept_promises, may_create_poison, overflows, transfer};
+pub use transfer::{compare, kept_promises, may_create_poison, of_recurrence, overflows, transfer};
 
 use crate::ir::eval::{mask, sign_bit, signed};
-use crate::ir::{Constant, InstAttributes, Op, Tables, Type};
+use crate::ir::{InstAttributes, Op, Tables, Type};
 
 /// The facts of each value of a function.
 pub type FactTable = index_vec::IndexSlice<crate::ir::Value, [Facts]>;
@@ -28,7 +30,8 @@ pub struct Facts {
     pub zeros: u128,
     pub ones: u128,
     pub range: Range,
-    /// A type that is neither integer nor pointer counts as one unknown bit.
+    /// Those of a single or a double are of its key. Any other type but integers and pointers
+    /// counts as one unknown bit.
     pub width: u32,
     pub not_poison: bool,
     pub not_undef: bool,
@@ -41,7 +44,8 @@ impl Facts {
     }
 
     pub fn width_of(ty: Type) -> u32 {
-        if ty.is_int() || ty.is_ptr() { ty.lane_bits() } else { 1 }
+        let is_tracked = ty.is_int() || ty.is_ptr() || (ty.is_float() && ty.lane_bits() >= 32);
+        if is_tracked { ty.lane_bits() } else { 1 }
     }
 
     pub fn exactly(value: u128, width: u32) -> Self {
@@ -78,18 +82,16 @@ impl Facts {
         let width = Self::width_of(ty);
         let bits = match op {
             Op::Int(value) => return Self::exactly(value.get(), width),
+            Op::Float(bits) if width > 1 => Self::exactly(float::key(bits.into(), width), width),
             Op::Null if ty.is_ptr() => Self::exactly(0, width),
             Op::Constant(id) if let Some(address) = tables.variables.get(&id) => {
                 Self::aligned(address.extent.align, address.offset, width)
             }
-            Op::Constant(id) if ty.is_vector() => match &tables.constants[id.index()] {
-                Constant::Elements(lanes) => {
-                    let lanes = lanes.iter().filter(|&&lane| lane != Op::Poison);
-                    let facts = lanes.map(|&lane| Self::of_constant(lane, ty.lane(), tables));
-                    facts.reduce(Self::join).unwrap_or(Self::unknown(width))
-                }
-                _ => Self::unknown(width),
-            },
+            Op::Vector(lanes) => {
+                let lanes = lanes.iter().filter(|&&lane| lane != Op::Poison);
+                let facts = lanes.map(|&lane| Self::of_constant(lane, ty.lane(), tables));
+                facts.reduce(Self::join).unwrap_or(Self::unknown(width))
+            }
             _ => Self::unknown(width),
         };
         Self {
@@ -117,6 +119,17 @@ impl Facts {
     /// The one value that it can have besides poison.
     pub fn constant(&self) -> Option<u128> {
         (self.range.low == self.range.high).then_some(self.range.low)
+    }
+
+    /// The same as an integer or a float of this type.
+    pub fn number(&self, ty: Type) -> Option<Op> {
+        match self.constant()? {
+            value if ty.is_int() => Some(Op::int(value)),
+            key if ty.is_float() && self.width > 1 => {
+                Some(Op::number(float::key(key, self.width), ty))
+            }
+            _ => None,
+        }
     }
 
     pub fn is_well_defined(&self) -> bool {

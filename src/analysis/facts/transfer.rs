@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Facts, Range};
+use super::{Facts, Range, float};
 use crate::ir::eval::{self, mask, sign_bit, signed};
-use crate::ir::{Checked, Flags, Op, Pred, Type};
+use crate::ir::{Checked, Flags, Op, Pred, PureId, Type};
 
 /// `ty` is the result's type.
 pub fn transfer(op: Op, flags: Flags, ty: Type, args: &[Facts]) -> Facts {
@@ -14,8 +14,12 @@ pub fn transfer(op: Op, flags: Flags, ty: Type, args: &[Facts]) -> Facts {
         // Bits and ranges say nothing of a poison or an undef, which a freeze turns into any value.
         return if well_defined { args[0] } else { Facts::unknown(width) }.well_defined();
     }
-    let bits = if ty.is_int() || ty.is_ptr() {
+    let bits = if op.is_on_floats() {
+        float::values(op, flags, ty, args).unwrap_or(Facts::unknown(width))
+    } else if ty.is_int() || ty.is_ptr() {
         values(op, flags, width, args)
+    } else if ty.is_float() && width > 1 {
+        float::chosen(values(op, flags, width, args), flags)
     } else {
         Facts::unknown(width)
     };
@@ -27,13 +31,36 @@ pub fn transfer(op: Op, flags: Flags, ty: Type, args: &[Facts]) -> Facts {
     }
 }
 
-/// Whether the result can be poison although no operand is.
+/// What holds on every trip of a value that starts at `start` and gains `step` with these flags.
+pub fn of_recurrence(flags: Flags, start: &Facts, step: &Facts) -> Facts {
+    let (width, kept) = (start.width, mask(step.zeros.trailing_ones()));
+    let mut facts = Facts::with_bits(start.zeros & kept, start.ones & kept, width);
+    if flags.contains(Flags::NUW) {
+        facts = facts.narrowed(Facts::in_range(start.umin(), mask(width), width));
+    }
+    if flags.contains(Flags::NSW) && step.is_non_negative() {
+        facts = facts.narrowed(Facts::in_range(start.smin() as u128, mask(width) >> 1, width));
+    }
+    Facts {
+        not_poison: flags.is_empty() && start.not_poison && step.not_poison,
+        not_undef: start.not_undef && step.not_undef,
+        ..facts
+    }
+}
+
+/// Whether the result can be poison although no operand is. A division that would trap counts as poison.
 pub fn may_create_poison(op: Op, flags: Flags, width: u32, args: &[Facts]) -> bool {
     let by_itself = match op {
         Op::Shl | Op::LShr | Op::AShr => args[1].umax() >= width.into(),
+        Op::UDiv | Op::URem => args[1].admits(0),
+        Op::SDiv | Op::SRem => {
+            args[1].admits(0) || (args[1].admits(mask(width)) && args[0].admits(sign_bit(width)))
+        }
         // The number of lanes is not known here, but there is always a first.
         Op::ExtractElement | Op::InsertElement => args[args.len() - 1].umax() > 0,
-        Op::FpToUi | Op::FpToSi | Op::Shuffle(_) | Op::Pure(_) => true,
+        Op::FpToUi | Op::FpToSi => true,
+        Op::Shuffle(mask) => mask.contains(&None),
+        Op::Pure(id) => id.index() >= PureId::KNOWN.len(),
         _ => false,
     };
     by_itself || (flags.make_poison() && !kept_promises(op, width, args).contains(flags))
@@ -241,6 +268,8 @@ fn values(op: Op, flags: Flags, width: u32, args: &[Facts]) -> Facts {
         Op::Phi => args.iter().copied().reduce(Facts::join).unwrap_or(unknown),
         Op::ExtractElement => *a,
         Op::InsertElement | Op::Shuffle(_) => a.join(*b),
+        _ if op.reduced().is_some_and(Op::is_min_max) => *a,
+        _ if matches!(op.reduced(), Some(Op::And | Op::Or)) => bits(a.zeros, a.ones),
         _ => unknown,
     }
 }

@@ -10,12 +10,17 @@
 use egg::Id;
 
 use super::rewriter::Rewriter;
+use crate::egraph::context::Context;
 use crate::egraph::index::{OpSet, POINTER_DETOUR};
 use crate::egraph::linear::Sum;
 use crate::egraph::{Graph, Kind, Node};
 use crate::ir::eval::{mask, signed};
-use crate::ir::{Flags, GepStep, Op, Type};
+use crate::ir::{EffectKind, Flags, GepStep, Limit, Op, Pred, Type, Value};
 use crate::rules::Builtin;
+
+/// So many users of a stack slot are searched for the markers of its lifetime, and so many slots
+/// at the start of the function are known to outlive any `stackrestore`.
+const SLOT_USERS: Limit = Limit::new("users-of-a-compared-slot", 32);
 
 pub fn simplify(rewriter: &mut Rewriter, op: Op, node: &Node) {
     let graph = &*rewriter.graph;
@@ -161,4 +166,27 @@ fn gather_difference(graph: &mut Graph, node: &Node) -> Option<Id> {
     }
     let [left, right] = sum.sides().map(|side| side.build(graph));
     graph.add_op(op, node.ty, &[left?, right?])
+}
+
+/// Two stack slots that live throughout the function, and are not empty, have different addresses.
+pub fn compare_slots(
+    graph: &Graph,
+    Context { editor, .. }: Context,
+    pred: Pred,
+    test: &Node,
+) -> Option<bool> {
+    let slot = |class: Id| {
+        let Kind::Leaf(value) = graph.oldest(class).kind else { return None };
+        let is_marker = |&user: &Value| editor.effect_kind(user) == Some(EffectKind::Marker);
+        let users = editor.users(value);
+        (editor.effect(value)?.extent?.size > 0
+            && SLOT_USERS.allows(users.len())
+            && !users.iter().any(is_marker)
+            && SLOT_USERS
+                .take(editor.insts())
+                .take_while(|&it| editor.effect_kind(it) == Some(EffectKind::Alloca))
+                .any(|it| it == value))
+        .then_some(value)
+    };
+    (pred.is_equality() && slot(test.args[0])? != slot(test.args[1])?).then_some(pred == Pred::Ne)
 }

@@ -15,9 +15,12 @@ const CHAIN: Limit = Limit::new("chain-of-inserts", 64);
 /// A select of an aggregate with more fields is not split, since each field takes a select.
 const SELECTED_FIELDS: Limit = Limit::new("fields-of-a-select", 4);
 
+/// A field is rebuilt from at most so many inserts of its parts.
+const PARTS: usize = 8;
+
 pub fn simplify(graph: &mut Graph, node: &Node) -> Option<Id> {
     match node.op()? {
-        Op::ExtractValue(path) => field(graph, node.args[0], path.indices(), node.ty),
+        Op::ExtractValue(path) => field(graph, node.args[0], path.indices(), node.ty, PARTS),
         Op::InsertValue(path) => {
             add_checked_ops(graph, node, path);
             original(graph, node).or_else(|| without_overwritten(graph, node, path))
@@ -78,7 +81,7 @@ pub fn select_by_field(graph: &mut Graph, select: &Node) -> Option<Id> {
         .try_fold(empty, |whole, index| {
             let ty = graph.tables().field(select.ty, index.into());
             let [yes, no] = [1, 2].map(|arm| {
-                field(graph, select.args[arm], &[index], ty).filter(|_| !ty.is_opaque())
+                field(graph, select.args[arm], &[index], ty, PARTS).filter(|_| !ty.is_opaque())
             });
             let chosen = graph.add_select(select.args[0], yes?, no?)?;
             graph.add_op(Op::InsertValue(Path::single(index)), select.ty, &[whole, chosen])
@@ -101,7 +104,7 @@ fn extraction(graph: &Graph, class: Id) -> Option<(Id, Path)> {
 }
 
 /// The field at `path`, read as directly as the inserts and extracts below allow.
-fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type) -> Option<Id> {
+fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type, fuel: usize) -> Option<Id> {
     let mut path = path.to_vec();
     for _ in CHAIN.take(0..) {
         if path.is_empty() {
@@ -116,7 +119,10 @@ fn field(graph: &mut Graph, mut whole: Id, path: &[u16], ty: Type) -> Option<Id>
                 path.drain(..at.indices().len());
                 whole = inserted;
             } else if at.indices().starts_with(&path) {
-                break;
+                // A field that is set in part is that part, set in the field as it was.
+                let rest = Path::new(&at.indices()[path.len()..])?;
+                let before = field(graph, base, &path, ty, fuel.checked_sub(1)?)?;
+                return graph.add_op(Op::InsertValue(rest), ty, &[before, inserted]);
             } else {
                 whole = base;
             }
@@ -158,7 +164,7 @@ fn original(graph: &mut Graph, node: &Node) -> Option<Id> {
     if found_type != node.ty {
         return None;
     }
-    let whole = field(graph, from, &prefix, node.ty)?;
+    let whole = field(graph, from, &prefix, node.ty, PARTS)?;
     let rest_is_free = match graph.literal(base) {
         Some(Op::Poison) => true,
         Some(Op::Undef) => graph.facts(whole).not_poison,
@@ -218,8 +224,8 @@ fn lane(graph: &mut Graph, node: &Node) -> Option<Id> {
                 Some(_) => vector = form.args[0],
                 None => break,
             },
-            Some(Op::Shuffle(id)) => {
-                let Some(from) = graph.tables().masks[id.index()][lane as usize] else {
+            Some(Op::Shuffle(mask)) => {
+                let Some(from) = mask[lane as usize] else {
                     return Some(graph.constant(Op::Poison, node.ty));
                 };
                 let count = graph.ty(form.args[0]).lane_count();

@@ -25,12 +25,25 @@ pub fn of_select(
         let query = specializer.query();
         let informs = |arm| specializer.may_inform(condition, arm);
         // The other arm alone replaces the select if it equals the chosen one and is no more poisonous.
-        let may_suffice = (informs(other) || informs(chosen) && query.graph.int(other).is_some())
+        let may_suffice = (informs(other)
+            || informs(chosen) && query.graph.number(other).is_some())
             && query.facts(other).not_undef
             && (query.poison_implies(other, condition) || query.poison_implies(other, chosen));
         if informs(chosen) || may_suffice {
             specializer.assuming(condition, side == 0, |specializer| {
                 arms[side] = specializer.specialize(chosen, fuel.depth);
+                // One value in place of its equal gains nothing, unless it lets some op fold.
+                if specializer.assumed.has_equalities() {
+                    let start = specializer.graph.size();
+                    let other = specializer.substituting(|it| it.specialize(chosen, fuel.depth));
+                    let graph = &*specializer.graph;
+                    let is_folded = usize::from(graph.data(other).oldest) < start
+                        && !graph.oldest(chosen).args.is_empty();
+                    if graph.literal(other).is_some() || (is_folded && other != graph.find(chosen))
+                    {
+                        arms[side] = other;
+                    }
+                }
                 if may_suffice && specializer.are_equal(chosen, other, fuel.depth) {
                     results.push(other);
                 }

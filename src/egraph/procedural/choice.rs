@@ -10,10 +10,13 @@ use egg::Id;
 use smallvec::SmallVec;
 
 use super::rewriter::Rewriter;
+use crate::egraph::assumptions::Assumptions;
 use crate::egraph::index::OpSet;
 use crate::egraph::node::Ids;
+use crate::egraph::value_tracking::Query;
 use crate::egraph::{Graph, Kind, Node, Reason};
-use crate::ir::{Block, Flags, Limit, Op, Type};
+use crate::ir::eval::mask;
+use crate::ir::{Block, Flags, Limit, Op, Type, fold};
 use crate::rules::Builtin;
 
 /// Into how many of a phi's predecessors an op may be copied. More copies cannot pay.
@@ -47,9 +50,9 @@ impl Chooser {
     }
 
     /// Whether the choice commutes with the op: a choice of lanes needs an op that keeps to its lanes.
-    fn suits(self, graph: &Graph, op: Op) -> bool {
+    fn suits(self, graph: &Graph, node: &Node) -> bool {
         !matches!(self, Self::Condition(condition) if graph.ty(condition).is_vector())
-            || (op.is_lanewise() && op != Op::Select)
+            || (graph.keeps_lanes(node) && !node.is(Op::Select))
     }
 
     /// The values that this chooser picks `class` from.
@@ -64,19 +67,36 @@ fn choices(graph: &Graph, class: Id) -> impl Iterator<Item = (Chooser, &[Id])> {
     forms.filter_map(|node| Chooser::of(graph, node))
 }
 
-/// The arm that may replace a select outright.
-pub fn decided_arm(graph: &Graph, select: &Node) -> Option<Id> {
-    match graph.int(select.args[0]) {
-        Some(holds) => Some(select.args[2 - holds as usize]),
-        None => sole_value(graph, &select.args[1..]),
+/// The arm that may replace a select outright, or the shuffle if each lane's arm is known.
+pub fn decided_arm(graph: &mut Graph, select: &Node) -> Option<Id> {
+    let &[condition, yes, no] = &select.args[..] else { return None };
+    if let Some(holds) = graph.int(condition) {
+        return Some(select.args[2 - holds as usize]);
     }
+    if let Some(Op::Vector(lanes)) = graph.literal(condition) {
+        let place = |(at, lane): (u32, &Op)| {
+            Some(at + (1 - lane.as_int()? as u32) * select.ty.lane_count())
+        };
+        let places: Vec<_> =
+            (0..).zip(lanes).map(|lane| place(lane).map(Some)).collect::<Option<_>>()?;
+        return graph.add_op(Op::shuffle(&places), select.ty, &[yes, no]);
+    }
+    // An undef arm may be the other one, if that is poison only where the condition is.
+    let query = Query { graph, assumed: &Assumptions::default() };
+    let covers = |&(open, other): &(Id, Id)| {
+        graph.literal(open) == Some(Op::Undef) && query.poison_implies(other, condition)
+    };
+    sole_value(graph, &[yes, no])
+        .or_else(|| [(yes, no), (no, yes)].into_iter().find(covers).map(|it| it.1))
 }
 
 /// A class that may replace each of the arms.
 pub fn sole_value(graph: &Graph, arms: &[Id]) -> Option<Id> {
     let is_open = |arm: &Id| matches!(graph.literal(*arm), Some(Op::Poison | Op::Undef));
     let mut given = arms.iter().copied().filter(|arm| !is_open(arm));
-    let first = given.next()?;
+    let Some(first) = given.next() else {
+        return arms.iter().copied().max_by_key(|&arm| graph.literal(arm) == Some(Op::Undef));
+    };
     let sole = given.try_fold(first, |sole, arm| graph.common(sole, arm))?;
     // Undef may become any value, but not poison.
     (graph.facts(sole).not_poison || arms.iter().all(|&arm| graph.literal(arm) != Some(Op::Undef)))
@@ -88,7 +108,7 @@ pub fn move_into(rewriter: &mut Rewriter, node: &Node) {
     // A poison condition must make the op poison, as it does the select that replaces it.
     let slots = match op {
         Op::Select | Op::ExtractValue(_) | Op::ExtractElement => 1,
-        _ if op.propagates_poison() => node.args.len(),
+        _ if op.propagates_poison() || op == Op::Bitcast => node.args.len(),
         _ => 0,
     };
     let mut choosers: SmallVec<[Chooser; 4]> = SmallVec::new();
@@ -98,7 +118,7 @@ pub fn move_into(rewriter: &mut Rewriter, node: &Node) {
             && graph.ty(arms[0]).is_bool()
             && arms.iter().any(|&arm| graph.int(arm).is_some());
         if !choosers.contains(&chooser)
-            && chooser.suits(graph, op)
+            && chooser.suits(graph, node)
             && !is_logic
             && COPIES.allows(arms.len())
         {
@@ -163,7 +183,7 @@ pub fn move_out(rewriter: &mut Rewriter, node: &Node) {
     }
     let Some(&leader) = arms.iter().find(|&&arm| graph.literal(arm).is_none()) else { return };
     let is_movable =
-        |form: &&Node| form.op().is_some_and(|op| !op.is_constant() && chooser.suits(graph, op));
+        |form: &&Node| form.op().is_some_and(|op| !op.is_constant() && chooser.suits(graph, form));
     let models: SmallVec<[Node; FORMS.most]> =
         FORMS.take(graph.forms(leader).filter(is_movable)).cloned().collect();
     for model in &models {
@@ -177,7 +197,7 @@ fn factor(graph: &mut Graph, chooser: Chooser, arms: &[Id], model: &Node) -> Opt
     let mut rows: SmallVec<[Ids; 4]> = SmallVec::new();
     for &arm in arms {
         let (row, row_flags) =
-            like_form(graph, arm, model).or_else(|| padded(graph, arm, model))?;
+            like_form(graph, arm, model).or_else(|| padded(graph, chooser, arm, model))?;
         flags &= row_flags;
         rows.push(row);
     }
@@ -222,16 +242,41 @@ fn like_form(graph: &Graph, arm: Id, model: &Node) -> Option<(Ids, Flags)> {
     graph.forms_of(arm, op).flat_map(orders).filter(same_types).max_by_key(in_common)
 }
 
-/// Writes a constant arm as an extension of a narrower constant, if the model is such an extension.
-fn padded(graph: &mut Graph, arm: Id, model: &Node) -> Option<(Ids, Flags)> {
-    use crate::ir::eval::{mask, signed};
-    let value = graph.literal(arm)?.as_int()?;
-    let narrow = graph.ty(*model.args.first()?);
-    let (bits, width) = (narrow.int_width()?, model.ty.lane_bits());
-    let fits = match model.op()? {
-        Op::ZExt => value <= mask(bits),
-        Op::SExt => signed(value, bits) == signed(value, width),
-        _ => false,
+/// Writes a constant arm as the model's op on a constant: one that a cast takes to it, or one next to
+/// the bound that the condition compares the model's operand with, which makes a minimum or a maximum.
+fn padded(graph: &mut Graph, chooser: Chooser, arm: Id, model: &Node) -> Option<(Ids, Flags)> {
+    let (value, op, &first) = (graph.literal(arm)?, model.op()?, model.args.first()?);
+    let (inner, is_big_endian) = (graph.ty(first), graph.traits.big_endian);
+    let slot = usize::from(op == Op::Sub && graph.literal(first).is_some());
+    let bound = |test: &Node| {
+        let side = test.args.iter().position(|&it| graph.find(it) == graph.find(model.args[slot]));
+        graph
+            .literal(test.args[1 - side.filter(|_| matches!(test.op(), Some(Op::ICmp(_))))?])?
+            .as_int()
     };
-    fits.then(|| (Ids::from_slice(&[graph.integer(value & mask(bits), narrow)]), Flags::NONE))
+    let guesses: SmallVec<[Op; 3]> = match (op, chooser) {
+        (Op::ZExt | Op::SExt, _) => {
+            fold::fold(Op::Trunc, Flags::NONE, &[value], model.ty, inner).into_iter().collect()
+        }
+        (Op::Bitcast, _) if inner.lanes == model.ty.lanes => {
+            let constant = fold::bitcast(value, model.ty, inner, is_big_endian)?;
+            return Some((Ids::from_slice(&[graph.constant(constant, inner)]), Flags::NONE));
+        }
+        (_, Chooser::Condition(condition)) => {
+            let bound = bound(graph.oldest(condition))?;
+            let near = |by: u128| Op::int(bound.wrapping_add(by) & mask(inner.lane_bits()));
+            [0, 1, u128::MAX].map(near).into()
+        }
+        _ => return None,
+    };
+    let gives_value = |&guess: &Op| {
+        let operand =
+            |(at, &arg): (usize, &Id)| if at == slot { Some(guess) } else { graph.literal(arg) };
+        let args =
+            model.args.iter().enumerate().map(operand).collect::<Option<SmallVec<[Op; 3]>>>();
+        args.and_then(|args| fold::fold(op, Flags::NONE, &args, inner, model.ty)) == Some(value)
+    };
+    let (guess, mut row) = (guesses.into_iter().find(gives_value)?, model.args.clone());
+    row[slot] = graph.constant(guess, inner);
+    Some((row, Flags::NONE))
 }

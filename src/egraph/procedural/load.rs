@@ -42,10 +42,10 @@ pub fn simplify(rewriter: &mut Rewriter, cx: Context, leaf: &Node) {
 }
 
 pub fn lanes(graph: &mut Graph, cx: Context, shuffle: &Node) -> Option<Id> {
-    let (Op::Shuffle(mask), vector) = (shuffle.op()?, graph.oldest(shuffle.args[0])) else {
+    let (Op::Shuffle(lanes), vector) = (shuffle.op()?, graph.oldest(shuffle.args[0])) else {
         return None;
     };
-    let (read, lanes) = (*graph.reads.of_node(vector)?, &graph.tables().masks[mask]);
+    let read = *graph.reads.of_node(vector)?;
     let first = (*lanes.first()?)?;
     let is_part = lanes.iter().zip(first..).all(|(lane, next)| lane.is_none_or(|it| it == next))
         && first + shuffle.ty.lane_count() <= vector.ty.lane_count();

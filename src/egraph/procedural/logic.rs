@@ -85,6 +85,19 @@ fn test_for(graph: &mut Graph, subject: Id, range: Range) -> Option<Id> {
 
 /// One test for both (`is_and`) or either of two. It reads only what `first` reads.
 fn combine(graph: &mut Graph, is_and: bool, first: Id, second: Id) -> Option<Id> {
+    if let (Some(Op::FCmp(one)), Some(Op::FCmp(other))) =
+        (graph.oldest(first).op(), graph.oldest(second).op())
+    {
+        let (args, theirs) = (graph.oldest(first).args.clone(), &graph.oldest(second).args);
+        let is_swapped = graph.are_same(&args, &[theirs[1], theirs[0]]);
+        let other = if is_swapped { Op::swapped_fcmp(other) } else { other };
+        (is_swapped || graph.are_same(&args, theirs)).then_some(())?;
+        return graph.add_op(
+            Op::FCmp(if is_and { one & other } else { one | other }),
+            graph.ty(first),
+            &args,
+        );
+    }
     let seconds = range_tests(graph, second);
     let (subject, range) = range_tests(graph, first).into_iter().find_map(|(subject, one)| {
         let other = seconds.iter().find(|entry| entry.0 == subject)?.1;

@@ -5,24 +5,31 @@ mod address;
 mod aggregate;
 mod arms;
 mod bits;
+mod chain;
 mod choice;
 mod joined_loads;
+mod lanes;
 mod load;
 mod loaded_bytes;
 mod logic;
+mod masks;
 mod phi;
+mod polynomial;
+mod reductions;
 mod rewriter;
+mod truth_table;
 
 use egg::Id;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use self::polynomial::NormalForms;
 use self::rewriter::Rewriter;
 use super::assumptions::Assumptions;
 use super::context::Context;
 use super::dirty_set::DirtySet;
 use super::value_tracking::Query;
-use super::{Graph, Kind, Node};
+use super::{Graph, Kind, Node, undefined};
 use crate::ir::{Flags, Op};
 use crate::rules::Builtin;
 
@@ -33,18 +40,19 @@ pub struct Procedures<'a> {
     cx: Context<'a>,
     /// The costly rules that have run on a node, and would give the same result again.
     tried: FxHashSet<(u8, Node)>,
+    normal_forms: NormalForms,
 }
 
 impl<'a> Procedures<'a> {
     pub fn new(cx: Context<'a>) -> Self {
-        Self { cx, tried: FxHashSet::default() }
+        Self { cx, tried: FxHashSet::default(), normal_forms: NormalForms::default() }
     }
 
     pub fn apply(&mut self, graph: &mut Graph, class: Id, dirty: &DirtySet, may_grow: bool) {
         graph.log_subject(None);
         let rewriter = &mut Rewriter { graph, index: self.cx.index, class };
-        if let Some(value) = rewriter.graph.int(class) {
-            let constant = |graph: &mut Graph| Some(graph.integer(value, graph.ty(class)));
+        if let Some(value) = rewriter.graph.number(class) {
+            let constant = |graph: &mut Graph| Some(graph.constant(value, graph.ty(class)));
             return rewriter.apply(Builtin::KnownValue, constant);
         }
         let nodes: SmallVec<[Node; 2]> = dirty.nodes(rewriter.graph, class).cloned().collect();
@@ -56,6 +64,10 @@ impl<'a> Procedures<'a> {
                 Kind::Phi(block) => phi::simplify(rewriter, self.cx, block, node),
                 Kind::Leaf(_) => {
                     load::simplify(rewriter, self.cx, node);
+                    continue;
+                }
+                Kind::Recurrence(_) => {
+                    drop_flags(rewriter, node);
                     continue;
                 }
                 _ => continue,
@@ -74,16 +86,47 @@ impl<'a> Procedures<'a> {
 
     fn simplify(&mut self, rewriter: &mut Rewriter, op: Op, node: &Node) {
         let cx = self.cx;
-        if !node.flags.is_empty() {
-            let bare = Node { flags: Flags::NONE, ..node.clone() };
-            rewriter.apply(Builtin::DropFlags, |graph| graph.egraph.lookup(bare));
+        drop_flags(rewriter, node);
+        if op.is_lanewise() {
+            rewriter.apply(Builtin::UndefOperand, |graph| undefined::fill_operands(graph, node));
+        }
+        if polynomial::is_candidate(rewriter.graph, op, node)
+            && self.is_first_try(Builtin::Polynomial, node)
+        {
+            let (forms, class) = (&mut self.normal_forms, rewriter.class);
+            rewriter.apply(Builtin::Polynomial, |graph| forms.simplify(graph, class, node));
+        }
+        if matches!(op, Op::And | Op::Or | Op::Xor) || op.is_min_max() {
+            rewriter.apply(Builtin::Chain, |graph| chain::simplify(graph, op, node));
+        }
+        if node.ty.is_bool() && node.iteration == 0 && self.is_first_try(Builtin::TruthTable, node)
+        {
+            rewriter.apply(Builtin::TruthTable, |graph| truth_table::simplify(graph, node));
+        }
+        if op == Op::Sub && node.iteration == 0 {
+            rewriter.apply(Builtin::Polynomial, |graph| polynomial::negated_twin(graph, node));
+        }
+        if matches!(op, Op::Or | Op::Xor | Op::Add) {
+            rewriter.apply(Builtin::MaskSelect, |graph| masks::select(graph, node));
+        }
+        if node.ty.is_vector() || node.args.iter().any(|&arg| rewriter.graph.ty(arg).is_vector()) {
+            lanes::simplify(rewriter, op, node, cx.fuel.depth);
+        }
+        if node
+            .args
+            .iter()
+            .any(|&arg| rewriter.graph.data(arg).ops.intersects(reductions::operands()))
+            || op == Op::ExtractElement
+        {
+            rewriter.apply(Builtin::Reduce, |graph| reductions::simplify(graph, op, node));
         }
         address::simplify(rewriter, op, node);
         joined_loads::simplify(rewriter, cx, op, node);
         match op {
             Op::ICmp(pred) => rewriter.apply(Builtin::DecidedCompare, |graph| {
                 let query = Query { graph, assumed: &Assumptions::default() };
-                let holds = query.decide(pred, node.args[0], node.args[1])?;
+                let holds = query.decide(pred, node.args[0], node.args[1]);
+                let holds = holds.or_else(|| address::compare_slots(graph, cx, pred, node))?;
                 Some(graph.integer(holds.into(), node.ty))
             }),
             Op::ExtractValue(_) | Op::InsertValue(_) | Op::ExtractElement | Op::InsertElement => {
@@ -92,6 +135,8 @@ impl<'a> Procedures<'a> {
             Op::Shuffle(_) => {
                 rewriter.apply(Builtin::LoadLanes, |graph| load::lanes(graph, cx, node))
             }
+            Op::Bitcast => rewriter
+                .apply(Builtin::Bitcast, |graph| masks::bitcast(graph, node.args[0], node.ty)),
             Op::Select => self.simplify_select(rewriter, node),
             Op::And | Op::Or if node.ty.is_bool() => {
                 rewriter.apply(Builtin::RangeLogic, |graph| logic::combine_ranges(graph, node));
@@ -129,5 +174,12 @@ impl<'a> Procedures<'a> {
                 rewriter.apply(Builtin::SelectTree, |graph| logic::select_trees(graph, cx, class));
             }
         }
+    }
+}
+
+fn drop_flags(rewriter: &mut Rewriter, node: &Node) {
+    if !node.flags.is_empty() {
+        let bare = Node { flags: Flags::NONE, ..node.clone() };
+        rewriter.apply(Builtin::DropFlags, |graph| graph.egraph.lookup(bare));
     }
 }

@@ -86,6 +86,9 @@ impl Notation<'_> {
                 format!("{:?}", f64::from_bits(bits))
             }
             (Op::Float(bits), _) => format!("{bits:#x}"),
+            (Op::Vector(lanes), _) => {
+                format!("<{}>", lanes.iter().map(|&it| self.op(it, flags, ty.lane())).join(" "))
+            }
             (Op::Null | Op::Poison | Op::Undef, _) => format!("{op:?}").to_lowercase(),
             (Op::Constant(id), _) => match &tables.constants[id.index()] {
                 Constant::Global(name) => format!("@{name}"),
@@ -96,6 +99,7 @@ impl Notation<'_> {
             }
             (Op::FCmp(code), _) => format!("fcmp.{}", FLOAT_PREDICATES[usize::from(code % 16)]),
             (Op::Gep(_), _) => "gep".into(),
+            (Op::Phi, _) => op.name().into(),
             (Op::Pure(id), _) => tables.pure_ops[id.index()].name.clone(),
             (Op::Effect(effect), _) => {
                 let effect = tables.effect(effect);
@@ -173,6 +177,7 @@ impl<'a> Terms<'a> {
             Kind::Op(op) => self.notation.op(op, node.flags, node.ty),
             Kind::Leaf(value) => self.notation.value(value),
             Kind::Load { version, .. } => format!("load@{}", self.notation.value(version)),
+            Kind::Recurrence(_) => spelling::flagged_word(Op::RECURRENCE, node.flags),
             Kind::Phi(_) | Kind::Refine => "phi".into(),
         }
     }

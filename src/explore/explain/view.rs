@@ -72,7 +72,7 @@ impl View {
             let op = if is_edge { "may become".into() } else { terms.head(node) };
             let operands: Vec<String> = children.iter().map(|&child| terms.class(child)).collect();
             let priced = match node.kind {
-                Kind::Phi(_) => Some(Op::Phi),
+                Kind::Phi(_) | Kind::Recurrence(_) => Some(Op::Phi),
                 _ => node.op().filter(|op| !op.is_constant()),
             };
             Entry {

@@ -277,6 +277,21 @@ impl Editor {
         }
     }
 
+    /// Deletes a phi and the op that gives its next value, if the value is one of them and nothing else reads either.
+    pub fn remove_if_only_stepped(&mut self, value: Value) {
+        let Some(&other) = self.users(value).first() else { return };
+        let is_only_read_by = |value: Value, user: Value| {
+            self.is_live(value)
+                && self.is_speculatable(value)
+                && self.users(value).iter().all(|&it| it == user)
+        };
+        if is_only_read_by(value, other) && is_only_read_by(other, value) {
+            let operands = [value, other].map(|it| self[it].args.clone()).concat();
+            [value, other].into_iter().for_each(|it| self.remove(it));
+            operands.into_iter().for_each(|it| self.remove_if_unused(it));
+        }
+    }
+
     /// Deletes all that no effect needs, dead cycles of phis included.
     pub fn remove_dead_code(&mut self) {
         let mut is_needed = index_vec![false; self.values.len()];

@@ -1,7 +1,7 @@
 //! Whether the back end makes straight-line code of an instruction.
 
 use super::target::{Legality, Selects};
-use crate::ir::{Checked, Function, Inst, Op, Type, Value, eval};
+use crate::ir::{Checked, Function, Inst, Op, PureId, Type, Value, eval};
 
 /// The worst that an instruction may become.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +120,10 @@ impl Function {
                 unless(has_floats && converts, Call)
             }
             FRem => Call,
+            Pure(_) if inst.op.reduced().is_some() => unless(target.is_rich, Call),
+            Pure(PureId::FPTOUI_SAT | PureId::FPTOSI_SAT) => {
+                unless(target.is_rich && has_floats && inst.ty.lane_bits() <= 64, Call)
+            }
             Pure(id) => {
                 let name = self.tables.pure_ops[id.index()].name.as_str();
                 let is_listed = BASIC_FLOAT_OPS.contains(&name)

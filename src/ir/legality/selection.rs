@@ -1,6 +1,6 @@
 //! Which ops on which types every instruction selector of a target is known to take.
 
-use crate::ir::{Checked, FloatKind, Op, Pred, Scalar, Type};
+use crate::ir::{Checked, FloatKind, Op, Pred, PureId, Scalar, Type};
 
 /// Targets whose selectors take the same. GlobalISel, where there is one, takes less than SelectionDAG.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +83,16 @@ impl Selector {
         match self {
             _ if op == Copy => self == Self::Amdgcn,
             Self::Any => true,
+            _ if op.reduced().is_some() => {
+                self == Self::Aarch64
+                    && is_word(ty, 64)
+                    && !ty.is_bool()
+                    && operand.lanes > 1
+                    && [64, 128].contains(&operand.total_bits())
+            }
+            _ if matches!(op, Pure(PureId::FPTOUI_SAT | PureId::FPTOSI_SAT)) => {
+                self == Self::Aarch64 && is_float(operand) && [32, 64].contains(&ty.lane_bits())
+            }
             Self::Aarch64 | Self::Amdgcn => self.lists_as_full_selector(shape),
             Self::Riscv { word } => {
                 is_field || is_checked(word) || (is_whole && on_scalars(2 * word))

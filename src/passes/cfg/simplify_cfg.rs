@@ -13,6 +13,7 @@ use crate::passes::{Context, Pass};
 use crate::rules::RuleId;
 
 pub const FOLD_BRANCH: RuleId = RuleId { name: "fold-branch", family: "control" };
+const DEAD_CODE: RuleId = RuleId { name: "dead-code", family: "control" };
 
 /// A sweep over the function clears one level of nested branches. There may be this many sweeps,
 /// or as many as look at `FUEL` values in all.
@@ -23,17 +24,27 @@ pub struct SimplifyCfg;
 
 impl Pass for SimplifyCfg {
     fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
-        ("simplify-cfg", &[FOLD_BRANCH])
+        ("simplify-cfg", &[FOLD_BRANCH, DEAD_CODE])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         let mark = transaction.mark();
         let may_fold = transaction.allows(FOLD_BRANCH);
-        let editor = &mut transaction.editor;
+        let (may_delete, editor) = (transaction.allows(DEAD_CODE), &mut transaction.editor);
         editor.remove_dead_code();
+        let is_unused_slot = |&value: &Value| {
+            editor.effect(value).is_some_and(|it| it.extent.is_some())
+                && editor.users(value).is_empty()
+        };
+        let slots: Vec<Value> =
+            editor.members(Block::ENTRY).into_iter().filter(is_unused_slot).collect();
+        slots.into_iter().filter(|_| may_delete).for_each(|slot| _ = editor.delete_effect(slot));
+        // What earlier edits have left dead goes with them.
+        let was_dead = may_delete && mark.kept == 0 && editor.journal().len() > mark.length;
         let folds = if may_fold { sweep(editor, context.input) } else { 0 };
-        if folds > 0 {
-            transaction.keep(mark, std::iter::repeat_n(FOLD_BRANCH.name, folds));
+        if folds > 0 || was_dead {
+            let folds = std::iter::repeat_n(FOLD_BRANCH.name, folds);
+            transaction.keep(mark, folds.chain(was_dead.then_some(DEAD_CODE.name)));
         }
     }
 }

@@ -5,9 +5,11 @@
 //! %f = freeze i32 %a          %f = add i32 %g, 1
 //! ```
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::facts::{self, FactTable, Facts};
 use crate::edit::{Bar, Transaction};
-use crate::ir::{Editor, Flags, Inst, Limit, Op, Value};
+use crate::ir::{Editor, Flags, Inst, Limit, Op, PureId, Value};
 use crate::passes::{Context, Freezes, Pass};
 use crate::rules::RuleId;
 
@@ -32,12 +34,14 @@ impl Pass for PushFreezes {
         let editor = &transaction.editor;
         let freezes = editor.schedule().into_iter().filter(|&value| editor[value].op == Op::Freeze);
         let mut work: Vec<(Value, usize)> = freezes.map(|freeze| (freeze, 1)).collect();
+        let mut defined = FxHashSet::default();
         while let Some((freeze, step)) = work.pop() {
-            let mut pushed = Vec::new();
+            let (mut pushed, operand) = (Vec::new(), transaction.editor[freeze].args[0]);
             let edit = |editor: &mut Editor| {
-                push(editor, context.facts, freeze, freely).map(|new| pushed = new)
+                push(editor, context.facts, &defined, freeze, freely).map(|new| pushed = new)
             };
             if MAX_STEPS.allows(step) && transaction.attempt_with(PUSH_FREEZE, Bar::Forced, edit) {
+                defined.insert(operand);
                 work.extend(pushed.into_iter().map(|freeze| (freeze, step + 1)));
             }
         }
@@ -45,8 +49,15 @@ impl Pass for PushFreezes {
 }
 
 /// Makes the operand of a freeze well defined, and returns the freezes that this takes. With `freely`,
-/// it also goes through an op with several users, or several operands that may be poison.
-fn push(editor: &mut Editor, facts: &FactTable, freeze: Value, freely: bool) -> Option<Vec<Value>> {
+/// it also goes through an op with several users, or several operands that may be poison, and round
+/// a loop. Earlier pushes have made the values of `defined` so.
+fn push(
+    editor: &mut Editor,
+    facts: &FactTable,
+    defined: &FxHashSet<Value>,
+    freeze: Value,
+    freely: bool,
+) -> Option<Vec<Value>> {
     editor[freeze].block?;
     let value = editor[freeze].args[0];
     let inst = editor[value].clone();
@@ -58,7 +69,7 @@ fn push(editor: &mut Editor, facts: &FactTable, freeze: Value, freely: bool) -> 
             facts.get(arg).copied()
         };
         // Once frozen, what may be poison may have any bits.
-        let is_frozen = op == Op::Freeze;
+        let is_frozen = op == Op::Freeze || defined.contains(&arg);
         known.filter(Facts::is_well_defined).unwrap_or(Facts {
             not_poison: is_frozen,
             not_undef: is_frozen,
@@ -70,7 +81,7 @@ fn push(editor: &mut Editor, facts: &FactTable, freeze: Value, freely: bool) -> 
     if !editor.is_live(value)
         || !editor.is_speculatable(value)
         || inst.attributes.is_some()
-        || is_cycle
+        || (is_cycle && !freely)
         || inst.op == Op::Freeze
     {
         return None;
@@ -112,8 +123,9 @@ fn makes_poison(editor: &Editor, inst: &Inst, operands: &[Facts]) -> bool {
         Op::ExtractElement | Op::InsertElement => {
             operands[operands.len() - 1].umax() >= editor[inst.args[0]].ty.lanes.into()
         }
-        Op::Shuffle(mask) => editor.tables.masks[mask.index()].contains(&None),
-        Op::Pure(id) => !editor.tables.pure_ops[id.index()].lanewise,
+        Op::Pure(id) if id.index() >= PureId::KNOWN.len() => {
+            !editor.tables.pure_ops[id.index()].lanewise
+        }
         op => facts::may_create_poison(op, Flags::NONE, Facts::width_of(inst.ty), operands),
     }
 }
@@ -122,5 +134,5 @@ fn makes_poison(editor: &Editor, inst: &Inst, operands: &[Facts]) -> bool {
 fn is_read(editor: &Editor, inst: &Inst, slot: usize) -> bool {
     let Op::Shuffle(mask) = inst.op else { return true };
     let lanes = editor[inst.args[0]].ty.lane_count();
-    editor.tables.masks[mask.index()].iter().flatten().any(|lane| (lane / lanes) as usize == slot)
+    mask.iter().flatten().any(|lane| (lane / lanes) as usize == slot)
 }

@@ -37,6 +37,13 @@ impl Pass for ShareFreezes {
         let groups: Vec<(Value, &[Value])> =
             groups.map(|group| (editor[group[0]].args[0], group)).collect();
         for (value, group) in groups {
+            // In the value's own block, a freeze can serve all its users.
+            transaction.attempt_with(SHARE_FREEZE, Bar::Forced, |editor| {
+                let (freeze, at) = (group[0], editor.before_uses(value, editor.home(value)));
+                let is_later = editor.dominates(at, editor.position(freeze));
+                (is_later && editor[freeze].block == Some(at.block))
+                    .then(|| editor.move_to(freeze, at))?
+            });
             let editor = &transaction.editor;
             let places: Vec<_> =
                 group.iter().map(|&it| place(editor, editor.position(it))).collect();

@@ -8,14 +8,14 @@
 //! %j1 = add i32 %j, 1
 //! ```
 
-use super::factor::{OUT_OF_PHI, factor};
 use crate::edit::{FEW_USES, Transaction};
-use crate::ir::{Editor, Limit, Op, Value};
+use crate::ir::{Args, Editor, Inst, Limit, Op, Value};
 use crate::passes::motion::gvn::TWIN_PHI;
 use crate::passes::{Context, Pass};
 use crate::rules::{Builtin, RuleId};
 
 const TRIVIAL_PHI: RuleId = Builtin::TrivialPhi.id();
+const OUT_OF_PHI: RuleId = Builtin::OutOfPhi.id();
 
 /// How many values a cycle may have and still be looked into.
 const MAX_CYCLE: Limit = Limit::new("cycle-values", 64);
@@ -136,4 +136,41 @@ fn in_step(editor: &Editor, first: Value, second: Value) -> Option<Vec<(Value, V
         next += 1;
     }
     Some(pairs)
+}
+
+/// A phi of like ops that nothing else uses becomes that op of phis.
+fn factor(editor: &mut Editor, phi: Value) -> Option<()> {
+    let arms = editor[phi].args.clone();
+    let model = editor[arms[0]].clone();
+    let is_like = |&arm: &Value| {
+        let inst = &editor[arm];
+        let same_types =
+            inst.args.iter().zip(&model.args).all(|(&a, &b)| editor[a].ty == editor[b].ty);
+        inst.op == model.op
+            && editor.is_live(arm)
+            && editor.is_speculatable(arm)
+            && same_types
+            && editor.users(arm).iter().all(|&user| user == phi)
+    };
+    if matches!(model.op, Op::Phi | Op::Freeze | Op::ExtractElement | Op::InsertElement)
+        || !arms.iter().all(is_like)
+    {
+        return None;
+    }
+    let (start, mut args) = (editor.position(phi), model.args.clone());
+    for (slot, arg) in args.iter_mut().enumerate() {
+        let column: Args = arms.iter().map(|&arm| editor[arm].args[slot]).collect();
+        if !column.iter().all(|&other| editor.same(other, *arg))
+            || !editor.is_available(*arg, start)
+        {
+            // A divisor stays a constant.
+            (!model.op.is_division() || slot == 0).then_some(())?;
+            *arg = editor.add(Op::Phi, editor[*arg].ty, &column, phi, start)?;
+        }
+    }
+    let flags = arms.iter().fold(model.flags, |flags, &arm| flags & editor[arm].flags);
+    let merged = Inst::new(model.op, model.ty, flags, &args);
+    let merged = editor.insert(merged, phi, editor.place_of(phi))?;
+    editor.replace(phi, merged);
+    Some(())
 }

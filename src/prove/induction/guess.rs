@@ -223,7 +223,9 @@ fn sketch(cut: &Cut, value: Value, depth: u32) -> String {
     let inst = &cut.subject.function[value];
     let head = match inst.op {
         Op::Constant(id) => cut.subject.constants[id].text.clone(),
-        Op::Int(_) | Op::Float(_) | Op::Param(_) | Op::ICmp(_) => format!("{:?}", inst.op),
+        Op::Int(_) | Op::Float(_) | Op::Vector(_) | Op::Param(_) | Op::ICmp(_) => {
+            format!("{:?}", inst.op)
+        }
         op => op.name().into(),
     };
     let args = inst.args.iter().take(if depth == 0 { 0 } else { 4 });

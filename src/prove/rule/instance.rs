@@ -1,18 +1,21 @@
 //! What a rule claims, as formulas.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use index_vec::IndexVec;
 
+use super::float::{FloatTerm, Freedom};
 use super::masked::Masked;
 use super::memory::Memory;
 use super::methods::Question;
 use super::pointer::{Object, PointerType};
+use super::trip::Trip;
 use crate::ir::{Op, Type};
+use crate::prove::semantics::float::Float;
 use crate::prove::semantics::integer::{self, Computed};
 use crate::prove::smt::{Kind, Term, Terms, ones};
 use crate::rules::{
-    self, Condition, Direction, Domain, Literal, Rule, TermKind, TypeRule, TypeVar,
+    self, Condition, Direction, Domain, Literal, Rule, TermKind, TypeRule, TypeVar, format_of,
 };
 
 /// Values that are only selected or compared have no more orders among them at any width, or as
@@ -24,6 +27,7 @@ pub fn only_width(domain: Domain) -> Option<u32> {
     match domain {
         Domain::Int => None,
         Domain::Width(width) => Some(width),
+        Domain::Float(width) => width,
         // A pointer takes the width of its addresses instead.
         Domain::Any | Domain::IntOrPointer | Domain::Pointer(_) => Some(STAND_IN_WIDTH),
     }
@@ -37,6 +41,7 @@ pub struct Instance<'a> {
     masks: IndexVec<TypeVar, Term>,
     pointers: IndexVec<TypeVar, Option<PointerType>>,
     memory: Memory,
+    trip: OnceCell<Trip>,
     vars: IndexVec<rules::Var, Side>,
     /// What the types must be for the rule to exist at them, and for its literals to fit.
     fits: Cell<Term>,
@@ -46,16 +51,17 @@ pub struct Instance<'a> {
 }
 
 /// One side of a rule, or one condition.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Side {
     value: Computed,
-    undefined: Term,
     /// A pointer's provenance.
     object: Option<Object>,
+    /// Of a float.
+    freedom: Option<Freedom>,
 }
 
 /// What a match of one side lets the engine do.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Claim {
     pub premise: Term,
     /// The premise is true, and the conclusion is not.
@@ -79,17 +85,14 @@ impl<'a> Instance<'a> {
             Some(PointerType::new(Masked { t: &terms, mask: masks[ty] }))
         };
         let pointers = rule.types.iter_enumerated().map(pointer).collect();
-        let (vars, variables, memory) = Default::default();
+        let (vars, variables, memory, trip) = Default::default();
         let (fits, claims) = (Cell::new(Term::TRUE), None);
         let mut instance =
-            Self { rule, terms, masks, pointers, memory, vars, fits, claims, variables };
-        let declare = |var: &rules::VarInfo| Side {
-            value: Computed {
-                bits: instance.any_value(var.ty),
-                poison: if var.constant { Term::FALSE } else { instance.terms.fresh(1) },
-            },
-            undefined: Term::FALSE,
-            object: instance.any_object(var.ty),
+            Self { rule, terms, masks, pointers, memory, trip, vars, fits, claims, variables };
+        let declare = |var: &rules::VarInfo| {
+            let bits = instance.any_value(var.ty);
+            let poison = if var.constant { Term::FALSE } else { instance.terms.fresh(1) };
+            instance.plain(var.ty, Computed { bits, poison }, instance.any_object(var.ty))
         };
         instance.vars = rule.vars.iter().map(declare).collect();
         instance.claims = instance.state_claims();
@@ -114,23 +117,26 @@ impl<'a> Instance<'a> {
 
     pub fn counterexample(&self, claim: &Claim, values: &[u128]) -> String {
         let is_true = |term| self.value_in(term, values) == 1;
-        let line = |(name, Side { value, undefined, object }): (&str, Side)| {
+        let line = |(name, &Side { value, object, ref freedom }): (&str, &Side)| {
             let width = self.terms.width(value.bits);
             let bits = integer::show(self.value_in(value.bits, values), width);
             let ty = if object.is_some() { "ptr".into() } else { format!("i{width}") };
             match () {
-                _ if is_true(undefined) => format!("  {name} has undefined behaviour"),
                 _ if is_true(value.poison) => format!("  {name} = {ty} poison"),
+                _ if let Some(format) = freedom.as_ref().and(format_of(width)) => {
+                    let bits = self.value_in(value.bits, values);
+                    format!("  {name} = f{width} {:?} ({bits:#x})", format.value(bits))
+                }
                 _ => format!("  {name} = {ty} {bits}"),
             }
         };
-        let Claim { left, right, .. } = *claim;
+        let Claim { left, right, .. } = claim;
         let names = self.rule.vars.iter().map(|var| var.name.as_str()).chain(["left", "right"]);
-        let sides = self.vars.iter().copied().chain([left, right]);
+        let sides = self.vars.iter().chain([left, right]);
         let mut lines: Vec<String> = names.zip(sides).map(line).collect();
         lines.extend(self.memory.show(|term| self.value_in(term, values)));
-        let faults = [left.undefined, right.value.poison, right.undefined];
-        if is_true(left.value.poison) && !faults.into_iter().any(is_true) {
+        lines.extend(self.trip.get().map(|trip| trip.show(|term| self.value_in(term, values))));
+        if is_true(left.value.poison) && !is_true(right.value.poison) {
             lines.push("  so the left side may not replace the right; is `=>` meant?".into());
         }
         let [ours, theirs] = [left, right].map(|side| self.value_in(side.value.bits, values));
@@ -157,6 +163,17 @@ impl<'a> Instance<'a> {
         self.pointers[ty].map(|_| Object::any(self.ty(ty)))
     }
 
+    fn float(&self, ty: TypeVar, bits: Term) -> Option<Float<'_>> {
+        let format = format_of(self.terms.width(bits));
+        let format = format.filter(|_| matches!(self.rule.types[ty], Domain::Float(_)))?;
+        Some(Float { t: &self.terms, bits, format })
+    }
+
+    /// A value in which nothing is open.
+    fn plain(&self, ty: TypeVar, value: Computed, object: Option<Object>) -> Side {
+        Side { value, object, freedom: self.float(ty, value.bits).map(Freedom::none) }
+    }
+
     fn require(&self, test: Term) {
         self.fits.set(self.terms.and(self.fits.get(), test));
     }
@@ -170,13 +187,13 @@ impl<'a> Instance<'a> {
                     t.not(self.ty(narrow).covers(self.ty(wide).mask))
                 }
                 TypeRule::AtLeastTwoBits(ty) => self.ty(ty).covers(t.constant(3, 2)),
-                // Such a rule has a `bswap` or a `load`, which is stated only at fixed widths that suit it.
-                TypeRule::MultipleOf(..) => Term::TRUE,
+                // Such a rule has a `bswap`, a `bitcast` or a `load`, which is stated only at fixed widths that suit it.
+                TypeRule::MultipleOf(..) | TypeRule::SameWidth(..) => Term::TRUE,
             });
         }
         let right = self.side(&rule.right, None)?;
         // The one freeze that a left side may have is its root. Its best choice is the right side.
-        let left = self.side(&rule.left, Some(right))?;
+        let left = self.side(&rule.left, Some(&right))?;
         let conditions = rule.conditions.iter().map(|condition| self.condition(condition));
         let conditions = t.all(conditions.collect::<Option<Vec<_>>>()?);
         let poison_is_right = match rule.direction {
@@ -184,13 +201,22 @@ impl<'a> Instance<'a> {
             _ => t.eq(right.value.poison, left.value.poison),
         };
         let objects = left.object.zip(right.object).map(|(ours, theirs)| ours.is(t, theirs));
-        let is_same = t.all(objects.into_iter().chain([t.eq(left.value.bits, right.value.bits)]));
+        let [ours, theirs] = [&left, &right]
+            .map(|it| self.float(rule.left.ty, it.value.bits).zip(it.freedom.as_ref()));
+        let is_same = match ours.zip(theirs) {
+            Some(((ours, freedom), theirs)) => freedom.admits(ours, theirs),
+            None => t.all(objects.into_iter().chain([t.eq(left.value.bits, right.value.bits)])),
+        };
         let bits_are_right = t.or(left.value.poison, is_same);
-        let defined = t.not(t.or(left.undefined, right.undefined));
-        let conclusion = t.all([defined, poison_is_right, bits_are_right]);
+        let conclusion = t.and(poison_is_right, bits_are_right);
         let claim = |searched: &rules::Term| {
             let premise = t.all([self.divisors_are_safe(searched)?, self.fits.get(), conditions]);
-            Some(Claim { premise, violated: t.and(premise, t.not(conclusion)), left, right })
+            Some(Claim {
+                premise,
+                violated: t.and(premise, t.not(conclusion)),
+                left: left.clone(),
+                right: right.clone(),
+            })
         };
         let backward = (rule.direction == Direction::BothWays).then_some(&rule.right);
         [&rule.left].into_iter().chain(backward).map(claim).collect()
@@ -199,8 +225,8 @@ impl<'a> Instance<'a> {
     fn condition(&self, condition: &Condition) -> Option<Term> {
         let (t, poison) = (&self.terms, |&var: &rules::Var| self.vars[var].value.poison);
         let is_true = |term| {
-            let Side { value, undefined, .. } = self.side(term, None)?;
-            Some(t.and(value.bits, t.not(t.or(value.poison, undefined))))
+            let value = self.side(term, None)?.value;
+            Some(t.and(value.bits, t.not(value.poison)))
         };
         Some(match condition {
             Condition::Holds(term) => t.or(t.any(term.vars().iter().map(poison)), is_true(term)?),
@@ -216,11 +242,16 @@ impl<'a> Instance<'a> {
         })
     }
 
-    /// The engine sees a division only if its divisor is a constant that suits any dividend.
+    /// The engine matches a constant divisor only if it suits any dividend.
     fn divisors_are_safe(&self, searched: &rules::Term) -> Option<Term> {
         let (t, mut safe) = (&self.terms, Term::TRUE);
         for term in searched.subterms() {
-            if let Some(op) = term.op().filter(|op| op.is_division()) {
+            let is_constant = |term: &rules::Term| {
+                term.op().is_none() && term.var().is_none_or(|var| self.rule.vars[var].constant)
+            };
+            if let Some(op) =
+                term.op().filter(|op| op.is_division() && is_constant(&term.args()[1]))
+            {
                 let divisor = self.side(&term.args()[1], None)?.value;
                 let dividend = Computed { poison: Term::TRUE, ..divisor };
                 safe = t.and(safe, t.not(integer::division_traps(t, op, dividend, divisor)));
@@ -229,29 +260,40 @@ impl<'a> Instance<'a> {
         Some(safe)
     }
 
-    /// `choice` is what a freeze at the root makes of poison; any other freeze may make anything.
-    fn side(&self, term: &rules::Term, choice: Option<Side>) -> Option<Side> {
+    /// The left side is given the right as `choice`, which is what its freeze makes of poison.
+    /// Any other freeze may make anything.
+    fn side(&self, term: &rules::Term, choice: Option<&Side>) -> Option<Side> {
         let t = &self.terms;
         let (op, flags) = match term.kind {
-            TermKind::Var(var) => return Some(self.vars[var]),
+            TermKind::Var(var) => return Some(self.vars[var].clone()),
             TermKind::Literal(literal) => {
                 let value = self.literal(literal, self.ty(term.ty));
                 let object = self.pointers[term.ty].map(|pointer| pointer.null);
-                return Some(Side { value, undefined: Term::FALSE, object });
+                return Some(self.plain(term.ty, value, object));
             }
             TermKind::Apply { op, flags, .. } => (op, flags),
         };
         let inner = if let Op::ExtractValue(_) = op { &term.args()[0] } else { term };
         let sides: Vec<Side> =
-            inner.args().iter().map(|arg| self.side(arg, None)).collect::<Option<_>>()?;
+            inner.args().iter().map(|arg| self.side(arg, choice)).collect::<Option<_>>()?;
         let args: Vec<Computed> = sides.iter().map(|side| side.value).collect();
         let bits: Vec<Term> = args.iter().map(|arg| arg.bits).collect();
         let inherited = t.any(args.iter().map(|arg| arg.poison));
         let (from, to) = (self.ty(inner.args()[0].ty), self.ty(term.ty));
         let is_fixed = self.is_fixed(inner.args()[0].ty) && self.is_fixed(term.ty);
         let mut object = self.pointers[term.ty].and(sides[0].object);
+        let mut freedom = None;
         let value = match (op, inner.op()) {
+            _ if op.is_on_floats() => {
+                let operands = sides.iter().map(|it| (it.value.bits, it.freedom.as_ref()));
+                let float = FloatTerm { t, op, flags, is_left: choice.is_some() };
+                let own;
+                (own, freedom) = float.compute(&operands.collect::<Vec<_>>(), t.width(to.mask))?;
+                Computed { poison: t.or(inherited, own.poison), ..own }
+            }
             (Op::Select, _) => {
+                let arms = sides[1].freedom.as_ref().zip(sides[2].freedom.as_ref());
+                freedom = arms.map(|(yes, no)| Freedom::choose(t, bits[0], yes, no));
                 object = Object::choose(t, bits[0], sides[1].object, sides[2].object);
                 Computed {
                     bits: t.ite(bits[0], bits[1], bits[2]),
@@ -266,7 +308,12 @@ impl<'a> Instance<'a> {
                 object = Object::choose(t, inherited, its_object, object);
                 Computed { bits: t.ite(inherited, chosen, bits[0]), poison: Term::FALSE }
             }
-            (Op::PtrToInt, _) => args[0],
+            _ if op == Op::RECURRENCE => {
+                let widths = self.masks.iter().map(|&mask| Some(t.value(mask)?.count_ones()));
+                let widest = widths.collect::<Option<Vec<_>>>()?.into_iter().max()?;
+                self.trip.get_or_init(|| Trip::any(t, widest)).value(t, flags, args[0], args[1])
+            }
+            (Op::PtrToInt | Op::Bitcast, _) => args[0],
             (Op::PtrMask, _) => Computed { bits: t.and(bits[0], bits[1]), poison: inherited },
             (Op::Gep(_), _) => {
                 let own = self.pointers[term.ty]?.step(to, flags, object?, bits[0], bits[1]);
@@ -296,9 +343,11 @@ impl<'a> Instance<'a> {
                 Computed { poison: t.or(inherited, own.poison), ..own }
             }
         };
+        // No division is placed where it traps, so there it may count as poison.
         let traps = op.is_division().then(|| integer::division_traps(t, op, args[0], args[1]));
-        let undefined = t.any(sides.iter().map(|side| side.undefined).chain(traps));
-        Some(Side { value, undefined, object })
+        let poison = t.or(value.poison, traps.unwrap_or(Term::FALSE));
+        let plain = self.plain(term.ty, Computed { poison, ..value }, object);
+        Some(Side { freedom: freedom.or(plain.freedom), ..plain })
     }
 
     fn literal(&self, literal: Literal, ty: Masked) -> Computed {
@@ -313,6 +362,11 @@ impl<'a> Instance<'a> {
                 let magnitude = Masked { mask: ty.signed_max(), ..ty };
                 self.require(magnitude.covers(t.constant(!number as u128, 128)));
                 ty.cut(t.constant(number as u128, 128))
+            }
+            Literal::Float(_) => {
+                let bits = literal.value(t.width(ty.mask), |_| None);
+                self.require(t.constant(bits.is_some().into(), 1));
+                t.like(ty.mask, bits.unwrap_or(0))
             }
             Literal::Width(other) => unsigned(self.ty(other).width()),
             Literal::SignedMin => ty.signed_min(),

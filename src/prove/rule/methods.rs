@@ -46,8 +46,8 @@ pub struct Methods<'a> {
     /// The last to succeed is the first, since one rule's formulas are alike.
     precisions: [Precision; 4],
     splits_first: bool,
-    /// Diagrams are of no use where it depends on the addresses which bytes a formula reads.
-    pub has_loads: bool,
+    /// Diagrams are of no use for floats, or where it depends on the addresses which bytes a formula reads.
+    pub needs_solver: bool,
     /// Whether the clock has ended a query, and not its steps.
     pub was_late: bool,
 }
@@ -60,8 +60,8 @@ impl<'a> Methods<'a> {
             Precision::Arithmetic { signed: true },
             Precision::Exact,
         ];
-        let (splits_first, has_loads, was_late) = Default::default();
-        Self { shared, own: shared.another(), precisions, splits_first, has_loads, was_late }
+        let (splits_first, needs_solver, was_late) = Default::default();
+        Self { shared, own: shared.another(), precisions, splits_first, needs_solver, was_late }
     }
 
     /// For a formula so small that Z3 is sure to decide it as it stands.
@@ -79,7 +79,7 @@ impl<'a> Methods<'a> {
         let Question { terms, variables, formula } = question;
         let formula = with_shifts_outside_products(terms, formula);
         let question = Question { formula, ..question };
-        if self.has_loads {
+        if self.needs_solver {
             return self.ask(question, Precision::Exact, *steps, steps);
         }
         // Half is kept for the solver.

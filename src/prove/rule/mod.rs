@@ -1,10 +1,12 @@
 //! Proves rewrite rules: at every width at once where it can, and else at one width after another.
 
+mod float;
 mod instance;
 mod masked;
 mod memory;
 mod methods;
 mod pointer;
+mod trip;
 
 use std::time::Duration;
 
@@ -12,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::DEFAULT_TIMEOUT;
 use super::smt::{Answer, Solver, SolverError};
-use crate::ir::Op;
-use crate::rules::{Domain, Rule, TypeRule, Widths};
+use crate::ir::{FloatKind, Op};
+use crate::rules::{Domain, FORMATS, Rule, TypeRule, Widths};
 use instance::{Instance, only_width};
 use methods::{Methods, QUICK_STEPS, STEPS_PER_SECOND};
 
@@ -70,7 +72,7 @@ pub fn check_rule(
 ) -> Result<RuleVerdict, SolverError> {
     let steps = (limit.as_secs_f64() * STEPS_PER_SECOND as f64) as u64;
     let mut methods = Methods::new(solver);
-    methods.has_loads = rule.left.count(Op::LOAD) > 0;
+    methods.needs_solver = rule.left.count(Op::LOAD) > 0 || rule.has_floats();
     let mut proof = Proof { rule, methods, steps, proved: Widths::NONE, applies: false };
     match proof.run() {
         Ok(()) if proof.applies => Ok(RuleVerdict::Proved(proof.proved)),
@@ -143,7 +145,7 @@ impl Proof<'_> {
     }
 
     fn holds_at_any_width(&mut self) -> Result<bool, Stop> {
-        if self.methods.has_loads {
+        if self.methods.needs_solver {
             return Ok(false);
         }
         let instance = Instance::new(self.rule, self.rule.types.iter().copied().map(only_width));
@@ -184,7 +186,8 @@ impl Proof<'_> {
 
     fn check(&mut self, widths: Vec<u32>, steps: &mut u64) -> Result<(), Stop> {
         let computed = self.rule.types.iter().zip(&widths);
-        let computed = computed.filter(|pair| matches!(pair.0, Domain::Int | Domain::Width(_)));
+        let computed = computed
+            .filter(|pair| matches!(pair.0, Domain::Int | Domain::Width(_) | Domain::Float(_)));
         let widest = computed.map(|pair| *pair.1).max().unwrap_or(1);
         let undecided = || Stop::Undecided(format!("the solver ran out of steps at i{widest}"));
         let instance = Instance::new(self.rule, widths.into_iter().map(Some));
@@ -221,8 +224,11 @@ impl Proof<'_> {
 fn width_choices(rule: &Rule, widths: Widths) -> Option<Vec<Vec<u32>>> {
     let mut choices = vec![Vec::new()];
     for &domain in &rule.types {
-        let options: Vec<u32> =
-            only_width(domain).map_or_else(|| widths.iter().collect(), |width| vec![width]);
+        let options: Vec<u32> = match only_width(domain) {
+            Some(width) => vec![width],
+            None if domain == Domain::Int => widths.iter().collect(),
+            None => FORMATS.map(FloatKind::bits).into(),
+        };
         let extend =
             |start: Vec<u32>| options.iter().map(move |&width| [&start[..], &[width]].concat());
         let is_possible =
@@ -240,7 +246,7 @@ fn width_choices(rule: &Rule, widths: Widths) -> Option<Vec<Vec<u32>>> {
 /// `chosen` has the widths of the first few types.
 fn may_hold(demand: TypeRule, chosen: &[u32]) -> bool {
     let last = match demand {
-        TypeRule::Narrower(narrow, wide) => narrow.max(wide),
+        TypeRule::Narrower(one, other) | TypeRule::SameWidth(one, other) => one.max(other),
         TypeRule::AtLeastTwoBits(ty) | TypeRule::MultipleOf(ty, _) => ty,
     };
     last.index() >= chosen.len() || demand.holds(|ty| chosen[ty.index()])

@@ -3,17 +3,14 @@
 use std::num::FpCategory::{Normal, Zero};
 
 use super::{Evaluation, Lane, Semantics};
-use crate::ir::{Flags, FloatKind, Inst, Op, Scalar, Type};
+use crate::ir::{Flags, FloatKind, Inst, Op, PureId, Scalar, Type};
 use crate::prove::smt::{FloatOp, Kind, Term, Terms, ones};
 
-/// The flags that allow a result other than IEEE's, in ways that the LangRef leaves open.
-const LOOSE: Flags = Flags::REASSOC.union(Flags::ARCP).union(Flags::CONTRACT).union(Flags::AFN);
-
 #[derive(Clone, Copy)]
-struct Float<'a> {
-    t: &'a Terms,
-    bits: Term,
-    format: FloatKind,
+pub struct Float<'a> {
+    pub t: &'a Terms,
+    pub bits: Term,
+    pub format: FloatKind,
 }
 
 impl<'a> Float<'a> {
@@ -28,19 +25,19 @@ impl<'a> Float<'a> {
         self.t.extract(self.bits, 0, self.format.bits() - 1)
     }
 
-    fn infinity(self) -> Term {
+    pub fn infinity(self) -> Term {
         self.t.constant(!ones(self.format.fraction_bits()), self.format.bits() - 1)
     }
 
-    fn is_nan(self) -> Term {
+    pub fn is_nan(self) -> Term {
         self.t.less(false, self.infinity(), self.magnitude())
     }
 
-    fn is_zero(self) -> Term {
+    pub fn is_zero(self) -> Term {
         self.t.is(self.magnitude(), 0)
     }
 
-    fn with_sign(self, sign: Term) -> Term {
+    pub fn with_sign(self, sign: Term) -> Term {
         self.t.concat(sign, self.magnitude())
     }
 
@@ -64,7 +61,7 @@ impl<'a> Float<'a> {
         })
     }
 
-    fn breaks(self, flags: Flags) -> Term {
+    pub fn breaks(self, flags: Flags) -> Term {
         let nan = flags.contains(Flags::NNAN).then(|| self.is_nan());
         let infinite =
             flags.contains(Flags::NINF).then(|| self.t.eq(self.magnitude(), self.infinity()));
@@ -102,8 +99,24 @@ impl<'a> Float<'a> {
         )
     }
 
+    /// Rounded toward zero, and whether that fits.
+    pub fn to_int(self, signed: bool, width: u32) -> (Term, Term) {
+        let make = |op, width| self.t.make(Kind::Float(op, self.format), width, &[self.bits]);
+        (
+            make(FloatOp::ToInt { signed }, width),
+            make(FloatOp::Fits { signed, bits: width as u8 }, 1),
+        )
+    }
+
+    pub fn to_saturated(self, signed: bool, width: u32) -> Term {
+        let (t, (whole, fits)) = (self.t, self.to_int(signed, width));
+        let least = t.constant(u128::from(signed) << (width - 1), width);
+        let bound = t.ite(t.sign(self.bits), least, t.not(least));
+        t.ite(fits, whole, t.ite(self.is_nan(), t.like(least, 0), bound))
+    }
+
     /// `predicate` has bits for equal, greater, less and unordered.
-    fn compare(self, predicate: u8, other: Self) -> Term {
+    pub fn compare(self, predicate: u8, other: Self) -> Term {
         let t = self.t;
         let unordered = t.or(self.is_nan(), other.is_nan());
         let equal = t.or(t.eq(self.bits, other.bits), t.and(self.is_zero(), other.is_zero()));
@@ -175,9 +188,12 @@ impl Evaluation<'_> {
             }
             (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
             (Op::FpToUi | Op::FpToSi, _, [a]) => {
-                let fits = FloatOp::Fits { signed, bits: to.lane_bits() as u8 };
-                broken.push(t.not(t.make(Kind::Float(fits, a.format), 1, &bits)));
-                t.make(Kind::Float(FloatOp::ToInt { signed }, a.format), to.lane_bits(), &bits)
+                let (whole, fits) = a.to_int(signed, to.lane_bits());
+                broken.push(t.not(fits));
+                whole
+            }
+            (Op::Pure(PureId::FPTOUI_SAT | PureId::FPTOSI_SAT), _, [a]) => {
+                a.to_saturated(op == Op::Pure(PureId::FPTOSI_SAT), to.lane_bits())
             }
             _ => {
                 broken.extend(flags.contains(Flags::NNEG).then(|| t.sign(bits[0])));
@@ -223,14 +239,17 @@ impl Evaluation<'_> {
             bits.sort_unstable();
         }
         if let &[a, b] = &bits[..]
-            && let Some((a, b)) = t.value(a).zip(t.value(b)).filter(|_| !flags.intersects(LOOSE))
+            && let Some((a, b)) =
+                t.value(a).zip(t.value(b)).filter(|_| !flags.intersects(Flags::LOOSE))
             && let Some(result) = on_constants(op, to, a, b)
         {
             return t.constant(result, to.lane_bits());
         }
         let exact = match (op, from.scalar) {
             (Op::UiToFp | Op::SiToFp, _) => Some(FloatOp::FromInt { signed: op == Op::SiToFp }),
-            _ if flags.intersects(LOOSE) || self.choices.is_none() || self.may_flush() => None,
+            _ if flags.intersects(Flags::LOOSE) || self.choices.is_none() || self.may_flush() => {
+                None
+            }
             (Op::FAdd, _) => Some(FloatOp::Add),
             (Op::FSub, _) => Some(FloatOp::Sub),
             (Op::FMul, _) => Some(FloatOp::Mul),
@@ -240,7 +259,7 @@ impl Evaluation<'_> {
         };
         let (Some(exact), Scalar::Float(format)) = (exact, to.scalar) else {
             self.inexact = true;
-            let name = format!("{name} {:?} {from:?} {to:?}", flags & LOOSE);
+            let name = format!("{name} {:?} {from:?} {to:?}", flags & Flags::LOOSE);
             let result = t.unknown(&name, &bits, to.lane_bits());
             self.may_vary.push(result);
             return result;

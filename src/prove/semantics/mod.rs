@@ -1,6 +1,6 @@
 //! What LLVM's values and ops without effects mean, as terms.
 
-mod float;
+pub mod float;
 pub mod integer;
 mod intrinsics;
 mod lane;

@@ -102,7 +102,7 @@ impl<'a> Evaluation<'a> {
                 let lane = |place: &Option<u32>| {
                     place.map_or_else(|| Lane::poison(t, to.lane()), |place| both[place as usize])
                 };
-                function.tables.masks[mask].iter().map(lane).collect()
+                mask.iter().map(lane).collect()
             }
             Op::Select => {
                 let types = self.sem.lane_types(to);
@@ -127,7 +127,7 @@ impl<'a> Evaluation<'a> {
             Op::Gep(id) => {
                 [self.sem.gep(&function.tables.geps[id], inst.flags, to, &flat())].into()
             }
-            Op::Pure(id) if !function.tables.pure_ops[id].lanewise => {
+            Op::Pure(id) if !function.tables.pure_ops[id].lanewise && !inst.op.is_lanewise() => {
                 self.unknown_intrinsic(&function.tables.pure_ops[id], inst, &flat())
             }
             _ => (0..args[0].len())

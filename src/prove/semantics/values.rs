@@ -123,7 +123,7 @@ impl<'a> Semantics<'a> {
         {
             return self.regroup(&[Lane::of(t.constant(bits as u128, 64))], ty.lane_bits());
         }
-        let lane = |(index, ty): (usize, Type)| match op {
+        let lane = |(index, ty): (usize, Type)| match op.lane(index) {
             Op::Int(value) => Lane::of(t.constant(value.get(), ty.lane_bits())),
             Op::Float(bits) => Lane::of(t.constant(bits.into(), ty.lane_bits())),
             Op::Poison => Lane::poison(t, ty),

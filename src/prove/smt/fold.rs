@@ -1,6 +1,8 @@
 //! What each kind of term computes on numbers.
 
-use super::{Kind, ones, signed};
+use super::{FloatOp, Kind, ones, signed};
+use crate::ir::eval::Outcome;
+use crate::ir::{FloatKind, Op, Scalar, Type, float};
 
 /// The result, of `width` bits, for operands of which the last has `operand_width`.
 /// `None` for the kinds that only the solver can evaluate.
@@ -11,7 +13,8 @@ pub fn fold(kind: Kind, width: u32, operand_width: u32, args: &[u128]) -> Option
     let oversized = b >= width.into();
     let result = match kind {
         Kind::Constant(value) => value,
-        Kind::Variable(_) | Kind::Unknown(_) | Kind::Label(_) | Kind::Float(..) => return None,
+        Kind::Variable(_) | Kind::Unknown(_) | Kind::Label(_) => return None,
+        Kind::Float(op, format) => on_floats(op, format, width, operand_width, args)?,
         Kind::Not => !a,
         Kind::And => a & b,
         Kind::Or => a | b,
@@ -50,4 +53,34 @@ pub fn fold(kind: Kind, width: u32, operand_width: u32, args: &[u128]) -> Option
             .fold(0, |result, index| result << chunk | a >> (index * chunk) & ones(chunk)),
     };
     Some(result & ones(width))
+}
+
+/// As the solver is told: the one NaN has all bits set. What does not fit an integer is taken as zero.
+fn on_floats(
+    op: FloatOp,
+    format: FloatKind,
+    width: u32,
+    operand_width: u32,
+    args: &[u128],
+) -> Option<u128> {
+    let own = Type::of(Scalar::Float(format));
+    let to_int = |signed| if signed { Op::FpToSi } else { Op::FpToUi };
+    let (plain, from, to) = match op {
+        FloatOp::Add => (Op::FAdd, own, own),
+        FloatOp::Sub => (Op::FSub, own, own),
+        FloatOp::Mul => (Op::FMul, own, own),
+        FloatOp::Div => (Op::FDiv, own, own),
+        FloatOp::From(source) => (Op::FpExt, Type::of(Scalar::Float(source)), own),
+        FloatOp::FromInt { signed } => {
+            (if signed { Op::SiToFp } else { Op::UiToFp }, Type::int(operand_width), own)
+        }
+        FloatOp::ToInt { signed } => (to_int(signed), own, Type::int(width)),
+        FloatOp::Fits { signed, bits } => (to_int(signed), own, Type::int(bits.into())),
+    };
+    Some(match (op, float::evaluate(plain, args, from, to)?) {
+        (FloatOp::Fits { .. }, outcome) => (outcome != Outcome::Poison).into(),
+        (_, Outcome::Poison) => 0,
+        (_, Outcome::Value(bits)) if to == own && format.value(bits).is_nan() => u128::MAX,
+        (_, Outcome::Value(bits)) => bits,
+    })
 }

@@ -210,7 +210,7 @@ impl<'a> Registers<'a> {
             Op::Shuffle(mask) => {
                 let both: Words = first.iter().chain(self.words(inst.args[1])).copied().collect();
                 let mut words = Words::new();
-                for index in &editor.tables.masks[mask.index()] {
+                for index in mask {
                     let range = lane(index.unwrap_or(0) as usize)?;
                     words.extend(both.get(range)?.iter().map(|&word| index.and(word)));
                 }

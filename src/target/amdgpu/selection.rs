@@ -128,7 +128,7 @@ impl Selector<'_> {
                     _ => inline.abs() == f64::from_bits(bits).abs(),
                 })
             }
-            op => !matches!(op, Op::Constant(_)),
+            op => !matches!(op, Op::Constant(_) | Op::Vector(_)),
         };
         if is_inline { 0.0 } else { self.model.control.constant * self.words(operand) }
     }

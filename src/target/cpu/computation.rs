@@ -20,7 +20,8 @@ impl Selector<'_> {
         let (immediates, factors) = (self.model.immediates, &self.model.factors);
         let register_bits = self.model.limits.register_bits;
         match (inst.op, self.int_arg(value, 1)) {
-            (ExtractValue(_) | InsertValue(_) | Freeze | Copy, _) => only(0.0),
+            (Freeze, _) => Charge { once: self.in_given_register(first), ..only(0.0) },
+            (ExtractValue(_) | InsertValue(_) | Copy, _) => only(0.0),
             (Bitcast, _)
                 if source.is_int() && !source.is_vector()
                     || inst.ty.is_int() && !inst.ty.is_vector() =>
@@ -35,6 +36,18 @@ impl Selector<'_> {
             }
             (ExtractElement | InsertElement, _) => only(factors.variable_lane * ops.memory),
             (Shuffle(_), _) => only(here),
+            // Only sums, minima and maxima have an instruction across lanes. The others are halved.
+            (op, _) if let Some(reduced) = op.reduced() => {
+                let steps = if reduced == Add || reduced.is_min_max() {
+                    1
+                } else {
+                    source.lane_count().ilog2() * 2
+                };
+                only(
+                    ops.lane
+                        + ops.arithmetic * (steps as f32 + registers(self.model, source) - 1.0),
+                )
+            }
             (ICmp(_) | FCmp(_), _) => {
                 Charge { here: ops.compare * registers(self.model, source), ..general }
             }

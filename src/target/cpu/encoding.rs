@@ -152,6 +152,7 @@ impl Selector<'_> {
                 _ => by_general_register(bits.get()),
             },
             Op::Int(bits) => int(bits.get()),
+            Op::Vector(_) => pooled,
             Op::Constant(id) => match self.editor.tables.constants[id.index()] {
                 Constant::Elements(_) if ty.is_vector() => pooled,
                 _ => encoding.symbol,

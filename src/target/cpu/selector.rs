@@ -54,8 +54,10 @@ pub(super) fn plain(model: &Model, op: Op, ty: Type) -> (f32, u32) {
         {
             (ops.arithmetic, 0)
         }
-        UMin | UMax | SMin | SMax | Abs | UAddSat | USubSat => (ops.compare + select, 1),
-        SAddSat | SSubSat => (ops.arithmetic + ops.shift + ops.logic + select, 1),
+        UMin | UMax | SMin | SMax | Abs | UAddSat | USubSat => {
+            (factors.idiom * (ops.compare + select), 1)
+        }
+        SAddSat | SSubSat => (factors.idiom * (ops.arithmetic + ops.shift + ops.logic + select), 1),
         UCmp | SCmp => (ops.compare + 2.0 * select, 2),
         Select => (select, 1),
         Ctlz => (ops.count_bits, 0),
@@ -234,14 +236,14 @@ impl Selector<'_> {
             Op::Int(_) if inst.ty.is_vector() => 1.0,
             Op::Int(value) => self.model.immediates.moves(value.get(), inst.ty.lane_bits()) as f32,
             Op::Float(_) => 1.0,
-            Op::Constant(_) => self.model.factors.symbol,
+            Op::Constant(_) | Op::Vector(_) => self.model.factors.symbol,
             _ => 0.0,
         };
         moves * self.model.control.constant
     }
 
     /// The same where a value must end up in one given register, so that even zero is a move.
-    fn in_given_register(self, operand: Value) -> f32 {
+    pub(super) fn in_given_register(self, operand: Value) -> f32 {
         match self.op(operand) {
             Op::Poison | Op::Undef => 0.0,
             op if op.is_constant() => self.in_register(operand).max(self.model.control.constant),

@@ -4,8 +4,8 @@
 use itertools::Itertools;
 
 use crate::analysis::facts::Range;
-use crate::ir::eval::mask;
-use crate::ir::{Block, Branchless, Decision, Editor, Op, Pred, Type, Value};
+use crate::ir::eval::{compute, mask};
+use crate::ir::{Block, Branchless, Decision, Editor, Flags, Op, Pred, Type, Value};
 use crate::passes::cfg::formula::separating_range;
 use crate::passes::cfg::paths::Knowledge;
 
@@ -92,7 +92,7 @@ impl Cases {
             cases: data.cases.iter().copied().zip(1..).collect(),
             default: Some(0),
         };
-        let mut all = own.unclamped(editor).unwrap_or(own);
+        let mut all = own.unclamped(editor).or_else(|| own.unwrapped(editor)).unwrap_or(own);
         let facts = Knowledge::in_block(editor, block).facts(all.operand);
         if let Some(possible) = values(facts.range, width).filter(|_| all.default.is_some()) {
             let edge =
@@ -108,6 +108,28 @@ impl Cases {
             .retain(|&(case, side)| facts.admits(case) && is_possible(&side) && !is_default(side));
         all.cases.sort_unstable();
         (all.default.is_some() || !all.cases.is_empty()).then_some(all)
+    }
+
+    /// The same on the source of an extension, or of an op with a constant that can be undone.
+    fn unwrapped(&self, editor: &Editor) -> Option<Self> {
+        let (inst, width) = (&editor[self.operand], editor[self.operand].ty.lane_bits());
+        let source = *inst.args.first().filter(|_| editor.users(self.operand).len() == 1)?;
+        let (bits, constant) =
+            (editor[source].ty.int_width()?, inst.args.get(1).and_then(|&it| editor.int(it)));
+        let (inverse, by) = match inst.op {
+            Op::ZExt | Op::SExt if bits >= 8 => (Op::Trunc, 0),
+            Op::Xor => (Op::Xor, constant?),
+            _ => return None,
+        };
+        let undone = |&(case, side): &(u128, usize)| {
+            let own = compute(inverse, Flags::NONE, &[case, by], width, bits)?;
+            (compute(inst.op, Flags::NONE, &[own, by], bits, width)? == case).then_some((own, side))
+        };
+        Some(Self {
+            operand: source,
+            cases: self.cases.iter().filter_map(undone).collect(),
+            ..*self
+        })
     }
 
     /// The same on the source of a clamp.

@@ -183,14 +183,13 @@ impl Splitter<'_> {
             Op::Shuffle(mask) => {
                 let mut both = self.lanes_of(args[0])?.clone();
                 both.extend_from_slice(self.lanes_of(args[1])?);
-                let (mask, count) =
-                    (self.editor.tables.masks[mask.index()].clone(), both.len() / 2);
+                let count = both.len() / 2;
                 for (place, lane) in both.iter_mut().enumerate() {
                     if mask.iter().filter(|&&index| index == Some(place as u32)).count() > 1 {
                         *lane = self.shareable(*lane, args[place / count], at)?;
                     }
                 }
-                mask.into_iter()
+                mask.iter()
                     .map(|index| index.map_or(poison, |index| both[index as usize]))
                     .collect()
             }
