@@ -43,6 +43,7 @@ mod passes;
 mod prove;
 
 mod rules;
+mod synth;
 mod target;
 mod text;
 mod tune;

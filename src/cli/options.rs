@@ -15,6 +15,9 @@ pub struct DriverArgs {
     /// How much work to spend on each function
     #[arg(long, value_enum, default_value_t)]
     effort: Effort,
+    /// Look for cheaper equals that no rule states, and keep those that Z3 proves
+    #[arg(long)]
+    pub synthesize: bool,
     /// Add a rule file, or a folder of them. Each rule is proved before its first use
     #[arg(long, value_name = "PATH")]
     pub rules: Vec<PathBuf>,
@@ -33,6 +36,7 @@ impl DriverArgs {
     pub fn options(&self, common: &Common) -> Options {
         Options {
             effort: self.effort,
+            synthesize: self.synthesize,
             rules: self.rules.clone(),
             disable: self.disable.clone(),
             strict_undef: !self.undef.no_undef_inputs,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::prover::CachedSolver;
 use super::{ErrorKind, InputModule, Options, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
@@ -20,6 +21,8 @@ pub struct Driver {
     pub warnings: String,
     pub costs: Costs,
     pub back_end: BackEnd,
+    /// There is one if the options ask for synthesis.
+    pub prover: Option<CachedSolver>,
 }
 
 /// One module.
@@ -75,7 +78,14 @@ impl Driver {
         let codegen = options.codegen.clone().filter(|_| triple.is_none()).unwrap_or_default();
         let codegen = codegen.overruled(options.codegen_level, options.pic);
         let back_end = BackEnd { program, llvm: llvm.path().into(), triple, cpu, codegen };
-        Ok(Self { llvm, options, rules: RuleIndex::new(rules), warnings, costs, back_end })
+        let prover = options.synthesize.then(|| CachedSolver::new(options.solver().as_deref()));
+        let (rules, prover) = (RuleIndex::new(rules), prover.transpose()?);
+        Ok(Self { llvm, options, rules, warnings, costs, back_end, prover })
+    }
+
+    /// Fails if the solver has died while functions were optimized with [`Self::settings`].
+    pub fn check_solver(&self) -> Result<(), ErrorKind> {
+        Ok(self.prover.iter().try_for_each(CachedSolver::check)?)
     }
 
     pub fn source<'a>(&'a self, name: &'a str, bytes: &'a [u8]) -> InputModule<'a> {
@@ -100,7 +110,7 @@ impl Driver {
     }
 
     pub fn settings<'a>(&'a self, unit: &'a CompileUnit, rules: &'a RuleIndex) -> Settings<'a> {
-        self.options.settings(rules, &unit.model, &unit.triple)
+        self.options.settings(rules, &unit.model, &unit.triple, self.prover.as_ref())
     }
 
     /// The module as bitcode, with these bodies in place of the first few of its own.

@@ -9,6 +9,7 @@ mod module;
 mod names;
 mod options;
 mod prediction;
+mod prover;
 mod report;
 mod source;
 mod structurize;

@@ -5,6 +5,7 @@ use std::io::Write;
 use rayon::prelude::*;
 
 use super::measured::Measurer;
+use super::prover::CachedSolver;
 use super::{
     Driver, Error, ErrorKind, FunctionReport, Options, Restructure, dumps, structurize, verify,
 };
@@ -77,7 +78,8 @@ impl Optimizer {
         let module = source.read().map_err(failed)?;
         let triple = module.triple();
         let model = &self.driver.model(&triple).map_err(failed)?;
-        let settings = options.settings(rules, model, &triple);
+        let prover = self.driver.prover.as_ref().map(CachedSolver::another);
+        let settings = options.settings(rules, model, &triple, prover.as_ref());
         let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
         for function in &mut functions {
             function.traits.untouchable |= !self.wants(&function.name);
@@ -144,6 +146,7 @@ impl Optimizer {
         if let Some(mut measurer) = measurer.filter(|_| !is_as_measured) {
             measurer.recount(&bytes, &mut reports).map_err(failed)?;
         }
+        prover.iter().try_for_each(CachedSolver::check).map_err(failed)?;
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::ErrorKind;
+use super::prover::CachedSolver;
 use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
 use crate::edit::Style;
@@ -41,7 +42,11 @@ pub struct Options {
     pub rules: Vec<PathBuf>,
     /// Uses `rules` at every width without proving them. A wrong one then miscompiles.
     pub trust_rules: bool,
-    /// The Z3 that proves `rules`. By default that of `verify`, then `$EGGOPT_Z3`, then `z3` on the path.
+    /// Looks for cheaper equals that no rule states, and keeps those that Z3 proves. What it finds and
+    /// proves is kept in the user's cache.
+    #[serde(default)]
+    pub synthesize: bool,
+    /// The Z3 for `rules` and `synthesize`. By default that of `verify`, then `$EGGOPT_Z3`, then `z3` on the path.
     pub z3: Option<PathBuf>,
     /// What has been proved of `rules` already, perhaps by another process.
     pub(crate) verdicts: Verdicts,
@@ -98,6 +103,7 @@ impl Options {
         rules: &'a RuleIndex,
         model: &'a Model,
         triple: &str,
+        prover: Option<&'a CachedSolver>,
     ) -> Settings<'a> {
         Settings {
             style: self.chaos.map_or(Style::Best, |seed| Style::Chaos { seed }),
@@ -106,6 +112,7 @@ impl Options {
             is_measured: self.measure.is_some(),
             undef: if self.strict_undef { UndefPolicy::Strict } else { UndefPolicy::Literal },
             may_restructure: self.restructure != Restructure::Never,
+            prover: prover.map(|it| it as _),
             edit_limit: self.edit_limit,
             print_after: &self.print_after,
             ..Settings::new(rules, model, triple)
@@ -125,7 +132,10 @@ impl Options {
             set.allow(std::iter::repeat_n(Widths::ALL, set.added().len()));
             return Ok(String::new());
         }
-        let z3 = self.z3.as_deref().or_else(|| self.verify.as_ref()?.z3.as_deref());
-        prove::admit(set, z3, &mut self.verdicts)
+        prove::admit(set, self.solver().as_deref(), &mut self.verdicts)
+    }
+
+    pub(crate) fn solver(&self) -> Option<PathBuf> {
+        self.z3.clone().or_else(|| self.verify.as_ref()?.z3.clone())
     }
 }

@@ -21,6 +21,7 @@ const HARD_RULES: [&[&str]; 4] = [
     &[
         "loops",
         "implied-test",
+        "synthesize",
         "memory",
         "thread-jump",
         "read-table",

@@ -64,6 +64,7 @@ pub fn triage(driver: &Driver, validator: &Validator, unit: &CompileUnit) -> Res
         return Ok(Case { verdict: Outcome::LlvmDoesIt, ..case });
     }
     let observed = observe(&unit.functions[source], driver.settings(unit, &driver.rules));
+    driver.check_solver()?;
     let optimized = driver.write(unit, &unit.only(source, observed.body.as_ref()))?;
     let by_eggopt = standing::of(driver, model, file, &optimized, &["src"])?.swap_remove(0);
     if case.eggopt.insert(by_eggopt).reaches(goal, start) {

@@ -145,6 +145,7 @@ pub fn try_rules(
     };
     let examined =
         units.par_iter().with_max_len(1).map(examine).collect::<Result<Vec<_>, Error>>()?;
+    driver.check_solver()?;
     let rules =
         trial.names.iter().map(|&name| RuleOutcome { name: name.into(), ..RuleOutcome::default() });
     let mut outcome = Outcome { rules: rules.collect(), ..Outcome::default() };

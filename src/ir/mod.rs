@@ -13,7 +13,7 @@ mod legality;
 mod likeness;
 mod limit;
 mod op;
-
+pub mod slice;
 mod tables;
 mod tree;
 mod types;

@@ -3,6 +3,7 @@
 use crate::egraph::Fuel;
 use crate::extract::Breadth;
 use crate::ir::Limit;
+use crate::synth::Depth;
 use crate::target::Search;
 
 /// The instructions of a small and of a middling function, which can afford a longer search.
@@ -50,6 +51,10 @@ pub struct Allowance {
     pub gambles: Limit,
     /// Where rules are tried again as if no input were undef, if anywhere.
     pub adds_freezes: Option<Reach>,
+    /// Whether synthesis takes on the values with few inputs even if it has no prover.
+    pub synthesizes: bool,
+    /// How far it searches if it has one.
+    pub synthesis: Depth,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,6 +131,8 @@ impl Effort {
             pushes_freezes_twice: !is_large,
             is_thorough: self == Self::High || (self == Self::Medium && !is_large),
             gambles: Limit::new("gambles", [0, 40, 600][self as usize]),
+            synthesizes: self == Self::High,
+            synthesis: if is_large || self == Self::Low { Depth::Quick } else { Depth::Deep },
             adds_freezes: match self {
                 _ if !is_large => Some(Reach::Everywhere),
                 Self::High => Some(Reach::Everywhere),

@@ -9,6 +9,7 @@ use crate::cost::Cost;
 use crate::egraph::Saturated;
 use crate::extract::Trial;
 use crate::ir::Function;
+use crate::ir::slice::Claim;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -28,6 +29,8 @@ pub struct Outcome {
     /// The best version saved too little to be worth a change.
     pub is_dropped: bool,
     pub dumps: Vec<Dump>,
+    /// What synthesis has proved and put to use.
+    pub claims: Vec<Claim>,
 }
 
 impl Outcome {

@@ -1,5 +1,6 @@
 //! The list of passes. A target adds its own before and after the rounds.
 
+use crate::passes::synthesize::SYNTHESIZE;
 use crate::passes::{Pass, cfg, freeze, loops, memory, motion, phi};
 use crate::rules::{Builtin, RuleId};
 use crate::target::{self, Step, Use};
@@ -17,6 +18,9 @@ pub const SATURATE: &str = "saturate";
 
 /// Edits of branches that stay only if the rounds after each make it pay.
 pub const GAMBLES: &str = "gambles";
+
+/// Looks for cheaper equals in what the rounds have left, in turn with further rounds.
+pub const SYNTHESIS: &str = "synthesis";
 
 /// The rest of a round.
 pub const ROUND: &[&dyn Pass] = &[
@@ -80,6 +84,8 @@ pub fn list() -> Vec<Listed> {
     before.extend(ROUND.iter().map(|&pass| listed(pass, "each round")));
     let rules = cfg::gambles::RULES.into();
     before.push(Listed { name: GAMBLES, when: "between series of rounds".into(), rules });
+    let (when, rules) = ("at high effort, or with --synthesize".into(), vec![SYNTHESIZE]);
+    before.push(Listed { name: SYNTHESIS, when, rules });
     before.extend(AFTER_ROUNDS.iter().map(|&pass| listed(pass, "after the rounds")));
     after.extend(LAST.iter().map(|&pass| listed(pass, "last")));
     [before, after, last].into_iter().flatten().collect()

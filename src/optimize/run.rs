@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::effort::{Allowance, Reach};
 use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
-use super::pipeline::{AFTER_ROUNDS, GAMBLES, LAST, REASONING, ROUND, SATURATE};
+use super::pipeline::{AFTER_ROUNDS, GAMBLES, LAST, REASONING, ROUND, SATURATE, SYNTHESIS};
 use super::settings::Settings;
 use crate::analysis::facts::{self, UndefPolicy};
 use crate::cost::Cost;
@@ -14,12 +14,16 @@ use crate::egraph::{self, Saturated};
 use crate::extract::{self, Breadth, Cause, Trial};
 use crate::ir::{self, Function, Limit, Op, Value};
 use crate::passes::cfg::gambles;
+use crate::passes::synthesize::{SYNTHESIZE, Synthesis};
 use crate::passes::{Context, Freezes, Pass};
 use crate::rules::Builtin;
+use crate::synth::Depth;
 use crate::target::{Step, Use};
 
 /// How often thorough reasoning and rounds take turns, as long as the reasoning finds something.
 const REASONINGS: usize = 3;
+/// The same for synthesis.
+const SYNTHESES: Limit = Limit::new("syntheses", 4);
 
 pub fn optimize(input: &Function, settings: Settings) -> Outcome {
     let (_span, started) =
@@ -131,12 +135,38 @@ impl<'a> Run<'a> {
             }
         }
         self.rounds(Freezes::Add);
+        self.synthesize();
         self.copy_loops();
         self.stage(|run| {
             AFTER_ROUNDS.iter().for_each(|&pass| run.pass(pass, &run.context()));
             None
         });
         self.steps(&self.settings.recipe.after);
+    }
+
+    fn synthesize(&mut self) {
+        let (prover, allowance) = (self.settings.prover, self.allowance);
+        if !(prover.is_some() || allowance.synthesizes) || !self.transaction.allows(SYNTHESIZE) {
+            return;
+        }
+        let depth = if prover.is_some() { allowance.synthesis } else { Depth::Quick };
+        let mut synthesis = Synthesis::new(prover, depth);
+        for _ in SYNTHESES.take(0..) {
+            let start = self.transaction.mark();
+            self.stage(|run| {
+                let (_span, context) = (tracing::debug_span!("synthesis").entered(), run.context());
+                synthesis.run(&mut run.transaction, &context);
+                run.after(SYNTHESIS, start.length);
+                None
+            });
+            self.lap(|phases| &mut phases.reshape);
+            if self.transaction.edits().len() == start.kept {
+                break;
+            }
+            let changed = self.transaction.editor.changed_since(start.length);
+            self.rounds_near(Freezes::Stay, Some(changed), allowance.rounds);
+        }
+        self.outcome.claims = synthesis.claims;
     }
 
     fn copy_loops(&mut self) {

@@ -8,6 +8,7 @@ use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
 use crate::edit::Style;
 use crate::egraph::RuleIndex;
+use crate::synth::Prover;
 use crate::target::{self, Recipe, Target};
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,8 @@ pub struct Settings<'a> {
     pub may_restructure: bool,
     /// The back end will judge the result, and believes in a larger loop only if a profile vouches for it.
     pub is_measured: bool,
+    /// With one, synthesis takes on every value, at any effort.
+    pub prover: Option<&'a dyn Prover>,
     pub edit_limit: Option<usize>,
     /// The function's own, if it is extracted more than once.
     pub graphs: Option<&'a Graphs>,
@@ -49,6 +52,7 @@ impl<'a> Settings<'a> {
             undef: UndefPolicy::Strict,
             may_restructure: true,
             is_measured: false,
+            prover: None,
             edit_limit: None,
             graphs: None,
             is_traced: false,
@@ -73,6 +77,7 @@ impl<'a> Settings<'a> {
             effort: Effort::Medium,
             is_greedy: false,
             print_after: &[],
+            prover: None,
             edit_limit: None,
             ..self
         };

@@ -54,6 +54,7 @@ pub mod phi {
     pub mod widen;
 }
 mod pass;
+pub mod synthesize;
 #[cfg(test)]
 mod tests;
 

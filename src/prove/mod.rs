@@ -12,12 +12,14 @@ mod rule;
 mod semantics;
 mod session;
 mod smt;
+mod store;
 mod validate;
 
 pub use admit::{Refusal, RuleProver, Verdicts, admit, verdict_in};
 pub use record::Record;
-pub use rule::{RuleVerdict, check_rule};
+pub use rule::{RuleVerdict, check_claim, check_rule};
 pub use session::Verdict;
 use session::{Session, Stop};
 pub use smt::{Solver, SolverError};
+pub use store::Store;
 pub use validate::{DEFAULT_TIMEOUT, Validator};

@@ -191,7 +191,8 @@ impl<'a> Evaluator<'a> {
 
     /// The optimizer's own settings under a model, then those of measured mode's other candidates.
     pub fn extractions<'m>(&'m self, module: &Benchmark, model: &'m Model) -> Vec<Settings<'m>> {
-        let base = self.driver.options.settings(&self.driver.rules, model, &module.unit.triple);
+        let Driver { options, rules, prover, .. } = self.driver;
+        let base = options.settings(rules, model, &module.unit.triple, prover.as_ref());
         [base].into_iter().chain(base.variants()).collect()
     }
 

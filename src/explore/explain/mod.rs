@@ -61,6 +61,7 @@ pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Expl
     let input = &unit.functions[index];
     let trace =
         optimize(input, Settings { is_traced: true, ..driver.settings(unit, &driver.rules) });
+    driver.check_solver()?;
     let body = &trace.body;
     let bodies = unit.only(index, body.as_ref());
     let module = driver.source(&unit.name, &unit.bytes).read()?;

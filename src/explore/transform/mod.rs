@@ -4,12 +4,11 @@
 mod emit;
 mod expr;
 mod instance;
-mod rng;
 mod spell;
 
+pub use crate::synth::Rng;
 pub use emit::{Sample, Sink};
 pub use expr::{Expr, Head, Input, casts};
-pub use rng::Rng;
 pub use spell::{Proof, Spelled, Typing};
 
 use itertools::Itertools;

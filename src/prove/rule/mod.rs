@@ -1,5 +1,6 @@
 //! Proves rewrite rules: at every width at once where it can, and else at one width after another.
 
+mod claim;
 mod instance;
 mod masked;
 mod memory;
@@ -14,6 +15,7 @@ use super::DEFAULT_TIMEOUT;
 use super::smt::{Answer, Solver, SolverError};
 use crate::ir::Op;
 use crate::rules::{Domain, Rule, TypeRule, Widths};
+pub use claim::check_claim;
 use instance::{Instance, only_width};
 use methods::{Methods, QUICK_STEPS, STEPS_PER_SECOND};
 
