@@ -8,8 +8,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::load;
 use super::options::DriverArgs;
 use super::{Common, Outcome};
+use crate::driver::CachedSolver;
 use crate::explore::discover::{self, Event, Finding, Findings};
-use crate::prove::{Record, RuleVerdict, Solver};
+use crate::prove::{Record, RuleVerdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +27,13 @@ pub struct Args {
     driver: DriverArgs,
 }
 
-pub fn run(args: Args, common: &Common) -> Outcome {
+pub fn run(mut args: Args, common: &Common) -> Outcome {
+    // A rule is worth having for what it does without synthesis.
+    args.driver.synthesize = false;
     let mut files = args.driver.reading(&args.inputs, common)?;
     let output = files.document(&args.output)?;
     let driver = args.driver.open(common, &args.inputs)?;
-    let solver = Solver::find(driver.options.z3.as_deref())?;
+    let solver = CachedSolver::new(driver.options.z3.as_deref())?;
     let (units, status) = load::units(&driver, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
@@ -68,14 +71,16 @@ pub fn run(args: Args, common: &Common) -> Outcome {
 }
 
 fn summary(findings: &Findings, time: Duration) -> String {
-    let Findings { rules, patterns, searches, is_exhausted, measured } = findings;
+    let Findings { rules, searched: [searched, functions], rewrites, is_exhausted, measured } =
+        findings;
     let count = |test: fn(&&Finding) -> bool| rules.iter().filter(test).count();
     let (found, seconds) = (rules.len(), time.as_secs_f64());
     let mut text = format!("eggopt: rules found and proved: {found}, in {seconds:.0} s\n");
-    if *patterns > 0 {
-        let searches = searches.map(|count| count.to_string()).join(", ");
+    if *functions > 0 {
         let end = if *is_exhausted { "" } else { "; a larger --budget allows more" };
-        text += &format!("  expressions: {patterns}; searches at each depth: {searches}{end}\n");
+        text += &format!(
+            "  functions searched: {searched} of {functions}; rewrites: {rewrites}{end}\n"
+        );
     }
     if let Some(measured) = measured {
         let lacking = count(|rule| rule.llvm_lacks_it);

@@ -22,6 +22,7 @@ pub use module::{Optimized, Optimizer};
 pub use names::check_cpu;
 pub use options::{Options, Restructure};
 pub use prediction::{LiveValue, Prediction, predict};
+pub use prover::CachedSolver;
 pub use report::{Fallback, FunctionReport, Measurement, Validation, optimize};
 pub use source::InputModule;
 pub use verify::Verify;

@@ -9,7 +9,7 @@ use crate::cost::Cost;
 use crate::egraph::Saturated;
 use crate::extract::Trial;
 use crate::ir::Function;
-use crate::ir::slice::Claim;
+use crate::synth::Synthesized;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -30,7 +30,7 @@ pub struct Outcome {
     pub is_dropped: bool,
     pub dumps: Vec<Dump>,
     /// What synthesis has proved and put to use.
-    pub claims: Vec<Claim>,
+    pub synthesized: Vec<Synthesized>,
 }
 
 impl Outcome {

@@ -166,7 +166,7 @@ impl<'a> Run<'a> {
             let changed = self.transaction.editor.changed_since(start.length);
             self.rounds_near(Freezes::Stay, Some(changed), allowance.rounds);
         }
-        self.outcome.claims = synthesis.claims;
+        self.outcome.synthesized = synthesis.used;
     }
 
     fn copy_loops(&mut self) {

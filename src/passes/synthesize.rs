@@ -5,14 +5,20 @@
 //! %r = icmp eq i32 %m, %x              %r = icmp ult i32 %o, 719
 //! ```
 
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
 use super::cfg::simplify_cfg::SimplifyCfg;
 use super::{Context, Pass};
 use crate::cost::Price;
 use crate::edit::{Bar, Transaction};
-use crate::ir::slice::Claim;
-use crate::ir::{Editor, Limit, Op, Value};
+
+use crate::ir::{Editor, Limit, Op, Position, Value};
 use crate::rules::{Builtin, RuleId};
-use crate::synth::{Cut, Depth, Extent, Guess, Miss, Prover, Scope, Site, Synthesizer};
+use crate::synth::{
+    Cut, Depth, Extent, Guess, Miss, Prover, Scope, Site, Synthesized, Synthesizer,
+};
 
 pub const SYNTHESIZE: RuleId = RuleId { name: "synthesize", family: "synthesis" };
 
@@ -24,6 +30,8 @@ const DEEP_ROOTS: Limit = Limit::new("deep-synthesis-roots", 64);
 const REFRESHED_VALUES: Limit = Limit::new("synthesis-edits", 400_000);
 /// An op after a join with more edges is not searched edge by edge.
 const MAX_EDGES: usize = 4;
+/// A value with more users is not worth replacing them all.
+const MAX_USERS: usize = 3;
 
 /// It is no [`Pass`], since it remembers its searches from one turn to the next.
 pub struct Synthesis<'a> {
@@ -33,7 +41,7 @@ pub struct Synthesis<'a> {
     depth: Depth,
     assumes: Vec<Value>,
     /// What each edit that it has made rests on.
-    pub claims: Vec<Claim>,
+    pub used: Vec<Synthesized>,
 }
 
 type Edit<'a> = &'a dyn Fn(&mut Editor) -> Option<()>;
@@ -41,7 +49,7 @@ type Edit<'a> = &'a dyn Fn(&mut Editor) -> Option<()>;
 impl<'a> Synthesis<'a> {
     pub fn new(prover: Option<&'a dyn Prover>, depth: Depth) -> Self {
         let (synthesizer, has_prover) = (Synthesizer::new(prover), prover.is_some());
-        Self { synthesizer, has_prover, depth, assumes: Vec::new(), claims: Vec::new() }
+        Self { synthesizer, has_prover, depth, assumes: Vec::new(), used: Vec::new() }
     }
 
     pub fn run(&mut self, transaction: &mut Transaction, context: &Context) {
@@ -65,9 +73,12 @@ impl<'a> Synthesis<'a> {
             let depth = if is_hot && DEEP_ROOTS.allows(hot + 1) { Depth::Deep } else { self.depth };
             let (is_improved, is_searched) = self.improve(transaction, context, root, depth);
             hot += usize::from(is_hot && is_searched);
-            kept += usize::from(
-                is_improved || depth == Depth::Deep && self.split(transaction, context, root),
-            );
+            let is_kept = is_improved
+                || depth == Depth::Deep
+                    && is_searched
+                    && (self.split(transaction, context, root)
+                        || self.evict(transaction, context, root));
+            kept += usize::from(is_kept);
             if !edits.allows(kept + 1) {
                 return;
             }
@@ -107,8 +118,7 @@ impl<'a> Synthesis<'a> {
             if extent == Extent::Own && miss != Some(Miss::Unproved) {
                 break;
             }
-            let Some(cut) = self.cut(transaction, context, Site { root, edge: None }, extent)
-            else {
+            let Some(cut) = self.cut(transaction, context, Site::of(root), extent) else {
                 continue;
             };
             // A phi's going may take its branches along, which only pricing the whole function shows.
@@ -117,8 +127,8 @@ impl<'a> Synthesis<'a> {
             .then_some(context);
             let price = |guess: &Guess| change(transaction, tidying, &|it| cut.replace(it, guess));
             match self.synthesizer.find(&cut.problem, depth, price) {
-                Ok((guess, claim)) if keep(transaction, tidying, &|it| cut.replace(it, &guess)) => {
-                    self.claims.push(claim);
+                Ok(found) if keep(transaction, tidying, &|it| cut.replace(it, &found.guess)) => {
+                    self.used.push(found);
                     return (true, true);
                 }
                 found => miss = Some(found.err().unwrap_or(Miss::NoGuess)),
@@ -140,36 +150,65 @@ impl<'a> Synthesis<'a> {
         {
             return false;
         }
-        let cut =
-            |slot| self.cut(transaction, context, Site { root, edge: Some(slot) }, Extent::Far);
-        let Some(cuts) = (0..edges).map(cut).collect::<Option<Vec<Cut>>>() else { return false };
-        let edit = |editor: &mut Editor, guesses: &[Guess]| {
-            let incoming = cuts.iter().zip(guesses).map(|(cut, guess)| cut.build(editor, guess));
-            let incoming: Vec<Value> = incoming.collect::<Option<_>>()?;
+        let sites = (0..edges).map(|slot| Site { edge: Some(slot), ..Site::of(root) }).collect();
+        self.together(transaction, context, sites, |editor, guesses| {
+            let built = |(cut, guess): &(&Cut, Option<Guess>)| match guess {
+                Some(guess) => cut.build(editor, guess),
+                None => cut.build(editor, &Guess::identity(&cut.problem)),
+            };
+            let incoming: Vec<Value> = guesses.iter().map(built).collect::<Option<_>>()?;
             let phi =
                 editor.add(Op::Phi, editor[root].ty, &incoming, root, editor.position(root))?;
             editor.replace(root, phi);
             Some(())
+        })
+    }
+
+    /// A shared value saves nothing until its last user lets go of it, so this replaces them all.
+    fn evict(&mut self, transaction: &mut Transaction, context: &Context, shared: Value) -> bool {
+        let editor = &transaction.editor;
+        // The last goes first, since its guess may read the others.
+        let place = |&user: &Value| {
+            let Position { block, order } = editor.position(user);
+            Reverse((editor.cfg().rank(block), order, user))
+        };
+        let users = editor.users(shared).iter().copied().sorted_by_key(place).dedup();
+        let sites =
+            users.map(|user| Site { evicted: Some(shared), ..Site::of(user) }).collect_vec();
+        (2..=MAX_USERS).contains(&sites.len())
+            && self.together(transaction, context, sites, |editor, guesses| {
+                guesses.iter().try_for_each(|(cut, guess)| cut.replace(editor, guess.as_ref()?))
+            })
+    }
+
+    /// Makes one edit of the cheapest guess for each site. They are proved only if that would pay.
+    fn together(
+        &mut self,
+        transaction: &mut Transaction,
+        context: &Context,
+        sites: Vec<Site>,
+        edit: impl Fn(&mut Editor, &[(&Cut, Option<Guess>)]) -> Option<()>,
+    ) -> bool {
+        let cut = |site| self.cut(transaction, context, site, Extent::Far);
+        let Some(cuts) = sites.into_iter().map(cut).collect::<Option<Vec<Cut>>>() else {
+            return false;
         };
         let first =
             |cut: &Cut| self.synthesizer.guesses(&cut.problem, Depth::Deep, &[]).into_iter().next();
-        let hoped: Vec<Option<Guess>> = cuts.iter().map(first).collect();
-        let or_copy = |(guess, cut): (Option<Guess>, &Cut)| {
-            guess.unwrap_or_else(|| Guess::identity(&cut.problem))
-        };
-        let is_new = hoped.iter().any(Option::is_some);
-        let hoped: Vec<Guess> = hoped.into_iter().zip(&cuts).map(or_copy).collect();
-        if !is_new || change(transaction, None, &|it| edit(it, &hoped)).is_none() {
+        let hoped = cuts.iter().zip(cuts.iter().map(first)).collect_vec();
+        if hoped.iter().all(|it| it.1.is_none())
+            || change(transaction, None, &|it| edit(it, &hoped)).is_none()
+        {
             return false;
         }
-        let proved = |cut: &Cut| {
+        let prove = |cut: &Cut| {
             self.synthesizer.find(&cut.problem, Depth::Deep, |it| Some(it.cost.into())).ok()
         };
-        let (guesses, claims): (Vec<_>, Vec<_>) =
-            cuts.iter().map(proved).map(Option::unzip).unzip();
-        let guesses: Vec<Guess> = guesses.into_iter().zip(&cuts).map(or_copy).collect();
-        let is_kept = keep(transaction, None, &|it| edit(it, &guesses));
-        self.claims.extend(claims.into_iter().flatten().filter(|_| is_kept));
+        let found = cuts.iter().map(prove).collect_vec();
+        let proved = found.iter().map(|found| found.as_ref().map(|it| it.guess.clone()));
+        let proved = cuts.iter().zip(proved).collect_vec();
+        let is_kept = keep(transaction, None, &|it| edit(it, &proved));
+        self.used.extend(found.into_iter().flatten().filter(|_| is_kept));
         is_kept
     }
 }

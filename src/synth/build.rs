@@ -16,6 +16,7 @@ struct Builder<'a> {
 impl Cut {
     /// Gives the root's uses to the guess.
     pub fn replace(&self, editor: &mut Editor, guess: &Guess) -> Option<()> {
+        editor.is_live(self.root).then_some(())?;
         let new = self.build(editor, guess)?;
         if new != self.root {
             editor.replace(self.root, new);
@@ -88,7 +89,7 @@ impl Builder<'_> {
             Some(node) => (node.op, node.flags, node.width, &node.args[..]),
             None => {
                 let Step(op, width, args) = &self.guess.steps[index - nodes.len()];
-                (*op, Flags::NONE, *width, &args[..])
+                (*op, self.guess.flags(index - nodes.len()), *width, &args[..])
             }
         };
         let args: Vec<Value> = args.iter().map(|&arg| self.value(arg)).collect::<Option<_>>()?;

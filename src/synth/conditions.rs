@@ -35,6 +35,7 @@ impl Fit<'_> {
                 }
             }
             self.steps += 48 * terms.len();
+            self.parts(width, 5).into_iter().for_each(|part| self.table(part));
             let firsts = match is_thorough {
                 true => terms
                     .iter()
@@ -180,6 +181,24 @@ impl Fit<'_> {
                 set => masked.with(pred, set),
             });
         }
+    }
+
+    /// A term with few values may choose a bit of a constant.
+    fn table(&mut self, term: &Term) {
+        let highest = self.lanes.iter().map(|&lane| term.values[lane]).max().unwrap_or(0);
+        let Some(width) = [term.width.max(32), 64].into_iter().find(|&it| highest < it.into())
+        else {
+            return;
+        };
+        let bit = |&lane: &usize| self.goal.values[lane] << term.values[lane];
+        let table = Form::number(self.lanes.iter().map(bit).fold(0, |all, bit| all | bit), width);
+        let mut index = self.bank.form(term);
+        if width > term.width {
+            index = Form::new(Op::ZExt, width, [index]);
+        }
+        // It takes an instruction to make the constant, and one to test the bit.
+        let form = Form::new(Op::Trunc, 1, [Form::new(Op::LShr, width, [table, index])]);
+        self.check(Form { cost: form.cost.plus(3), ..form });
     }
 
     fn compares(&mut self, first: &Term, terms: &[&Term]) {

@@ -2,10 +2,11 @@
 //! the bits that reach the root, as an arm need be only under its condition.
 
 use super::bank::OPAQUE;
-use super::decompose::{Solver, difference};
+use super::decompose::Solver;
 use super::fit::{Fit, Goal};
 use super::form::Form;
 use super::lanes::{self, LANES, Lanes, MAX_WIDTH, ones};
+use super::operations::{BOUNDING, hull};
 use super::problem::{Nodes, Problem, each, has};
 use crate::ir::Op;
 
@@ -24,12 +25,7 @@ impl Context<'_> {
         let divisor = || self.problem.slice.nodes[node.args[1]].op.as_int();
         match node.op {
             _ if index == self.hole => Some(filling.clone()),
-            Op::Int(bits) => Some(Form::number(bits.get() as u64, node.width)),
-            _ if !has(self.ops, index) => has(self.problem.usable, index).then(|| Form {
-                op: Op::Param(index as u32),
-                cost: solver.bank.nodes[index].1,
-                ..Form::number(0, node.width)
-            }),
+            _ if !has(self.ops, index) => solver.part(self.problem, index),
             Op::Freeze => None,
             op if op.is_division() && divisor().is_none() => None,
             op => {
@@ -81,6 +77,40 @@ impl Context<'_> {
 }
 
 impl<'a> Solver<'a> {
+    /// A node as it is, if a guess may read it.
+    fn part(&self, problem: &Problem, index: usize) -> Option<Form> {
+        let node = &problem.slice.nodes[index];
+        let op = if node.op.is_constant() { node.op } else { Op::Param(index as u32) };
+        let form = Form { op, width: node.width, args: Vec::new(), cost: self.bank.nodes[index].1 };
+        has(problem.usable, index).then_some(form)
+    }
+
+    /// If the root is a tree of one associative op, keeps each of its operands and replaces the rest.
+    pub fn regrouped(&mut self, problem: &Problem, fit: &mut Fit<'a>, nesting: u32) {
+        const OPERANDS: std::ops::RangeInclusive<usize> = 3..=6;
+        let (nodes, width) = (&problem.slice.nodes, fit.goal.width);
+        let (op, mut operands) = (nodes[problem.slice.root].op, vec![problem.slice.root]);
+        let is_inner = |&it: &usize| nodes[it].op == op && has(problem.dying, it);
+        if !(BOUNDING.contains(&op) || op == Op::Mul) {
+            return;
+        }
+        while let Some(at) =
+            operands.iter().position(is_inner).filter(|_| operands.len() < *OPERANDS.end())
+        {
+            let inner = operands.remove(at);
+            operands.extend(&nodes[inner].args);
+        }
+        for kept in (0..operands.len()).filter(|_| OPERANDS.contains(&operands.len())) {
+            let others = (0..operands.len())
+                .filter(|&at| at != kept)
+                .map(|at| self.bank.nodes[operands[at]].0);
+            let rest = others.reduce(|a, b| lanes::apply(op, width, width, &[&a, &b]));
+            if let Some((form, values)) = self.part(problem, operands[kept]).zip(rest) {
+                self.beside(fit, op, form, Goal { values, ..fit.goal }, nesting);
+            }
+        }
+    }
+
     /// Offers the root with each op that only it needs replaced. `fit` is for the root.
     pub fn in_context(&mut self, problem: &Problem, fit: &mut Fit<'a>, nesting: u32) {
         const MOST_OPS: u32 = 8;
@@ -96,8 +126,7 @@ impl<'a> Solver<'a> {
                 continue;
             };
             let mut goal = Goal::new(own, width, has(problem.opaque, hole));
-            let reached =
-                |filling: Lanes| difference(&context.outcome(self, filling), &fit.goal.values);
+            let reached = |filling: Lanes| !fit.goal.agreement(&context.outcome(self, filling));
             let flips = (0..width).map(|bit| (bit, reached(own.map(|it| it ^ 1 << bit))));
             (goal.care, goal.bits) = flips.fold((0, 0), |(care, bits), (bit, lanes)| {
                 (care | lanes, bits | u64::from(lanes != 0) << bit)
@@ -106,11 +135,7 @@ impl<'a> Solver<'a> {
                 goal.care |= reached([extreme; LANES]);
             }
             // A lane in which no flip shows may still depend on the bit.
-            goal.bits = if goal.sort == OPAQUE {
-                ones(width)
-            } else {
-                super::operations::hull(goal.bits.max(1))
-            };
+            goal.bits = if goal.sort == OPAQUE { ones(width) } else { hull(goal.bits.max(1)) };
             let mut fillings = self.operand(fit, goal, frame.cost, nesting);
             if nesting == 0 {
                 // What is quite unlike the op may serve as well, as a value does for its clamp under a compare.

@@ -9,7 +9,7 @@ use super::problem::{Nodes, Problem, each, has};
 use crate::analysis::facts::{self, FactTable, Facts, Range};
 use crate::ir::eval::{self, divides_safely};
 use crate::ir::slice::{Domain, Node};
-use crate::ir::{Args, Block, Editor, Flags, Limit, Op, Position, Pred, Type, Value};
+use crate::ir::{Args, Block, Editor, Flags, Limit, Op, Position, Pred, Value};
 
 const DYING: Limit = Limit::new("synthesis-ops", 20);
 const INPUTS: Limit = Limit::new("synthesis-inputs", 8);
@@ -40,8 +40,21 @@ pub struct Scope<'a> {
 #[derive(Clone, Copy)]
 pub struct Site {
     pub root: Value,
+    /// An operand whose other users are replaced at the same time, so that it goes.
+    pub evicted: Option<Value>,
     /// With the index of a predecessor of its block, the root as it is when control comes from there.
     pub edge: Option<usize>,
+}
+
+impl Site {
+    pub fn of(root: Value) -> Self {
+        Self { root, evicted: None, edge: None }
+    }
+
+    /// Whether it is replaced by itself, and not as one of several in one edit.
+    fn is_alone(self) -> bool {
+        self.evicted.is_none() && self.edge.is_none()
+    }
 }
 
 /// How much of a function a cut takes.
@@ -118,15 +131,24 @@ impl Scope<'_> {
             values,
             nodes,
         };
-        cutter.find_dying()?;
+        cutter.operands(root)?;
+        cutter.dying = cutter.dying_through(|value| cutter.operands(value).is_some());
+        let has_freeze = cutter.dying.iter().any(|&it| editor[it].op == Op::Freeze);
+        (extent != Extent::Thawed || has_freeze).then_some(())?;
+
         if !ty.is_vector() {
             let place = pred.map_or_else(|| place_of_reads(editor, root), |_| (at, Some(block)));
             cutter.guards = self::guards(editor, self.assumes, place);
         }
         cutter.grow()?;
+        // What an input is computed from may be needed for that input, which a guess may read.
+        cutter.dying = cutter.dying_through(|value| cutter.inside.contains(&value));
+        let is_kept_freeze =
+            |it: &Value| editor[*it].op == Op::Freeze && !cutter.dying.contains(it);
+        (!cutter.inside.iter().any(is_kept_freeze)).then_some(())?;
         cutter.keep_telling_guards();
         cutter.add_siblings();
-        let is_lone = cutter.inside.len() == 1 && cutter.guards.is_empty() && site.edge.is_none();
+        let is_lone = cutter.inside.len() == 1 && cutter.guards.is_empty() && site.is_alone();
         (!is_lone || extent == Extent::Far || editor[root].op == Op::Phi).then_some(())?;
         cutter.finish()
     }
@@ -200,33 +222,35 @@ impl Cutter<'_> {
         self.is_plain(value).then(|| resolved.filter(|&arg| !self.is_constant(arg)).collect())
     }
 
-    fn find_dying(&mut self) -> Option<()> {
-        let editor = self.scope.editor;
-        self.dying.push(self.site.root);
-        self.operands(self.site.root)?;
+    /// The root, and the values whose every use leads to it through ops that are `open`.
+    fn dying_through(&self, is_open: impl Fn(Value) -> bool) -> Vec<Value> {
+        let (editor, Site { root, evicted, .. }) = (self.scope.editor, self.site);
+        let (mut dying, mut passed) =
+            (Vec::from_iter([root].into_iter().chain(evicted)), Vec::new());
         let mut next = 0;
-        while let Some(&value) = self.dying.get(next) {
+        while let Some(&value) = dying.get(next) {
             next += 1;
-            let is_passed = matches!(editor[value].op, Op::WithOverflow(_));
             let args = match self.resolved(value) {
                 incoming if incoming != value => Args::from_slice(&[incoming]),
-                _ if is_passed || self.operands(value).is_some() => editor[value].args.clone(),
+                _ if matches!(editor[value].op, Op::WithOverflow(_)) || is_open(value) => {
+                    editor[value].args.clone()
+                }
                 _ => continue,
             };
+            passed.push(value);
             for arg in args {
                 let users = editor.users(arg);
                 let dies = editor.is_live(arg)
                     && !editor.has_side_effects(arg)
-                    && !self.dying.contains(&arg)
+                    && !dying.contains(&arg)
                     && users.len() <= DYING.most
-                    && users.iter().all(|user| self.dying.contains(user));
-                if dies && DYING.allows(self.dying.len() + 1) {
-                    self.dying.push(arg);
+                    && users.iter().all(|user| passed.contains(user));
+                if dies && DYING.allows(dying.len() + 1) {
+                    dying.push(arg);
                 }
             }
         }
-        let has_freeze = self.dying.iter().any(|&it| editor[it].op == Op::Freeze);
-        (self.extent != Extent::Thawed || has_freeze).then_some(())
+        dying
     }
 
     /// With what the guards say of the value itself.
@@ -400,7 +424,8 @@ impl Cutter<'_> {
     /// A node that is no value of the function.
     fn derived(&mut self, op: Op, width: u32, args: &[usize]) -> usize {
         let node = Node::new(op, width, args);
-        let known = self.problem.slice.nodes.iter().position(|known| *known == node);
+        let mut all = self.problem.slice.nodes.iter().zip(&self.values);
+        let known = all.position(|(known, value)| *known == node && value.is_none());
         known.unwrap_or_else(|| self.push(node, None))
     }
 
@@ -550,8 +575,9 @@ impl Cutter<'_> {
         problem.dying = those(&|it| dying.contains(&it));
         problem.free = at_hand & !problem.dying & !those(is_ephemeral);
         problem.opaque = those(&|it| !editor[it].ty.is_int());
-        problem.may_freeze = scope.may_freeze && site.edge.is_none();
-        let (nodes, mut frozen): (_, Nodes) = (&problem.slice.nodes, 0);
+        (problem.is_alone, problem.may_freeze) =
+            (site.is_alone(), scope.may_freeze && site.is_alone());
+        let (nodes, mut banned) = (&problem.slice.nodes, those(&|it| Some(it) == site.evicted));
         for index in (0..nodes.len()).rev().filter(|&it| nodes[it].op != Op::Poison) {
             // What stands for a phi goes with it.
             let made = nodes[index].args.iter().filter(|&&arg| !has(real, arg));
@@ -560,7 +586,8 @@ impl Cutter<'_> {
         }
         for (index, node) in nodes.iter().enumerate() {
             let any = |set: Nodes| node.args.iter().any(|&arg| has(set, arg));
-            frozen |= Nodes::from(node.op == Op::Freeze || any(frozen)) << index;
+            // The slice takes a freeze to choose as it likes, which holds only if that freeze goes.
+            banned |= Nodes::from(node.op == Op::Freeze || any(banned)) << index;
             let is_opaque = node.op == Op::Select && any(problem.opaque);
             problem.opaque |= Nodes::from(is_opaque) << index;
             let can_be_made = match node.op {
@@ -571,9 +598,8 @@ impl Cutter<'_> {
                 }
                 _ => true,
             };
-            // The slice takes a freeze to choose as it likes, which holds only if that freeze goes.
             let is_usable = (has(at_hand, index) || can_be_made && !any(!problem.usable))
-                && !has(frozen, index);
+                && !has(banned, index);
             problem.usable |= Nodes::from(is_usable) << index;
         }
         let inputs = problem.nodes_where(|index| matches!(nodes[index].op, Op::Param(_)));
@@ -581,7 +607,7 @@ impl Cutter<'_> {
         let is_phi = |index: usize| values[index].is_some_and(|it| editor[it].op == Op::Phi);
         let has_dying_phi = each(problem.dying & !inputs).any(is_phi);
         let fits = |it: Value| editor[it].ty.is_int() || editor[it].ty == editor[site.root].ty;
-        values.iter().flatten().all(|&it| fits(it) && editor[it].ty != Type::VOID).then_some(())?;
+        values.iter().flatten().all(|&it| fits(it)).then_some(())?;
         Some(Cut { problem, values, root: site.root, at, has_dying_phi })
     }
 }

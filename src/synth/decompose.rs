@@ -5,7 +5,7 @@ use itertools::{Itertools, iproduct};
 use super::bank::{Bank, OPAQUE};
 use super::fit::{Fit, Goal};
 use super::form::{Cost, Form, weight};
-use super::lanes::{self, LANES, Mask, mask_of, members, ones, signed};
+use super::lanes::{self, LANES, Mask, members, ones, signed};
 use super::operations::{BOUNDING, hull};
 use crate::ir::Op;
 
@@ -74,7 +74,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Offers `op` of what fits `goal` and of a known form.
-    fn beside(&mut self, fit: &mut Fit<'a>, op: Op, known: Form, goal: Goal, nesting: u32) {
+    pub fn beside(&mut self, fit: &mut Fit<'a>, op: Op, known: Form, goal: Goal, nesting: u32) {
         let more = known.cost.plus(weight(op, known.op.is_constant()));
         for form in self.operand(fit, goal, more, nesting) {
             fit.check(Form::new(op, goal.width, [form, known.clone()]));
@@ -116,12 +116,14 @@ impl<'a> Solver<'a> {
             self.beside(fit, Op::Shl, number(low.into()), inner, nesting);
         }
         let high = any.leading_zeros() - (u64::BITS - width);
-        let amounts = self
-            .bank
-            .shifts
-            .iter()
-            .copied()
-            .chain((goal.bits == ones(width)).then_some(high.into()));
+        let size =
+            |&lane: &usize| signed(goal.values[lane], width).max(!signed(goal.values[lane], width));
+        let copies =
+            fit.lanes.iter().map(size).max().unwrap_or(0).leading_zeros() - (u64::BITS - width) - 1;
+        let amounts =
+            self.bank.shifts.iter().copied().chain(
+                [high, copies].map(u64::from).into_iter().filter(|_| goal.bits == ones(width)),
+            );
         for by in amounts.filter(|by| (1..width.into()).contains(by)).unique().collect_vec() {
             let values = goal.values.map(|value| value << by & ones(width));
             let fits =
@@ -292,9 +294,4 @@ impl<'a> Solver<'a> {
             }
         }
     }
-}
-
-/// The lanes in which two lists differ.
-pub fn difference(a: &lanes::Lanes, b: &lanes::Lanes) -> Mask {
-    mask_of(|lane| a[lane] != b[lane])
 }

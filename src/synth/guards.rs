@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::ir::{Block, Editor, Limit, Op, Position, Value};
 
 const DOMINATORS: Limit = Limit::new("synthesis-dominators", 12);
-const ASSUMES: Limit = Limit::new("synthesis-assumes", 32);
+const ASSUMES: Limit = Limit::new("synthesis-assumes", 12);
 const CASES: Limit = Limit::new("synthesis-cases", 16);
 /// The blocks between a phi and the branch above it.
 const REGION: Limit = Limit::new("synthesis-region", 20);
@@ -101,7 +101,7 @@ pub fn guards(
     let last = next.and_then(|next| Guard::of_edge(editor, place.block, next));
     let is_passed =
         |it: &&Value| editor.is_live(**it) && editor.dominates(editor.position(**it), place);
-    let assumed = ASSUMES.take(assumes).filter(is_passed);
+    let assumed = ASSUMES.take(assumes.iter().rev().filter(is_passed));
     let assumed = assumed.map(|&it| Guard::of_test(editor[it].args[0], true));
     let blocks = successors(Some(place.block), |&block| editor.cfg().idom(block));
     let branched = DOMINATORS.take(blocks).filter_map(|block| match editor[block].preds[..] {

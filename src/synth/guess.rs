@@ -21,6 +21,8 @@ pub struct Guess {
     pub(super) bare: Nodes,
     /// The inputs that are frozen since they may be poison.
     pub(super) frozen: Nodes,
+    /// The steps that are poison if a division has a remainder, or if a count is of zero.
+    pub(super) strict: u32,
     /// By the search's own rough weights.
     pub cost: u32,
 }
@@ -29,6 +31,15 @@ impl Guess {
     /// The root as it is, which needs no proof.
     pub fn identity(problem: &Problem) -> Self {
         Self { result: problem.slice.root, ..Self::default() }
+    }
+
+    pub(super) fn flags(&self, step: usize) -> Flags {
+        match self.steps[step].0 {
+            _ if self.strict.unbounded_shr(step as u32) & 1 == 0 => Flags::NONE,
+            Op::UDiv | Op::SDiv => Flags::EXACT,
+            Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
+            _ => Flags::NONE,
+        }
     }
 
     /// The slice's nodes that it reads, and all below them.
@@ -67,9 +78,9 @@ impl Guess {
                 _ => push(twin),
             };
         }
-        for Step(op, width, args) in &self.steps {
+        for (at, Step(op, width, args)) in self.steps.iter().enumerate() {
             let args = args.iter().map(|&arg| image[arg]).collect();
-            image.push(push(Node { args, ..Node::new(*op, *width, &[]) }));
+            image.push(push(Node { op: *op, flags: self.flags(at), width: *width, args }));
         }
         (added, image[self.result])
     }

@@ -30,4 +30,4 @@ pub use cut::{Cut, Extent, Scope, Site};
 pub use guess::Guess;
 pub use problem::Depth;
 pub use rng::Rng;
-pub use synthesizer::{Miss, Prover, Synthesizer};
+pub use synthesizer::{Miss, Prover, Synthesized, Synthesizer};

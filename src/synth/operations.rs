@@ -33,6 +33,7 @@ impl<'a> Fit<'a> {
         let terms = self.operands(self.goal.width, 1);
         self.with_constant(&terms);
         self.scaled(&terms);
+        self.shifted_constant(&terms);
         self.with_part(&terms);
         self.sums(&terms);
         self.bounds(&terms);
@@ -114,6 +115,30 @@ impl<'a> Fit<'a> {
             }
         }
         self.steps += 32 * terms.len();
+    }
+
+    /// A constant that a term shifts. Each lane tells some of its bits.
+    fn shifted_constant(&mut self, terms: &[&Term]) {
+        let (goal, width) = (self.goal.values, self.goal.width);
+        for &term in terms {
+            if self.lanes.iter().any(|&lane| term.values[lane] >= width.into()) {
+                continue;
+            }
+            for (op, undo) in [(Op::Shl, Op::LShr), (Op::LShr, Op::Shl)] {
+                let known =
+                    |&lane: &usize| scalar(&undo, width, width, goal[lane], term.values[lane], 0);
+                let bits = self.lanes.iter().map(known).fold(0, |all, bits| all | bits);
+                if self.is_met(|lane| scalar(&op, width, width, bits, term.values[lane], 0)) {
+                    self.offer(Form::new(
+                        op,
+                        width,
+                        [Form::number(bits, width), self.bank.form(term)],
+                    ));
+                }
+            }
+            self.steps += 3 * self.lanes.len();
+        }
+        self.steps += terms.len();
     }
 
     /// Where low bits do not matter, each lane only bounds the constant that is added.

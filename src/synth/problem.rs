@@ -37,7 +37,9 @@ pub struct Problem {
     pub opaque: Nodes,
     /// The inputs that may be undef.
     pub undef: Nodes,
-    /// Whether a guess may freeze an input.
+    /// Whether a guess may change the slice's ops, since no other is built in the same edit.
+    pub is_alone: bool,
+    /// Whether it may freeze an input.
     pub may_freeze: bool,
 }
 

@@ -59,6 +59,7 @@ pub fn search(problem: &Problem, counterexamples: &[Vec<Datum>], depth: Depth) -
                 solver.solve(&mut fit, 0);
             } else if fit.constant_on(goal.care).is_none() {
                 solver.in_context(problem, &mut fit, nesting - 1);
+                solver.regrouped(problem, &mut fit, nesting - 1);
                 solver.decompose(&mut fit, nesting);
             }
             for form in fit.forms {
@@ -95,7 +96,7 @@ pub fn search(problem: &Problem, counterexamples: &[Vec<Datum>], depth: Depth) -
 fn bypasses(problem: &Problem, samples: &Samples) -> Vec<Guess> {
     let (slice, costs) = (&problem.slice, costs(problem));
     let mut found = Vec::new();
-    let is_open = !problem.has_op(|op| op == Op::Freeze) && problem.may_freeze;
+    let is_open = !problem.has_op(|op| op == Op::Freeze) && problem.is_alone;
     for old in each(problem.dying).filter(|&it| it != slice.root && is_open) {
         let node = &slice.nodes[old];
         // An operand that differs could make a division trap, even where its result does not matter.
@@ -133,7 +134,10 @@ fn refined(problem: &Problem, samples: &Samples, plain: Guess) -> Result<Guess, 
             return Err(Some(row));
         }
     }
-    let may_be_poison = |index: usize| matches!(nodes[index].op, Op::Param(input) if problem.slice.inputs[input as usize].may_be_poison);
+    let may_be_poison = |index: usize| match nodes[index].op {
+        Op::Param(input) => problem.slice.inputs[input as usize].may_be_poison,
+        _ => false,
+    };
     let frozen = Guess { frozen: cone & problem.nodes_where(may_be_poison), ..bare.clone() };
     let tries = [plain, bare.clone()].into_iter().chain(bare.shielded(problem));
     let mut guess = tries.chain(problem.may_freeze.then_some(frozen)).find(holds).ok_or(None)?;
@@ -141,6 +145,11 @@ fn refined(problem: &Problem, samples: &Samples, plain: Guess) -> Result<Guess, 
         let keep = !(1 << index);
         let less = Guess { bare: guess.bare & keep, frozen: guess.frozen & keep, ..guess.clone() };
         guess = if holds(&less) { less } else { guess };
+    }
+    // These flags make for cheaper code.
+    for step in 0..guess.steps.len().min(u32::BITS as usize) {
+        let stricter = Guess { strict: guess.strict | 1 << step, ..guess.clone() };
+        guess = if !stricter.flags(step).is_empty() && holds(&stricter) { stricter } else { guess };
     }
     (problem.may_freeze || guess.unsteady(problem) == 0).then_some(guess).ok_or(None)
 }

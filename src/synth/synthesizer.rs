@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::exhaustive::try_every_input;
 use super::guess::Guess;
-use super::problem::{Depth, Problem};
+use super::problem::{Depth, Problem, has};
 use super::search::{Found, search};
 use crate::ir::Limit;
 use crate::ir::slice::{Claim, Datum, Verdict};
@@ -18,6 +18,10 @@ const SEARCH_STEPS: Limit = Limit::new("synthesis-steps", 0);
 /// These are for each depth. Two million steps of a proof take about a second.
 const PROOF_STEPS: [Limit; 2] =
     [Limit::new("proof-steps", 1_000_000), Limit::new("proof-steps", 12_000_000)];
+/// After so many of a function's guesses have stayed unproved, the others get a quick search's steps,
+/// and then none. Most would be of the same hard ops.
+const UNPROVED: [Limit; 2] =
+    [Limit::new("unproved-guesses", 2), Limit::new("unproved-guesses", 10)];
 const REFUTATIONS: [Limit; 2] =
     [Limit::new("refuted-guesses", 3), Limit::new("refuted-guesses", 8)];
 
@@ -39,11 +43,21 @@ pub enum Miss {
     Unproved,
 }
 
+/// A guess that is proved.
+#[derive(Clone)]
+pub struct Synthesized {
+    pub guess: Guess,
+    pub claim: Claim,
+    /// For each node of the slice, whether the program computes it for other users anyway.
+    pub is_free: Vec<bool>,
+}
+
 /// For one function.
 pub struct Synthesizer<'a> {
     prover: Option<&'a dyn Prover>,
     searches: FxHashMap<u128, Found>,
     verdicts: FxHashMap<u128, Verdict>,
+    unproved: usize,
 }
 
 /// What `Hash` writes, for a digest that two contents do not share.
@@ -90,7 +104,7 @@ fn cached<T: Clone + Serialize + DeserializeOwned>(
 impl<'a> Synthesizer<'a> {
     /// Without a prover, only a claim with few inputs is proved.
     pub fn new(prover: Option<&'a dyn Prover>) -> Self {
-        Self { prover, searches: FxHashMap::default(), verdicts: FxHashMap::default() }
+        Self { prover, searches: FxHashMap::default(), verdicts: FxHashMap::default(), unproved: 0 }
     }
 
     /// None of them is proved. The likely cheapest comes first.
@@ -109,13 +123,16 @@ impl<'a> Synthesizer<'a> {
     }
 
     fn verdict(&mut self, claim: &Claim, depth: Depth) -> Verdict {
-        let (prover, steps) = (self.prover, PROOF_STEPS[depth as usize]);
+        let depth = if UNPROVED[0].allows(self.unproved + 1) { depth } else { Depth::Quick };
+        let prover = self.prover.filter(|_| UNPROVED[1].allows(self.unproved + 1));
+        let steps = PROOF_STEPS[depth as usize];
         let compute = || try_every_input(claim).or_else(|| prover?.prove(claim, steps.most as u64));
         let verdict =
             cached(&mut self.verdicts, prover, (claim, depth), compute).unwrap_or(Verdict::Unknown);
         tracing::debug!(?verdict, ?claim, "guessed");
         if verdict == Verdict::Unknown {
             steps.reach();
+            self.unproved += 1;
         }
         verdict
     }
@@ -126,7 +143,7 @@ impl<'a> Synthesizer<'a> {
         problem: &Problem,
         depth: Depth,
         mut price: impl FnMut(&Guess) -> Option<i64>,
-    ) -> Result<(Guess, Claim), Miss> {
+    ) -> Result<Synthesized, Miss> {
         let (mut counterexamples, mut unproved) = (Vec::new(), Vec::new());
         'searches: for _ in REFUTATIONS[depth as usize].take(0..) {
             let guesses = self.guesses(problem, depth, &counterexamples).into_iter();
@@ -140,7 +157,11 @@ impl<'a> Synthesizer<'a> {
                 }
                 let claim = guess.claim(problem);
                 match self.verdict(&claim, depth) {
-                    Verdict::Proved => return Ok((guess, claim)),
+                    Verdict::Proved => {
+                        let is_free =
+                            (0..problem.slice.nodes.len()).map(|it| has(problem.free, it));
+                        return Ok(Synthesized { guess, claim, is_free: is_free.collect() });
+                    }
                     Verdict::Refuted(inputs) if !counterexamples.contains(&inputs) => {
                         counterexamples.push(inputs);
                         continue 'searches;

@@ -2,7 +2,6 @@
 
 use std::cmp::Ordering;
 
-use super::search::BANK_SIZES;
 use crate::explore::standing::Standing;
 use crate::explore::transform::{Expr, Head, Spelled};
 use crate::explore::trial::{Outcome, RuleOutcome};
@@ -27,10 +26,11 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Findings {
     pub rules: Vec<Finding>,
-    /// The distinct expressions of the inputs, and the searches that were made at each depth.
-    pub patterns: usize,
-    pub searches: [usize; BANK_SIZES.len()],
-    /// Every search was made.
+    /// How many functions were searched, and how many there are.
+    pub searched: [usize; 2],
+    /// The rewrites that synthesis made in them.
+    pub rewrites: usize,
+    /// Every function was searched, and every rewrite looked at.
     pub is_exhausted: bool,
     /// The functions on which the rules were measured, once they have been.
     pub measured: Option<usize>,

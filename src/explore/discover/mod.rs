@@ -1,54 +1,40 @@
-//! Finds rules that the optimizer lacks, in the code that it has finished with.
+//! Finds rules that the optimizer lacks: runs synthesis, and generalizes what it finds most often.
 
-mod bank;
-mod cegis;
-mod compares;
 mod conditions;
 mod constants;
-mod control;
-mod evaluate;
 mod findings;
 mod generalize;
-mod harvest;
-mod lanes;
-mod occurrences;
+mod harness;
 mod pair;
-mod pattern;
-mod search;
-mod solve;
+mod rewrite;
 
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
+use itertools::Itertools;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 pub use findings::{Finding, Findings};
 pub use pair::rule_of_pair;
 
-use self::cegis::{Candidate, Cegis, Shape, with_rule};
-use self::evaluate::{Harness, cheaper};
-use self::generalize::QUERY_LIMIT;
-use self::harvest::Harvested;
-use self::occurrences::{Occurrence, by_frequency, remaining};
-use self::search::{BANK_SIZES, Search};
+use self::generalize::{Generalizer, QUERY_LIMIT};
+use self::harness::Harness;
+use self::rewrite::Rewrite;
+use super::transform::{Proof, Spelled};
 use super::{CompileUnit, Driver, Error, standing, trial};
-use crate::cost::{Price, price_of};
+use crate::cost::Price;
+use crate::driver::CachedSolver;
 use crate::egraph::RuleIndex;
-use crate::prove::Solver;
+use crate::optimize::{Settings, optimize};
 
-/// A form that was not proved within [`QUERY_LIMIT`] is tried once more, for up to this long.
-const SECOND_QUERY_LIMIT: Duration = Duration::from_secs(20);
-/// The depth of each pass over the patterns, and whether it takes only the whole ones.
-const PASSES: [(usize, bool); 5] = [(0, false), (1, true), (1, false), (2, true), (2, false)];
-/// At each depth, this many patterns are searched before the best of what they gave is confirmed.
-const BATCH_SIZES: [usize; BANK_SIZES.len()] = [1024, 48, 4];
-/// Generalizing a rule may take the time that is left, divided by this for each function that waits.
-const SHARES_PER_FUNCTION: u32 = 3;
-/// With many functions, it is divided by at least this.
-const LEAST_SHARES: u32 = 40;
-/// Measuring takes about this many times as long as the harvest, and gets at most this share of the time.
-const MEASURING: (u32, f64) = (8, 0.4);
+/// The shares of the budget by which searching and generalizing end. The rest is for measuring.
+const SEARCHING: f64 = 0.45;
+const GENERALIZING: f64 = 0.75;
+/// One rule may take the time that is left, divided by the rewrites that wait, but by no more than this.
+const MOST_SHARES: usize = 20;
+/// After this many rewrites of one shape have come to nothing, the others are not tried.
+const MAX_FAILURES: u32 = 2;
 
 pub enum Event<'a> {
     Phase(String),
@@ -60,42 +46,37 @@ pub enum Event<'a> {
 
 struct Discovery<'a> {
     driver: &'a Driver,
-    solver: &'a Solver,
+    prover: &'a CachedSolver,
     units: &'a [CompileUnit],
     /// Returns whether to go on.
     observer: &'a mut dyn FnMut(Event) -> bool,
     findings: Findings,
     /// The driver's, and those that have been found.
     rules: RuleIndex,
-    failures: FxHashMap<Shape, u32>,
-    /// The candidates on which the solver has run out of time.
-    unproved: Vec<Candidate<'a>>,
-    /// How many functions are searched.
-    functions: usize,
     deadline: Instant,
+}
+
+/// A rewrite, and the unit and the function in which it was made.
+type Occurrence = (Rewrite, (usize, usize));
+
+enum Attempt<'a> {
+    /// With the price that the left side reaches by the rule.
+    Found(Box<Finding>, Harness<'a>, Price),
+    /// The rules so far do as well.
+    Known,
+    Failed,
 }
 
 pub fn discover(
     driver: &Driver,
-    solver: &Solver,
+    prover: &CachedSolver,
     units: &[CompileUnit],
     budget: Duration,
     observer: &mut dyn FnMut(Event) -> bool,
 ) -> Result<Findings, Error> {
     let (start, rules) = (Instant::now(), RuleIndex::new(driver.rules.set.clone()));
-    let (findings, failures) = Default::default();
-    let mut discovery = Discovery {
-        driver,
-        solver,
-        units,
-        observer,
-        findings,
-        rules,
-        failures,
-        unproved: Vec::new(),
-        functions: 0,
-        deadline: start + budget,
-    };
+    let (findings, deadline) = (Findings::default(), start + budget.mul_f64(GENERALIZING));
+    let mut discovery = Discovery { driver, prover, units, observer, findings, rules, deadline };
     let mut sources = Vec::new();
     for (index, unit) in units.iter().enumerate() {
         match unit.find_pair() {
@@ -104,13 +85,13 @@ pub fn discover(
             Err(_) => sources.extend((0..unit.functions.len()).map(|function| (index, function))),
         }
     }
-    discovery.explore(&sources, budget)?;
+    let occurrences = discovery.search(&sources, start + budget.mul_f64(SEARCHING))?;
+    discovery.generalize_all(occurrences)?;
     discovery.tell("measuring".into());
     let Discovery { mut findings, rules, .. } = discovery;
     if !findings.rules.is_empty() {
         // The last step of the search may have overrun, and what has been begun is still compiled.
-        let deadline =
-            (start + budget.mul_f64(0.95)).max(Instant::now() + budget.mul_f64(MEASURING.1 / 4.0));
+        let deadline = (start + budget.mul_f64(0.95)).max(Instant::now() + budget / 10);
         findings.rank(trial::try_rules(driver, &rules, units, Some(deadline), &|| {})?);
     }
     Ok(findings)
@@ -136,7 +117,7 @@ impl<'a> Discovery<'a> {
         let found = if self.is_late() {
             Err("time ran out")
         } else {
-            rule_of_pair(driver, self.solver, unit)?
+            rule_of_pair(driver, self.prover.solver(), unit)?
         };
         match found {
             Ok((rule, _))
@@ -170,148 +151,126 @@ impl<'a> Discovery<'a> {
         Ok(())
     }
 
-    /// Searches all patterns a little, then all of them further, for as long as there is time.
-    fn explore(&mut self, sources: &[(usize, usize)], budget: Duration) -> Result<(), Error> {
-        self.tell("optimizing".into());
-        let started = Instant::now();
-        let mut occurrences = self.harvest(sources, Some(self.deadline - budget / 2));
-        let harvesting = started.elapsed();
-        self.deadline -= (MEASURING.0 * harvesting).clamp(budget / 20, budget.mul_f64(MEASURING.1));
-        self.findings.patterns = occurrences.len();
-        self.functions = sources.len();
-        let (mut searched, mut known) = (FxHashSet::default(), self.findings.rules.len());
-        for (depth, only_whole) in PASSES {
-            loop {
-                let is_new = |it: &&Occurrence| {
-                    let model = &self.units[it.unit].model.name;
-                    (it.is_whole || !only_whole)
-                        && searched.insert((depth, model, it.pattern.clone()))
-                };
-                let new: Vec<&Occurrence> = occurrences.iter().filter(is_new).collect();
-                self.search_all(&new, depth)?;
-                if depth > 0 {
-                    self.prove_again()?;
-                }
-                // What the new rules leave may have more to give.
-                if self.findings.rules.len() == known || 10 * harvesting > self.time_left() {
-                    break;
-                }
-                (occurrences, known) = (self.harvest(sources, None), self.findings.rules.len());
-            }
-        }
-        self.findings.is_exhausted = !self.is_late();
-        Ok(())
-    }
-
-    fn harvest(&self, sources: &[(usize, usize)], deadline: Option<Instant>) -> Vec<Occurrence> {
-        let Self { driver, units, rules, .. } = self;
-        let patterns = |&(unit, function): &(usize, usize)| {
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Vec::new();
-            }
-            remaining(&units[unit].functions[function], driver.settings(&units[unit], rules))
-        };
-        let found: Vec<Vec<Harvested>> = sources.par_iter().with_max_len(1).map(patterns).collect();
-        let (mut occurrences, rules) = (IndexMap::new(), self.findings.rules.len());
-        for (&(unit, function), patterns) in sources.iter().zip(found) {
-            for Harvested { pattern, is_whole } in patterns {
-                let key = (&units[unit].model.name, pattern.clone());
-                let first = Occurrence { pattern, count: 0, is_whole, unit, function, rules };
-                let occurrence = occurrences.entry(key).or_insert(first);
-                occurrence.count += 1;
-                occurrence.is_whole |= is_whole;
-            }
-        }
-        by_frequency(occurrences.into_values().collect())
-    }
-
-    fn search_all(&mut self, occurrences: &[&Occurrence], depth: usize) -> Result<(), Error> {
-        let (driver, units, mut done) = (self.driver, self.units, 0);
-        let step = rayon::current_num_threads() * (BATCH_SIZES[depth] / 64).max(1);
-        for batch in occurrences.chunks(BATCH_SIZES[depth].max(step)) {
-            let mut candidates = Vec::new();
-            for some in batch.chunks(step) {
-                if self.is_late() {
-                    return Ok(());
-                }
-                let all = occurrences.len();
-                self.tell(format!("searching at depth {}: {done} of {all} expressions", depth + 1));
-                let look = |&occurrence: &&Occurrence| {
-                    let suggested = Search::new(&occurrence.pattern).run(depth);
-                    let harness = Harness::new(driver, units, occurrence.clone());
-                    let forms = cheaper(&harness, suggested)?;
-                    Ok((!forms.is_empty()).then_some(Candidate { harness, forms, depth }))
-                };
-                let found: Vec<_> = some.par_iter().map(look).collect::<Result<_, Error>>()?;
-                candidates.extend(found.into_iter().flatten());
-                self.findings.searches[depth] += some.len();
-                done += some.len();
-            }
-            self.confirm_all(candidates, QUERY_LIMIT)?;
-        }
-        Ok(())
-    }
-
-    /// Gives the solver more time for what it has left open, and for half of the time that is left.
-    fn prove_again(&mut self) -> Result<(), Error> {
-        let candidates = std::mem::take(&mut self.unproved);
-        let limit = SECOND_QUERY_LIMIT.min(self.time_left() / (2 * candidates.len().max(1)) as u32);
-        if limit > QUERY_LIMIT { self.confirm_all(candidates, limit) } else { Ok(()) }
-    }
-
-    /// Each thread takes a candidate of another function, since one rule often settles the rest of its own.
-    fn confirm_all(
+    /// What synthesis does to the functions that it reaches in time, the most frequent shapes first.
+    fn search(
         &mut self,
-        mut candidates: Vec<Candidate<'a>>,
-        proving: Duration,
-    ) -> Result<(), Error> {
-        // The largest gain first, which often leaves nothing of the lesser ones.
-        candidates.sort_by_cached_key(|Candidate { harness, forms, .. }| {
-            let Occurrence { count, pattern, .. } = &harness.occurrence;
-            let gain = forms[0].gain / price_of(0.5) * *count as Price;
-            (std::cmp::Reverse(gain), pattern.transform.matched().flat_map(|it| it.ops()).count())
-        });
-        let place = |it: &Candidate| (it.harness.occurrence.unit, it.harness.occurrence.function);
-        let is_retry = proving > QUERY_LIMIT;
-        while !candidates.is_empty() && !self.is_late() {
-            self.tell(format!("proving and generalizing: {} to go", candidates.len()));
-            let waiting = candidates.iter().map(place).collect::<FxHashSet<_>>().len();
-            let [least, shares] =
-                [self.functions, waiting].map(|count| SHARES_PER_FUNCTION * count as u32);
-            let mut places = FxHashSet::default();
-            let is_due = |candidate: &mut Candidate| {
-                places.len() < rayon::current_num_threads() && places.insert(place(candidate))
+        sources: &[(usize, usize)],
+        deadline: Instant,
+    ) -> Result<Vec<Occurrence>, Error> {
+        let Self { driver, prover, units, .. } = *self;
+        let (mut all, mut searched) = (Vec::new(), 0);
+        for some in sources.chunks(16 * rayon::current_num_threads()) {
+            self.tell(format!("searching: {searched} of {} functions", sources.len()));
+            let rules = &self.rules;
+            let synthesize = |&(unit, function): &(usize, usize)| {
+                (Instant::now() < deadline).then_some(())?;
+                let settings =
+                    Settings { prover: Some(prover), ..driver.settings(&units[unit], rules) };
+                let used = optimize(&units[unit].functions[function], settings).synthesized;
+                Some(
+                    used.iter()
+                        .filter_map(Rewrite::of)
+                        .map(|it| (it, (unit, function)))
+                        .collect_vec(),
+                )
             };
-            let due: Vec<Candidate> = candidates.extract_if(.., is_due).collect();
-            let (found, none) = (self.findings.rules.len(), FxHashMap::default());
-            let cegis = Cegis {
-                solver: self.solver,
-                rules: &self.rules,
-                found,
-                failures: if is_retry { &none } else { &self.failures },
-                proving,
-                generalizing: self.time_left() / shares.max(least.min(LEAST_SHARES)),
-                deadline: self.deadline,
+            let found: Vec<Vec<Occurrence>> =
+                some.par_iter().with_max_len(1).filter_map(synthesize).collect();
+            searched += found.len();
+            all.extend(found.into_iter().flatten());
+            prover.check()?;
+        }
+        (self.findings.searched, self.findings.rewrites) = ([searched, sources.len()], all.len());
+        let counts = all.iter().map(|it| it.0.shape()).counts();
+        // The smallest of a shape has the least that its rule does not need.
+        all.sort_by_cached_key(|(it, _)| (Reverse(counts[&it.shape()]), it.transform.left.size()));
+        Ok(all.into_iter().unique_by(|it| it.0.clone()).collect())
+    }
+
+    /// Each thread takes a rewrite of another shape, since one rule often settles the rest of its own.
+    fn generalize_all(&mut self, mut waiting: Vec<Occurrence>) -> Result<(), Error> {
+        let mut failures = FxHashMap::<_, u32>::default();
+        while !waiting.is_empty() && !self.is_late() {
+            self.tell(format!("generalizing: {} to go", waiting.len()));
+            let time = self.time_left() / waiting.len().min(MOST_SHARES) as u32;
+            let mut shapes = Vec::new();
+            let is_due = |(rewrite, _): &mut Occurrence| {
+                let is_due = shapes.len() < rayon::current_num_threads()
+                    && !shapes.contains(&rewrite.shape());
+                shapes.extend(is_due.then(|| rewrite.shape()));
+                is_due
             };
-            let attempts = due.par_iter().with_max_len(1).map(|candidate| cegis.run(candidate));
-            let attempts: Vec<_> = attempts.collect::<Result<_, _>>()?;
-            for (candidate, attempt) in due.into_iter().zip(attempts) {
-                for (shape, count) in attempt.failures {
-                    *self.failures.entry(shape).or_default() += count;
-                }
-                if let Some(finding) = attempt.finding {
+            let due: Vec<Occurrence> = waiting.extract_if(.., is_due).collect();
+            let (Self { driver, prover, units, .. }, rules) = (&*self, &self.rules);
+            let (driver, prover, units) = (*driver, *prover, *units);
+            let attempts = due
+                .par_iter()
+                .with_max_len(1)
+                .map(|it| attempt(driver, prover, units, rules, it, time));
+            for (shape, attempt) in shapes.into_iter().zip(attempts.collect::<Result<Vec<_>, _>>()?)
+            {
+                match attempt {
                     // Another thread's rule may do the same.
-                    let harness = &candidate.harness;
-                    if found == self.findings.rules.len()
-                        || harness.optimized(&harness.alone()?, &self.rules).1 >= attempt.reached
+                    Attempt::Found(finding, harness, goal)
+                        if harness.price(0, &self.rules) > goal =>
                     {
-                        self.keep(finding)?;
+                        self.keep(*finding)?
                     }
-                } else if let Some(form) = attempt.unproved.filter(|_| !is_retry) {
-                    self.unproved.push(Candidate { forms: vec![form], ..candidate });
+                    Attempt::Failed => *failures.entry(shape).or_default() += 1,
+                    _ => {}
                 }
             }
+            waiting
+                .retain(|it| failures.get(&it.0.shape()).is_none_or(|&count| count < MAX_FAILURES));
         }
+        let [searched, all] = self.findings.searched;
+        self.findings.is_exhausted = searched == all && waiting.is_empty();
         Ok(())
     }
+}
+
+fn with_rule(rules: &RuleIndex, rule: &Spelled, name: &str) -> Result<RuleIndex, Error> {
+    let mut set = rules.set.clone();
+    set.add_source("discovered", rule.text(name).as_bytes())?;
+    set.allow([rule.rule.widths].into_iter());
+    Ok(RuleIndex::new(set))
+}
+
+/// Makes a rule of a rewrite, if that is new and better in machine code. `time` is for generalizing it.
+fn attempt<'a>(
+    driver: &'a Driver,
+    prover: &CachedSolver,
+    units: &'a [CompileUnit],
+    rules: &RuleIndex,
+    (rewrite, (unit, function)): &Occurrence,
+    time: Duration,
+) -> Result<Attempt<'a>, Error> {
+    let (unit, Rewrite { transform, kept }, solver) = (&units[*unit], rewrite, prover.solver());
+    let input = &unit.functions[*function];
+    let harness = Harness::new(driver, unit, input, rewrite)?;
+    let [reached, wanted] = [0, 1].map(|side| harness.price(side, rules));
+    if reached <= wanted {
+        return Ok(Attempt::Known);
+    }
+    let standings = harness.compile()?;
+    // As a rule it is a claim of its own, since it has lost what no rule can state.
+    if standings[1].key() >= standings[0].key()
+        || !matches!(transform.prove(solver, QUERY_LIMIT)?, Proof::Proved)
+    {
+        return Ok(Attempt::Failed);
+    }
+    let serves = |rule: &Spelled| {
+        with_rule(rules, rule, &rules.set.free_name("trial"))
+            .is_ok_and(|it| harness.price(0, &it) < reached)
+    };
+    let generalizer = Generalizer { solver, deadline: Instant::now() + time, serves: &serves };
+    let Some(rule) = generalizer.generalize(transform, kept)? else { return Ok(Attempt::Failed) };
+    let place = format!("{} @{}", unit.name, input.name);
+    let finding = Finding::new(
+        rule,
+        &transform.left,
+        place,
+        [&standings[0], &standings[1], &harness.after_peer()?],
+    );
+    Ok(Attempt::Found(finding.into(), harness, reached - 1))
 }

@@ -22,8 +22,6 @@ pub enum Sink {
 #[derive(Clone, Copy, Default)]
 pub struct Sample<'a> {
     pub vars: &'a [Variable],
-    /// The inclusive range of each of the first variables, if it has one.
-    pub ranges: &'a [Option<(u128, u128)>],
     /// Whether the constants among the variables are parameters too.
     pub has_constants: bool,
     pub assumed: &'a [Expr],
@@ -63,26 +61,14 @@ impl Sample<'_> {
 
     /// The definition of a function that computes `result`.
     pub fn function(&self, name: &str, result: &Expr) -> String {
-        let param = |(index, var): (usize, &Variable)| {
-            let range = self.ranges.get(index).copied().flatten().map(|(low, high)| {
-                let [low, end] = [low, high.wrapping_add(1)]
-                    .map(|bound| spelling::number_word(bound, var.width));
-                format!(" range(i{} {low}, {end})", var.width)
-            });
+        let param = |var: &Variable| {
             let defined = if var.is_defined || var.is_constant { " noundef" } else { "" };
-            if var.is_compare {
-                return format!("i32{defined} %{0}.left, i32{defined} %{0}.right", var.name);
-            }
             let ty = if var.is_pointer { "ptr".into() } else { self.ty(var.width) };
-            format!("{ty}{defined}{} %{}", range.unwrap_or_default(), var.name)
+            format!("{ty}{defined} %{}", var.name)
         };
-        let vars =
-            self.vars.iter().enumerate().filter(|(_, var)| self.has_constants || !var.is_constant);
+        let vars = self.vars.iter().filter(|var| self.has_constants || !var.is_constant);
         let mut params: Vec<String> = vars.map(param).collect();
         let mut body = Body { sample: self, text: String::new(), instructions: Vec::new() };
-        for Variable { name, .. } in self.vars.iter().filter(|var| var.is_compare) {
-            body.text += &format!("  %{name} = icmp slt i32 %{name}.left, %{name}.right\n");
-        }
         for test in self.assumed {
             let test = body.typed(test);
             body.text += &format!("  call void @llvm.assume({test})\n");

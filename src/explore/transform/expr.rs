@@ -67,15 +67,6 @@ impl Expr {
         Self::op(Op::ICmp(pred), [a, b])
     }
 
-    /// The number that has these two halves.
-    pub fn joined(high: Self, low: Self) -> Self {
-        let half = low.width;
-        let [high, low] = [high, low].map(|it| Self::cast(Op::ZExt, it, 2 * half));
-        let high =
-            Self::new(Head::Op(Op::Shl, Flags::NUW), [high, Self::number(half.into(), 2 * half)]);
-        Self::new(Head::Op(Op::Or, Flags::DISJOINT), [high, low])
-    }
-
     /// `op` of this and a number.
     pub fn with(self, op: Op, bits: u128) -> Self {
         let number = Self::number(bits, self.width);
@@ -154,11 +145,6 @@ impl Expr {
     pub fn without_flags(&self, dropped: Flags) -> Self {
         let Head::Op(op, flags) = self.head else { return self.clone() };
         Self { head: Head::Op(op, flags - dropped), ..self.clone() }
-    }
-
-    /// Without any flag on any part.
-    pub fn plain(&self) -> Self {
-        self.rebuilt(&|part| part.without_flags(Flags::all()))
     }
 
     /// Changes each part, operands first.

@@ -25,8 +25,6 @@ pub struct Variable {
     pub is_constant: bool,
     /// It is neither poison nor undef.
     pub is_defined: bool,
-    /// It is the result of a compare, which a machine has in its flags and not in a register.
-    pub is_compare: bool,
 }
 
 /// `right` may replace `left` wherever the conditions hold.
@@ -110,11 +108,6 @@ impl Transform {
         fresh.with_each(|expr| {
             expr.mapped(&mut |part| Some(renaming.iter().find(|pair| pair.0 == part)?.1.clone()))
         })
-    }
-
-    /// The same left side and conditions, with another right side.
-    pub fn to(&self, right: Expr) -> Self {
-        Self { right, ..self.clone() }
     }
 
     pub fn is_constant(&self, expr: &Expr) -> bool {
