@@ -283,6 +283,12 @@ impl Graph {
         match op {
             Op::ICmp(pred) => self.normalize_compare(&mut node, pred),
             Op::FCmp(code) => self.normalize_float_compare(&mut node, code),
+            Op::ExtractElement | Op::InsertElement => {
+                let slot = node.args.len() - 1;
+                if let Some(lane @ ..0x10000) = self.literal(node.args[slot]).and_then(Op::as_int) {
+                    node.args[slot] = self.integer(lane, Type::int(64));
+                }
+            }
             _ => {}
         }
         Some(self.egraph.add(node))

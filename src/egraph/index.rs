@@ -99,7 +99,9 @@ impl OpSet {
     pub fn needed_by(pattern: &Term, rule: &Rule) -> Self {
         let is_constant = |arg: &Term| Self::needed_by(arg, rule).contains(Self::NUMBER);
         match pattern.kind {
-            TermKind::Apply { op, .. } if pattern.args().iter().any(is_constant) => {
+            TermKind::Apply { op, .. }
+                if op != Op::SPLAT && pattern.args().iter().any(is_constant) =>
+            {
                 Self::of(Kind::Op(op)).on_constant()
             }
             TermKind::Apply { op, .. } => Self::of(Kind::Op(op)),
@@ -238,6 +240,7 @@ fn bucket(op: Op) -> Op {
     match op {
         Op::ICmp(pred) if pred.is_signed() => Op::ICmp(Pred::Slt),
         Op::ICmp(pred) if !pred.is_equality() => Op::ICmp(Pred::Ult),
+        Op::Shuffle(_) => Op::SPLAT,
         Op::FCmp(code) => Op::FCmp(code.min(Op::swapped_fcmp(code))),
         _ => op,
     }
@@ -253,7 +256,7 @@ fn normalized(term: &Term) -> Term {
         op = Op::ICmp(pred.swapped());
         args.swap(0, 1);
     }
-    Term { kind: TermKind::Apply { op, flags, args }, ty: term.ty }
+    Term { kind: TermKind::Apply { op, flags, args }, ..*term }
 }
 
 /// How many of a term's ops are left once constants are folded. `None` if it is a constant.
@@ -300,6 +303,9 @@ impl Rewrite {
         let [size_before, size_after] = [&search, result].map(|term| size(term, rule).unwrap_or(0));
         let need = |slot| search.args().get(slot).map(|arg| OpSet::needed_by(arg, rule));
         let mut needs: [OpSet; 3] = std::array::from_fn(|slot| need(slot).unwrap_or_default());
+        if search.op() == Some(Op::SPLAT) {
+            needs[0] = OpSet::of(Kind::Op(Op::InsertElement));
+        }
         // "At most" also matches "less" against the next constant.
         if matches!(search.op(), Some(Op::ICmp(Pred::Ule | Pred::Sle))) {
             needs.iter_mut().for_each(|need| need.remove(OpSet::ZERO | OpSet::NOT_ZERO));
@@ -331,6 +337,13 @@ impl Rewrite {
             repeated: repeats(&read_after)
                 .chain(given.iter().flat_map(variables))
                 .chain(
+                    result
+                        .subterms()
+                        .into_iter()
+                        .filter(|it| it.op() == Some(Op::SPLAT))
+                        .flat_map(variables),
+                )
+                .chain(
                     unfrozen_vars(result).into_iter().filter(|_| search.op() == Some(Op::Freeze)),
                 )
                 .collect(),
@@ -345,7 +358,9 @@ impl Rewrite {
                 .chain(rule.conditions.iter().filter_map(Condition::term).flat_map(Term::subterms))
                 .any(|term| term.op().is_some_and(Op::heeds_denormal_mode)),
             result_terms: result.subterms().len(),
+            // A condition on a vector holds only in some of its lanes.
             contextual: simplifies
+                && !rule.moves_lanes
                 && search.count(Op::LOAD) == 0
                 && (has_flags || asks_facts || size_after == 0 || !given.is_empty()),
             result: result.clone(),

@@ -10,7 +10,7 @@ use super::matches::{Binding, Match};
 use super::value_tracking::Query;
 use super::{Kind, Node, Premise, RuleIndex};
 use crate::ir::{Flags, Limit, Op, Pred, Scalar, Type, eval};
-use crate::rules::{Domain, FORMATS, Literal, Term, TermKind, TypeVar};
+use crate::rules::{Domain, FORMATS, LANE_COUNTS, Literal, Term, TermKind, TypeVar};
 
 /// In how many ways one rule may match one node. Commutative ops and edges multiply the ways.
 const MATCHES: Limit = Limit::new("matches-of-a-rule", 6);
@@ -66,7 +66,8 @@ pub fn find<'r>(
         search.state.vars.resize(rule.vars.len(), None);
         search.state.types.resize(rule.types.len(), None);
         (search.first, search.steps) = (search.found.len(), 0);
-        search.with_type(rewrite.search.ty, node.ty, |search| search.node(&rewrite.search, node));
+        search.state.lanes = if rule.moves_lanes { 0 } else { lanes };
+        search.with_type(&rewrite.search, node.ty, |search| search.node(&rewrite.search, node));
         query.graph.log_work(mark, search.state.reason(), search.found.len() - search.first);
     }
 }
@@ -107,10 +108,15 @@ struct Matcher<'a, 'r> {
 }
 
 impl<'r> Matcher<'_, 'r> {
-    /// Runs `then` with the type variable bound, if it may stand for this type.
-    fn with_type(&mut self, var: TypeVar, ty: Type, then: impl FnOnce(&mut Self)) {
+    /// Runs `then` with the term's type variable bound, if it may stand for this type.
+    fn with_type(&mut self, term: &Term, ty: Type, then: impl FnOnce(&mut Self)) {
+        let (rule, var, lanes) = (self.state.rule, term.ty, self.state.lanes);
+        let has_shape = match rule.moves_lanes {
+            false => ty.lanes == lanes,
+            true if term.is_scalar => !ty.is_vector(),
+            true => LANE_COUNTS.contains(&ty.lanes) && [0, ty.lanes].contains(&lanes),
+        };
         // An overflow intrinsic is typed by its operands.
-        let rule = self.state.rule;
         let scalar = match ty.scalar {
             Scalar::Checked(bits) if rule.types[var] != Domain::Any => Scalar::Int(bits),
             scalar => scalar,
@@ -125,16 +131,13 @@ impl<'r> Matcher<'_, 'r> {
             Domain::Pointer(_) => ty.is_ptr() && !ty.is_vector(),
         };
         let earlier = self.state.types[var.index()];
-        if allowed
-            && ty.lanes == self.state.lanes
-            && earlier.is_none_or(|earlier| earlier == scalar)
-        {
-            self.state.types[var.index()] = Some(scalar);
+        if allowed && has_shape && earlier.is_none_or(|earlier| earlier == scalar) {
+            (self.state.types[var.index()], self.state.lanes) = (Some(scalar), lanes.max(ty.lanes));
             match rule.types[var] {
                 Domain::Pointer(address) => self.with_address(address, ty, then),
                 _ => then(self),
             }
-            self.state.types[var.index()] = earlier;
+            (self.state.types[var.index()], self.state.lanes) = (earlier, lanes);
         }
     }
 
@@ -179,7 +182,7 @@ impl<'r> Matcher<'_, 'r> {
                     && MATCHES.allows(self.found.len() - self.first + 1)
                     && (!is_pair || wants_pair)
                 {
-                    self.with_type(pattern.ty, ty, |search| search.term(pattern, bound, ty));
+                    self.with_type(pattern, ty, |search| search.term(pattern, bound, ty));
                 }
                 self.goals.push(goal);
             }
@@ -202,7 +205,7 @@ impl<'r> Matcher<'_, 'r> {
         self.given += 1;
         for (test, holds) in TESTS.take(self.query.tests()) {
             let (test, ty) = (graph.find(test), graph.ty(test));
-            self.with_type(pattern.ty, ty, |search| match negated {
+            self.with_type(pattern, ty, |search| match negated {
                 _ if holds => search.term(pattern, Binding::Class(test), ty),
                 Some(negated) => search.term(negated, Binding::Class(test), ty),
                 None => {
@@ -323,11 +326,25 @@ impl<'r> Matcher<'_, 'r> {
         self.goals.pop();
     }
 
+    fn splat(&mut self, lane: &'r Term, node: &Node) {
+        let (graph, Some(Op::Shuffle(mask))) = (self.query.graph, node.op()) else { return };
+        let is_splat = mask.iter().all(|place| place.is_none_or(|it| it == 0));
+        let inserts = graph.forms_of(node.args[0], Op::InsertElement);
+        for insert in inserts.filter(|it| is_splat && graph.int(it.args[2]) == Some(0)) {
+            self.goals.push((lane, Binding::Class(graph.find(insert.args[1])), node.ty.lane()));
+            self.relying_on(|| Premise::Node(node.clone()), |search| search.proceed(false));
+            self.goals.pop();
+        }
+    }
+
     fn node(&mut self, pattern: &'r Term, node: &Node) {
         let TermKind::Apply { op, flags, ref args } = pattern.kind else { return };
         let graph = self.query.graph;
         if op == Op::LOAD {
             return self.load(&args[0], node);
+        }
+        if op == Op::SPLAT {
+            return self.splat(&args[0], node);
         }
         let widens = matches!(
             (op, node.op()),

@@ -57,6 +57,10 @@ impl Match<'_> {
         Some(Type { scalar: self.types[var.index()].or(fixed)?, lanes: self.lanes })
     }
 
+    fn type_of(&self, term: &Term) -> Option<Type> {
+        self.ty(term.ty).map(|ty| if term.is_scalar { ty.lane() } else { ty })
+    }
+
     pub(super) fn literal(&self, literal: Literal, width: u32) -> Option<u128> {
         literal.value(width, |var| self.ty(var)?.int_width())
     }
@@ -114,7 +118,7 @@ impl Match<'_> {
 
     /// The number that a term of constants gives. The facts of floats are too coarse for that.
     fn constant(&self, term: &Term) -> Option<Op> {
-        let ty = self.ty(term.ty)?;
+        let ty = self.type_of(term)?;
         match term.kind {
             TermKind::Literal(literal) => {
                 Some(Op::number(self.literal(literal, ty.lane_bits())?, ty))
@@ -123,7 +127,7 @@ impl Match<'_> {
             TermKind::Apply { op, flags, ref args } => {
                 let values: SmallVec<[Op; 3]> =
                     args.iter().map(|it| self.constant(it)).collect::<Option<_>>()?;
-                fold::fold(op, flags, &values, self.ty(args[0].ty)?, ty)
+                fold::fold(op, flags, &values, self.type_of(&args[0])?, ty)
                     .filter(|it| it.is_numbers())
             }
         }
@@ -131,7 +135,7 @@ impl Match<'_> {
 
     /// The facts of a term of a condition. `None` if it could itself be poison or undefined.
     fn evaluate(&self, term: &Term, query: Query) -> Option<Facts> {
-        let ty = self.ty(term.ty)?;
+        let ty = self.type_of(term)?;
         let width = Facts::width_of(ty);
         let of_constant = |op: Op| Facts::of_constant(op, ty, query.graph.tables());
         if self.rule.has_floats()
@@ -214,7 +218,7 @@ impl Match<'_> {
     fn class_for(&self, bound: Binding, term: &Term, graph: &mut Graph) -> Option<Id> {
         match bound {
             Binding::Class(class) => Some(class),
-            Binding::Constant(op) => Some(graph.constant(op, self.ty(term.ty)?)),
+            Binding::Constant(op) => Some(graph.constant(op, self.type_of(term)?)),
         }
     }
 
@@ -224,7 +228,7 @@ impl Match<'_> {
         graph: &mut Graph,
         version: Option<Version>,
     ) -> Option<Binding> {
-        let ty = self.ty(term.ty)?;
+        let ty = self.type_of(term)?;
         let (op, flags, args) = match term.kind {
             TermKind::Var(var) => return self.vars[var.index()],
             TermKind::Literal(Literal::Poison) => {
@@ -248,7 +252,7 @@ impl Match<'_> {
         // Constants that are computed on the way need no classes.
         if let Some(values) =
             operands.iter().map(|it| it.constant()).collect::<Option<SmallVec<[Op; 3]>>>()
-            && let Some(value) = fold::fold(op, flags, &values, self.ty(args[0].ty)?, ty)
+            && let Some(value) = fold::fold(op, flags, &values, self.type_of(&args[0])?, ty)
             && value.is_numbers()
         {
             return Some(Binding::Constant(value));
@@ -260,6 +264,12 @@ impl Match<'_> {
             .collect::<Option<SmallVec<[Id; 3]>>>()?;
         if op == Op::LOAD {
             return version?.load(graph, classes[0], ty).map(Binding::Class);
+        }
+        if op == Op::SPLAT {
+            let (poison, first) = (graph.constant(Op::Poison, ty), graph.integer(0, Type::int(64)));
+            let one = graph.add_op(Op::InsertElement, ty, &[poison, classes[0], first])?;
+            let all = Op::shuffle(&vec![Some(0); ty.lanes.into()]);
+            return graph.add_op(all, ty, &[one, poison]).map(Binding::Class);
         }
         if op == Op::RECURRENCE {
             let node = Node::of_kind(Kind::Recurrence(self.header?), ty, &classes);

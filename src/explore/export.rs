@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::Error;
 use super::transform::{Expr, Head, Input, Rng, Sample, Tested, Transform};
 use crate::ir::Flags;
+use crate::ir::Op;
 use crate::ir::eval::signed;
 use crate::llvm::{Llvm, Module};
-use crate::rules::{Domain, Rule};
+use crate::rules::{Condition, Domain, Rule};
 
 const DRAWS: usize = 400;
 /// This many choices of constants are tried for a test.
@@ -20,6 +21,15 @@ fn unfit(rule: &Rule, cause: &str) -> Error {
     Error::Unfit {
         file: format!("{}:{}", rule.file, rule.line),
         cause: format!("`{}` {cause}", rule.name),
+    }
+}
+
+fn check_kind(rule: &Rule) -> Result<(), Error> {
+    let terms = rule.conditions.iter().filter_map(Condition::term).chain([&rule.left]);
+    let has_loop = terms.into_iter().any(|term| term.count(Op::RECURRENCE) > 0);
+    match rule.has_floats() || rule.moves_lanes || has_loop {
+        true => Err(unfit(rule, "has floats, lanes or a `rec`, which cannot be exported")),
+        false => Ok(()),
     }
 }
 
@@ -86,6 +96,7 @@ fn tested(transform: &Transform) -> Tested {
 
 /// The rule at some widths, and an instance of that on which it does something.
 fn instance(rule: &Rule, width: u32) -> Result<(Transform, Transform), Error> {
+    check_kind(rule)?;
     let found = transforms(rule, width).find_map(|transform| {
         let is_example = |bound: &Transform| {
             bound.left.is_op() && bound.left != bound.right && tested(bound) != Tested::Vacuous
@@ -130,6 +141,7 @@ fn printed(llvm: &'static Llvm, rule: &Rule, text: &str) -> Result<Vec<String>, 
 
 /// Constants are parameters, and conditions are assumed, so the pair states the whole rule at one width.
 pub fn alive2(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error> {
+    check_kind(rule)?;
     let mut transform = match instance(rule, width) {
         Ok(found) => found.0,
         Err(error) => transforms(rule, width).next().ok_or(error)?,

@@ -76,6 +76,13 @@ pub fn evaluate(op: Op, args: &[u128], from: Type, to: Type) -> Option<Outcome> 
             let number = Double::from_bits(kind.value(a).to_bits().into());
             let whole = number.round_to_integral(Round::TowardZero).value;
             let result = match op {
+                // The library cannot convert to one signed bit.
+                Op::FpToSi | Op::Pure(PureId::FPTOSI_SAT) if width == 1 => {
+                    let wide = whole.to_i128(2);
+                    let value = wide.value.clamp(-1, 0);
+                    let status = if value == wide.value { wide.status } else { Status::INVALID_OP };
+                    status.and(value as u128)
+                }
                 Op::FpToSi | Op::Pure(PureId::FPTOSI_SAT) => {
                     whole.to_i128(width as usize).map(|it| it as u128)
                 }

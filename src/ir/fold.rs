@@ -22,6 +22,7 @@ pub fn fold(op: Op, flags: Flags, args: &[Op], from: Type, to: Type) -> Option<O
             let place = place(args[2])? as usize;
             lanes(to.lane_count(), &|at| Some(if at == place { args[1] } else { args[0].lane(at) }))
         }
+        Op::Shuffle([]) => Some(args[0]),
         Op::Shuffle(places) if !to.is_ptr() => {
             let count = from.lane_count();
             let pick = |it: u32| args[(it / count) as usize].lane((it % count) as usize);

@@ -411,6 +411,15 @@ impl Op {
     /// What rules call `rec`: a phi of a loop's header, by its start and its step.
     pub const RECURRENCE: Self = Self::Phi;
 
+    /// What rules call `splat`: a shuffle that copies one inserted lane to all.
+    pub const SPLAT: Self = Self::Shuffle(&[]);
+
+    /// Whether some lane of the result depends on other lanes of an operand, or on a scalar.
+    pub fn moves_lanes(self) -> bool {
+        matches!(self, Self::ExtractElement | Self::InsertElement | Self::Shuffle(_))
+            || self.reduced().is_some()
+    }
+
     /// The intrinsic that combines all lanes of a vector with this op.
     pub fn reduction(self) -> Option<Self> {
         let index = PureId::REDUCED.iter().position(|&op| op == self)?;

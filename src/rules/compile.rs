@@ -2,7 +2,6 @@
 
 use index_vec::IndexVec;
 
-use super::hints;
 use super::reader::{Diagnostic, Form, Place, Shape};
 use super::spelling::{
     WORDS, allowed_flags, arity, field_named, flag_words, op_named, op_word, without_flags,
@@ -11,6 +10,7 @@ use super::typing::{Typing, Uses};
 use super::{
     Condition, Direction, FORMATS, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var, VarInfo,
 };
+use super::{hints, shapes};
 use crate::ir::{Flags, Op, PureId, Type};
 use crate::text::{counted, suggestion};
 
@@ -104,11 +104,13 @@ pub fn compile(items: &[Form], place: Place) -> Result<Rule, Diagnostic> {
         left: left_term,
         right: right_term,
         conditions,
+        moves_lanes: false,
         vars: compiler.vars,
         types: IndexVec::new(),
         type_rules: Vec::new(),
     };
     compiler.typing.finish(&mut rule)?;
+    shapes::infer(&mut rule).or_else(|cause| left.error(cause))?;
     Ok(rule)
 }
 
@@ -221,7 +223,7 @@ impl Compiler {
         if literal == Literal::Null {
             self.typing.address_of(ty, place);
         }
-        Term { kind: TermKind::Literal(literal), ty }
+        Term::new(TermKind::Literal(literal), ty)
     }
 
     fn term(&mut self, form: &Form) -> Result<Term, Diagnostic> {
@@ -233,7 +235,7 @@ impl Compiler {
         match (&form.shape, form.call()) {
             (Shape::Atom(atom), _) if atom.starts_with(['?', '#']) => {
                 let var = self.var(form)?;
-                Ok(Term { kind: TermKind::Var(var), ty: self.vars[var].ty })
+                Ok(Term::new(TermKind::Var(var), self.vars[var].ty))
             }
             (Shape::Atom(atom), _) => self.word(atom, place),
             (_, Some(("as", [ty, inner]))) => {
@@ -285,7 +287,7 @@ impl Compiler {
         let literal = match word {
             "true" | "false" => {
                 let kind = TermKind::Literal(Literal::Int((word == "true").into()));
-                return Ok(Term { kind, ty: self.typing.fixed(1, place) });
+                return Ok(Term::new(kind, self.typing.fixed(1, place)));
             }
             "int-min" => Literal::SignedMin,
             "int-max" => Literal::SignedMax,
@@ -328,7 +330,7 @@ impl Compiler {
         let term = self.apply(op, flags, args, place)?;
         let Some(op) = field_named(base) else { return Ok(term) };
         let ty = if base.ends_with(".value") { term.ty } else { self.typing.fixed(1, place) };
-        Ok(Term { kind: TermKind::Apply { op, flags, args: vec![term] }, ty })
+        Ok(Term::new(TermKind::Apply { op, flags, args: vec![term] }, ty))
     }
 
     fn apply(
@@ -351,14 +353,19 @@ impl Compiler {
                 }
                 _ => args[0].ty,
             };
-            return Ok(Term { kind: TermKind::Apply { op, flags, args }, ty });
+            return Ok(Term::new(TermKind::Apply { op, flags, args }, ty));
         }
-        let alike = &args[usize::from(op == Op::Select)..];
+        let has_index = matches!(op, Op::ExtractElement | Op::InsertElement);
+        if let Some(index) = args.last().filter(|_| has_index) {
+            let long = typing.fixed(64, place);
+            typing.unify(index.ty, long, place)?;
+        }
+        let alike = &args[usize::from(op == Op::Select)..args.len() - usize::from(has_index)];
         let operand = alike[0].ty;
         alike.iter().try_for_each(|arg| typing.unify(operand, arg.ty, place))?;
         let uses = match op {
             Op::Select | Op::Freeze => Uses::FORWARDED,
-            Op::Bitcast => Uses::NUMBER,
+            Op::Bitcast | Op::ExtractElement | Op::InsertElement | Op::Shuffle(_) => Uses::NUMBER,
             Op::UiToFp | Op::SiToFp => Uses::ARITHMETIC,
             _ if op.is_on_floats() => Uses::FLOAT,
             Op::ICmp(_) => Uses::COMPARED,
@@ -395,6 +402,6 @@ impl Compiler {
             Op::Bswap => typing.require(TypeRule::MultipleOf(ty, 16), place),
             _ => {}
         }
-        Ok(Term { kind: TermKind::Apply { op, flags, args }, ty })
+        Ok(Term::new(TermKind::Apply { op, flags, args }, ty))
     }
 }

@@ -7,6 +7,7 @@ mod hints;
 mod reader;
 mod rule;
 mod set;
+mod shapes;
 mod shipped;
 pub mod spelling;
 mod typing;
@@ -14,8 +15,8 @@ mod widths;
 
 pub use builtin::{Builtin, RuleId};
 pub use rule::{
-    Condition, Direction, Domain, FORMATS, Literal, Rule, Term, TermKind, TypeRule, TypeVar, Var,
-    VarInfo, format_of,
+    Condition, Direction, Domain, FORMATS, LANE_COUNTS, Literal, Rule, Term, TermKind, TypeRule,
+    TypeVar, Var, VarInfo, format_of,
 };
 pub use set::{RuleError, RuleSet};
 pub use widths::Widths;

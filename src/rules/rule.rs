@@ -55,6 +55,9 @@ impl Literal {
     }
 }
 
+/// The lengths of the vectors at which a rule that moves lanes is proved and used.
+pub const LANE_COUNTS: [u16; 4] = [2, 3, 4, 8];
+
 /// The formats of the floats that rules speak of.
 pub const FORMATS: [FloatKind; 3] = [FloatKind::Half, FloatKind::Single, FloatKind::Double];
 
@@ -79,9 +82,15 @@ pub enum TermKind {
 pub struct Term {
     pub kind: TermKind,
     pub ty: TypeVar,
+    /// In a rule that moves lanes, whether it is one lane and not a vector.
+    pub is_scalar: bool,
 }
 
 impl Term {
+    pub fn new(kind: TermKind, ty: TypeVar) -> Self {
+        Self { kind, ty, is_scalar: false }
+    }
+
     pub fn args(&self) -> &[Term] {
         match &self.kind {
             TermKind::Apply { args, .. } => args,
@@ -196,6 +205,7 @@ impl TypeRule {
 }
 
 /// All of a rule's values have the same number of lanes, so what holds for scalars holds for it.
+/// Only one that moves lanes has both vectors and scalars.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
     pub name: String,
@@ -212,6 +222,7 @@ pub struct Rule {
     pub left: Term,
     pub right: Term,
     pub conditions: Vec<Condition>,
+    pub moves_lanes: bool,
     pub vars: IndexVec<Var, VarInfo>,
     pub types: IndexVec<TypeVar, Domain>,
     pub type_rules: Vec<TypeRule>,

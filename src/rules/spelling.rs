@@ -28,10 +28,10 @@ const KEYWORDS: [&str; 8] =
     ["not", "neg", "as", "width", "well-defined", "poison-implies", "given", "null-is-invalid"];
 
 /// The ops whose word in a rule is not their name in LLVM.
-const RENAMED: [(&str, Op); 3] =
-    [("gep", Op::BYTE_GEP), ("load", Op::LOAD), ("rec", Op::RECURRENCE)];
+const RENAMED: [(&str, Op); 4] =
+    [("gep", Op::BYTE_GEP), ("load", Op::LOAD), ("rec", Op::RECURRENCE), ("splat", Op::SPLAT)];
 
-pub const FLAGS: [(&str, Flags); 12] = [
+pub const FLAGS: [(&str, Flags); 14] = [
     ("inbounds", Flags::INBOUNDS.union(Flags::NSW)),
     ("nusw", Flags::NSW),
     ("nuw", Flags::NUW),
@@ -44,6 +44,8 @@ pub const FLAGS: [(&str, Flags); 12] = [
     ("nnan", Flags::NNAN),
     ("ninf", Flags::NINF),
     ("nsz", Flags::NSZ),
+    ("reassoc", Flags::REASSOC),
+    ("arcp", Flags::ARCP),
 ];
 
 pub const WORDS: [&str; 8] =
@@ -57,14 +59,12 @@ pub fn allowed_flags(op: Op) -> Flags {
         Op::Or => Flags::DISJOINT,
         Op::ZExt | Op::UiToFp => Flags::NNEG,
         Op::FCmp(_) => Flags::NNAN | Flags::NINF,
-        Op::FNeg
-        | Op::FAdd
-        | Op::FSub
-        | Op::FMul
-        | Op::FDiv
-        | Op::FpExt
-        | Op::FpTrunc
-        | Op::Pure(PureId::FABS | PureId::COPYSIGN) => Flags::NNAN | Flags::NINF | Flags::NSZ,
+        Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => {
+            Flags::FAST_MATH - Flags::CONTRACT - Flags::AFN
+        }
+        Op::FNeg | Op::FpExt | Op::FpTrunc | Op::Pure(PureId::FABS | PureId::COPYSIGN) => {
+            Flags::NNAN | Flags::NINF | Flags::NSZ
+        }
         Op::ICmp(_) => Flags::SAMESIGN,
         Op::Abs | Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
         _ => Flags::NONE,
@@ -78,7 +78,8 @@ pub fn arity(op: Op) -> usize {
         PtrToInt | Effect(_) | Bitcast | FNeg | FpTrunc | FpExt | FpToUi | FpToSi | UiToFp
         | SiToFp => 1,
         Pure(id) if id != PureId::COPYSIGN => 1,
-        Fshl | Fshr | Select => 3,
+        Shuffle(_) => 1,
+        Fshl | Fshr | Select | InsertElement => 3,
         _ => 2,
     }
 }
@@ -105,7 +106,11 @@ fn ops() -> impl Iterator<Item = (&'static str, Op)> {
     let is_plain = |&(_, op): &(_, Op)| match op {
         Op::WithOverflow(_) => false,
         Op::FRem | Op::Copy => false,
-        _ => op.is_lanewise() && op != Op::IntToPtr || matches!(op, Op::Freeze | Op::Bitcast),
+        _ => {
+            op.is_lanewise() && op != Op::IntToPtr
+                || matches!(op, Op::Freeze | Op::Bitcast)
+                || op.moves_lanes()
+        }
     };
     let fields = CHECKED
         .into_iter()
@@ -115,10 +120,9 @@ fn ops() -> impl Iterator<Item = (&'static str, Op)> {
         .chain(COMPARISONS.into_iter().zip(Pred::ALL.map(Op::ICmp)))
         .chain(FLOAT_COMPARISONS.into_iter().zip((1..).map(Op::FCmp)))
         .chain(
-            (0..)
-                .map(|id| Op::Pure(PureId(id)))
-                .take_while(|op| op.is_lanewise())
-                .map(|op| (op.name(), op)),
+            (0..PureId::KNOWN.len())
+                .map(|id| Op::Pure(PureId::new(id)))
+                .map(|op| (op_word(op), op)),
         )
         .chain(fields)
         .chain(RENAMED)
@@ -137,6 +141,7 @@ pub fn heads() -> Vec<&'static str> {
 pub fn op_word(op: Op) -> &'static str {
     match op {
         Op::ICmp(pred) => COMPARISONS[pred as usize],
+        Op::Pure(_) => op.name().trim_start_matches("vector."),
         Op::FCmp(code @ 1..15) => FLOAT_COMPARISONS[usize::from(code) - 1],
         _ => RENAMED.iter().find(|entry| entry.1 == op).map_or(op.name(), |entry| entry.0),
     }

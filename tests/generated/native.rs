@@ -9,6 +9,8 @@ use super::model::{Byte, Function, Input, Outcome, Possible, SHARED_BYTES, Type,
 
 /// As in `driver.ll`. The shared bytes follow them.
 const RECORD_LANES: usize = 58;
+/// A miscompiled loop may never end.
+const PATIENCE_SECONDS: &str = "120";
 
 /// Versions of one function, and the inputs to run each on.
 #[derive(Clone)]
@@ -46,8 +48,9 @@ pub fn run(jobs: &[Job]) -> Result<Vec<Outcome>, String> {
     // With `nnan`, LLVM 22 selects x86's minimum and maximum even where the sign of zero matters.
     std::fs::write(&program, module.replace(" nnan ", " ")).unwrap();
     std::fs::write(&input, records).unwrap();
-    let output = Command::new("lli-22")
-        .args(["-O0", "--jit-kind=mcjit", "--fast-isel=false"])
+    // A wrong rewrite may make a loop endless.
+    let output = Command::new("timeout")
+        .args([PATIENCE_SECONDS, "lli-22", "-O0", "--jit-kind=mcjit", "--fast-isel=false"])
         .arg(program)
         .env("LLVM_DISABLE_SYMBOLIZATION", "1")
         .stdin(std::fs::File::open(input).unwrap())

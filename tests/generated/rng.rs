@@ -43,7 +43,23 @@ pub trait Rng {
     /// A scalar at which behaviour tends to change: an edge of the type, or akin to one of `known`.
     fn scalar(&mut self, ty: &Type, known: &[u128]) -> u128 {
         if *ty == Type::Float {
-            let floats = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 3e38, -7.25, f32::INFINITY, f32::NAN];
+            let floats = [
+                0.0,
+                0.0,
+                -0.0,
+                1.0,
+                -1.0,
+                2.0,
+                0.5,
+                3e38,
+                -7.25,
+                255.0,
+                4294967296.0,
+                1e-40,
+                f32::INFINITY,
+                f32::NEG_INFINITY,
+                f32::NAN,
+            ];
             return self.pick(&floats).to_bits().into();
         }
         let width = ty.width();

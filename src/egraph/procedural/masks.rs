@@ -53,7 +53,7 @@ impl Mask {
                 Op::SExt => {
                     inner().filter(|it| it.ty.lanes == ty.lanes).map(|it| Self { ty, ..it })
                 }
-                Op::AShr if graph.int(node.args[1])? + 1 == ty.lane_bits().into() => {
+                Op::AShr if graph.int(node.args[1])? == (ty.lane_bits() - 1).into() => {
                     Some(tests(node.args[0]))
                 }
                 // Narrower lanes would share their poison on the way back.

@@ -7,6 +7,7 @@ mod arms;
 mod bits;
 mod chain;
 mod choice;
+mod floats;
 mod joined_loads;
 mod lanes;
 mod load;
@@ -137,6 +138,13 @@ impl<'a> Procedures<'a> {
             }
             Op::Bitcast => rewriter
                 .apply(Builtin::Bitcast, |graph| masks::bitcast(graph, node.args[0], node.ty)),
+            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv => {
+                rewriter
+                    .apply(Builtin::FloatSigns, |graph| floats::without_negations(graph, op, node));
+                if op == Op::FDiv {
+                    rewriter.apply(Builtin::Reciprocal, |graph| floats::reciprocal(graph, node));
+                }
+            }
             Op::Select => self.simplify_select(rewriter, node),
             Op::And | Op::Or if node.ty.is_bool() => {
                 rewriter.apply(Builtin::RangeLogic, |graph| logic::combine_ranges(graph, node));

@@ -141,6 +141,9 @@ impl Selector {
                 width > 64 || (width > 32 && width < 64 && is_amdgcn)
             }
             UDiv | SDiv | URem | SRem => width > 32 && width != 64,
+            Bitcast | Shuffle(_) if !is_amdgcn => [shape.ty, operand].iter().any(|it| {
+                it.is_vector() && (it.total_bits() < 32 || (it.is_ptr() && it.lanes == 1))
+            }),
             _ => false,
         };
         !is_lacking && shape.has_types(is_listed)

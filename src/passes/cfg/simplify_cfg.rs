@@ -32,8 +32,10 @@ impl Pass for SimplifyCfg {
         let may_fold = transaction.allows(FOLD_BRANCH);
         let (may_delete, editor) = (transaction.allows(DEAD_CODE), &mut transaction.editor);
         editor.remove_dead_code();
+        // An unreachable block, which is not lifted, may use a slot where only a slot may stand.
         let is_unused_slot = |&value: &Value| {
-            editor.effect(value).is_some_and(|it| it.extent.is_some())
+            !editor.traits.fixed_cfg
+                && editor.effect(value).is_some_and(|it| it.extent.is_some())
                 && editor.users(value).is_empty()
         };
         let slots: Vec<Value> =

@@ -142,6 +142,7 @@ impl Evaluation<'_> {
                 _ => return None,
             }
         };
+        let frozen = frozen.filter(|&slot| editor[inst.args[slot]].op != Op::Freeze);
         let is_mended = self.mends.iter().any(|mend| mend.value == value);
         if !is_mended && (flags != inst.flags || frozen.is_some() || inst.attributes.is_some()) {
             self.mends.push(Mend { value, flags, frozen });

@@ -89,6 +89,7 @@ impl<'a> FloatTerm<'a> {
         width: u32,
     ) -> Option<(Computed, Option<Freedom>)> {
         let Self { t, op, flags, .. } = *self;
+        (!flags.intersects(Flags::LOOSE)).then_some(())?;
         let float = |bits: Term| Some(Float { t, bits, format: format_of(t.width(bits))? });
         let operands = args
             .iter()

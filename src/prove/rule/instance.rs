@@ -5,6 +5,7 @@ use std::cell::{Cell, OnceCell};
 use index_vec::IndexVec;
 
 use super::float::{FloatTerm, Freedom};
+use super::lanes;
 use super::masked::Masked;
 use super::memory::Memory;
 use super::methods::Question;
@@ -42,7 +43,10 @@ pub struct Instance<'a> {
     pointers: IndexVec<TypeVar, Option<PointerType>>,
     memory: Memory,
     trip: OnceCell<Trip>,
-    vars: IndexVec<rules::Var, Side>,
+    /// How many its vectors have, if the rule moves lanes, and else one.
+    lanes: usize,
+    /// The lanes of each.
+    vars: IndexVec<rules::Var, Vec<Side>>,
     /// What the types must be for the rule to exist at them, and for its literals to fit.
     fits: Cell<Term>,
     /// One for each side that is searched for. `None` if some op cannot be stated at any width.
@@ -68,11 +72,13 @@ pub struct Claim {
     pub violated: Term,
     left: Side,
     right: Side,
+    /// Which lane of the result it is about, if that is a vector of several.
+    lane: Option<usize>,
 }
 
 impl<'a> Instance<'a> {
     /// A type without a width has all widths at once.
-    pub fn new(rule: &'a Rule, widths: impl Iterator<Item = Option<u32>>) -> Self {
+    pub fn new(rule: &'a Rule, widths: impl Iterator<Item = Option<u32>>, lanes: usize) -> Self {
         let terms = Terms::new();
         let mask = |width: Option<u32>| match width {
             Some(width) => terms.constant(ones(width), width),
@@ -87,14 +93,30 @@ impl<'a> Instance<'a> {
         let pointers = rule.types.iter_enumerated().map(pointer).collect();
         let (vars, variables, memory, trip) = Default::default();
         let (fits, claims) = (Cell::new(Term::TRUE), None);
-        let mut instance =
-            Self { rule, terms, masks, pointers, memory, trip, vars, fits, claims, variables };
-        let declare = |var: &rules::VarInfo| {
-            let bits = instance.any_value(var.ty);
-            let poison = if var.constant { Term::FALSE } else { instance.terms.fresh(1) };
-            instance.plain(var.ty, Computed { bits, poison }, instance.any_object(var.ty))
+        let mut instance = Self {
+            rule,
+            terms,
+            masks,
+            pointers,
+            memory,
+            trip,
+            lanes,
+            vars,
+            fits,
+            claims,
+            variables,
         };
-        instance.vars = rule.vars.iter().map(declare).collect();
+        let declare = |(index, var): (rules::Var, &rules::VarInfo)| {
+            let is_scalar =
+                rule.left.subterms().iter().any(|it| it.var() == Some(index) && it.is_scalar);
+            let lane = |_| {
+                let bits = instance.any_value(var.ty);
+                let poison = if var.constant { Term::FALSE } else { instance.terms.fresh(1) };
+                instance.plain(var.ty, Computed { bits, poison }, instance.any_object(var.ty))
+            };
+            (0..if is_scalar { 1 } else { lanes }).map(lane).collect()
+        };
+        instance.vars = rule.vars.iter_enumerated().map(declare).collect();
         instance.claims = instance.state_claims();
         let all = (0..instance.terms.count()).map(Term::new);
         instance.variables =
@@ -117,7 +139,7 @@ impl<'a> Instance<'a> {
 
     pub fn counterexample(&self, claim: &Claim, values: &[u128]) -> String {
         let is_true = |term| self.value_in(term, values) == 1;
-        let line = |(name, &Side { value, object, ref freedom }): (&str, &Side)| {
+        let line = |(name, &Side { value, object, ref freedom }): (String, &Side)| {
             let width = self.terms.width(value.bits);
             let bits = integer::show(self.value_in(value.bits, values), width);
             let ty = if object.is_some() { "ptr".into() } else { format!("i{width}") };
@@ -130,10 +152,18 @@ impl<'a> Instance<'a> {
                 _ => format!("  {name} = {ty} {bits}"),
             }
         };
-        let Claim { left, right, .. } = claim;
-        let names = self.rule.vars.iter().map(|var| var.name.as_str()).chain(["left", "right"]);
-        let sides = self.vars.iter().chain([left, right]);
-        let mut lines: Vec<String> = names.zip(sides).map(line).collect();
+        let Claim { left, right, lane, .. } = claim;
+        let name = |name: &str, lane: Option<usize>| {
+            lane.map_or(name.into(), |it| format!("{name}[{it}]"))
+        };
+        let vars = self.rule.vars.iter().zip(&self.vars).flat_map(|(var, lanes)| {
+            lanes
+                .iter()
+                .enumerate()
+                .map(|(at, it)| (name(&var.name, (lanes.len() > 1).then_some(at)), it))
+        });
+        let sides = [(name("left", *lane), left), (name("right", *lane), right)];
+        let mut lines: Vec<String> = vars.chain(sides).map(line).collect();
         lines.extend(self.memory.show(|term| self.value_in(term, values)));
         lines.extend(self.trip.get().map(|trip| trip.show(|term| self.value_in(term, values))));
         if is_true(left.value.poison) && !is_true(right.value.poison) {
@@ -191,10 +221,18 @@ impl<'a> Instance<'a> {
                 TypeRule::MultipleOf(..) | TypeRule::SameWidth(..) => Term::TRUE,
             });
         }
-        let right = self.side(&rule.right, None)?;
+        let count = if rule.left.is_scalar { 1 } else { self.lanes };
+        let claims = (0..count).map(|lane| self.claims_of_lane(lane, count > 1));
+        Some(claims.collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    fn claims_of_lane(&self, lane: usize, is_vector: bool) -> Option<Vec<Claim>> {
+        let (t, rule) = (&self.terms, self.rule);
+        let right = self.side(&rule.right, lane, None)?;
         // The one freeze that a left side may have is its root. Its best choice is the right side.
-        let left = self.side(&rule.left, Some(&right))?;
-        let conditions = rule.conditions.iter().map(|condition| self.condition(condition));
+        let left = self.side(&rule.left, lane, Some(&right))?;
+        let conditions = itertools::iproduct!(&rule.conditions, 0..self.lanes);
+        let conditions = conditions.map(|(condition, lane)| self.condition(condition, lane));
         let conditions = t.all(conditions.collect::<Option<Vec<_>>>()?);
         let poison_is_right = match rule.direction {
             Direction::Refines => t.implies(right.value.poison, left.value.poison),
@@ -216,16 +254,22 @@ impl<'a> Instance<'a> {
                 violated: t.and(premise, t.not(conclusion)),
                 left: left.clone(),
                 right: right.clone(),
+                lane: is_vector.then_some(lane),
             })
         };
         let backward = (rule.direction == Direction::BothWays).then_some(&rule.right);
         [&rule.left].into_iter().chain(backward).map(claim).collect()
     }
 
-    fn condition(&self, condition: &Condition) -> Option<Term> {
-        let (t, poison) = (&self.terms, |&var: &rules::Var| self.vars[var].value.poison);
+    /// A scalar is the same in each lane.
+    fn var(&self, var: rules::Var, lane: usize) -> &Side {
+        &self.vars[var][lane % self.vars[var].len()]
+    }
+
+    fn condition(&self, condition: &Condition, lane: usize) -> Option<Term> {
+        let (t, poison) = (&self.terms, |&var: &rules::Var| self.var(var, lane).value.poison);
         let is_true = |term| {
-            let value = self.side(term, None)?.value;
+            let value = self.side(term, lane, None)?.value;
             Some(t.and(value.bits, t.not(value.poison)))
         };
         Some(match condition {
@@ -245,14 +289,14 @@ impl<'a> Instance<'a> {
     /// The engine matches a constant divisor only if it suits any dividend.
     fn divisors_are_safe(&self, searched: &rules::Term) -> Option<Term> {
         let (t, mut safe) = (&self.terms, Term::TRUE);
-        for term in searched.subterms() {
+        for (term, lane) in itertools::iproduct!(searched.subterms(), 0..self.lanes) {
             let is_constant = |term: &rules::Term| {
                 term.op().is_none() && term.var().is_none_or(|var| self.rule.vars[var].constant)
             };
             if let Some(op) =
                 term.op().filter(|op| op.is_division() && is_constant(&term.args()[1]))
             {
-                let divisor = self.side(&term.args()[1], None)?.value;
+                let divisor = self.side(&term.args()[1], lane, None)?.value;
                 let dividend = Computed { poison: Term::TRUE, ..divisor };
                 safe = t.and(safe, t.not(integer::division_traps(t, op, dividend, divisor)));
             }
@@ -262,20 +306,26 @@ impl<'a> Instance<'a> {
 
     /// The left side is given the right as `choice`, which is what its freeze makes of poison.
     /// Any other freeze may make anything.
-    fn side(&self, term: &rules::Term, choice: Option<&Side>) -> Option<Side> {
+    fn side(&self, term: &rules::Term, lane: usize, choice: Option<&Side>) -> Option<Side> {
         let t = &self.terms;
         let (op, flags) = match term.kind {
-            TermKind::Var(var) => return Some(self.vars[var].clone()),
+            TermKind::Var(var) => return Some(self.var(var, lane).clone()),
             TermKind::Literal(literal) => {
                 let value = self.literal(literal, self.ty(term.ty));
                 let object = self.pointers[term.ty].map(|pointer| pointer.null);
                 return Some(self.plain(term.ty, value, object));
             }
+            TermKind::Apply { op, .. } if op.moves_lanes() => {
+                let operand =
+                    |slot: usize, lane| Some(self.side(&term.args()[slot], lane, choice)?.value);
+                return lanes::moved(t, op, (lane, self.lanes), operand)
+                    .map(|value| self.plain(term.ty, value, None));
+            }
             TermKind::Apply { op, flags, .. } => (op, flags),
         };
         let inner = if let Op::ExtractValue(_) = op { &term.args()[0] } else { term };
         let sides: Vec<Side> =
-            inner.args().iter().map(|arg| self.side(arg, choice)).collect::<Option<_>>()?;
+            inner.args().iter().map(|arg| self.side(arg, lane, choice)).collect::<Option<_>>()?;
         let args: Vec<Computed> = sides.iter().map(|side| side.value).collect();
         let bits: Vec<Term> = args.iter().map(|arg| arg.bits).collect();
         let inherited = t.any(args.iter().map(|arg| arg.poison));

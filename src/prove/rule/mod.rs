@@ -1,7 +1,10 @@
 //! Proves rewrite rules: at every width at once where it can, and else at one width after another.
 
+mod algebra;
+mod claim;
 mod float;
 mod instance;
+mod lanes;
 mod masked;
 mod memory;
 mod methods;
@@ -15,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use super::DEFAULT_TIMEOUT;
 use super::smt::{Answer, Solver, SolverError};
 use crate::ir::{FloatKind, Op};
-use crate::rules::{Domain, FORMATS, Rule, TypeRule, Widths};
+use crate::rules::{Domain, FORMATS, LANE_COUNTS, Rule, TypeRule, Widths};
+pub use claim::check_claim;
 use instance::{Instance, only_width};
 use methods::{Methods, QUICK_STEPS, STEPS_PER_SECOND};
 
@@ -70,9 +74,12 @@ pub fn check_rule(
     rule: &Rule,
     limit: Duration,
 ) -> Result<RuleVerdict, SolverError> {
+    if let Some(verdict) = algebra::check(rule) {
+        return Ok(verdict);
+    }
     let steps = (limit.as_secs_f64() * STEPS_PER_SECOND as f64) as u64;
     let mut methods = Methods::new(solver);
-    methods.needs_solver = rule.left.count(Op::LOAD) > 0 || rule.has_floats();
+    methods.needs_solver = rule.left.count(Op::LOAD) > 0 || rule.has_floats() || rule.moves_lanes;
     let mut proof = Proof { rule, methods, steps, proved: Widths::NONE, applies: false };
     match proof.run() {
         Ok(()) if proof.applies => Ok(RuleVerdict::Proved(proof.proved)),
@@ -148,7 +155,7 @@ impl Proof<'_> {
         if self.methods.needs_solver {
             return Ok(false);
         }
-        let instance = Instance::new(self.rule, self.rule.types.iter().copied().map(only_width));
+        let instance = Instance::new(self.rule, self.rule.types.iter().copied().map(only_width), 1);
         let mut steps = ANY_WIDTH_STEPS;
         let Some(claims) = &instance.claims else { return Ok(false) };
         for claim in claims {
@@ -185,12 +192,22 @@ impl Proof<'_> {
     }
 
     fn check(&mut self, widths: Vec<u32>, steps: &mut u64) -> Result<(), Stop> {
-        let computed = self.rule.types.iter().zip(&widths);
+        let counts = if self.rule.moves_lanes { &LANE_COUNTS[..] } else { &[1] };
+        counts.iter().try_for_each(|&lanes| self.check_with_lanes(&widths, lanes.into(), steps))
+    }
+
+    fn check_with_lanes(
+        &mut self,
+        widths: &[u32],
+        lanes: usize,
+        steps: &mut u64,
+    ) -> Result<(), Stop> {
+        let computed = self.rule.types.iter().zip(widths);
         let computed = computed
             .filter(|pair| matches!(pair.0, Domain::Int | Domain::Width(_) | Domain::Float(_)));
         let widest = computed.map(|pair| *pair.1).max().unwrap_or(1);
         let undecided = || Stop::Undecided(format!("the solver ran out of steps at i{widest}"));
-        let instance = Instance::new(self.rule, widths.into_iter().map(Some));
+        let instance = Instance::new(self.rule, widths.iter().copied().map(Some), lanes);
         for claim in instance.claims.clone().ok_or_else(undecided)? {
             let question = instance.question(claim.violated);
             self.methods.was_late = false;

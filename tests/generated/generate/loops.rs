@@ -140,6 +140,16 @@ impl Body<'_, '_> {
             let place = Place { pointer: phis[phis.len() - 1].clone(), align, ..array };
             self.at.places.used.extend([place.clone(), place]);
         }
+        // Sums, differences and multiples of counters are counters too.
+        if self.at.rng.percent(40) && phis[0].ty.is_int() {
+            let like: Vec<Value> = phis.iter().filter(|it| it.ty == phis[0].ty).cloned().collect();
+            let other =
+                if self.at.rng.percent(60) { self.at.rng.pick(&like) } else { limit.clone() };
+            let op = self.at.rng.word("add sub sub mul");
+            if other.ty == phis[0].ty {
+                self.at.instruction(&[op], &[phis[0].clone(), other], &phis[0].ty);
+            }
+        }
         let count = self.at.rng.pick(&[0, 1, 1, 2, 2, 3]);
         self.statements(count, nesting);
 

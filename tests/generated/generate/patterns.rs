@@ -36,21 +36,58 @@ const SHAPES: &str = "
     (select (cmp ?x ?y) true (ult ?y ?x)) (logic (eq (and ?x #a) 0) (ne (and ?x #b) 0))
     (and (op ?x ?y) #a) (trunc (op (op ?x #a) ?y)) (lshr (op ?x #a) #b) (shl (logic ?x #a) #b)
     (cmp (op ?x #a) #b) (cmp (op ?x ?y) ?x) (cmp (cast ?x) #a) (op (cast ?x) (cast ?y))
-    (fshl ?x ?y ?z) (fshr ?x ?x #a) (bswap ?x) (bitreverse ?x) (ctpop ?x) (ctlz ?x) (cttz ?x) (abs ?x)";
+    (fshl ?x ?y ?z) (fshr ?x ?x #a) (bswap ?x) (bitreverse ?x) (ctpop ?x) (ctlz ?x) (cttz ?x) (abs ?x)
+    (sub (add (add ?x #a) ?y) (op ?x #b)) (add (sub ?x ?y) (sub (mul ?y #a) ?x)) (sub (mul ?x (add ?y ?z)) (mul ?y ?x))
+    (eq (add (add ?x ?y) ?z) (sub ?z ?x)) (op (add ?x (add ?y ?z)) (add (add ?z ?x) ?y)) (add (xor (and ?x #a) #a) (and ?x #a))
+    (op (sub ?x ?y) (sub ?y ?x)) (add (mul ?x ?x) (shl (mul ?x ?x) #a)) (op (op (op ?x ?y) #a) (op ?x #b))
+    (logic (logic ?x ?y) (logic ?z (not ?x))) (logic (and ?x (sext ?c)) (and ?y (not (sext ?c))))
+    (or (and ?x (ashr ?z #a)) (and ?y (not (ashr ?z #a)))) (logic (select ?c ?d false) (select ?c false ?e))
+    (select (select ?d ?c false) true (and ?e (not ?c))) (select ?c (cmp ?x ?y) (inverse ?x ?y))
+    (select (eq ?x 0) 0 (op ?x ?y)) (select (eq ?x 0) ?y (op ?y ?x)) (select (ne ?x -1) (op ?x ?y) -1)
+    (select (eq ?x #a) #b (cast (op ?x #d))) (select (cmp ?x #a) (op ?x #b) #d) (select (cmp ?x #a) (cast ?x) #a)
+    (op (udiv ?x ?y) (urem ?z ?y)) (select ?c (sdiv ?x ?y) (sdiv ?z ?y)) (sdiv (select ?c ?x #a) (select ?c ?y #b))
+    (udiv ?x (select ?c ?y 0)) (op (sdiv ?x ?y) (srem (add ?x 1) ?y)) (cmp (urem ?x ?y) ?y)";
+
+/// The same for floats. `fop` and `fcmp` stand for any of their kind.
+const FLOAT_SHAPES: &str = "
+    (fop ?x ?y) (fop ?x #a) (fop (fneg ?x) ?y) (fop (fneg ?x) (fneg ?y)) (fop (fneg ?x) #a) (fdiv ?x #a)
+    (fop (select ?c #a #b) #d) (select ?c (fop ?x ?y) (fop ?x ?z)) (select (fcmp ?x #a) (fop ?x ?y) ?z)
+    (select (fcmp ?x #a) #a ?x) (select (fcmp (fabs ?x) #a) ?x #b) (fcmp (fop (uitofp ?i) #a) #b)
+    (fcmp (fop (sitofp ?i) (uitofp ?j)) #a) (fcmp (fabs ?x) #a) (fcmp (select ?c ?x #a) ?x)
+    (logic (fcmp ?x ?y) (folt ?y ?x)) (select (fogt ?x #a) (fcmp ?x #b) false) (fptosi (fop (uitofp ?i) #a))
+    (select (foge ?x #a) -1 (fptoui (select (fogt ?x 0.0) ?x 0.0))) (copysign (fop ?x ?y) ?z)";
 
 pub static GENERAL: LazyLock<Vec<Sexp>> = LazyLock::new(|| forms(SHAPES));
 
-pub static RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| left_sides(false));
-pub static POINTER_RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| left_sides(true));
+pub static RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| left_sides(Subject::Integers));
+pub static POINTER_RULES: LazyLock<Vec<Sexp>> = LazyLock::new(|| left_sides(Subject::Pointers));
+pub static FLOATS: LazyLock<Vec<Sexp>> =
+    LazyLock::new(|| [left_sides(Subject::Floats), forms(&FLOAT_SHAPES.repeat(3))].concat());
 
-/// Of the rules that have a pointer, which they call `?p`, or of the others.
-fn left_sides(has_pointer: bool) -> Vec<Sexp> {
+#[derive(PartialEq)]
+enum Subject {
+    Integers,
+    Pointers,
+    Floats,
+}
+
+/// A rule calls a pointer `?p`.
+fn left_sides(wanted: Subject) -> Vec<Sexp> {
     let folder = Path::new(ROOT).join("rewrites");
     let mut sides = Vec::new();
     for text in crate::generated::read_folder(&folder, "rules") {
         forms(&text).iter().for_each(|form| collect_left_sides(form, &mut sides));
     }
-    sides.retain(|side| side.to_string().contains("?p") == has_pointer);
+    let subject = |text: String| match () {
+        _ if text.contains("?p") => Subject::Pointers,
+        _ if text.replace("(freeze", "").replace("(fsh", "").contains("(f")
+            || text.contains("(bitcast") =>
+        {
+            Subject::Floats
+        }
+        _ => Subject::Integers,
+    };
+    sides.retain(|side| subject(side.to_string()) == wanted);
     sides
 }
 

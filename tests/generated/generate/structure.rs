@@ -1,10 +1,8 @@
-//! Expressions that are not integer arithmetic: aggregates, lanes, addresses, loads and floats.
+//! Expressions that are not integer arithmetic: aggregates, lanes, addresses and loads.
 
 use super::builder::{Builder, Value};
 use crate::generated::model::Type;
 use crate::generated::rng::Rng;
-
-const FLOAT_TESTS: &str = "oeq one olt ole ogt oge ord ueq une ult ule ugt uge uno";
 
 /// Whether memory holds it without padding.
 pub fn is_storable(ty: &Type) -> bool {
@@ -28,7 +26,7 @@ impl Builder<'_> {
 
     pub fn structural(&mut self, ty: &Type, depth: u32) -> Value {
         loop {
-            let made = match self.rng.below(12) {
+            let made = match self.rng.below(14) {
                 0 => Some(self.select_of(ty, depth)),
                 1 if self.rng.percent(30) => {
                     let operand = self.value(ty, depth);
@@ -42,6 +40,7 @@ impl Builder<'_> {
                     let promise = if self.rng.percent(15) { ", !noundef !{}" } else { "" };
                     self.define(ty, format!("load {ty}, {address}, align 1{promise}"))
                 }),
+                9 => self.across_lanes(ty, depth),
                 _ => self.with_addresses(ty, depth).or_else(|| self.with_floats(ty, depth)),
             };
             if let Some(made) = made {
@@ -151,27 +150,5 @@ impl Builder<'_> {
             element => format!("{element}, {base}, {index}"),
         };
         Some(self.define(ty, format!("getelementptr {flags}{steps}")))
-    }
-
-    fn with_floats(&mut self, ty: &Type, depth: u32) -> Option<Value> {
-        if !self.has(&Type::Float) || !matches!(ty, Type::Int(..=64) | Type::Float) {
-            return None;
-        }
-        let [a, b] = [0, 1].map(|_| self.value(&Type::Float, depth));
-        let (flags, test) = (self.flags("float", &[]), self.rng.word(FLOAT_TESTS));
-        let comparison = format!("fcmp {flags}{test} {a}, {}", b.name);
-        let inst = match (ty, self.rng.word("fadd fsub fmul fneg fabs sitofp uitofp select")) {
-            (Type::Int(1), _) => comparison,
-            (Type::Int(_), _) => format!("fptosi {a} to {ty}"),
-            (_, "select") => format!("select {}, {a}, {b}", self.define(&Type::BOOL, comparison)),
-            (_, "fneg") => format!("fneg {flags}{a}"),
-            (_, "fabs") => format!("call {flags}float @llvm.fabs({a})"),
-            (_, op @ ("sitofp" | "uitofp")) => {
-                let from = self.recall(|it| matches!(it, Type::Int(..=64)))?;
-                format!("{op} {}{from} to float", self.flags(op, &[]))
-            }
-            (_, op) => format!("{op} {flags}{a}, {}", b.name),
-        };
-        Some(self.define(ty, inst))
     }
 }

@@ -21,7 +21,7 @@ fn unless(is_poison: bool, bits: u128) -> Lane {
 
 /// A divisor has been checked before.
 pub fn integer(inst: &Inst, args: &[u128]) -> Lane {
-    let (op, width) = (inst.op.as_str(), inst.args[0].ty.width());
+    let (op, width) = (inst.op.trim_start_matches("vector.reduce."), inst.args[0].ty.width());
     let has = |flag| inst.marks.has(flag);
     let (a, b) = (args[0], args.get(1).copied().unwrap_or(0));
     let (x, y) = (signed(a, width), signed(b, width));
@@ -121,6 +121,9 @@ pub fn float(inst: &Inst, args: &[u128], loosely: bool) -> Lane {
         "fadd" => computed(x + y)?,
         "fsub" => computed(x - y)?,
         "fmul" => computed(x * y)?,
+        "fdiv" if loosely && has("nsz") && y == 0.0 => return None,
+        "fdiv" => computed(x / y)?,
+        "copysign" => x.copysign(y),
         "fneg" => -x,
         "fabs" => x.abs(),
         "select" | "phi" => x,
@@ -128,6 +131,15 @@ pub fn float(inst: &Inst, args: &[u128], loosely: bool) -> Lane {
             let (whole, width) = (x as i128 as u128, inst.ty.width());
             let fits = x.abs() < 1e30 && signed(whole, width) as u128 == whole;
             return unless(!fits, whole & mask(width));
+        }
+        "fptoui" => {
+            let fits = x > -1.0 && x < 1e30 && x as u128 <= mask(inst.ty.width());
+            return unless(!fits, x as u128);
+        }
+        "fptoui.sat" => return Some((x as u128).min(mask(inst.ty.width()))),
+        "fptosi.sat" => {
+            let most = (mask(inst.ty.width()) >> 1) as i128;
+            return Some((x as i128).clamp(!most, most) as u128 & mask(inst.ty.width()));
         }
         "fcmp" => {
             let test = inst.marks.words.last().expect("a predicate").as_str();

@@ -436,6 +436,10 @@ impl<'a, 'b> Machine<'a, 'b> {
                 whole[field(ty, &inst.indices)].copy_from_slice(&args[1]);
                 whole
             }
+            _ if op.starts_with("vector.reduce.") => {
+                let combine = |a: Lane, &b: &Lane| lanes::integer(inst, &[a?, b?]);
+                smallvec![args[0][1..].iter().fold(args[0][0], combine)]
+            }
             _ if op.ends_with(".with.overflow") => {
                 let pairs = args[0].iter().zip(&args[1]);
                 let results = pairs.map(|(&a, &b)| Some(lanes::checked(&op[1..4], a?, b?, width)));

@@ -85,7 +85,6 @@ impl Cases {
 
     fn of(editor: &Editor, block: Block) -> Option<Self> {
         let (data, operand) = (&editor[block], editor[editor.terminator(block)].args[0]);
-        let width = editor[operand].ty.lane_bits();
         let own = Self {
             block,
             operand,
@@ -94,6 +93,7 @@ impl Cases {
         };
         let mut all = own.unclamped(editor).or_else(|| own.unwrapped(editor)).unwrap_or(own);
         let facts = Knowledge::in_block(editor, block).facts(all.operand);
+        let width = editor[all.operand].ty.lane_bits();
         if let Some(possible) = values(facts.range, width).filter(|_| all.default.is_some()) {
             let edge =
                 |value| all.cases.iter().find(|it| it.0 == value).map(|it| it.1).or(all.default);
