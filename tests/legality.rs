@@ -72,6 +72,21 @@ fn values_that_are_computed_again_can_be_selected_by_global_isel() {
 }
 
 #[test]
+fn no_vector_takes_a_shape_that_global_isel_lacks() {
+    for output in outputs("odd-shapes", &[]) {
+        compiled(&output, &["-global-isel", "-global-isel-abort=1"]);
+    }
+}
+
+#[test]
+fn code_at_the_edge_of_validity_stays_valid() {
+    for output in outputs("edges", &[]) {
+        assert!(body(&output, "slot_of_an_unreachable_block").contains("alloca"), "{output}");
+        assert!(!body(&output, "one_signed_bit").contains("true"), "{output}");
+    }
+}
+
+#[test]
 fn a_mask_becomes_no_branch() {
     for triple in ["riscv64", "riscv32"] {
         for output in outputs("masks", &["--mtriple", triple]) {

@@ -30,6 +30,11 @@ fn right_rules_are_proved() {
         "(ult (gep.nusw ?p ?a) ?p) => (slt ?a 0)",
         "(ne (gep.inbounds ?p 8) null) => true (if (null-is-invalid ?p))",
         "(as i8 (trunc (as i16 (load ?p)))) => (load (gep ?p (as i64 1))) (if big-endian)",
+        "(urem (urem ?x ?y) ?y) == (urem ?x ?y)",
+        "(sub (rec ?a ?s) (rec ?b ?s)) => (sub ?a ?b)",
+        "(fadd.nsz ?x 0.0) => ?x",
+        "(fsub.reassoc.nsz (fadd.reassoc.nsz ?x ?y) ?x) => ?y",
+        "(reduce.or (splat ?x)) => ?x",
     ] {
         check(rule).expect(0, "1 proved");
     }
@@ -68,6 +73,13 @@ fn wrong_rules_get_a_counterexample() {
             "(zext (as i8 (load (gep ?p (as i64 0))))) => (and (as i16 (load ?p)) 255) (if little-endian)",
             "is poison",
         ),
+        ("(ult (rec ?a ?s) (rec ?b ?s)) => (ult ?a ?b)", "?s = "),
+        ("(fadd ?x 0.0) => ?x", "?x = "),
+        ("(fsub ?x ?x) => 0.0", "?x = "),
+        ("(fabs ?x) => (fmul ?x 1.0) (if (fogt ?x -1.0))", "?x = "),
+        ("(fsub.reassoc.nsz (fadd.reassoc.nsz ?x ?y) ?x) => ?x", "on real numbers"),
+        ("(reduce.xor (splat ?x)) => 0", "?x = "),
+        ("(extractelement (insertelement ?v ?x ?i) ?j) => ?x", "?v = "),
     ] {
         let reply = check(rule);
         reply.expect(1, "mine.rules:1: error: `r` is wrong");

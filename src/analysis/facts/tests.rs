@@ -143,3 +143,44 @@ fn the_widest_integers_do_not_overflow_the_analysis() {
         }
     }
 }
+
+/// Every range between two of the singles at which something changes, with those that it admits.
+fn float_facts() -> Vec<(Facts, Vec<u128>)> {
+    let marks = [0.0, 1e-45, 0.75, 3.0, f32::MAX, f32::INFINITY, f32::NAN];
+    let marks = marks.iter().flat_map(|&it| [it, -it]).map(|it| u128::from(it.to_bits()));
+    let within = |facts: Facts| marks.clone().filter(move |&it| facts.admits(float::key(it, 32)));
+    iproduct!(marks.clone(), marks.clone())
+        .map(|(low, high)| Facts::in_range(float::key(low, 32), float::key(high, 32), 32))
+        .map(|facts| (facts.well_defined(), within(facts).collect()))
+        .collect()
+}
+
+#[test]
+fn float_ops_are_sound_forward_and_backward() {
+    use crate::ir::{FloatKind, PureId, Scalar};
+    let (all, single) = (float_facts(), Type::of(Scalar::Float(FloatKind::Single)));
+    let arithmetic = [Op::FAdd, Op::FSub, Op::FMul, Op::FDiv, Op::Pure(PureId::COPYSIGN)];
+    let conversions = [Op::FpToSi, Op::Pure(PureId::FPTOUI_SAT), Op::Pure(PureId::FPTOSI_SAT)];
+    let ops = (arithmetic.map(|op| (op, single, 2)).into_iter())
+        .chain([1, 4, 6, 8, 11, 14].map(|code| (Op::FCmp(code), Type::int(1), 2)))
+        .chain([Op::FNeg, Op::Pure(PureId::FABS)].map(|op| (op, single, 1)))
+        .chain(iproduct!(conversions, [1, 8]).map(|(op, width)| (op, Type::int(width), 1)));
+    for ((op, ty, arity), a) in iproduct!(ops, &all) {
+        for b in all.iter().step_by(if arity == 1 { all.len() } else { 5 }) {
+            let args = &[a.0, b.0][..arity];
+            let result = transfer(op, Flags::NONE, ty, args);
+            for values in iproduct!(&a.1, &b.1).map(|(&a, &b)| [a, b]) {
+                let outcome = crate::ir::float::evaluate(op, &values[..arity], single, ty);
+                let Outcome::Value(bits) = outcome.unwrap() else { continue };
+                let key = if ty.is_float() { float::key(bits, 32) } else { bits };
+                assert!(result.admits(key), "{op:?} {values:x?} {args:?} {result:?}");
+                let exact = Facts::exactly(key, ty.lane_bits());
+                for index in 0..arity {
+                    let narrowed = narrow_operand(op, Flags::NONE, &exact, args, index);
+                    let key = float::key(values[index], 32);
+                    assert!(narrowed.is_none_or(|it| it.admits(key)), "{op:?} {values:x?} {args:?}");
+                }
+            }
+        }
+    }
+}
