@@ -145,6 +145,10 @@ impl<'m> Transaction<'m> {
         self.is_small(&self.prices.cost)
     }
 
+    pub fn prices_pressure(&self) -> bool {
+        self.prices.cost.vgprs.is_some()
+    }
+
     pub fn allows(&self, rule: RuleId) -> bool {
         self.rules.allows(rule) && (self.is_small_now() || !self.only_if_small.contains(&rule))
     }

@@ -23,6 +23,9 @@ const NARROW_SWITCH: RuleId = RuleId { name: "narrow-switch", family: "control" 
 
 /// Each trial prices the whole function, so a round makes few.
 const MAX_TRIALS: Limit = Limit::new("switch-simplifications", 12);
+/// Where that includes register pressure, it takes several times as long. Switches then share their
+/// trials, so that a round prices about this many instructions for each rule.
+const PRESSURE_FUEL: usize = 3000;
 /// A longer switch is left as it is.
 const MAX_CASES: Limit = Limit::new("simplified-cases", 300);
 
@@ -52,40 +55,52 @@ impl Pass for SimplifySwitches {
             trials += 1;
             MAX_TRIALS.allows(trials)
         };
-        for block in switches {
+        let groups = match transaction.prices_pressure() {
+            true => (PRESSURE_FUEL / editor.values.len()).max(1),
+            false => usize::MAX,
+        };
+        for group in switches.chunks(switches.len().div_ceil(groups).max(1)) {
             let editor = &transaction.editor;
-            if is_open(editor, block) && arms::may_unite(editor, block) && may_try() {
+            if group.iter().any(|&it| is_open(editor, it) && arms::may_unite(editor, it))
+                && may_try()
+            {
                 transaction.attempt_together(SWITCH_TO_ARITHMETIC, Bar::Rewrite, |it| {
-                    if unite(it, block) {
-                        narrow(it, block, context);
+                    if unite(it, group) {
+                        narrow(it, group, context);
                     }
                 });
             }
-            let editor = &transaction.editor;
-            let likes = is_open(editor, block).then(|| arms::like_arms(editor, block)).flatten();
-            if let Some(likes) = likes.filter(|_| editor.traits.target.takes_any_cfg && may_try()) {
-                transaction.attempt_together(SWITCH_TO_ARITHMETIC, Bar::Rewrite, |it| {
-                    let targets = |editor: &Editor| editor[block].succs.iter().unique().count();
-                    let (start, before) = (it.mark(), targets(&it.editor));
-                    let merge = |editor: &mut Editor| merge_arms(editor, &likes);
-                    if it.attempt_with(MERGE_TAILS, Bar::Forced, merge) {
-                        unite(it, block);
-                    }
-                    // Else each arm only has one jump more.
-                    if targets(&it.editor) < before {
-                        narrow(it, block, context)
-                    } else {
-                        it.undo(start)
-                    }
-                });
+            for &block in group {
+                let editor = &transaction.editor;
+                let may_merge = editor.traits.target.takes_any_cfg && is_open(editor, block);
+                let likes = may_merge.then(|| arms::like_arms(editor, block)).flatten();
+                if let Some(likes) = likes.filter(|_| may_try()) {
+                    merge_like_arms(transaction, block, &likes, context);
+                }
             }
-            let editor = &transaction.editor;
-            if is_open(editor, block) && Cases::simpler(editor, block).is_some() && may_try() {
+            if group.iter().any(|&it| simpler(&transaction.editor, it).is_some()) && may_try() {
                 transaction
-                    .attempt_together(NARROW_SWITCH, Bar::Rewrite, |it| narrow(it, block, context));
+                    .attempt_together(NARROW_SWITCH, Bar::Rewrite, |it| narrow(it, group, context));
             }
         }
     }
+}
+
+fn merge_like_arms(
+    transaction: &mut Transaction,
+    block: Block,
+    likes: &[Block],
+    context: &Context,
+) {
+    transaction.attempt_together(SWITCH_TO_ARITHMETIC, Bar::Rewrite, |it| {
+        let targets = |editor: &Editor| editor[block].succs.iter().unique().count();
+        let (start, before) = (it.mark(), targets(&it.editor));
+        if it.attempt_with(MERGE_TAILS, Bar::Forced, |editor| merge_arms(editor, likes)) {
+            unite(it, &[block]);
+        }
+        // Else each arm only has one jump more.
+        if targets(&it.editor) < before { narrow(it, &[block], context) } else { it.undo(start) }
+    });
 }
 
 /// Whether the block ends in a switch that may be replaced.
@@ -99,18 +114,53 @@ fn is_open(editor: &Editor, block: Block) -> bool {
         && MAX_CASES.allows(editor[block].cases.len())
 }
 
-fn unite(transaction: &mut Transaction, block: Block) -> bool {
-    transaction.attempt_with(SWITCH_TO_ARITHMETIC, Bar::Forced, |editor| arms::unite(editor, block))
+fn simpler(editor: &Editor, block: Block) -> Option<Cases> {
+    is_open(editor, block).then(|| Cases::simpler(editor, block))?
 }
 
-fn narrow(transaction: &mut Transaction, block: Block, context: &Context) {
+/// Makes one edit of those that succeed, so that the function is not priced between them.
+fn edit_each(
+    transaction: &mut Transaction,
+    rule: RuleId,
+    blocks: &[Block],
+    edit: impl Fn(&mut Editor, Block) -> Option<()>,
+) -> bool {
+    transaction.attempt_with(rule, Bar::Forced, |editor| {
+        let mut is_made = false;
+        for &block in blocks {
+            if is_made {
+                editor.sync();
+            }
+            let length = editor.journal().len();
+            if edit(editor, block).is_some() && editor.legalize(length) {
+                is_made = true;
+            } else {
+                editor.undo_to(length);
+            }
+        }
+        is_made.then_some(())
+    })
+}
+
+fn unite(transaction: &mut Transaction, blocks: &[Block]) -> bool {
+    edit_each(transaction, SWITCH_TO_ARITHMETIC, blocks, |editor, block| {
+        is_open(editor, block).then(|| arms::unite(editor, block))?
+    })
+}
+
+fn narrow(transaction: &mut Transaction, blocks: &[Block], context: &Context) {
     let editor = &transaction.editor;
-    let Some(cases) = is_open(editor, block).then(|| Cases::simpler(editor, block)).flatten()
-    else {
-        return;
+    let is_unclamped = |editor: &Editor, block: Block, cases: &Cases| {
+        cases.operand != editor[editor.terminator(block)].args[0]
     };
-    // A clamp may have hidden an undef bit of its source.
-    let freezes = cases.operand != editor[editor.terminator(block)].args[0]
-        && !transaction.facts(context.undef)[cases.operand].not_undef;
-    transaction.attempt_with(NARROW_SWITCH, Bar::Forced, |editor| cases.apply(editor, freezes));
+    let unclamp = |&block: &Block| Some(is_unclamped(editor, block, &simpler(editor, block)?));
+    let Some(needs_facts) = blocks.iter().filter_map(unclamp).max() else { return };
+    let facts = if needs_facts { transaction.facts(context.undef) } else { Default::default() };
+    edit_each(transaction, NARROW_SWITCH, blocks, |editor, block| {
+        let cases = simpler(editor, block)?;
+        // A clamp may have hidden an undef bit of its source.
+        let freezes = is_unclamped(editor, block, &cases)
+            && !facts.get(cases.operand).is_some_and(|it| it.not_undef);
+        cases.apply(editor, freezes)
+    });
 }
