@@ -143,16 +143,28 @@ fn edit_each(
 }
 
 fn unite(transaction: &mut Transaction, blocks: &[Block]) -> bool {
+    // That spares the pricing between the two edits.
+    let narrows_too = blocks.len() > 1 && transaction.allows(NARROW_SWITCH);
     edit_each(transaction, SWITCH_TO_ARITHMETIC, blocks, |editor, block| {
-        is_open(editor, block).then(|| arms::unite(editor, block))?
+        is_open(editor, block).then(|| arms::unite(editor, block))??;
+        if narrows_too {
+            editor.sync();
+            if let Some(cases) =
+                simpler(editor, block).filter(|it| !is_unclamped(editor, block, it))
+            {
+                cases.apply(editor, false)?;
+            }
+        }
+        Some(())
     })
+}
+
+fn is_unclamped(editor: &Editor, block: Block, cases: &Cases) -> bool {
+    cases.operand != editor[editor.terminator(block)].args[0]
 }
 
 fn narrow(transaction: &mut Transaction, blocks: &[Block], context: &Context) {
     let editor = &transaction.editor;
-    let is_unclamped = |editor: &Editor, block: Block, cases: &Cases| {
-        cases.operand != editor[editor.terminator(block)].args[0]
-    };
     let unclamp = |&block: &Block| Some(is_unclamped(editor, block, &simpler(editor, block)?));
     let Some(needs_facts) = blocks.iter().filter_map(unclamp).max() else { return };
     let facts = if needs_facts { transaction.facts(context.undef) } else { Default::default() };
