@@ -51,7 +51,7 @@ pub use cli::run_command_line;
 pub use cost::{Cost, Objective};
 pub use driver::{
     Error, Fallback, FunctionReport, Measurement, Optimized, Optimizer, Options, Restructure,
-    Validation, Verify,
+    Steered, Validation, Verify,
 };
 pub use llvm::Format;
 pub use measure::Counts;

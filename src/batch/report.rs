@@ -28,6 +28,9 @@ pub struct Totals {
     pub changed: usize,
     /// Functions that hit a limit.
     pub limited: usize,
+    /// Kernels that were given an attribute.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub steered: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validations: Option<Validations>,
     #[serde(serialize_with = "to_two_places")]
@@ -76,6 +79,7 @@ impl Totals {
         const GRAIN: f64 = 1.0 / (1 << 20) as f64;
         self.functions += 1;
         self.changed += usize::from(function.changed);
+        self.steered += usize::from(function.steered.is_some());
         self.limited += usize::from(!function.limits.is_empty());
         for (side, cost) in [&function.before, &function.after].into_iter().enumerate() {
             self.instructions[side] += (cost.instructions / GRAIN).round() * GRAIN;

@@ -42,6 +42,10 @@ pub fn summary(totals: &Totals, recalled: usize) -> String {
             text += &format!("; {fallbacks} proved only after a second try with fewer rules");
         }
     }
+    if totals.steered > 0 {
+        let kernels = counted(totals.steered, "kernel");
+        text += &format!("\n  waves gained by an attribute that steers the back end: in {kernels}");
+    }
     let predicted = [
         ("predicted cost", totals.instructions),
         ("predicted selects", totals.selects),

@@ -6,6 +6,15 @@ use std::num::NonZeroU16;
 use serde::{Deserialize, Serialize};
 
 use super::sections::{limits, weights};
+use crate::ir::{Launch, Traits};
+
+/// The work-items that a group may have if its kernel does not say.
+const ANY_GROUP_SIZE: [u32; 2] = [1, 1024];
+/// The SIMDs of a compute unit, and the groups that can wait at a barrier there.
+const SIMDS: u32 = 4;
+const BARRIERS: u32 = 16;
+/// The vector registers that an instruction can name.
+const NAMED_VGPRS: u32 = 256;
 
 weights!(
     /// What only a GPU pays for, in vector instructions.
@@ -80,13 +89,72 @@ pub struct Cpu {
     pub packed_floats: bool,
     /// Instructions with three operands can hold any 32-bit constant.
     pub literals_everywhere: bool,
+    /// The bytes of local memory that the groups on four SIMDs share.
+    #[serde(default = "usual_local_memory")]
+    local_memory: u32,
+    /// Those SIMDs are two compute units, each with its own barriers and half of that memory.
+    #[serde(default)]
+    paired_units: bool,
+    /// Matrix instructions accumulate in a file of their own, as large as that of the VGPRs.
+    #[serde(default)]
+    pub separate_agprs: bool,
+    /// On a chip that gives each wave all its SGPRs, the waves that those leave room for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    waves_by_sgprs: Option<NonZeroU16>,
+}
+
+fn usual_local_memory() -> u32 {
+    64 << 10
 }
 
 impl Cpu {
-    /// How many waves fit on a SIMD, as far as vector registers decide it.
-    pub fn occupancy(&self, vgprs: u32) -> u32 {
-        let allocated = vgprs.max(1).next_multiple_of(self.vgpr_granule.get().into());
-        (u32::from(self.vgpr_file.get()) / allocated).clamp(1, self.max_waves.get().into())
+    pub fn lanes(&self, launch: &Launch) -> u32 {
+        u32::from(self.wave_size.get()).max(if launch.has_wide_waves { 64 } else { 0 })
+    }
+
+    /// How many waves of a function fit on a SIMD.
+    pub fn occupancy(&self, vgprs: u32, traits: &Traits) -> u32 {
+        self.waves_by_vgprs(vgprs, &traits.launch).clamp(1, self.most_waves(traits))
+    }
+
+    fn waves_by_vgprs(&self, vgprs: u32, launch: &Launch) -> u32 {
+        // A wave of twice the lanes takes twice the room for each register.
+        let width = self.lanes(launch) / u32::from(self.wave_size.get());
+        let granule = (u32::from(self.vgpr_granule.get()) / width).max(1);
+        u32::from(self.vgpr_file.get()) / (vgprs.max(1).next_multiple_of(granule) * width)
+    }
+
+    /// The occupancy that it would have without registers. A SIMD gets waves only in whole groups, each
+    /// of which takes local memory and, unless it is one wave, a barrier.
+    pub fn most_waves(&self, Traits { kernel, launch, .. }: &Traits) -> u32 {
+        let slots = u32::from(self.max_waves.get());
+        if !kernel {
+            return slots;
+        }
+        let (simds, barriers, memory) = match (self.paired_units, launch.stays_on_one_unit) {
+            (true, true) => (SIMDS / 2, BARRIERS, self.local_memory / 2),
+            (true, false) => (SIMDS, 2 * BARRIERS, self.local_memory),
+            (false, _) => (SIMDS, BARRIERS, self.local_memory),
+        };
+        let by_memory = (u64::from(memory) / launch.local_bytes.max(1)) as u32;
+        let groups = |waves: u32| {
+            (slots * simds / waves).min(by_memory).min(if waves > 1 { barriers } else { u32::MAX })
+        };
+        let is_valid = |&[least, most]: &[u32; 2]| {
+            ANY_GROUP_SIZE[0] <= least && least <= most && most <= ANY_GROUP_SIZE[1]
+        };
+        let sizes = launch.group_size.filter(is_valid).unwrap_or(ANY_GROUP_SIZE);
+        let [least, most] = sizes.map(|items| items.div_ceil(self.lanes(launch)));
+        // Where the largest groups fill the unit best, LLVM looks no further. Otherwise it takes as many
+        // groups as there can be of the smallest, each as large as then fits.
+        let waves = match groups(least) {
+            count if count * least <= groups(most) * most => groups(most) * most,
+            count => count * (slots * simds / count).min(most),
+        };
+        // The back end keeps to a kernel's own limit by claiming registers.
+        let asked = launch.most_waves().map(|it| it.max(self.waves_by_vgprs(NAMED_VGPRS, launch)));
+        let limits = asked.into_iter().chain(self.waves_by_sgprs.map(|it| it.get().into()));
+        limits.fold(waves.div_ceil(simds), u32::min).clamp(1, slots)
     }
 }
 

@@ -302,7 +302,8 @@ impl<'m> Pricer<'m> {
             let mut charge = self.charge(editor, value);
             let mut price = self.machine_price(editor, value, charge);
             prices[value] = price + Price::from(editor.is_live(value));
-            if let Some(pressure) = pressure.as_ref().filter(|_| editor[value].ty.is_vector()) {
+            let has_words = editor[value].ty.is_vector() || editor[value].ty.lane_bits() > 32;
+            if let Some(pressure) = pressure.as_ref().filter(|_| has_words) {
                 charge.here *= pressure.live_shares.get(&value).unwrap_or(&1.0);
                 price = self.machine_price(editor, value, charge);
             }

@@ -1,17 +1,19 @@
 //! Measured mode: the back end compiles several candidates, and each function keeps its best.
 
+use itertools::{iproduct, izip};
 use rayon::prelude::*;
 
-use super::report::{Measurement, optimize};
+use super::report::{Measurement, Steered, optimize};
 use super::source::InputModule;
 use super::{ErrorKind, FunctionReport};
 
 use crate::cost::Metric;
-use crate::ir::Function;
+use crate::ir::{Block, Function, Steering};
 use crate::llvm::Format;
 use crate::measure::acceptance::{Referee, excess_growth};
 use crate::measure::{BackEndError, Compiler, Counts, Listing};
 use crate::optimize::{Graphs, Settings};
+use crate::target::STEER;
 
 /// A function's bodies may have this many instructions in all. Compiling one more takes time in
 /// proportion to its size, and gains much less than that.
@@ -45,7 +47,11 @@ struct Contest {
     referee: Option<Referee>,
     best: Candidate,
     best_counts: Option<Counts>,
+    /// Where the best body needs the most registers, if the back end has shown that.
+    peaks: Vec<Block>,
     tried: Vec<Function>,
+    /// How many steps have been attempted.
+    turns: usize,
     /// The machine outliner may share its code with other functions, whose changes then bear on its size.
     is_coupled: bool,
 }
@@ -85,13 +91,18 @@ impl Contest {
     /// The best body with a few more edits. Their effect on registers and on the order of blocks is
     /// beyond the model, so the back end says whether they help.
     fn step(&mut self, input: &Function, settings: Settings, number: usize) -> Candidate {
-        let (from, so_far) = (self.best.0.as_ref().unwrap_or(input), &self.best.1);
-        let attempt =
-            |attempt| optimize(from, settings.step((number * STEP_ATTEMPTS + attempt) as u64));
+        let (mut from, so_far) = (self.best.0.as_ref().unwrap_or(input).clone(), &self.best.1);
+        from.traits.measured_peak = self.peaks.iter().cycle().nth(number).copied();
+        let attempt = |attempt| {
+            self.turns += 1;
+            let seed = (number * STEP_ATTEMPTS + attempt) as u64;
+            optimize(&from, settings.step(seed, self.turns - 1))
+        };
         let is_new =
             |body: &Function| !self.tried.iter().chain([input]).any(|it| it.has_same_body(body));
-        let Some((body, step)) =
-            (0..STEP_ATTEMPTS).map(attempt).find(|it| it.0.as_ref().is_some_and(is_new))
+        let Some((body, step)) = (0..STEP_ATTEMPTS + settings.target.moves().len())
+            .map(attempt)
+            .find(|it| it.0.as_ref().is_some_and(is_new))
         else {
             return Candidate::default();
         };
@@ -106,6 +117,13 @@ impl Contest {
             .for_each(|(rule, count)| *report.rules.entry(rule).or_default() += count);
         self.best.1.seconds += step.seconds;
         (body, report)
+    }
+
+    /// Whether fewer registers would let more waves run.
+    fn lacks_waves(&self, input: &Function, settings: Settings) -> bool {
+        let most = settings.target.most_waves(settings.model, &input.traits);
+        self.referee.as_ref().is_some_and(Referee::aims_at_waves)
+            && self.best_counts.is_some_and(|counts| counts.occupancy < most)
     }
 
     /// Bodies that differ from each other and from those tried, as many as the function can afford.
@@ -135,6 +153,31 @@ impl Contest {
     }
 }
 
+/// What a kernel was before it was given any attribute.
+struct Unsteered {
+    /// The best comes last.
+    bodies: Vec<Candidate>,
+    counts: Counts,
+    tried: Vec<(Steering, usize)>,
+}
+
+impl Unsteered {
+    /// The first body and attribute that have not been tried together.
+    fn next(&mut self, steerings: Vec<Steering>) -> Option<Candidate> {
+        let mut pairs = iproduct!(steerings, (0..self.bodies.len()).rev());
+        let (steering, index) = pairs.find(|pair| !self.tried.contains(pair))?;
+        self.tried.push((steering.clone(), index));
+        let (mut body, mut report) = self.bodies[index].clone();
+        let (attribute, value) = (steering.0.into(), steering.1.clone());
+        report.steered =
+            Some(Steered { attribute, value, occupancy_without: self.counts.occupancy });
+        report.changed = true;
+        report.rules.insert(STEER.name.into(), 1);
+        body.as_mut()?.traits.launch.steering.push(steering);
+        Some((body, report))
+    }
+}
+
 /// Whether the functions that may share code are worse in their sum.
 fn lose_together(contests: &[Contest]) -> bool {
     let coupled = contests.iter().filter(|contest| contest.is_coupled);
@@ -158,7 +201,9 @@ impl Measurer<'_> {
                 referee: original.map(|counts| Referee::new(goal, input, counts)),
                 best: (None, report.clone().unchanged()),
                 best_counts: original,
+                peaks: Vec::new(),
                 tried: Vec::new(),
+                turns: 0,
                 is_coupled: input.traits.minsize,
             }
         };
@@ -175,6 +220,7 @@ impl Measurer<'_> {
             self.compete(&mut contests, next.collect(), false)?;
         }
         self.search(&mut contests)?;
+        self.steer(&mut contests)?;
         self.confirm(&mut contests)?;
         let finish =
             |Contest { referee, best: (body, report), best_counts, tried, .. }: Contest| {
@@ -187,10 +233,17 @@ impl Measurer<'_> {
         Ok(contests.into_iter().map(finish).collect())
     }
 
-    /// Hill climbing, for the functions in which a profile has found the time to go, or whose bytes count.
+    /// Hill climbing, for the functions in which a profile has found the time to go, or whose bytes
+    /// or registers count.
     fn search(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
         let (inputs, settings) = (self.inputs, self.settings);
         let steps = |(input, contest): (&Function, &Contest)| {
+            let is_fitted = contest.referee.as_ref().is_some_and(|it| it.goal.is_as_fitted());
+            if is_fitted && settings.target.search().is_for_registers {
+                let is_limited = contest.lacks_waves(input, settings)
+                    || contest.best_counts.is_some_and(|counts| counts.scratch > 0);
+                return settings.effort.register_steps(input.insts().count(), is_limited);
+            }
             let is_for_bytes = contest.referee.as_ref().is_some_and(|it| it.goal.is_bytes_alone());
             // Code that a profile finds cold is not worth the time.
             match contest.heat(input) {
@@ -199,6 +252,9 @@ impl Measurer<'_> {
             }
         };
         let steps: Vec<usize> = inputs.iter().zip(&*contests).map(steps).collect();
+        if settings.target.search().is_for_registers {
+            self.find_peaks(contests, &steps)?;
+        }
         for number in 0..steps.iter().copied().max().unwrap_or(0) {
             let step = |((input, contest), &steps): ((&Function, &mut Contest), &usize)| {
                 if number < steps {
@@ -217,6 +273,51 @@ impl Measurer<'_> {
             self.compete(contests, next, false)?;
         }
         Ok(())
+    }
+
+    /// For the functions that are to take steps from their input, which was compiled without numbers.
+    fn find_peaks(&mut self, contests: &mut [Contest], steps: &[usize]) -> Result<(), ErrorKind> {
+        let bodies: Vec<_> = izip!(self.inputs, &*contests, steps)
+            .map(|(input, contest, &steps)| {
+                (steps > 0 && contest.best.0.is_none()).then_some(input)
+            })
+            .collect();
+        let Some(listing) = self.compile_some(&bodies)? else { return Ok(()) };
+        for (contest, body) in contests.iter_mut().zip(bodies) {
+            if let Some(body) = body {
+                contest.peaks = listing.peak_blocks(&body.name, self.settings.target);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries the target's attributes on each kernel that lacks waves, with its best body and with its input's.
+    fn steer(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
+        let (inputs, settings) = (self.inputs, self.settings);
+        if !settings.rules.set.allows(STEER) {
+            return Ok(());
+        }
+        let start = |(input, contest): (&Function, &Contest)| {
+            let is_wanted = contest.lacks_waves(input, settings) && !input.traits.untouchable;
+            let counts = contest.best_counts.filter(|_| is_wanted)?;
+            let mut bodies = vec![(Some(input.clone()), contest.best.1.clone().unchanged())];
+            bodies.extend(contest.best.0.is_some().then(|| contest.best.clone()));
+            Some(Unsteered { bodies, counts, tried: Vec::new() })
+        };
+        let mut starts: Vec<_> = inputs.iter().zip(&*contests).map(start).collect();
+        loop {
+            let next = |(input, contest, start): (&Function, &Contest, &mut Option<Unsteered>)| {
+                let waves = contest.best_counts.filter(|_| contest.lacks_waves(input, settings))?;
+                start.as_mut()?.next(settings.target.steerings(&input.traits, waves.occupancy))
+            };
+            let candidates: Vec<Candidate> = izip!(inputs, &*contests, &mut starts)
+                .map(|all| next(all).unwrap_or_default())
+                .collect();
+            if candidates.iter().all(|candidate| candidate.0.is_none()) {
+                return Ok(());
+            }
+            self.compete(contests, candidates, true)?;
+        }
     }
 
     /// Brings the counts up to date with a module that has changed since it was chosen.
@@ -240,6 +341,15 @@ impl Measurer<'_> {
         Ok(self.compiler.compile(self.source.name, module, &self.settings.model.machine)?)
     }
 
+    /// `None` if there is nothing to compile, or if the back end has given up on it.
+    fn compile_some(&mut self, bodies: &[Option<&Function>]) -> Result<Option<Listing>, ErrorKind> {
+        if bodies.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let Self { compiler, source, format, settings, .. } = self;
+        unless_rejected(source.compile_some(compiler, bodies, settings.model, *format))
+    }
+
     fn compete(
         &mut self,
         contests: &mut [Contest],
@@ -255,9 +365,7 @@ impl Measurer<'_> {
         let neighbours = contests.iter().map(|it| it.best.0.as_ref().filter(|_| it.is_coupled));
         let bodies: Vec<_> =
             candidates.iter().zip(neighbours).map(|(it, best)| it.0.as_ref().or(best)).collect();
-        let listing =
-            self.source.compile_some(&mut self.compiler, &bodies, self.settings.model, self.format);
-        let Some(listing) = unless_rejected(listing)? else { return Ok(()) };
+        let Some(listing) = self.compile_some(&bodies)? else { return Ok(()) };
         for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
             let (Some(body), Some(counts), Some(best), Some(referee)) =
                 (body, listing.counts(&report.name), contest.best_counts, &contest.referee)
@@ -266,8 +374,13 @@ impl Measurer<'_> {
             };
             let order = referee.order(&counts).cmp(&referee.order(&best));
             let wins = order.is_lt() || (order.is_eq() && wins_ties && !contest.is_coupled);
+            let wins = match report.steered {
+                Some(_) => counts.occupancy > best.occupancy && counts.scratch <= best.scratch,
+                None => wins,
+            };
             if wins && referee.accepts(&counts) && referee.is_no_worse(&counts, &best) {
                 let seconds = contest.best.1.seconds;
+                contest.peaks = listing.peak_blocks(&report.name, self.settings.target);
                 (contest.best, contest.best_counts) =
                     ((Some(body.clone()), FunctionReport { seconds, ..report }), Some(counts));
             }

@@ -21,6 +21,6 @@ pub use module::{Optimized, Optimizer};
 pub use names::check_cpu;
 pub use options::{Options, Restructure};
 pub use prediction::{LiveValue, Prediction, predict};
-pub use report::{Fallback, FunctionReport, Measurement, Validation, optimize};
+pub use report::{Fallback, FunctionReport, Measurement, Steered, Validation, optimize};
 pub use source::InputModule;
 pub use verify::Verify;

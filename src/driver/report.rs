@@ -21,6 +21,18 @@ pub struct Measurement {
     pub candidates: usize,
 }
 
+/// An attribute that measured mode has given a kernel, since the back end then makes room for more waves.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Steered {
+    /// Its name.
+    pub attribute: String,
+    /// Its value.
+    pub value: String,
+    /// The occupancy of the best body without it.
+    pub occupancy_without: u64,
+}
+
 /// What the validator made of a new body. Only one that is proved is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "verdict", content = "detail", rename_all = "lowercase")]
@@ -82,6 +94,9 @@ pub struct FunctionReport {
     /// In measured mode, its real machine code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub measured: Option<Measurement>,
+    /// In measured mode, the attribute that it was given, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steered: Option<Steered>,
     /// Time spent on it, outside LLVM.
     pub seconds: f64,
     /// Where that time went.
@@ -141,6 +156,7 @@ impl FunctionReport {
             after: self.before.clone(),
             rules: BTreeMap::new(),
             edits: 0,
+            steered: None,
             ..self
         }
     }

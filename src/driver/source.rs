@@ -22,7 +22,7 @@ impl InputModule<'_> {
     /// A fresh copy with these bodies, one for each definition. LLVM cannot take a body back, and
     /// lifting numbers everything the same way each time.
     pub fn rewritten(&self, bodies: &[Option<&Function>]) -> Result<Module, ReadError> {
-        Ok(given_bodies(self.read()?, bodies, |_| true))
+        Ok(given_bodies(self.read()?, bodies, false, |_| true))
     }
 
     pub fn with_bodies(
@@ -47,8 +47,9 @@ impl InputModule<'_> {
         let module = self.read()?;
         let keeps_callees = crate::target::back_end(model, &module.triple()).counts_callees()
             && bodies.iter().flatten().any(|body| body.has_calls());
+        let is_numbered = crate::target::of(model).search().is_for_registers;
         let shares_code = bodies.iter().flatten().any(|body| body.traits.minsize);
-        let module = given_bodies(module, bodies, |Function { traits, .. }| {
+        let module = given_bodies(module, bodies, is_numbered, |Function { traits, .. }| {
             (keeps_callees && !traits.kernel) || (shares_code && traits.minsize)
         });
         match compile(module.write(format)) {
@@ -63,10 +64,12 @@ impl InputModule<'_> {
 fn given_bodies(
     module: Module,
     bodies: &[Option<&Function>],
+    is_numbered: bool,
     stays: impl Fn(&Function) -> bool,
 ) -> Module {
     for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
         match body {
+            Some(after) if is_numbered => binding.write_back_numbered(&before, after),
             Some(after) => binding.write_back(&before, after),
             None if stays(&before) => {}
             None => binding.hollow_out(),

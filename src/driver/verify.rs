@@ -27,6 +27,9 @@ const HARD_RULES: [&[&str]; 4] = [
         "add-freeze",
         "narrow-wide",
         "anchor",
+        "anchor-around",
+        "step-address",
+        "sink-load",
     ],
     &["control", "phi", "freeze", "into-phi", "out-of-phi", "split-lanes"],
     &[

@@ -7,6 +7,7 @@ use crate::cost::{Price, price_of};
 
 /// About this many instructions of a function are looked at in a sparse extraction.
 const SPARSE_EDITS: f64 = 10.0;
+const SPARSE_PARTS: f32 = 0.7;
 
 /// What an edit must save to be kept.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +70,11 @@ impl Judge {
     /// A random number from zero to one, for a pass that varies its own guesses.
     pub fn fraction(&mut self) -> f32 {
         (self.random.next_u64() >> 40) as f32 / (1 << 24) as f32
+    }
+
+    /// Whether a pass includes one of the parts that an edit could have. A step takes only some.
+    pub fn includes(&mut self) -> bool {
+        !self.is_sparse() || self.fraction() < SPARSE_PARTS
     }
 
     /// Whether an edit is considered at all, if one instruction there is this share of the function's cost.

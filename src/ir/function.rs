@@ -162,6 +162,9 @@ pub struct Traits {
     pub big_endian: bool,
     /// The `target-cpu` attribute.
     pub cpu: Option<String>,
+    pub launch: super::Launch,
+    /// The block in which the back end was seen to need the most registers.
+    pub measured_peak: Option<Block>,
     pub target: Legality,
     /// How often a profile saw the function called.
     pub entry_count: Option<u64>,

@@ -9,6 +9,7 @@ mod dominators;
 mod editor;
 pub mod eval;
 mod function;
+mod launch;
 mod legality;
 mod likeness;
 mod limit;
@@ -36,6 +37,7 @@ pub use editor::{
 pub use function::{
     Args, Block, BlockData, Branchless, CountThresholds, Function, Inst, Traits, Value,
 };
+pub use launch::{Launch, SCHEDULER_ATTRIBUTE, STEERING_ATTRIBUTES, Steering, WAVES_ATTRIBUTE};
 pub use legality::{Attributes, Legality};
 pub use limit::Limit;
 pub use op::{

@@ -147,6 +147,7 @@ c_api! {
     core { LLVMCreateBuilderInContext(a: LLVMContextRef) -> LLVMBuilderRef }
     core { LLVMCreateEnumAttribute(a: LLVMContextRef, b: u32, c: u64) -> LLVMAttributeRef }
     core { LLVMCreateMemoryBufferWithMemoryRangeCopy(a: *const c_char, b: usize, c: *const c_char) -> LLVMMemoryBufferRef }
+    core { LLVMCreateStringAttribute(a: LLVMContextRef, b: *const c_char, c: u32, d: *const c_char, e: u32) -> LLVMAttributeRef }
     core { LLVMDeleteBasicBlock(a: LLVMBasicBlockRef) }
     core { LLVMDeleteInstruction(a: LLVMValueRef) }
     core { LLVMDisposeBuilder(a: LLVMBuilderRef) }
@@ -166,6 +167,7 @@ c_api! {
     core { LLVMGetAtomicSyncScopeID(a: LLVMValueRef) -> u32 }
     core { LLVMGetAttributeCountAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex) -> u32 }
     core { LLVMGetAttributesAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: *mut LLVMAttributeRef) }
+    core { LLVMGetBasicBlockParent(a: LLVMBasicBlockRef) -> LLVMValueRef }
     core { LLVMGetBasicBlockTerminator(a: LLVMBasicBlockRef) -> LLVMValueRef }
     core { LLVMGetBlockAddressBasicBlock(a: LLVMValueRef) -> LLVMBasicBlockRef }
     core { LLVMGetBlockAddressFunction(a: LLVMValueRef) -> LLVMValueRef }

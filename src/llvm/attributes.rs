@@ -77,6 +77,10 @@ impl Attribute {
         is_among(&self.name, MODELLED_PROMISES) && !is_rounded
     }
 
+    pub fn steers(&self) -> bool {
+        super::listing::steers(&self.name)
+    }
+
     fn argument(&self) -> &str {
         self.text[self.name.len()..].trim_matches([' ', '(', ')', '=', '"'])
     }

@@ -406,7 +406,7 @@ impl<'m> Describer<'m> {
 
 /// The attributes of a function or a call beside its modelled promises, and the worst among them.
 fn unmodelled(attributes: &AttributeSet) -> (String, Support) {
-    let others = || attributes.0.iter().filter(|it| !it.is_modelled_promise());
+    let others = || attributes.0.iter().filter(|it| !it.is_modelled_promise() && !it.steers());
     let support = others().map(|it| it.listed.support_on_function).max().unwrap_or_default();
     (others().map(|it| &it.text).sorted_unstable().join(" "), support)
 }

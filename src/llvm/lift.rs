@@ -10,6 +10,7 @@ use super::attributes::{AttributeReader, AttributeSet};
 use super::classify::{Classifier, flags_of, operand_slots};
 use super::ffi::*;
 use super::interner::{Handles, Interner, Pointers};
+use super::launch::launch_of;
 use super::profile::Profile;
 use crate::ir::{
     Args, Attributes, Block, BlockData, Branchless, EffectOp, Flags, Function, Inst,
@@ -46,14 +47,16 @@ impl Module {
         let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
         let fpmath = metadata_kind(self.context, "fpmath");
         let profile = Profile::of(self);
+        let local_bytes = self.local_bytes(&pointers);
         let lift = |raw| {
             let attributes = reader.at([raw], LLVMAttributeFunctionIndex);
-            let traits = Traits {
+            let mut traits = Traits {
                 big_endian,
                 entry_count: profile.entry_count(raw),
                 count_thresholds: profile.thresholds,
                 ..traits_of(raw, &attributes, &triple)
             };
+            traits.launch.local_bytes = local_bytes.get(&raw).copied().unwrap_or(0);
             let (interner, strict_floats) =
                 (Interner::new(self.context, &pointers), traits.strict_floats);
             let classifier = Classifier { interner, reader: &mut reader, strict_floats, fpmath };
@@ -97,6 +100,7 @@ fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) ->
         minsize: attributes.has("minsize"),
         attributes: attributes.of_function(),
         cpu: attributes.get(r#""target-cpu""#).map(String::from),
+        launch: launch_of(attributes),
         target: Legality::new(triple, of_target),
         ..Traits::default()
     }

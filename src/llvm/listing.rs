@@ -9,6 +9,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::supported::{ADVISORY_LOOP_PROPERTIES, ADVISORY_METADATA, is_among};
+use crate::ir::STEERING_ATTRIBUTES;
 
 pub type Tokens<'a> = Vec<&'a str>;
 
@@ -123,7 +124,7 @@ impl<'a> Listing<'a> {
                     listing.named_types.insert((*name).into(), body.join(" "));
                 }
                 (None, ["attributes", number, "=", group @ ..]) => {
-                    listing.numbered.insert(number, group.into());
+                    listing.numbered.insert(number, without_steering(group));
                 }
                 (None, [number, "=", node @ ..]) if is_node(number) => {
                     listing.numbered.insert(number, node.into());
@@ -155,6 +156,11 @@ impl<'a> Listing<'a> {
                 [token, after @ ..] => {
                     match self.numbered.get(token) {
                         None => text += token,
+                        // A function without attributes has no group.
+                        Some(group) if group[..] == ["{", "}"] => {
+                            rest = after;
+                            continue;
+                        }
                         Some(group) if !is_node(token) => text += &group.join(" "),
                         Some(node) if is_debug_node(node) => {}
                         Some(_) => {
@@ -211,6 +217,26 @@ impl<'a> Listing<'a> {
         }
         outline
     }
+}
+
+/// An attribute group, less what only steers the back end.
+fn without_steering<'a>(mut group: &[&'a str]) -> Tokens<'a> {
+    let mut kept = Tokens::new();
+    loop {
+        group = match group {
+            [] => return kept,
+            [name, "=", _, rest @ ..] if steers(name) => rest,
+            [token, rest @ ..] => {
+                kept.push(token);
+                rest
+            }
+        };
+    }
+}
+
+/// Of an attribute's name, as it is printed.
+pub fn steers(name: &str) -> bool {
+    STEERING_ATTRIBUTES.contains(&name.trim_matches('"'))
 }
 
 fn is_debug_node(node: &[&str]) -> bool {

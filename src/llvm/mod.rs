@@ -17,6 +17,7 @@ mod flags;
 mod globals;
 mod instrument;
 mod interner;
+mod launch;
 mod library;
 mod lift;
 mod listing;
@@ -43,6 +44,7 @@ pub use names::Names;
 pub use process::inherited_output;
 pub use producer::{may_be_newer, version_for};
 pub use structurize::Obstacle;
+pub use write_back::BLOCK_NAME;
 
 /// The first function of a module in LLVM's assembly.
 #[cfg(test)]

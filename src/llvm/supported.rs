@@ -16,7 +16,7 @@ pub const DROPPABLE_METADATA: &str = "alias.scope annotation dbg fpmath llvm.acc
 /// What a new load or store takes from its origin, wherever it runs and whatever it accesses.
 pub const INHERITED_METADATA: &str = "DIAssignID annotation nontemporal nosanitize";
 /// What a load or a store may lose when it is made anew.
-pub const DROPPABLE_ACCESS_METADATA: &str = "dbg tbaa.struct";
+pub const DROPPABLE_ACCESS_METADATA: &str = "amdgpu.noclobber dbg tbaa.struct";
 /// What a new one takes too if it has kept its origin's type and attributes.
 pub const UB_IMPLYING_METADATA: &str = "alias.scope align dereferenceable dereferenceable_or_null \
     invariant.load llvm.access.group noalias nonnull noundef range tbaa";
@@ -36,7 +36,8 @@ pub const FUNCTION_ATTRIBUTES: [(Support, &str); 3] = [
          probe-stack stack-protector-buffer-size target-cpu target-features tune-cpu \
          branch-target-enforcement sign-return-address sign-return-address-key \
          disable-tail-calls guarded-control-stack no-builtin-* patchable-function-entry amdgpu-no-* \
-         amdgpu-agpr-alloc amdgpu-flat-work-group-size amdgpu-waves-per-eu uniform-work-group-size",
+         amdgpu-agpr-alloc amdgpu-flat-work-group-size amdgpu-sched-strategy amdgpu-waves-per-eu \
+         uniform-work-group-size",
     ),
     (
         Support::Partial,
@@ -73,7 +74,8 @@ pub const ADVISORY_METADATA: &str = "DIAssignID annotation callsite dbg heapallo
     llvm.commandline llvm.dbg.cu llvm.ident memprof nontemporal nosanitize prof section_prefix \
     srcloc unpredictable";
 /// These speak only of the memory that an instruction accesses, if any.
-pub const ACCESS_METADATA: &str = "alias.scope llvm.access.group noalias tbaa tbaa.struct";
+pub const ACCESS_METADATA: &str =
+    "alias.scope amdgpu.noclobber llvm.access.group noalias tbaa tbaa.struct";
 
 /// The hints to the vectorizer that force it are missing, since they let it reorder float ops.
 pub const ADVISORY_LOOP_PROPERTIES: &str = "disable_nonforced distribute.enable \

@@ -11,11 +11,33 @@ use super::build::{Builder, Factory};
 use super::classify::operand_slots;
 use super::ffi::*;
 use super::supported::{INHERITED_METADATA, UB_IMPLYING_METADATA};
-use crate::ir::{Block, Branchless, Cfg, EffectOp, Function, Inst, Op, Type, Value};
+use crate::ir::{Block, Branchless, Cfg, EffectOp, Function, Inst, Op, Steering, Type, Value};
+
+pub const BLOCK_NAME: &str = "block.";
 
 impl Binding<'_> {
     /// `before` is the function that was lifted with this binding, and `after` a rewrite of it.
     pub fn write_back(self, before: &Function, after: &Function) {
+        self.write(before, after);
+    }
+
+    /// The same, and names each block by its index after [`BLOCK_NAME`], so that it can be found in
+    /// the assembly.
+    pub fn write_back_numbered(self, before: &Function, after: &Function) {
+        let blocks = self.write(before, after);
+        for block in after.live_blocks().filter(|&it| !blocks[it].is_null()) {
+            // SAFETY: a block that is live in `after` has been written.
+            let raw = unsafe { LLVMBasicBlockAsValue(blocks[block]) };
+            set_name(raw, format!("{BLOCK_NAME}{}.", block.index()).as_bytes());
+        }
+    }
+
+    fn write(self, before: &Function, after: &Function) -> IndexVec<Block, LLVMBasicBlockRef> {
+        let is_new = |it: &&Steering| before.traits.launch.steered_by(it.0).is_none();
+        for steering in after.traits.launch.steering.iter().filter(is_new) {
+            // SAFETY: the binding's function is live.
+            unsafe { super::launch::steer(self.module.context, self.function, steering) };
+        }
         let deep = |value: Value| match before[value].op {
             op @ (Op::ExtractValue(path) | Op::InsertValue(path)) if path.indices().len() > 1 => {
                 let aggregate = self.handles.ty(before[before[value].args[0]].ty);
@@ -38,7 +60,8 @@ impl Binding<'_> {
         let mut writer =
             Writer { binding: &self, before, after, factory, values, blocks, kept, twins };
         // SAFETY: `after` is well-formed SSA over the binding's live values, types and blocks.
-        unsafe { writer.run() }
+        unsafe { writer.run() };
+        writer.blocks
     }
 }
 

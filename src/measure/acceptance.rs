@@ -1,7 +1,7 @@
 //! What measured mode asks of a body, beyond that it ranks no worse.
 
 use super::Counts;
-use crate::cost::{Goal, Metric};
+use crate::cost::{Goal, Metric, Objective};
 use crate::ir::Function;
 
 /// For speed alone, a function may grow by this many percent for each percent that it gains.
@@ -10,6 +10,10 @@ const GROWTH_PER_GAIN: f64 = 2.0;
 const MODULE_GROWTH: f64 = 0.02;
 const CACHE_LINE: f64 = 64.0;
 const BYTES_PER_HOT_COUNT: f64 = 4.0;
+
+/// Registers that gain no wave and end no spill may cost this share of a kernel's instructions, as
+/// loops weigh them.
+const IDLE_REGISTERS_COST: f64 = 0.03;
 
 /// Judges the bodies of one function.
 pub struct Referee {
@@ -41,7 +45,25 @@ impl Referee {
     pub fn accepts(&self, counts: &Counts) -> bool {
         // A size that could not be found would look like the smallest.
         let is_counted = counts.bytes > 0 || self.original.bytes == 0 || counts.instructions == 0;
-        is_counted && self.is_no_worse(counts, &self.original) && self.pays_for_growth(counts)
+        is_counted
+            && self.is_no_worse(counts, &self.original)
+            && self.pays_for_growth(counts)
+            && self.pays_for_instructions(counts)
+    }
+
+    /// Whether the objective is registers first, and the back end tells what they are good for.
+    pub fn aims_at_waves(&self) -> bool {
+        self.goal.is_as_fitted() && self.original.occupancy > 0
+    }
+
+    fn pays_for_instructions(&self, counts: &Counts) -> bool {
+        let Counts { occupancy, scratch, vgprs, weighted, .. } = self.original;
+        !self.aims_at_waves()
+            || self.goal.objective != Objective::SIZE
+            || counts.occupancy > occupancy
+            || counts.scratch < scratch
+            || counts.vgprs >= vgprs
+            || counts.weighted as f64 <= (weighted as f64 * (1.0 + IDLE_REGISTERS_COST)).ceil()
     }
 
     /// LLVM guesses from the form of a condition, so `x > -1` may be likely where `x >= 0` was not. A
@@ -52,7 +74,13 @@ impl Referee {
             |counts: &Counts| rank(&Counts { speed: counts.weighted as f64, ..*counts });
         let rests_on_guess =
             self.is_guessed && self.goal.total[Metric::Speed] > 0.0 && counts.speed < other.speed;
-        rank(counts) <= rank(other) && (!rests_on_guess || unguessed(counts) < unguessed(other))
+        // Fewer VGPRs may still lose a wave, to AGPRs or SGPRs.
+        let loses_wave = self.aims_at_waves()
+            && counts.occupancy < other.occupancy
+            && counts.scratch >= other.scratch;
+        rank(counts) <= rank(other)
+            && !loses_wave
+            && (!rests_on_guess || unguessed(counts) < unguessed(other))
     }
 
     /// The bytes that were added for speed alone, less an instruction's for each time that as many runs
@@ -132,6 +160,17 @@ mod tests {
             Referee::new(goal, &input, counts(100.0, 50, 1000)).accepts(&counts(80.0, 90, 1000))
         };
         assert_eq!([false, true].map(accepts), [true, false]);
+    }
+
+    #[test]
+    fn registers_are_bought_with_instructions_only_for_a_wave() {
+        let kernel =
+            |vgprs, occupancy, weighted| Counts { vgprs, occupancy, ..counts(1.0, weighted, 400) };
+        let goal = Model::for_triple("amdgcn").goal(&Traits::default());
+        let referee = Referee { goal, original: kernel(32, 8, 100), ..referee(false) };
+        let bodies =
+            [kernel(30, 8, 102), kernel(30, 8, 110), kernel(28, 9, 110), kernel(28, 7, 90)];
+        assert_eq!(bodies.map(|it| referee.accepts(&it)), [true, false, true, false]);
     }
 
     #[test]

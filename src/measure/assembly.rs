@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::counts::{Counts, rounded};
 use super::dialect::Dialect;
 
@@ -10,6 +12,9 @@ use super::syntax::{
     loop_depth,
 };
 use crate::cost::{Machine, Metric, Model};
+use crate::ir::Block;
+use crate::llvm::BLOCK_NAME;
+use crate::target::Target;
 use crate::text::escaped;
 
 /// An instruction in a loop counts this many times as much, for at most `MAX_DEPTH` loops.
@@ -35,6 +40,8 @@ pub struct Compiled {
     is_unknown: bool,
     /// Its labels and instructions, without comments.
     pub lines: Vec<String>,
+    /// Where a numbered block of the IR starts among the lines.
+    block_starts: Vec<(usize, Block)>,
     /// From the block map: the instructions up to the end of each block, and its frequency.
     block_ends: Vec<u64>,
     frequencies: Vec<f64>,
@@ -79,6 +86,9 @@ impl Listing {
                 function.add_instruction(&line, depth, &dialect);
             } else {
                 let starts_block = function.note_label(&line) || line.contains(" %bb.");
+                if let Some(block) = starts_block.then(|| numbered_block(&line)).flatten() {
+                    function.block_starts.push((function.lines.len(), block));
+                }
                 depth = loop_depth(&line).unwrap_or(if starts_block { 0 } else { depth });
             }
         }
@@ -109,9 +119,27 @@ impl Listing {
         self.0.get(Self::symbol(name))?.counts()
     }
 
+    /// The numbered blocks in which a function's highest register is named. The allocator takes the
+    /// lowest that is free, so all others were in use there.
+    pub fn peak_blocks(&self, name: &str, target: &dyn Target) -> Vec<Block> {
+        let Some(Compiled { lines, block_starts, .. }) = self.0.get(Self::symbol(name)) else {
+            return Vec::new();
+        };
+        let registers = lines.iter().map(|line| target.highest_register(line)).enumerate();
+        let highest = registers.filter(|it| it.1.is_some()).max_set_by_key(|it| it.1);
+        let block = |(line, _)| block_starts.iter().rfind(|it| it.0 <= line).map(|it| it.1);
+        highest.into_iter().filter_map(block).unique().collect()
+    }
+
     pub fn text(&self, name: &str) -> String {
         self.0.get(Self::symbol(name)).map_or(String::new(), |function| function.lines.join("\n"))
     }
+}
+
+/// Blocks that the back end makes of one have its name and a suffix.
+fn numbered_block(label: &str) -> Option<Block> {
+    let number = label.rsplit_once('%')?.1.strip_prefix(BLOCK_NAME)?.split_once('.')?.0;
+    number.parse().ok().map(Block)
 }
 
 /// The machine outliner moves what several places repeat into a function of its own. Each place is
@@ -184,6 +212,22 @@ impl Compiled {
 mod tests {
     use super::{Annotations, Listing};
     use crate::cost::Model;
+
+    #[test]
+    fn the_peak_is_where_the_highest_register_is_named() {
+        let assembly = "\t.globl f ; -- Begin function f
+; %bb.0: ; %block.0.
+\tv_mov_b32_e32 v2, 0
+.LBB0_1: ; %block.7..preheader
+\tglobal_load_dwordx2 v[8:9], v[0:1], off
+.LBB0_2: ; %block.3.
+\tv_add_u32_e32 v0, v8, v2
+ ; -- End function\n";
+        let model = Model::for_triple("amdgcn");
+        let notes = Annotations { triple: "amdgcn".into(), ..Annotations::default() };
+        let listing = Listing::parse(assembly.as_bytes(), &notes, &model.machine);
+        assert_eq!(listing.peak_blocks("f", crate::target::of(model)), [crate::ir::Block(7)]);
+    }
 
     #[test]
     fn a_function_with_a_count_that_is_unknown_has_no_counts() {

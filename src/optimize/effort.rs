@@ -9,6 +9,8 @@ use crate::target::Search;
 const SIZES: [u32; 2] = [24, 40];
 /// A longer kernel is changed for its registers or not at all, and few of those come from a deep search.
 const LONG_KERNEL: u32 = 200;
+/// A longer kernel gets fewer steps of measured mode, in proportion.
+const STEPPED_KERNEL: usize = 200;
 const LEAST_SEARCHED_HEAT: f64 = 16.0;
 /// The ways that are priced for each value of such a kernel.
 const THRIFTY_WAYS: usize = 2;
@@ -76,6 +78,18 @@ impl Effort {
         let doublings = heat.map(|heat| (heat / LEAST_SEARCHED_HEAT).log2().clamp(0.0, 12.0));
         doublings
             .map_or([0, 0, 18][self as usize], |it| ([0.0, 0.5, 2.5][self as usize] * it) as usize)
+    }
+
+    /// The same for a function of this size whose registers count. It gets more if fewer of them would
+    /// gain a wave or end a spill.
+    pub fn register_steps(self, ir_instructions: usize, is_limited: bool) -> usize {
+        let (least, most) = match (self, is_limited) {
+            (Self::Low, _) | (Self::Medium, false) => (0, 0),
+            (Self::Medium, true) => (2, 8),
+            (Self::High, false) => (0, 24),
+            (Self::High, true) => (4, 40),
+        };
+        (most * STEPPED_KERNEL / ir_instructions.max(1)).clamp(least, most)
     }
 
     /// How many candidates measured mode makes beside the first.

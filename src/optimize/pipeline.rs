@@ -88,6 +88,7 @@ pub fn list() -> Vec<Listed> {
 /// Every rule that is code.
 pub fn rules() -> Vec<RuleId> {
     let mut rules: Vec<RuleId> = list().into_iter().flat_map(|pass| pass.rules).collect();
+    rules.push(target::STEER);
     rules.sort_by_key(|rule| (rule.family, rule.name));
     rules.dedup();
     rules

@@ -65,8 +65,9 @@ impl<'a> Settings<'a> {
         recipes.map(|recipe| Self { recipe, style: recipe.style, ..plain }).collect()
     }
 
-    /// For one step of measured mode's search, from the best body so far.
-    pub fn step(self, seed: u64) -> Self {
+    /// For one step of measured mode's search, from the best body so far. The target's moves and a
+    /// round take turns.
+    pub fn step(self, seed: u64, turn: usize) -> Self {
         static ONE_ROUND: LazyLock<Recipe> =
             LazyLock::new(|| Recipe { rounds: Some(1), ..Recipe::default() });
         let plain = Self {
@@ -76,7 +77,9 @@ impl<'a> Settings<'a> {
             edit_limit: None,
             ..self
         };
-        Self { recipe: &ONE_ROUND, style: Style::Sparse { seed }, ..plain }
+        let moves = self.target.moves();
+        let recipe = moves.get(turn % (moves.len() + 1)).unwrap_or(&ONE_ROUND);
+        Self { recipe, style: Style::Sparse { seed }, ..plain }
     }
 
     pub(super) fn allowance(&self, ir_instructions: u32, is_hot: Option<bool>) -> Allowance {

@@ -4,9 +4,12 @@ use index_vec::IndexVec;
 
 use crate::cost::{Metric, Model, TargetCosts};
 use crate::edit::Style;
-use crate::ir::{Block, Editor, Value};
+use crate::ir::{Block, Editor, Steering, Traits, Value};
 use crate::passes::Pass;
 use crate::rules::RuleId;
+
+/// Measured mode gives a kernel an attribute of [`Target::steerings`].
+pub const STEER: RuleId = RuleId { name: "steer-scheduler", family: "gpu" };
 
 /// Beside its prices, a target has passes, and habits of its back end.
 pub trait Target: TargetCosts {
@@ -21,6 +24,27 @@ pub trait Target: TargetCosts {
 
     fn search(&self) -> Search {
         Search { is_for_registers: false, candidates: 1, least_candidates: 2 }
+    }
+
+    /// The kinds of step that measured mode takes in turn from its best body, beside a round.
+    fn moves(&self) -> &'static [Recipe] {
+        &[]
+    }
+
+    /// The occupancy that no saving of registers can raise. Zero if the back end tells none.
+    fn most_waves(&self, _model: &Model, _traits: &Traits) -> u64 {
+        0
+    }
+
+    /// Attributes that the function lacks, and with which the back end may make room for more than
+    /// so many waves. The least intrusive comes first.
+    fn steerings(&self, _traits: &Traits, _waves: u64) -> Vec<Steering> {
+        Vec::new()
+    }
+
+    /// The highest of the priced registers that a line of assembly names.
+    fn highest_register(&self, _line: &str) -> Option<u32> {
+        None
     }
 
     /// Passes that copy loops for speed. They run once the rounds have made each loop as short as they

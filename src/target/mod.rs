@@ -4,7 +4,7 @@ mod amdgpu;
 mod cpu;
 mod interface;
 
-pub use interface::{Recipe, RegisterUse, Search, Step, Target, Use};
+pub use interface::{Recipe, RegisterUse, STEER, Search, Step, Target, Use};
 
 use crate::analysis::Analyses;
 use crate::cost::{Model, Pricer};

@@ -45,9 +45,9 @@ impl Selection for Kernel<'_> {
     }
 
     fn pressure(&self, editor: &Editor, analyses: &Analyses) -> Option<Pressure> {
-        let Peak { vgprs, ref live_shares, .. } = *self.peak(editor, analyses);
+        let Peak { vgprs, agprs, ref live_shares, .. } = *self.peak(editor, analyses);
         let price = price_of(self.spec.weights.vgpr) * Price::from(vgprs);
-        let (occupancy, live_shares) = (self.cpu.occupancy(vgprs), live_shares.clone());
-        Some(Pressure { vgprs, occupancy, price, live_shares })
+        let occupancy = self.cpu.occupancy((vgprs - agprs).max(agprs), &editor.traits);
+        Some(Pressure { vgprs, occupancy, price, live_shares: live_shares.clone() })
     }
 }

@@ -2,6 +2,7 @@
 
 mod costs;
 mod kernel;
+mod lines;
 mod live_ranges;
 mod merging;
 mod motion;
@@ -9,13 +10,17 @@ mod passes {
     pub mod anchor;
     pub mod flow_edge;
     pub mod high_half;
+    pub mod low_half;
     mod min_cut;
     pub mod narrow;
+    pub mod pack_lanes;
     pub mod reassociate;
     pub mod rematerialize;
     pub mod scalarize;
     pub mod schedule;
     pub mod shelter;
+    pub mod sink_loads;
+    pub mod step_addresses;
 }
 mod pressure;
 mod recipes;
@@ -28,7 +33,7 @@ use self::kernel::Kernel;
 use super::interface::{Recipe, RegisterUse, Resources, Search, Target, Weights};
 use crate::analysis::Analyses;
 use crate::cost::{Cost, Model, Selection, TargetCosts};
-use crate::ir::Editor;
+use crate::ir::{Editor, SCHEDULER_ATTRIBUTE, Steering, Traits, WAVES_ATTRIBUTE};
 use crate::passes::Pass;
 
 pub struct Amdgpu;
@@ -49,6 +54,27 @@ impl Target for Amdgpu {
     /// Candidates without rounds take little time, so there are twice as many as for a CPU.
     fn search(&self) -> Search {
         Search { is_for_registers: true, candidates: 2, least_candidates: 4 }
+    }
+
+    fn moves(&self) -> &'static [Recipe] {
+        &recipes::MOVES
+    }
+
+    fn most_waves(&self, model: &Model, traits: &Traits) -> u64 {
+        let gpu = model.gpu.as_ref().filter(|gpu| traits.kernel && !gpu.foreign);
+        gpu.map_or(0, |gpu| gpu.cpu(traits.cpu.as_deref()).1.most_waves(traits).into())
+    }
+
+    /// A budget of registers keeps the usual scheduler, which hides latency best.
+    fn steerings(&self, traits: &Traits, waves: u64) -> Vec<Steering> {
+        let schedulers = ["iterative-maxocc", "iterative-minreg"];
+        let schedulers = schedulers.map(|name| (SCHEDULER_ATTRIBUTE, name.into()));
+        let all = [(WAVES_ATTRIBUTE, (waves + 1).to_string())].into_iter().chain(schedulers);
+        all.filter(|it| traits.launch.steered_by(it.0).is_none()).collect()
+    }
+
+    fn highest_register(&self, line: &str) -> Option<u32> {
+        resources::highest_vgpr(line)
     }
 
     fn safeguards(&self) -> &'static [&'static dyn Pass] {

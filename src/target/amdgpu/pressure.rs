@@ -4,23 +4,27 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::kernel::Kernel;
+use super::lines::Line;
 use super::live_ranges::{LiveRanges, Use};
 use super::motion::Motion;
 use super::registers::{Register, Registers};
 use crate::cost::Gpu;
-use crate::ir::{Block, Editor, EffectKind, Op, Value};
+use crate::ir::{Block, Editor, EffectKind, Flags, MAX_LOOPS_CROSSED, Op, Value};
 
 /// The point of highest pressure.
 #[derive(Clone, Debug, Default)]
 pub struct Peak {
     pub vgprs: u32,
+    /// How many of those are in a separate file, as the accumulators of matrix instructions.
+    pub agprs: u32,
     /// The most scalar registers that are live at any point.
     pub sgprs: u32,
-    /// The instruction at which it is reached, and the block that the back end has it in.
+    /// The instruction at which it is reached, and the block that the back end has it in. If the back
+    /// end has shown in which block its own peak is, this is the highest point of that one.
     pub at: Option<(Value, Block)>,
     /// The values in vector registers there, and how many each takes.
     pub live: Vec<(Value, u32)>,
-    /// The share of each vector op's lanes that something reads.
+    /// The share of each op's words that something reads.
     pub live_shares: FxHashMap<Value, f32>,
 }
 
@@ -30,6 +34,8 @@ struct Liveness<'a> {
     motion: Motion,
     registers: Registers<'a>,
     ranges: LiveRanges,
+    /// By header, the registers that the back end adds throughout a loop.
+    overheads: FxHashMap<Block, u32>,
 }
 
 /// A set of registers that is quick to change and to empty.
@@ -79,22 +85,24 @@ pub fn peak(editor: &Editor, gpu: &Kernel) -> Peak {
     let mut peak = Peak::default();
     for slots in liveness.registers.slots.raw.chunk_by(|a, b| a.maker == b.maker) {
         let (maker, needed) = (slots[0].maker, slots.iter().filter(|slot| slot.is_needed).count());
-        if editor[maker].ty.is_vector() && editor.is_speculatable(maker) {
+        if (editor[maker].ty.is_vector() || needed < slots.len()) && editor.is_speculatable(maker) {
             peak.live_shares.insert(maker, needed as f32 / slots.len() as f32);
         }
     }
+    let measured = editor.traits.measured_peak.filter(|it| editor.cfg().order.contains(it));
+    let mut highest = 0;
     for &block in &editor.cfg().order {
         liveness.walk(block, &mut live, |value, [vgprs, sgprs], _| {
-            peak.sgprs = peak.sgprs.max(sgprs);
-            if vgprs > peak.vgprs {
-                (peak.vgprs, peak.at) = (vgprs, Some((value, block)));
+            (peak.vgprs, peak.sgprs) = (peak.vgprs.max(vgprs), peak.sgprs.max(sgprs));
+            if vgprs > highest && measured.is_none_or(|it| it == block) {
+                (highest, peak.at) = (vgprs, Some((value, block)));
             }
         });
     }
     if let Some((at, block)) = peak.at {
         let mut makers = Vec::new();
         liveness.walk(block, &mut live, |value, [vgprs, _], live| {
-            if value == at && vgprs == peak.vgprs {
+            if value == at && vgprs == highest {
                 let live = live.iter().copied().chain(liveness.ranges.passing(block));
                 let slots = live.map(|register| &liveness.registers.slots[register]);
                 makers = slots.filter(|slot| slot.size[0] > 0).map(|slot| slot.maker).collect();
@@ -103,9 +111,25 @@ pub fn peak(editor: &Editor, gpu: &Kernel) -> Peak {
         makers.sort_unstable();
         peak.live = makers.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32)).collect();
     }
+    if gpu.cpu.separate_agprs {
+        let live = peak.live.iter().filter(|it| accumulates(editor, it.0)).map(|it| it.1).sum();
+        // At a matrix instruction, its result has taken the place of its input.
+        let at = peak.at.map(|at| at.0).filter(|&at| accumulates(editor, at));
+        let made = at.map_or(0, |at| gpu.divergence.vgprs(editor, at));
+        peak.agprs = made.max(live).min(peak.vgprs);
+    }
     let spilled = peak.sgprs.saturating_sub(gpu.cpu.sgprs.into());
-    peak.vgprs += spilled.div_ceil(gpu.cpu.wave_size.get().into());
+    peak.vgprs += spilled.div_ceil(gpu.cpu.lanes(&editor.traits.launch));
     peak
+}
+
+/// Whether a value comes from a matrix instruction, or is a phi that one feeds.
+fn accumulates(editor: &Editor, value: Value) -> bool {
+    let is_product = |&value: &Value| {
+        let name = editor.effect(value).and_then(|effect| effect.intrinsic.as_deref());
+        name.is_some_and(|name| name.starts_with("llvm.amdgcn.mfma."))
+    };
+    is_product(&value) || editor[value].op == Op::Phi && editor[value].args.iter().any(is_product)
 }
 
 impl<'a> Liveness<'a> {
@@ -123,7 +147,8 @@ impl<'a> Liveness<'a> {
         let ranges = LiveRanges::new(editor, divergence, &registers, uses, |register| {
             home(editor, &motion, &registers, register)
         });
-        (Self { editor, spec, motion, registers, ranges }, live)
+        let overheads = loop_overheads(editor, gpu, &motion);
+        (Self { editor, spec, motion, registers, ranges, overheads }, live)
     }
 
     /// Goes backward through a block, and tells the registers in use just after and before each op.
@@ -136,6 +161,10 @@ impl<'a> Liveness<'a> {
         let registers = &self.registers;
         live.members.clear();
         live.counts = self.ranges.passing_counts(block);
+        if !self.overheads.is_empty() {
+            let loops = MAX_LOOPS_CROSSED.take(self.editor.cfg().loops_around(block));
+            live.counts[0] += loops.filter_map(|it| self.overheads.get(&it)).sum::<u32>();
+        }
         self.ranges
             .live_out(block)
             .iter()
@@ -170,6 +199,14 @@ impl<'a> Liveness<'a> {
         let words = inst.ty.lane_bits().div_ceil(32);
         match (inst.op, editor.effect(value)) {
             (Op::FDiv | Op::FRem, _) => self.spec.limits.divide_registers * words,
+            // Each partial product takes a pair, and by a mere word there are two of them.
+            (Op::Mul, _) if words == 2 && self.registers.words(value).iter().all(is_vector) => {
+                let is_word = |&&arg: &&Value| {
+                    editor[arg].op == Op::ZExt || editor.int(arg).is_some_and(|it| it >> 32 == 0)
+                };
+                let is_whole = self.registers.made_by(value).count() > 1;
+                if is_whole { [2, 4, 0][inst.args.iter().filter(is_word).count()] } else { 0 }
+            }
             (Op::Pure(_), _) if super::selection::is_expanded(self.spec, editor, value) => {
                 self.spec.limits.expanded_registers * words
             }
@@ -191,6 +228,58 @@ impl<'a> Liveness<'a> {
             _ => 0,
         }
     }
+}
+
+/// The registers that the back end adds for the addresses in loops, by header.
+fn loop_overheads(editor: &Editor, gpu: &Kernel, motion: &Motion) -> FxHashMap<Block, u32> {
+    let (cfg, mut added) = (editor.cfg(), FxHashMap::default());
+    let is_scalar = |value: Value| gpu.divergence.vgprs(editor, value) == 0;
+    for &block in &cfg.order {
+        let Some((inner, outer)) = cfg.loop_of(block).zip(cfg.loop_left(block, Block::ENTRY))
+        else {
+            continue;
+        };
+        let is_sum = |&&value: &&Value| {
+            matches!(editor[value].op, Op::Gep(_) | Op::Add)
+                && editor[value].ty.lane_bits() == 64
+                && !is_scalar(value)
+        };
+        for &arg in motion.members[block].iter().filter(is_sum).flat_map(|&it| &editor[it].args) {
+            let inst = &editor[arg];
+            let registers = match inst.op {
+                // An index that steps in 32 bits becomes a counter, and keeps its high word beside it.
+                Op::SExt | Op::ZExt
+                    if !is_scalar(arg) && cfg.loop_contains(inner, motion.home(arg)) =>
+                {
+                    let is_signed = inst.op == Op::SExt || inst.flags.contains(Flags::NNEG);
+                    match Line::of(editor, inner, inst.args[0], is_signed) {
+                        Some(Line::Counter(_)) => 1,
+                        Some(Line::Op(..)) => 2,
+                        _ => 0,
+                    }
+                }
+                // Before gfx10 an instruction reads one scalar at most, and a carry is one. So the high
+                // word of a uniform base or step is copied, above the loop.
+                op => u32::from(
+                    !gpu.cpu.literals_everywhere
+                        && !op.is_constant()
+                        && op != Op::ZExt
+                        && is_scalar(arg)
+                        && !cfg.loop_contains(outer, motion.home(arg)),
+                ),
+            };
+            added.insert((if is_scalar(arg) { outer } else { inner }, arg), registers);
+        }
+    }
+    let mut overheads = FxHashMap::<Block, [u32; 2]>::default();
+    for ((header, arg), count) in added {
+        overheads.entry(header).or_default()[usize::from(is_scalar(arg))] += count;
+    }
+    // Indices that step alike share their counter.
+    overheads
+        .into_iter()
+        .map(|(header, [indices, copies])| (header, indices.min(2) + copies))
+        .collect()
 }
 
 /// The block that makes a register; `None` if the wave starts with it.

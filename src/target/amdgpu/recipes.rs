@@ -5,11 +5,15 @@ use std::sync::LazyLock;
 use super::passes::anchor::Anchor;
 use super::passes::flow_edge::FlowEdge;
 use super::passes::high_half::HighHalf;
+use super::passes::low_half::LowHalf;
 use super::passes::narrow::Narrow;
+use super::passes::pack_lanes::PackLanes;
 use super::passes::reassociate::ReassociateUniform;
 use super::passes::rematerialize::Rematerialize;
 use super::passes::scalarize::Scalarize;
 use super::passes::schedule::Schedule;
+use super::passes::sink_loads::SinkLoads;
+use super::passes::step_addresses::StepAddresses;
 use crate::edit::Style;
 use crate::passes::Pass;
 use crate::passes::cfg::if_conversion::FLATTEN;
@@ -48,6 +52,27 @@ pub static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
     [default].into_iter().chain(table.map(variant)).collect()
 });
 
+/// Each forces a pass or two on the best body so far, mostly at the peak that the back end has shown.
+pub static MOVES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
+    fn forced(pass: impl Pass + 'static) -> Step {
+        step(pass, Use::Forced)
+    }
+    let anchor = || forced(Anchor { least_gain: Some(1) });
+    let moves = [
+        vec![forced(StepAddresses)],
+        vec![forced(LowHalf), anchor()],
+        vec![forced(Scalarize)],
+        vec![forced(SinkLoads)],
+        vec![forced(Rematerialize)],
+        vec![forced(LowHalf), forced(ReassociateUniform)],
+        vec![forced(Schedule { is_eager: true })],
+        vec![forced(StepAddresses), anchor()],
+        vec![forced(FlowEdge)],
+        vec![forced(Schedule { is_eager: false })],
+    ];
+    moves.map(|after| Recipe { rounds: Some(0), after, ..Recipe::default() }).into()
+});
+
 fn recipe(
     scalarize: Use,
     placement: Use,
@@ -55,11 +80,18 @@ fn recipe(
     schedule: Use,
     is_eager: bool,
 ) -> Recipe {
-    let before =
-        [step(Scalarize, scalarize), step(Narrow, Use::Priced), step(HighHalf, Use::Priced)];
+    let before = [
+        step(Scalarize, scalarize),
+        step(PackLanes, Use::Priced),
+        step(LowHalf, placement),
+        step(Narrow, Use::Priced),
+        step(HighHalf, Use::Priced),
+    ];
     let after = [
         step(ReassociateUniform, placement),
+        step(StepAddresses, Use::Priced),
         step(FlowEdge, placement),
+        step(SinkLoads, placement),
         step(Anchor { least_gain }, placement),
         step(Rematerialize, placement),
         step(Schedule { is_eager }, schedule),

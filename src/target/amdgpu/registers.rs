@@ -78,7 +78,9 @@ impl<'a> Registers<'a> {
         let insts = editor.cfg().order.iter().flat_map(|&block| &motion.members[block]);
         for &value in editor.params.iter().chain(insts.clone()) {
             let size = match divergence.spread(editor, value) {
-                _ if editor[value].ty.is_bool() => [0, u32::from(cpu.wave_size.get()).div_ceil(32)],
+                _ if editor[value].ty.is_bool() => {
+                    [0, cpu.lanes(&editor.traits.launch).div_ceil(32)]
+                }
                 Spread::Scalar => [0, 1],
                 _ => [1, 0],
             };
@@ -159,11 +161,15 @@ impl<'a> Registers<'a> {
         let carries_upward =
             matches!(inst.op, Op::Add | Op::Sub | Op::Mul | Op::Shl) && !inst.ty.is_vector();
         let count = self.words(maker).len();
+        let skips_low_word = carries_upward
+            && inst.op == Op::Shl
+            && self.editor.int(inst.args[1]).is_some_and(|amount| amount >= 32);
         let part = |&arg: &Value| {
             let words = self.words(arg);
             let alike = words.len() == count
                 && (by_word || lanewise && lane_words(inst.ty, self.most_words) == Some(1));
             match alike {
+                _ if skips_low_word => words.get(..word).unwrap_or(words),
                 true => &words[word..=word],
                 false if carries_upward && words.len() == count => &words[..=word],
                 false => words,

@@ -41,6 +41,15 @@ pub fn read(assembly: &[u8], comments: &[Vec<String>]) -> Vec<Option<Resources>>
     comments.iter().map(of_function).collect()
 }
 
+/// Among operands such as `v7`, `-|v7|` and `v[4:7]`.
+pub fn highest_vgpr(line: &str) -> Option<u32> {
+    let number = |operand: &str| {
+        let numbers = operand.strip_prefix('v')?.trim_matches(['[', ']']);
+        numbers.rsplit(':').next()?.parse().ok()
+    };
+    line.split([' ', ',', '-', '|', '(', ')']).filter_map(number).max()
+}
+
 struct Symbols<'a> {
     definitions: FxHashMap<&'a str, &'a str>,
     /// A symbol is entered as unknown while it is worked out, which ends any cycle.
@@ -174,7 +183,18 @@ fn word<'a>(text: &mut &'a str) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use super::Symbols;
+    use super::{Symbols, highest_vgpr};
+
+    #[test]
+    fn the_highest_register_is_found_in_any_operand() {
+        for (line, highest) in [
+            ("  v_fma_f32 v1, -|v12|, s40, v3", Some(12)),
+            ("  global_load_dwordx4 v[4:7], v[2:3], off offset:16", Some(7)),
+            ("  s_waitcnt vmcnt(9)", None),
+        ] {
+            assert_eq!(highest_vgpr(line), highest, "{line}");
+        }
+    }
 
     #[test]
     fn what_cannot_be_worked_out_is_unknown() {

@@ -13,6 +13,8 @@ const PRIVATE_SPACE: u8 = 5;
 /// How the names of target intrinsics begin whose result is the same in every lane.
 const ALWAYS_UNIFORM: [&str; 7] =
     ["readfirstlane", "readlane", "ballot", "icmp", "fcmp", "wave.reduce", "s."];
+/// Despite its name, it becomes a vector load if its offset differs by lane.
+const BUFFER_LOAD: &str = "s.buffer.load";
 /// The same, for those that are uniform if their operands are.
 const LIKE_OPERANDS: [&str; 36] = [
     "workgroup.id",
@@ -60,6 +62,7 @@ pub fn sources(spec: &Gpu) -> DivergenceSources {
 
 fn of_intrinsic(name: &str) -> Spread {
     match name.strip_prefix("llvm.amdgcn.") {
+        Some(BUFFER_LOAD) => Spread::Scalar,
         Some(own) if !LIKE_OPERANDS.iter().any(|start| own.starts_with(start)) => Spread::Divergent,
         Some(own) if own.ends_with("ptr") || own.contains(".id") => Spread::Scalar,
         _ => Spread::Broadcast,
@@ -69,6 +72,7 @@ fn of_intrinsic(name: &str) -> Spread {
 fn is_always_uniform(editor: &Editor, value: Value) -> bool {
     let name = editor.effect(value).and_then(|effect| effect.intrinsic.as_deref());
     name.and_then(|name| name.strip_prefix("llvm.amdgcn."))
+        .filter(|&own| own != BUFFER_LOAD)
         .is_some_and(|own| ALWAYS_UNIFORM.iter().any(|start| own.starts_with(start)))
 }
 

@@ -2,7 +2,8 @@
 //!
 //! The arms of such a branch run in turn, with a flow block between them. A phi input that is ready
 //! before either arm can enter the flow block's phi in place of poison; it then shares its register
-//! with the other arm's input, and what it was taken from need not outlive that arm.
+//! with the other arm's input, and what it was taken from need not outlive that arm. A short arm
+//! without effects is computed above the branch as a whole, and then needs no turn.
 
 use super::shelter::is_free;
 use crate::edit::{Bar, Transaction};
@@ -13,23 +14,28 @@ use crate::rules::RuleId;
 use crate::target::amdgpu::kernel::Kernel;
 
 const FLOW_EDGE: RuleId = RuleId { name: "flow-edge", family: "gpu" };
+const HOIST_ARM: RuleId = RuleId { name: "hoist-arm", family: "gpu" };
 /// Each trial prices the whole function. This many instructions are priced at most.
 const TRIAL_FUEL: Limit = Limit::new("flow-edge-work", 200_000);
 /// Larger arms and longer chains are left alone.
 const MAX_ARM_BLOCKS: Limit = Limit::new("flow-arm-blocks", 64);
+const MAX_FORKS: Limit = Limit::new("forks-around-peak", 2);
 const MAX_CHAIN: Limit = Limit::new("flow-chain", 8);
+/// An arm of so many ops may be hoisted whole. Where lanes differ, the wave runs it anyway.
+const SHORT_ARM: usize = 8;
 
 pub struct FlowEdge;
 
 impl Pass for FlowEdge {
     fn name_and_rules(&self) -> (&'static str, &'static [RuleId]) {
-        ("flow-edge", &[FLOW_EDGE])
+        ("flow-edge", &[FLOW_EDGE, HOIST_ARM])
     }
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         if !context.may_restructure {
             return;
         }
+        hoist_arms(transaction);
         let ((Kernel { divergence, .. }, _), editor) =
             (Kernel::of(transaction), &transaction.editor);
         // Inner branches come first, so that what they hoist can go on up through the outer ones.
@@ -45,6 +51,9 @@ impl Pass for FlowEdge {
             let editor = &transaction.editor;
             let Some(fork) = Fork::at(editor, editor.cfg(), head, side) else { continue };
             let Some((chain, inputs)) = fork.early_inputs(editor) else { continue };
+            if !transaction.judge.includes() {
+                continue;
+            }
             trials += 1;
             if !fuel.allows(trials) {
                 return;
@@ -57,6 +66,35 @@ impl Pass for FlowEdge {
             });
         }
     }
+}
+
+/// Tries the short arms beside those that hold the peak. Elsewhere there is next to nothing to gain.
+fn hoist_arms(transaction: &mut Transaction) {
+    let ((Kernel { divergence, .. }, peak), editor) =
+        (Kernel::of(transaction), &transaction.editor);
+    let cfg = editor.cfg();
+    let above = std::iter::successors(peak.at.map(|at| at.1), |&block| cfg.idom(block));
+    let fork = |arm: Block| {
+        let &[head] = &editor[arm].preds[..] else { return None };
+        divergence.has_divergent_branch(editor, head).then_some(())?;
+        Fork::at(editor, cfg, head, usize::from(editor[head].succs[0] == arm))
+    };
+    for Fork { head, side, .. } in MAX_FORKS.take(above.filter_map(fork)).collect::<Vec<_>>() {
+        transaction.attempt_whole(HOIST_ARM, |editor| hoist_arm(editor, head, side));
+    }
+}
+
+fn hoist_arm(editor: &mut Editor, head: Block, side: usize) -> Option<()> {
+    let arm = *editor[head].succs.get(side)?;
+    let is_alone = editor[arm].preds == [head] && !editor.has_phis(arm);
+    editor.jump_target(arm).filter(|_| is_alone && editor.size(arm) <= SHORT_ARM + 1)?;
+    let mut ops = editor.members(arm);
+    ops.pop();
+    for op in ops {
+        editor.is_speculatable(op).then_some(())?;
+        editor.move_to(op, editor.end_of(head))?;
+    }
+    editor.bypass(arm)
 }
 
 /// A branch whose arms are entered from it alone, and leave only for one join.

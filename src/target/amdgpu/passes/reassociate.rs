@@ -47,7 +47,12 @@ fn regroup(editor: &mut Editor, divergence: &Divergence) {
             let (_, other) = mixed_operands(editor, divergence, user)?;
             // The back end folds constants by itself.
             let are_constants = editor[uniform].op.is_constant() && editor[other].op.is_constant();
-            (editor[user].op == editor[inner].op && !are_constants).then_some((user, other))
+            // It also makes a counter of the sum, however that is grouped.
+            let is_counter = editor[other].op == Op::Phi
+                && editor[user].op == Op::Add
+                && editor.cfg().is_cycle_entry(editor.position(other).block);
+            (editor[user].op == editor[inner].op && !are_constants && !is_counter)
+                .then_some((user, other))
         };
         let Some(users) = users.iter().map(continues).collect::<Option<Vec<_>>>() else { continue };
         // The back end regroups a plain sum within one block by itself.

@@ -1,5 +1,5 @@
 //! Rematerialization: cheap values are computed again after the peak, so that only what they derive
-//! from lives across it.
+//! from lives across it. That includes a load, if nothing has written its bytes meanwhile.
 //!
 //! The back end would merge a plain copy with the original. So the new ops start from an
 //! `Op::Copy`, which it does not look through and which leaves no code.
@@ -7,7 +7,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::analysis::Divergence;
+use crate::analysis::{Divergence, Location, Memory};
 use crate::cost::price_of;
 use crate::edit::{Bar, Transaction};
 use crate::ir::{Block, Editor, Inst, Limit, Op, Position, Type, Value};
@@ -41,6 +41,8 @@ impl Pass for Rematerialize {
             // Computing again surely costs instructions, while the peak is often a register off.
             let doubted = if transaction.is_forced { 0 } else { spec.limits.recompute_doubt };
             let bar = Bar::Doubted(price_of(doubted as f32 * spec.weights.vgpr));
+            let mut peak = Peak::clone(&peak);
+            peak.live.retain(|_| transaction.judge.includes());
             let edit = |editor: &mut Editor| recompute_after(editor, &divergence, &peak, doubted);
             if !transaction.attempt_together(RECOMPUTE, bar, |it| {
                 _ = it.attempt_with(RECOMPUTE, Bar::Forced, edit)
@@ -83,6 +85,7 @@ fn recompute_after(
         return None;
     }
     families.sort_by_key(|(base, chains)| (std::cmp::Reverse(gain(*base, chains)), *base));
+    let memory = Memory::new(editor);
     let mut taken = FxHashSet::default();
     for (base, mut chains) in families {
         chains.retain(|(chain, _)| !taken.contains(&chain[0]));
@@ -92,7 +95,7 @@ fn recompute_after(
         for (chain, _) in chains {
             taken.insert(chain[0]);
             let length = editor.journal().len();
-            if recompute(editor, &motion, &chain, base, peak_block).is_none() {
+            if recompute(editor, &motion, &memory, &chain, base, peak_block).is_none() {
                 editor.undo_to(length);
             }
         }
@@ -106,6 +109,7 @@ fn chain_from(editor: &Editor, divergence: &Divergence, value: Value) -> Chain {
         let inst = &editor[value];
         let is_cheap = matches!(inst.op, Add | Sub | And | Or | Xor | ZExt | SExt | Gep(_))
             || matches!(inst.op, Trunc | UiToFp | SiToFp)
+            || editor.is_plain_load(value)
             || inst.op.is_shift()
             || inst.op.is_min_max();
         let mut held = inst.args.iter().filter(|&&arg| divergence.vgprs(editor, arg) > 0);
@@ -138,6 +142,7 @@ fn late_uses(
 fn recompute(
     editor: &mut Editor,
     motion: &Motion,
+    memory: &Memory,
     chain: &[Value],
     base: Value,
     peak: Block,
@@ -147,6 +152,16 @@ fn recompute(
     editor.users(value).iter().all(|&user| motion.knows(user)).then_some(())?;
     for uses in late_uses(editor, motion, value, peak)?.chunk_by(|a, b| a.0 == b.0) {
         let at = editor.before_uses(value, uses[0].0);
+        let is_repeatable = |&step: &Value| {
+            !editor.is_plain_load(step)
+                || memory.is_unchanged(
+                    editor,
+                    &Location::of(editor, step),
+                    editor.position(step),
+                    at,
+                ) && editor.cfg().loop_left(at.block, editor.position(step).block).is_none()
+        };
+        chain.iter().all(|step| editor.is_live(*step) && is_repeatable(step)).then_some(())?;
         let (mut old, mut new) = (base, hidden(editor, base, at)?);
         for &step in chain.iter().rev() {
             let Inst { op, ty, flags, mut args, .. } = editor[step].clone();
