@@ -11,6 +11,7 @@ pub mod eval;
 pub mod float;
 pub mod fold;
 mod function;
+mod launch;
 mod legality;
 mod likeness;
 mod limit;
@@ -38,6 +39,7 @@ pub use editor::{
 pub use function::{
     Args, Block, BlockData, Branchless, CountThresholds, Function, Inst, Traits, Value,
 };
+pub use launch::{Launch, SCHEDULER_ATTRIBUTE, STEERING_ATTRIBUTES, Steering, WAVES_ATTRIBUTE};
 pub use legality::{Attributes, Legality};
 pub use limit::Limit;
 pub use op::{
