@@ -12,7 +12,9 @@ fn said(args: &[&str], log: Option<&str>) -> String {
 #[test]
 fn each_listed_pass_runs_and_shows_the_function_after_it() {
     let list = text(&mut eggopt(ROOT, &["--print-passes"]), b"");
-    let dumps = |costs| said(&["--print-after", "all", "--costs", costs, "--chaos", "1"], None);
+    let dumps = |costs| {
+        said(&["--print-after", "all", "--costs", costs, "--chaos", "1", "--effort", "high"], None)
+    };
     let dumps = dumps("amdgpu") + &dumps("aarch64");
     assert_says(&list, "\nsaturate ");
     for pass in list.lines().filter_map(|line| line.split(' ').next()) {

@@ -21,5 +21,6 @@ mod profile;
 mod rules_check;
 mod speed;
 mod support;
+mod synthesis;
 mod user_rules;
 mod verify;

@@ -150,7 +150,8 @@ impl<'a> Run<'a> {
             return;
         }
         let depth = if prover.is_some() { allowance.synthesis } else { Depth::Quick };
-        let mut synthesis = Synthesis::new(prover, depth);
+        let mut synthesis =
+            Synthesis::new(prover, depth, self.settings.target.splits_wide_integers());
         for _ in SYNTHESES.take(0..) {
             let start = self.transaction.mark();
             self.stage(|run| {

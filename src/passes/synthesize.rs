@@ -39,6 +39,7 @@ pub struct Synthesis<'a> {
     has_prover: bool,
     /// For a function that can afford it. In any other, only hot blocks are searched deeply.
     depth: Depth,
+    has_halves: bool,
     assumes: Vec<Value>,
     /// What each edit that it has made rests on.
     pub used: Vec<Synthesized>,
@@ -47,9 +48,10 @@ pub struct Synthesis<'a> {
 type Edit<'a> = &'a dyn Fn(&mut Editor) -> Option<()>;
 
 impl<'a> Synthesis<'a> {
-    pub fn new(prover: Option<&'a dyn Prover>, depth: Depth) -> Self {
+    /// With `has_halves`, a 64-bit integer is two of the target's registers.
+    pub fn new(prover: Option<&'a dyn Prover>, depth: Depth, has_halves: bool) -> Self {
         let (synthesizer, has_prover) = (Synthesizer::new(prover), prover.is_some());
-        Self { synthesizer, has_prover, depth, assumes: Vec::new(), used: Vec::new() }
+        Self { synthesizer, has_prover, depth, has_halves, assumes: Vec::new(), used: Vec::new() }
     }
 
     pub fn run(&mut self, transaction: &mut Transaction, context: &Context) {
@@ -96,7 +98,8 @@ impl<'a> Synthesis<'a> {
         let (editor, pricer) = (&transaction.editor, transaction.pricer());
         let may_freeze = transaction.allows(Builtin::AddFreeze.id());
         let is_ephemeral = &|value| pricer.is_ephemeral(value);
-        Scope { editor, facts, assumes: &self.assumes, is_ephemeral, may_freeze }.cut(site, extent)
+        let Self { ref assumes, has_halves, .. } = *self;
+        Scope { editor, facts, assumes, is_ephemeral, may_freeze, has_halves }.cut(site, extent)
     }
 
     /// Returns whether the root is replaced, and whether it was searched at all.

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::evaluate::Row;
-use super::form::{Cost, Form, weight};
+use super::form::{Cost, Form, HALF};
 use super::lanes::{self, LANES, Lanes, MAX_WIDTH, Mask, mask_of, ones, signed};
 use super::problem::{Depth, Problem, each, has};
 use crate::ir::{Checked, Op, Pred};
@@ -90,6 +90,8 @@ pub struct Bank {
     pub widths: Vec<u32>,
     /// Divisions are tried only in the place of one.
     pub divides: bool,
+    /// The halves of the widest values are parts too.
+    pub has_halves: bool,
     limit: u32,
 }
 
@@ -97,13 +99,13 @@ pub struct Bank {
 pub fn costs(problem: &Problem) -> Vec<Cost> {
     let (nodes, mut costs, mut used) = (&problem.slice.nodes, Vec::<Cost>::new(), 0);
     for (index, node) in nodes.iter().enumerate() {
-        let own = match node.op {
-            Op::Select if node.width == 1 => weight(Op::And, false),
-            op => weight(op, node.args.last().is_some_and(|&last| nodes[last].op.is_constant())),
-        };
-        let below = node.args.iter().fold(Cost::default(), |sum, &arg| sum.and(costs[arg]));
+        let nothing = Cost { has_halves: problem.has_halves, ..Cost::default() };
+        let [first, last] =
+            [node.args.first(), node.args.last()].map(|it| it.map_or(node, |&it| &nodes[it]));
+        let own = nothing.of_op(node.op, [node.width, first.width], last.op);
+        let below = node.args.iter().fold(nothing, |sum, &arg| sum.and(costs[arg]));
         costs.push(match () {
-            _ if has(problem.free, index) => Cost::default(),
+            _ if has(problem.free, index) => nothing,
             _ if own == 0 || used + own > u64::BITS => {
                 Cost { new: (below.new + own).min(u64::BITS), ..below }
             }
@@ -138,8 +140,10 @@ impl Bank {
         let is_narrow = |&index: &usize| slice.nodes[index].width <= MAX_WIDTH;
         let integers =
             (0..slice.nodes.len()).filter(|&it| is_narrow(&it) && !has(problem.opaque, it));
-        bank.widths =
-            integers.map(|it| slice.nodes[it].width).chain([1]).sorted().dedup().collect();
+        bank.widths = integers.map(|it| slice.nodes[it].width).chain([1]).collect();
+        bank.has_halves = problem.has_halves && bank.widths.contains(&(2 * HALF));
+        bank.widths.extend(bank.has_halves.then_some(HALF));
+        bank.widths = bank.widths.iter().copied().sorted().dedup().collect();
         let number = |index: usize| {
             let (node, width) = (&slice.nodes[index], slice.nodes[index].width.min(MAX_WIDTH));
             Some(signed(node.op.as_int().filter(|_| width > 1)? as u64, width) as u64)
@@ -162,6 +166,13 @@ impl Bank {
             bank.add(Op::Param(index as u32), &[], [width, sort], cost, values);
         }
         let own = bank.terms.len().min(PARTS[depth as usize]);
+        for part in 0..own {
+            if bank.has_halves && bank.terms[part].sort == 2 * HALF {
+                let amount = bank.constant(HALF.into(), 2 * HALF);
+                bank.apply(Op::LShr, 2 * HALF, &[part, amount])
+                    .and_then(|high| bank.apply(Op::Trunc, HALF, &[high]));
+            }
+        }
         for (part, to) in iproduct!(0..own, bank.widths.clone()) {
             let Term { sort: from, cost, .. } = bank.terms[part];
             let casts: &[Op] = if to < from { &[Op::Trunc] } else { &[Op::ZExt, Op::SExt] };
@@ -259,7 +270,7 @@ impl Bank {
         let terms = || args.iter().map(|&arg| &self.terms[arg]);
         let (first, last) = (&self.terms[args[0]], &self.terms[args[args.len() - 1]]);
         let cost = terms().fold(Cost::default(), |sum, term| sum.and(term.cost));
-        let cost = cost.plus(weight(op, last.op.is_constant()));
+        let cost = cost.plus(cost.of_op(op, [width, first.width], last.op));
         let is_sensible = match last.op.as_int().map(|it| it as u64) {
             Some(amount) if op.is_shift() => amount < width.into(),
             Some(divisor) if op.is_division() => signed(divisor, width) > 1,
@@ -327,6 +338,10 @@ impl Bank {
             let width = self.terms[a].width;
             let sign = self.constant((width - 1).into(), width);
             self.apply_each(&[Op::LShr, Op::AShr], [a, sign]);
+            for narrow in [8, 16, 32].into_iter().filter(|&narrow| narrow < width) {
+                self.apply(Op::Trunc, narrow, &[a])
+                    .and_then(|low| self.apply(Op::SExt, width, &[low]));
+            }
             let amounts =
                 self.shifts.clone().into_iter().map(|by| self.constant(by, width)).collect_vec();
             let free =

@@ -3,12 +3,13 @@
 use super::cut::Cut;
 use super::guess::{Guess, Step};
 use super::problem::{Nodes, each, has};
-use crate::ir::{Editor, Flags, Inst, Op, Path, Scalar, Type, Value};
+use crate::ir::{Editor, Flags, Inst, Op, Path, Position, Scalar, Type, Value};
 
 struct Builder<'a> {
     cut: &'a Cut,
     guess: &'a Guess,
     editor: &'a mut Editor,
+    at: Position,
     /// For each node, and then each step.
     built: Vec<Option<Value>>,
 }
@@ -16,10 +17,10 @@ struct Builder<'a> {
 impl Cut {
     /// Gives the root's uses to the guess.
     pub fn replace(&self, editor: &mut Editor, guess: &Guess) -> Option<()> {
-        editor.is_live(self.root).then_some(())?;
+        editor.is_live(self.site.root).then_some(())?;
         let new = self.build(editor, guess)?;
-        if new != self.root {
-            editor.replace(self.root, new);
+        if new != self.site.root {
+            editor.replace(self.site.root, new);
         }
         Some(())
     }
@@ -27,7 +28,7 @@ impl Cut {
     /// A value that is the guess at the cut's place.
     pub fn build(&self, editor: &mut Editor, guess: &Guess) -> Option<Value> {
         let built = vec![None; self.values.len() + guess.steps.len()];
-        let mut builder = Builder { cut: self, guess, editor, built };
+        let mut builder = Builder { cut: self, guess, at: self.site.place(editor), editor, built };
         // The root's own copy reads nothing more often than the root does.
         let is_copy = *guess == Guess::identity(&self.problem);
         builder.relax(guess.frozen | if is_copy { 0 } else { guess.unsteady(&self.problem) })?;
@@ -40,7 +41,7 @@ impl Cut {
                 .and_then(|it| builder.value(it))?,
         };
         editor.is_available(new, editor.position(old)).then(|| editor.replace(old, new))?;
-        Some(self.root)
+        Some(self.site.root)
     }
 }
 
@@ -48,7 +49,7 @@ impl Builder<'_> {
     /// Takes flags from the values that the guess reads, and lets them read frozen inputs. That only
     /// refines them, so their other users may see it too.
     fn relax(&mut self, frozen: Nodes) -> Option<()> {
-        let Self { cut, guess, editor, built } = self;
+        let Self { cut, guess, editor, built, .. } = self;
         let mut freezes = Vec::new();
         for index in each(frozen) {
             let input = cut.values[index].filter(|&it| !editor[it].op.is_constant())?;
@@ -77,7 +78,7 @@ impl Builder<'_> {
     fn value(&mut self, index: usize) -> Option<Value> {
         let (cut, nodes) = (self.cut, &self.cut.problem.slice.nodes);
         let existing = cut.values.get(index).copied().flatten();
-        let existing = existing.filter(|&it| self.editor.is_available(it, cut.at));
+        let existing = existing.filter(|&it| self.editor.is_available(it, self.at));
         if let Some(value) = self.built[index].or(existing) {
             return Some(value);
         }
@@ -93,7 +94,7 @@ impl Builder<'_> {
             }
         };
         let args: Vec<Value> = args.iter().map(|&arg| self.value(arg)).collect::<Option<_>>()?;
-        let ty = self.editor[cut.root].ty.with_width(width);
+        let ty = self.editor[cut.site.root].ty.with_width(width);
         let value = match op {
             Op::Int(_) => self.editor.constant(op, ty),
             Op::Select => self.insert(op, flags, self.editor[args[1]].ty, &args)?,
@@ -113,7 +114,7 @@ impl Builder<'_> {
         let is_it = |&&other: &&Value| {
             (editor[other].op, &editor[other].args[..]) == (op, args)
                 && editor[other].attributes.is_none()
-                && editor.is_available(other, self.cut.at)
+                && editor.is_available(other, self.at)
         };
         let known = editor.users(args[0]).iter().find(is_it).copied();
         let pair = Type::of(Scalar::Checked(ty.lane_bits() as u8));
@@ -121,8 +122,8 @@ impl Builder<'_> {
     }
 
     fn insert(&mut self, op: Op, flags: Flags, ty: Type, args: &[Value]) -> Option<Value> {
-        let at = self.editor.outside_loops(args, self.cut.at);
-        let value = self.editor.insert(Inst::new(op, ty, flags, args), self.cut.root, at)?;
+        let at = self.editor.outside_loops(args, self.at);
+        let value = self.editor.insert(Inst::new(op, ty, flags, args), self.cut.site.root, at)?;
         (!self.editor.may_trap(value)).then_some(value)
     }
 }

@@ -6,7 +6,7 @@ use super::bank::Term;
 use super::fit::Fit;
 use super::form::Form;
 use super::lanes::{ones, signed};
-use super::operations::hull;
+use super::operations::{gcd, hull};
 use crate::ir::{Op, Pred};
 
 /// So many of the cheapest tests that imply the goal, or that it implies, are tried in pairs.
@@ -32,6 +32,9 @@ impl Fit<'_> {
                 for holds in [1, 0] {
                     self.range(term, holds);
                     self.bit_test(term, holds);
+                    if self.bank.divides && term.is_part {
+                        self.multiple(term, holds);
+                    }
                 }
             }
             self.steps += 48 * terms.len();
@@ -180,6 +183,16 @@ impl Fit<'_> {
                 }
                 set => masked.with(pred, set),
             });
+        }
+    }
+
+    /// Whether the term is a multiple of some number just where the goal is `holds`.
+    fn multiple(&mut self, term: &Term, holds: u64) {
+        let lanes = self.lanes.iter().filter(|&&lane| self.goal.values[lane] == holds);
+        let period = lanes.fold(0, |all, &lane| gcd(all, term.values[lane]));
+        if signed(period, term.width) > 1 {
+            let pred = Op::ICmp(if holds == 1 { Pred::Eq } else { Pred::Ne });
+            self.check(self.bank.form(term).with(Op::URem, period).with(pred, 0));
         }
     }
 

@@ -35,6 +35,7 @@ pub struct Scope<'a> {
     /// Whether only an assume needs a value, so that it leaves no code.
     pub is_ephemeral: &'a dyn Fn(Value) -> bool,
     pub may_freeze: bool,
+    pub has_halves: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +50,14 @@ pub struct Site {
 impl Site {
     pub fn of(root: Value) -> Self {
         Self { root, evicted: None, edge: None }
+    }
+
+    /// Where a guess is built.
+    pub(super) fn place(self, editor: &Editor) -> Position {
+        match self.edge {
+            Some(slot) => editor.end_of(editor[editor.position(self.root).block].preds[slot]),
+            None => editor.place_of(self.root),
+        }
     }
 
     /// Whether it is replaced by itself, and not as one of several in one edit.
@@ -86,9 +95,7 @@ pub struct Cut {
     pub problem: Problem,
     /// The value of the function that each node is, if any.
     pub(super) values: Vec<Option<Value>>,
-    pub(super) root: Value,
-    /// Where a guess is built.
-    pub(super) at: Position,
+    pub(super) site: Site,
     /// Whether some phi goes if the root goes.
     pub has_dying_phi: bool,
 }
@@ -115,8 +122,7 @@ impl Scope<'_> {
         let (block, ty) = (editor[root].block?, editor[root].ty);
         let fits = ty.int_width().map_or(!ty.is_vector(), |width| width <= MAX_ROOT_BITS);
         (fits && !(self.is_ephemeral)(root) && !editor.users(root).is_empty()).then_some(())?;
-        let pred = site.edge.map(|slot| editor[block].preds[slot]);
-        let at = pred.map_or_else(|| editor.place_of(root), |pred| editor.end_of(pred));
+        let at = site.place(editor);
         let (guards, dying, inside, leaves, problem, values, nodes) = Default::default();
         let mut cutter = Cutter {
             scope: self,
@@ -137,7 +143,8 @@ impl Scope<'_> {
         (extent != Extent::Thawed || has_freeze).then_some(())?;
 
         if !ty.is_vector() {
-            let place = pred.map_or_else(|| place_of_reads(editor, root), |_| (at, Some(block)));
+            let place =
+                site.edge.map_or_else(|| place_of_reads(editor, root), |_| (at, Some(block)));
             cutter.guards = self::guards(editor, self.assumes, place);
         }
         cutter.grow()?;
@@ -574,6 +581,7 @@ impl Cutter<'_> {
         let (at_hand, real) = (those(&|it| editor.is_available(it, at)), those(&|_| true));
         problem.dying = those(&|it| dying.contains(&it));
         problem.free = at_hand & !problem.dying & !those(is_ephemeral);
+        problem.has_halves = scope.has_halves;
         problem.opaque = those(&|it| !editor[it].ty.is_int());
         (problem.is_alone, problem.may_freeze) =
             (site.is_alone(), scope.may_freeze && site.is_alone());
@@ -608,6 +616,6 @@ impl Cutter<'_> {
         let has_dying_phi = each(problem.dying & !inputs).any(is_phi);
         let fits = |it: Value| editor[it].ty.is_int() || editor[it].ty == editor[site.root].ty;
         values.iter().flatten().all(|&it| fits(it)).then_some(())?;
-        Some(Cut { problem, values, root: site.root, at, has_dying_phi })
+        Some(Cut { problem, values, site, has_dying_phi })
     }
 }

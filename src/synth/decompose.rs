@@ -4,7 +4,7 @@ use itertools::{Itertools, iproduct};
 
 use super::bank::{Bank, OPAQUE};
 use super::fit::{Fit, Goal};
-use super::form::{Cost, Form, weight};
+use super::form::{Cost, Form, HALF, weight};
 use super::lanes::{self, LANES, Mask, members, ones, signed};
 use super::operations::{BOUNDING, hull};
 use crate::ir::Op;
@@ -54,6 +54,7 @@ impl<'a> Solver<'a> {
                 self.casts(fit, nesting - 1);
                 self.fields(fit, nesting - 1);
                 self.clamps(fit, nesting - 1);
+                self.halves(fit, nesting - 1);
             }
         }
         if nesting >= 2 {
@@ -98,6 +99,29 @@ impl<'a> Solver<'a> {
                 fit.check(Form::new(op, width, [form]));
             }
         }
+    }
+
+    /// Where each half is a register, it is a goal of its own.
+    fn halves(&mut self, fit: &mut Fit<'a>, nesting: u32) {
+        let (goal, wide) = (fit.goal, 2 * HALF);
+        if !self.bank.has_halves || goal.width != wide || goal.bits != ones(wide) {
+            return;
+        }
+        let mut half = |by: u32, more| {
+            let half = Goal::new(goal.values.map(|value| value >> by & ones(HALF)), HALF, false);
+            let forms = self.operand(
+                fit,
+                Goal { care: goal.care, spent: goal.spent, ..half },
+                more,
+                nesting,
+            );
+            forms.into_iter().find(|form| !form.op.is_constant())
+        };
+        let Some(low) = half(0, Cost::default()) else { return };
+        let Some(high) = half(HALF, low.cost) else { return };
+        let cost = low.cost.and(high.cost);
+        let [low, high] = [low, high].map(|half| Form::new(Op::ZExt, wide, [half]));
+        fit.check(Form { cost, ..Form::new(Op::Or, wide, [high.with(Op::Shl, HALF.into()), low]) });
     }
 
     /// Masks and shifts, which the bits that are never set suggest.

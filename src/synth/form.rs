@@ -4,7 +4,10 @@ use super::guess::{Guess, Step};
 use crate::ir::Op;
 use crate::ir::slice::Slice;
 
-/// In halves of a simple instruction. It only bounds the search and orders what is found, and so is
+/// The bits of a GPU's register.
+pub const HALF: u32 = 32;
+
+/// A simple instruction weighs two. It only bounds the search and orders what is found, and so is
 /// the same for every target. The target's prices decide.
 pub fn weight(op: Op, has_constant: bool) -> u32 {
     use Op::*;
@@ -26,6 +29,8 @@ pub struct Cost {
     pub new: u32,
     /// The slice's ops that stay only for its sake. Each has as many bits as it weighs.
     pub kept: u64,
+    /// It is for a target on which a value of more than [`HALF`] bits is two registers.
+    pub has_halves: bool,
 }
 
 impl Cost {
@@ -36,7 +41,21 @@ impl Cost {
 
     #[inline]
     pub fn and(self, other: Self) -> Self {
-        Self { new: self.new + other.new, kept: self.kept | other.kept }
+        let has_halves = self.has_halves | other.has_halves;
+        Self { new: self.new + other.new, kept: self.kept | other.kept, has_halves }
+    }
+
+    /// The weight of an op on operands of this cost. It is given the widths of its result and of its
+    /// first operand, and the op of its last.
+    #[inline]
+    pub fn of_op(self, op: Op, [width, from]: [u32; 2], last: Op) -> u32 {
+        match op {
+            Op::Select if width == 1 => weight(Op::And, false),
+            _ if !self.has_halves || width.max(from) <= HALF => weight(op, last.is_constant()),
+            Op::Trunc | Op::ZExt => 0,
+            Op::Shl | Op::LShr if last == Op::int(HALF.into()) => 0,
+            _ => 2 * weight(op, false),
+        }
     }
 
     #[inline]
@@ -68,11 +87,8 @@ impl Form {
             args.swap(0, 1);
             op = if let Op::ICmp(pred) = op { Op::ICmp(pred.swapped()) } else { op };
         }
-        let own = match op {
-            Op::Select if width == 1 => weight(Op::And, false),
-            _ => weight(op, args.last().is_some_and(|last| last.op.is_constant())),
-        };
-        let cost = args.iter().fold(Cost::default(), |sum, arg| sum.and(arg.cost)).plus(own);
+        let below = args.iter().fold(Cost::default(), |sum, arg| sum.and(arg.cost));
+        let cost = below.plus(below.of_op(op, [width, args[0].width], args[args.len() - 1].op));
         Self { op, width, args, cost }
     }
 

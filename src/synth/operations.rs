@@ -23,7 +23,7 @@ pub fn hull(bits: u64) -> u64 {
     u64::MAX.unbounded_shr(bits.leading_zeros()) & u64::MAX.unbounded_shl(bits.trailing_zeros())
 }
 
-fn gcd(a: u64, b: u64) -> u64 {
+pub fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 

@@ -41,6 +41,8 @@ pub struct Problem {
     pub is_alone: bool,
     /// Whether it may freeze an input.
     pub may_freeze: bool,
+    /// On its target, a 64-bit integer is two registers.
+    pub has_halves: bool,
 }
 
 impl Problem {

@@ -92,20 +92,24 @@ pub fn search(problem: &Problem, counterexamples: &[Vec<Datum>], depth: Depth) -
     Found { guesses, is_out_of_steps: steps == 0 }
 }
 
-/// Leaves one op out where it stands. That reaches into the arms of a phi, which no form can.
+/// Leaves one op out where it stands. That reaches into the arms of a phi, and under a division
+/// by a variable, where no form can.
 fn bypasses(problem: &Problem, samples: &Samples) -> Vec<Guess> {
     let (slice, costs) = (&problem.slice, costs(problem));
     let mut found = Vec::new();
     let is_open = !problem.has_op(|op| op == Op::Freeze) && problem.is_alone;
     for old in each(problem.dying).filter(|&it| it != slice.root && is_open) {
         let node = &slice.nodes[old];
-        // An operand that differs could make a division trap, even where its result does not matter.
-        let is_divided = each(problem.above(old)).any(|it| slice.nodes[it].op.is_division());
-        let is_beyond_forms = each(problem.above(old) & problem.dying | 1 << old)
-            .flat_map(|it| &slice.nodes[it].args)
-            .any(|&arg| !has(problem.usable, arg));
+        let above = problem.above(old) | 1 << old;
+        let divisions = || each(above).map(|it| &slice.nodes[it]).filter(|it| it.op.is_division());
+        // Another operand could make a division trap, even where its result does not matter.
+        let may_trap =
+            divisions().any(|it| has(above, it.args[1]) || matches!(it.op, Op::SDiv | Op::SRem));
+        let operands = each(above & problem.dying).flat_map(|it| &slice.nodes[it].args);
+        let is_beyond_forms = operands.copied().any(|arg| !has(problem.usable, arg))
+            || divisions().any(|it| !slice.nodes[it.args[1]].op.is_constant());
         let operands = &node.args[usize::from(node.op == Op::Select)..];
-        for &new in operands.iter().filter(|_| !is_divided && is_beyond_forms) {
+        for &new in operands.iter().filter(|_| !may_trap && is_beyond_forms) {
             let gain = costs[old].total().saturating_sub(costs[new].total());
             let cost = saving(problem).saturating_sub(gain);
             let guess = Guess { bypass: Some([old, new]), cost, ..Guess::identity(problem) };

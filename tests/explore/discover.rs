@@ -3,11 +3,9 @@
 use std::process::{ExitStatus, Stdio};
 
 use super::{AARCH64, function, json, output, pair};
-use crate::support::{Workspace, eggopt};
+use crate::support::{INTEGER_RULES, Workspace, eggopt};
 
-/// So that the tests do not depend on what the shipped rules can do.
-const BARE: [&str; 2] =
-    ["--disable", "algebra,bits,casts,compare,idioms,minmax,overflow,saturating,select,conditions"];
+const BARE: [&str; 2] = ["--disable", INTEGER_RULES];
 
 /// The rule file without comments and line breaks, once `rules check` has proved it anew.
 #[track_caller]

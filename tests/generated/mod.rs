@@ -19,7 +19,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use eggopt::Restructure;
+use eggopt::{Effort, Restructure};
 use quickcheck::Arbitrary;
 use regex_lite::{Captures, Regex};
 
@@ -129,6 +129,18 @@ fn check_relations(batches: Range<u64>, validated: usize, totals: &mut Totals) {
     }
 }
 
+/// Every fourth batch is searched deeply where it is small, and the others quickly, which is much faster.
+fn synthesizing(number: u64) -> Trial {
+    let effort = if number % 4 == 3 { Effort::Medium } else { Effort::Low };
+    Trial::new(Setting { synthesizes: true, effort, ..Setting::numbered(number) })
+}
+
+fn check_synthesis(batches: Range<u64>, validated: usize, totals: &mut Totals) {
+    for number in batches {
+        synthesizing(number).run(&arbitrary(number), validated, totals);
+    }
+}
+
 fn guarded(number: u64) -> Vec<Source> {
     let mut rng = rng::seeded(number);
     (0..BATCH).map(|_| Source(generate::guarded_function(&mut rng))).collect()
@@ -207,6 +219,16 @@ fn implied_tests_and_closed_forms_keep_their_meaning() {
     totals.expect_no_failure();
     let is_used = |rule: &&str| totals.rules.get(*rule).is_some_and(|&count| count > 10);
     assert!(["implied-test", "delete-loop"].iter().all(is_used), "{:?}", totals.rules);
+}
+
+#[test]
+fn what_synthesis_finds_keeps_its_meaning() {
+    let mut totals = Totals::default();
+    for (number, count) in [(0, 60), (1, 60), (2, 40), (3, 10)] {
+        synthesizing(number).run(&arbitrary(number)[..count], 2, &mut totals);
+    }
+    totals.expect_no_failure();
+    assert!(totals.rules["synthesize"] as usize > totals.functions / 3, "{:?}", totals.rules);
 }
 
 #[test]
@@ -330,6 +352,7 @@ fn campaign() {
         "effects" => check_effects,
         "graphs" => check_graphs,
         "guarded" => check_guarded,
+        "synthesis" => check_synthesis,
         "relations" => check_relations,
         "profiles" => check_profiles,
         _ => check_functions,

@@ -10,6 +10,7 @@ use eggopt::{Effort, Format, FunctionReport, Optimizer, Options, Restructure};
 use super::compare::{self, Check, Failure, Pair};
 use super::profile::Profiled;
 use super::shrink::Source;
+use crate::support::INTEGER_RULES;
 
 /// One bug fails many functions, and shrinking is slow.
 const MAX_SHRUNK: usize = 1;
@@ -24,6 +25,8 @@ pub struct Setting {
     pub strict_undef: bool,
     /// A rule file to use beside the shipped rules.
     pub rules: Option<&'static str>,
+    /// With Z3, and without the shipped rules that would leave synthesis little to do.
+    pub synthesizes: bool,
 }
 
 impl Setting {
@@ -41,6 +44,7 @@ impl Setting {
             restructure: Restructure::Auto,
             strict_undef: number % 7 != 6,
             rules: None,
+            synthesizes: false,
         }
     }
 
@@ -53,6 +57,10 @@ impl Setting {
         options.strict_undef = self.strict_undef;
         options.rules.extend(self.rules.map(Into::into));
         options.trust_rules = true;
+        options.synthesize = self.synthesizes;
+        options
+            .disable
+            .extend(INTEGER_RULES.split(',').filter(|_| self.synthesizes).map(Into::into));
         options
     }
 
@@ -64,6 +72,12 @@ impl Setting {
         let chaos = self.chaos.map(|seed| format!(" --chaos {seed}")).unwrap_or_default();
         let strict = if self.strict_undef { "" } else { " --no-undef-inputs" };
         let rules = self.rules.map(|file| format!(" --rules {file}")).unwrap_or_default();
+        let rules = rules
+            + &if self.synthesizes {
+                format!(" --synthesize --disable {INTEGER_RULES}")
+            } else {
+                String::new()
+            };
         let (effort, restructure) = (name(effort), name(restructure));
         format!(
             "--costs {costs} --effort {effort} --restructure {restructure}{chaos}{strict}{rules}"

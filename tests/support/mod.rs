@@ -8,3 +8,7 @@ pub use command::{
     optimize, succeed, text, wait_for, z3,
 };
 pub use workspace::{Reply, Workspace};
+
+/// For `--disable`, so that a test of a search does not depend on what the shipped rules can do.
+pub const INTEGER_RULES: &str =
+    "algebra,bits,casts,compare,idioms,minmax,overflow,saturating,select,conditions";
