@@ -33,7 +33,7 @@ pub fn run(mut args: Args, common: &Common) -> Outcome {
     let mut files = args.driver.reading(&args.inputs, common)?;
     let output = files.document(&args.output)?;
     let driver = args.driver.open(common, &args.inputs)?;
-    let solver = CachedSolver::new(driver.options.z3.as_deref())?;
+    let prover = CachedSolver::new(driver.options.z3.as_deref())?;
     let (units, status) = load::units(&driver, &args.inputs)?;
     let (started, progress) = (Instant::now(), ProgressBar::new(args.budget.into()));
     progress.set_style(ProgressStyle::with_template(
@@ -62,7 +62,7 @@ pub fn run(mut args: Args, common: &Common) -> Outcome {
         failure.is_none()
     };
     let budget = Duration::from_secs(args.budget.into());
-    let findings = discover::discover(&driver, &solver, &units, budget, &mut observer);
+    let findings = discover::discover(&driver, &prover, &units, budget, &mut observer);
     progress.finish_and_clear();
     let findings = failure.map_or(Ok(findings?), Err)?;
     output.write(findings.text())?;

@@ -1,6 +1,7 @@
 //! Cuts a value out of its function, with the conditions that hold where it is read and the values
 //! that are computed beside it. A phi outside a loop's header becomes selects on the branches above it.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::exhaustive::{FEW_INPUTS, size};
@@ -226,7 +227,8 @@ impl Cutter<'_> {
             }
         };
         let resolved = args.into_iter().map(|arg| self.resolved(arg));
-        self.is_plain(value).then(|| resolved.filter(|&arg| !self.is_constant(arg)).collect())
+        self.is_plain(value)
+            .then(|| resolved.filter(|&arg| !self.is_constant(arg)).unique().collect())
     }
 
     /// The root, and the values whose every use leads to it through ops that are `open`.

@@ -30,7 +30,6 @@ pub fn apply(node: &Node, width: u32, operand: impl Fn(usize) -> Datum) -> Datum
         }
         Op::WithOverflow(kind) => (eval::overflows(kind, args[0], args[1], width).into(), inherits),
         op => match eval::evaluate(op, node.flags, &args, width, node.width) {
-            // A signed division traps if its poison dividend could make it overflow, and is poison anyway.
             Some(Outcome::Value(bits)) => (bits, inherits),
             _ => {
                 (eval::compute(op, Default::default(), &args, width, node.width).unwrap_or(0), true)

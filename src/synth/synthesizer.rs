@@ -129,7 +129,7 @@ impl<'a> Synthesizer<'a> {
         let compute = || try_every_input(claim).or_else(|| prover?.prove(claim, steps.most as u64));
         let verdict =
             cached(&mut self.verdicts, prover, (claim, depth), compute).unwrap_or(Verdict::Unknown);
-        tracing::debug!(?verdict, ?claim, "guessed");
+        tracing::trace!(?verdict, ?claim, "guessed");
         if verdict == Verdict::Unknown {
             steps.reach();
             self.unproved += 1;

@@ -2,8 +2,8 @@
 
 use crate::explore::transform::{Expr, Head, Transform};
 use crate::ir::eval::{mask, sign_bit};
-use crate::ir::slice::{Domain, Slice};
-use crate::ir::{Op, Pred};
+use crate::ir::slice::{Domain, Node, Slice};
+use crate::ir::{Flags, Op, Pred};
 use crate::synth::Synthesized;
 
 /// Written out as trees, both sides must fit in a rule.
@@ -55,13 +55,14 @@ impl Rewrite {
     /// `None` if it is too large, or rests on what no rule can match.
     pub fn of(Synthesized { claim, is_free, .. }: &Synthesized) -> Option<Self> {
         let Slice { inputs, nodes, assumed, root } = &claim.slice;
+        let is_unmatched = |it: &Node| it.op.is_division() && !nodes[it.args[1]].op.is_constant();
         let nothing = Expr::leaf(Head::Poison, 1);
         let (vars, conditions) = Default::default();
         let mut transform = Transform { vars, left: nothing.clone(), right: nothing, conditions };
         let (mut exprs, mut known) = (Vec::<Option<Expr>>::new(), Vec::new());
         for (index, node) in nodes.iter().enumerate() {
             let args: Option<Vec<Expr>> = node.args.iter().map(|&arg| exprs[arg].clone()).collect();
-            let is_unmatched = node.op.is_division() && !nodes[node.args[1]].op.is_constant();
+
             let with = |head, args| Expr { args, ..Expr::leaf(head, node.width) };
             let expr = args.and_then(|args| match node.op {
                 Op::Param(input) => {
@@ -71,7 +72,7 @@ impl Rewrite {
                     transform.vars.last_mut()?.is_defined = !domain.may_be_poison;
                     Some(var)
                 }
-                _ if is_unmatched => Some(transform.fresh(node.width, false)),
+                _ if is_unmatched(node) => Some(transform.fresh(node.width, false)),
                 Op::Int(bits) => Some(Expr::number(bits.get(), node.width)),
                 // A rule asks for a value that needs no freeze. It cannot look through one of the program.
                 Op::Freeze => match args[0].head {
@@ -87,8 +88,12 @@ impl Rewrite {
             });
             exprs.push(expr.filter(|expr| expr.size() <= MAX_TERMS));
         }
-        (transform.left, transform.right) =
-            (exprs[*root].clone()?, exprs[claim.replacement].clone()?);
+        // No rule matches a division by a variable, but one may do what was done to its dividend.
+        let sides = match [&nodes[*root], &nodes[claim.replacement]] {
+            [old, new] if old.op == new.op && is_unmatched(old) => [old.args[0], new.args[0]],
+            _ => [*root, claim.replacement],
+        };
+        (transform.left, transform.right) = (exprs[sides[0]].clone()?, exprs[sides[1]].clone()?);
         let tests = assumed.iter().filter_map(|&test| exprs[test].clone()).filter(Expr::is_op);
         transform.conditions = tests.map(given).chain(known).collect();
         let transform = Some(transform.pruned()).filter(|it| it.left.is_op())?;
@@ -118,7 +123,7 @@ impl Rewrite {
         };
         [(left, right), (right, left)].map(|(side, other)| {
             let bare = side.mapped(&mut |part| blank(part, other));
-            bare.rebuilt(&|part| Expr { width: 1, ..part.without_flags(crate::ir::Flags::all()) })
+            bare.rebuilt(&|part| Expr { width: 1, ..part.without_flags(Flags::all()) })
         })
     }
 }

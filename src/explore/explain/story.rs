@@ -14,7 +14,8 @@ use crate::extract::{Cause, Trial};
 use crate::ir::{Change, Function, Value};
 use crate::llvm::Names;
 use crate::optimize::{Outcome, Stage};
-use crate::rules::RuleSet;
+use crate::passes::synthesize::SYNTHESIZE;
+use crate::rules::{RuleId, RuleSet};
 
 /// One use of a rule. Those that edit the function directly have no terms.
 #[derive(Clone, Serialize)]
@@ -92,10 +93,18 @@ impl Story {
                 });
             }
             for trial in &stage.trials {
-                let (Cause::Builtin(rule), Some(vgprs)) = (&trial.cause, trial.whole) else {
+                let Cause::Builtin(rule) = trial.cause else { continue };
+                let is_kept = stage.is_kept && trial.fate == Fate::Kept;
+                let Some(vgprs) = trial.whole else {
+                    if rule == SYNTHESIZE && is_kept {
+                        story.add(of_pass(
+                            trial,
+                            rule,
+                            Notation { names, function: &stage.before },
+                        ));
+                    }
                     continue;
                 };
-                let is_kept = stage.is_kept && trial.fate == Fate::Kept;
                 let objection = (!is_kept).then_some("priced on the whole function");
                 let cost = Some(instructions(trial.change));
                 let vgprs = vgprs[0].zip(vgprs[1]).into_iter();
@@ -201,6 +210,22 @@ fn bare(rule: &str, round: Option<usize>) -> Rewrite {
     }
 }
 
+/// For an edit that no e-graph stands behind.
+fn of_pass(trial: &Trial, rule: RuleId, notation: Notation) -> Rewrite {
+    let touched = trial.edits.iter().find_map(|edit| match *edit {
+        Change::Removed { value, .. } | Change::Moved { value, .. } => Some(value),
+        _ => None,
+    });
+    let read = trial.edits.iter().find_map(|edit| match *edit {
+        Change::Operand { old, .. } => Some(old),
+        _ => None,
+    });
+    let of =
+        touched.or(read).map_or(String::new(), |it| format!(" {}", notation.value_in(trial, it)));
+    let (cost, edits) = (Some(instructions(trial.change)), notation.edits(trial));
+    Rewrite { subject: format!("{}{of}", rule.name), cost, edits, ..bare(rule.name, None) }
+}
+
 fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
     let provenance = terms.provenance;
     let chain = provenance.chain(trial);
@@ -212,7 +237,7 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
     let stepless = chain.rules.iter().filter(|&&reason| steps().all(|step| step.reason != reason));
     links.extend(stepless.map(|&reason| link(reason, None)));
 
-    let mut touched = trial.edits.iter().filter_map(|edit| match *edit {
+    let touched = trial.edits.iter().filter_map(|edit| match *edit {
         Change::Removed { value, .. } | Change::Moved { value, .. } => Some(value),
         _ => None,
     });
@@ -220,16 +245,7 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
     let class_of =
         |value: Value| provenance.saturated.classes.get(value.index()).copied().flatten();
     let (subject, form, mut classes) = match &trial.cause {
-        Cause::Builtin(rule) => {
-            let read = trial.edits.iter().find_map(|edit| match *edit {
-                Change::Operand { old, .. } => Some(old),
-                _ => None,
-            });
-            let of =
-                touched.next().or(read).map_or(String::new(), |value| format!(" {}", name(value)));
-            links.push(Link { rule: rule.name.into(), terms: None });
-            (format!("{}{of}", rule.name), None, Vec::new())
-        }
+        &Cause::Builtin(rule) => return of_pass(trial, rule, terms.notation),
         &Cause::Form(value, ref premises) => {
             let operand = trial.edits.iter().find_map(|edit| match *edit {
                 Change::Operand { user, old, .. } => Some((user == value).then_some(old)),
@@ -243,7 +259,7 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
                 _ => Vec::new(),
             });
             let classes = class_of(old.unwrap_or(value)).into_iter().chain(ends);
-            (subject, terms.of_premises(premises), classes.collect())
+            (subject, terms.of_premises(premises), classes.collect::<Vec<_>>())
         }
     };
     if !classes.is_empty() {
