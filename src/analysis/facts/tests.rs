@@ -178,7 +178,10 @@ fn float_ops_are_sound_forward_and_backward() {
                 for index in 0..arity {
                     let narrowed = narrow_operand(op, Flags::NONE, &exact, args, index);
                     let key = float::key(values[index], 32);
-                    assert!(narrowed.is_none_or(|it| it.admits(key)), "{op:?} {values:x?} {args:?}");
+                    assert!(
+                        narrowed.is_none_or(|it| it.admits(key)),
+                        "{op:?} {values:x?} {args:?}"
+                    );
                 }
             }
         }
