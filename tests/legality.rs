@@ -72,6 +72,15 @@ fn values_that_are_computed_again_can_be_selected_by_global_isel() {
 }
 
 #[test]
+fn a_pixel_shader_stores_nothing_from_its_helper_lanes() {
+    for output in outputs("pixel-shader", &[]) {
+        let assembly = compiled(&output, &[]);
+        let (before, _) = assembly.split_once("global_store").expect(&assembly);
+        assert!(before.contains("s_and_b64 exec, exec"), "{assembly}");
+    }
+}
+
+#[test]
 fn no_vector_takes_a_shape_that_global_isel_lacks() {
     for output in outputs("odd-shapes", &[]) {
         compiled(&output, &["-global-isel", "-global-isel-abort=1"]);

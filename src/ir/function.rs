@@ -157,6 +157,9 @@ pub struct Traits {
     pub progressing_loops: Vec<Value>,
     /// `strictfp`, which every call in it must have too.
     pub strict_floats: bool,
+    /// The lanes that only help a pixel's quad may run. An `Op::Copy` would keep them on for the
+    /// loads and stores before it.
+    pub has_helper_lanes: bool,
     pub attributes: FunctionAttributes,
     pub result: ValueAttributes,
     pub big_endian: bool,

@@ -28,6 +28,9 @@ const ROLLED: [&str; 4] = [
     "llvm.loop.disable_nonforced",
 ];
 
+/// `amdgpu_ps`, and `amdgpu_gfx`, which a pixel shader may call.
+const PIXEL_CONVENTIONS: [u32; 2] = [89, 100];
+
 /// Ties the indices of a lifted function to LLVM's objects, so that a new body can be written back.
 pub struct Binding<'m> {
     pub(super) module: &'m Module,
@@ -48,6 +51,7 @@ impl Module {
         let fpmath = metadata_kind(self.context, "fpmath");
         let profile = Profile::of(self);
         let local_bytes = self.local_bytes(&pointers);
+        let asks_for_quads = self.functions().any(|it| name_of(it).starts_with("llvm.amdgcn.wqm."));
         let lift = |raw| {
             let attributes = reader.at([raw], LLVMAttributeFunctionIndex);
             let mut traits = Traits {
@@ -57,9 +61,14 @@ impl Module {
                 ..traits_of(raw, &attributes, &triple)
             };
             traits.launch.local_bytes = local_bytes.get(&raw).copied().unwrap_or(0);
-            let (interner, strict_floats) =
-                (Interner::new(self.context, &pointers), traits.strict_floats);
-            let classifier = Classifier { interner, reader: &mut reader, strict_floats, fpmath };
+            traits.has_helper_lanes |= asks_for_quads;
+            let classifier = Classifier {
+                interner: Interner::new(self.context, &pointers),
+                reader: &mut reader,
+                strict_floats: traits.strict_floats,
+                has_helper_lanes: traits.has_helper_lanes,
+                fpmath,
+            };
             let name = stand_in_names.remove(&raw).unwrap_or_else(|| name_of(raw));
             let function = Function { name, traits, ..Function::default() };
             let (values, blocks, handles, dead_edges) = Default::default();
@@ -90,9 +99,11 @@ fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) ->
             // LLVM 23 has one attribute for both, which is left out where it says IEEE.
             || attributes.get("denormal_fpenv").is_some(),
     };
+    // SAFETY: the function is live.
+    let convention = unsafe { LLVMGetFunctionCallConv(function) };
     Traits {
-        // SAFETY: the function is live.
-        kernel: KERNEL_CONVENTIONS.contains(&unsafe { LLVMGetFunctionCallConv(function) }),
+        kernel: KERNEL_CONVENTIONS.contains(&convention),
+        has_helper_lanes: PIXEL_CONVENTIONS.contains(&convention),
         // Before a coroutine is split, moving a value across a suspension changes its frame.
         untouchable: ["optnone", "naked", "presplitcoroutine"].iter().any(|it| attributes.has(it)),
         strict_floats: attributes.has("strictfp"),

@@ -56,6 +56,9 @@ impl Function {
     /// can be selected wherever the input could.
     pub fn can_select(&self, op: Op, ty: Type, operand: Type) -> bool {
         let (shape, target) = (Shape::new(op, ty, operand), &self.traits.target);
+        if op == Op::Copy && self.traits.has_helper_lanes {
+            return false;
+        }
         if !shape.is_transfer() || !(ty.is_aggregate() || ty.is_opaque()) {
             return target.selector.lists(shape) || target.witnessed.contains(&shape);
         }
