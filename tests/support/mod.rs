@@ -11,4 +11,4 @@ pub use workspace::{Reply, Workspace};
 
 /// For `--disable`, so that a test of a search does not depend on what the shipped rules can do.
 pub const INTEGER_RULES: &str =
-    "algebra,bits,casts,compare,idioms,minmax,overflow,saturating,select,conditions";
+    "algebra,bits,casts,compare,division,idioms,minmax,overflow,saturating,select,conditions";

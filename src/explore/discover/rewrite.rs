@@ -55,7 +55,7 @@ impl Rewrite {
     /// `None` if it is too large, or rests on what no rule can match.
     pub fn of(Synthesized { claim, is_free, .. }: &Synthesized) -> Option<Self> {
         let Slice { inputs, nodes, assumed, root } = &claim.slice;
-        let is_unmatched = |it: &Node| it.op.is_division() && !nodes[it.args[1]].op.is_constant();
+        let is_hard = |it: &Node| it.op.is_division() && !nodes[it.args[1]].op.is_constant();
         let nothing = Expr::leaf(Head::Poison, 1);
         let (vars, conditions) = Default::default();
         let mut transform = Transform { vars, left: nothing.clone(), right: nothing, conditions };
@@ -72,7 +72,7 @@ impl Rewrite {
                     transform.vars.last_mut()?.is_defined = !domain.may_be_poison;
                     Some(var)
                 }
-                _ if is_unmatched(node) => Some(transform.fresh(node.width, false)),
+                _ if is_hard(node) => Some(transform.fresh(node.width, false)),
                 Op::Int(bits) => Some(Expr::number(bits.get(), node.width)),
                 // A rule asks for a value that needs no freeze. It cannot look through one of the program.
                 Op::Freeze => match args[0].head {
@@ -88,9 +88,9 @@ impl Rewrite {
             });
             exprs.push(expr.filter(|expr| expr.size() <= MAX_TERMS));
         }
-        // No rule matches a division by a variable, but one may do what was done to its dividend.
+        // A rule with a division by a variable is seldom proved, but one may do what was done to its dividend.
         let sides = match [&nodes[*root], &nodes[claim.replacement]] {
-            [old, new] if old.op == new.op && is_unmatched(old) => [old.args[0], new.args[0]],
+            [old, new] if old.op == new.op && is_hard(old) => [old.args[0], new.args[0]],
             _ => [*root, claim.replacement],
         };
         (transform.left, transform.right) = (exprs[sides[0]].clone()?, exprs[sides[1]].clone()?);
