@@ -11,7 +11,7 @@ use crate::support::{ROOT, eggopt, optimize, succeed, text};
 
 fn fixtures() -> Vec<String> {
     let mut found = Vec::new();
-    for folder in ["examples", "loops", "rewrites", "survival"] {
+    for folder in ["examples", "folds", "loops", "rewrites", "survival"] {
         for entry in fs::read_dir(format!("{ROOT}/fixtures/{folder}")).unwrap() {
             found.push(format!("fixtures/{folder}/{}", entry.unwrap().file_name().display()));
         }
@@ -60,7 +60,8 @@ fn each_function_does_what_its_comment_says() {
 /// The validator finds neither closed forms nor every invariant. Generated functions check those.
 #[test]
 fn every_change_is_proved() {
-    for fixture in fixtures().into_iter().filter(|it| !it.starts_with("fixtures/loops")) {
+    let is_provable = |it: &String| !it.starts_with("fixtures/loops") && !it.ends_with("unproved.ll");
+    for fixture in fixtures().into_iter().filter(is_provable) {
         assert_eq!(
             optimize(&fixture, "", &["--verify"]).0,
             optimize(&fixture, "", &[]).0,

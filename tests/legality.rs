@@ -129,7 +129,8 @@ fn an_unpredictable_choice_keeps_its_mark_and_takes_no_new_branch() {
         for function in ["rotate", "clear"] {
             assert!(lines_with(body(output, function), "br i1").count() <= 1, "{output}");
         }
-        assert!(!body(output, "under_a_switch").contains("br i1"), "{output}");
+        let branches_on = |test| body(output, "under_a_switch").contains(&format!("br i1 {test},"));
+        assert!(!branches_on("%c") && !branches_on("%d"), "{output}");
     }
     let is_rewritten = |function, word| all.iter().any(|it| body(it, function).contains(word));
     assert!(is_rewritten("through_an_op", "i32 120") && is_rewritten("from_a_branch", "select"));

@@ -50,7 +50,7 @@ fn wrong_rules_get_a_counterexample() {
         ("(freeze (add.nsw ?x #c)) => (add.nsw (freeze ?x) #c)", "poison"),
         ("(freeze (and ?x #c)) => (freeze ?x)", "#c = i1 false"),
         ("(sext (zext ?x)) => (sext ?x)", "?x = i1 true"),
-        ("(and ?x (sub ?y ?y)) => (urem 0 ?y)", "right has undefined behaviour"),
+        ("(and ?x (sub ?y ?y)) => (urem 0 ?y)", "right = i1 poison"),
         ("(lshr ?x 40) => 0", "?x = i64"),
         ("(and ?x 0xffffffffff) == ?x (if (ult (as i8 (width ?x)) 42))", "?x = i41"),
         ("(zext (trunc ?x)) => 0 (if (eq (as i8 (width ?x)) 77))", "?x = i77"),

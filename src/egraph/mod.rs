@@ -31,6 +31,7 @@ mod saturate;
 mod specialize;
 #[cfg(test)]
 mod tests;
+mod traps;
 mod undefined;
 mod value_tracking;
 

@@ -8,7 +8,6 @@ use rayon::prelude::*;
 use super::assumptions::Assumptions;
 use super::context::{Context, ValueClasses};
 use super::dirty_set::DirtySet;
-use super::divisions::Divisions;
 use super::index::Scope;
 use super::matches::Match;
 use super::procedural::{self, Procedures};
@@ -84,7 +83,7 @@ pub fn saturate(
     offers.extend(procedural::selects_as_phis(&mut graph, cx));
     offers.extend(freeze_offers(&mut graph, cx));
     offers.extend(undefined::offers(&mut graph, cx));
-    Divisions::index(&mut graph);
+    graph.index_divisions();
     Saturated { graph, classes, offers, iterations, limit }
 }
 

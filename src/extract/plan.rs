@@ -194,7 +194,16 @@ impl<'g> Planner<'g> {
                     && transaction.editor.dominates(at, transaction.editor.position(value))
             };
             let supersedes = instances.of(class).any(is_below);
-            for node in graph.nodes(class) {
+            // `x - 1` beside `x + -1` would only take the place of another way to be priced.
+            let is_twin = |node: &Node| {
+                let adds = |it: &Node| it.op() == Some(Op::Add) && it.args.contains(&node.args[0]);
+                node.op() == Some(Op::Sub)
+                    && node.flags.is_empty()
+                    && node.reason != Reason::Input
+                    && graph.literal(node.args[1]).is_some()
+                    && graph.nodes(class).any(adds)
+            };
+            for node in graph.nodes(class).filter(|node| !is_twin(node)) {
                 if let Some(estimate) = self.estimate(transaction, instances, node, at, depth) {
                     let refund = if supersedes {
                         transaction.pricer().estimate(op_to_build(node), node.ty, at.block)

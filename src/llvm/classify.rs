@@ -189,7 +189,8 @@ impl Classifier<'_> {
             let callee = LLVMGetCalledValue(call);
             let name = intrinsic_name(LLVMGetIntrinsicID(callee))?;
             let (short_name, arg_count) = (name.strip_prefix("llvm.")?, types.len() as u32 - 1);
-            let is_known = |op: &Op| op.is_intrinsic() && !(*op == Op::Copy && self.has_helper_lanes);
+            let is_known =
+                |op: &Op| op.is_intrinsic() && !(*op == Op::Copy && self.has_helper_lanes);
             let op = Op::named(short_name).filter(is_known);
             let is_plain = arg_count > 0 && types.iter().all(|ty| ty.is_int() || ty.is_float());
             if op.is_none() && !is_plain

@@ -4,14 +4,9 @@
 //! `-NaN < -inf < -0 < +0 < inf < NaN`. A range wraps from one kind of NaN to the other, so it can say
 //! both "between 1 and 2" and "below 16, or a NaN". Selects, phis and lanes then need no rules of their own.
 
-use super::{Facts, Range};
-use crate::ir::eval::{Outcome, mask, sign_bit, signed};
+use super::{Facts, Range, float_key};
+use crate::ir::eval::{Outcome, mask, signed};
 use crate::ir::{Flags, FloatKind, Op, PureId, Scalar, Type, float};
-
-/// Turns the bits of a float into its key, and back.
-pub fn key(bits: u128, width: u32) -> u128 {
-    if bits & sign_bit(width) == 0 { bits } else { bits ^ (mask(width) >> 1) }
-}
 
 fn format(width: u32) -> Option<FloatKind> {
     [FloatKind::Single, FloatKind::Double].into_iter().find(|kind| kind.bits() == width)
@@ -22,12 +17,12 @@ fn to_bits(number: f64, width: u32) -> u128 {
 }
 
 fn from_key(key_of_number: i128, width: u32) -> f64 {
-    let bits = key(key_of_number as u128 & mask(width), width);
+    let bits = float_key(key_of_number as u128 & mask(width), width);
     if width == 32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits as u64) }
 }
 
 fn to_key(number: f64, width: u32) -> i128 {
-    signed(key(to_bits(number, width), width), width)
+    signed(float_key(to_bits(number, width), width), width)
 }
 
 #[derive(Clone, Copy)]

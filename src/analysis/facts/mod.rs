@@ -22,6 +22,11 @@ pub use transfer::{compare, kept_promises, may_create_poison, of_recurrence, ove
 use crate::ir::eval::{mask, sign_bit, signed};
 use crate::ir::{InstAttributes, Op, Tables, Type};
 
+/// Turns the bits of a float into the integer whose facts stand for it, and back.
+fn float_key(bits: u128, width: u32) -> u128 {
+    if bits & sign_bit(width) == 0 { bits } else { bits ^ (mask(width) >> 1) }
+}
+
 /// The facts of each value of a function.
 pub type FactTable = index_vec::IndexSlice<crate::ir::Value, [Facts]>;
 
@@ -82,7 +87,7 @@ impl Facts {
         let width = Self::width_of(ty);
         let bits = match op {
             Op::Int(value) => return Self::exactly(value.get(), width),
-            Op::Float(bits) if width > 1 => Self::exactly(float::key(bits.into(), width), width),
+            Op::Float(bits) if width > 1 => Self::exactly(float_key(bits.into(), width), width),
             Op::Null if ty.is_ptr() => Self::exactly(0, width),
             Op::Constant(id) if let Some(address) = tables.variables.get(&id) => {
                 Self::aligned(address.extent.align, address.offset, width)
@@ -126,7 +131,7 @@ impl Facts {
         match self.constant()? {
             value if ty.is_int() => Some(Op::int(value)),
             key if ty.is_float() && self.width > 1 => {
-                Some(Op::number(float::key(key, self.width), ty))
+                Some(Op::number(float_key(key, self.width), ty))
             }
             _ => None,
         }

@@ -148,9 +148,9 @@ fn the_widest_integers_do_not_overflow_the_analysis() {
 fn float_facts() -> Vec<(Facts, Vec<u128>)> {
     let marks = [0.0, 1e-45, 0.75, 3.0, f32::MAX, f32::INFINITY, f32::NAN];
     let marks = marks.iter().flat_map(|&it| [it, -it]).map(|it| u128::from(it.to_bits()));
-    let within = |facts: Facts| marks.clone().filter(move |&it| facts.admits(float::key(it, 32)));
+    let within = |facts: Facts| marks.clone().filter(move |&it| facts.admits(float_key(it, 32)));
     iproduct!(marks.clone(), marks.clone())
-        .map(|(low, high)| Facts::in_range(float::key(low, 32), float::key(high, 32), 32))
+        .map(|(low, high)| Facts::in_range(float_key(low, 32), float_key(high, 32), 32))
         .map(|facts| (facts.well_defined(), within(facts).collect()))
         .collect()
 }
@@ -172,12 +172,12 @@ fn float_ops_are_sound_forward_and_backward() {
             for values in iproduct!(&a.1, &b.1).map(|(&a, &b)| [a, b]) {
                 let outcome = crate::ir::float::evaluate(op, &values[..arity], single, ty);
                 let Outcome::Value(bits) = outcome.unwrap() else { continue };
-                let key = if ty.is_float() { float::key(bits, 32) } else { bits };
+                let key = if ty.is_float() { float_key(bits, 32) } else { bits };
                 assert!(result.admits(key), "{op:?} {values:x?} {args:?} {result:?}");
                 let exact = Facts::exactly(key, ty.lane_bits());
                 for index in 0..arity {
                     let narrowed = narrow_operand(op, Flags::NONE, &exact, args, index);
-                    let key = float::key(values[index], 32);
+                    let key = float_key(values[index], 32);
                     assert!(
                         narrowed.is_none_or(|it| it.admits(key)),
                         "{op:?} {values:x?} {args:?}"

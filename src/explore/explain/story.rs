@@ -244,9 +244,9 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
     let name = |value: Value| terms.notation.value_in(trial, value);
     let class_of =
         |value: Value| provenance.saturated.classes.get(value.index()).copied().flatten();
-    let (subject, form, mut classes) = match &trial.cause {
-        &Cause::Builtin(rule) => return of_pass(trial, rule, terms.notation),
-        &Cause::Form(value, ref premises) => {
+    let (subject, form, mut classes) = match trial.cause {
+        Cause::Builtin(rule) => return of_pass(trial, rule, terms.notation),
+        Cause::Form(value, ref premises) => {
             let operand = trial.edits.iter().find_map(|edit| match *edit {
                 Change::Operand { user, old, .. } => Some((user == value).then_some(old)),
                 _ => None,

@@ -141,6 +141,7 @@ impl Selector {
                 width > 64 || (width > 32 && width < 64 && is_amdgcn)
             }
             UDiv | SDiv | URem | SRem => width > 32 && width != 64,
+            InsertElement if !is_amdgcn => shape.ty.is_ptr() && shape.ty.total_bits() > 128,
             Bitcast | Shuffle(_) if !is_amdgcn => [shape.ty, operand].iter().any(|it| {
                 it.is_vector() && (it.total_bits() < 32 || (it.is_ptr() && it.lanes == 1))
             }),

@@ -259,8 +259,12 @@ impl<'a> Run<'a> {
                 lanes
             }
         };
-        let undefs =
+        let mut undefs =
             if inst.op == Op::Freeze { Vec::new() } else { self.choices[first_choice..].to_vec() };
+        // An op on an undef may be run anew for each use, so no counterexample may rest on its one choice.
+        if self.is_source && self.world.refutes() && !undefs.is_empty() {
+            undefs.extend(evaluation.choices.iter().flatten());
+        }
         self.choices.extend(evaluation.choices.into_iter().flatten());
         self.varying.extend(evaluation.may_vary);
         self.undefined_if(evaluation.undefined);

@@ -10,10 +10,11 @@ mod memory;
 mod methods;
 mod pointer;
 mod trip;
+mod verdict;
+
+pub use verdict::RuleVerdict;
 
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use super::DEFAULT_TIMEOUT;
 use super::smt::{Answer, Solver, SolverError};
@@ -38,34 +39,6 @@ const FURTHER: [(&str, u64); 5] = [
 ];
 const ANY_WIDTH_STEPS: u64 = QUICK_STEPS;
 const MAX_WIDTH_CHOICES: usize = 20_000;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RuleVerdict {
-    /// At these widths, among which are the common ones.
-    Proved(Widths),
-    /// It is proved at these widths, if any, and undecided at a common one for this reason.
-    Unknown(Widths, String),
-    /// With a counterexample, as lines of text.
-    Refuted(String),
-    /// Its conditions hold at no width.
-    NeverApplies,
-}
-
-impl RuleVerdict {
-    /// The solver reached its time limit before its limit on steps. That depends on the machine, so
-    /// this verdict is never cached.
-    pub(super) fn late() -> Self {
-        Self::Unknown(Widths::NONE, "the solver ran out of time".into())
-    }
-
-    /// Those at which the rule may be used.
-    pub fn widths(&self) -> Widths {
-        match *self {
-            Self::Proved(widths) | Self::Unknown(widths, _) => widths,
-            _ => Widths::NONE,
-        }
-    }
-}
 
 /// An embedded rule must be proved at the widths that it has, and any other is at as many as can be.
 /// `limit` gives the steps for each choice of common widths.
