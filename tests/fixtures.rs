@@ -60,7 +60,8 @@ fn each_function_does_what_its_comment_says() {
 /// The validator finds neither closed forms nor every invariant. Generated functions check those.
 #[test]
 fn every_change_is_proved() {
-    let is_provable = |it: &String| !it.starts_with("fixtures/loops") && !it.ends_with("unproved.ll");
+    let is_provable =
+        |it: &String| !it.starts_with("fixtures/loops") && !it.ends_with("unproved.ll");
     for fixture in fixtures().into_iter().filter(is_provable) {
         assert_eq!(
             optimize(&fixture, "", &["--verify"]).0,

@@ -79,7 +79,7 @@ fn wrong_rules_get_a_counterexample() {
         ("(fabs ?x) => (fmul ?x 1.0) (if (fogt ?x -1.0))", "?x = "),
         ("(fsub.reassoc.nsz (fadd.reassoc.nsz ?x ?y) ?x) => ?x", "on real numbers"),
         ("(reduce.xor (splat ?x)) => 0", "?x = "),
-        ("(extractelement (insertelement ?v ?x ?i) ?j) => ?x", "?v = "),
+        ("(extractelement (insertelement ?v ?x ?i) ?j) => ?x", "?v[0] = "),
     ] {
         let reply = check(rule);
         reply.expect(1, "mine.rules:1: error: `r` is wrong");
