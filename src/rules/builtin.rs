@@ -43,7 +43,7 @@ builtins! {
     DemandedLanes "demanded-lanes" "vectors" "What computes only lanes that its user ignores is left out.",
     OutOfShuffle "out-of-shuffle" "vectors" "A shuffle of like ops is an op of shuffles, and the reverse.",
     ExtractLane "lane-of-op" "vectors" "One lane of a vector op is that op on one lane of each operand.",
-    Reduce "reduce-lanes" "vectors" "One op over all lanes of a vector is a reduction, and a test of all its bits is one compare.",
+    Reduce "reduce-lanes" "vectors" "One op over all lanes of a vector is a reduction. Like reductions join, and lose splats and cleared lanes.",
     MaskSelect "mask-select" "vectors" "Two values under opposite masks of whole lanes are a select or a shuffle.",
     ByteOffset "byte-offset" "pointers" "A typed `getelementptr` is one step by a number of bytes.",
     SameAddress "same-address" "loads" "Loads of the same bytes are one, however their addresses are computed.",

@@ -49,6 +49,7 @@ pub fn simplify(rewriter: &mut Rewriter, op: Op, node: &Node, depth: u32) {
                 rewriter.apply(Builtin::ExtractLane, |graph| lane_of_op(graph, node))
             }
             Op::Shuffle(_) => {
+                rewriter.apply(Builtin::Shuffle, |graph| across_cast(graph, node));
                 rewriter.apply(Builtin::OutOfShuffle, |graph| op_of_shuffles(graph, node))
             }
             _ => rewriter.apply(Builtin::OutOfShuffle, |graph| shuffle_of_op(graph, node)),
@@ -121,6 +122,35 @@ fn one_shuffle(graph: &mut Graph, node: &Node) -> Option<Id> {
         _ => return None,
     };
     is_shorter.then(|| graph.add_op(Op::shuffle(&mask), node.ty, &[first, second]))?
+}
+
+/// Puts two shuffles with a bit cast between them side by side, in the narrower lanes.
+fn across_cast(graph: &mut Graph, outer: &Node) -> Option<Id> {
+    let between = graph.forms_of(outer.args[0], Op::Bitcast).next()?.args[0];
+    let inner = graph.oldest(between).clone();
+    let (Op::Shuffle(first), Op::Shuffle(second)) = (inner.op()?, outer.op()?) else { return None };
+    let (from, to) = (inner.ty.lane_bits(), outer.ty.lane_bits());
+    let parts = from.max(to) / from.min(to);
+    let count = graph.ty(outer.args[0]).lane_count();
+    let reads_one = second.iter().flatten().all(|&it| it < count);
+    (reads_one && parts * from.min(to) == from.max(to) && from.min(to) >= 8).then_some(())?;
+    let finer = |mask: &[Option<u32>]| {
+        let split = |&lane: &Option<u32>| (0..parts).map(move |part| Some(lane? * parts + part));
+        Op::shuffle(&mask.iter().flat_map(split).collect::<Vec<_>>())
+    };
+    let split = |lane: Type, ty: Type| {
+        let lanes = ty.lane_count() * parts;
+        LANES.allows(lanes as usize).then(|| lane.with_lanes(lanes as u16))
+    };
+    if from <= to {
+        let poison = graph.constant(Op::Poison, inner.ty);
+        let both = graph.add_op(finer(second), split(inner.ty, outer.ty)?, &[between, poison])?;
+        return graph.add_op(Op::Bitcast, outer.ty, &[both]);
+    }
+    let ty = split(outer.ty, graph.ty(inner.args[0]))?;
+    let [a, b] = [0, 1].map(|slot| graph.add_op(Op::Bitcast, ty, &[inner.args[slot]]));
+    let moved = graph.add_op(finer(first), graph.ty(outer.args[0]), &[a?, b?])?;
+    graph.add(outer.with_args([moved, outer.args[1]][..].into()))
 }
 
 /// A class with the same `wanted` lanes.

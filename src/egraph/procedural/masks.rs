@@ -118,3 +118,18 @@ pub fn select(graph: &mut Graph, node: &Node) -> Option<Id> {
     let chosen = graph.add_select(condition, yes?, no?)?;
     bitcast(graph, chosen, node.ty)
 }
+
+/// For a select on the signs of a mask that is cast to narrower lanes, as both its arms are.
+pub fn blend(graph: &mut Graph, select: &Node) -> Option<Id> {
+    let uncast = |class: Id| Some(graph.forms_of(class, Op::Bitcast).next()?.args[0]);
+    let is_sign = |test: &&Node| graph.int(test.args[1]) == Some(0);
+    let signs = graph.forms_of(select.args[0], Op::ICmp(Pred::Slt)).find(is_sign)?.args[0];
+    let (mask, yes, no) = (uncast(signs)?, uncast(select.args[1])?, uncast(select.args[2])?);
+    let test = graph.forms_of(mask, Op::SExt).next()?.args[0];
+    let (lanes, narrow) = (graph.ty(test).lanes, graph.ty(signs).lanes);
+    let fits = graph.ty(test).is_bool()
+        && (lanes > 1 && narrow > 1 && narrow.is_multiple_of(lanes))
+        && (graph.ty(yes).lanes, graph.ty(yes)) == (lanes, graph.ty(no));
+    let chosen = fits.then(|| graph.add_select(test, yes, no))??;
+    graph.add_op(Op::Bitcast, select.ty, &[chosen])
+}

@@ -107,6 +107,9 @@ impl<'a> Procedures<'a> {
         if op == Op::Sub && node.iteration == 0 {
             rewriter.apply(Builtin::Polynomial, |graph| polynomial::negated_twin(graph, node));
         }
+        if op == Op::Select && node.ty.is_vector() {
+            rewriter.apply(Builtin::MaskSelect, |graph| masks::blend(graph, node));
+        }
         if matches!(op, Op::Or | Op::Xor | Op::Add) {
             rewriter.apply(Builtin::MaskSelect, |graph| masks::select(graph, node));
         }
@@ -118,6 +121,7 @@ impl<'a> Procedures<'a> {
             .iter()
             .any(|&arg| rewriter.graph.data(arg).ops.intersects(reductions::operands()))
             || op == Op::ExtractElement
+            || op.reduced().is_some()
         {
             rewriter.apply(Builtin::Reduce, |graph| reductions::simplify(graph, op, node));
         }

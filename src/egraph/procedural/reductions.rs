@@ -4,9 +4,13 @@
 //! extract (v + (shuffle v, <1, _>)), 0  =>  reduce.add v
 //! (extract v, 0) | (extract v, 1)       =>  reduce.or v
 //! reduce.or v == 0                      =>  (bitcast v to i64) == 0
+//! umax (reduce.umax v), (reduce.umax w) =>  reduce.umax (umax v, w)
+//! reduce.add (v + splat k)              =>  (reduce.add v) + k * lanes
+//! reduce.add (v & <0, -1>)              =>  extract v, 1
 //! ```
 
 use egg::Id;
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::lanes::{constant_lane, source};
@@ -33,8 +37,63 @@ pub fn simplify(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
             let lane = constant_lane(graph, node.args[1], node.args[0])?;
             reduction(graph, op, [(node.args[0], Some(lane))].as_slice().into(), node.ty)
         }
-        _ => reduction(graph, op, node.args.iter().map(|&arg| (arg, None)).collect(), node.ty),
+        _ if let Some(reduced) = op.reduced() => {
+            without_splat(graph, reduced, node).or_else(|| of_one_lane(graph, reduced, node))
+        }
+        _ => of_reductions(graph, op, node).or_else(|| {
+            reduction(graph, op, node.args.iter().map(|&arg| (arg, None)).collect(), node.ty)
+        }),
     }
+}
+
+fn of_reductions(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
+    let reduce = op.reduction()?;
+    let vector = |slot: usize| Some(graph.forms_of(node.args[slot], reduce).next()?.args[0]);
+    let (first, second) = (vector(0)?, vector(1)?);
+    let ty = Some(graph.ty(first)).filter(|&it| it == graph.ty(second))?;
+    let combined = graph.add_op(op, ty, &[first, second])?;
+    graph.add_op(reduce, node.ty, &[combined])
+}
+
+/// The scalar in each lane of a vector that is not poison.
+fn splat_of(graph: &Graph, vector: Id) -> Option<Id> {
+    let shuffle = graph.oldest(vector);
+    let Op::Shuffle(mask) = shuffle.op()? else { return None };
+    let insert = graph.forms_of(shuffle.args[0], Op::InsertElement).next()?;
+    let is_splat = mask.iter().flatten().all(|&it| it == 0) && graph.int(insert.args[2])? == 0;
+    is_splat.then_some(insert.args[1])
+}
+
+fn without_splat(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
+    let (inner, ty) = (graph.forms_of(node.args[0], op).next()?.clone(), node.ty);
+    let (rest, mut scalar) = [0, 1]
+        .into_iter()
+        .find_map(|at| Some((inner.args[1 - at], splat_of(graph, inner.args[at])?)))?;
+    match op {
+        Op::Mul => return None,
+        Op::Add | Op::Xor => {
+            let lanes = u128::from(inner.ty.lanes);
+            let times = if op == Op::Add { lanes & mask(ty.lane_bits()) } else { lanes % 2 };
+            let times = graph.integer(times, ty);
+            scalar = graph.add_op(Op::Mul, ty, &[scalar, times])?;
+        }
+        _ => {}
+    }
+    let rest = graph.add_op(node.op()?, ty, &[rest])?;
+    graph.add_op(op, ty, &[rest, scalar])
+}
+
+/// For an op to which zero makes no difference, of a vector whose other lanes a mask clears.
+fn of_one_lane(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
+    matches!(op, Op::Add | Op::Or | Op::Xor | Op::UMax).then_some(())?;
+    let masked = graph.forms_of(node.args[0], Op::And).next()?.clone();
+    let masks = graph.literal(masked.args[1])?;
+    let is_kept = |&lane: &u32| masks.lane(lane as usize) != Op::int(0);
+    let lane = (0..masked.ty.lane_count()).filter(is_kept).exactly_one().ok()?;
+    let bits = graph.integer(masks.lane(lane as usize).as_int()?, node.ty);
+    let index = graph.integer(lane.into(), Type::int(64));
+    let value = graph.add_op(Op::ExtractElement, node.ty, &[masked.args[0], index])?;
+    graph.add_op(Op::And, node.ty, &[value, bits])
 }
 
 /// `work` has the operands of `op`, each a scalar or a lane of a vector.
