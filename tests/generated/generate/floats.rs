@@ -10,6 +10,7 @@ use crate::generated::model::Type;
 use crate::generated::rng::Rng;
 
 const TESTS: &str = "oeq one olt ole ogt oge ord ueq une ult ule ugt uge uno";
+const WORD: Type = Type::Int(32);
 
 /// The choices that hold throughout one instance of a pattern.
 struct Instance {
@@ -24,8 +25,9 @@ fn result(pattern: &Sexp) -> Option<Type> {
     let (name, args) = (head(pattern).split('.').next()?, operands(pattern));
     match name {
         _ if args.is_empty() => None,
+        "as" if head(&args[1]) == "bitcast" => Some(Type::Float),
         "as" | "select" => args[1..].iter().find_map(result).or(Some(Type::Float)),
-        "fptosi" | "fptoui" | "bitcast" => Some(Type::Int(32)),
+        "fptosi" | "fptoui" | "bitcast" | "sext" | "zext" | "xor" => Some(WORD),
         "logic" | "and" | "or" | "not" | "fcmp" | "slt" => Some(Type::BOOL),
         _ if TESTS.split(' ').any(|test| name[1..] == *test) => Some(Type::BOOL),
         _ => Some(Type::Float),
@@ -37,7 +39,7 @@ impl Builder<'_> {
         if !self.has(&Type::Float) || !matches!(ty, Type::Int(..=64) | Type::Float) {
             return None;
         }
-        let kind = if matches!(ty, Type::Int(2..)) { Type::Int(32) } else { ty.clone() };
+        let kind = if matches!(ty, Type::Int(2..)) { WORD } else { ty.clone() };
         let patterns: Vec<&Sexp> =
             FLOATS.iter().filter(|it| result(it).as_ref() == Some(&kind)).collect();
         let (op, test) = (self.rng.word("fadd fsub fmul fdiv"), self.rng.word(TESTS));
@@ -66,6 +68,8 @@ impl Builder<'_> {
             return match name.parse::<f32>() {
                 Ok(number) if *ty == Type::Float => Some(Self::splat(ty, number.to_bits().into())),
                 Ok(number) => Some(Self::splat(ty, number as i128 as u128)),
+                _ if name == "int-min" && *ty == WORD => Some(Self::splat(ty, 1 << 31)),
+                _ if name == "int-max" && *ty == WORD => Some(Self::splat(ty, (1 << 31) - 1)),
                 _ if name == "false" => Some(Self::splat(ty, 0)),
                 _ => name.starts_with('#').then(|| self.constant(ty)),
             };
@@ -76,8 +80,13 @@ impl Builder<'_> {
         let from = match op {
             "as" => return Some(self.of_floats(&args[1], ty, at)),
             "select" => ty.clone(),
-            "logic" | "and" | "or" | "not" => Type::BOOL,
-            "slt" => Type::Int(32),
+            "logic" | "and" | "or" | "xor" | "not" if ty.is_int() => ty.clone(),
+            "sext" | "zext" if matches!(ty, Type::Int(9..)) => Type::Int(8),
+            "bitcast" if *ty == Type::Float => WORD,
+            "fptosi" | "fptoui" if ty.is_int() => Type::Float,
+            "logic" | "and" | "or" | "xor" | "not" | "sext" | "zext" => return None,
+            _ if result(pattern).as_ref() != Some(ty) => return None,
+            "slt" => WORD,
             "uitofp" | "sitofp" => self.recall(|it| matches!(it, Type::Int(..=64)))?.ty,
             "fpext" | "fptrunc" => return None,
             _ => Type::Float,
@@ -95,7 +104,9 @@ impl Builder<'_> {
             }
             "select" => format!("select {first}, {}, {last}", values[1]),
             "logic" => format!("{} {first}, {}", self.rng.word("and or"), last.name),
-            "and" | "or" | "not" | "slt" => return self.instruction(&[op], &values, ty),
+            "and" | "or" | "xor" | "not" | "slt" | "sext" | "zext" => {
+                return self.instruction(&[op], &values, ty);
+            }
             "uitofp" | "sitofp" => format!("{op} {}{first} to float", self.flags(op, &[])),
             "fptosi" | "fptoui" | "bitcast" => format!("{op} {first} to {ty}"),
             "fneg" => format!("fneg {flags}{first}"),

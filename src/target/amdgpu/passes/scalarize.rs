@@ -37,7 +37,8 @@ fn can_split(function: &Function, value: Value) -> bool {
         || !MAX_LANES.allows(inst.ty.lanes.into())
         || !is_apart(inst.ty)
         || !types().all(|ty| is_apart(ty) && MAX_LANES.allows(ty.lanes.into()))
-        || !function.is_speculatable(value)
+        // The lanes of a division stay in its place.
+        || !(function.is_speculatable(value) || inst.op.is_division())
         || !function.can_scalarize(value)
     {
         return false;
