@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The ops in between are changed in place and nothing is computed twice, so unlike specializing,
-//! this goes through float arithmetic, and through chains of any kind of op.
+//! this needs no freeze and goes through chains of any length.
 
 use crate::edit::Transaction;
 use crate::ir::{Editor, Limit, Op, Value};
