@@ -109,8 +109,9 @@ fn choose<'a>(transaction: &mut Transaction, found: &'a SmallLoop) -> Option<(Un
     let factors = (1..=MAX_FACTOR.ilog2()).map(|power| 1 << power);
     let ways: Vec<(Scheme, usize)> = match count.as_constant().and_then(|it| it.checked_add(1)) {
         Some(trips) => {
+            // A counter that steps over its limit goes on, and another exit may come before the poison.
             let whole = Some(trips as usize)
-                .filter(|_| trips <= MAX_STRAIGHT_TRIPS as u128 && count.end >= End::OrPoison);
+                .filter(|_| trips <= MAX_STRAIGHT_TRIPS as u128 && count.end == End::Certain);
             let divisors = (2..=MAX_FACTOR).filter(|&it| {
                 (it as u128) < trips && (trips.is_multiple_of(it as u128) || it == 2)
             });
