@@ -27,6 +27,7 @@ const HARD_RULES: [&[&str]; 4] = [
         "read-table",
         "add-freeze",
         "narrow-wide",
+        "low-half",
         "anchor",
         "anchor-around",
         "step-address",

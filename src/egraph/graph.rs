@@ -197,6 +197,14 @@ impl Graph {
         present.then(|| self.forms(class)).into_iter().flatten().filter(move |node| node.is(op))
     }
 
+    /// The scalars that a shuffle has in each lane that is not poison.
+    pub(super) fn splatted(&self, node: &Node) -> impl Iterator<Item = Id> {
+        let copies_first = |mask: &[Option<u32>]| mask.iter().flatten().all(|&it| it == 0);
+        let is_splat = matches!(node.op(), Some(Op::Shuffle(mask)) if copies_first(mask));
+        let inserts = is_splat.then(|| self.forms_of(node.args[0], Op::InsertElement));
+        inserts.into_iter().flatten().filter(|it| self.int(it.args[2]) == Some(0)).map(|it| it.args[1])
+    }
+
     /// Whether each lane of the node depends on that lane of its operands alone.
     pub(super) fn keeps_lanes(&self, node: &Node) -> bool {
         node.op().is_some_and(Op::is_lanewise)

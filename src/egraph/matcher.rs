@@ -327,11 +327,9 @@ impl<'r> Matcher<'_, 'r> {
     }
 
     fn splat(&mut self, lane: &'r Term, node: &Node) {
-        let (graph, Some(Op::Shuffle(mask))) = (self.query.graph, node.op()) else { return };
-        let is_splat = mask.iter().all(|place| place.is_none_or(|it| it == 0));
-        let inserts = graph.forms_of(node.args[0], Op::InsertElement);
-        for insert in inserts.filter(|it| is_splat && graph.int(it.args[2]) == Some(0)) {
-            self.goals.push((lane, Binding::Class(graph.find(insert.args[1])), node.ty.lane()));
+        let graph = self.query.graph;
+        for scalar in graph.splatted(node) {
+            self.goals.push((lane, Binding::Class(graph.find(scalar)), node.ty.lane()));
             self.relying_on(|| Premise::Node(node.clone()), |search| search.proceed(false));
             self.goals.pop();
         }
@@ -352,7 +350,7 @@ impl<'r> Matcher<'_, 'r> {
                 | (Op::ICmp(Pred::Sle), Some(Op::ICmp(Pred::Slt)))
         );
         let header = if let Kind::Recurrence(header) = node.kind { Some(header) } else { None };
-        // Rules are proved only for the constant divisors that cannot trap.
+        // A division by a constant that may trap is left as it is.
         let traps = || {
             let divisor = self.query.facts(node.args[1]);
             divisor.constant().is_some_and(|it| !eval::divides_safely(op, it, divisor.width))

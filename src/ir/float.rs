@@ -4,7 +4,7 @@ use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single};
 use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 use super::eval::{Outcome, mask, sign_bit, signed};
-use super::{FloatKind, Op, PureId, Scalar, Type};
+use super::{FloatKind, Op, PureId, Rounding, Scalar, Type};
 
 /// Runs `$body` with `$format` as the type that computes in a format.
 macro_rules! in_format {
@@ -40,6 +40,18 @@ impl FloatKind {
     pub fn bits_of(self, number: f64) -> Option<u128> {
         let bits = Self::Double.convert(number.to_bits().into(), self);
         (self.value(bits).to_bits() == number.to_bits()).then_some(bits)
+    }
+
+    /// To a whole number.
+    pub fn round(self, bits: u128, rounding: Rounding) -> u128 {
+        let mode = match rounding {
+            Rounding::Down => Round::TowardNegative,
+            Rounding::Up => Round::TowardPositive,
+            Rounding::TowardZero => Round::TowardZero,
+            Rounding::TiesAway => Round::NearestTiesToAway,
+            Rounding::TiesToEven => Round::NearestTiesToEven,
+        };
+        in_format!(self, F => F::from_bits(bits).round_to_integral(mode).value.to_bits())
     }
 
     pub fn convert(self, bits: u128, to: Self) -> u128 {
@@ -92,6 +104,21 @@ pub fn evaluate(op: Op, args: &[u128], from: Type, to: Type) -> Option<Outcome> 
                 return Some(Outcome::Poison);
             }
             result.value & mask(width)
+        }
+        (Op::Pure(id), Scalar::Float(kind), _) if let Some(rounding) = id.rounding() => {
+            kind.round(a, rounding)
+        }
+        // A double has so many more digits than the others that rounding twice does no harm.
+        (Op::Pure(PureId::SQRT), Scalar::Float(kind), _) => {
+            FloatKind::Double.convert(kind.value(a).sqrt().to_bits().into(), kind)
+        }
+        (Op::Pure(id), Scalar::Float(kind), _) => {
+            let (extremum, [x, y]) = (id.extremum()?, [a, b].map(|bits| kind.value(bits)));
+            let takes_first = match x.is_nan() || y.is_nan() {
+                true => x.is_nan() != extremum.ignores_nan,
+                false => x.total_cmp(&y).is_gt() == extremum.is_maximum,
+            };
+            if takes_first { a } else { b }
         }
         (_, Scalar::Float(kind), _) => in_format!(kind, F => {
             let (a, b) = (F::from_bits(a), F::from_bits(b));

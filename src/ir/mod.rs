@@ -8,14 +8,17 @@ mod description;
 mod dominators;
 mod editor;
 pub mod eval;
+mod flags;
 pub mod float;
 pub mod fold;
 mod function;
+mod intrinsics;
 mod launch;
 mod legality;
 mod likeness;
 mod limit;
 mod op;
+mod predicate;
 pub mod slice;
 mod tables;
 mod tree;
@@ -43,8 +46,11 @@ pub use launch::{Launch, SCHEDULER_ATTRIBUTE, STEERING_ATTRIBUTES, Steering, WAV
 pub use legality::{Attributes, Legality};
 pub use limit::Limit;
 pub use op::{
-    Access, Checked, ConstantId, EffectId, EffectOp, Flags, GepId, Op, Ordering, Path, Pred, PureId,
+    Access, Checked, ConstantId, EffectId, EffectOp, GepId, Op, Ordering, Path,
 };
+pub use flags::Flags;
+pub use intrinsics::{Extremum, PureId, Rounding};
+pub use predicate::Pred;
 pub use tables::{Aggregate, Constant, Effect, EffectKind, GepShape, GepStep, PureOp, Tables};
 pub use types::{FloatKind, Scalar, Type};
 pub use verify::verify;

@@ -1,45 +1,16 @@
-//! Operations and their flags.
+//! Operations.
 
 use internment::Intern;
 
-use super::{Type, index_type};
+use super::{Flags, Pred, PureId, Type, index_type};
 
 index_type!(ConstantId);
 index_type!(GepId);
-index_type!(PureId);
 index_type!(EffectId);
 
 impl GepId {
     /// `getelementptr i8` with one index, which every function's table starts with.
     pub const BYTES: Self = Self(0);
-}
-
-impl PureId {
-    /// The intrinsics whose meaning is known, with which every function's table starts.
-    pub const KNOWN: [&str; 13] = [
-        "fabs",
-        "copysign",
-        "fptoui.sat",
-        "fptosi.sat",
-        "vector.reduce.add",
-        "vector.reduce.mul",
-        "vector.reduce.and",
-        "vector.reduce.or",
-        "vector.reduce.xor",
-        "vector.reduce.umin",
-        "vector.reduce.umax",
-        "vector.reduce.smin",
-        "vector.reduce.smax",
-    ];
-    pub const FABS: Self = Self(0);
-    pub const COPYSIGN: Self = Self(1);
-    pub const FPTOUI_SAT: Self = Self(2);
-    pub const FPTOSI_SAT: Self = Self(3);
-    const FIRST_REDUCTION: usize = 4;
-    const REDUCED: [Op; 9] = {
-        use Op::*;
-        [Add, Mul, And, Or, Xor, UMin, UMax, SMin, SMax]
-    };
 }
 
 /// A 128-bit constant with the alignment of a word, which keeps e-nodes small.
@@ -76,55 +47,6 @@ impl Path {
     }
 }
 
-/// An integer comparison.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Pred {
-    Eq,
-    Ne,
-    Ult,
-    Ule,
-    Ugt,
-    Uge,
-    Slt,
-    Sle,
-    Sgt,
-    Sge,
-}
-
-impl Pred {
-    pub const ALL: [Self; 10] = {
-        use Pred::*;
-        [Eq, Ne, Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge]
-    };
-    /// The predicate that holds exactly when this one does not.
-    pub fn inverse(self) -> Self {
-        use Pred::*;
-        [Ne, Eq, Uge, Ugt, Ule, Ult, Sge, Sgt, Sle, Slt][self as usize]
-    }
-
-    /// The predicate that gives the same answer with the operands exchanged.
-    pub fn swapped(self) -> Self {
-        use Pred::*;
-        [Eq, Ne, Ugt, Uge, Ult, Ule, Sgt, Sge, Slt, Sle][self as usize]
-    }
-
-    pub fn is_equality(self) -> bool {
-        matches!(self, Self::Eq | Self::Ne)
-    }
-
-    pub fn is_signed(self) -> bool {
-        self >= Self::Slt
-    }
-
-    pub fn is_greater(self) -> bool {
-        matches!(self, Self::Ugt | Self::Uge | Self::Sgt | Self::Sge)
-    }
-
-    pub fn holds_when_equal(self) -> bool {
-        matches!(self, Self::Eq | Self::Ule | Self::Uge | Self::Sle | Self::Sge)
-    }
-}
-
 /// The arithmetic of a `*.with.overflow` intrinsic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Checked {
@@ -147,43 +69,6 @@ impl Checked {
             Self::UMul => (Op::Mul, Flags::NUW),
             Self::SMul => (Op::Mul, Flags::NSW),
         }
-    }
-}
-
-bitflags::bitflags! {
-    /// Promises on an instruction. Dropping any of them refines it.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-    pub struct Flags: u16 {
-        const NUW = 1;
-        /// On a GEP, `nusw`.
-        const NSW = 1 << 1;
-        const EXACT = 1 << 2;
-        const DISJOINT = 1 << 3;
-        const NNEG = 1 << 4;
-        const SAMESIGN = 1 << 5;
-        const INBOUNDS = 1 << 6;
-        /// The immediate argument of `ctlz`, `cttz` (zero is poison) and `abs` (so is the minimum).
-        const EDGE_POISON = 1 << 7;
-        // The fast-math flags are in the order of LLVM's C API.
-        const REASSOC = 1 << 8;
-        const NNAN = 1 << 9;
-        const NINF = 1 << 10;
-        const NSZ = 1 << 11;
-        const ARCP = 1 << 12;
-        const CONTRACT = 1 << 13;
-        const AFN = 1 << 14;
-    }
-}
-
-impl Flags {
-    pub const NONE: Self = Self::empty();
-    pub const FAST_MATH: Self = Self::from_bits_retain(0x7f00);
-
-    /// Those that allow another result than IEEE's, in ways that are left open.
-    pub const LOOSE: Self = Self::REASSOC.union(Self::ARCP).union(Self::CONTRACT).union(Self::AFN);
-
-    pub fn make_poison(self) -> bool {
-        self.intersects(!Self::FAST_MATH | Self::NNAN | Self::NINF)
     }
 }
 
@@ -559,7 +444,7 @@ impl Op {
                 | FMul
                 | ICmp(Pred::Eq | Pred::Ne)
                 | WithOverflow(UAdd | SAdd | UMul | SMul)
-        )
+        ) || matches!(self, Pure(id) if id.extremum().is_some_and(|it| !it.ignores_nan))
     }
 
     /// The `fcmp` predicate that gives the same answer with the operands exchanged.
@@ -620,7 +505,7 @@ impl Op {
     pub fn may_vary(self, flags: Flags) -> bool {
         use Op::*;
         let arithmetic = matches!(self, FAdd | FSub | FMul | FDiv | FRem | FpTrunc | FpExt)
-            || matches!(self, Pure(id) if id.index() >= PureId::KNOWN.len());
+            || matches!(self, Pure(id) if id.is_arithmetic() || id.index() >= PureId::KNOWN.len());
         arithmetic || (flags.contains(Flags::NSZ) && !matches!(self, FCmp(_)))
     }
 

@@ -122,6 +122,7 @@ impl<'a> Interner<'a> {
             let id = unsafe { LLVMLookupIntrinsicID(name.as_ptr().cast(), name.len()) };
             let maker = match PureId::new(index) {
                 PureId::FABS | PureId::COPYSIGN => PureMaker::Overloaded(id),
+                known if known.is_arithmetic() => PureMaker::Overloaded(id),
                 PureId::FPTOUI_SAT | PureId::FPTOSI_SAT => PureMaker::Conversion(id),
                 _ => PureMaker::Reduction(id),
             };

@@ -13,7 +13,7 @@ use super::interner::{Handles, Interner, Pointers};
 use super::launch::launch_of;
 use super::profile::Profile;
 use crate::ir::{
-    Args, Attributes, Block, BlockData, Branchless, EffectOp, Flags, Function, Inst,
+    Args, Attributes, Block, BlockData, Branchless, Effect, EffectOp, Flags, Function, Inst,
     InstAttributes, Legality, Op, Traits, Type, Value,
 };
 
@@ -30,6 +30,9 @@ const ROLLED: [&str; 4] = [
 
 /// `amdgpu_ps`, and `amdgpu_gfx`, which a pixel shader may call.
 const PIXEL_CONVENTIONS: [u32; 2] = [89, 100];
+
+/// These point at what a GPU's runtime has written for the launch, such as the sizes of its groups.
+const LAUNCH_DATA: [&str; 2] = ["llvm.amdgcn.implicitarg.ptr", "llvm.amdgcn.dispatch.ptr"];
 
 /// Ties the indices of a lifted function to LLVM's objects, so that a new body can be written back.
 pub struct Binding<'m> {
@@ -117,6 +120,22 @@ fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) ->
     }
 }
 
+/// No program writes the data of its launch, so a load of it is neither undef nor poison.
+fn mark_launch_data(function: &mut Function) {
+    let is_launch_data = |it: &Effect| it.intrinsic.as_ref().is_some_and(|it| LAUNCH_DATA.contains(&&**it));
+    if !function.tables.effects.iter().any(is_launch_data) {
+        return;
+    }
+    for load in function.values.indices() {
+        let Op::Effect(EffectOp::Load(_)) = function[load].op else { continue };
+        let pointer = function[load].args[0];
+        let base = if let Op::Gep(_) = function[pointer].op { function[pointer].args[0] } else { pointer };
+        if function.effect(base).is_some_and(is_launch_data) {
+            Arc::make_mut(function[load].attributes.get_or_insert_default()).result.noundef = true;
+        }
+    }
+}
+
 struct Lifter<'m, 'a> {
     function: Function,
     binding: Binding<'m>,
@@ -186,6 +205,7 @@ impl<'m> Lifter<'m, '_> {
         function.traits.fixed_cfg |= function.traits.fixed_blocks
             || function.blocks.iter().any(|data| data.is_address_taken);
         function.witness_ops();
+        mark_launch_data(&mut function);
         (function, Binding { handles: interner.handles, ..binding })
     }
 

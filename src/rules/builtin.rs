@@ -38,6 +38,7 @@ builtins! {
     FreezeConstant "freeze-open" "freeze" "A frozen poison or undef is the constant that suits its users.",
     FloatSigns "negated-operand" "floats" "Adding a negation subtracts, and negations on both sides of a product cancel.",
     Reciprocal "reciprocal" "floats" "A division by a constant is a product, if that is exact or `arcp` allows it.",
+    Threshold "threshold" "floats" "A compare of a monotone op with a constant is a compare of that op's operand.",
     Bitcast "bitcast-twice" "vectors" "Bit casts in a row are one, or none.",
     Shuffle "one-shuffle" "vectors" "Shuffles and inserts whose lanes come from two vectors are one shuffle, or none.",
     DemandedLanes "demanded-lanes" "vectors" "What computes only lanes that its user ignores is left out.",

@@ -65,6 +65,8 @@ pub fn allowed_flags(op: Op) -> Flags {
         Op::FNeg | Op::FpExt | Op::FpTrunc | Op::Pure(PureId::FABS | PureId::COPYSIGN) => {
             Flags::NNAN | Flags::NINF | Flags::NSZ
         }
+        Op::Pure(id) if id.extremum().is_some() => Flags::NNAN | Flags::NINF,
+        Op::Pure(id) if id.is_arithmetic() => Flags::NNAN | Flags::NINF | Flags::NSZ,
         Op::ICmp(_) => Flags::SAMESIGN,
         Op::Abs | Op::Ctlz | Op::Cttz => Flags::EDGE_POISON,
         _ => Flags::NONE,
@@ -77,7 +79,7 @@ pub fn arity(op: Op) -> usize {
         Abs | Ctlz | Cttz | Ctpop | Bswap | BitReverse | Trunc | ZExt | SExt | Freeze => 1,
         PtrToInt | Effect(_) | Bitcast | FNeg | FpTrunc | FpExt | FpToUi | FpToSi | UiToFp
         | SiToFp => 1,
-        Pure(id) if id != PureId::COPYSIGN => 1,
+        Pure(id) if id != PureId::COPYSIGN && id.extremum().is_none() => 1,
         Shuffle(_) => 1,
         Fshl | Fshr | Select | InsertElement => 3,
         _ => 2,
@@ -141,6 +143,7 @@ pub fn heads() -> Vec<&'static str> {
 pub fn op_word(op: Op) -> &'static str {
     match op {
         Op::ICmp(pred) => COMPARISONS[pred as usize],
+        Op::Pure(PureId::TRUNC) => "ftrunc",
         Op::Pure(_) => op.name().trim_start_matches("vector."),
         Op::FCmp(code @ 1..15) => FLOAT_COMPARISONS[usize::from(code) - 1],
         _ => RENAMED.iter().find(|entry| entry.1 == op).map_or(op.name(), |entry| entry.0),

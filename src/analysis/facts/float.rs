@@ -6,7 +6,7 @@
 
 use super::{Facts, Range, float_key};
 use crate::ir::eval::{Outcome, mask, signed};
-use crate::ir::{Flags, FloatKind, Op, PureId, Scalar, Type, float};
+use crate::ir::{Extremum, Flags, FloatKind, Op, PureId, Scalar, Type, float};
 
 fn format(width: u32) -> Option<FloatKind> {
     [FloatKind::Single, FloatKind::Double].into_iter().find(|kind| kind.bits() == width)
@@ -137,6 +137,22 @@ impl Interval {
         Self { numbers: hull(rounded), may_be_nan: self.may_be_nan || other.may_be_nan }
     }
 
+    fn root(self, width: u32) -> Self {
+        let numbers = self.numbers.filter(|ends| ends[1] >= 0.0);
+        let root = |end: f64| if end < 0.0 { -0.0 } else { from_key(to_key(end.sqrt(), width), width) };
+        let may_be_nan = self.may_be_nan || self.numbers.is_some_and(|ends| ends[0] < 0.0);
+        Self { numbers: numbers.map(|ends| ends.map(root)), may_be_nan }
+    }
+
+    fn extremum(self, other: Self, Extremum { is_maximum, ignores_nan }: Extremum) -> Self {
+        let pick = |a: f64, b: f64| if a.total_cmp(&b).is_gt() == is_maximum { a } else { b };
+        let both = self.numbers.zip(other.numbers).map(|(a, b)| [pick(a[0], b[0]), pick(a[1], b[1])]);
+        let alone = |a: Self, b: Self| a.numbers.filter(|_| ignores_nan && b.may_be_nan);
+        let all = [both, alone(self, other), alone(other, self)];
+        let may_be_nan = self.may_be_nan || other.may_be_nan;
+        Self { numbers: hull(all.into_iter().flatten().flatten()), may_be_nan }
+    }
+
     /// How the two may compare, in the bits of an `fcmp` predicate.
     fn outcomes(self, other: Self) -> u8 {
         let ordered = self.numbers.zip(other.numbers).map_or(0, |([low, high], [least, most])| {
@@ -189,6 +205,15 @@ pub fn values(op: Op, flags: Flags, ty: Type, args: &[Facts]) -> Option<Facts> {
         Op::FpExt | Op::FpTrunc => {
             read(0).map(|ends| ends.map(|end| from_key(to_key(end, width), width))).flushed(width)
         }
+        Op::Pure(id) if let Some(rounding) = id.rounding() => {
+            let round = |end: f64| FloatKind::Double.round(end.to_bits().into(), rounding);
+            read(0).map(|ends| ends.map(|end| f64::from_bits(round(end) as u64)))
+        }
+        Op::Pure(PureId::SQRT) => read(0).root(width),
+        Op::Pure(id) if let Some(extremum) = id.extremum() => {
+            let zeros = if extremum.ignores_nan { Flags::NSZ } else { Flags::NONE };
+            read(0).extremum(read(1), extremum).flagged(zeros, width)
+        }
         _ => Interval::ANY,
     };
     Some(result.flagged(flags, width).facts(width))
@@ -222,7 +247,8 @@ fn converted(op: Op, source: Interval, ty: Type) -> Option<Facts> {
 
 /// Whether two evaluations of an op with these facts may differ on the same operands.
 pub fn varies(op: Op, flags: Flags, result: &Facts, may_flush: bool) -> bool {
-    let is_exact = !matches!(op, Op::Pure(_)) && !flags.intersects(Flags::LOOSE | Flags::NSZ);
+    let is_open = |id: PureId| !id.is_arithmetic() || id.extremum().is_some_and(|it| it.ignores_nan);
+    let is_exact = !matches!(op, Op::Pure(id) if is_open(id)) && !flags.intersects(Flags::LOOSE | Flags::NSZ);
     op.may_vary(flags) && (!is_exact || may_flush || Interval::of(result).may_be_nan)
 }
 

@@ -224,25 +224,27 @@ fn lane_of_op(graph: &mut Graph, node: &Node) -> Option<Id> {
     graph.add(Node { ty: node.ty, ..vector.with_args(args) })
 }
 
-/// For a shuffle of casts of one kind, or of one cast and of what is left open.
+/// For a shuffle of two ops of one kind, or of one op and of what is left open.
 fn op_of_shuffles(graph: &mut Graph, shuffle: &Node) -> Option<Id> {
-    let (Op::Shuffle(mask), cast) = (shuffle.op()?, graph.oldest(shuffle.args[0]).clone()) else {
-        return None;
+    let [model, other] = [0, 1].map(|slot| graph.oldest(shuffle.args[slot]).clone());
+    let (Op::Shuffle(mask), op) = (shuffle.op()?, model.op()?) else { return None };
+    let is_read = mask.iter().flatten().any(|&it| it >= model.ty.lane_count());
+    let types = |node: &Node| node.args.iter().map(|&arg| graph.ty(arg)).collect::<Vec<_>>();
+    // Each copy of a lane would be computed by itself, and a poison lane would be a divisor.
+    let may_move = graph.keeps_lanes(&model) && !op.may_vary(model.flags) && !op.is_division();
+    let is_like = !is_read || (other.kind == model.kind && types(&other) == types(&model));
+    // Two shuffles in place of one gain only if one of them then goes.
+    let melts = |&arg: &Id| graph.literal(arg).is_some() || graph.oldest(arg).op().is_some_and(Op::moves_lanes);
+    let is_promising = model.args.len() == 1 || model.args.iter().any(melts);
+    (may_move && is_like && is_promising && types(&model).iter().all(|it| it.is_vector())).then_some(())?;
+    let shuffled = |(slot, &first): (usize, &Id)| {
+        let ty = graph.ty(first);
+        let second = if is_read { other.args[slot] } else { graph.constant(Op::Poison, ty) };
+        graph.add_op(Op::Shuffle(mask), ty.with_lanes(shuffle.ty.lanes), &[first, second])
     };
-    let (&[first], other) = (&cast.args[..], graph.oldest(shuffle.args[1])) else { return None };
-    let ty = graph.ty(first);
-    let is_read = mask.iter().flatten().any(|&it| it >= ty.lane_count());
-    // Each copy of a lane would be converted by itself.
-    (graph.keeps_lanes(&cast) && !cast.op()?.may_vary(cast.flags)).then_some(())?;
-    let (second, flags) = match other.args[..] {
-        _ if !is_read => (graph.constant(Op::Poison, ty), cast.flags),
-        [second] if other.kind == cast.kind && graph.ty(second) == ty => {
-            (second, cast.flags & other.flags)
-        }
-        _ => return None,
-    };
-    let inner = graph.add_op(shuffle.op()?, ty.with_lanes(shuffle.ty.lanes), &[first, second])?;
-    graph.add(Node { ty: shuffle.ty, flags, ..cast.with_args([inner][..].into()) })
+    let args = model.args.iter().enumerate().map(shuffled).collect::<Option<Ids>>()?;
+    let flags = if is_read { model.flags & other.flags } else { model.flags };
+    graph.add(Node { ty: shuffle.ty, flags, ..model.with_args(args) })
 }
 
 /// For an op of splat constants, and of shuffles of one vector each by one mask.

@@ -18,6 +18,7 @@ mod phi;
 mod polynomial;
 mod reductions;
 mod rewriter;
+mod threshold;
 mod truth_table;
 
 use egg::Id;
@@ -124,6 +125,9 @@ impl<'a> Procedures<'a> {
             || op.reduced().is_some()
         {
             rewriter.apply(Builtin::Reduce, |graph| reductions::simplify(graph, op, node));
+        }
+        if matches!(op, Op::FCmp(_) | Op::ICmp(_)) && node.detours == 0 {
+            rewriter.apply(Builtin::Threshold, |graph| threshold::simplify(graph, op, node));
         }
         address::simplify(rewriter, op, node);
         joined_loads::simplify(rewriter, cx, op, node);

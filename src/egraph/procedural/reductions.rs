@@ -46,29 +46,25 @@ pub fn simplify(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
     }
 }
 
+/// The second reduction may also be an operand of the other operand, as in a running total.
 fn of_reductions(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
     let reduce = op.reduction()?;
-    let vector = |slot: usize| Some(graph.forms_of(node.args[slot], reduce).next()?.args[0]);
-    let (first, second) = (vector(0)?, vector(1)?);
+    let vector = |class: Id| Some(graph.forms_of(class, reduce).next()?.args[0]);
+    let either = |it: &Node| (0..2).find_map(|at| Some((vector(it.args[at])?, it.args[1 - at])));
+    let (first, other) = either(node)?;
+    let nested = || graph.forms_of(other, op).find_map(either).map(|it| (it.0, Some(it.1)));
+    let (second, rest) = vector(other).map(|it| (it, None)).or_else(nested)?;
     let ty = Some(graph.ty(first)).filter(|&it| it == graph.ty(second))?;
     let combined = graph.add_op(op, ty, &[first, second])?;
-    graph.add_op(reduce, node.ty, &[combined])
-}
-
-/// The scalar in each lane of a vector that is not poison.
-fn splat_of(graph: &Graph, vector: Id) -> Option<Id> {
-    let shuffle = graph.oldest(vector);
-    let Op::Shuffle(mask) = shuffle.op()? else { return None };
-    let insert = graph.forms_of(shuffle.args[0], Op::InsertElement).next()?;
-    let is_splat = mask.iter().flatten().all(|&it| it == 0) && graph.int(insert.args[2])? == 0;
-    is_splat.then_some(insert.args[1])
+    let total = graph.add_op(reduce, node.ty, &[combined])?;
+    rest.map_or(Some(total), |rest| graph.add_op(op, node.ty, &[total, rest]))
 }
 
 fn without_splat(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
     let (inner, ty) = (graph.forms_of(node.args[0], op).next()?.clone(), node.ty);
     let (rest, mut scalar) = [0, 1]
         .into_iter()
-        .find_map(|at| Some((inner.args[1 - at], splat_of(graph, inner.args[at])?)))?;
+        .find_map(|at| Some((inner.args[1 - at], graph.splatted(graph.oldest(inner.args[at])).next()?)))?;
     match op {
         Op::Mul => return None,
         Op::Add | Op::Xor => {

@@ -381,6 +381,27 @@ impl<'a> Checker<'a> {
         site.claim_if(self.t.not(src.poison), src.admits(self.t, tgt))
     }
 
+    /// How often a loop of the source has repeated.
+    pub fn trips(&self, header: Block) -> Option<Term> {
+        self.prover.counters.trips.get(&header).copied()
+    }
+
+    /// The address of an access of the source that a pointer with a closed form refines, or else that pointer.
+    /// Simulation cannot find it, since the two differ where the source's index wraps.
+    pub fn adopt_stepped(&mut self, site: Site, pointer: Lane) -> Result<Lane, Stop> {
+        let (t, source) = (self.t, self.source);
+        let addresses = source.contents.accesses.iter().map(|it| it.pointer).unique();
+        for address in addresses.filter(|it| it.object == pointer.object && it.has_sort_of(t, pointer)) {
+            let same = site.claim_if(t.not(address.poison), t.eq(address.bits, pointer.bits));
+            if pointer.undef == Term::FALSE && address.undef == Term::FALSE
+                && self.prover.prove(&same, Effort::NONE)?
+                && self.prover.prove(&self.refinement(site, address, pointer), Effort::FAIR)? {
+                return Ok(address);
+            }
+        }
+        Ok(pointer)
+    }
+
     /// Whether a freeze of the target may be passed over, which counts as adopting.
     pub fn may_skip_freeze(&mut self) -> bool {
         self.has_adopted |= self.adopts;

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::carried::Carried;
+use super::counters::stride_of;
 use super::cut::Cut;
 use super::relation::{Frozen, Relation};
 use super::simulate::Simulation;
@@ -84,8 +85,12 @@ impl Relation {
             }
         }
         for (lane, nearest) in doubtful {
-            let image =
-                find(&source.walk, &derived, lane.now).or(nearest.filter(|_| !is_explained));
+            let stride = stride_of(draft.walk.cut, lane.phi);
+            let stride = stride.filter(|_| lane.ty.is_ptr() || nearest.is_none());
+            let exact = find(&source.walk, &derived, lane.now);
+            // The simulation lets a 32-bit index wrap, so a pointer that follows one is like nothing.
+            self.strides.extend(stride.filter(|_| exact.is_none()).map(|it| (lane.phi, it)));
+            let image = exact.or(nearest.filter(|_| !is_explained));
             self.phis.extend(image.map(|image| (lane.at(), image)));
         }
     }

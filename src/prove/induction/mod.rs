@@ -13,6 +13,7 @@ mod check;
 mod compare;
 mod compatible;
 mod congruent_phis;
+mod counters;
 mod cut;
 mod edges;
 mod facts;
@@ -22,6 +23,7 @@ mod instances;
 mod invariants;
 mod memory;
 mod pairing;
+mod polynomial;
 mod relation;
 mod reshape;
 mod simulate;
@@ -43,6 +45,7 @@ use align::{Alignment, SOURCE};
 use check::{Checker, Site};
 use compatible::check_matched_events;
 use congruent_phis::congruent_phis;
+use counters::Counters;
 use cut::Cut;
 use fingerprint::fingerprints;
 use memory::{Accesses, Assumptions};
@@ -151,7 +154,9 @@ fn prove_aligned(
         Relation::new(&source, &draft, &mut simulation, thaws)
     };
     let mut source = walk_source(&relation);
-    let prover = Prover::new(session, std::mem::take(&mut source.facts));
+    let mut facts = std::mem::take(&mut source.facts);
+    let counters = Counters::of(&source, &mut facts);
+    let prover = Prover::new(session, facts, counters);
     let mut checker = Checker::new(&source, prover, simulation);
     for &header in
         source.walk.cut.plan.deleted.iter().sorted_by_key(|&&it| source.loop_event(it, false).0)

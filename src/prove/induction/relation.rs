@@ -23,6 +23,8 @@ pub struct Relation {
     pub phis: FxHashMap<Place, Place>,
     /// The source's phi for each lane that a header of the target computes from phis of its own.
     pub results: FxHashMap<Place, Place>,
+    /// The target's phis that are like nothing in the source, each with what a trip adds to it.
+    pub strides: FxHashMap<Value, Value>,
     pub frozen: Vec<Frozen>,
     /// The lanes of the source that may be undef, and that the target freezes for all their users.
     pub frozen_for_all: FxHashMap<Place, (Lane, Option<Block>)>,

@@ -10,7 +10,9 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Time;
+use super::counters::Counters;
 use super::facts::{Facts, Known, conjuncts};
+use super::polynomial::are_equal;
 use crate::prove::smt::{Answer, Kind, Node, Precision, Query, Term, Terms, Witnesses};
 use crate::prove::{Session, Stop};
 
@@ -82,7 +84,7 @@ pub struct Claim {
 pub struct Prover<'a> {
     pub session: Session<'a>,
     pub facts: Facts,
-
+    pub counters: Counters,
     /// The terms that both sides compute. A proof seldom needs to look inside them.
     pub shared: FxHashSet<Term>,
     /// The terms of the last slice that failed.
@@ -142,9 +144,10 @@ struct Premises<'a> {
 }
 
 impl<'a> Prover<'a> {
-    pub fn new(session: Session<'a>, facts: Facts) -> Self {
+    pub fn new(session: Session<'a>, facts: Facts, counters: Counters) -> Self {
         let (shared, failed_terms, tops, witnesses, answers) = Default::default();
-        Self { session, facts, shared, failed_terms, tops, witnesses, exact_misses: 0, answers }
+        let exact_misses = 0;
+Self { session, facts, counters, shared, failed_terms, tops, witnesses, exact_misses, answers }
     }
 
     /// What follows without the solver where `reach` holds.
@@ -167,6 +170,12 @@ impl<'a> Prover<'a> {
         let mut known = Known::new(t, &self.facts, &claim.assumptions, claim.time);
         let mut open = conjuncts(t, claim.goal);
         open.retain(|&part| known.value(part) != Some(true));
+        open.retain(|&part| match t.node(part) {
+            Node { kind: Kind::Eq, args, .. } => {
+                !are_equal(t, &mut known, &self.counters, [args[0], args[1]])
+            }
+            _ => true,
+        });
         if known.is_contradictory || open.is_empty() {
             return Ok(true);
         }

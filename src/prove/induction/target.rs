@@ -6,6 +6,7 @@ use super::align::{Alignment, TARGET, Time};
 use super::carried::{Carried, Loops, advance};
 use super::check::{Checker, Site};
 use super::compatible::Renaming;
+use super::counters::closed_form;
 use super::cut::{Cut, Event, Gap, is_event, is_plain_load};
 use super::edges::adopt_edges;
 use super::memory::{Accesses, Loaded, Request};
@@ -31,6 +32,8 @@ pub struct TargetWalk<'a, 'c> {
     pub accesses: Accesses<'a>,
     /// The source's oracles so far, each with the condition that it takes.
     pub oracles: Vec<(Term, Term)>,
+    /// The numbers of trips that the closed forms of phis have so far, by the target's header.
+    trips: FxHashMap<Block, Term>,
     source: &'a SourceWalk<'a>,
     alignment: &'a Alignment,
     /// Without it, the walk is a draft: it proves nothing, and its phis are variables of its own.
@@ -48,7 +51,7 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
     ) -> Result<Self, Stop> {
         let mut walk = Walk::new(source.walk.t, cut);
         walk.sealed = source.walk.sealed.clone();
-        let (loops, headers, results, oracles) = Default::default();
+        let (loops, headers, results, oracles, trips) = Default::default();
         let accesses = Accesses::new(source, cut, alignment, renaming);
         let mut target = Self {
             walk,
@@ -58,6 +61,7 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
             results,
             accesses,
             oracles,
+            trips,
             source,
             alignment,
             proof,
@@ -251,13 +255,21 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         Ok(source.unknowns.ways_out.get(&first_block).copied())
     }
 
-    fn request(&self, site: Site<'a>, gap: Gap, value: Value) -> Option<Request<'a>> {
-        let pointer = self.walk.operand(*self.walk.function[value].args.last()?)[0];
-        Request::new(self.walk.t, site, gap, value, pointer)
+    /// What a plain load or store asks of memory.
+    fn request(&mut self, site: Site<'a>, gap: Gap, value: Value) -> Result<Request<'a>, Stop> {
+        let (t, args) = (self.walk.t, &self.walk.function[value].args);
+        let mut pointer = self.walk.operand(args[args.len() - 1])[0];
+        if let Some((_, checker)) = self.proof.as_mut().filter(|_| !self.trips.is_empty()) {
+            let parts = t.cone(&[pointer.bits], |_| false);
+            if self.trips.values().any(|trips| parts.contains(trips)) {
+                pointer = checker.adopt_stepped(site, pointer)?;
+            }
+        }
+        Ok(Request::new(t, site, gap, value, pointer).expect("it is a plain access"))
     }
 
     fn load(&mut self, site: Site<'a>, gap: Gap, value: Value) -> Result<(), Stop> {
-        let request = self.request(site, gap, value).expect("it is a plain load");
+        let request = self.request(site, gap, value)?;
         let checker = self.proof.as_mut().map(|proof| &mut *proof.1);
         let loaded = match self.accesses.load(checker, &self.walk, &request) {
             Err(Stop::Unknown(why)) if !self.is_unreachable(site)? => {
@@ -283,8 +295,7 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
 
     fn lone_store(&mut self, event: usize, value: Value) -> Result<(), Stop> {
         let (site, cut) = (self.site_of(event), self.walk.cut);
-        let request =
-            self.request(site, cut.gap_before(event), value).expect("it is a plain store");
+        let request = self.request(site, cut.gap_before(event), value)?;
         let stored = self.walk.operand(self.walk.function[value].args[0]);
         let Some((_, checker)) = &mut self.proof else { return Ok(()) };
         let outcome = match Escapes::new(&cut.subject).risky_operands(value).is_empty() {
@@ -309,11 +320,22 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
                     .filter(|it| own.has_sort_of(source.walk.t, *it))
                     .unwrap_or(own)
             };
-            let lanes: Lanes = self.unknowns.lanes[&phi].iter().enumerate().map(guess).collect();
+            let guessed = self.unknowns.lanes[&phi].iter().enumerate().map(guess).collect();
+            let lanes: Lanes = self.stepped(header, phi).map_or(guessed, |lane| [lane].into());
             self.loops.enter(&self.walk, header, phi, &lanes);
             self.walk.set_phi(phi, lanes);
         }
         self.accesses.simulation.add_lanes(self.loops.of(header));
+    }
+
+    /// The closed form of a phi that only the target has.
+    fn stepped(&mut self, header: Block, phi: Value) -> Option<Lane> {
+        let (relation, checker) = self.proof.as_ref()?;
+        let step = self.walk.operand(*relation.strides.get(&phi)?)[0];
+        let trips = checker.trips(*self.headers.get(&header)?)?;
+        let lane = closed_form(self.walk.t, self.walk.incoming(phi)[0], step, trips)?;
+        self.trips.insert(header, trips);
+        Some(lane)
     }
 
     fn repeat_loop(&mut self, event: usize, header: Block) -> Result<(), Stop> {
@@ -353,7 +375,11 @@ impl<'a, 'c> TargetWalk<'a, 'c> {
         for lane in own.iter().filter(|lane| t.value(lane.now.undef).is_some()) {
             checker.forbid(at(lane.phi), lane.given(is_first).undef)?;
         }
-        let advance = advance(t, self.source.loops.of(src).iter().chain(own), is_first);
+        let mut advance = advance(t, self.source.loops.of(src).iter().chain(own), is_first);
+        if let Some(&trips) = self.trips.get(&header) {
+            let next = t.add(trips, t.like(trips, 1));
+            advance.insert(trips, if is_first { t.like(trips, 0) } else { next });
+        }
         let advanced = |lane: Lane| lane.substitute(t, &advance);
         for lane in guessed {
             checker.refines(at(lane.phi), advanced(lane.now), lane.given(is_first))?;

@@ -122,6 +122,9 @@ impl<'a> FloatTerm<'a> {
             (Op::FNeg, &[a]) => a.with_sign(t.not(t.sign(a.bits))),
             (Op::Pure(PureId::FABS), &[a]) => a.with_sign(Term::FALSE),
             (Op::Pure(PureId::COPYSIGN), &[a, b]) => a.with_sign(t.sign(b.bits)),
+            (Op::Pure(PureId::SQRT), &[a]) => rounded(FloatOp::Sqrt, a.format, &[a.bits]),
+            (Op::Pure(id), &[a]) => rounded(FloatOp::Round(id.rounding()?), a.format, &[a.bits]),
+            (Op::Pure(id), &[a, b]) => a.extremum(b, id.extremum()?).bits,
             (Op::FpExt | Op::FpTrunc, &[a]) => {
                 rounded(FloatOp::From(a.format), format_of(width)?, &[a.bits])
             }

@@ -3,7 +3,7 @@
 use std::num::FpCategory::{Normal, Zero};
 
 use super::{Evaluation, Lane, Semantics};
-use crate::ir::{Flags, FloatKind, Inst, Op, PureId, Scalar, Type};
+use crate::ir::{Extremum, Flags, FloatKind, Inst, Op, PureId, Scalar, Type};
 use crate::prove::smt::{FloatOp, Kind, Term, Terms, ones};
 
 #[derive(Clone, Copy)]
@@ -99,6 +99,24 @@ impl<'a> Float<'a> {
         )
     }
 
+    /// The operand that a minimum or a maximum gives, which may be a NaN. What `minnum` and `maxnum` leave
+    /// open is an unknown function of the operands, since LLVM's versions differ in what they promise.
+    pub fn extremum(self, other: Self, Extremum { is_maximum, ignores_nan }: Extremum) -> Self {
+        let (t, operands) = (self.t, [self.bits.min(other.bits), self.bits.max(other.bits)]);
+        let open = t.unknown(if is_maximum { "maxnum" } else { "minnum" }, &operands, 1);
+        let [a, b] = operands.map(|bits| Self { bits, ..self });
+        let is_lower = if is_maximum { b.is_below(a) } else { a.is_below(b) };
+        let by_sign = t.xor(t.sign(a.bits), t.constant(is_maximum.into(), 1));
+        let zeros = t.and(a.is_zero(), b.is_zero());
+        let in_order = t.ite(zeros, if ignores_nan { open } else { by_sign }, is_lower);
+        let wins = |it: Self| match ignores_nan {
+            true => t.and(open, it.is_in(1)),
+            false => Term::TRUE,
+        };
+        let takes_first = t.ite(a.is_nan(), wins(a), t.ite(b.is_nan(), t.not(wins(b)), in_order));
+        Self { bits: t.ite(takes_first, a.bits, b.bits), ..self }
+    }
+
     /// Rounded toward zero, and whether that fits.
     pub fn to_int(self, signed: bool, width: u32) -> (Term, Term) {
         let make = |op, width| self.t.make(Kind::Float(op, self.format), width, &[self.bits]);
@@ -175,16 +193,16 @@ impl Evaluation<'_> {
             (Op::FNeg, _, [a]) => a.with_sign(t.not(t.sign(a.bits))),
             (_, "llvm.fabs", [a]) => a.with_sign(Term::FALSE),
             (_, "llvm.copysign", [a, b]) => a.with_sign(t.sign(b.bits)),
-            (_, "llvm.minimum" | "llvm.maximum", &[a, b])
-                if self.choices.is_some() && !self.may_flush() && !flags.contains(Flags::NSZ) =>
+            (Op::Pure(id), _, &[a, b])
+                if let Some(extremum) = id.extremum()
+                    && self.choices.is_some()
+                    && !self.may_flush()
+                    && !flags.contains(Flags::NSZ) =>
             {
-                let zeros = t.all([a.is_zero(), b.is_zero(), t.sign(a.bits)]);
-                let takes_first = t.xor(
-                    t.or(a.is_below(b), zeros),
-                    t.constant((name == "llvm.maximum").into(), 1),
-                );
+                self.inexact |= extremum.ignores_nan;
+                let result = a.extremum(b, extremum);
                 let nan = a.nan_from(&floats, self.choice(t.constant(0, 4)));
-                t.ite(t.or(a.is_nan(), b.is_nan()), nan, t.ite(takes_first, a.bits, b.bits))
+                t.ite(result.is_nan(), nan, result.bits)
             }
             (Op::FCmp(predicate), _, [a, b]) => a.compare(predicate, *b),
             (Op::FpToUi | Op::FpToSi, _, [a]) => {
@@ -254,6 +272,8 @@ impl Evaluation<'_> {
             (Op::FSub, _) => Some(FloatOp::Sub),
             (Op::FMul, _) => Some(FloatOp::Mul),
             (Op::FDiv, _) => Some(FloatOp::Div),
+            (Op::Pure(PureId::SQRT), _) => Some(FloatOp::Sqrt),
+            (Op::Pure(id), _) => id.rounding().map(FloatOp::Round),
             (Op::FpTrunc | Op::FpExt, Scalar::Float(source)) => Some(FloatOp::From(source)),
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use super::{FloatOp, Kind, ones, signed};
 use crate::ir::eval::Outcome;
-use crate::ir::{FloatKind, Op, Scalar, Type, float};
+use crate::ir::{FloatKind, Op, PureId, Scalar, Type, float};
 
 /// The result, of `width` bits, for operands of which the last has `operand_width`.
 /// `None` for the kinds that only the solver can evaluate.
@@ -70,6 +70,9 @@ fn on_floats(
         FloatOp::Sub => (Op::FSub, own, own),
         FloatOp::Mul => (Op::FMul, own, own),
         FloatOp::Div => (Op::FDiv, own, own),
+        FloatOp::Sqrt => (Op::Pure(PureId::SQRT), own, own),
+        FloatOp::Round(_) if format.value(args[0]).is_nan() => return Some(u128::MAX),
+        FloatOp::Round(rounding) => return Some(format.round(args[0], rounding)),
         FloatOp::From(source) => (Op::FpExt, Type::of(Scalar::Float(source)), own),
         FloatOp::FromInt { signed } => {
             (if signed { Op::SiToFp } else { Op::UiToFp }, Type::int(operand_width), own)

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{FloatOp, Kind, Node, Term, Terms, linear};
-use crate::ir::FloatKind;
+use crate::ir::{FloatKind, Rounding};
 
 /// Which ops the solver gets as uninterpreted functions. That only adds models, so `unsat` still holds.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -238,6 +238,17 @@ fn on_floats(op: FloatOp, format: FloatKind, width: u32, a: &str, b: &str) -> St
     let result = match op {
         FloatOp::From(source) => {
             format!("((_ to_fp {sizes}) RNE ((_ to_fp {}) {a}))", cast(source))
+        }
+        FloatOp::Sqrt => format!("(fp.sqrt RNE {x})"),
+        FloatOp::Round(rounding) => {
+            let mode = match rounding {
+                Rounding::Down => "RTN",
+                Rounding::Up => "RTP",
+                Rounding::TowardZero => "RTZ",
+                Rounding::TiesAway => "RNA",
+                Rounding::TiesToEven => "RNE",
+            };
+            format!("(fp.roundToIntegral {mode} {x})")
         }
         FloatOp::FromInt { signed: true } => format!("((_ to_fp {sizes}) RNE {a})"),
         FloatOp::FromInt { signed: false } => format!("((_ to_fp_unsigned {sizes}) RNE {a})"),

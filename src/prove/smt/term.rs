@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use crate::ir::{FloatKind, index_type};
+use crate::ir::{FloatKind, Rounding, index_type};
 use crate::prove::graph::reachable;
 
 index_type!(
@@ -36,6 +36,9 @@ pub enum FloatOp {
     Sub,
     Mul,
     Div,
+    Sqrt,
+    /// To a whole number.
+    Round(Rounding),
     From(FloatKind),
     FromInt {
         signed: bool,

@@ -75,8 +75,13 @@ impl Builder<'_> {
             };
         }
         let words: Vec<&str> = name.split('.').collect();
-        let (op, flags) =
-            (if words[0] == "fop" { at.op } else { words[0] }, self.flags("float", &words));
+        let op = match words[0] {
+            "fop" => at.op,
+            "fround" => self.rng.word("floor ceil ftrunc round roundeven sqrt"),
+            "fextreme" => self.rng.word("minnum maxnum minimum maximum"),
+            op => op,
+        };
+        let flags = self.flags("float", &words);
         let from = match op {
             "as" => return Some(self.of_floats(&args[1], ty, at)),
             "select" => ty.clone(),
@@ -110,8 +115,13 @@ impl Builder<'_> {
             "uitofp" | "sitofp" => format!("{op} {}{first} to float", self.flags(op, &[])),
             "fptosi" | "fptoui" | "bitcast" => format!("{op} {first} to {ty}"),
             "fneg" => format!("fneg {flags}{first}"),
-            "fabs" => format!("call {flags}float @llvm.fabs({first})"),
-            "copysign" => format!("call float @llvm.copysign({first}, {last})"),
+            "ftrunc" => format!("call {flags}float @llvm.trunc({first})"),
+            "fabs" | "floor" | "ceil" | "round" | "roundeven" | "rint" | "sqrt" => {
+                format!("call {flags}float @llvm.{op}({first})")
+            }
+            "copysign" | "minnum" | "maxnum" | "minimum" | "maximum" => {
+                format!("call float @llvm.{op}({first}, {last})")
+            }
             "fadd" | "fsub" | "fmul" | "fdiv" => format!("{op} {flags}{first}, {}", last.name),
             _ => format!(
                 "fcmp {flags}{} {first}, {}",

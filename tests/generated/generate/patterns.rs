@@ -48,14 +48,17 @@ const SHAPES: &str = "
     (op (udiv ?x ?y) (urem ?z ?y)) (select ?c (sdiv ?x ?y) (sdiv ?z ?y)) (sdiv (select ?c ?x #a) (select ?c ?y #b))
     (udiv ?x (select ?c ?y 0)) (op (sdiv ?x ?y) (srem (add ?x 1) ?y)) (cmp (urem ?x ?y) ?y)";
 
-/// The same for floats. `fop` and `fcmp` stand for any of their kind.
+/// The same for floats. `fop`, `fcmp`, `fround` and `fextreme` stand for any of their kind.
 const FLOAT_SHAPES: &str = "
     (fop ?x ?y) (fop ?x #a) (fop (fneg ?x) ?y) (fop (fneg ?x) (fneg ?y)) (fop (fneg ?x) #a) (fdiv ?x #a)
     (fop (select ?c #a #b) #d) (select ?c (fop ?x ?y) (fop ?x ?z)) (select (fcmp ?x #a) (fop ?x ?y) ?z)
     (select (fcmp ?x #a) #a ?x) (select (fcmp (fabs ?x) #a) ?x #b) (fcmp (fop (uitofp ?i) #a) #b)
     (fcmp (fop (sitofp ?i) (uitofp ?j)) #a) (fcmp (fabs ?x) #a) (fcmp (select ?c ?x #a) ?x)
     (logic (fcmp ?x ?y) (folt ?y ?x)) (select (fogt ?x #a) (fcmp ?x #b) false) (fptosi (fop (uitofp ?i) #a))
-    (select (foge ?x #a) -1 (fptoui (select (fogt ?x 0.0) ?x 0.0))) (copysign (fop ?x ?y) ?z)";
+    (select (foge ?x #a) -1 (fptoui (select (fogt ?x 0.0) ?x 0.0))) (copysign (fop ?x ?y) ?z)
+    (fcmp (fop ?x #a) #b) (fcmp (fop #a (fround ?x)) #b) (fcmp (fround ?x) #a) (fcmp (fextreme ?x #a) #b)
+    (fcmp (sitofp ?i) #a) (fcmp #a (uitofp ?i)) (slt (fptosi ?x) #a) (slt #a (fptosi (fround ?x)))
+    (fextreme (fround (fop (uitofp ?i) #a)) #b) (select (fcmp ?x #a) (fextreme ?x #b) (fround ?x))";
 
 pub static GENERAL: LazyLock<Vec<Sexp>> = LazyLock::new(|| forms(SHAPES));
 
@@ -81,7 +84,7 @@ fn left_sides(wanted: Subject) -> Vec<Sexp> {
     let subject = |text: String| match () {
         _ if text.contains("?p") => Subject::Pointers,
         _ if text.replace("(freeze", "").replace("(fsh", "").contains("(f")
-            || text.contains("(bitcast") =>
+            || ["(bitcast", "(ceil", "(min", "(max"].iter().any(|it| text.contains(it)) =>
         {
             Subject::Floats
         }

@@ -107,6 +107,12 @@ fn relates(test: &str, order: std::cmp::Ordering) -> bool {
     }
 }
 
+/// Whether `minnum` and `maxnum` have a choice: between two zeros, or beside a NaN that signals.
+fn is_open_extremum(x: f32, y: f32) -> bool {
+    let signals = |it: f32| it.is_nan() && it.to_bits() & 1 << 22 == 0;
+    signals(x) || signals(y) || (x == y && x.to_bits() != y.to_bits())
+}
+
 /// With `loosely`, a result that LLVM leaves open (a NaN's payload, a zero's sign) is poison.
 /// Selects and phis come here with the lane that they chose, for their flags.
 pub fn float(inst: &Inst, args: &[u128], loosely: bool) -> Lane {
@@ -123,6 +129,19 @@ pub fn float(inst: &Inst, args: &[u128], loosely: bool) -> Lane {
         "fmul" => computed(x * y)?,
         "fdiv" if loosely && has("nsz") && y == 0.0 => return None,
         "fdiv" => computed(x / y)?,
+        "floor" => computed(x.floor())?,
+        "ceil" => computed(x.ceil())?,
+        "trunc" => computed(x.trunc())?,
+        "round" => computed(x.round())?,
+        "roundeven" | "rint" => computed(x.round_ties_even())?,
+        "sqrt" => computed(x.sqrt())?,
+        "minimum" | "maximum" if x.is_nan() || y.is_nan() => computed(x + y)?,
+        "minimum" => std::cmp::min_by(x, y, f32::total_cmp),
+        "maximum" => std::cmp::max_by(x, y, f32::total_cmp),
+        "minnum" | "maxnum" if loosely && is_open_extremum(x, y) => return None,
+        "minnum" | "maxnum" if x.is_nan() || y.is_nan() => computed(if x.is_nan() { y } else { x })?,
+        "minnum" => std::cmp::min_by(x, y, f32::total_cmp),
+        "maxnum" => std::cmp::max_by(x, y, f32::total_cmp),
         "copysign" => x.copysign(y),
         "fneg" => -x,
         "fabs" => x.abs(),
