@@ -61,6 +61,10 @@ limits!(
         expanded_registers: 0..=1024,
         /// A value that needs more lives in memory.
         value_registers: 2..=1024,
+        /// The registers of the loads that the scheduler starts together.
+        loads_in_flight: 0..=1024,
+        /// The float divisions that it interleaves.
+        divisions_in_flight: 1..=16,
         /// The registers that anchoring must free at a join.
         anchor_gain: 1..=1024,
         /// The registers saved by computing a value again that do not count toward it.

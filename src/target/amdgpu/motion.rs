@@ -1,8 +1,10 @@
 //! Where the back end's own passes leave each op: out of loops if it can be, then as late as it can be.
 
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashSet;
 
-use crate::ir::{Block, Editor, MAX_LOOPS_CROSSED, Op, Value};
+use super::kernel::Kernel;
+use crate::ir::{Block, Editor, Effect, MAX_LOOPS_CROSSED, Op, Type, Value};
 
 pub struct Motion {
     homes: IndexVec<Value, Block>,
@@ -61,6 +63,41 @@ impl Motion {
             members.sort_by_key(|&value| (editor[value].op != Op::Phi, value == terminator));
         }
         Self { homes, members }
+    }
+
+    /// The scheduler starts the loads between two writes together, so that they wait together.
+    pub fn start_loads_early(&mut self, editor: &Editor, gpu: &Kernel) {
+        let is_query = |value: Value| {
+            let is_plain = |it: &Effect| it.intrinsic.is_some() && !it.attributes.convergent;
+            editor[value].ty != Type::VOID && editor.effect(value).is_some_and(is_plain)
+        };
+        let reads = |value: Value| {
+            editor.is_plain_load(value) || (!editor[value].args.is_empty() && is_query(value))
+        };
+        let is_barrier = |&value: &Value| {
+            editor[value].op == Op::Phi
+                || !(editor.is_speculatable(value) || editor.is_plain_load(value) || is_query(value))
+        };
+        let mut is_early = FxHashSet::default();
+        for region in self.members.iter_mut().flat_map(|block| block.split_mut(is_barrier)) {
+            let mut in_flight = 0;
+            for &load in region.iter().filter(|&&value| reads(value)) {
+                let vgprs = gpu.divergence.vgprs(editor, load);
+                in_flight += vgprs;
+                if vgprs > 0 && in_flight <= gpu.spec.limits.loads_in_flight {
+                    is_early.insert(load);
+                }
+            }
+            if is_early.len() > 1 {
+                for &value in region.iter().rev() {
+                    if is_early.contains(&value) {
+                        is_early.extend(editor[value].args.iter().copied());
+                    }
+                }
+                region.sort_by_cached_key(|value| !is_early.contains(value));
+            }
+            is_early.clear();
+        }
     }
 
     /// Whether the value was there when this was made.

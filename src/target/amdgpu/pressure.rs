@@ -136,7 +136,8 @@ impl<'a> Liveness<'a> {
     /// With an empty set to walk with.
     fn new(editor: &'a Editor, gpu: &'a Kernel) -> (Self, Live) {
         let (divergence, spec) = (&*gpu.divergence, gpu.spec);
-        let motion = Motion::new(editor);
+        let mut motion = Motion::new(editor);
+        motion.start_loads_early(editor, gpu);
         let registers = Registers::new(editor, gpu, &motion);
         let live = Live {
             members: Vec::new(),
@@ -169,6 +170,9 @@ impl<'a> Liveness<'a> {
             .live_out(block)
             .iter()
             .for_each(|&register| live.set(registers, register, true));
+        let members = self.motion.members[block].iter().map(|&value| &self.editor[value]);
+        let divisions: u32 = members.filter(|it| it.op == Op::FDiv).map(|it| it.ty.lane_count()).sum();
+        let divisions = divisions.clamp(1, self.spec.limits.divisions_in_flight);
         for &value in self.motion.members[block].iter().rev() {
             if self.editor[value].op == Op::Phi {
                 break;
@@ -183,13 +187,14 @@ impl<'a> Liveness<'a> {
             }
             if !read.is_empty() || !self.editor.is_speculatable(value) {
                 let [vgprs, sgprs] = live.counts;
-                visit(value, [vgprs + self.temporaries(value), sgprs], &live.members);
+                visit(value, [vgprs + self.temporaries(value, divisions), sgprs], &live.members);
             }
         }
     }
 
-    /// The vector registers that an instruction needs beside those of its operands.
-    fn temporaries(&self, value: Value) -> u32 {
+    /// The vector registers that an instruction needs beside those of its operands. The scheduler
+    /// interleaves so many float `divisions` there.
+    fn temporaries(&self, value: Value, divisions: u32) -> u32 {
         let (editor, inst) = (self.editor, &self.editor[value]);
         let is_vector = |word: &Option<Register>| {
             word.is_some_and(|register| self.registers.slots[register].size[0] > 0)
@@ -198,7 +203,7 @@ impl<'a> Liveness<'a> {
             |arg: Value| self.registers.words(arg).iter().filter(|w| !is_vector(w)).count() as u32;
         let words = inst.ty.lane_bits().div_ceil(32);
         match (inst.op, editor.effect(value)) {
-            (Op::FDiv | Op::FRem, _) => self.spec.limits.divide_registers * words,
+            (Op::FDiv | Op::FRem, _) => self.spec.limits.divide_registers * words * divisions,
             // Each partial product takes a pair, and by a mere word there are two of them.
             (Op::Mul, _) if words == 2 && self.registers.words(value).iter().all(is_vector) => {
                 let is_word = |&&arg: &&Value| {
@@ -214,7 +219,8 @@ impl<'a> Liveness<'a> {
                 self.spec.limits.divide_registers * words * words
             }
             (_, Some(effect)) => match (effect.kind, &effect.intrinsic) {
-                (EffectKind::Store, _) => copies(inst.args[0]) + copies(inst.args[1]).min(1),
+                // A wide value is stored in parts of four words, which take turns in the copies.
+                (EffectKind::Store, _) => copies(inst.args[0]).min(4) + copies(inst.args[1]).min(1),
                 (EffectKind::Call | EffectKind::Invoke, None) => self.spec.limits.call_registers,
                 (EffectKind::Call, Some(_)) => inst
                     .args

@@ -27,12 +27,11 @@ use crate::target::interface::{Recipe, Step, Use};
 
 pub static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| {
     use Use::*;
-    // The back end schedules each block anew, and spends registers on a larger one. The model cannot
-    // tell how many, so new orders and merged blocks are left to measured mode. So is sinking,
-    // which the back end mostly does by itself, and merging counters, which upsets its loop passes,
-    // and keeping in a register what memory holds.
+    // The back end spends registers on a larger block. The model cannot tell how many, so merged
+    // blocks are left to measured mode. So is sinking, which the back end mostly does by itself,
+    // and merging counters, which upsets its loop passes, and keeping in a register what memory holds.
     let only_if_small = &[FLATTEN, SINK, TWIN_PHI, WIDEN_PHI, FORWARD, SINK_STORE, PROMOTE];
-    let default = Recipe { only_if_small, ..recipe(Priced, Priced, None, Never, true) };
+    let default = Recipe { only_if_small, ..recipe(Priced, Priced, None, Priced, true) };
     let table = [
         // seed, rounds, noise, scalarize, placement, anchor gain, schedule, eager
         (7, 0, 0.0, Forced, Forced, 1, Forced, true),
