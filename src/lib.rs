@@ -41,8 +41,8 @@ mod optimize;
 mod page;
 mod passes;
 mod prove;
-
 mod rules;
+mod symbol;
 mod synth;
 mod target;
 mod text;
@@ -51,8 +51,8 @@ mod tune;
 pub use cli::run_command_line;
 pub use cost::{Cost, Objective};
 pub use driver::{
-    Error, Fallback, FunctionReport, Measurement, Optimized, Optimizer, Options, Restructure,
-    Steered, Validation, Verify,
+    Comparison, CostModel, Error, ErrorKind, Fallback, FunctionReport, Measurement, Optimized,
+    Optimizer, Options, Restructure, Rules, Steered, Validation, Verify,
 };
 pub use llvm::Format;
 pub use measure::Counts;

@@ -86,7 +86,9 @@ pub fn table(head: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> 
 
 /// Rows of cells in aligned columns. The first `words` columns are flush left, the rest flush right.
 pub fn columns(rows: &[Vec<String>], words: usize) -> String {
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|it| it.chars().count()).max()
+    };
     let widths: Vec<usize> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
         let cell = |(column, (cell, &width)): (usize, (&String, &usize))| {
@@ -96,6 +98,26 @@ pub fn columns(rows: &[Vec<String>], words: usize) -> String {
         format!("{}\n", line.trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// A cell that a spreadsheet would run as a formula gets an apostrophe in front.
+pub fn csv(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let inert = |cell: String| match cell.trim_start().starts_with(['=', '+', '-', '@'])
+        && !cell.parse::<f64>().is_ok_and(f64::is_finite)
+    {
+        true => format!("'{cell}"),
+        false => cell,
+    };
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row.into_iter().map(inert)).expect("memory can be written");
+    }
+    String::from_utf8_lossy(&writer.into_inner().expect("memory can be written")).into_owned()
+}
+
+/// The cell of a table for a value that may be missing.
+pub fn or_empty(value: Option<impl ToString>) -> String {
+    value.map_or(String::new(), |value| value.to_string())
 }
 
 /// "1 module", "2 modules".

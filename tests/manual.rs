@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use snapbox::dir::copy_template;
 
-use crate::support::{DEADLINE, EGGOPT, ROOT, Workspace, fixture, z3};
+use crate::support::{DEADLINE, EGGOPT, ROOT, Workspace, eggopt, fixture, text, z3};
 
 /// Runs the `console` blocks of `page.md` in the folder `page.in`.
 fn follow(space: &Workspace, least_commands: usize) {
@@ -28,24 +28,40 @@ fn follow(space: &Workspace, least_commands: usize) {
     cases.timeout(DEADLINE).case(space.path("page.md")).run();
 }
 
-/// `copies` are folders of fixtures, with the names that they have where the commands run.
-fn follow_tutorial(page: &str, copies: &[(&str, &str)]) {
+/// Runs a page in a copy of its folder in `fixtures/manual`, to which `corpus` is added under that name.
+fn follow_tutorial(page: &str, corpus: Option<&str>) {
     let space = Workspace::new();
-    symlink(format!("{ROOT}/docs/{page}"), space.path("page.md")).unwrap();
-    for (folder, name) in copies {
-        copy_template(fixture(folder), space.path("page.in").join(name)).unwrap();
+    symlink(format!("{ROOT}/docs/{page}.md"), space.path("page.md")).unwrap();
+    copy_template(fixture(&format!("manual/{page}")), space.path("page.in")).unwrap();
+    if let Some(corpus) = corpus {
+        copy_template(fixture(corpus), space.path("page.in/corpus")).unwrap();
     }
-    follow(&space, 6);
+    follow(&space, 4);
+}
+
+#[test]
+fn from_a_module_to_its_explanation() {
+    follow_tutorial("using", None);
+}
+
+#[test]
+fn from_a_batch_to_the_edit_to_blame() {
+    follow_tutorial("batches", None);
 }
 
 #[test]
 fn from_an_idea_to_a_rule() {
-    follow_tutorial("tutorial.md", &[("tutorial", "")]);
+    follow_tutorial("rule-tools", None);
 }
 
 #[test]
 fn an_experiment_on_costs() {
-    follow_tutorial("experiment.md", &[("experiment", ""), ("rewrites", "corpus")]);
+    follow_tutorial("costs", Some("rewrites"));
+}
+
+#[test]
+fn from_a_kernel_to_its_next_wave() {
+    follow_tutorial("amdgpu", None);
 }
 
 #[test]
@@ -58,4 +74,17 @@ fn the_readmes_first_command_prints_the_diff_that_it_shows() {
     space.write("page.md", format!("```console\n$ eggopt {args}\n...\n{diff}...\n```\n"));
     copy_template(fixture("examples"), space.path("page.in/fixtures/examples")).unwrap();
     follow(&space, 1);
+}
+
+#[test]
+fn the_table_of_built_in_rules_is_complete() {
+    let page = fs::read_to_string(format!("{ROOT}/docs/rules.md")).unwrap();
+    let listed = |more: &[&str]| text(&mut eggopt(ROOT, &[&["rules", "list"], more].concat()), b"");
+    let (patterns, all) = (listed(&[]), listed(&["--stats", "fixtures/examples", "--json"]));
+    let all: serde_json::Value = serde_json::from_str(&all).unwrap();
+    let names = all["rules"].as_array().unwrap().iter().map(|rule| rule["name"].as_str().unwrap());
+    let names: Vec<&str> = names.filter(|name| !patterns.contains(&format!(" {name} "))).collect();
+    let missing: Vec<_> =
+        names.iter().filter(|name| !page.contains(&format!("`{name}`"))).collect();
+    assert!(names.len() > 50 && missing.is_empty(), "{missing:?} of {names:?}");
 }

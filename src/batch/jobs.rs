@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::FileReport;
 use super::error::{JobError, cannot};
+use super::report::path_text;
 use super::task::{Task, TaskReport};
 use crate::driver::Optimizer;
 use crate::files::{Output, is_standard};
@@ -69,10 +70,4 @@ impl Job {
         let (input, cause) = (self.name(), Some(error.cause()));
         FileReport { input, error: Some(error.to_string()), cause, ..FileReport::default() }
     }
-}
-
-/// Names that are not UTF-8 stay distinct.
-fn path_text(path: &Path) -> String {
-    let escaped = || crate::text::escaped(path.as_os_str().as_encoded_bytes());
-    path.to_str().map_or_else(escaped, String::from)
 }

@@ -35,7 +35,7 @@ pub fn merge(reports: &[PathBuf], output: Output) -> Result<Merged, JobError> {
             totals.add(&file);
             Ok(merged.add(PathBuf::from(&file.input), &file)?)
         };
-        let (shard, seconds) = read(path, add)?;
+        let (shard, seconds) = read_report(path, add)?;
         totals.seconds += seconds;
         if let Some(Shard { index, count }) = shard {
             shards.entry(count).or_default().insert(index);
@@ -49,7 +49,7 @@ pub fn merge(reports: &[PathBuf], output: Output) -> Result<Merged, JobError> {
 }
 
 /// Hands over each file of a report in either form. Returns its shard and its seconds.
-fn read(
+pub fn read_report(
     path: &Path,
     mut add: impl FnMut(FileReport) -> Result<(), JobError>,
 ) -> Result<(Option<Shard>, f64), JobError> {

@@ -1,5 +1,7 @@
 //! What a report says of each file, and of the whole run.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::error::FailureKind;
@@ -9,6 +11,9 @@ use crate::measure::Counts;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct FileReport {
     pub input: String,
+    /// In a batch, the [`module_name`] of its place in the output folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
     pub output: Option<String>,
     pub costs: Option<String>,
     pub error: Option<String>,
@@ -17,6 +22,24 @@ pub struct FileReport {
     pub functions: Vec<FunctionReport>,
     #[serde(skip)]
     pub diff: String,
+}
+
+/// What a module is known by in any folder and either format: its path there, without the extension.
+pub fn module_name(relative: &Path) -> String {
+    path_text(&relative.with_extension(""))
+}
+
+/// Names that are not UTF-8 stay distinct.
+pub(super) fn path_text(path: &Path) -> String {
+    let escaped = || crate::text::escaped(path.as_os_str().as_encoded_bytes());
+    path.to_str().map_or_else(escaped, String::from)
+}
+
+impl FileReport {
+    pub fn module(&self) -> String {
+        let file = Path::new(&self.input).file_name().unwrap_or_default();
+        self.module.clone().unwrap_or_else(|| module_name(Path::new(file)))
+    }
 }
 
 /// Sums over the run. Each pair is the prediction before and after.

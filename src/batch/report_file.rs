@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use super::{FileReport, Shard, Totals};
+use super::{FileReport, Shard, Totals, rows};
 use crate::files::{FileError, Output};
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -74,8 +74,9 @@ impl<Key: Ord> ReportFile<Key> {
         Ok(Self { sink: Sink::Spooled(Spool::new(output.scratch()?)), output, shard })
     }
 
-    fn is_in_lines(&self) -> bool {
-        self.output.path().and_then(|path| path.extension()).is_some_and(|it| it == "jsonl")
+    fn is_named(&self, extension: &str) -> bool {
+        let own = self.output.path().and_then(|path| path.extension());
+        own.is_some_and(|own| own.eq_ignore_ascii_case(extension))
     }
 
     fn first_line(&self) -> Document<'static, ()> {
@@ -84,7 +85,7 @@ impl<Key: Ord> ReportFile<Key> {
 
     /// From now on, a report in lines can be followed as it grows.
     pub fn go_live(&mut self) -> Result<(), FileError> {
-        if self.is_in_lines() {
+        if self.is_named("jsonl") {
             self.output.file().map(|_| self.output.write("")).transpose()?;
             let mut lines = self.output.append()?;
             self.output.outcome(write_line(&mut lines, &self.first_line()))?;
@@ -94,7 +95,9 @@ impl<Key: Ord> ReportFile<Key> {
     }
 
     pub fn add(&mut self, key: Key, file: &FileReport) -> Result<(), FileError> {
+        let is_table = self.is_named("csv");
         let mut add = |key| match &mut self.sink {
+            Sink::Spooled(spool) if is_table => spool.add(key, rows::of(file).as_bytes()),
             Sink::Spooled(spool) => spool.add(key, &serde_json::to_vec(file)?),
             Sink::Live(lines) => write_line(lines, file),
         };
@@ -106,10 +109,15 @@ impl<Key: Ord> ReportFile<Key> {
         struct LastLine<'a> {
             totals: &'a Totals,
         }
-        let (is_in_lines, first_line) = (self.is_in_lines(), self.first_line());
+        let (is_in_lines, is_table) = (self.is_named("jsonl"), self.is_named("csv"));
+        let first_line = self.first_line();
         let Self { output, shard, sink } = self;
         match sink {
             Sink::Live(mut lines) => output.outcome(write_line(&mut lines, &LastLine { totals })),
+            Sink::Spooled(mut spool) if is_table => output.fill(|sink| {
+                sink.write_all(rows::head().as_bytes())?;
+                spool.in_order().try_for_each(|rows| sink.write_all(&rows?))
+            }),
             Sink::Spooled(mut spool) if is_in_lines => output.fill(|sink| {
                 write_line(sink, &first_line)?;
                 spool

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Job;
 use super::error::{JobError, cannot};
 use super::task::{Task, TaskReport};
+use crate::driver::FunctionReport;
 use crate::files::{FileError, Output};
 use crate::text::digest;
 
@@ -40,6 +41,23 @@ pub(super) fn record_path(outputs: &Path, output_name: &Path) -> PathBuf {
     outputs.join(FOLDER).join(&digest(output_name.as_os_str().as_encoded_bytes())[..32])
 }
 
+/// What the batch that has written these bytes to a place in its output folder did to their functions.
+pub fn recorded_functions(
+    outputs: &Path,
+    name: &Path,
+    bytes: &[u8],
+) -> Option<Vec<FunctionReport>> {
+    let record = Record::read(&record_path(outputs, name))?;
+    (record.output == digest(bytes)).then_some(record.account.functions)
+}
+
+impl Record {
+    fn read(path: &Path) -> Option<Self> {
+        let record: Self = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        (record.version == FORMAT_VERSION).then_some(record)
+    }
+}
+
 /// Makes the folder of the records. Fails if nothing can be written there.
 pub(super) fn prepare(outputs: &Path) -> Result<(), JobError> {
     let folder = outputs.join(FOLDER);
@@ -57,11 +75,10 @@ impl Entry {
 
     /// The account of the earlier work, if the job would only write what is there.
     pub fn recall(&self, job: &Job) -> Option<TaskReport> {
-        let record: Record = serde_json::from_slice(&fs::read(self.file.file()?).ok()?).ok()?;
+        let record = Record::read(self.file.file()?)?;
         let (input, output) = job.input.as_ref().zip(job.output.file())?;
         let is_in_place = || fs::canonicalize(input).ok() == fs::canonicalize(output).ok();
-        let holds = record.version == FORMAT_VERSION
-            && record.settings == self.settings
+        let holds = record.settings == self.settings
             && (record.account.hunks.is_some() || !job.diff)
             && (record.input == self.input || is_in_place())
             && output.is_file()

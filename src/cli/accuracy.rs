@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::experiment::ExperimentOutputs;
 use super::{Outcome, experiment, print_data};
 use crate::driver::Driver;
-use crate::text::{Table, columns, row, table};
+use crate::measure::count_titles;
+use crate::text::{Table, columns, csv, row, table};
 use crate::tune::accuracy::{self, Accuracy, Difference, Sample};
 use crate::tune::pages;
 
@@ -45,7 +46,7 @@ pub fn run(
         accuracy::listings(&evaluator, &worst)?.iter().map(|it| it.ir_diff()).collect();
     bar.finish_and_clear();
     if args.csv {
-        print_data(&experiment::csv(rows(&accuracy))?)?;
+        print_data(&csv(rows(&accuracy)))?;
     } else if args.json {
         let mut json = serde_json::to_value(&accuracy)?;
         json["worst"] = serde_json::to_value(&worst)?;
@@ -67,7 +68,8 @@ fn text(accuracy: &Accuracy, worst: &[&Sample], diffs: &[Vec<String>]) -> String
     }
     for (Sample { module, name, difference, .. }, diff) in worst.iter().zip(diffs) {
         let Difference { predicted, actual, .. } = difference;
-        text += &format!("\n{module} @{name}: predicted {predicted:+.1}, actual {actual:+.0}\n");
+        let name = crate::symbol::shown(name);
+        text += &format!("\n{module} {name}: predicted {predicted:+.1}, actual {actual:+.0}\n");
         text.extend(diff.iter().take(MAX_DIFF_LINES).map(|line| format!("  {line}\n")));
         if diff.len() > MAX_DIFF_LINES {
             text += &format!("   ({} more lines)\n", diff.len() - MAX_DIFF_LINES);
@@ -84,5 +86,5 @@ fn rows(accuracy: &Accuracy) -> Table {
         let counts = experiment::count_cells([it.before, it.after]);
         row![it.module, it.name, it.extraction, predicted, actual, sign, ..counts]
     };
-    table(row![..head, ..experiment::count_titles()], accuracy.candidates.iter().map(row))
+    table(row![..head, ..count_titles()], accuracy.candidates.iter().map(row))
 }

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::comparison::{self, Comparison, Difference};
+use super::comparison::{self, Comparison, Difference, Findings};
 use super::target::TargetArgs;
-use super::{Common, Failure, Outcome, Status, load, print_data};
-use crate::batch;
-use crate::cost::Model;
-use crate::driver::{Driver, Options, check_cpu};
-use crate::ir::Traits;
-use crate::measure::{Delta, Listing};
+use super::{Common, Failure, Outcome, Status, load, print_data, print_error};
+use crate::batch::{self, module_name};
+use crate::driver::{Driver, DriverError, FunctionReport, Options, Versions};
+use crate::symbol::{Pattern, unmarked};
 use crate::tune::listings::Listings;
 
 #[derive(clap::Args)]
@@ -24,9 +23,17 @@ pub struct Args {
     /// Print JSON, with every function that differs
     #[arg(long)]
     json: bool,
-    /// Show this function's assembly side by side; NAME or MODULE:NAME
-    #[arg(long, value_name = "NAME", conflicts_with = "json")]
-    function: Option<String>,
+    /// Write a row for every function, which joins with those of --report FILE.csv
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Show the assembly of the function of this name, mangled or not, or else of the one that matches it.
+    /// MODULE: may come first
+    #[arg(long, value_name = "NAME|REGEX", conflicts_with = "json")]
+    function: Option<Pattern>,
+    /// The JSON report of the run that made AFTER, for each function's rules [default: what a batch has
+    /// recorded beside its outputs]
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// Write a page with plots and each function's diffs, which needs no network
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
@@ -61,118 +68,133 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let mut files = common.files();
     files.read_all(load::modules(&inputs)?);
     files.read_all(args.target.cost_files());
-    files.print(args.json)?;
+    files.read_all(&args.report);
+    let prints_rows = args.csv.as_deref().is_some_and(crate::files::is_standard);
+    let prints_table = !prints_rows || args.json || args.function.is_some();
+    prints_table.then(|| files.print(args.json)).transpose()?;
     let page = super::side_output(&mut files, args.html.as_deref())?;
-    let modules = pairs(&args.before, &args.after)?.into_par_iter().with_max_len(1);
-    let modules = modules.map(|(module, paths)| compare_module(&driver, &module, &paths, &args));
-    let (mut all, mut uncounted) = (Vec::new(), Vec::new());
-    for function in modules.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
-        match function {
-            Ok(difference) => all.push(difference),
-            Err(name) => uncounted.push(name),
-        }
+    let rows = args.csv.as_ref().map(|path| files.document(path)).transpose()?;
+    let mut reported = BTreeMap::new();
+    let mut note =
+        |file: batch::FileReport| Ok(drop(reported.insert(file.module(), file.functions)));
+    args.report.as_ref().map(|path| batch::read_report(path, &mut note)).transpose()?;
+    let compare = |(module, paths): (String, Result<[PathBuf; 2], Failure>)| {
+        let reported = reported.get(&module);
+        let found =
+            paths.and_then(|paths| compare_module(&driver, &module, &paths, reported, &args));
+        found.map_err(|error| (module, error))
+    };
+    let modules = pairs(&args.before, &args.after)?.into_par_iter().with_max_len(1).map(compare);
+    let (found, mut failures): (Vec<_>, Vec<_>) =
+        modules.collect::<Vec<_>>().into_iter().partition_result();
+    let is_of_helper =
+        |it: &(String, Failure)| it.1.downcast_ref().is_some_and(DriverError::is_of_helper);
+    if let Some(at) = failures.iter().position(|it| found.is_empty() || is_of_helper(it)) {
+        return Err(failures.swap_remove(at).1);
     }
-    all.sort_by(|a, b| b.delta.severity().cmp(&a.delta.severity()));
-    let comparison = Comparison::of(&all, uncounted);
+    failures.iter().for_each(|(_, error)| print_error(error));
+    let findings = found.into_iter().fold(Findings::default(), Findings::joined);
+    let comparison = Comparison::of(&findings, failures.into_iter().map(|it| it.0).collect());
     if let Some(page) = page {
         let title = format!("{} and {}", args.before.display(), args.after.display());
         page.write(comparison::page(&comparison, &title))?;
     }
+    rows.map(|rows| rows.write(comparison::rows(&findings))).transpose()?;
     match &args.function {
-        Some(name) => print_data(&comparison::side_by_side(&all, name)?),
+        Some(pattern) => print_data(&comparison::side_by_side(&findings.counted, pattern)?),
         None if args.json => super::print_json(serde_json::to_value(&comparison)?),
-        None => print_data(&comparison::table(&comparison, args.top)),
-    }
+        None if prints_table => print_data(&comparison::table(&comparison, args.top)),
+        None => Ok(Status::Done),
+    }?;
+    Ok(if comparison.failed.is_empty() { Status::Done } else { Status::Failed })
 }
 
 fn refusal(path: &Path, cause: impl std::fmt::Display) -> Failure {
     format!("{}: error: {cause}", path.display()).into()
 }
 
+type Pair = (String, Result<[PathBuf; 2], Failure>);
+
 /// The two files of each module, by its name.
-fn pairs(before: &Path, after: &Path) -> Result<Vec<(String, [PathBuf; 2])>, Failure> {
-    let name = |path: &Path| path.with_extension("").to_string_lossy().into_owned();
+fn pairs(before: &Path, after: &Path) -> Result<Vec<Pair>, Failure> {
     if !before.is_dir() && !after.is_dir() {
         let file = before.file_name().map_or(before, Path::new);
-        return Ok(vec![(name(file), [before.into(), after.into()])]);
+        return Ok(vec![(module_name(file), Ok([before.into(), after.into()]))]);
     }
-    let by_name = |folder: &Path| -> Result<BTreeMap<String, PathBuf>, Failure> {
+    let mut modules = BTreeMap::<String, [Vec<PathBuf>; 2]>::new();
+    for (side, folder) in [before, after].into_iter().enumerate() {
         if !folder.is_dir() {
             return Err(refusal(folder, "compare two folders or two files; this is no folder"));
         }
-        let mut found = BTreeMap::new();
         for path in batch::modules_in(folder, None)? {
-            if let Some(other) = found.insert(name(path.strip_prefix(folder)?), path.clone()) {
-                return Err(refusal(&path, format!("{} has the same name", other.display())));
-            }
+            modules.entry(module_name(path.strip_prefix(folder)?)).or_default()[side].push(path);
         }
-        Ok(found)
+    }
+    let lacks = |folder: &Path| format!("{} has no module of this name", folder.display());
+    let pair = |[old, new]: [Vec<PathBuf>; 2]| match (&old[..], &new[..]) {
+        ([old], [new]) => Ok([old.clone(), new.clone()]),
+        ([one, other, ..], _) | (_, [one, other, ..]) => {
+            Err(refusal(other, format!("{} has the same name", one.display())))
+        }
+        ([only], _) => Err(refusal(only, lacks(after))),
+        _ => Err(refusal(&new[0], lacks(before))),
     };
-    let (old, mut new) = (by_name(before)?, by_name(after)?);
-    let unpaired = |path: &Path, folder: &Path| {
-        refusal(path, format!("{} has no module of this name", folder.display()))
-    };
-    let pair = |(name, path): (String, PathBuf)| {
-        new.remove(&name).ok_or_else(|| unpaired(&path, after)).map(|other| (name, [path, other]))
-    };
-    let paired = old.into_iter().map(pair).collect::<Result<_, _>>()?;
-    new.values().next().map_or(Ok(paired), |extra| Err(unpaired(extra, before)))
+    Ok(modules.into_iter().map(|(name, paths)| (name, pair(paths))).collect())
 }
 
-/// One side of a module.
-struct Version {
-    listing: Listing,
-    ir: BTreeMap<String, String>,
-    traits: BTreeMap<String, Traits>,
-    model: Model,
+/// What a batch has recorded of an output, which is `after` or lies below it.
+fn recorded(after: &Path, output: &Path, bytes: &[u8]) -> Option<Vec<FunctionReport>> {
+    let folder = if after == output { after.parent()? } else { after };
+    batch::recorded_functions(folder, output.strip_prefix(folder).ok()?, bytes)
 }
 
-fn by_symbol<T>(named: impl IntoIterator<Item = (String, T)>) -> BTreeMap<String, T> {
-    named.into_iter().map(|(name, value)| (Listing::symbol(&name).into(), value)).collect()
-}
-
-/// Each function, or only its name if one of its counts is unknown.
 fn compare_module(
     driver: &Driver,
     module: &str,
     paths: &[PathBuf; 2],
+    reported: Option<&Vec<FunctionReport>>,
     args: &Args,
-) -> Result<Vec<Result<Difference, String>>, Failure> {
-    let compile = |path: &PathBuf| -> Result<Version, Failure> {
-        let name = path.to_string_lossy();
-        let bytes =
-            std::fs::read(path).map_err(|it| refusal(path, format!("cannot read it: {it}")))?;
-        let read = driver.source(&name, &bytes).read()?;
-        let model = driver.costs.for_module(&read.triple(), None)?;
-        check_cpu(driver.llvm, driver.options.cpu.as_deref(), Some(&read.triple()), None)?;
-        let bodies = if args.html.is_some() { read.bodies() } else { Vec::new() };
-        let traits = read.lift().into_iter().map(|(function, _)| (function.name, function.traits));
-        let listing = driver.back_end.compile(&name, &bytes, &model.machine)?;
-        Ok(Version { listing, ir: by_symbol(bodies), traits: by_symbol(traits), model })
+) -> Result<Findings, Failure> {
+    let read = |path: &Path| {
+        std::fs::read(path).map_err(|it| refusal(path, format!("cannot read it: {it}")))
     };
-    let (old, new) = rayon::join(|| compile(&paths[0]), || compile(&paths[1]));
-    let Version { listing: old, ir: old_ir, traits, model } = old?;
-    let Version { listing: new, ir: new_ir, .. } = new?;
-    let is_unpaired = |name: &&String| old.0.contains_key(*name) != new.0.contains_key(*name);
-    if let Some(name) = old.0.keys().chain(new.0.keys()).find(is_unpaired) {
-        let other = paths[0].display();
-        return Err(refusal(&paths[1], format!("only one of it and {other} defines @{name}")));
-    }
-    let difference = |name: &String| {
-        let counts = old.counts(name).zip(new.counts(name));
-        let (before, after) = counts.ok_or_else(|| format!("{module}:{name}"))?;
-        let listings = match args.function.is_some() || (args.html.is_some() && before != after) {
+    let (bytes, names) =
+        ([read(&paths[0])?, read(&paths[1])?], paths.each_ref().map(|it| it.to_string_lossy()));
+    let modules = [0, 1].map(|side| (&*names[side], &bytes[side][..]));
+    let versions = Versions::compile(driver, modules, args.html.is_some())?;
+    let reports = reported.cloned().or_else(|| recorded(&args.after, &paths[1], &bytes[1]));
+    let rules_of = |it: FunctionReport| (unmarked(&it.name).to_owned(), it.rules);
+    let mut rules: BTreeMap<_, _> = reports.into_iter().flatten().map(rules_of).collect();
+    let key = |name: &String| (module.to_owned(), name.clone());
+    let mut findings = Findings {
+        without_code: versions.without_code().map(key).collect(),
+        ..Findings::default()
+    };
+    for (name, objective, delta) in versions.functions() {
+        let Some(delta) = delta else {
+            findings.uncounted.push(key(name));
+            continue;
+        };
+        let listings = match args.function.is_some()
+            || (args.html.is_some() && delta.before != delta.after)
+        {
             true => Listings {
-                ir: [&old_ir, &new_ir].map(|bodies| bodies.get(name).cloned().unwrap_or_default()),
-                assembly: [old.text(name), new.text(name)],
+                ir: versions.0.each_ref().map(|it| it.ir.get(name).cloned().unwrap_or_default()),
+                assembly: versions.0.each_ref().map(|it| it.listing.text(name)),
             },
             false => Listings::default(),
         };
-        // The back end makes some functions itself, such as outlined ones.
-        let goal = model.goal(traits.get(name).unwrap_or(&Traits::default()));
-        let (delta, objective) = (Delta::new(before, after, &goal), goal.objective);
-        let (module, name, totalled) = (module.into(), name.clone(), model.totalled());
-        Ok(Difference { module, name, objective, delta, totalled, listings })
-    };
-    Ok(old.0.keys().map(difference).collect())
+        let (rules, totalled) = (rules.remove(name), versions.0[0].model.totalled());
+        let (module, name) = key(name);
+        findings.counted.push(Difference {
+            module,
+            name,
+            objective,
+            delta,
+            rules,
+            totalled,
+            listings,
+        });
+    }
+    Ok(findings)
 }

@@ -1,4 +1,4 @@
-//! `eggopt cost`: what the cost model predicts, without changing anything.
+//! `eggopt cost`: what the cost model predicts and the back end makes, without changing anything.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -10,19 +10,30 @@ use super::experiment::ExperimentArgs;
 use super::load;
 use super::options::DriverArgs;
 use super::{Common, Failure, Outcome, accuracy, print_data};
-use crate::batch::Job;
-use crate::driver::{LiveValue, Prediction, predict};
+use crate::driver::{LiveValue, Measured, PeakPlace, Prediction, Room, predict};
+use crate::symbol::{Pattern, shown};
+use crate::text::{columns, counted, or_empty, row, table};
+
+const OTHER_JOBS: [&str; 4] = ["against_backend", "model", "html", "cache"];
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   eggopt cost kernel.bc                                 what the model predicts
+  eggopt cost kernel.bc --function blur --measure       its real VGPRs, and the way to the next wave
   eggopt cost --against-backend corpus --html fit.html  how well, and where it is wrong
   eggopt cost --model --costs amdgpu                    every key and its value")]
 pub struct Args {
     /// `.ll` or `.bc` files, folders of them, or `-` for standard input
     #[arg(required_unless_present = "model", value_name = "INPUT")]
     inputs: Vec<PathBuf>,
+    /// Only the function of this name, mangled or not, or else those that match it
+    #[arg(long, value_name = "NAME|REGEX", conflicts_with_all = OTHER_JOBS)]
+    function: Option<Pattern>,
+    /// Compile the inputs, and give the real counts. For a kernel, also what limits its occupancy
+    /// and what is live at its peak
+    #[arg(long, conflicts_with_all = OTHER_JOBS)]
+    measure: bool,
     /// Compile the inputs and several candidates of each function, and compare with the predictions
     #[arg(long)]
     against_backend: bool,
@@ -63,13 +74,20 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         return print_data(&model.to_text());
     }
     let examine = |path: PathBuf| -> Result<File, Failure> {
-        let job = Job::reading(path);
-        let module = driver.source(&job.name(), &job.read()?).read()?;
-        let model = driver.model(&module.triple())?;
-        Ok(File { input: job.name(), functions: predict(&module, &model), costs: model.name })
+        let unit = load::unit(&driver, path)?;
+        let among = args.function.as_ref().map(|pattern| pattern.among(unit.names()));
+        let is_wanted = |name: &str| among.as_ref().is_none_or(|is_meant| is_meant(name));
+        let functions = predict(&driver, &unit, &is_wanted, args.measure)?;
+        Ok(File { input: unit.name.clone(), functions, costs: unit.model.name.clone() })
     };
     let files: Vec<_> = paths.into_par_iter().map(examine).collect();
-    let files = files.into_iter().collect::<Result<Vec<File>, _>>()?;
+    let mut files = files.into_iter().collect::<Result<Vec<File>, _>>()?;
+    if let Some(pattern) = &args.function {
+        files.retain(|file| !file.functions.is_empty());
+        if files.is_empty() {
+            return Err(format!("no function's name matches `{pattern}`").into());
+        }
+    }
     if args.print.json {
         return super::print_json(serde_json::json!({ "files": files }));
     }
@@ -81,24 +99,87 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     print_data(&text)
 }
 
-fn describe(
-    text: &mut String,
-    Prediction { name, objective, cost, gpu }: &Prediction,
-) -> std::fmt::Result {
+fn describe(text: &mut String, prediction: &Prediction) -> std::fmt::Result {
+    let Prediction { name, objective, cost, gpu, measured } = prediction;
     let size = format!("{:.1} instructions, weighted cost {:.1}", cost.instructions, cost.weighted);
-    let (Some(gpu), Some(vgprs), Some(occupancy)) = (gpu, cost.vgprs, cost.occupancy) else {
-        return writeln!(text, "  @{name}: {size}, {} selects, for {objective}", cost.selects);
+    let predicted = match (gpu, cost.vgprs.zip(cost.occupancy)) {
+        (Some(gpu), Some((vgprs, waves))) => {
+            format!("{vgprs} VGPRs, occupancy {waves} on {}, {} SGPRs, {size}", gpu.cpu, gpu.sgprs)
+        }
+        _ => format!("{size}, {} selects, for {objective}", cost.selects),
     };
-    let (cpu, sgprs) = (&gpu.cpu, gpu.sgprs);
+    writeln!(text, "  {}: predicted {predicted}", shown(name))?;
+    match (measured, gpu.as_ref().and_then(|gpu| gpu.peak.as_ref())) {
+        (Some(measured), _) => describe_measured(text, measured),
+        (None, Some(peak)) => {
+            let show = |LiveValue { name, vgprs, divergent, .. }: &LiveValue| {
+                let count = if *vgprs > 1 { format!(" x{vgprs}") } else { String::new() };
+                format!("{name}{count}{}", if *divergent { "" } else { " (uniform)" })
+            };
+            writeln!(text, "    predicted peak: {}", place(peak))?;
+            writeln!(
+                text,
+                "    live: {}",
+                peak.live.iter().map(show).collect::<Vec<_>>().join(", ")
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+fn place(PeakPlace { instruction, block, source, .. }: &PeakPlace) -> String {
+    let source = source.as_ref().map(|line| format!(", {line}"));
+    format!("at {instruction} in block {block}{}", or_empty(source))
+}
+
+fn describe_measured(
+    text: &mut String,
+    Measured { counts, room, peak }: &Measured,
+) -> std::fmt::Result {
+    let (instructions, vgprs) = (counts.instructions, counts.vgprs);
+    if vgprs + counts.occupancy == 0 {
+        let (selects, bytes) = (counts.selects, counts.bytes);
+        return writeln!(
+            text,
+            "    measured: {instructions} instructions, {selects} selects, {bytes} bytes"
+        );
+    }
+    let waves = or_empty(room.as_ref().map(|_| format!(", occupancy {}", counts.occupancy)));
+    let scratch = counts.scratch;
     writeln!(
         text,
-        "  @{name}: {vgprs} VGPRs, occupancy {occupancy} on {cpu}, {sgprs} SGPRs, {size}"
+        "    measured: {vgprs} VGPRs{waves}, {scratch} bytes of scratch, {instructions} instructions"
     )?;
-    let Some(peak) = &gpu.peak else { return Ok(()) };
-    let show = |LiveValue { name, vgprs, divergent }: &LiveValue| {
-        let count = if *vgprs > 1 { format!(" x{vgprs}") } else { String::new() };
-        format!("{name}{count}{}", if *divergent { "" } else { " (uniform)" })
+    match room {
+        Some(Room { limited_by, next_step: Some(step) }) => writeln!(
+            text,
+            "    limited by {limited_by}: occupancy {} needs at most {}, which is {} fewer",
+            step.waves,
+            step.vgprs,
+            vgprs.saturating_sub(step.vgprs.into())
+        ),
+        Some(Room { limited_by, .. }) => {
+            writeln!(text, "    limited by {limited_by}: fewer VGPRs would gain no wave")
+        }
+        None => Ok(()),
+    }?;
+    let Some(peak) = peak else { return Ok(()) };
+    writeln!(text, "    measured peak: {}", place(peak))?;
+    let row = |it: &LiveValue| {
+        let name = format!("{}{}", it.name, if it.divergent { "" } else { " (uniform)" });
+        row![name, or_empty(it.variable.as_ref()), or_empty(it.source.as_ref()), it.vgprs]
     };
-    writeln!(text, "    peak: at {} in block {}", peak.instruction, peak.block)?;
-    writeln!(text, "    live: {}", peak.live.iter().map(show).collect::<Vec<_>>().join(", "))
+    let mut rows = table(row!["live", "variable", "source", "VGPRs"], peak.live.iter().map(row));
+    let has_source = peak.live.iter().any(|it| it.variable.is_some() || it.source.is_some());
+    rows.iter_mut().filter(|_| !has_source).for_each(|row| drop(row.drain(1..3)));
+    let lines = columns(&rows, rows[0].len() - 1);
+    lines.lines().try_for_each(|line| writeln!(text, "      {line}"))?;
+    match vgprs.saturating_sub(peak.vgprs().into()) {
+        0 => Ok(()),
+        rest => writeln!(
+            text,
+            "      and {} for temporaries, constants and what the scheduler moves",
+            counted(rest as usize, "VGPR")
+        ),
+    }
 }

@@ -11,7 +11,6 @@ use crate::cost::Metric;
 use crate::driver::Driver;
 use crate::files::{Files, Output};
 use crate::measure::Counts;
-use crate::text::row;
 use crate::tune::{Cache, Evaluator};
 
 // Where results are kept and shown.
@@ -84,23 +83,6 @@ pub fn title(corpus: &[PathBuf]) -> String {
         [only] => Path::display(only).to_string(),
         _ => format!("{} inputs", corpus.len()),
     }
-}
-
-/// A cell that a spreadsheet would run as a formula gets an apostrophe in front.
-pub fn csv(rows: impl IntoIterator<Item = Vec<String>>) -> Result<String, Failure> {
-    let inert = |cell: String| match cell.trim_start().starts_with(['=', '+', '-', '@'])
-        && !cell.parse::<f64>().is_ok_and(f64::is_finite)
-    {
-        true => format!("'{cell}"),
-        false => cell,
-    };
-    let mut writer = ::csv::Writer::from_writer(Vec::new());
-    rows.into_iter().try_for_each(|row| writer.write_record(row.into_iter().map(inert)))?;
-    Ok(String::from_utf8(writer.into_inner().map_err(|error| error.into_error())?)?)
-}
-
-pub fn count_titles() -> impl Iterator<Item = String> {
-    Metric::ALL.into_iter().flat_map(|metric| row![format!("{metric}_before"), metric])
 }
 
 pub fn count_cells(counts: [Counts; 2]) -> impl Iterator<Item = f64> {

@@ -12,8 +12,8 @@ pub struct Args {
     /// Reports that `--report` wrote
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
-    /// The merged report [default: standard output]
-    #[arg(short, long, value_name = "FILE.json")]
+    /// The merged report: FILE.json, FILE.jsonl or FILE.csv [default: JSON on standard output]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print no summary
     #[arg(short, long)]

@@ -12,10 +12,11 @@ use super::{Common, Failure, Outcome, Status, print_data, print_error};
 use crate::address_space::affordable_workers;
 use crate::batch::{
     Batch, FileReport, Finished, Job, JobError, Plan, ReportFile, Runner, Shard, Spool, Totals,
-    Worker, WorkerConfig,
+    Worker, WorkerConfig, module_name,
 };
 use crate::driver::{Optimizer, Options};
 use crate::llvm::{Format, Llvm, may_be_newer, version_for};
+use crate::symbol::Pattern;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,8 +29,9 @@ pub struct Args {
     /// Write text [default: as the output's name says, else as the input is]
     #[arg(short = 'S')]
     text: bool,
-    /// Write what happened to each function as JSON; FILE.jsonl gets a line as each file ends
-    #[arg(long, value_name = "FILE.json")]
+    /// Write what happened to each function as JSON. FILE.csv gets a row for each, and FILE.jsonl
+    /// a line as each file ends
+    #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     /// Print what changed in each module, as a diff of its text
     #[arg(long, requires = "output")]
@@ -121,7 +123,8 @@ fn run_batch(batch: &Batch, args: &Args, common: &Common, results: &mut Results)
     let workers = runner.start()?;
     results.report.as_mut().map(ReportFile::go_live).transpose()?;
     let mut progress = Progress::start(batch.len(), runner.weight(), args.quiet);
-    let is_whole = runner.run(workers, |Finished { index, weight, report, was_done }| {
+    let is_whole = runner.run(workers, |Finished { index, weight, mut report, was_done }| {
+        report.module = Some(module_name(&batch.output_name(index)));
         progress.advance(weight, was_done);
         results.recalled += usize::from(was_done);
         results.add(index, &report)
@@ -145,7 +148,7 @@ struct Results<'a> {
     report: Option<ReportFile<usize>>,
     diffs: Option<Spool<usize>>,
     /// `--function`, until some name has matched it.
-    unmatched: Option<&'a regex_lite::Regex>,
+    unmatched: Option<&'a Pattern>,
     totals: Totals,
     recalled: usize,
 }
@@ -157,8 +160,7 @@ impl Results<'_> {
         }
         say(&remarks(file));
         self.totals.add(file);
-        self.unmatched
-            .take_if(|pattern| file.functions.iter().any(|it| pattern.is_match(&it.name)));
+        self.unmatched.take_if(|pattern| file.functions.iter().any(|it| pattern.matches(&it.name)));
         if let Some(diffs) = self.diffs.as_mut().filter(|_| !file.diff.is_empty()) {
             diffs.add(index, file.diff.as_bytes())?;
         }

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use super::options::DriverArgs;
-use super::solver::{ProvingArgs, TimeoutArg, Z3Arg, prove_all};
-use super::{Common, Outcome, Status, print_data, rules_discover, rules_try};
+use super::solver::{ProvingArgs, TimeoutArg, Z3Arg, proofs_as_json, prove_all};
+use super::{Common, Outcome, Status, print_data, print_json, rules_discover, rules_try};
 use crate::explore::export;
 use crate::explore::usage::RuleStats;
 use crate::optimize::pipeline;
-use crate::prove::{self, RuleProver, RuleVerdict};
+use crate::prove::{self, RuleCounterexample, RuleProver, RuleVerdict};
 use crate::rules::{Direction, Domain, Rule, RuleError, RuleSet, Widths};
 use crate::text::{columns, suggestion};
 
@@ -25,6 +27,9 @@ pub enum Command {
         solver: Z3Arg,
         #[command(flatten)]
         timeout: TimeoutArg,
+        /// Print JSON, with each counterexample as data
+        #[arg(long)]
+        json: bool,
     },
     /// Prove rules, then measure a corpus with and without them
     Try(rules_try::Args),
@@ -116,11 +121,18 @@ pub fn run(command: Command, common: &Common) -> Outcome {
         Command::Try(args) => rules_try::run(args, common),
         Command::Discover(args) => rules_discover::run(args, common),
         Command::Export(args) => export(args, common),
-        Command::Check { selection, solver, timeout } => {
+        Command::Check { selection, solver, timeout, json } => {
             let mut prover = RuleProver::new(solver.z3.as_deref(), timeout.get());
             prover.is_afresh = true;
-            let (status, report, _) = prove_all(&selection.pick(&selection.load()?)?, &prover)?;
-            print_data(&report).map(|_| status)
+            let set = selection.load()?;
+            let rules = selection.pick(&set)?;
+            let (status, report, verdicts) = prove_all(&rules, &prover)?;
+            let example = |lines: &str| json!(RuleCounterexample::new(lines));
+            match json {
+                true => print_json(json!({ "proofs": proofs_as_json(&rules, &verdicts, example) })),
+                false => print_data(&report),
+            }?;
+            Ok(status)
         }
     }
 }

@@ -1,8 +1,10 @@
 //! `eggopt rules try` and `eggopt rules list --stats`: what rules do on a corpus.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use itertools::Itertools;
+use serde_json::json;
 
 use super::load;
 use super::options::DriverArgs;
@@ -13,12 +15,13 @@ use crate::cost::Metric;
 use crate::egraph::RuleIndex;
 use crate::explore::Driver;
 
-use crate::explore::trial::{self, Effect, RuleOutcome};
+use crate::explore::fates::Fate;
+use crate::explore::trial::{self, Effect, RuleOutcome, Sight};
 use crate::explore::usage::{self, RuleStats};
 use crate::measure::{difference, headline_metrics};
 use crate::prove::{RuleProver, RuleVerdict};
-use crate::rules::Rule;
-use crate::text::{columns, row, table};
+use crate::symbol::shown;
+use crate::text::{columns, counted, row, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +31,7 @@ pub struct Args {
     /// `.ll` or `.bc` files, or folders of them
     #[arg(required = true)]
     corpus: Vec<PathBuf>,
-    /// How many places to list for each rule
+    /// How many places to list for each rule, and for each reason that it was not used
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
     /// Print JSON, with every place
@@ -59,7 +62,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         let prover = RuleProver::new(driver.options.z3.as_deref(), args.timeout.get());
         let (proved, report, verdicts) = super::solver::prove_all(&new, &prover)?;
         eprint!("{report}");
-        (status, proofs) = (proved, new.into_iter().zip(&verdicts).map(proof).collect());
+        let lines = |lines: &str| lines.lines().map(str::trim).collect();
+        (status, proofs) = (proved, super::solver::proofs_as_json(&new, &verdicts, lines));
         set.allow(verdicts.iter().map(RuleVerdict::widths));
     }
     if status == Status::Failed {
@@ -95,30 +99,12 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         row![name, matches, uses, ..effect.tally(), ..changes, milliseconds(*seconds), share]
     };
     let mut text = columns(&table(head, outcome.rules.iter().map(row)), 1);
-    for rule in outcome.rules.iter().filter(|rule| !rule.effect.places.is_empty() && args.top > 0) {
-        text += &format!("\n{}\n{}", rule.name, places(&rule.effect, args.top));
+    for rule in outcome.rules.iter().filter(|_| args.top > 0) {
+        let lines = places(&rule.effect, args.top) + &fates(&rule.fates, args.top);
+        text.extend((!lines.is_empty()).then(|| format!("\n{}\n{lines}", rule.name)));
     }
     text += &format!("\nTogether, on {} functions: {}\n", outcome.functions, outcome.effect);
     print_data(&text).map(|_| status)
-}
-
-fn proof((rule, verdict): (&Rule, &RuleVerdict)) -> Value {
-    let mut proof = json!({ "name": rule.name, "file": rule.file, "line": rule.line });
-    proof["widths"] = verdict.widths().iter().collect();
-    proof["verdict"] = match verdict {
-        RuleVerdict::Proved(_) => "proved",
-        RuleVerdict::NeverApplies => "never-applies",
-        RuleVerdict::Refuted(lines) => {
-            proof["counterexample"] = lines.lines().map(str::trim).collect();
-            "wrong"
-        }
-        RuleVerdict::Unknown(_, reason) => {
-            proof["reason"] = reason.as_str().into();
-            "unknown"
-        }
-    }
-    .into();
-    proof
 }
 
 fn milliseconds(seconds: f64) -> String {
@@ -128,11 +114,27 @@ fn milliseconds(seconds: f64) -> String {
 fn places(effect: &Effect, top: usize) -> String {
     let line = |trial::Place { file, function, delta }: &trial::Place| {
         let counts = difference(&delta.before, &delta.after);
-        format!("  {:6}  {counts}  {file} @{function}\n", delta.verdict())
+        format!("  {:6}  {counts}  {file} {}\n", delta.verdict(), shown(function))
     };
     let more =
         effect.places.len().checked_sub(top + 1).map(|more| format!("  and {} more\n", more + 1));
     effect.places.iter().take(top).map(line).chain(more).collect()
+}
+
+/// The places at which the rule was not used, by what kept it out.
+fn fates(sights: &[Sight], top: usize) -> String {
+    let unused = sights.iter().filter(|it| it.sighting.fate != Fate::Used);
+    let mut text = String::new();
+    for (fate, group) in
+        &unused.sorted_by_key(|it| Reverse(it.sighting.fate)).chunk_by(|it| it.sighting.fate)
+    {
+        let group: Vec<&Sight> = group.sorted_by_key(|it| it.sighting.value.is_none()).collect();
+        text += &format!("  {fate} at {}\n", counted(group.len(), "place"));
+        for Sight { file, function, sighting } in group.iter().take(top) {
+            text += &format!("    {file} {}\n      {sighting}\n", shown(function));
+        }
+    }
+    text
 }
 
 /// Lists the rules that `is_wanted` picks by their names and families.
@@ -146,11 +148,12 @@ pub fn stats(
     let progress = load::progress_over(&units);
     let mut stats = usage::stats(driver, &units, &|| progress.inc(1));
     progress.finish_and_clear();
+    driver.check_solver()?;
     stats.retain(is_wanted);
     if stats.is_empty() {
         return Err("no rule that is switched on is among those asked for".into());
     }
-    stats.sort_by_key(|rule| std::cmp::Reverse((rule.nodes, rule.matches)));
+    stats.sort_by_key(|rule| Reverse((rule.nodes, rule.matches)));
     if json {
         return super::print_json(json!({ "rules": stats })).map(|_| status);
     }

@@ -10,15 +10,16 @@ use crate::batch::ResourceLimits;
 use crate::driver::{Options, Restructure, Verify};
 use crate::optimize::pipeline;
 use crate::prove::DEFAULT_TIMEOUT;
+use crate::symbol::Pattern;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Optimizing")]
 pub struct RunArgs {
     #[command(flatten)]
     driver: DriverArgs,
-    /// Optimize only the functions in whose names this matches
-    #[arg(long, value_name = "REGEX")]
-    pub function: Option<regex_lite::Regex>,
+    /// Optimize only the function of this name, mangled or not, or else those that match it
+    #[arg(long, value_name = "NAME|REGEX")]
+    pub function: Option<Pattern>,
     /// Compile several candidates with the real back end, and keep the best of each function
     #[arg(long)]
     measure: bool,
@@ -56,7 +57,7 @@ impl RunArgs {
     pub fn options(&self, common: &Common) -> std::io::Result<Options> {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Ok(Options {
-            function: self.function.as_ref().map(|regex| regex.as_str().into()),
+            function: self.function.as_ref().map(Pattern::to_string),
             measure: self.measure.then(std::env::current_exe).transpose()?,
             restructure: self.restructure,
             verify: self

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use serde_json::{Value, json};
 
 use super::{Failure, Status};
 use crate::driver::Options;
@@ -81,6 +82,29 @@ pub fn prove_all(
     report +=
         &format!("{} proved, {wrong} wrong, {unknown} unknown\n", rules.len() - wrong - unknown);
     Ok((Status::of_proofs(wrong, unknown), report, verdicts))
+}
+
+/// `example` makes the lines of a counterexample into JSON.
+pub fn proofs_as_json(
+    rules: &[&Rule],
+    verdicts: &[RuleVerdict],
+    example: fn(&str) -> Value,
+) -> Value {
+    let proof = |(rule, verdict): (&&Rule, &RuleVerdict)| {
+        let mut proof = match verdict {
+            RuleVerdict::Proved(_) => json!({ "verdict": "proved" }),
+            RuleVerdict::NeverApplies => json!({ "verdict": "never-applies" }),
+            RuleVerdict::Refuted(lines) => {
+                json!({ "verdict": "wrong", "counterexample": example(lines) })
+            }
+            RuleVerdict::Unknown(_, reason) => json!({ "verdict": "unknown", "reason": reason }),
+        };
+        (proof["name"], proof["file"], proof["line"]) =
+            (json!(rule.name), json!(rule.file), json!(rule.line));
+        proof["widths"] = verdict.widths().iter().collect();
+        proof
+    };
+    rules.iter().zip(verdicts).map(proof).collect()
 }
 
 impl Status {

@@ -3,19 +3,21 @@
 use crate::batch::{FileReport, Totals, Validations};
 use crate::cost::Metric;
 use crate::driver::Validation;
+use crate::symbol::shown;
 use crate::text::counted;
 
 /// A line for each function whose new body the solver refuted, or that could not be structured.
 pub fn remarks(file: &FileReport) -> String {
     let mut text = String::new();
     for function in &file.functions {
-        let (file, name) = (&file.input, &function.name);
+        let (file, name) = (&file.input, || shown(&function.name));
         if let Some(why) = &function.unstructured {
-            text += &format!("{file}: warning: @{name} is left unstructured: {why}\n");
+            text += &format!("{file}: warning: {} is left unstructured: {why}\n", name());
         }
         if let Some(Validation::Refuted(counterexample)) = &function.validation {
             text += &format!(
-                "{file}: error: @{name} is kept as it was, since eggopt or a rule is wrong: {counterexample}\n"
+                "{file}: error: {} is kept as it was, since eggopt or a rule is wrong: {counterexample}\n",
+                name()
             );
         }
     }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::experiment::{self, ExperimentArgs};
 use super::options::DriverArgs;
 use super::{Common, Outcome, print_data};
-use crate::text::{Table, columns, row, table};
+use crate::measure::count_titles;
+use crate::text::{Table, columns, csv, row, table};
 use crate::tune::pages;
 use crate::tune::sweep::{self, Axis, Point, Sweep};
 
@@ -50,14 +51,14 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     }
     match (args.json, args.csv) {
         (true, _) => super::print_json(serde_json::to_value(&sweep)?),
-        (_, true) => print_data(&experiment::csv(rows(&sweep))?),
+        (_, true) => print_data(&csv(rows(&sweep))),
         _ => print_data(&columns(&sweep.table(), 0)),
     }?;
     Ok(status)
 }
 
 fn rows(sweep: &Sweep) -> Table {
-    let head = row![..&sweep.keys, ..experiment::count_titles(), "better", "worse", "on_front"];
+    let head = row![..&sweep.keys, ..count_titles(), "better", "worse", "on_front"];
     let row = |Point { values, score, on_front }: &Point| {
         let values = values.iter().map(|it| it.as_str().map_or(it.to_string(), String::from));
         let counts = experiment::count_cells([score.before, score.after]);

@@ -62,20 +62,20 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         Some(state) => Cache::open(state, args.resume)?,
         None => outputs.cache()?,
     };
-    let steps = args.options.budget as usize + 1;
+    let steps = args.options.steps();
     let bar = if args.quiet { ProgressBar::hidden() } else { experiment::progress(steps) };
     let held = bar.downgrade();
     on_interrupt(move || {
         held.upgrade().inspect(|bar| bar.finish_and_clear());
         eprintln!("eggopt: interrupted; the same command with --resume goes on from here");
     })?;
-    let report = |step: &Step| {
+    let report = |fold: usize, step: &Step| {
         bar.inc(1);
         bar.set_message(step.action.clone());
-        if let Some(validation) = step.validation.filter(|_| step.is_adopted && !args.quiet) {
+        if let Some(validation) = step.validation.filter(|_| !args.quiet) {
             let [training, validation] = [step.training, validation].map(|it| it.gain());
-            let gains = format!("{training:.2}% in training, {validation:.2}% in validation");
-            bar.suspend(|| eprintln!("{}: gains {gains}", step.action));
+            let gains = format!("{training:.2}% in training, {validation:.2}% held out");
+            bar.suspend(|| eprintln!("fold {fold}, {}: gains {gains}", step.action));
         }
     };
     let outcome =
@@ -97,9 +97,13 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     if args.json {
         super::print_json(serde_json::to_value(&tuned)?)?;
     } else {
-        let [scores, changes] = tuned.tables().map(|rows| columns(&rows, 1));
+        let [scores, folds, changes] = tuned.tables().map(|rows| columns(&rows, 1));
         let changes = if tuned.changes.is_empty() { String::new() } else { format!("\n{changes}") };
-        print_data(&format!("{}\n\n{scores}\n{}\n{changes}", tuned.summary(), tuned.verdict()))?;
+        print_data(&format!(
+            "{}\n\n{scores}\n{folds}\n{}\n{changes}",
+            tuned.summary(),
+            tuned.verdict().join("\n")
+        ))?;
     }
     Ok(status)
 }

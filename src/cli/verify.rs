@@ -1,18 +1,19 @@
 //! `eggopt verify`: validates a translation.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
-use rayon::prelude::*;
+use itertools::Itertools;
+use serde_json::{Value, json};
 
 use super::options::UndefArgs;
 use super::solver::{TimeoutArg, Z3Arg};
-use super::{Common, Failure, Outcome, Status, print_data};
+use super::{Common, Failure, Outcome, Status, print_data, print_json};
 use crate::batch::Job;
-use crate::ir::Described;
+use crate::driver::validate_modules;
 use crate::llvm::Module;
 use crate::prove::{Solver, Validator, Verdict};
+use crate::symbol::{Pattern, shown};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,9 +22,13 @@ pub struct Args {
     before: PathBuf,
     /// The module after the translation; its functions are paired with FILE's by name
     after: Option<PathBuf>,
-    /// With two modules, only this function; may be repeated
-    #[arg(long, value_name = "NAME", requires = "after")]
-    function: Vec<String>,
+    /// With two modules, only the function of this name, mangled or not, or else those that match it;
+    /// may be repeated
+    #[arg(long, value_name = "NAME|REGEX", requires = "after")]
+    function: Vec<Pattern>,
+    /// Print JSON, with each counterexample as data
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     undef: UndefArgs,
     #[command(flatten)]
@@ -46,75 +51,53 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         strict_undef: !args.undef.no_undef_inputs,
     };
     let sources = before.lift_described();
-    let find = |name: &str| {
-        let missing =
-            || format!("{}: error: it defines no function @{name}", args.before.display());
-        sources.iter().find(|source| source.function.name == name).ok_or_else(missing)
+    let names = sources.iter().map(|it| it.function.name.as_str()).collect_vec();
+    let lacks = |what: String| format!("{}: error: it defines {what}", args.before.display());
+    let verdicts = if let Some(after) = &after {
+        let picked = args.function.iter().map(|pattern| pattern.pick(&names).map_err(lacks));
+        let picked: Vec<usize> = picked.flatten_ok().try_collect()?;
+        let wanted = match picked.is_empty() {
+            true => sources.iter().collect_vec(),
+            false => picked.iter().unique().map(|&index| &sources[index]).collect(),
+        };
+        let (progress, wanted) =
+            (ProgressBar::new(wanted.len() as u64), (&wanted[..], picked.is_empty()));
+        validate_modules(&validator, [&before, after], wanted, &|| progress.inc(1))?
+    } else {
+        let find = |name: &str| {
+            let source = sources.iter().find(|source| source.function.name == name);
+            source.ok_or_else(|| lacks(format!("no function @{name}")))
+        };
+        vec![("@src".into(), validator.validate(find("src")?, find("tgt")?)?)]
     };
-    let Some(after) = after else {
-        let verdict = validator.validate(find("src")?, find("tgt")?)?;
-        print_data(&format!("{verdict}\n"))?;
-        return Ok(tally(&[verdict]).0);
-    };
-    let mut wanted: Vec<&Described> =
-        args.function.iter().map(|name| find(name)).collect::<Result<_, _>>()?;
-    if wanted.is_empty() {
-        wanted.extend(&sources);
-    }
-    let (mut names, mut verdicts) =
-        (Vec::new(), compare_all(&validator, &wanted, &after.lift_described())?);
-    names.extend(wanted.iter().map(|source| format!("@{}", source.function.name)));
-    let mut outlines = [before.outline(), after.outline()];
-    for outline in outlines.iter_mut().filter(|_| !args.function.is_empty()) {
-        outline.retain(|name, text| names.contains(name) || !text.starts_with("define "));
-    }
-    for (name, why) in differences(&outlines[0], &outlines[1]) {
-        if !names.contains(name) || why == DIFFERS {
-            names.push(name.clone());
-            verdicts.push(Verdict::Unknown(why.into()));
-        }
-    }
-    let troubles = names.iter().zip(&verdicts).filter(|entry| *entry.1 != Verdict::Proved);
-    let report: String = troubles.map(|(name, verdict)| format!("{name}: {verdict}\n")).collect();
-    let (status, summary) = tally(&verdicts);
-    print_data(&format!("{report}{summary}\n"))?;
-    Ok(status)
-}
-
-type Outline = BTreeMap<String, String>;
-
-const DIFFERS: &str = "it is declared or initialized otherwise in the second module";
-
-/// What differs outside the code, and how. A declaration that only one module has is not used by both.
-fn differences<'a>(before: &'a Outline, after: &'a Outline) -> BTreeMap<&'a String, &'static str> {
-    let compare = |name| match (before.get(name), after.get(name)) {
-        (Some(one), Some(other)) => (one != other).then_some((name, DIFFERS)),
-        (Some(one), None) | (None, Some(one)) if one.starts_with("declare ") => None,
-        _ => Some((name, "only one of the modules has it")),
-    };
-    before.keys().chain(after.keys()).filter_map(compare).collect()
-}
-
-fn compare_all(
-    validator: &Validator,
-    sources: &[&Described],
-    targets: &[Described],
-) -> Result<Vec<Verdict>, Failure> {
-    let targets: rustc_hash::FxHashMap<&str, &Described> =
-        targets.iter().map(|target| (target.function.name.as_str(), target)).collect();
-    let progress = ProgressBar::new(sources.len() as u64);
-    let compare = |source: &&Described| match targets.get(source.function.name.as_str()) {
-        Some(target) => validator.validate(source, target),
-        None => Ok(Verdict::Unknown("the second module does not define it".into())),
-    };
-    let verdicts = sources.par_iter().with_max_len(1).map(compare).inspect(|_| progress.inc(1));
-    Ok(verdicts.collect::<Result<_, _>>()?)
-}
-
-fn tally(verdicts: &[Verdict]) -> (Status, String) {
-    let proved = verdicts.iter().filter(|verdict| **verdict == Verdict::Proved).count();
-    let refuted = verdicts.iter().filter(|verdict| matches!(verdict, Verdict::Refuted(_))).count();
+    let proved = verdicts.iter().filter(|it| it.1 == Verdict::Proved).count();
+    let refuted = verdicts.iter().filter(|it| matches!(it.1, Verdict::Refuted(_))).count();
     let unknown = verdicts.len() - proved - refuted;
-    let summary = format!("{proved} proved, {refuted} refuted, {unknown} unknown");
-    (Status::of_proofs(refuted, unknown), summary)
+    if args.json {
+        let functions = verdicts.iter().map(as_json).collect_vec();
+        print_json(
+            json!({ "functions": functions, "proved": proved, "refuted": refuted, "unknown": unknown }),
+        )?;
+    } else if after.is_none() {
+        print_data(&format!("{}\n", verdicts[0].1))?;
+    } else {
+        let line = |(name, verdict): &(String, Verdict)| {
+            format!("{}: {verdict}\n", name.strip_prefix('@').map_or(name.clone(), shown))
+        };
+        let report: String =
+            verdicts.iter().filter(|it| it.1 != Verdict::Proved).map(line).collect();
+        print_data(&format!("{report}{proved} proved, {refuted} refuted, {unknown} unknown\n"))?;
+    }
+    Ok(Status::of_proofs(refuted, unknown))
+}
+
+fn as_json((name, verdict): &(String, Verdict)) -> Value {
+    let mut entry = match verdict {
+        Verdict::Proved => json!({ "verdict": "proved" }),
+        Verdict::Refuted(example) => json!({ "verdict": "refuted", "counterexample": example }),
+        Verdict::Unknown(why) => json!({ "verdict": "unknown", "reason": why }),
+        Verdict::ProvedUpTo(bound) => json!({ "verdict": "unknown", "reason": bound.to_string() }),
+    };
+    entry["name"] = name.strip_prefix('@').unwrap_or(name).into();
+    entry
 }

@@ -24,7 +24,7 @@ const EMBEDDED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/costs.rs"
 /// A cost file or a setting cannot be used. The message names the place and the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct CostError(pub(super) String);
+pub struct CostError(pub String);
 
 fn shipped_names() -> impl Iterator<Item = &'static str> {
     EMBEDDED.iter().map(|entry| entry.0.trim_end_matches(".json"))
@@ -58,6 +58,11 @@ impl Model {
                 .map_err(|cause| CostError(format!("{shown}: error: {cause}")))?
                 .model(&[]),
         }
+    }
+
+    /// The text of a cost file, which `name` stands for in messages.
+    pub fn parse(name: &str, text: &str) -> Result<Self, CostError> {
+        Source { path: name.into(), text: text::decode(text.as_bytes()), shipped: None }.model(&[])
     }
 
     /// The files that [`Self::load`] reads, as far as they can be read.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::sections::{limits, weights};
@@ -107,6 +108,13 @@ pub struct Cpu {
     waves_by_sgprs: Option<NonZeroU16>,
 }
 
+/// So many waves fit with up to so many VGPRs.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct OccupancyStep {
+    pub vgprs: u32,
+    pub waves: u32,
+}
+
 fn usual_local_memory() -> u32 {
     64 << 10
 }
@@ -119,6 +127,30 @@ impl Cpu {
     /// How many waves of a function fit on a SIMD.
     pub fn occupancy(&self, vgprs: u32, traits: &Traits) -> u32 {
         self.waves_by_vgprs(vgprs, &traits.launch).clamp(1, self.most_waves(traits))
+    }
+
+    /// Each occupancy that a function can have, from the highest, with the most VGPRs that allow it.
+    pub fn steps(&self, traits: &Traits) -> Vec<OccupancyStep> {
+        let step = |vgprs| OccupancyStep { vgprs, waves: self.occupancy(vgprs, traits) };
+        let all = (1..=NAMED_VGPRS).map(step);
+        all.coalesce(|a, b| if a.waves == b.waves { Ok(b) } else { Err((a, b)) }).collect()
+    }
+
+    /// What keeps the occupancy from being higher than [`Self::most_waves`].
+    pub fn ceiling(&self, traits: &Traits) -> &'static str {
+        let most = self.most_waves(traits);
+        let binds = |lift: fn(&mut Launch)| {
+            let mut freed = traits.clone();
+            lift(&mut freed.launch);
+            self.most_waves(&freed) > most
+        };
+        match () {
+            _ if most == u32::from(self.max_waves.get()) => "the chip",
+            _ if self.waves_by_sgprs.is_some_and(|it| u32::from(it.get()) == most) => "SGPRs",
+            _ if binds(|launch| launch.local_bytes = 0) => "local memory",
+            _ if binds(|launch| launch.steering.clear()) => "amdgpu-waves-per-eu",
+            _ => "the size of a work-group",
+        }
     }
 
     fn waves_by_vgprs(&self, vgprs: u32, launch: &Launch) -> u32 {

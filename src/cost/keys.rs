@@ -1,7 +1,5 @@
 //! A model's values by their dotted keys, as `--set` and tuning name them.
 
-use std::path::Path;
-
 use serde_json::{Value as Json, json};
 
 use super::file::{GPU_BASE, overlay};
@@ -93,7 +91,7 @@ pub struct Costs {
 impl Costs {
     /// `settings` are each `KEY=VALUE`. `objective` has the last word.
     pub fn new(
-        name_or_path: Option<&Path>,
+        chosen: Option<Model>,
         settings: &[String],
         objective: Option<Objective>,
     ) -> Result<Self, CostError> {
@@ -108,8 +106,7 @@ impl Costs {
             None => Err(CostError(format!("--set {text}: expected KEY=VALUE"))),
         };
         let settings: Vec<Setting> = settings.iter().map(split).collect::<Result<_, _>>()?;
-        let costs =
-            Self { chosen: name_or_path.map(Model::load).transpose()?, objective, settings };
+        let costs = Self { chosen, objective, settings };
         if !costs.settings.is_empty() {
             costs.check(&costs.settings).map_err(|why| CostError(format!("--set {why}")))?;
         }

@@ -15,7 +15,7 @@ mod unique;
 mod weights;
 
 pub use file::CostError;
-pub use gpu::{Cpu, Gpu};
+pub use gpu::{Cpu, Gpu, OccupancyStep};
 pub use keys::{Costs, Setting, parse_value};
 pub use machine::{Factors, Machine, Metric};
 pub use model::{Immediates, Model};

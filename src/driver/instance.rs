@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use super::measured::{Candidate, Measurer};
 use super::prover::CachedSolver;
-use super::{ErrorKind, InputModule, Options, names};
+use super::{CostModel, DriverError, InputModule, Options, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::llvm::{DEFAULT_VERSION, Format, Llvm};
 use crate::measure::{BackEnd, Listing};
 use crate::optimize::Settings;
+use crate::symbol::{Pattern, both_forms};
 use crate::text::suggestion;
 
 pub struct Driver {
@@ -35,27 +37,30 @@ pub struct CompileUnit {
 }
 
 impl CompileUnit {
-    pub fn unfit(&self, cause: impl Into<String>) -> ErrorKind {
-        ErrorKind::Unfit { file: self.name.clone(), cause: cause.into() }
+    pub fn unfit(&self, cause: impl Into<String>) -> DriverError {
+        DriverError::Unfit { file: self.name.clone(), cause: cause.into() }
     }
 
-    /// The index of the function with this name, which may have its `@`.
-    pub fn find(&self, name: &str) -> Result<usize, ErrorKind> {
-        let names = || self.functions.iter().map(|function| function.name.as_str());
-        let bare = name.strip_prefix('@').unwrap_or(name);
-        let escaped = crate::text::escaped(bare.as_bytes());
-        let found = [name, bare, &escaped].map(|name| names().position(|known| known == name));
-        found.into_iter().flatten().next().ok_or_else(|| {
-            let hint = match names().find(|known| known.contains(bare)) {
-                Some(longer) => format!("; did you mean `{longer}`?"),
-                None => suggestion(bare, names()),
-            };
-            self.unfit(format!("it defines no function @{bare}{hint}"))
+    pub fn names(&self) -> Vec<&str> {
+        self.functions.iter().map(|function| function.name.as_str()).collect()
+    }
+
+    /// The index of the function with exactly this name.
+    pub fn find(&self, name: &str) -> Result<usize, DriverError> {
+        self.functions.iter().position(|function| function.name == name).ok_or_else(|| {
+            self.unfit(format!("it defines no function @{name}{}", suggestion(name, self.names())))
         })
     }
 
+    /// The index of the one function that `--function` means.
+    pub fn pick(&self, pattern: &Pattern) -> Result<usize, DriverError> {
+        let names = self.names();
+        let found = pattern.pick_one(&names, |index| both_forms(names[index]));
+        found.map_err(|what| self.unfit(format!("it defines {what}")))
+    }
+
     /// The indices of @src and @tgt.
-    pub fn find_pair(&self) -> Result<[usize; 2], ErrorKind> {
+    pub fn find_pair(&self) -> Result<[usize; 2], DriverError> {
         Ok([self.find("src")?, self.find("tgt")?])
     }
 
@@ -67,9 +72,13 @@ impl CompileUnit {
 
 impl Driver {
     /// `program` is the `eggopt` executable, to compile in.
-    pub fn new(mut options: Options, program: PathBuf) -> Result<Self, ErrorKind> {
+    pub fn new(mut options: Options, program: PathBuf) -> Result<Self, DriverError> {
         let (rules, warnings) = options.prove_rules()?;
-        let costs = Costs::new(options.costs.as_deref(), &options.set, options.objective)?;
+        let chosen = match (&options.cost_model, &options.costs) {
+            (Some(CostModel(model)), _) => Some(Model::clone(model)),
+            (_, path) => path.as_deref().map(Model::load).transpose()?,
+        };
+        let costs = Costs::new(chosen, &options.set, options.objective)?;
         let version = options.llvm_version.unwrap_or(DEFAULT_VERSION);
         let llvm = Llvm::load_for(options.llvm.as_deref(), version)?;
         names::check_cpu(llvm, options.cpu.as_deref(), None, costs.chosen())?;
@@ -84,7 +93,7 @@ impl Driver {
     }
 
     /// Fails if the solver has died while functions were optimized with [`Self::settings`].
-    pub fn check_solver(&self) -> Result<(), ErrorKind> {
+    pub fn check_solver(&self) -> Result<(), DriverError> {
         Ok(self.prover.iter().try_for_each(CachedSolver::check)?)
     }
 
@@ -93,7 +102,7 @@ impl Driver {
     }
 
     /// The costs for a module with this triple.
-    pub fn model(&self, triple: &str) -> Result<Model, ErrorKind> {
+    pub fn model(&self, triple: &str) -> Result<Model, DriverError> {
         let cpu = self.options.cpu.as_deref();
         let model = self.costs.for_module(triple, cpu)?;
         names::check_cpu(self.llvm, cpu, Some(triple), Some(&model))?;
@@ -101,7 +110,7 @@ impl Driver {
         Ok(model)
     }
 
-    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<CompileUnit, ErrorKind> {
+    pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<CompileUnit, DriverError> {
         let module = self.source(&name, &bytes).read()?;
         let triple = module.triple();
         let model = self.model(&triple)?;
@@ -113,12 +122,27 @@ impl Driver {
         self.options.settings(rules, &unit.model, &unit.triple, self.prover.as_ref())
     }
 
+    /// What measured mode makes of one function, if it leaves the others alone.
+    pub fn measure(&self, unit: &CompileUnit, index: usize) -> Result<Candidate, DriverError> {
+        let mut inputs = unit.functions.clone();
+        for (other, input) in inputs.iter_mut().enumerate() {
+            input.traits.untouchable |= other != index;
+        }
+        let (settings, source) =
+            (self.settings(unit, &self.rules), self.source(&unit.name, &unit.bytes));
+        let first = inputs.iter().map(|input| super::optimize(input, settings)).collect();
+        let compiler = self.back_end.compiler();
+        let mut measurer =
+            Measurer { compiler, source, format: Format::Bitcode, inputs: &inputs, settings };
+        Ok(measurer.choose(first)?.swap_remove(index))
+    }
+
     /// The module as bitcode, with these bodies in place of the first few of its own.
     pub fn write(
         &self,
         unit: &CompileUnit,
         bodies: &[Option<&Function>],
-    ) -> Result<Vec<u8>, ErrorKind> {
+    ) -> Result<Vec<u8>, DriverError> {
         Ok(self.source(&unit.name, &unit.bytes).with_bodies(bodies, Format::Bitcode)?)
     }
 
@@ -127,7 +151,7 @@ impl Driver {
         &self,
         unit: &CompileUnit,
         bodies: &[Option<&Function>],
-    ) -> Result<Listing, ErrorKind> {
+    ) -> Result<Listing, DriverError> {
         let source = self.source(&unit.name, &unit.bytes);
         source.compile_some(&mut self.back_end.compiler(), bodies, &unit.model, Format::Bitcode)
     }
@@ -136,7 +160,7 @@ impl Driver {
         &self,
         unit: &CompileUnit,
         bodies: &[Option<&Function>],
-    ) -> Result<Listing, ErrorKind> {
+    ) -> Result<Listing, DriverError> {
         let bytes = match bodies.iter().all(Option::is_none) {
             true => &unit.bytes,
             false => &self.write(unit, bodies)?,

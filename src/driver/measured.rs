@@ -5,14 +5,14 @@ use rayon::prelude::*;
 
 use super::report::{Measurement, Steered, optimize};
 use super::source::InputModule;
-use super::{ErrorKind, FunctionReport};
+use super::{DriverError, FunctionReport};
 
 use crate::cost::Metric;
 use crate::ir::{Block, Function, Steering};
 use crate::llvm::Format;
 use crate::measure::acceptance::{Referee, excess_growth};
 use crate::measure::{BackEndError, Compiler, Counts, Listing};
-use crate::optimize::{Graphs, Settings};
+use crate::optimize::{Attempt, Graphs, Settings};
 use crate::target::STEER;
 
 /// A function's bodies may have this many instructions in all. Compiling one more takes time in
@@ -26,9 +26,11 @@ const STEP_ATTEMPTS: usize = 4;
 pub type Candidate = (Option<Function>, FunctionReport);
 
 /// `None` if the back end has given up on the module.
-pub fn unless_rejected(listing: Result<Listing, ErrorKind>) -> Result<Option<Listing>, ErrorKind> {
+pub fn unless_rejected(
+    listing: Result<Listing, DriverError>,
+) -> Result<Option<Listing>, DriverError> {
     match listing {
-        Err(ErrorKind::BackEnd(BackEndError::Rejected { .. })) => Ok(None),
+        Err(DriverError::BackEnd(BackEndError::Rejected { .. })) => Ok(None),
         listing => listing.map(Some),
     }
 }
@@ -91,16 +93,18 @@ impl Contest {
     /// The best body with a few more edits. Their effect on registers and on the order of blocks is
     /// beyond the model, so the back end says whether they help.
     fn step(&mut self, input: &Function, settings: Settings, number: usize) -> Candidate {
-        let (mut from, so_far) = (self.best.0.as_ref().unwrap_or(input).clone(), &self.best.1);
-        from.traits.measured_peak = self.peaks.iter().cycle().nth(number).copied();
+        let (from, so_far) = (self.best.0.as_ref().unwrap_or(input), &self.best.1);
+        let peak = self.peaks.iter().cycle().nth(number).copied();
         let attempt = |attempt| {
-            self.turns += 1;
             let seed = (number * STEP_ATTEMPTS + attempt) as u64;
-            optimize(&from, settings.step(seed, self.turns - 1))
+            let attempt = Attempt::Step { seed, turn: self.turns, peak };
+            self.turns += 1;
+            let (body, report) = optimize(&attempt.start(from), attempt.settings(settings));
+            (body, report, attempt)
         };
         let is_new =
             |body: &Function| !self.tried.iter().chain([input]).any(|it| it.has_same_body(body));
-        let Some((body, step)) = (0..STEP_ATTEMPTS + settings.target.moves().len())
+        let Some((body, step, attempt)) = (0..STEP_ATTEMPTS + settings.target.moves().len())
             .map(attempt)
             .find(|it| it.0.as_ref().is_some_and(is_new))
         else {
@@ -112,6 +116,7 @@ impl Contest {
             edits: so_far.edits + step.edits,
             ..so_far.clone()
         };
+        report.attempts.push(attempt);
         step.rules
             .into_iter()
             .for_each(|(rule, count)| *report.rules.entry(rule).or_default() += count);
@@ -130,9 +135,8 @@ impl Contest {
     fn rivals(&mut self, input: &Function, variants: &[Settings]) -> Vec<Candidate> {
         let (graphs, mut rivals) = (Graphs::default(), Vec::<Candidate>::new());
         let heat = self.heat(input);
-        for &settings in
-            variants.iter().filter(|_| self.referee.is_some() && heat.is_none_or(|it| it >= 1.0))
-        {
+        let is_wanted = self.referee.is_some() && heat.is_none_or(|it| it >= 1.0);
+        for (index, &settings) in variants.iter().enumerate().filter(|_| is_wanted) {
             let least = if heat.is_some() {
                 variants.len() + 1
             } else {
@@ -146,7 +150,10 @@ impl Contest {
             let known =
                 || self.tried.iter().chain(rivals.iter().flat_map(|it| &it.0)).chain([input]);
             if body.as_ref().is_some_and(|body| !known().any(|it| it.has_same_body(body))) {
-                rivals.push((body, report));
+                rivals.push((
+                    body,
+                    FunctionReport { attempts: vec![Attempt::Variant(index)], ..report },
+                ));
             }
         }
         rivals
@@ -192,7 +199,8 @@ fn lose_together(contests: &[Contest]) -> bool {
 
 impl Measurer<'_> {
     /// The best of `first`, its variants and the input, for each function.
-    pub fn choose(&mut self, first: Vec<Candidate>) -> Result<Vec<Candidate>, ErrorKind> {
+    pub fn choose(&mut self, mut first: Vec<Candidate>) -> Result<Vec<Candidate>, DriverError> {
+        first.iter_mut().for_each(|candidate| candidate.1.attempts = vec![Attempt::First]);
         let original = self.compile(self.source.bytes)?;
         let start = |(input, (_, report)): (&Function, &Candidate)| {
             let original = original.counts(&input.name);
@@ -235,7 +243,7 @@ impl Measurer<'_> {
 
     /// Hill climbing, for the functions in which a profile has found the time to go, or whose bytes
     /// or registers count.
-    fn search(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
+    fn search(&mut self, contests: &mut [Contest]) -> Result<(), DriverError> {
         let (inputs, settings) = (self.inputs, self.settings);
         let steps = |(input, contest): (&Function, &Contest)| {
             let is_fitted = contest.referee.as_ref().is_some_and(|it| it.goal.is_as_fitted());
@@ -276,7 +284,7 @@ impl Measurer<'_> {
     }
 
     /// For the functions that are to take steps from their input, which was compiled without numbers.
-    fn find_peaks(&mut self, contests: &mut [Contest], steps: &[usize]) -> Result<(), ErrorKind> {
+    fn find_peaks(&mut self, contests: &mut [Contest], steps: &[usize]) -> Result<(), DriverError> {
         let bodies: Vec<_> = izip!(self.inputs, &*contests, steps)
             .map(|(input, contest, &steps)| {
                 (steps > 0 && contest.best.0.is_none()).then_some(input)
@@ -292,7 +300,7 @@ impl Measurer<'_> {
     }
 
     /// Tries the target's attributes on each kernel that lacks waves, with its best body and with its input's.
-    fn steer(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
+    fn steer(&mut self, contests: &mut [Contest]) -> Result<(), DriverError> {
         let (inputs, settings) = (self.inputs, self.settings);
         if !settings.rules.set.allows(STEER) {
             return Ok(());
@@ -325,7 +333,7 @@ impl Measurer<'_> {
         &mut self,
         module: &[u8],
         reports: &mut [FunctionReport],
-    ) -> Result<(), ErrorKind> {
+    ) -> Result<(), DriverError> {
         let listing = self.compile(module)?;
         for report in reports {
             if let Some((measured, counts)) =
@@ -337,12 +345,15 @@ impl Measurer<'_> {
         Ok(())
     }
 
-    fn compile(&mut self, module: &[u8]) -> Result<Listing, ErrorKind> {
+    fn compile(&mut self, module: &[u8]) -> Result<Listing, DriverError> {
         Ok(self.compiler.compile(self.source.name, module, &self.settings.model.machine)?)
     }
 
     /// `None` if there is nothing to compile, or if the back end has given up on it.
-    fn compile_some(&mut self, bodies: &[Option<&Function>]) -> Result<Option<Listing>, ErrorKind> {
+    fn compile_some(
+        &mut self,
+        bodies: &[Option<&Function>],
+    ) -> Result<Option<Listing>, DriverError> {
         if bodies.iter().all(Option::is_none) {
             return Ok(None);
         }
@@ -355,7 +366,7 @@ impl Measurer<'_> {
         contests: &mut [Contest],
         mut candidates: Vec<Candidate>,
         wins_ties: bool,
-    ) -> Result<(), ErrorKind> {
+    ) -> Result<(), DriverError> {
         for (contest, (body, _)) in contests.iter().zip(&mut candidates) {
             body.take_if(|_| contest.referee.is_none());
         }
@@ -390,7 +401,7 @@ impl Measurer<'_> {
     }
 
     /// Compiles the module as it will be written, and takes back what is worse there.
-    fn confirm(&mut self, contests: &mut [Contest]) -> Result<(), ErrorKind> {
+    fn confirm(&mut self, contests: &mut [Contest]) -> Result<(), DriverError> {
         while contests.iter().any(|contest| contest.best.0.is_some()) {
             let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();
             let module = self.source.with_bodies(&bodies, self.format)?;

@@ -4,19 +4,17 @@ use std::io::Write;
 
 use rayon::prelude::*;
 
+use super::error::failed;
 use super::measured::Measurer;
 use super::prover::CachedSolver;
 use super::{
-    Driver, Error, ErrorKind, FunctionReport, Options, Restructure, dumps, structurize, verify,
+    Driver, DriverError, Error, FunctionReport, Options, Restructure, dumps, structurize, verify,
 };
 use crate::ir::Function;
 use crate::llvm::{Format, Module};
 use crate::optimize::optimize;
 use crate::prove::Validator;
-
-fn failed(kind: impl Into<ErrorKind>) -> Error {
-    Error(kind.into())
-}
+use crate::symbol::Pattern;
 
 /// An optimized module.
 #[derive(Clone, Debug)]
@@ -32,21 +30,22 @@ pub struct Optimized {
 
 /// Holds the rules and costs, and can optimize any number of modules, from any number of threads.
 pub struct Optimizer {
-    driver: Driver,
+    pub(super) driver: Driver,
     validator: Option<Validator>,
-    wanted: Option<regex_lite::Regex>,
+    wanted: Option<Pattern>,
 }
 
 impl Optimizer {
     /// Loads libLLVM, the rules and the costs. It fails if one of [`Options::rules`] is wrong, or cannot be proved.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let program = options.measure.clone().unwrap_or_default();
+        let program = options.measure.clone().or(options.executable.clone());
+        let program = program.unwrap_or("eggopt".into());
         let driver = Driver::new(options, program).map_err(failed)?;
         let options = &driver.options;
         let validator = options.verify.as_ref().map(|verify| verify.start(options.strict_undef));
         let validator = validator.transpose().map_err(failed)?;
         let wanted =
-            options.function.as_deref().map(regex_lite::Regex::new).transpose().map_err(failed)?;
+            options.function.as_deref().map(str::parse::<Pattern>).transpose().map_err(failed)?;
         Ok(Self { driver, validator, wanted })
     }
 
@@ -55,8 +54,13 @@ impl Optimizer {
         self.driver.fingerprint()
     }
 
-    fn wants(&self, function: &str) -> bool {
-        self.wanted.as_ref().is_none_or(|pattern| pattern.is_match(function))
+    /// Which of the functions with these names the options ask for.
+    pub(super) fn wanted<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> impl Fn(&str) -> bool {
+        let among = self.wanted.as_ref().map(|pattern| pattern.among(names));
+        move |name| among.as_ref().is_none_or(|is_meant| is_meant(name))
     }
 
     /// Lines for the user on those of [`Options::rules`] that are not used at every common width.
@@ -81,8 +85,10 @@ impl Optimizer {
         let prover = self.driver.prover.as_ref().map(CachedSolver::another);
         let settings = options.settings(rules, model, &triple, prover.as_ref());
         let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
+        let names: Vec<String> = functions.iter().map(|function| function.name.clone()).collect();
+        let wants = self.wanted(names.iter().map(String::as_str));
         for function in &mut functions {
-            function.traits.untouchable |= !self.wants(&function.name);
+            function.traits.untouchable |= !wants(&function.name);
         }
         let outcomes = functions.par_iter().with_max_len(1).map(|input| optimize(input, settings));
         let outcomes: Vec<_> = outcomes.collect();
@@ -109,7 +115,7 @@ impl Optimizer {
                 binding.write_back(before, after);
             }
         }
-        let invalid = |fault| failed(ErrorKind::Invalid { file: name.into(), fault });
+        let invalid = |fault| failed(DriverError::Invalid { file: name.into(), fault });
         if bodies.iter().any(Option::is_some) {
             module.verify().map_err(invalid)?;
         }
@@ -126,7 +132,7 @@ impl Optimizer {
             Ok(module.write(format))
         };
         let all: Vec<_> = bodies.iter().map(Option::as_ref).collect();
-        let mut bytes = write(module, &all, &mut reports, &|report| self.wants(&report.name))?;
+        let mut bytes = write(module, &all, &mut reports, &|report| wants(&report.name))?;
         let mut is_as_measured = options.restructure != Restructure::Always;
         if let Some(validator) = &self.validator
             && !verify::proves_all(validator, source, &bytes, &mut reports).map_err(failed)?

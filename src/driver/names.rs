@@ -1,6 +1,6 @@
 //! Checks the names in the options that only LLVM can tell from misspellings.
 
-use super::ErrorKind;
+use super::DriverError;
 use crate::cost::Model;
 use crate::llvm::Llvm;
 use crate::target;
@@ -16,7 +16,7 @@ pub fn check_cpu(
     cpu: Option<&str>,
     triple: Option<&str>,
     model: Option<&Model>,
-) -> Result<(), ErrorKind> {
+) -> Result<(), DriverError> {
     let Some(cpu) = cpu else { return Ok(()) };
     let architecture = model.and_then(|model| target::of(model).architecture());
     let is_known = || -> std::io::Result<bool> {
@@ -24,7 +24,7 @@ pub fn check_cpu(
         Ok(llvm.knows_cpu(triple, cpu)?
             || architecture.map_or(Ok(false), |it| llvm.knows_cpu(it, cpu))?)
     };
-    let refused = |why: String| ErrorKind::Name(format!("--mcpu: {why}"));
+    let refused = |why: String| DriverError::Name(format!("--mcpu: {why}"));
     let cannot_ask = |cause| refused(format!("cannot check it: {cause}"));
     if model.is_some_and(|it| target::of(it).describes_cpu(it, cpu))
         || is_known().map_err(cannot_ask)?
@@ -41,7 +41,7 @@ pub fn check_cpu(
     )))
 }
 
-pub fn check_intrinsics(llvm: &Llvm, model: &Model) -> Result<(), ErrorKind> {
+pub fn check_intrinsics(llvm: &Llvm, model: &Model) -> Result<(), DriverError> {
     let usual = || Model::for_triple("amdgcn").gpu.iter().flat_map(|gpu| &gpu.expanded_intrinsics);
     let exists = |name: &str| {
         let whole = format!("llvm.{}", name.strip_prefix("llvm.").unwrap_or(name));
@@ -49,7 +49,7 @@ pub fn check_intrinsics(llvm: &Llvm, model: &Model) -> Result<(), ErrorKind> {
     };
     let mut names = model.gpu.iter().flat_map(|gpu| &gpu.expanded_intrinsics);
     names.find(|name| !exists(name)).map_or(Ok(()), |name| {
-        Err(ErrorKind::Name(format!(
+        Err(DriverError::Name(format!(
             "gpu.expanded_intrinsics of the {} costs: `{name}` is no intrinsic's name without its types{}",
             model.name,
             suggestion(name, usual().map(String::as_str))

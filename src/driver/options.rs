@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::ErrorKind;
 use super::prover::CachedSolver;
+use super::{CostModel, DriverError, Rules};
 use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
 use crate::edit::Style;
@@ -35,11 +35,14 @@ pub enum Restructure {
 pub struct Options {
     /// How much work is spent on each function.
     pub effort: Effort,
-    /// A regular expression. Functions in whose names it does not match are left alone.
+    /// A name or a regular expression, as for `--function`. Other functions are left alone.
     pub function: Option<String>,
     /// Rule files, or folders of them, to use beside the embedded rules. A rule replaces an embedded
     /// one of its name. Each is proved first, unless the user's cache has its proof.
     pub rules: Vec<PathBuf>,
+    /// More rules, which count as those of `rules` do.
+    #[serde(skip)]
+    pub rule_sets: Vec<Rules>,
     /// Uses `rules` at every width without proving them. A wrong one then miscompiles.
     pub trust_rules: bool,
     /// Looks for cheaper equals that no rule states, and keeps those that Z3 proves. What it finds and
@@ -54,6 +57,9 @@ pub struct Options {
     pub disable: Vec<String>,
     /// A built-in cost model's name or a cost file's path. By default each module's triple decides.
     pub costs: Option<PathBuf>,
+    /// A cost model to use in place of `costs`.
+    #[serde(skip)]
+    pub cost_model: Option<CostModel>,
     /// Changes to the cost model, each as `KEY=VALUE`.
     pub set: Vec<String>,
     /// What is made as small as possible. By default the cost model's `objective`.
@@ -72,6 +78,10 @@ pub struct Options {
     pub verify: Option<super::Verify>,
     /// Turns on measured mode, with the path of an `eggopt` executable to compile in.
     pub measure: Option<PathBuf>,
+    /// Without `measure`, the executable in which [`Optimizer::compare`](crate::Optimizer::compare) compiles.
+    /// By default `eggopt` on the path.
+    #[serde(default)]
+    pub executable: Option<PathBuf>,
     /// The back end's level in measured mode, from 1 to 3. By default 3.
     #[serde(default)]
     pub codegen_level: Option<u8>,
@@ -120,8 +130,11 @@ impl Options {
     }
 
     /// The rules to use, with the user's proved, and warnings on those that were proved only in part.
-    pub(crate) fn prove_rules(&mut self) -> Result<(RuleSet, String), ErrorKind> {
-        let mut set = RuleSet::configured(&self.rules, &self.disable, &pipeline::rules())?;
+    pub(crate) fn prove_rules(&mut self) -> Result<(RuleSet, String), DriverError> {
+        let mut set = RuleSet::embedded();
+        self.rules.iter().try_for_each(|path| set.add_path(path))?;
+        self.rule_sets.iter().try_for_each(|rules| rules.add_to(&mut set))?;
+        self.disable.iter().try_for_each(|name| set.disable(name, &pipeline::rules()))?;
         let warnings = self.admit(&mut set)?;
         Ok((set, warnings))
     }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::cost::{Cost, Model, Objective};
 use crate::ir::Function;
 use crate::measure::Counts;
-use crate::optimize::{self, GraphSize, Outcome, Phases, Settings};
+use crate::optimize::{self, Attempt, GraphSize, Outcome, Phases, Settings};
+use crate::prove::Verdict;
 
 /// What the back end made of a function in measured mode.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -44,6 +45,25 @@ pub enum Validation {
     Refuted(String),
     /// Neither could be shown; with the reason.
     Unknown(String),
+}
+
+impl Validation {
+    pub(crate) fn word(&self) -> &'static str {
+        match self {
+            Self::Proved => "proved",
+            Self::Refuted(_) => "refuted",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+
+    pub(super) fn of(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Proved => Self::Proved,
+            Verdict::Refuted(counterexample) => Self::Refuted(counterexample.to_string()),
+            Verdict::Unknown(why) => Self::Unknown(why),
+            Verdict::ProvedUpTo(bound) => Self::Unknown(bound.to_string()),
+        }
+    }
 }
 
 /// A second try, since the validator could not prove the first body.
@@ -102,6 +122,9 @@ pub struct FunctionReport {
     /// Where that time went.
     #[serde(default)]
     pub phases: Phases,
+    /// In measured mode, the runs of the optimizer that have led from the input to its body.
+    #[serde(skip)]
+    pub(crate) attempts: Vec<Attempt>,
 }
 
 /// The new body, if it is better, and the report.
@@ -157,6 +180,7 @@ impl FunctionReport {
             rules: BTreeMap::new(),
             edits: 0,
             steered: None,
+            attempts: Vec::new(),
             ..self
         }
     }

@@ -1,6 +1,6 @@
 //! An input module, which can be read any number of times and given new bodies.
 
-use super::ErrorKind;
+use super::DriverError;
 use crate::cost::Model;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, Module, ReadError};
@@ -42,7 +42,7 @@ impl InputModule<'_> {
         bodies: &[Option<&Function>],
         model: &Model,
         format: Format,
-    ) -> Result<Listing, ErrorKind> {
+    ) -> Result<Listing, DriverError> {
         let mut compile = |bytes: Vec<u8>| compiler.compile(self.name, &bytes, &model.machine);
         let module = self.read()?;
         let keeps_callees = crate::target::back_end(model, &module.triple()).counts_callees()

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use smart_default::SmartDefault;
 
 use super::source::InputModule;
-use super::{ErrorKind, Fallback, FunctionReport, Validation, optimize};
+use super::{DriverError, Fallback, FunctionReport, Validation, optimize};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
 use crate::llvm::Format;
@@ -69,16 +69,11 @@ pub(super) fn proves_all(
     input: InputModule,
     output: &[u8],
     reports: &mut [FunctionReport],
-) -> Result<bool, ErrorKind> {
+) -> Result<bool, DriverError> {
     let sources = input.read()?.lift_described();
     let targets = InputModule { bytes: output, ..input }.read()?.lift_described();
     let validate = |(index, report): (usize, &mut FunctionReport)| {
-        let validation = match validator.validate(&sources[index], &targets[index])? {
-            Verdict::Proved => Validation::Proved,
-            Verdict::Refuted(counterexample) => Validation::Refuted(counterexample),
-            Verdict::Unknown(why) => Validation::Unknown(why),
-            Verdict::ProvedUpTo(bound) => Validation::Unknown(bound.to_string()),
-        };
+        let validation = Validation::of(validator.validate(&sources[index], &targets[index])?);
         if validation != Validation::Proved {
             *report = report.clone().unchanged();
         }
@@ -104,12 +99,12 @@ impl Retry<'_> {
         &self,
         bodies: &mut [Option<Function>],
         reports: &mut [FunctionReport],
-    ) -> Result<(), ErrorKind> {
+    ) -> Result<(), DriverError> {
         let is_open = |it: &FunctionReport| matches!(it.validation, Some(Validation::Unknown(_)));
         let written = |bodies: &[Option<Function>]| {
             let bodies: Vec<_> = bodies.iter().map(Option::as_ref).collect();
             let bytes = self.source.with_bodies(&bodies, Format::Bitcode)?;
-            Ok::<_, ErrorKind>(
+            Ok::<_, DriverError>(
                 InputModule { bytes: &bytes, ..self.source }.read()?.lift_described(),
             )
         };
@@ -158,7 +153,7 @@ impl Retry<'_> {
                             (new, FunctionReport { validation, fallback, ..account });
                     }
                     (Some(Verdict::Refuted(example)), ..) => {
-                        report.validation = Some(Validation::Refuted(example));
+                        report.validation = Some(Validation::Refuted(example.to_string()));
                     }
                     _ => {}
                 }

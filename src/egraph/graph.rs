@@ -202,7 +202,11 @@ impl Graph {
         let copies_first = |mask: &[Option<u32>]| mask.iter().flatten().all(|&it| it == 0);
         let is_splat = matches!(node.op(), Some(Op::Shuffle(mask)) if copies_first(mask));
         let inserts = is_splat.then(|| self.forms_of(node.args[0], Op::InsertElement));
-        inserts.into_iter().flatten().filter(|it| self.int(it.args[2]) == Some(0)).map(|it| it.args[1])
+        inserts
+            .into_iter()
+            .flatten()
+            .filter(|it| self.int(it.args[2]) == Some(0))
+            .map(|it| it.args[1])
     }
 
     /// Whether each lane of the node depends on that lane of its operands alone.

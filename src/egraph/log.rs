@@ -59,12 +59,30 @@ impl AddAssign for Work {
     }
 }
 
+/// Why a left side was found and its right side not built. A later one has come further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hindrance {
+    /// No test that is known there matches a `given`.
+    Given,
+    /// The widths do not suit the rule's casts.
+    Types,
+    Denormals,
+    /// The right side reads more often what may be undef.
+    Undef,
+    /// The index of the first condition that is not known to hold.
+    Condition(usize),
+    Unbuildable,
+    /// The graph has all the nodes that it may have.
+    Nodes,
+}
+
 #[derive(Default)]
 pub struct Log {
     pub steps: Vec<Step>,
     pub growth: Vec<Growth>,
     /// Behind a lock, since the search runs on several threads.
     work: Mutex<BTreeMap<Reason, Work>>,
+    misses: Mutex<BTreeMap<(Reason, Node), Hindrance>>,
     /// The node that the built-in rules are looking at.
     pub(super) subject: Option<Node>,
 }
@@ -72,6 +90,18 @@ pub struct Log {
 impl Log {
     pub fn work(&self) -> BTreeMap<Reason, Work> {
         self.work.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// By the rule and the root of what it found.
+    pub fn misses(&self) -> BTreeMap<(Reason, Node), Hindrance> {
+        self.misses.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn miss(&self, reason: Reason, premises: &[Premise], hindrance: Hindrance) {
+        let Some(Premise::Node(root)) = premises.first() else { return };
+        let mut misses = self.misses.lock().unwrap_or_else(PoisonError::into_inner);
+        let furthest = misses.entry((reason, root.clone())).or_insert(hindrance);
+        *furthest = hindrance.max(*furthest);
     }
 
     /// Charges a rule with the time and the nodes since `mark`. The graph now has `size` nodes.

@@ -8,7 +8,7 @@ use super::graph::neighbour;
 use super::index::{OpSet, Rewrite, Scope};
 use super::matches::{Binding, Match};
 use super::value_tracking::Query;
-use super::{Kind, Node, Premise, RuleIndex};
+use super::{Hindrance, Kind, Node, Premise, RuleIndex};
 use crate::ir::{Flags, Limit, Op, Pred, Scalar, Type, eval};
 use crate::rules::{Domain, FORMATS, LANE_COUNTS, Literal, Term, TermKind, TypeVar};
 
@@ -187,8 +187,10 @@ impl<'r> Matcher<'_, 'r> {
                 self.goals.push(goal);
             }
             None if self.given < self.state.rewrite.given.len() => self.next_given(),
-            None if self.state.is_valid(self.query) => self.found.push(self.state.clone()),
-            None => {}
+            None => match self.state.hindrance(self.query) {
+                Some(hindrance) => self.state.log_miss(self.query.graph, hindrance),
+                None => self.found.push(self.state.clone()),
+            },
         }
         self.state.exact = was_exact;
     }
@@ -202,6 +204,7 @@ impl<'r> Matcher<'_, 'r> {
             }
             _ => None,
         };
+        self.state.log_miss(graph, Hindrance::Given);
         self.given += 1;
         for (test, holds) in TESTS.take(self.query.tests()) {
             let (test, ty) = (graph.find(test), graph.ty(test));

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::index::Rewrite;
 use super::loads::Version;
 use super::value_tracking::Query;
-use super::{Graph, Kind, Node, Premise, Reason};
+use super::{Graph, Hindrance, Kind, Node, Premise, Reason};
 use crate::analysis::facts::{self, Facts};
 use crate::ir::{Block, Flags, Op, Scalar, Type, Value, eval, fold};
 use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar, Var, format_of};
@@ -72,23 +72,31 @@ impl Match<'_> {
         }
     }
 
-    pub(super) fn is_valid(&self, query: Query) -> bool {
-        if !self.vars.iter().any(|var| matches!(var, Some(Binding::Constant(Op::Vector(_))))) {
-            return self.meets_conditions(query);
+    /// Notes in the log, if there is one, why nothing comes of this match.
+    pub(super) fn log_miss(&self, graph: &Graph, hindrance: Hindrance) {
+        if let Some(log) = graph.log() {
+            log.miss(self.reason(), &self.premises, hindrance);
         }
-        (0..self.lanes.into()).all(|lane| {
+    }
+
+    /// `None` if the rule applies.
+    pub(super) fn hindrance(&self, query: Query) -> Option<Hindrance> {
+        if !self.vars.iter().any(|var| matches!(var, Some(Binding::Constant(Op::Vector(_))))) {
+            return self.unmet_condition(query);
+        }
+        (0..self.lanes.into()).find_map(|lane| {
             let mut own = self.clone();
             for var in &mut own.vars {
                 if let Some(Binding::Constant(constant)) = var {
                     *constant = constant.lane(lane);
                 }
             }
-            own.meets_conditions(query)
+            own.unmet_condition(query)
         })
     }
 
     /// Each constant must be a splat.
-    fn meets_conditions(&self, query: Query) -> bool {
+    fn unmet_condition(&self, query: Query) -> Option<Hindrance> {
         let graph = query.graph;
         let width = |var| self.ty(var).map_or(0, Type::lane_bits);
         let meets = |condition: &Condition| match *condition {
@@ -110,10 +118,15 @@ impl Match<'_> {
                 }
             }
         };
-        self.rule.type_rules.iter().all(|rule| rule.holds(width))
-            && !(self.rewrite.heeds_denormal_mode && graph.traits.target.may_flush_denormals)
-            && self.none_is_undef(&self.rewrite.repeated, graph)
-            && self.rule.conditions.iter().all(meets)
+        if !self.rule.type_rules.iter().all(|rule| rule.holds(width)) {
+            Some(Hindrance::Types)
+        } else if self.rewrite.heeds_denormal_mode && graph.traits.target.may_flush_denormals {
+            Some(Hindrance::Denormals)
+        } else if !self.none_is_undef(&self.rewrite.repeated, graph) {
+            Some(Hindrance::Undef)
+        } else {
+            self.rule.conditions.iter().position(|it| !meets(it)).map(Hindrance::Condition)
+        }
     }
 
     /// The number that a term of constants gives. The facts of floats are too coarse for that.

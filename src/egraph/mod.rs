@@ -39,6 +39,6 @@ pub use context::{Fuel, Offer, Tree};
 pub use egg::Id;
 pub use graph::Graph;
 pub use index::RuleIndex;
-pub use log::{Growth, Premise, Step, Work};
+pub use log::{Growth, Hindrance, Premise, Step, Work};
 pub use node::{Kind, Node, Reason};
 pub use saturate::{Saturated, saturate};

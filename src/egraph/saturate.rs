@@ -12,7 +12,9 @@ use super::index::Scope;
 use super::matches::Match;
 use super::procedural::{self, Procedures};
 use super::value_tracking::Query;
-use super::{Fuel, Graph, Growth, Node, Offer, RuleIndex, correlated, lower, matcher, undefined};
+use super::{
+    Fuel, Graph, Growth, Hindrance, Node, Offer, RuleIndex, correlated, lower, matcher, undefined,
+};
 use crate::analysis::facts::FactTable;
 use crate::ir::{Editor, Flags, Limit, Op, Value};
 
@@ -104,8 +106,12 @@ fn search<'r>(
                 let scope = if may_detour { Scope::All } else { Scope::Simplifying };
                 matcher::find(index, query, node, scope, &mut found);
             }
-            let usable = found.drain(..).filter(|found| may_grow || !found.rewrite.grows);
-            all.extend(usable.map(|found| (class, found)));
+            for found in found.drain(..) {
+                match may_grow || !found.rewrite.grows {
+                    true => all.push((class, found)),
+                    false => found.log_miss(graph, Hindrance::Nodes),
+                }
+            }
         }
         all
     };
@@ -121,10 +127,14 @@ fn search<'r>(
 fn apply(graph: &mut Graph, cx: Context, matches: &[Matches], grows: bool, max_size: usize) {
     for (class, found) in matches.iter().flatten().filter(|entry| entry.1.rewrite.grows == grows) {
         if graph.size() >= max_size {
-            return;
+            found.log_miss(graph, Hindrance::Nodes);
+            continue;
         }
         let mark = graph.mark();
-        let Some(result) = found.build_in(graph, cx) else { continue };
+        let Some(result) = found.build_in(graph, cx) else {
+            found.log_miss(graph, Hindrance::Unbuildable);
+            continue;
+        };
         if found.merges(graph) {
             graph.merge(*class, result, found.reason());
         } else {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::Error;
-use super::transform::{Expr, Head, Input, Rng, Sample, Tested, Transform};
+use super::transform::{Expr, Head, Input, Rng, Sample, Sort, Tested, Transform};
 use crate::ir::Flags;
 use crate::ir::Op;
 use crate::ir::eval::signed;
 use crate::llvm::{Llvm, Module};
-use crate::rules::{Condition, Domain, Rule};
+use crate::rules::{Domain, Rule};
 
 const DRAWS: usize = 400;
 /// This many choices of constants are tried for a test.
@@ -24,13 +26,14 @@ fn unfit(rule: &Rule, cause: &str) -> Error {
     }
 }
 
-fn check_kind(rule: &Rule) -> Result<(), Error> {
-    let terms = rule.conditions.iter().filter_map(Condition::term).chain([&rule.left]);
-    let has_loop = terms.into_iter().any(|term| term.count(Op::RECURRENCE) > 0);
-    match rule.has_floats() || rule.moves_lanes || has_loop {
-        true => Err(unfit(rule, "has floats, lanes or a `rec`, which cannot be exported")),
-        false => Ok(()),
-    }
+fn has_loop(transform: &Transform) -> bool {
+    transform.exprs().flat_map(Expr::ops).any(|part| part.plain_op() == Some(Op::RECURRENCE))
+}
+
+/// Whether a test on some inputs can show it to be wrong: it has one result, which evaluation gives.
+fn is_testable(transform: &Transform) -> bool {
+    let is_open = |part: &Expr| matches!(part.head, Head::Op(_, flags) if flags.intersects(Flags::LOOSE | Flags::NSZ));
+    !transform.exprs().flat_map(Expr::ops).any(|part| part.varies() || is_open(part))
 }
 
 /// The rule at each choice of widths at which it exists, those with `preferred` first.
@@ -39,6 +42,7 @@ fn transforms(rule: &Rule, preferred: u32) -> impl Iterator<Item = Transform> {
     for (ty, domain) in rule.types.iter_enumerated() {
         let widths = match *domain {
             Domain::Width(width) => vec![width],
+            Domain::Float(width) => width.map_or(vec![32, 64, 16], |width| vec![width]),
             Domain::Pointer(_) => vec![POINTER_BITS],
             _ if rule.types.contains(&Domain::Pointer(ty)) => vec![POINTER_BITS],
             _ => vec![preferred, 64, 16, 8, 32, 128, 1],
@@ -96,7 +100,6 @@ fn tested(transform: &Transform) -> Tested {
 
 /// The rule at some widths, and an instance of that on which it does something.
 fn instance(rule: &Rule, width: u32) -> Result<(Transform, Transform), Error> {
-    check_kind(rule)?;
     let found = transforms(rule, width).find_map(|transform| {
         let is_example = |bound: &Transform| {
             bound.left.is_op() && bound.left != bound.right && tested(bound) != Tested::Vacuous
@@ -141,7 +144,6 @@ fn printed(llvm: &'static Llvm, rule: &Rule, text: &str) -> Result<Vec<String>, 
 
 /// Constants are parameters, and conditions are assumed, so the pair states the whole rule at one width.
 pub fn alive2(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error> {
-    check_kind(rule)?;
     let mut transform = match instance(rule, width) {
         Ok(found) => found.0,
         Err(error) => transforms(rule, width).next().ok_or(error)?,
@@ -151,7 +153,12 @@ pub fn alive2(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Er
     for (index, var) in right.iter_mut().enumerate() {
         var.is_defined |= reads.iter().filter(|read| read.index() == index).count() > 1;
     }
-    let sample = Sample { vars: &transform.vars, has_constants: true, ..Sample::default() };
+    let sample = Sample {
+        vars: &transform.vars,
+        has_constants: true,
+        has_loop: has_loop(&transform),
+        ..Sample::default()
+    };
     // The optimizer builds only loads of what the program reads anyway.
     let is_load = |part: &&Expr| matches!(part.head, Head::Load { .. });
     let unused: Vec<Expr> = transform.right.ops().filter(is_load).cloned().collect();
@@ -203,7 +210,9 @@ fn variants(general: &Transform, transform: &Transform) -> Vec<Variant> {
             ));
         }
     }
-    if transform.conditions.is_empty() && !transform.left.parts().iter().any(|it| it.is_pointer) {
+    if transform.conditions.is_empty()
+        && !transform.left.parts().iter().any(|it| it.sort.is_pointer || it.varies())
+    {
         variants.push(Variant { lanes: 2, ..plain("_vector", transform.clone(), true) });
     }
     for kept in transform.left.ops().filter(|&part| *part != transform.left) {
@@ -218,7 +227,7 @@ fn variants(general: &Transform, transform: &Transform) -> Vec<Variant> {
     variants.extend(
         near_misses(general, transform)
             .into_iter()
-            .filter(|miss| tested(&miss.1) == Tested::Fails)
+            .filter(|miss| is_testable(&miss.1) && tested(&miss.1) == Tested::Fails)
             .map(|(name, transform)| plain(name, transform, false)),
     );
     variants
@@ -249,9 +258,8 @@ fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str,
     }
     for (index, var) in transform.vars.iter().enumerate().filter(|var| !var.1.is_constant) {
         let mut other = transform.clone();
-        let (is_pointer, index_of_stranger) = (var.is_pointer, other.vars.len());
-        let stranger = Expr { is_pointer, ..other.fresh(var.width, false) };
-        other.vars[index_of_stranger].is_pointer = is_pointer;
+        let stranger = Expr { sort: var.sort, ..other.fresh(var.width, false) };
+        other.vars[transform.vars.len()].sort = var.sort;
         misses.extend(
             altered(&other, 1, |part| (part.head == Head::Var(index)).then(|| stranger.clone()))
                 .map(|other| ("_negative_operand", other)),
@@ -262,7 +270,7 @@ fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str,
                 .then_some(("_negative_poison", other)),
         );
     }
-    let is_number = |part: &&Expr| part.as_number().is_some() && !part.is_pointer;
+    let is_number = |part: &&Expr| part.as_number().is_some() && part.sort == Sort::default();
     for literal in general.left.parts().into_iter().filter(is_number) {
         let next = |part: &Expr| {
             Some(Expr::number(
@@ -279,7 +287,13 @@ fn near_misses(general: &Transform, transform: &Transform) -> Vec<(&'static str,
 /// FileCheck lines for a printed function, in the manner of `update_test_checks.py`.
 fn checks(name: &str, function: &str) -> String {
     let (mut text, mut seen) = (format!("; CHECK-LABEL: @{name}(\n"), BTreeSet::new());
-    for line in function.lines().filter(|line| line.starts_with("  ")) {
+    for line in function.lines().skip(1) {
+        if !line.starts_with("  ") {
+            text.extend(
+                line.split_once(':').map(|(label, _)| format!("; CHECK:       {label}:\n")),
+            );
+            continue;
+        }
         let mut pieces = line.split('%');
         text += &format!("; CHECK-NEXT:  {}", pieces.next().unwrap_or_default());
         for piece in pieces {
@@ -301,9 +315,8 @@ pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error
     let (general, transform) = instance(rule, width)?;
     let variants = variants(&general, &transform);
     let kept = variants.iter().flat_map(|variant| &variant.kept);
-    let uses: BTreeSet<Option<u32>> = kept.map(|it| (!it.is_pointer).then_some(it.width)).collect();
-    let types = uses.iter().map(|width| width.map_or("ptr".into(), |width| format!("i{width}")));
-    let declarations: String = types.map(|ty| format!("declare void @use.{ty}({ty})\n")).collect();
+    let declarations: String =
+        kept.map(|it| Sample::default().declaration(it)).sorted().dedup().collect();
     let base = rule.name.replace(['-', '.'], "_");
     let base = if base.starts_with(char::is_alphabetic) { base } else { format!("fold_{base}") };
     let mut text = format!(
@@ -326,6 +339,7 @@ pub fn lit(llvm: &'static Llvm, rule: &Rule, width: u32) -> Result<String, Error
             assumed: &transform.conditions,
             kept,
             lanes: *lanes,
+            has_loop: has_loop(transform),
             ..Sample::default()
         };
         let print = |expr| {

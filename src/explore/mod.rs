@@ -3,6 +3,8 @@
 pub mod discover;
 pub mod explain;
 pub mod export;
+pub mod fates;
+mod notation;
 mod provenance;
 pub mod standing;
 mod transform;
@@ -10,4 +12,4 @@ pub mod triage;
 pub mod trial;
 pub mod usage;
 
-pub use crate::driver::{CompileUnit, Driver, ErrorKind as Error};
+pub use crate::driver::{CompileUnit, Driver, DriverError as Error};

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Driver, Error};
 use crate::cost::Model;
 use crate::llvm::Format;
-use crate::measure::{Counts, Listing};
+use crate::measure::Counts;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Standing {
@@ -51,7 +51,7 @@ pub fn of(
     };
     let missing = |name: &str| Error::Unfit {
         file: file.into(),
-        cause: match listing.0.contains_key(Listing::symbol(name)) {
+        cause: match listing.0.contains_key(crate::symbol::unmarked(name)) {
             true => format!("the assembly of @{name} cannot be counted"),
             false => format!("no machine code is made for @{name}; give it external linkage"),
         },

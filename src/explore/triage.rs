@@ -49,7 +49,7 @@ pub fn triage(driver: &Driver, validator: &Validator, unit: &CompileUnit) -> Res
     let mut case = Case { file: file.clone(), ..Case::default() };
     match validator.validate(&described[source], &described[target])? {
         Verdict::Refuted(counterexample) => {
-            return Ok(Case { counterexample: Some(counterexample), ..case });
+            return Ok(Case { counterexample: Some(counterexample.to_string()), ..case });
         }
         Verdict::Proved => {}
         doubt => case.unproved = Some(doubt.to_string()),

@@ -8,13 +8,16 @@ use std::time::Instant;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::usage::{Observed, Usage, observe};
+use super::fates::{Sighting, sightings};
+use super::usage::{Usage, usage};
 use super::{CompileUnit, Driver, Error};
 use crate::cost::Metric;
 use crate::driver;
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
+use crate::llvm::Names;
 use crate::measure::{Counts, Delta, headline_metrics, rounded};
+use crate::optimize::{Settings, optimize};
 
 /// A function without some rules, and with them.
 #[derive(Clone, Serialize)]
@@ -73,6 +76,15 @@ impl fmt::Display for Effect {
     }
 }
 
+/// A place at which a rule's left side was found.
+#[derive(Serialize)]
+pub struct Sight {
+    pub file: String,
+    pub function: String,
+    #[serde(flatten)]
+    pub sighting: Sighting,
+}
+
 #[derive(Default, Serialize)]
 pub struct RuleOutcome {
     pub name: String,
@@ -84,6 +96,7 @@ pub struct RuleOutcome {
     /// Of adding it to all the others, in each function that uses it.
     #[serde(rename = "places")]
     pub effect: Effect,
+    pub fates: Vec<Sight>,
 }
 
 #[derive(Default, Serialize)]
@@ -104,6 +117,7 @@ struct Run {
     seconds: f64,
     /// For each new rule. Empty if time ran out.
     usages: Vec<Usage>,
+    sightings: Vec<Vec<Sighting>>,
     /// Its distinct bodies, first the one with all the rules. Empty if the rules make no difference.
     bodies: Vec<Function>,
     /// The body without one rule, or without them all.
@@ -131,9 +145,25 @@ pub fn try_rules(
         Trial { driver, all, all_but_one: names.iter().map(|_| OnceLock::new()).collect(), names };
     let examine = |unit: &CompileUnit| {
         let is_in_time = || deadline.is_none_or(|deadline| Instant::now() < deadline);
-        let run = |input| if is_in_time() { trial.run(unit, input) } else { Run::default() };
-        let runs: Vec<Run> =
-            unit.functions.par_iter().with_max_len(1).map(run).inspect(|_| step()).collect();
+        // A run against the clock is after gains alone.
+        let module = deadline
+            .is_none()
+            .then(|| driver.source(&unit.name, &unit.bytes).read())
+            .transpose()?;
+        let names: Vec<Names> =
+            module.iter().flat_map(|it| it.lift()).map(|it| it.1.names()).collect();
+        drop(module);
+        let run = |(index, input)| {
+            if is_in_time() { trial.run(unit, input, names.get(index)) } else { Run::default() }
+        };
+        let runs: Vec<Run> = unit
+            .functions
+            .par_iter()
+            .with_max_len(1)
+            .enumerate()
+            .map(run)
+            .inspect(|_| step())
+            .collect();
         let layers =
             (0..runs.iter().map(|run| run.bodies.len()).max().unwrap_or(0)).into_par_iter();
         let compile = |layer: usize| {
@@ -158,6 +188,14 @@ pub fn try_rules(
                 (rule.uses, rule.seconds) =
                     (rule.uses + uses, rule.seconds + work.time.as_secs_f64());
             }
+            for (rule, sightings) in outcome.rules.iter_mut().zip(run.sightings) {
+                let sight = |sighting| Sight {
+                    file: unit.name.clone(),
+                    function: function.name.clone(),
+                    sighting,
+                };
+                rule.fates.extend(sightings.into_iter().map(sight));
+            }
             let counts = |body: usize| listings.get(body)?.counts(&function.name);
             for (rule, body) in run.without {
                 let Some((before, after)) = counts(body).zip(counts(0)) else { continue };
@@ -175,14 +213,20 @@ pub fn try_rules(
 }
 
 impl Trial<'_> {
-    fn run(&self, unit: &CompileUnit, input: &Function) -> Run {
-        let Observed { body, rules, time } = observe(input, self.driver.settings(unit, self.all));
+    fn run(&self, unit: &CompileUnit, input: &Function, names: Option<&Names>) -> Run {
+        let trace =
+            optimize(input, Settings { is_traced: true, ..self.driver.settings(unit, self.all) });
+        let rules = usage(&trace, &self.all.set);
+        let seen = |names| {
+            self.names.iter().map(|rule| sightings(&trace, names, &self.all.set, rule)).collect()
+        };
+        let sightings = names.map(seen).unwrap_or_default();
         let usages: Vec<Usage> =
             self.names.iter().map(|&name| rules.get(name).copied().unwrap_or_default()).collect();
         let matched = usages.iter().filter(|usage| usage.work.matches > 0).count();
-        let mut run = Run { seconds: time.as_secs_f64(), ..Run::default() };
+        let mut run = Run { seconds: trace.seconds, sightings, ..Run::default() };
         if matched > 0 {
-            run.bodies.push(body.unwrap_or_else(|| input.clone()));
+            run.bodies.push(trace.body.unwrap_or_else(|| input.clone()));
             let mut under = |rules: &RuleIndex| {
                 let (body, _) = driver::optimize(input, self.driver.settings(unit, rules));
                 let body = body.unwrap_or_else(|| input.clone());

@@ -1,7 +1,6 @@
 //! What each rule did in a run: its matches, its work, and its uses in the final code.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -61,16 +60,11 @@ pub fn usage(trace: &Outcome, rules: &RuleSet) -> BTreeMap<String, Usage> {
 pub struct Observed {
     pub body: Option<Function>,
     pub rules: BTreeMap<String, Usage>,
-    pub time: Duration,
 }
 
 pub fn observe(input: &Function, settings: Settings) -> Observed {
     let trace = optimize(input, Settings { is_traced: true, ..settings });
-    Observed {
-        rules: usage(&trace, &settings.rules.set),
-        time: Duration::from_secs_f64(trace.seconds),
-        body: trace.body,
-    }
+    Observed { rules: usage(&trace, &settings.rules.set), body: trace.body }
 }
 
 #[derive(Serialize)]

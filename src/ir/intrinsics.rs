@@ -1,6 +1,6 @@
-//! The intrinsics without effects whose meaning is known, but which are no variants of [`Op`].
+//! The intrinsics without effects whose meaning is known, but which are no variants of `Op`.
 
-use super::{Op, index_type};
+use super::index_type;
 
 index_type!(PureId);
 
@@ -42,10 +42,6 @@ impl PureId {
     pub const SQRT: Self = Self(11);
     pub const MINNUM: Self = Self(12);
     pub(super) const FIRST_REDUCTION: usize = 16;
-    pub(super) const REDUCED: [Op; 9] = {
-        use Op::*;
-        [Add, Mul, And, Or, Xor, UMin, UMax, SMin, SMax]
-    };
 
     /// Whether it computes a float as `fadd` does, so that it may give any NaN and flush a denormal.
     pub fn is_arithmetic(self) -> bool {

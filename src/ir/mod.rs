@@ -39,17 +39,15 @@ pub use editor::{
     BlockCopy, Change, Decision, Dispatch, Edge, Editor, Members, Merger, Point, Position,
     SsaUpdater, Step, Term, TermKind,
 };
+pub use flags::Flags;
 pub use function::{
     Args, Block, BlockData, Branchless, CountThresholds, Function, Inst, Traits, Value,
 };
+pub use intrinsics::{Extremum, PureId, Rounding};
 pub use launch::{Launch, SCHEDULER_ATTRIBUTE, STEERING_ATTRIBUTES, Steering, WAVES_ATTRIBUTE};
 pub use legality::{Attributes, Legality};
 pub use limit::Limit;
-pub use op::{
-    Access, Checked, ConstantId, EffectId, EffectOp, GepId, Op, Ordering, Path,
-};
-pub use flags::Flags;
-pub use intrinsics::{Extremum, PureId, Rounding};
+pub use op::{Access, Checked, ConstantId, EffectId, EffectOp, GepId, Op, Ordering, Path};
 pub use predicate::Pred;
 pub use tables::{Aggregate, Constant, Effect, EffectKind, GepShape, GepStep, PureOp, Tables};
 pub use types::{FloatKind, Scalar, Type};

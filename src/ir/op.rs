@@ -305,16 +305,22 @@ impl Op {
             || self.reduced().is_some()
     }
 
+    /// In the order of the reductions in [`PureId::KNOWN`].
+    const REDUCED: [Self; 9] = {
+        use Op::*;
+        [Add, Mul, And, Or, Xor, UMin, UMax, SMin, SMax]
+    };
+
     /// The intrinsic that combines all lanes of a vector with this op.
     pub fn reduction(self) -> Option<Self> {
-        let index = PureId::REDUCED.iter().position(|&op| op == self)?;
+        let index = Self::REDUCED.iter().position(|&op| op == self)?;
         Some(Self::Pure(PureId::new(PureId::FIRST_REDUCTION + index)))
     }
 
     /// The reverse of [`Self::reduction`].
     pub fn reduced(self) -> Option<Self> {
         let Self::Pure(id) = self else { return None };
-        PureId::REDUCED.get(id.index().checked_sub(PureId::FIRST_REDUCTION)?).copied()
+        Self::REDUCED.get(id.index().checked_sub(PureId::FIRST_REDUCTION)?).copied()
     }
 
     /// The vector constant with these lanes. Its list is interned, so that an op stays a small value.

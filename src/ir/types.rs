@@ -143,3 +143,20 @@ impl Type {
         self.lane_bits() * self.lane_count()
     }
 }
+
+/// As LLVM spells it, but for aggregates and opaque types, whose parts only a function's tables know.
+impl std::fmt::Display for Type {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.scalar {
+            _ if self.is_vector() => write!(out, "<{} x {}>", self.lanes, self.lane()),
+            Scalar::Void => write!(out, "void"),
+            Scalar::Int(bits) => write!(out, "i{bits}"),
+            Scalar::Float(FloatKind::Single) => write!(out, "float"),
+            Scalar::Float(kind) => write!(out, "{}", format!("{kind:?}").to_lowercase()),
+            Scalar::Ptr { .. } => write!(out, "ptr"),
+            Scalar::Checked(bits) => write!(out, "{{i{bits}, i1}}"),
+            Scalar::Aggregate(_) => write!(out, "aggregate"),
+            Scalar::Opaque(_) => write!(out, "opaque"),
+        }
+    }
+}

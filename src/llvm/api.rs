@@ -179,6 +179,9 @@ c_api! {
     core { LLVMGetCalledFunctionType(a: LLVMValueRef) -> LLVMTypeRef }
     core { LLVMGetCalledValue(a: LLVMValueRef) -> LLVMValueRef }
     core { LLVMGetDataLayoutStr(a: LLVMModuleRef) -> *const c_char }
+    core { LLVMGetDebugLocDirectory(a: LLVMValueRef, b: *mut u32) -> *const c_char }
+    core { LLVMGetDebugLocFilename(a: LLVMValueRef, b: *mut u32) -> *const c_char }
+    core { LLVMGetDebugLocLine(a: LLVMValueRef) -> u32 }
     core { LLVMGetDiagInfoDescription(a: LLVMDiagnosticInfoRef) -> *mut c_char }
     core { LLVMGetDiagInfoSeverity(a: LLVMDiagnosticInfoRef) -> LLVMDiagnosticSeverity }
     core { LLVMGetElementType(a: LLVMTypeRef) -> LLVMTypeRef }

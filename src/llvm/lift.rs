@@ -122,14 +122,16 @@ fn traits_of(function: LLVMValueRef, attributes: &AttributeSet, triple: &str) ->
 
 /// No program writes the data of its launch, so a load of it is neither undef nor poison.
 fn mark_launch_data(function: &mut Function) {
-    let is_launch_data = |it: &Effect| it.intrinsic.as_ref().is_some_and(|it| LAUNCH_DATA.contains(&&**it));
+    let is_launch_data =
+        |it: &Effect| it.intrinsic.as_ref().is_some_and(|it| LAUNCH_DATA.contains(&&**it));
     if !function.tables.effects.iter().any(is_launch_data) {
         return;
     }
     for load in function.values.indices() {
         let Op::Effect(EffectOp::Load(_)) = function[load].op else { continue };
         let pointer = function[load].args[0];
-        let base = if let Op::Gep(_) = function[pointer].op { function[pointer].args[0] } else { pointer };
+        let base =
+            if let Op::Gep(_) = function[pointer].op { function[pointer].args[0] } else { pointer };
         if function.effect(base).is_some_and(is_launch_data) {
             Arc::make_mut(function[load].attributes.get_or_insert_default()).result.noundef = true;
         }

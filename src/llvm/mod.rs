@@ -28,6 +28,7 @@ mod peer;
 mod process;
 mod producer;
 mod profile;
+mod source;
 mod structurize;
 mod supported;
 mod versions;
@@ -43,8 +44,9 @@ pub use module::{Format, Module, ReadError};
 pub use names::Names;
 pub use process::inherited_output;
 pub use producer::{may_be_newer, version_for};
+pub use source::SourceLine;
 pub use structurize::Obstacle;
-pub use write_back::BLOCK_NAME;
+pub use write_back::{BLOCK_NAME, NEW_NAME};
 
 /// The first function of a module in LLVM's assembly.
 #[cfg(test)]

@@ -8,6 +8,7 @@ use super::ffi::*;
 use crate::ir::{Block, Value};
 
 /// Each with its `%`. Constants and instructions without a result have the empty name.
+#[derive(Default)]
 pub struct Names {
     pub values: IndexVec<Value, String>,
     pub blocks: IndexVec<Block, String>,

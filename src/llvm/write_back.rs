@@ -6,14 +6,15 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Binding;
 use super::build::{Builder, Factory};
 use super::classify::operand_slots;
 use super::ffi::*;
 use super::supported::{INHERITED_METADATA, UB_IMPLYING_METADATA};
+use super::{Binding, Names};
 use crate::ir::{Block, Branchless, Cfg, EffectOp, Function, Inst, Op, Steering, Type, Value};
 
 pub const BLOCK_NAME: &str = "block.";
+pub const NEW_NAME: &str = "new.";
 
 impl Binding<'_> {
     /// `before` is the function that was lifted with this binding, and `after` a rewrite of it.
@@ -24,7 +25,7 @@ impl Binding<'_> {
     /// The same, and names each block by its index after [`BLOCK_NAME`], so that it can be found in
     /// the assembly.
     pub fn write_back_numbered(self, before: &Function, after: &Function) {
-        let blocks = self.write(before, after);
+        let (_, blocks) = self.write(before, after);
         for block in after.live_blocks().filter(|&it| !blocks[it].is_null()) {
             // SAFETY: a block that is live in `after` has been written.
             let raw = unsafe { LLVMBasicBlockAsValue(blocks[block]) };
@@ -32,7 +33,42 @@ impl Binding<'_> {
         }
     }
 
-    fn write(self, before: &Function, after: &Function) -> IndexVec<Block, LLVMBasicBlockRef> {
+    /// The same, and gives what is left without a name one that is made from its index. Returns the
+    /// names of what is in `after`, and empty ones for all else.
+    pub fn write_back_named(self, before: &Function, after: &Function) -> Names {
+        let (values, blocks) = self.write(before, after);
+        let named = |raw, stem: &str, index: usize| {
+            if raw_name(raw).is_empty() {
+                set_name(raw, format!("{stem}{index}").as_bytes());
+            }
+            format!("%{}", name_of(raw))
+        };
+        let mut names = Names {
+            values: index_vec![String::new(); values.len()],
+            blocks: index_vec![String::new(); blocks.len()],
+        };
+        let order = Cfg::new(after).order;
+        for &value in order.iter().flat_map(|&block| &after[block].insts) {
+            // SAFETY: an instruction of a reachable block has been written, though perhaps as a constant.
+            let is_named =
+                unsafe { !values[value].is_null() && !LLVMIsAInstruction(values[value]).is_null() };
+            if is_named && after[value].ty != Type::VOID {
+                names.values[value] = named(values[value], NEW_NAME, value.index());
+            }
+        }
+        for block in order {
+            // SAFETY: a reachable block has been written.
+            let raw = unsafe { LLVMBasicBlockAsValue(blocks[block]) };
+            names.blocks[block] = named(raw, BLOCK_NAME, block.index());
+        }
+        names
+    }
+
+    fn write(
+        self,
+        before: &Function,
+        after: &Function,
+    ) -> (IndexVec<Value, LLVMValueRef>, IndexVec<Block, LLVMBasicBlockRef>) {
         let is_new = |it: &&Steering| before.traits.launch.steered_by(it.0).is_none();
         for steering in after.traits.launch.steering.iter().filter(is_new) {
             // SAFETY: the binding's function is live.
@@ -61,7 +97,7 @@ impl Binding<'_> {
             Writer { binding: &self, before, after, factory, values, blocks, kept, twins };
         // SAFETY: `after` is well-formed SSA over the binding's live values, types and blocks.
         unsafe { writer.run() };
-        writer.blocks
+        (writer.values, writer.blocks)
     }
 }
 

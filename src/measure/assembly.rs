@@ -14,6 +14,7 @@ use super::syntax::{
 use crate::cost::{Machine, Metric, Model};
 use crate::ir::Block;
 use crate::llvm::BLOCK_NAME;
+use crate::symbol::unmarked;
 use crate::target::Target;
 use crate::text::escaped;
 
@@ -50,6 +51,11 @@ pub struct Compiled {
 /// The functions of a module's assembly, by their names in the IR.
 #[derive(Debug, Default)]
 pub struct Listing(pub BTreeMap<String, Compiled>);
+
+/// What a line of [`Listing::text`] is told by, since registers and labels are numbered afresh.
+pub fn mnemonic(line: &str) -> String {
+    line.strip_prefix("  ").and_then(|code| code.split(' ').next()).unwrap_or(":").into()
+}
 
 impl Listing {
     pub(super) fn parse(assembly: &[u8], notes: &Annotations, machine: &Machine) -> Self {
@@ -109,20 +115,15 @@ impl Listing {
         Self(functions.into_iter().collect())
     }
 
-    /// The assembly does not show the byte that marks a name as not to be mangled.
-    pub fn symbol(name: &str) -> &str {
-        name.strip_prefix("\\01").unwrap_or(name)
-    }
-
     /// `None` if there is no code for it, or if one of its counts is unknown.
     pub fn counts(&self, name: &str) -> Option<Counts> {
-        self.0.get(Self::symbol(name))?.counts()
+        self.0.get(unmarked(name))?.counts()
     }
 
     /// The numbered blocks in which a function's highest register is named. The allocator takes the
     /// lowest that is free, so all others were in use there.
     pub fn peak_blocks(&self, name: &str, target: &dyn Target) -> Vec<Block> {
-        let Some(Compiled { lines, block_starts, .. }) = self.0.get(Self::symbol(name)) else {
+        let Some(Compiled { lines, block_starts, .. }) = self.0.get(unmarked(name)) else {
             return Vec::new();
         };
         let registers = lines.iter().map(|line| target.highest_register(line)).enumerate();
@@ -132,7 +133,7 @@ impl Listing {
     }
 
     pub fn text(&self, name: &str) -> String {
-        self.0.get(Self::symbol(name)).map_or(String::new(), |function| function.lines.join("\n"))
+        self.0.get(unmarked(name)).map_or(String::new(), |function| function.lines.join("\n"))
     }
 }
 

@@ -47,7 +47,7 @@ pub fn serve(
         codegen.cpu = cpu.map_or(codegen.cpu, String::from);
         let module = Module::read(llvm, "<stdin>", &input, triple)?;
         let triple = or_host(&module.triple());
-        let counted = |(name, count): (String, u64)| (Listing::symbol(&name).into(), count);
+        let counted = |(name, count): (String, u64)| (crate::symbol::unmarked(&name).into(), count);
         let entry_counts = module.entry_counts().into_iter().map(counted).collect();
         let assembly = can_count(&triple).then(|| module.compile(&codegen));
         let assembly = assembly.transpose()?.unwrap_or_default();

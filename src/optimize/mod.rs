@@ -12,7 +12,7 @@ pub use effort::Effort;
 pub use graphs::Graphs;
 pub use outcome::{GraphSize, Outcome, Phases, Stage};
 pub use run::{optimize, safeguard};
-pub use settings::Settings;
+pub use settings::{Attempt, Settings};
 
 #[cfg(test)]
 #[path = "../../tests/yardstick/mod.rs"]

@@ -34,6 +34,18 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Adds a run that began where this one ended.
+    pub fn append(&mut self, later: Self) {
+        self.body = later.body.or(self.body.take());
+        (self.after, self.edits, self.rounds) =
+            (later.after, self.edits + later.edits, self.rounds + later.rounds);
+        later
+            .rules
+            .into_iter()
+            .for_each(|(rule, count)| *self.rules.entry(rule).or_default() += count);
+        self.stages.extend(later.stages);
+    }
+
     pub fn dumped_bodies(&self) -> impl Iterator<Item = &Function> {
         self.dumps.iter().filter_map(|dump| dump.body.as_ref())
     }

@@ -8,6 +8,7 @@ use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
 use crate::edit::Style;
 use crate::egraph::RuleIndex;
+use crate::ir::{Block, Function};
 use crate::synth::Prover;
 use crate::target::{self, Recipe, Target};
 
@@ -71,7 +72,7 @@ impl<'a> Settings<'a> {
 
     /// For one step of measured mode's search, from the best body so far. The target's moves and a
     /// round take turns.
-    pub fn step(self, seed: u64, turn: usize) -> Self {
+    fn step(self, seed: u64, turn: usize) -> Self {
         static ONE_ROUND: LazyLock<Recipe> =
             LazyLock::new(|| Recipe { rounds: Some(1), ..Recipe::default() });
         let plain = Self {
@@ -94,5 +95,35 @@ impl<'a> Settings<'a> {
             rounds: allowance.rounds.min(self.recipe.rounds.unwrap_or(u32::MAX)),
             ..allowance
         }
+    }
+}
+
+/// One run of the optimizer in measured mode, so described that it can be made again.
+#[derive(Clone, Copy, Debug)]
+pub enum Attempt {
+    /// With the settings as they are.
+    First,
+    /// With the one of [`Settings::variants`] that has this index.
+    Variant(usize),
+    /// A step of the search, from a body that needs most registers in `peak`.
+    Step { seed: u64, turn: usize, peak: Option<Block> },
+}
+
+impl Attempt {
+    pub fn settings(self, base: Settings<'_>) -> Settings<'_> {
+        match self {
+            Self::First => base,
+            Self::Variant(index) => base.variants()[index],
+            Self::Step { seed, turn, .. } => base.step(seed, turn),
+        }
+    }
+
+    /// What it is to be run on, if this is the best body so far.
+    pub fn start(self, body: &Function) -> Function {
+        let mut start = body.clone();
+        if let Self::Step { peak, .. } = self {
+            start.traits.measured_peak = peak;
+        }
+        start
     }
 }

@@ -16,6 +16,9 @@ pub enum Scale {
 /// An even axis has at most this many steps between its marks.
 const MAX_STEPS: f64 = 6.0;
 
+/// Between two marks, as a share of the axis.
+const LEAST_GAP: f64 = 0.085;
+
 pub struct Axis {
     scale: Scale,
     low: f64,
@@ -31,9 +34,7 @@ impl Axis {
             ends => ends,
         };
         if scale == Scale::Powers {
-            let powers = (0..19).flat_map(|power| [-1.0, 1.0].map(|sign| sign * 10f64.powi(power)));
-            let marks = powers.chain([0.0]).filter(|at| (low..=high).contains(at)).collect();
-            return Self { scale, low, high, marks };
+            return Self::of_powers(low, high);
         }
         let least = ((high - low) / MAX_STEPS).max(f64::from(scale == Scale::Count));
         let power = 10f64.powf(least.log10().floor());
@@ -42,6 +43,25 @@ impl Axis {
         let (first, last) = ((low / step).floor() as i64, (high / step).ceil() as i64);
         let marks = (first..=last).map(|at| (at as f64 * step * 1e9).round() / 1e9).collect();
         Self { scale, low: first as f64 * step, high: last as f64 * step, marks }
+    }
+
+    /// It ends at round numbers beyond these, and has as many such marks as there is room for.
+    fn of_powers(low: f64, high: f64) -> Self {
+        let multiples = |digit: f64| {
+            (0..19).flat_map(move |power| [-digit, digit].map(|it| it * 10f64.powi(power)))
+        };
+        let round = || [0.0].into_iter().chain([1.0, 5.0, 2.0].into_iter().flat_map(multiples));
+        let low = round().filter(|&at| at <= low).reduce(f64::max).unwrap_or(low);
+        let high = round().filter(|&at| at >= high).reduce(f64::min).unwrap_or(high);
+        let mut axis = Self { scale: Scale::Powers, low, high, marks: Vec::new() };
+        for at in round().filter(|at| (low..=high).contains(at)) {
+            if axis.marks.iter().all(|&mark| (axis.place(mark) - axis.place(at)).abs() >= LEAST_GAP)
+            {
+                axis.marks.push(at);
+            }
+        }
+        axis.marks.sort_by(f64::total_cmp);
+        axis
     }
 
     /// From zero at the low end to one at the high end.
@@ -61,6 +81,13 @@ mod tests {
         assert_eq!(marks(Scale::Even, &[-0.31, 0.08]), [-0.4, -0.3, -0.2, -0.1, 0.0, 0.1]);
         assert_eq!(marks(Scale::Count, &[2.0]), [0.0, 1.0, 2.0]);
         assert_eq!(marks(Scale::Count, &[]), [0.0, 1.0]);
-        assert_eq!(marks(Scale::Powers, &[-3.0, 40.0]), [-1.0, 1.0, 10.0, 0.0]);
+        assert_eq!(
+            marks(Scale::Powers, &[-3.0, 40.0]),
+            [-5.0, -2.0, -1.0, 0.0, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0]
+        );
+        assert_eq!(
+            marks(Scale::Powers, &[-900.0, 700.0]),
+            [-1e3, -100.0, -10.0, -1.0, 0.0, 1.0, 10.0, 100.0, 1e3]
+        );
     }
 }

@@ -90,3 +90,25 @@ pub fn hunks(texts: [&str; 2], key: fn(&str) -> String) -> String {
     }
     format!("<div class=\"diff\">\n{html}</div>\n")
 }
+
+/// Both texts whole, with like lines level. Lines count as unchanged if `key` makes the same of them.
+pub fn side_by_side([before, after]: [&str; 2], key: fn(&str) -> String) -> String {
+    let [old, new] = [before, after].map(|text| text.lines().collect::<Vec<_>>());
+    let [old_keys, new_keys] =
+        [&old, &new].map(|lines| lines.iter().map(|it| key(it)).collect::<Vec<_>>());
+    let mut html = String::from(
+        "<div class=\"diff\"><table class=\"sides\"><tr><th>before</th><th>after</th></tr>\n",
+    );
+    for step in capture_diff_slices(Algorithm::Myers, &old_keys, &new_keys) {
+        let sides = [(&old[step.old_range()], "removed"), (&new[step.new_range()], "added")];
+        for index in 0..sides[0].0.len().max(sides[1].0.len()) {
+            let [left, right] = sides.map(|(lines, class)| match lines.get(index) {
+                Some(line) if step.tag() == DiffTag::Equal => format!("<td>{}</td>", Text(line)),
+                Some(line) => format!("<td class=\"{class}\">{}</td>", Text(line)),
+                None => "<td></td>".into(),
+            });
+            html += &format!("<tr>{left}{right}</tr>\n");
+        }
+    }
+    html + "</table></div>\n"
+}

@@ -8,7 +8,7 @@ mod rows;
 use std::fmt;
 
 pub use axis::Scale;
-pub use diff::{changed_lines, hunks, line_diff, signed_line};
+pub use diff::{changed_lines, hunks, line_diff, side_by_side, signed_line};
 pub use plot::{Plot, Point, Series};
 pub use rows::{ROWS_SCRIPT, Row, sortable_table};
 

@@ -5,6 +5,7 @@ use super::axis::{Axis, Scale};
 
 const LEFT: f64 = 60.0;
 const TOP: f64 = 12.0;
+const LEVEL_LABELS: f64 = 120.0;
 const WIDE: [f64; 2] = [860.0, 200.0];
 /// Two of these fit side by side.
 const HALF: [f64; 2] = [440.0, 300.0];
@@ -12,8 +13,6 @@ const HALF: [f64; 2] = [440.0, 300.0];
 const COLOURS: usize = 6;
 /// Up to this many points of a line are drawn as dots.
 const MAX_DOTS: usize = 40;
-/// Of a larger cloud, points are drawn at even intervals.
-const MAX_CLOUD: usize = 5000;
 
 /// Across, up, and what the pointer shows there.
 pub type Point = (f64, f64, String);
@@ -46,11 +45,13 @@ pub struct Plot<'a> {
     pub is_wide: bool,
     /// Both axes are alike, with a line where they agree.
     pub has_diagonal: bool,
+    /// Heights at which a line is drawn across, each with its label.
+    pub levels: &'a [(f64, String)],
 }
 
 impl<'a> Plot<'a> {
     pub fn new(across: (&'a str, Scale), up: (&'a str, Scale)) -> Self {
-        Self { across, up, is_wide: false, has_diagonal: false }
+        Self { across, up, is_wide: false, has_diagonal: false, levels: &[] }
     }
 
     pub fn of_counts(across: &'a str, up: &'a str) -> Self {
@@ -61,7 +62,8 @@ impl<'a> Plot<'a> {
         let points = || series.iter().flat_map(|series| &series.points);
         let shared = || points().filter(|_| self.has_diagonal).flat_map(|it| [it.0, it.1]);
         let across = Axis::over(self.across.1, points().map(|it| it.0).chain(shared()));
-        let up = Axis::over(self.up.1, points().map(|it| it.1).chain(shared()));
+        let levels = self.levels.iter().map(|level| level.0);
+        let up = Axis::over(self.up.1, points().map(|it| it.1).chain(shared()).chain(levels));
         let mut frame = Frame::new(self, &up);
         for &at in &across.marks {
             frame.mark_across(across.place(at), &at.to_string(), !self.is_wide);
@@ -70,12 +72,20 @@ impl<'a> Plot<'a> {
             let ([x, y], [to_x, to_y]) = (frame.at(0.0, 0.0), frame.at(1.0, 1.0));
             frame.svg += &format!("<path class=\"diagonal\" d=\"M{x} {y}L{to_x} {to_y}\"/>");
         }
+        for (height, label) in self.levels {
+            let ([right, y], label) = (frame.at(1.0, up.place(*height)), Text(label));
+            frame.svg += &format!(
+                "<path class=\"diagonal\" d=\"M{LEFT} {y:.1}H{right}\"/>\
+                 <text class=\"level\" x=\"{}\" y=\"{:.1}\">{label}</text>",
+                right + 6.0,
+                y + 4.0
+            );
+        }
         for (index, Series { name, points, is_line }) in series.iter().enumerate() {
-            let step = if *is_line { 1 } else { points.len().div_ceil(MAX_CLOUD).max(1) };
             let place = |(x, y, tip): &Point| {
                 (frame.at(across.place(*x), up.place(*y)), Text(tip).to_string())
             };
-            let places: Vec<_> = points.iter().step_by(step).map(place).collect();
+            let places: Vec<_> = points.iter().map(place).collect();
             let mut shapes = String::new();
             if *is_line {
                 let line: String =
@@ -172,7 +182,7 @@ impl Frame {
             if plot.is_wide { "" } else { " half" },
             Text(plot.up.0),
             self.legend,
-            LEFT + self.size[0] + 20.0,
+            LEFT + self.size[0] + if plot.levels.is_empty() { 20.0 } else { LEVEL_LABELS },
             TOP + self.size[1] + 42.0,
             self.svg
         )

@@ -5,7 +5,7 @@ function sortBy(head) {
   head.ariaSort = direction > 0 ? "ascending" : "descending";
   const cell = (body) => body.rows[0].cells[head.cellIndex];
   const order = (a, b) =>
-    head.cellIndex ? a.dataset.key - b.dataset.key : a.textContent.localeCompare(b.textContent);
+    "key" in a.dataset ? a.dataset.key - b.dataset.key : a.textContent.localeCompare(b.textContent);
   table.append(...[...table.tBodies].sort((a, b) => direction * order(cell(a), cell(b))));
 }
 function toggle(body) {

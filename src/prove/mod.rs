@@ -4,6 +4,7 @@
 
 mod admit;
 mod bounded;
+mod example;
 mod flow;
 mod graph;
 mod induction;
@@ -16,6 +17,7 @@ mod store;
 mod validate;
 
 pub use admit::{Refusal, RuleProver, Verdicts, admit, verdict_in};
+pub use example::RuleCounterexample;
 pub use record::Record;
 pub use rule::{RuleVerdict, check_claim, check_rule};
 pub use session::Verdict;

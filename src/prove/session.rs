@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::example::Counterexample;
 use super::smt::{Answer, Query, Solver, SolverError, Stopwatch, Terms};
 
 /// A proof covers only the runs that take at most this many back edges.
@@ -19,8 +20,7 @@ impl fmt::Display for Bound {
 pub enum Verdict {
     Proved,
     ProvedUpTo(Bound),
-    /// With a counterexample, as lines of text.
-    Refuted(String),
+    Refuted(Counterexample),
     Unknown(String),
 }
 

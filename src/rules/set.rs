@@ -45,19 +45,6 @@ impl RuleSet {
         Self { shipped: (0..SHIPPED.len()).collect(), ..Self::default() }
     }
 
-    /// The embedded rules and those of `paths`, less the rules and families that are `disabled`.
-    /// Those may be among `builtins`.
-    pub fn configured(
-        paths: &[PathBuf],
-        disabled: &[String],
-        builtins: &[RuleId],
-    ) -> Result<Self, RuleError> {
-        let mut set = Self::embedded();
-        paths.iter().try_for_each(|path| set.add_path(path))?;
-        disabled.iter().try_for_each(|name| set.disable(name, builtins))?;
-        Ok(set)
-    }
-
     pub fn len(&self) -> usize {
         self.shipped.len() + self.added.len()
     }

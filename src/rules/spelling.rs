@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::{Condition, Literal, Rule, Term, TermKind, Var};
 use crate::ir::{Checked, Flags, Op, Path, Pred, PureId, eval};
 
 /// In the order of [`Pred::ALL`].
@@ -177,5 +178,50 @@ pub fn root_op(word: &str) -> Option<Op> {
         "not" => Some(Op::Xor),
         "neg" => Some(Op::Sub),
         name => field_named(name).or_else(|| op_named(name)),
+    }
+}
+
+impl Rule {
+    /// As its file could have it, less any `as`.
+    pub fn spell_condition(&self, condition: &Condition) -> String {
+        let name = |var: Var| &self.vars[var].name;
+        match *condition {
+            Condition::Holds(ref term) => self.spell(term),
+            Condition::Given(ref term) => format!("(given {})", self.spell(term)),
+            Condition::WellDefined(var) => format!("(well-defined {})", name(var)),
+            Condition::PoisonImplies(cause, effect) => {
+                format!("(poison-implies {} {})", name(cause), name(effect))
+            }
+            Condition::NullIsInvalid(var) => format!("(null-is-invalid {})", name(var)),
+            Condition::ByteOrder { is_big_endian: true } => "big-endian".into(),
+            Condition::ByteOrder { is_big_endian: false } => "little-endian".into(),
+        }
+    }
+
+    fn spell(&self, term: &Term) -> String {
+        let call = |word: &str, args: &[Term]| {
+            format!("({word} {})", args.iter().map(|it| self.spell(it)).join(" "))
+        };
+        match term.kind {
+            TermKind::Var(var) => self.vars[var].name.clone(),
+            TermKind::Literal(Literal::Int(number)) => number.to_string(),
+            TermKind::Literal(Literal::Float(bits)) => format!("{:?}", f64::from_bits(bits)),
+            TermKind::Literal(Literal::SignedMin) => "int-min".into(),
+            TermKind::Literal(Literal::SignedMax) => "int-max".into(),
+            TermKind::Literal(Literal::Poison) => "poison".into(),
+            TermKind::Literal(Literal::Null) => "null".into(),
+            TermKind::Literal(Literal::Width(ty)) => {
+                format!(
+                    "(width {})",
+                    self.vars.iter().find(|var| var.ty == ty).map_or("_", |var| &var.name)
+                )
+            }
+            TermKind::Apply { op, flags, ref args } => match (op, args[0].op()) {
+                (Op::ExtractValue(path), Some(Op::WithOverflow(kind))) => {
+                    call(field_word(kind, path.indices()[0].into()), args[0].args())
+                }
+                _ => call(&flagged_word(op, flags), args),
+            },
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use index_vec::IndexVec;
 
-use crate::cost::{Metric, Model, TargetCosts};
+use crate::cost::{Metric, Model, OccupancyStep, TargetCosts};
 use crate::edit::Style;
 use crate::ir::{Block, Editor, Steering, Traits, Value};
 use crate::passes::Pass;
@@ -76,7 +76,7 @@ pub trait Target: TargetCosts {
 
     /// The parts of a cost file that its prices follow.
     fn weights(&self) -> Weights {
-        Weights { sections: &["ops", "control", "factors", "folds"], of_pressure: &[] }
+        Weights { sections: &["ops", "control", "factors"], of_pressure: &[] }
     }
 
     /// Whether a 64-bit integer is two registers, so that each half can be read for free.
@@ -152,6 +152,9 @@ pub struct Search {
 pub struct RegisterUse {
     pub cpu: String,
     pub sgprs: u32,
+    /// From the highest occupancy down, and what rules out a higher one.
+    pub steps: Vec<OccupancyStep>,
+    pub ceiling: &'static str,
     /// The instruction at the peak, and its block. `None` if no vector register is needed.
     pub peak: Option<(Value, Block)>,
     /// The values in vector registers there, and how many each takes.

@@ -13,6 +13,7 @@ use super::{Error, Evaluator};
 use crate::cost::{Cost, Goal, Metric, Model};
 use crate::ir::{Editor, Function};
 use crate::measure::{Counts, Delta};
+use crate::symbol::shown;
 use crate::text::{Table, counted, row, table};
 
 /// One quantity, over the inputs.
@@ -35,6 +36,8 @@ pub struct Agreement {
     pub between: &'static str,
     pub pairs: usize,
     pub right_sign: usize,
+    /// Their share if each pair counts as much as its machine code differs.
+    pub right_by_size: Option<f64>,
     pub rank_correlation: Option<f64>,
 }
 
@@ -122,7 +125,10 @@ fn agreement(between: &'static str, all: impl Iterator<Item = Difference>) -> Ag
         all.filter_map(|it| Some(([it.predicted, it.actual], it.right_sign?))).unzip();
     let right_sign = signs.iter().filter(|&&is_right| is_right).count();
     let rank_correlation = rank_correlation(&changes);
-    Agreement { between, pairs: signs.len(), right_sign, rank_correlation }
+    let sizes = || changes.iter().map(|change| change[1].abs());
+    let right: f64 = sizes().zip(&signs).filter(|pair| *pair.1).map(|pair| pair.0).sum();
+    let right_by_size = Some(right / sizes().sum::<f64>()).filter(|it| it.is_finite());
+    Agreement { between, pairs: signs.len(), right_sign, right_by_size, rank_correlation }
 }
 
 /// `advance` is called once for each module.
@@ -201,7 +207,7 @@ fn totals(benchmarks: &[Benchmark]) -> Vec<Total> {
                 cost.vgprs.is_none().then(|| [cost.selects.into(), counts.selects as f64]),
                 cost.vgprs.map(|vgprs| [vgprs.into(), counts.vgprs as f64]),
             ];
-            Some((figures, format!("{} @{}", benchmark.unit.name, function.name)))
+            Some((figures, format!("{} {}", benchmark.unit.name, shown(&function.name))))
         };
         compiled.filter_map(figures).collect()
     };
@@ -244,7 +250,13 @@ impl Accuracy {
         });
         let differences = self.differences.iter().map(|it| {
             let right = (it.pairs > 0).then(|| it.right_sign as f64 / it.pairs as f64);
-            row![it.between, it.pairs, share(right), correlation(it.rank_correlation)]
+            row![
+                it.between,
+                it.pairs,
+                share(right),
+                share(it.right_by_size),
+                correlation(it.rank_correlation)
+            ]
         });
         [
             table(
@@ -252,7 +264,7 @@ impl Accuracy {
                 totals,
             ),
             table(
-                row!["differences between", "pairs", "right sign", "rank correlation"],
+                row!["differences between", "pairs", "right sign", "by size", "rank correlation"],
                 differences,
             ),
         ]

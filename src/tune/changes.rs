@@ -1,5 +1,10 @@
 //! Machine code before and after a change, as tables and pages show it.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
 use super::Score;
 use super::listings::Listings;
 use crate::cost::{Metric, Objective};
@@ -9,6 +14,8 @@ use crate::text::{Table, row, table};
 
 /// A page lists this many functions, those that change most.
 pub const MAX_ROWS: usize = 500;
+/// A row names this many rules, those that were used most.
+const MAX_RULES: usize = 4;
 /// The edges of the bars in the spread of gains, in percent.
 const EDGES: [f64; 5] = [1.0, 2.0, 5.0, 10.0, 20.0];
 
@@ -17,6 +24,8 @@ pub struct Change {
     pub counts: [Counts; 2],
     /// For the caller's own columns.
     pub figures: Vec<f64>,
+    /// How many edits each rule took part in, if that is known.
+    pub rules: Option<BTreeMap<String, u32>>,
     pub listings: Listings,
 }
 
@@ -36,8 +45,9 @@ pub fn percent(before: f64, after: f64) -> String {
 /// `all` is how many functions there were to choose these from.
 pub fn function_table(columns: &[&str], changes: &[Change], all: usize) -> String {
     let metrics = metrics_in(&changes.iter().flat_map(|it| it.counts).collect::<Vec<_>>());
-    let head = row!["function", "size", ..columns, ..&metrics];
-    let row = |Change { name, counts: [before, after], figures, listings }: &Change| {
+    let has_rules = changes.iter().any(|it| it.rules.is_some());
+    let head = row!["function", "size", ..columns, ..&metrics, ..has_rules.then_some("rules")];
+    let row = |Change { name, counts: [before, after], figures, rules, listings }: &Change| {
         let size = before.instructions as f64;
         let figures = figures.iter().map(|&figure| (figure, format!("{figure:+.1}")));
         let differences = metrics.iter().map(|&metric| {
@@ -45,10 +55,21 @@ pub fn function_table(columns: &[&str], changes: &[Change], all: usize) -> Strin
             (difference, if difference == 0.0 { String::new() } else { format!("{difference:+}") })
         });
         let numbers = [(size, size.to_string())].into_iter().chain(figures).chain(differences);
-        Row { name: name.clone(), numbers: numbers.collect(), details: listings.html() }
+        let used = rules.iter().flatten().sorted_by_key(|it| Reverse(it.1)).collect_vec();
+        let word = |&(rule, &count): &(&String, &u32)| match count {
+            1 => rule.to_string(),
+            _ => format!("{rule} \u{d7}{count}"),
+        };
+        let more = used.len().checked_sub(MAX_RULES + 1).map(|more| format!("{} more", more + 1));
+        let all = more
+            .as_ref()
+            .map(|_| paragraph(&format!("Rules: {}", used.iter().map(word).join(", "))));
+        let words = has_rules.then(|| used.iter().take(MAX_RULES).map(word).chain(more).join(", "));
+        let details = all.unwrap_or_default() + &listings.html();
+        Row { name: name.clone(), numbers: numbers.collect(), words, details }
     };
     let note = format!(
-        "{} of {all} functions that differ. Size is in instructions before, and the other columns \
+        "{} of {all} functions that differ, the largest change first. Size is in instructions before, and the other columns \
          are changes. Click a heading to sort, or a row for its diffs, which do not mark a line for \
          the numbers of its values or for the operands of its assembly.",
         changes.len()

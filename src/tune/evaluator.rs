@@ -1,14 +1,19 @@
 //! A corpus that is extracted under many models, and whose bodies are each compiled once.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
+use std::iter::Sum;
+use std::ops::AddAssign;
 
+use itertools::izip;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::listings::Listings;
 use super::{Cache, Error};
 use crate::cost::{Cost, Goal, Model, Setting};
-use crate::driver::{self, CompileUnit, Driver, ErrorKind};
+use crate::driver::{self, CompileUnit, Driver, DriverError};
 use crate::ir::Function;
 use crate::measure::BackEndError::{Rejected, Uncounted};
 use crate::measure::{Counts, Delta, gain};
@@ -44,6 +49,7 @@ pub struct Candidate {
     /// As compiled.
     pub delta: Delta,
     pub goal: Goal,
+    pub rules: BTreeMap<String, u32>,
     /// Stands for the body in the cache.
     key: String,
 }
@@ -69,17 +75,38 @@ impl Score {
         gain(self.objective)
     }
 
-    fn add(&mut self, delta: &Delta) {
-        self.before += delta.before;
-        self.after += delta.after;
-        self.objective = [0, 1].map(|side| self.objective[side] + delta.worth[side]);
-        self.better += usize::from(delta.direction().is_lt());
-        if delta.direction().is_gt() {
-            self.worse += 1;
-            self.lost += delta.loss().max(0.0);
-            self.losers[0] += delta.before;
-            self.losers[1] += delta.after;
+    /// Of one function.
+    fn of(delta @ &Delta { before, after, worth, .. }: &Delta) -> Self {
+        let score = Self { before, after, objective: worth, ..Self::default() };
+        match delta.direction() {
+            Ordering::Less => Self { better: 1, ..score },
+            Ordering::Equal => score,
+            Ordering::Greater => {
+                Self { worse: 1, lost: delta.loss().max(0.0), losers: [before, after], ..score }
+            }
         }
+    }
+}
+
+impl AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        self.before += other.before;
+        self.after += other.after;
+        self.better += other.better;
+        self.worse += other.worse;
+        self.lost += other.lost;
+        for side in 0..2 {
+            self.losers[side] += other.losers[side];
+            self.objective[side] += other.objective[side];
+        }
+    }
+}
+
+impl Sum for Score {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        all.for_each(|score| sum += score);
+        sum
     }
 }
 
@@ -133,7 +160,7 @@ impl<'a> Evaluator<'a> {
         driver: &'a Driver,
         units: Vec<CompileUnit>,
         cache: Cache,
-    ) -> Result<(Self, Vec<ErrorKind>), Error> {
+    ) -> Result<(Self, Vec<DriverError>), Error> {
         let Driver { llvm, options, .. } = driver;
         let back_end = (
             env!("EGGOPT_BUILD"),
@@ -156,7 +183,7 @@ impl<'a> Evaluator<'a> {
         for module in units.into_par_iter().with_max_len(1).map(open).collect::<Vec<_>>() {
             match module {
                 Err(Error::Pipeline(
-                    cause @ ErrorKind::BackEnd(Rejected { .. } | Uncounted { .. }),
+                    cause @ DriverError::BackEnd(Rejected { .. } | Uncounted { .. }),
                 )) => rejected.push(cause),
                 module => modules.push(module?),
             }
@@ -216,11 +243,13 @@ impl<'a> Evaluator<'a> {
                 costs,
                 delta: Delta::new(before, before, &goal),
                 goal,
+                rules: report.rules,
                 key,
             })
         };
         let functions = module.unit.functions.par_iter().with_max_len(1);
         let candidates: Vec<Candidate> = functions.enumerate().filter_map(extract).collect();
+        self.driver.check_solver()?;
         self.compile_new(module, &candidates)?;
         let counted = |mut candidate: Candidate| {
             let after = self.cache.get::<Option<Counts>>(&candidate.key)??;
@@ -262,23 +291,23 @@ impl<'a> Evaluator<'a> {
 
     /// What the optimizer makes of these modules, with their model changed by `settings`.
     pub fn score(&self, modules: &[&Benchmark], settings: &[Setting]) -> Result<Score, Error> {
-        let keys: Vec<_> = modules.iter().map(|module| &module.key).collect();
-        let key = digest(format!("{:?}", (&self.fingerprint, keys, settings)));
-        self.cache.get_or_make(&key, || {
-            let mut score = Score::default();
-            for (module, candidates) in modules.iter().zip(self.chosen(modules, settings)?) {
+        let score = |module: &&Benchmark| {
+            let key = digest(format!("{:?}", (&self.fingerprint, &module.key, settings)));
+            self.cache.get_or_make(&key, || {
                 let CompileUnit { functions, model, .. } = &module.unit;
-                let mut results = module.originals.clone();
-                candidates.iter().for_each(|it| results[it.function] = Some(it.delta.after));
-                for ((input, &before), after) in
-                    functions.iter().zip(&module.originals).zip(results)
-                {
+                let (mut score, mut results) = (Score::default(), module.originals.clone());
+                let chosen = self.chosen(&[module], settings)?;
+                chosen.iter().flatten().for_each(|it| results[it.function] = Some(it.delta.after));
+                for (input, &before, after) in izip!(functions, &module.originals, results) {
                     let Some((before, after)) = before.zip(after) else { continue };
-                    score.add(&Delta::new(before, after, &model.goal(&input.traits)));
+                    score += Score::of(&Delta::new(before, after, &model.goal(&input.traits)));
                 }
-            }
-            Ok(score)
-        })
+                Ok(score)
+            })
+        };
+        let scores =
+            modules.par_iter().with_max_len(1).map(score).collect::<Result<Vec<Score>, Error>>()?;
+        Ok(scores.into_iter().sum())
     }
 
     /// For each module, the bodies that the optimizer chooses.
@@ -302,7 +331,7 @@ impl<'a> Evaluator<'a> {
                 return Ok(Vec::new());
             }
             let unit = &module.unit;
-            let side = |is_after: bool| -> Result<_, ErrorKind> {
+            let side = |is_after: bool| -> Result<_, DriverError> {
                 let bodies = module.with_bodies(candidates.iter().map(|it| {
                     (it.function, if is_after { &it.body } else { &unit.functions[it.function] })
                 }));

@@ -2,6 +2,7 @@
 
 use similar::ChangeTag;
 
+use crate::measure::mnemonic;
 use crate::page::{changed_lines, hunks};
 
 /// Each before and after.
@@ -22,11 +23,6 @@ fn without_numbering(line: &str) -> String {
         }
     }
     key
-}
-
-/// Registers and labels are numbered afresh, so lines of assembly are told by their mnemonics.
-pub fn mnemonic(line: &str) -> String {
-    line.strip_prefix("  ").and_then(|code| code.split(' ').next()).unwrap_or(":").into()
 }
 
 impl Listings {

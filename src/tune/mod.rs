@@ -11,6 +11,7 @@ pub mod listings;
 pub mod pages;
 mod parameters;
 mod regression;
+mod search;
 mod statistics;
 pub mod sweep;
 mod tuned;

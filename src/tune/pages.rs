@@ -7,6 +7,7 @@ use super::sweep::{Sweep, front, traded_metric};
 use super::{Error, Evaluator, Score, Step, Tuned};
 use crate::cost::{Metric, Objective};
 use crate::page::{Page, Plot, Point, ROWS_SCRIPT, Scale, Series, paragraph, table};
+use crate::symbol;
 
 fn against(across: &str, up: &str, series: &[Series]) -> String {
     Plot { has_diagonal: true, ..Plot::new((across, Scale::Powers), (up, Scale::Powers)) }
@@ -34,7 +35,7 @@ pub fn accuracy_page(
         (&accuracy.candidates, format!("{corpus}: {}", accuracy.summary()));
     let mut page = Page::new("Predicted against actual", &subtitle);
     let [totals, differences] = accuracy.tables().map(|rows| table(&rows));
-    let name = |it: &Sample| format!("{} @{}", it.module, it.name);
+    let name = |it: &Sample| format!("{} {}", it.module, symbol::shown(&it.name));
     let changes = predicted_changes(candidates.iter().map(|it| (it.difference, name(it))));
     let objective =
         evaluator.benchmarks.first().map_or(Objective::AUTO, |it| it.unit.model.totalled());
@@ -57,6 +58,7 @@ pub fn accuracy_page(
         name: name(it),
         counts: [it.before, it.after],
         figures: vec![it.difference.predicted, it.difference.actual, it.difference.error()],
+        rules: None,
         listings,
     };
     let changes: Vec<_> =
@@ -99,7 +101,7 @@ pub fn sweep_page(sweep: &Sweep, corpus: &str) -> String {
     page.finish("", "")
 }
 
-fn convergence(Tuned { objective, steps, .. }: &Tuned) -> String {
+fn convergence(objective: Objective, number: usize, steps: &[Step]) -> String {
     let gains = |score: fn(&Step) -> Option<Score>| {
         (0..).zip(steps).filter_map(move |(at, step): (u32, _)| {
             let gain = score(step).map(|it| it.gain())?;
@@ -109,20 +111,26 @@ fn convergence(Tuned { objective, steps, .. }: &Tuned) -> String {
     let series = [
         Series::cloud("tried", gains(|step| Some(step.training))),
         Series::line("adopted", gains(|step| step.is_adopted.then_some(step.training))),
-        Series::line("in validation", gains(|step| step.validation.filter(|_| step.is_adopted))),
+        Series::line("held out", gains(|step| step.validation)),
     ];
-    let up = format!("Gain in {}, %", objective.label());
+    let up = format!("Fold {number}, gain in {}, %", objective.label());
     Plot::new(("models tried", Scale::Count), (&up, Scale::Even)).draw(&series)
 }
 
 pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result<String, Error> {
     let title = format!("Tuning for {}", tuned.objective.label());
     let mut page = Page::new(&title, &format!("{corpus}: {}", tuned.summary()));
-    let [scores, weights] = tuned.tables();
-    page.section("Result", &(table(&scores) + &paragraph(tuned.verdict())));
-    let (scores, labels): (Vec<_>, Vec<_>) =
-        tuned.steps.iter().map(|it| (it.training, it.action.clone())).unzip();
-    page.section("Search", &(convergence(tuned) + &trade_off(&scores, &labels)));
+    let [scores, folds, weights] = tuned.tables();
+    let verdict: String = tuned.verdict().iter().map(|line| paragraph(line)).collect();
+    page.section("Result", &(table(&scores) + &verdict + &table(&folds)));
+    let steps = (1..).zip(&tuned.folds).flat_map(|(number, fold): (u32, _)| {
+        fold.steps.iter().map(move |it| (it.training, format!("fold {number}: {}", it.action)))
+    });
+    let (scores, labels): (Vec<_>, Vec<_>) = steps.unzip();
+    let plots = (1..)
+        .zip(&tuned.folds)
+        .map(|(number, fold)| convergence(tuned.objective, number, &fold.steps));
+    page.section("Search", &(plots.collect::<String>() + &trade_off(&scores, &labels)));
 
     let modules: Vec<&Benchmark> = evaluator.benchmarks.iter().collect();
     let chosen = evaluator.chosen(&modules, &tuned.settings)?;
@@ -132,22 +140,20 @@ pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result
         .flat_map(|(&module, own)| own.iter().map(move |it| (module, it)))
         .collect();
     all.sort_by(|a, b| b.1.delta.loss().abs().total_cmp(&a.1.delta.loss().abs()));
-    let name =
-        |(module, it): &(&Benchmark, &Candidate)| format!("{} @{}", module.unit.name, it.body.name);
+    let name = |(module, it): &(&Benchmark, &Candidate)| {
+        format!("{} {}", module.unit.name, symbol::shown(&it.body.name))
+    };
     let difference = |it: &Candidate| Difference::of(&tuned.model, it);
     let changes = predicted_changes(all.iter().map(|entry| (difference(entry.1), name(entry))));
     let spread = spread_of_gains(tuned.objective, all.iter().map(|entry| &entry.1.delta));
     page.section("Gains", &(changes + &spread));
     let shown = &all[..all.len().min(MAX_ROWS)];
-    let change = |(entry, listings): (&(&Benchmark, &Candidate), _)| {
-        let is_aside = tuned.validation_modules.contains(&entry.0.unit.name);
-        let name = name(entry) + if is_aside { " (validation)" } else { "" };
-        Change {
-            name,
-            counts: [entry.1.delta.before, entry.1.delta.after],
-            figures: vec![difference(entry.1).predicted],
-            listings,
-        }
+    let change = |(entry, listings): (&(&Benchmark, &Candidate), _)| Change {
+        name: name(entry),
+        counts: [entry.1.delta.before, entry.1.delta.after],
+        figures: vec![difference(entry.1).predicted],
+        rules: Some(entry.1.rules.clone()),
+        listings,
     };
     let changes: Vec<_> = shown.iter().zip(evaluator.listings(shown)?).map(change).collect();
     page.section("Functions", &function_table(&["predicted"], &changes, all.len()));

@@ -16,12 +16,14 @@ use crate::ir::{Editor, Function};
 /// What a whole function's error counts beside that of a difference, where registers and spills,
 /// which no weight explains, mostly cancel.
 const WHOLE_SHARE: f64 = 0.3;
-/// Holds each weight where it was, as this many observations would.
+/// Pulls each weight toward its start, as this many observations would. A large one is held less.
 const RIDGE: f64 = 8.0;
 /// A weight keeps at least this share in one fit. The optimizer would pile up an op that was free.
 const LEAST_SHARE: f64 = 0.2;
 /// An error of more than this many times the usual counts less and less.
 const OUTLIER: f64 = 1.5;
+/// A weight stays at its start unless the fit takes it this many doublings away.
+const NOISE: f64 = 0.15;
 const REWEIGHINGS: usize = 4;
 /// A weight is raised by this much for its slope.
 const NUDGE: f64 = 0.5;
@@ -51,24 +53,20 @@ pub fn settings_at(params: &[Parameter], point: &[f64]) -> Vec<Setting> {
 impl Regression<'_> {
     /// A better point, and how much each parameter has to say in the differences between candidates.
     pub fn fit(&self, start: &[f64]) -> Result<(Vec<f64>, Vec<f64>), Error> {
-        let mut point = start.to_vec();
-        // Folds are fitted as if they could be partly true, then rounded and held.
-        if self.params.iter().any(|param| param.role == Role::Fold) {
-            point = self.solve(&point, &self.observe(&point)?, true);
-        }
-        let observations = self.observe(&point)?;
+        let (point, observations) = (start, self.observe(start)?);
         let differences = || observations.iter().filter(|it| it.is_difference);
         let influence =
             (0..point.len()).map(|at| differences().map(|it| it.slopes[at].abs()).sum());
-        Ok((self.solve(&point, &observations, false), influence.collect()))
+        Ok((self.solve(point, &observations), influence.collect()))
     }
 
     fn observe(&self, point: &[f64]) -> Result<Vec<Observation>, Error> {
-        let step = |(param, &number): (&Parameter, &f64)| match param.role {
-            Role::Weight if number + NUDGE <= crate::cost::MAX_WEIGHT => Some(NUDGE),
-            Role::Weight => Some(-NUDGE),
-            Role::Fold => Some(1.0 - 2.0 * number),
-            Role::Pressure | Role::Policy => None,
+        let step = |(param, &number): (&Parameter, &f64)| {
+            param.is_fitted().then_some(if number + NUDGE <= crate::cost::MAX_WEIGHT {
+                NUDGE
+            } else {
+                -NUDGE
+            })
         };
         let steps: Vec<Option<f64>> = self.params.iter().zip(point).map(step).collect();
         let plain = |(param, &number): (&Parameter, &f64)| {
@@ -127,27 +125,32 @@ impl Regression<'_> {
     }
 
     /// Ridge regression with Huber's weights. A value that would leave its range is held at the edge.
-    fn solve(&self, point: &[f64], observations: &[Observation], frees_folds: bool) -> Vec<f64> {
+    fn solve(&self, point: &[f64], observations: &[Observation]) -> Vec<f64> {
         let count = point.len();
         let mut change = DVector::zeros(count);
         for round in 0..REWEIGHINGS {
-            let (mut normal, mut right) =
-                (DMatrix::identity(count, count) * RIDGE, DVector::zeros(count));
+            let pull =
+                DVector::from_fn(count, |at, _| RIDGE / self.params[at].start.max(1.0).powi(2));
+            let mut normal = DMatrix::from_diagonal(&pull);
+            let mut right =
+                DVector::from_fn(count, |at, _| pull[at] * (self.params[at].start - point[at]));
             for Observation { slopes, shortfall, variance, .. } in observations {
                 let error = (shortfall - slopes.dot(&change)).abs() / variance.sqrt();
                 let weight = if round == 0 { 1.0 } else { (OUTLIER / error).min(1.0) } / variance;
                 normal.ger(weight, slopes, slopes, 1.0);
                 right.axpy(weight * shortfall, slopes, 1.0);
             }
-            let range = |at: usize| match self.params[at].role {
-                Role::Weight => ((LEAST_SHARE - 1.0) * point[at], f64::INFINITY),
-                Role::Fold if frees_folds => (-point[at], 1.0 - point[at]),
+            let range = |at: usize| match &self.params[at] {
+                param if param.is_fitted() => {
+                    (param.floor.max(LEAST_SHARE * point[at]) - point[at], f64::INFINITY)
+                }
                 _ => (0.0, 0.0),
             };
             change = solve_within(normal, right, &(0..count).map(range).collect::<Vec<_>>());
         }
         let moved = |(at, param): (usize, &Parameter)| match change[at] {
             0.0 => point[at],
+            change if param.distance(point[at] + change) < NOISE => param.start,
             change => param.rounded(point[at] + change),
         };
         self.params.iter().enumerate().map(moved).collect()

@@ -15,11 +15,18 @@ fn a_pair_is_right_if_and_only_if_its_rule_is() {
          (rule fields (uadd.overflow ?x ?y) => (ult (uadd.value ?x ?y) ?x))
          (rule thaw (freeze ?x) => ?x (if (well-defined ?x)))
          (rule low (as i8 (trunc (as i16 (load ?p)))) => (load ?p) (if little-endian))
+         (rule floats (folt (fabs ?x) #c) => false (if (fole #c 0.0)))
          (rule edges (abs.poison (scmp ?x ?y)) => (zext (ne ?x ?y)))",
     );
-    for name in ["conditional", "casts", "fields", "thaw", "edges", "usub-sat-of-add"]
-        .into_iter()
-        .chain(["round-up", "eq-in-bounds-null", "low"])
+    for name in
+        ["conditional", "casts", "fields", "thaw", "edges", "usub-sat-of-add"].into_iter().chain([
+            "round-up",
+            "eq-in-bounds-null",
+            "low",
+            "floats",
+            "lane-just-set",
+            "reduce-umin-of-splat",
+        ])
     {
         output(
             &space,
@@ -27,9 +34,12 @@ fn a_pair_is_right_if_and_only_if_its_rule_is() {
         );
         space.eggopt(&["verify", "pair.ll", "--strict-undef"]).expect(0, "proved");
     }
-    output(&space, &["rules", "export", &fixture("tutorial/guess.rules"), "-o", "pair.ll"]);
+    output(
+        &space,
+        &["rules", "export", &fixture("manual/rule-tools/guess.rules"), "-o", "pair.ll"],
+    );
     space.eggopt(&["verify", "pair.ll"]).expect(1, "refuted");
-    space.eggopt(&["rules", "export", "some.rules"]).expect(2, "it holds 6 rules");
+    space.eggopt(&["rules", "export", "some.rules"]).expect(2, "it holds 7 rules");
     space
         .eggopt(&["rules", "export", "usub-sat-of-ad"])
         .expect(2, "did you mean `usub-sat-of-add`?");
@@ -68,11 +78,30 @@ fn a_lit_test_passes_where_llvm_has_the_fold() {
 #[test]
 fn a_lit_test_fails_where_llvm_lacks_it() {
     let (passes, test) =
-        run_lit(&std::fs::read_to_string(fixture("tutorial/wraps.rules")).unwrap());
+        run_lit(&std::fs::read_to_string(fixture("manual/rule-tools/wraps.rules")).unwrap());
     assert!(!passes && test.contains("_negative_condition("), "{test}");
     let (_, test) = run_lit("(rule cap (ult (add.nuw ?x #c) #d) => false (if (uge #c #d)))");
     assert!(
         test.contains("@cap_negative_flag(") && test.contains("@cap_negative_condition("),
         "{test}"
     );
+}
+
+#[test]
+fn floats_lanes_and_counters_are_exported() {
+    let (passes, test) = run_lit("(rule back (fneg (fneg ?x)) => ?x)");
+    assert!(passes && test.contains("<2 x float>"), "{test}");
+    let (_, test) = run_lit("(rule same (fadd.nnan (fneg ?x) ?x) => 0.0)");
+    assert!(test.contains("_negative_flag(") && test.contains("ret float 0.0"), "{test}");
+    let (passes, test) = run_lit("(rule set (extractelement (insertelement ?v ?x #i) #i) => ?x)");
+    assert!(passes && test.contains("<4 x i32>"), "{test}");
+
+    let space = Workspace::new();
+    space.write("wrong.rules", "(rule sum (add (rec ?a ?s) ?x) => (rec ?a ?s) (if (eq ?s 1)))");
+    space.write("right.rules", "(rule same (eq (rec ?a 1) (rec ?b 1)) => (eq ?a ?b))");
+    for (file, status, verdict) in [("wrong.rules", 1, "refuted"), ("right.rules", 0, "proved")] {
+        output(&space, &["rules", "export", file, "--width=8", "-o", "pair.ll"]);
+        space.eggopt(&["verify", "pair.ll", "--no-undef-inputs"]).expect(status, verdict);
+    }
+    assert!(run_lit(&space.read("right.rules")).1.contains("; CHECK:       loop.body:"));
 }

@@ -1,13 +1,16 @@
 //! The commands that explore rules and tune costs, as users run them.
 
+mod blame;
 mod browser;
 mod costs;
 mod discover;
 mod explain;
 mod export;
+mod fates;
 mod mistakes;
 mod page;
 mod reports;
+mod rows;
 mod triage;
 mod trial;
 mod tune;
@@ -37,6 +40,32 @@ fn function(name: &str, body: &str) -> String {
 fn pair(src: &str, tgt: &str) -> String {
     format!("{AARCH64}{}{}", function("src", src), function("tgt", tgt))
 }
+
+/// Its first and last selects can go. Under [`FREE_DIVISION`] the division between them is copied, which is a loss.
+const MIXED: &str = r#"target triple = "aarch64-unknown-linux-gnu"
+define i32 @_ZN4Grid3mixEv(i1 %c, i1 %d, i32 %a, i32 %b, ptr %p, ptr %q) !dbg !2 {
+  %inner = select i1 %d, i32 %a, i32 %b
+  %outer = select i1 %d, i32 %inner, i32 0
+  store volatile i32 %outer, ptr %p
+  %chosen = select i1 %c, i32 %a, i32 %b
+  %part = udiv i32 %chosen, 7
+  %x = select i1 %c, i32 %part, i32 %a
+  %y = select i1 %c, i32 %b, i32 %part
+  store volatile i32 %x, ptr %p
+  store volatile i32 %y, ptr %q
+  %1 = xor i32 %a, %b, !dbg !4
+  %2 = xor i32 %1, %b, !dbg !4
+  ret i32 %2
+}
+!llvm.dbg.cu = !{!0}
+!llvm.module.flags = !{!3}
+!0 = distinct !DICompileUnit(language: DW_LANG_C11, file: !1, emissionKind: LineTablesOnly)
+!1 = !DIFile(filename: "grid.c", directory: ".")
+!2 = distinct !DISubprogram(name: "mix", file: !1, type: !DISubroutineType(types: !{}), spFlags: DISPFlagDefinition, unit: !0)
+!3 = !{i32 2, !"Debug Info Version", i32 3}
+!4 = !DILocation(line: 2, scope: !2)
+"#;
+const FREE_DIVISION: &str = "--set=ops.divide_by_constant=0";
 
 /// Names that would do harm if they were taken for HTML or DOT.
 const HOSTILE: &str = r#"target triple = "aarch64-unknown-linux-gnu"

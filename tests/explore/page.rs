@@ -1,7 +1,7 @@
 //! The page of `eggopt explain --html`, in a browser.
 
 use super::browser::Browser;
-use super::{AARCH64, HOSTILE, output};
+use super::{AARCH64, FREE_DIVISION, HOSTILE, MIXED, output};
 use crate::support::{Workspace, fixture};
 
 /// 1,000 unnamed instructions, with one thing to gain in the middle.
@@ -78,6 +78,23 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
         );
     });
 
+    space.write("mixed.ll", MIXED);
+    space
+        .write("grid.c", "int mix() {\n  return a ^ b ^ b; // <script>window.hurt=1</script>\n}\n");
+    visit(&browser, &["mixed.ll", FREE_DIVISION], &|browser| {
+        assert_eq!(browser.text("h1"), "Grid::mix()");
+        assert!(browser.text(".warning").starts_with("Regression"));
+        assert!(browser.text("#blame .added").contains("udiv"));
+        assert!(
+            browser.text("#assembly").contains("csel")
+                && browser.text("#assembly .added").contains('w')
+        );
+        assert!(browser.text("#source .touched").contains("b; // <script>"));
+        assert!(!browser.text("#why-not .idle").contains("becomes"));
+        browser.click("#why-not .idle > summary");
+        assert!(browser.text("#why-not .idle").contains("becomes"));
+    });
+
     visit(&browser, &["long.ll", "--costs", "any.json"], &|browser| {
         let lines = |browser: &Browser| browser.text("#diff .diff").lines().count();
         assert!(lines(browser) < 30, "{}", browser.text("#diff"));
@@ -92,6 +109,7 @@ fn pages_show_the_run_answer_clicks_and_load_nothing() {
     visit(&browser, &[&fixture("amdgpu/split-lanes.ll")], &|browser| {
         assert!(browser.text("#costs").contains("predicted VGPRs"));
         assert!(browser.text("#changes").contains("split-lanes"));
+        assert!(browser.text("#pressure").contains(" waves"));
         let tops = browser.eval(
             "[...document.querySelectorAll('#pressure polyline')].map(line => line.getBBox().y)",
         );

@@ -7,10 +7,10 @@ use crate::support::{Workspace, eggopt, feed, fixture};
 fn each_verdict_is_given_and_like_cases_are_grouped() {
     let space = Workspace::new();
     std::fs::create_dir(space.path("cases")).unwrap();
-    let idea = std::fs::read_to_string(fixture("tutorial/idea.ll")).unwrap();
-    // It is wrong from 1.0 up to 2.0, but the validator does not know what `floor` does.
+    let idea = std::fs::read_to_string(fixture("manual/rule-tools/idea.ll")).unwrap();
+    // It is wrong from 0.0 up to 1.0, but the validator does not know what `exp` does.
     let unproved = "target triple = \"aarch64-unknown-linux-gnu\"
-        define i1 @src(double %x) { %f = call double @llvm.floor.f64(double %x)  %r = fcmp ogt double %f, 1.0  ret i1 %r }
+        define i1 @src(double %x) { %f = call double @llvm.exp.f64(double %x)  %r = fcmp ogt double %f, 1.0  ret i1 %r }
         define i1 @tgt(double %x) { %r = fcmp ogt double %x, 1.0  ret i1 %r }";
     let cases = [
         ("wrong", pair("%a = shl i32 %x, 1; %r = lshr i32 %a, 1", "%r = add i32 %x, 0")),
@@ -58,6 +58,11 @@ fn each_verdict_is_given_and_like_cases_are_grouped() {
     space.eggopt(&["triage", "cases/unproved.ll"]).expect(3, "cases/unproved.ll: unproved");
     space.eggopt(&["triage", "cases/lone.ll"]).expect(2, "no function @tgt");
     space
-        .eggopt(&["triage", "cases/missed.ll", "--rules", &fixture("tutorial/wraps.rules")])
+        .eggopt(&[
+            "triage",
+            "cases/missed.ll",
+            "--rules",
+            &fixture("manual/rule-tools/wraps.rules"),
+        ])
         .expect(0, "by rounding-wraps");
 }

@@ -11,8 +11,11 @@ fn named<'a>(report: &'a Value, name: &str) -> &'a Value {
 
 #[test]
 fn the_change_in_machine_code_is_what_compare_finds() {
-    let (space, corpus, rules) =
-        (Workspace::new(), fixture("tutorial/corpus"), fixture("tutorial/wraps.rules"));
+    let (space, corpus, rules) = (
+        Workspace::new(),
+        fixture("manual/rule-tools/corpus"),
+        fixture("manual/rule-tools/wraps.rules"),
+    );
     let report = json(&space, &["rules", "try", &rules, &corpus, "--json"]);
     let rule = named(&report, "rounding-wraps");
     assert_eq!((&report["functions"], &rule["uses"]), (&3.into(), &2.into()));
@@ -52,7 +55,7 @@ fn each_rule_answers_for_its_own_effect_and_regressions_come_first() {
     // This model is wrong about `cttz`, so the second rule makes the machine code worse.
     space.write("costs.json", r#"{"version": 1, "extends": "aarch64", "ops": {"count_bits": 50}}"#);
     let count = "(rule count (cttz ?x) => (ctpop (and (not ?x) (add ?x -1))))";
-    let rules = std::fs::read_to_string(fixture("tutorial/wraps.rules")).unwrap()
+    let rules = std::fs::read_to_string(fixture("manual/rule-tools/wraps.rules")).unwrap()
         + count
         + "(rule idle (bitreverse (bitreverse ?x)) => ?x)";
     space.write("new.rules", &rules);
@@ -80,8 +83,8 @@ fn a_wrong_rule_is_not_measured() {
     let reply = Workspace::new().eggopt(&[
         "rules",
         "try",
-        &fixture("tutorial/guess.rules"),
-        &fixture("tutorial/corpus"),
+        &fixture("manual/rule-tools/guess.rules"),
+        &fixture("manual/rule-tools/corpus"),
     ]);
     reply.expect(1, "`rounding-wraps` is wrong");
     assert!(!reply.text.contains("Together"), "{}", reply.text);
@@ -89,7 +92,8 @@ fn a_wrong_rule_is_not_measured() {
 
 #[test]
 fn json_has_the_counterexample_of_a_wrong_rule() {
-    let (rules, corpus) = (fixture("tutorial/guess.rules"), fixture("tutorial/corpus"));
+    let (rules, corpus) =
+        (fixture("manual/rule-tools/guess.rules"), fixture("manual/rule-tools/corpus"));
     let args = ["rules", "try", &rules, &corpus, "--json"];
     let space = Workspace::new();
     let reply = eggopt(&space, &args).output().unwrap();
@@ -103,7 +107,7 @@ fn json_has_the_counterexample_of_a_wrong_rule() {
 
 #[test]
 fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
-    let (space, corpus) = (Workspace::new(), fixture("tutorial/corpus"));
+    let (space, corpus) = (Workspace::new(), fixture("manual/rule-tools/corpus"));
     space.write(
         "more.rules",
         "(rule swell (and ?x ?y) => (and (or ?x (bitreverse ?x)) (and (or ?x (not (bitreverse ?x))) (bitreverse (bitreverse ?y)))))
@@ -116,7 +120,7 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
             "rules",
             "list",
             "more.rules",
-            &fixture("tutorial/wraps.rules"),
+            &fixture("manual/rule-tools/wraps.rules"),
             "--stats",
             &corpus,
             "--no-undef-inputs",
@@ -137,7 +141,8 @@ fn stats_tell_used_unused_dead_and_explosive_rules_apart() {
 fn a_bad_module_is_named_and_the_rest_are_measured() {
     let space = Workspace::new();
     space.write("bad.ll", "define");
-    let (rules, corpus) = (fixture("tutorial/wraps.rules"), fixture("tutorial/corpus"));
+    let (rules, corpus) =
+        (fixture("manual/rule-tools/wraps.rules"), fixture("manual/rule-tools/corpus"));
     let reply = space.eggopt(&["rules", "try", &rules, &corpus, "bad.ll"]);
     reply.expect(1, "bad.ll:1:");
     reply.expect(1, "2 better, 0 worse");

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{AARCH64, function, json, output};
@@ -53,6 +54,8 @@ fn a_wrong_model_shows_in_the_signs_and_among_the_worst_predictions() {
         |report: &Value| ["right_sign", "pairs"].map(|key| report["differences"][1][key].clone());
     let (right, wrong) = (report(&[]), report(&["--set=ops.divide_by_constant=0"]));
     assert_eq!([signs(&right), signs(&wrong)], [[1, 1], [1, 2]]);
+    let by_size = wrong["differences"][1]["right_by_size"].as_f64().unwrap();
+    assert!(0.0 < by_size && by_size < 1.0 && right["differences"][1]["right_by_size"] == 1.0);
     let worst = &wrong["worst"][0];
     assert_eq!((&worst["name"], &worst["right_sign"]), (&"trap".into(), &false.into()));
     assert!(
@@ -128,27 +131,33 @@ fn tuning_mends_a_wrong_model_and_writes_the_one_that_it_reports() {
     let (space, corpus) = (Workspace::new(), fixture("rewrites"));
     let run = json(
         &space,
-        &[&["tune", &corpus, "-o", "mended.json", "--budget=4", "--json"][..], &WRONG].concat(),
+        &[&["tune", &corpus, "-o", "mended.json", "--budget=2", "--folds=2", "--json"][..], &WRONG]
+            .concat(),
     );
-    let (start, tuned) =
-        (&run["steps"][0], &run["steps"][run["chosen"].as_u64().unwrap() as usize]);
-    assert_eq!(run["steps"].as_array().unwrap().len(), 5);
-    for set in ["training", "validation"] {
-        assert!(size(&tuned[set]["after"]) < size(&start[set]["after"]), "{set}: {run:#}");
+    for set in ["held_out", "whole"] {
+        let objective = |side: usize| run[set][side]["objective"][1].as_f64().unwrap();
+        assert!(objective(1) < objective(0), "{set}: {}", run[set]);
     }
-    let modules =
-        ["training_modules", "validation_modules"].map(|set| run[set].as_array().unwrap());
-    assert!(
-        modules[0].len() + modules[1].len() == std::fs::read_dir(&corpus).unwrap().count()
-            && !modules[0].iter().any(|it| modules[1].contains(it))
-    );
+    let mut held_out = Vec::new();
+    for fold in run["folds"].as_array().unwrap() {
+        let [training, validation] =
+            ["training_modules", "validation_modules"].map(|set| fold[set].as_array().unwrap());
+        assert!(
+            fold["steps"].as_array().unwrap().len() == 3
+                && !training.iter().any(|it| validation.contains(it))
+        );
+        held_out.extend(validation.iter().map(Value::to_string));
+    }
+    assert_eq!(held_out.iter().unique().count(), fs::read_dir(&corpus).unwrap().count());
+    for (key, change) in run["changes"].as_object().unwrap() {
+        let is_free = key.starts_with("ops.")
+            && change["tuned"].as_f64() < change["start"].as_f64().map(|it| it.min(0.5));
+        assert!(!key.starts_with("folds.") && !is_free, "{key}: {change}");
+    }
 
     output(&space, &[&corpus, "-o", "out", "--costs=mended.json"]);
     let compared = json(&space, &["compare", &corpus, "out", "--json"]);
-    assert_eq!(
-        size(&compared["after"]),
-        size(&tuned["training"]["after"]) + size(&tuned["validation"]["after"])
-    );
+    assert_eq!(size(&compared["after"]), size(&run["whole"][1]["after"]));
     assert!(!space.path("mended.json.state").exists());
 }
 
@@ -158,31 +167,28 @@ fn a_model_that_trains_better_but_validates_worse_is_not_returned() {
     let settings =
         ["ops.divide_by_constant=0", "thresholds.small_function=0", "thresholds.rewrite=1.5"];
     let space = gain_and_trap();
-    let tune = |seed: u32| {
-        let options: Vec<String> = settings
-            .iter()
-            .map(|it| format!("--set={it}"))
-            .chain([format!("--seed={seed}")])
-            .collect();
-        let command = [
-            "tune",
-            ".",
-            "-oout.json",
-            "--objective=size",
-            "--keys=thresholds.rewrite",
-            "--budget=2",
-            "--json",
-        ];
-        json(
-            &space,
-            &command.into_iter().chain(options.iter().map(String::as_str)).collect::<Vec<_>>(),
-        )
-    };
-    let run = (0..20).map(tune).find(|run| run["training_modules"][0] == "./trap.ll").unwrap();
-    let steps = run["steps"].as_array().unwrap();
-    let higher = steps.iter().find(|step| step["action"] == "thresholds.rewrite=2.25").unwrap();
-    assert!(size(&higher["training"]["after"]) < size(&steps[0]["training"]["after"]), "{run:#}");
-    assert_eq!((&higher["is_adopted"], &run["chosen"]), (&false.into(), &0.into()), "{run:#}");
+    let options = settings.map(|it| format!("--set={it}"));
+    let command = [
+        "tune",
+        ".",
+        "-oout.json",
+        "--objective=size",
+        "--keys=thresholds.rewrite",
+        "--budget=2",
+        "--json",
+    ];
+    let run = json(&space, &[&command[..], &options.each_ref().map(String::as_str)].concat());
+    let fold = run["folds"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["training_modules"][0] == "./trap.ll")
+        .unwrap();
+    assert_eq!(
+        fold["steps"][fold["chosen"].as_u64().unwrap() as usize]["action"],
+        "thresholds.rewrite=2.25"
+    );
+    assert!(size(&run["held_out"][1]["after"]) > size(&run["held_out"][0]["after"]), "{run:#}");
     assert_eq!(
         json(&space, &["cost", "--model", "--costs=out.json"])["thresholds"]["rewrite"],
         1.5
@@ -192,24 +198,42 @@ fn a_model_that_trains_better_but_validates_worse_is_not_returned() {
 #[test]
 fn on_a_gpu_tuning_finds_that_registers_count() {
     let (space, corpus) = (Workspace::new(), fixture("amdgpu"));
-    let options = ["--set=gpu.weights.vgpr=0", "--keys=gpu.weights.vgpr", "--budget=4", "--json"];
-    let run = json(&space, &[&["tune", &corpus, "-o", "out.json"][..], &options].concat());
-    assert_eq!(run["objective"], "vgprs");
-    assert!(run["changes"]["gpu.weights.vgpr"][1].as_f64() > Some(0.0), "{run:#}");
+    let options =
+        ["--set=gpu.weights.vgpr=0", "--keys=gpu.weights.vgpr", "--budget=3", "--folds=2"];
+    let told = output(&space, &[&["tune", &corpus, "-o", "out.json"][..], &options].concat());
+    assert!(space.read_json("out.json")["gpu"]["weights"]["vgpr"].as_f64() > Some(0.0), "{told}");
+    // Registers are bought with instructions, and that is said.
+    let losses = told.split_once("On all modules, these are worse than under the first model: ");
+    assert!(
+        told.contains("in the folds") && losses.is_some_and(|it| it.1.contains("instructions +")),
+        "{told}"
+    );
 }
 
 #[test]
 fn a_killed_run_resumes_to_the_result_of_an_unbroken_one() {
     let (space, corpus) = (Workspace::new(), fixture("rewrites"));
-    let args = |jobs| ["tune", &corpus, "-o", "out.json", "--flat", "--budget=8", "--json", jobs];
+    let args = |jobs| {
+        [
+            "tune",
+            &corpus,
+            "-o",
+            "out.json",
+            "--flat",
+            "--validation=0.3",
+            "--budget=3",
+            "--json",
+            jobs,
+        ]
+    };
     let unbroken = (output(&space, &args("-j3")), fs::read(space.path("out.json")).unwrap());
     fs::remove_file(space.path("out.json")).unwrap();
 
     // The state does not depend on the budget, and this one leaves time for the kill.
-    let long = args("-j1").map(|arg| if arg == "--budget=8" { "--budget=10000" } else { arg });
+    let long = args("-j1").map(|arg| if arg == "--budget=3" { "--budget=10000" } else { arg });
     let mut child = eggopt(&space, &long).stderr(Stdio::piped()).spawn().unwrap();
     let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
-    assert!(progress.next().unwrap().unwrap().starts_with("start: "));
+    assert!(progress.next().unwrap().unwrap().starts_with("fold 1, start: "));
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(!space.path("out.json").exists());
@@ -243,6 +267,7 @@ fn mistakes_are_refused_and_nothing_is_lost() {
             &["tune", &corpus, "-o", "out.json", "--cache=notes.txt"],
             "notes.txt: error: this is no cache",
         ),
+        (&["tune", &corpus, "-o", "out.json", "--keys=folds"], "tuning does not change this"),
         (&["tune", &corpus, "-o", "out.json", "--html=./out.json"], "two outputs collide"),
         (&["tune", "notes.txt", "-o", "notes.txt"], "this is an input"),
         (&["tune", &corpus, "-o", "out.json", "--html=out.json.state"], "two outputs"),

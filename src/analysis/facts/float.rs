@@ -139,14 +139,16 @@ impl Interval {
 
     fn root(self, width: u32) -> Self {
         let numbers = self.numbers.filter(|ends| ends[1] >= 0.0);
-        let root = |end: f64| if end < 0.0 { -0.0 } else { from_key(to_key(end.sqrt(), width), width) };
+        let root =
+            |end: f64| if end < 0.0 { -0.0 } else { from_key(to_key(end.sqrt(), width), width) };
         let may_be_nan = self.may_be_nan || self.numbers.is_some_and(|ends| ends[0] < 0.0);
         Self { numbers: numbers.map(|ends| ends.map(root)), may_be_nan }
     }
 
     fn extremum(self, other: Self, Extremum { is_maximum, ignores_nan }: Extremum) -> Self {
         let pick = |a: f64, b: f64| if a.total_cmp(&b).is_gt() == is_maximum { a } else { b };
-        let both = self.numbers.zip(other.numbers).map(|(a, b)| [pick(a[0], b[0]), pick(a[1], b[1])]);
+        let both =
+            self.numbers.zip(other.numbers).map(|(a, b)| [pick(a[0], b[0]), pick(a[1], b[1])]);
         let alone = |a: Self, b: Self| a.numbers.filter(|_| ignores_nan && b.may_be_nan);
         let all = [both, alone(self, other), alone(other, self)];
         let may_be_nan = self.may_be_nan || other.may_be_nan;
@@ -247,8 +249,10 @@ fn converted(op: Op, source: Interval, ty: Type) -> Option<Facts> {
 
 /// Whether two evaluations of an op with these facts may differ on the same operands.
 pub fn varies(op: Op, flags: Flags, result: &Facts, may_flush: bool) -> bool {
-    let is_open = |id: PureId| !id.is_arithmetic() || id.extremum().is_some_and(|it| it.ignores_nan);
-    let is_exact = !matches!(op, Op::Pure(id) if is_open(id)) && !flags.intersects(Flags::LOOSE | Flags::NSZ);
+    let is_open =
+        |id: PureId| !id.is_arithmetic() || id.extremum().is_some_and(|it| it.ignores_nan);
+    let is_exact =
+        !matches!(op, Op::Pure(id) if is_open(id)) && !flags.intersects(Flags::LOOSE | Flags::NSZ);
     op.may_vary(flags) && (!is_exact || may_flush || Interval::of(result).may_be_nan)
 }
 

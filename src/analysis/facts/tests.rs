@@ -163,9 +163,12 @@ fn float_ops_are_sound_forward_and_backward() {
     let conversions = [Op::FpToSi, Op::Pure(PureId::FPTOUI_SAT), Op::Pure(PureId::FPTOSI_SAT)];
     let ops = (arithmetic.map(|op| (op, single, 2)).into_iter())
         .chain([1, 4, 6, 8, 11, 14].map(|code| (Op::FCmp(code), Type::int(1), 2)))
-        .chain((0..PureId::KNOWN.len()).map(PureId::new).filter(|id| id.is_arithmetic()).map(
-            |id| (Op::Pure(id), single, 1 + usize::from(id.extremum().is_some())),
-        ))
+        .chain(
+            (0..PureId::KNOWN.len())
+                .map(PureId::new)
+                .filter(|id| id.is_arithmetic())
+                .map(|id| (Op::Pure(id), single, 1 + usize::from(id.extremum().is_some()))),
+        )
         .chain([Op::FNeg, Op::Pure(PureId::FABS)].map(|op| (op, single, 1)))
         .chain(iproduct!(conversions, [1, 8]).map(|(op, width)| (op, Type::int(width), 1)));
     for ((op, ty, arity), a) in iproduct!(ops, &all) {

@@ -234,9 +234,12 @@ fn op_of_shuffles(graph: &mut Graph, shuffle: &Node) -> Option<Id> {
     let may_move = graph.keeps_lanes(&model) && !op.may_vary(model.flags) && !op.is_division();
     let is_like = !is_read || (other.kind == model.kind && types(&other) == types(&model));
     // Two shuffles in place of one gain only if one of them then goes.
-    let melts = |&arg: &Id| graph.literal(arg).is_some() || graph.oldest(arg).op().is_some_and(Op::moves_lanes);
+    let melts = |&arg: &Id| {
+        graph.literal(arg).is_some() || graph.oldest(arg).op().is_some_and(Op::moves_lanes)
+    };
     let is_promising = model.args.len() == 1 || model.args.iter().any(melts);
-    (may_move && is_like && is_promising && types(&model).iter().all(|it| it.is_vector())).then_some(())?;
+    (may_move && is_like && is_promising && types(&model).iter().all(|it| it.is_vector()))
+        .then_some(())?;
     let shuffled = |(slot, &first): (usize, &Id)| {
         let ty = graph.ty(first);
         let second = if is_read { other.args[slot] } else { graph.constant(Op::Poison, ty) };

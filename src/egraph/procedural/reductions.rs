@@ -62,9 +62,9 @@ fn of_reductions(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
 
 fn without_splat(graph: &mut Graph, op: Op, node: &Node) -> Option<Id> {
     let (inner, ty) = (graph.forms_of(node.args[0], op).next()?.clone(), node.ty);
-    let (rest, mut scalar) = [0, 1]
-        .into_iter()
-        .find_map(|at| Some((inner.args[1 - at], graph.splatted(graph.oldest(inner.args[at])).next()?)))?;
+    let (rest, mut scalar) = [0, 1].into_iter().find_map(|at| {
+        Some((inner.args[1 - at], graph.splatted(graph.oldest(inner.args[at])).next()?))
+    })?;
     match op {
         Op::Mul => return None,
         Op::Add | Op::Xor => {

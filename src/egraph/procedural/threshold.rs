@@ -76,8 +76,13 @@ impl Monotone {
         let bits = graph.literal(bits)?.bits()?;
         let scales = matches!(op, Op::FMul | Op::FDiv);
         let number = Some(kind.value(bits)).filter(|it| it.is_finite())?;
-        (!(scales && number == 0.0 || op == Op::FDiv && is_first))
-            .then_some(Self { op, operand, constant: Some((bits, is_first)), from, to })
+        (!(scales && number == 0.0 || op == Op::FDiv && is_first)).then_some(Self {
+            op,
+            operand,
+            constant: Some((bits, is_first)),
+            from,
+            to,
+        })
     }
 
     fn domain(&self) -> Option<Domain> {
@@ -101,7 +106,9 @@ impl Monotone {
         let signed = |bits| eval::signed(bits, self.to.lane_bits());
         Some(match self.to.scalar {
             Scalar::Float(kind) => kind.value(result).partial_cmp(&kind.value(bound)),
-            _ if self.op == Op::Pure(PureId::FPTOSI_SAT) => Some(signed(result).cmp(&signed(bound))),
+            _ if self.op == Op::Pure(PureId::FPTOSI_SAT) => {
+                Some(signed(result).cmp(&signed(bound)))
+            }
             _ => Some(result.cmp(&bound)),
         })
     }
@@ -140,7 +147,9 @@ pub fn simplify(graph: &mut Graph, op: Op, test: &Node) -> Option<Id> {
     let runs = runs.into_iter().dedup_by(|a, b| a.1 == b.1).collect_vec();
     let (code, bits) = single_test(domain, &runs)?;
     let op = match domain {
-        Domain::Floats(kind) => Op::FCmp(code | (8 * u8::from(outcome(mask(kind.bits()))? & wanted != 0))),
+        Domain::Floats(kind) => {
+            Op::FCmp(code | (8 * u8::from(outcome(mask(kind.bits()))? & wanted != 0)))
+        }
         Domain::Integers { is_signed, .. } => {
             use Pred::*;
             let orders = if is_signed { [Sgt, Sge, Slt, Sle] } else { [Ugt, Uge, Ult, Ule] };

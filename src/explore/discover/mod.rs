@@ -265,7 +265,7 @@ fn attempt<'a>(
     };
     let generalizer = Generalizer { solver, deadline: Instant::now() + time, serves: &serves };
     let Some(rule) = generalizer.generalize(transform, kept)? else { return Ok(Attempt::Failed) };
-    let place = format!("{} @{}", unit.name, input.name);
+    let place = format!("{} {}", unit.name, crate::symbol::shown(&input.name));
     let finding = Finding::new(
         rule,
         &transform.left,

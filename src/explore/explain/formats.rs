@@ -42,12 +42,17 @@ pub fn json(explanation: &Explanation, round: usize) -> Value {
         "objective": report.objective,
         "round": round + 1,
         "changed": report.changed,
-        "before": { "ir": before, "predicted": report.before, "machine": machine.map(|counts| counts[0]) },
-        "after": { "ir": after, "predicted": report.after, "machine": machine.map(|counts| counts[1]) },
+        "before": { "ir": before, "predicted": report.before, "machine": machine.as_ref().map(|it| it.delta.before) },
+        "after": { "ir": after, "predicted": report.after, "machine": machine.as_ref().map(|it| it.delta.after) },
         "changes": story.changes,
         "rejected": story.rejected,
         "growth": story.rounds.iter().map(|round| &round.growth).collect::<Vec<_>>(),
         "limits": report.limits,
+        "verdict": machine.as_ref().map(|it| it.delta.verdict()),
+        "measured": report.measured,
+        "source": explanation.source,
+        "blame": explanation.blame,
+        "matches": explanation.rule.as_ref().map(|it| &it.1),
     });
     document
 }
@@ -62,7 +67,7 @@ pub fn dot(explanation: &Explanation, round: usize) -> String {
     let view @ View { classes, .. } = &explanation.story.rounds[round].view;
     let mut text = format!(
         "digraph egraph {{\n  label={};\n  compound=true;\n  node [shape=box, style=filled, fillcolor=white];\n",
-        quoted(&format!("@{}, round {}", explanation.report.name, round + 1))
+        quoted(&format!("{}, round {}", explanation.title(), round + 1))
     );
     let mut arrows = String::new();
     for (id, Class { name, ty, entries, .. }) in view.variable_classes() {

@@ -1,10 +1,18 @@
 //! An explanation as one page that needs nothing else.
 
 use super::Explanation;
+use super::blame::{Blame, Culprit, Effect};
 use super::drawing::draw;
+use super::pressure::{Pressure, levels};
+use super::source::Quote;
 use super::story::{Rewrite, Story};
 use crate::egraph::{Growth, Id};
-use crate::page::{Page, Plot, Series, Text, line_diff, paragraph, signed_line, table};
+use crate::explore::fates::Sighting;
+use crate::measure::mnemonic;
+use crate::page::{
+    Page, Plot, Series, Text, hunks, line_diff, paragraph, side_by_side, signed_line, table,
+};
+use crate::text::{counted, row};
 
 /// A graph with up to this many classes is drawn whole.
 const WHOLE_CLASSES: usize = 32;
@@ -22,25 +30,43 @@ const LEGEND: &str = "<p class=\"legend\">Each box is a class of equal forms, wi
 
 /// Lists at most `top` rejected alternatives.
 pub fn html(explanation: &Explanation, top: usize) -> String {
-    let Explanation { file, costs, report, ir: [before, after], story, .. } = explanation;
-    let mut page =
-        Page::new(&format!("@{}", report.name), &format!("{file}, with the {costs} costs"));
-    let why = explanation.why_unchanged().map(paragraph).unwrap_or_default();
-    page.section("Costs", &(table(&explanation.figures()) + &why));
-    if let Some(pressure) = &explanation.pressure {
-        let series = |(name, points): (&str, &Vec<(u32, String)>)| {
-            let height = |(count, place): &(u32, String)| {
-                (f64::from(*count), format!("{count} after {place}"))
-            };
-            Series::steps(name, points.iter().map(height))
+    let Explanation { file, costs, ir: [before, after], story, .. } = explanation;
+    let mut page = Page::new(&explanation.title(), &format!("{file}, with the {costs} costs"));
+    let warning =
+        explanation.regression().map(|it| format!("<p class=\"warning\">{}</p>\n", Text(&it)));
+    let notes =
+        explanation.measurement().into_iter().chain(explanation.why_unchanged().map(String::from));
+    let notes: String = notes.map(|note| paragraph(&note)).collect();
+    page.section("Costs", &(warning.unwrap_or_default() + &table(&explanation.figures()) + &notes));
+    if let Some(found) = &explanation.blame {
+        page.section("Blame", &blame(found));
+    }
+    if let Some((rule, sightings)) = &explanation.rule {
+        let item = |it: &Sighting| {
+            format!("<li><b>{}</b> <code>{}</code></li>", it.fate, Text(&it.to_string()))
         };
-        let series: Vec<Series> =
-            ["before", "after"].into_iter().zip(pressure).map(series).collect();
-        let note = "Each op counts where the back end is expected to put it.";
-        let plot = Plot::of_counts("instruction", "predicted VGPRs").draw(&series);
-        page.section("Pressure", &(plot + &paragraph(note)));
+        let found = paragraph(&format!(
+            "The left side of {rule} was found at {}.",
+            counted(sightings.len(), "place")
+        ));
+        page.section(
+            "Rule",
+            &format!("{found}<ul>{}</ul>", sightings.iter().map(item).collect::<String>()),
+        );
+    }
+    if let Some(sides) = &explanation.pressure {
+        page.section("Pressure", &pressure_plot(sides));
     }
     page.section("Diff", &line_diff(before, after));
+    if let Some(machine) = &explanation.machine {
+        page.section(
+            "Assembly",
+            &side_by_side(machine.assembly.each_ref().map(String::as_str), mnemonic),
+        );
+    }
+    if !explanation.source.is_empty() {
+        page.section("Source", &source(&explanation.source));
+    }
     if !story.changes.is_empty() {
         page.section("Changes", &(LEGEND.to_owned() + &cards(story, &story.changes, OPEN_CHANGES)));
     }
@@ -50,12 +76,58 @@ pub fn html(explanation: &Explanation, top: usize) -> String {
         all => format!("Rejected alternatives: the {} cheapest of {all}.", shown.len()),
     };
     let limits: String = explanation.limits().iter().map(|limit| paragraph(limit)).collect();
-    page.section("Why not", &(limits + &paragraph(&count) + &cards(story, shown, 0)));
+    let (saving, idle): (Vec<_>, Vec<_>) =
+        shown.iter().cloned().partition(|it| it.cost.is_some_and(|cost| cost < 0.0));
+    let folded = (!idle.is_empty()).then(|| {
+        let summary = format!("{} with no gain", counted(idle.len(), "alternative"));
+        format!(
+            "<details class=\"idle\"><summary>{summary}</summary>\n{}</details>\n",
+            cards(story, &idle, 0)
+        )
+    });
+    page.section(
+        "Why not",
+        &(limits + &paragraph(&count) + &cards(story, &saving, 0) + &folded.unwrap_or_default()),
+    );
     if !story.rounds.is_empty() {
         page.section("E-graph", &graphs(story));
         page.section("Growth", &growth(explanation));
     }
     page.finish(include_str!("page.css"), include_str!("page.js"))
+}
+
+fn blame(blame: &Blame) -> String {
+    let mut html: String = blame.sentences().iter().map(|sentence| paragraph(sentence)).collect();
+    if let Some(Culprit { ir, .. }) = &blame.culprit {
+        html += &hunks(ir.each_ref().map(String::as_str), str::to_owned);
+    }
+    let row = |it: &Effect| row![it.label(), it.delta.verdict(), it.counts(), it.rules.join(", ")];
+    let rows =
+        crate::text::table(row!["", "", "machine code", "rules"], blame.effects.iter().map(row));
+    html + &format!("<div class=\"scroll wordy\">{}</div>", table(&rows))
+}
+
+fn pressure_plot(sides: &[Pressure; 2]) -> String {
+    let series = |(name, side): (&str, &Pressure)| {
+        let height =
+            |(count, place): &(u32, String)| (f64::from(*count), format!("{count} after {place}"));
+        Series::steps(name, side.points.iter().map(height))
+    };
+    let series: Vec<Series> = ["before", "after"].into_iter().zip(sides).map(series).collect();
+    let plot = Plot { levels: &levels(sides), ..Plot::of_counts("instruction", "Predicted VGPRs") };
+    let note = "Each op counts where the back end is expected to put it. A dashed line is a step of occupancy.";
+    plot.draw(&series) + &paragraph(note)
+}
+
+fn source(quotes: &[Quote]) -> String {
+    let line = |Quote { place, text, is_changed }: &Quote| {
+        let (class, text) =
+            (if *is_changed { "touched" } else { "" }, text.as_deref().unwrap_or_default());
+        format!("<tr class=\"{class}\"><th>{}</th><td>{}</td></tr>\n", Text(place), Text(text))
+    };
+    let lines: String = quotes.iter().map(line).collect();
+    paragraph("The marked lines have instructions that were replaced, moved or removed.")
+        + &format!("<div class=\"diff\"><table class=\"source\">{lines}</table></div>\n")
 }
 
 /// `round` counts from 1.

@@ -1,108 +1,170 @@
 //! What became of one function and why, from a trace of its run.
 
+mod blame;
 mod drawing;
 mod formats;
 mod html;
-mod notation;
+mod naming;
 mod pressure;
+mod source;
 mod story;
 mod text;
 mod view;
+
+use rayon::prelude::*;
 
 pub use formats::{dot, json};
 pub use html::html;
 pub use text::text;
 
-use self::notation::Notation;
+use self::blame::{Blame, Inquiry};
+use self::pressure::Pressure;
+use self::source::Quote;
 use self::story::Story;
+use super::fates::{Sighting, sightings};
+use super::notation::Notation;
 use super::usage::usage;
 use super::{CompileUnit, Driver, Error};
 use crate::cost::Metric;
 use crate::driver::FunctionReport;
 use crate::egraph::Work;
-use crate::measure::Counts;
-use crate::optimize::{Settings, optimize};
+use crate::ir::Function;
+use crate::measure::{Delta, Listing, difference};
+use crate::optimize::{Attempt, Effort, Outcome, Settings, optimize};
 use crate::text::counted;
 
-/// LLVM numbers unnamed values anew after any change, so that every line would differ. They are
-/// therefore named, with their numbers between these marks.
-const NUMBER_START: &str = "eggopt.number.";
-const NUMBER_END: &str = ".eggopt.end";
-
-/// LLVM adds digits to a name that is taken, and those are set off by a dot.
-fn unmarked(text: &str) -> String {
-    // LLVM prints no label for an entry block without a name.
-    let entry = text
-        .split_once(&format!(" {{\n{NUMBER_START}"))
-        .and_then(|(head, rest)| Some((head, rest.split_once('\n')?.1)));
-    let text = entry
-        .map_or(text.into(), |(head, body)| format!("{head} {{\n{body}"))
-        .replace(NUMBER_START, "");
-    let dot = |piece: &str| if piece.starts_with(|c: char| c.is_ascii_digit()) { "." } else { "" };
-    text.split(NUMBER_END).map(|piece| format!("{}{piece}", dot(piece))).collect()
+/// What is asked beside the usual.
+#[derive(Default)]
+pub struct Question<'a> {
+    /// Compile each edit even if the function is no worse.
+    pub blames: bool,
+    /// Follow this rule's matches.
+    pub rule: Option<&'a str>,
 }
 
 pub struct Explanation {
     file: String,
     costs: String,
+    effort: Effort,
     report: FunctionReport,
     /// Before and after, as LLVM prints it, but with the input's numbers.
     ir: [String; 2],
     /// `None` if the back end cannot compile the module, or its assembly cannot be counted.
-    machine: Option<[Counts; 2]>,
+    machine: Option<Machine>,
     story: Story,
     /// The rules that added most to the e-graphs come first.
     work: Vec<(String, Work)>,
-    /// On a GPU, before and after: the registers at each instruction.
-    pressure: Option<[Vec<(u32, String)>; 2]>,
+    /// On a GPU, before and after.
+    pressure: Option<[Pressure; 2]>,
+    source: Vec<Quote>,
+    blame: Option<Blame>,
+    /// The rule that was asked about, and what became of its matches.
+    rule: Option<(String, Vec<Sighting>)>,
 }
 
-pub fn explain(driver: &Driver, unit: &CompileUnit, index: usize) -> Result<Explanation, Error> {
-    let input = &unit.functions[index];
-    let trace =
-        optimize(input, Settings { is_traced: true, ..driver.settings(unit, &driver.rules) });
-    driver.check_solver()?;
-    let body = &trace.body;
-    let bodies = unit.only(index, body.as_ref());
-    let module = driver.source(&unit.name, &unit.bytes).read()?;
-    let examine = |name: &dyn Fn(usize) -> String| {
-        let (function, binding) = module.lift().swap_remove(index);
-        binding.name_the_unnamed(name);
-        let mut names = binding.names();
-        names.values.iter_mut().chain(&mut names.blocks).for_each(|name| *name = unmarked(name));
-        let pressure =
-            pressure::along(Notation { names: &names, function: &function }, &unit.model);
-        (unmarked(&binding.text()), names, pressure)
-    };
-    let (before, names, pressure_before) =
-        examine(&|number| format!("{NUMBER_START}{number}{NUMBER_END}"));
-    if let Some(body) = &body {
-        let (function, binding) = module.lift().swap_remove(index);
-        binding.write_back(&function, body);
+struct Machine {
+    delta: Delta,
+    assembly: [String; 2],
+}
+
+/// The runs in turn, as if they were one.
+fn trace(input: &Function, attempts: &[Attempt], settings: Settings) -> Outcome {
+    let mut whole: Option<Outcome> = None;
+    for attempt in attempts {
+        let start = attempt.start(whole.as_ref().and_then(|it| it.body.as_ref()).unwrap_or(input));
+        let run = optimize(&start, Settings { is_traced: true, ..attempt.settings(settings) });
+        match &mut whole {
+            Some(whole) => whole.append(run),
+            None => whole = Some(run),
+        }
     }
-    let (after, _, pressure_after) = examine(&|number| format!("t.{number}"));
-    let counts = |bodies| match driver.compile(unit, bodies) {
+    whole.unwrap_or_default()
+}
+
+fn machine(
+    driver: &Driver,
+    unit: &CompileUnit,
+    index: usize,
+    body: Option<&Function>,
+) -> Result<Option<Machine>, Error> {
+    let input = &unit.functions[index];
+    let compile = |body| match driver.compile(unit, &unit.only(index, body)) {
         Err(cause) if cause.is_of_helper() => Err(cause),
-        listing => Ok(listing.ok().and_then(|listing| listing.counts(&input.name))),
+        listing => Ok(listing
+            .ok()
+            .and_then(|it: Listing| Some((it.counts(&input.name)?, it.text(&input.name))))),
     };
-    let old = counts(&[])?;
-    let new = if old.is_some() && body.is_some() { counts(&bodies)? } else { old };
-    let machine = old.zip(new).map(Into::into);
-    let mut work: Vec<_> = usage(&trace, &driver.rules.set)
-        .into_iter()
-        .map(|(name, usage)| (name, usage.work))
-        .collect();
+    let old = compile(None)?;
+    let new = if old.is_some() && body.is_some() { compile(body)? } else { old.clone() };
+    let goal = unit.model.goal(&input.traits);
+    Ok(old.zip(new).map(|(old, new)| Machine {
+        delta: Delta::new(old.0, new.0, &goal),
+        assembly: [old.1, new.1],
+    }))
+}
+
+/// The smallest of the functions in which the rule comes furthest.
+pub fn find_rule(driver: &Driver, unit: &CompileUnit, rule: &str) -> Option<usize> {
+    let furthest = |(index, input): (usize, &Function)| {
+        let trace = trace(input, &[Attempt::First], driver.settings(unit, &driver.rules));
+        let fate = sightings(&trace, &Default::default(), &driver.rules.set, rule).first()?.fate;
+        Some((std::cmp::Reverse(fate), input.values.len(), index))
+    };
+    unit.functions.par_iter().enumerate().filter_map(furthest).min().map(|found| found.2)
+}
+
+pub fn explain(
+    driver: &Driver,
+    unit: &CompileUnit,
+    index: usize,
+    question: &Question,
+) -> Result<Explanation, Error> {
+    let (input, rules) = (&unit.functions[index], &driver.rules.set);
+    let measured =
+        driver.options.measure.as_ref().map(|_| driver.measure(unit, index)).transpose()?;
+    let attempts = measured.as_ref().map(|it| it.1.attempts.clone()).unwrap_or_default();
+    let is_overruled = measured.is_some() && attempts.is_empty();
+    let attempts = if attempts.is_empty() { vec![Attempt::First] } else { attempts };
+    let trace = trace(input, &attempts, driver.settings(unit, &driver.rules));
+    driver.check_solver()?;
+    let body = measured.as_ref().map_or(&trace.body, |it| &it.0).as_ref();
+    let (before, after) =
+        (naming::print(driver, unit, index, None)?, naming::print(driver, unit, index, body)?);
+    // The names of a body that was turned down are not in the final one.
+    let names = if is_overruled { &before.names } else { &after.names };
+    let along = |names, function| pressure::along(Notation { names, function }, &unit.model);
+    let pressure = along(&before.names, input).zip(along(&after.names, body.unwrap_or(input)));
+    let machine = machine(driver, unit, index, body)?;
+    let is_blamed =
+        machine.as_ref().is_some_and(|it| question.blames || it.delta.direction().is_gt());
+    let blame = (is_blamed && trace.body.is_some())
+        .then(|| Inquiry { driver, unit, index, attempts: &attempts }.blame(trace.edits));
+    let mut work: Vec<_> =
+        usage(&trace, rules).into_iter().map(|(name, usage)| (name, usage.work)).collect();
     work.retain(|entry| entry.1.matches > 0);
     work.sort_by_key(|entry| std::cmp::Reverse((entry.1.nodes, entry.1.matches)));
+    let mut story = Story::new(&trace, names, rules, &unit.model);
+    if is_overruled {
+        story.overrule();
+    }
+    story.locate(&before.lines);
+    question.rule.inspect(|rule| {
+        story.rejected.retain(|it| it.chain.iter().any(|link| link.rule == **rule))
+    });
     Ok(Explanation {
         file: unit.name.clone(),
         costs: unit.model.name.clone(),
-        story: Story::new(&trace, &names, &driver.rules.set, &unit.model),
-        report: FunctionReport::split(input, &unit.model, trace).1,
-        ir: [before, after],
+        effort: driver.options.effort,
+        source: body.map(|body| source::quotes(&before.lines, input, body)).unwrap_or_default(),
+        rule: question.rule.map(|rule| (rule.into(), sightings(&trace, names, rules, rule))),
+        report: measured
+            .map_or_else(|| FunctionReport::split(input, &unit.model, trace).1, |it| it.1),
+        ir: [before.text, after.text],
+        pressure: pressure.map(<[_; 2]>::from),
+        blame: blame.transpose()?,
+        story,
         machine,
         work,
-        pressure: pressure_before.zip(pressure_after).map(<[_; 2]>::from),
     })
 }
 
@@ -123,7 +185,10 @@ impl Explanation {
                 .push(("predicted VGPRs".into(), [before, after].map(|count| count.to_string())));
         }
         for metric in Metric::ALL.into_iter().filter(|&metric| metric != Metric::Weighted) {
-            let counts = self.machine.map(|counts| counts.map(|counts| counts.get(metric)));
+            let counts = self
+                .machine
+                .as_ref()
+                .map(|it| [it.delta.before, it.delta.after].map(|counts| counts.get(metric)));
             if let Some(counts) = counts.filter(|counts| *counts != [0.0; 2]) {
                 figures.push((
                     format!("machine code: {metric}"),
@@ -140,6 +205,38 @@ impl Explanation {
             .collect()
     }
 
+    fn title(&self) -> String {
+        crate::symbol::shown(&self.report.name)
+    }
+
+    fn regression(&self) -> Option<String> {
+        let delta = &self.machine.as_ref().filter(|it| it.delta.direction().is_gt())?.delta;
+        let counts = difference(&delta.before, &delta.after);
+        Some(format!(
+            "Regression: the machine code is worse, with {counts}. --measure rules that out."
+        ))
+    }
+
+    /// How measured mode has come by its result.
+    fn measurement(&self) -> Option<String> {
+        let compiled = counted(self.report.measured?.candidates, "candidate");
+        let steps =
+            self.report.attempts.iter().filter(|it| matches!(it, Attempt::Step { .. })).count();
+        let winner = match self.report.attempts.first() {
+            Some(Attempt::First) => "the model's own choice",
+            Some(Attempt::Variant(_)) => "another extraction than the model's own choice",
+            _ => "the input",
+        };
+        let steps = (steps > 0).then(|| format!(", after {} of search", counted(steps, "step")));
+        let steered = self
+            .report
+            .steered
+            .as_ref()
+            .map(|it| format!(", with \"{}\"=\"{}\"", it.attribute, it.value));
+        let (steps, steered) = (steps.unwrap_or_default(), steered.unwrap_or_default());
+        Some(format!("The back end compiled {compiled}. The best is {winner}{steps}{steered}."))
+    }
+
     /// Why the function is as it was, if it is.
     fn why_unchanged(&self) -> Option<&'static str> {
         match () {
@@ -147,6 +244,9 @@ impl Explanation {
             _ if self.report.rounds == 0 => Some(
                 "It is left alone: it is optnone, naked, or a coroutine that is not yet split.",
             ),
+            _ if self.report.measured.is_some_and(|it| it.candidates > 0) => {
+                Some("It stays as it was: no candidate compiles to better code.")
+            }
             _ if self.story.is_dropped => Some(
                 "It stays as it was: together, the changes save less than the cost file's `thresholds.function`.",
             ),
@@ -171,7 +271,10 @@ impl Explanation {
                     );
                 }
             };
-            format!("{what}; a higher --effort allows more.")
+            match self.effort {
+                Effort::High => format!("{what}."),
+                _ => format!("{what}; a higher --effort allows more."),
+            }
         };
         let limits: Vec<String> = self.report.limits.iter().map(advice).collect();
         if limits.is_empty() { vec!["No limit was hit.".into()] } else { limits }

@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use index_vec::IndexSlice;
 use serde::Serialize;
 
-use super::notation::{Notation, Terms};
-use super::view::{View, instructions};
+use super::view::View;
 use crate::cost::Model;
 use crate::edit::Fate;
 use crate::egraph::{Growth, Id, Premise, Reason};
+use crate::explore::notation::{Notation, Terms, instructions};
 use crate::explore::provenance::{Provenance, rule_name};
 use crate::extract::{Cause, Trial};
 use crate::ir::{Change, Function, Value};
-use crate::llvm::Names;
+use crate::llvm::{Names, SourceLine};
 use crate::optimize::{Outcome, Stage};
 use crate::passes::synthesize::SYNTHESIZE;
 use crate::rules::{RuleId, RuleSet};
@@ -40,6 +41,10 @@ pub struct Rewrite {
     pub objection: Option<&'static str>,
     pub edits: Vec<String>,
     pub chain: Vec<Link>,
+    /// From debug information: the `FILE:LINE` of what it touches.
+    pub source: Option<String>,
+    #[serde(skip)]
+    values: Vec<Value>,
     /// The classes that it is about, the most central first.
     #[serde(skip)]
     pub classes: Vec<Id>,
@@ -58,7 +63,7 @@ impl Rewrite {
             _ => "same predicted cost".into(),
         });
         let round = self.round.map(|round| format!("round {round}"));
-        let parts = [cost, self.objection.map(String::from), round];
+        let parts = [cost, self.objection.map(String::from), round, self.source.clone()];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 }
@@ -118,6 +123,21 @@ impl Story {
         story.rejected.sort_by(|a, b| a.cost.unwrap_or(0.0).total_cmp(&b.cost.unwrap_or(0.0)));
         story.rejected.retain(|rewrite| seen.insert(rewrite.title()));
         story
+    }
+
+    /// The back end has found the changes to be no gain.
+    pub fn overrule(&mut self) {
+        let objection = Some("its machine code was no better");
+        let changes = self.changes.drain(..).map(|change| Rewrite { objection, ..change });
+        self.rejected.splice(..0, changes);
+    }
+
+    /// `lines` has one for each value of the input.
+    pub fn locate(&mut self, lines: &IndexSlice<Value, [Option<SourceLine>]>) {
+        for rewrite in self.changes.iter_mut().chain(&mut self.rejected) {
+            rewrite.source =
+                rewrite.values.iter().find_map(|&it| Some(lines.get(it)?.as_ref()?.to_string()));
+        }
     }
 
     fn add(&mut self, rewrite: Rewrite) {
@@ -197,7 +217,7 @@ fn is_idle(trial: &Trial, before: &Function) -> bool {
 
 fn bare(rule: &str, round: Option<usize>) -> Rewrite {
     let chain = vec![Link { rule: rule.into(), terms: None }];
-    let (edits, classes) = Default::default();
+    let (edits, classes, source, values) = Default::default();
     Rewrite {
         round,
         subject: rule.into(),
@@ -206,6 +226,8 @@ fn bare(rule: &str, round: Option<usize>) -> Rewrite {
         objection: None,
         edits,
         chain,
+        source,
+        values,
         classes,
     }
 }
@@ -223,7 +245,13 @@ fn of_pass(trial: &Trial, rule: RuleId, notation: Notation) -> Rewrite {
     let of =
         touched.or(read).map_or(String::new(), |it| format!(" {}", notation.value_in(trial, it)));
     let (cost, edits) = (Some(instructions(trial.change)), notation.edits(trial));
-    Rewrite { subject: format!("{}{of}", rule.name), cost, edits, ..bare(rule.name, None) }
+    Rewrite {
+        subject: format!("{}{of}", rule.name),
+        cost,
+        edits,
+        values: touched.or(read).into_iter().collect(),
+        ..bare(rule.name, None)
+    }
 }
 
 fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
@@ -241,6 +269,8 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
         Change::Removed { value, .. } | Change::Moved { value, .. } => Some(value),
         _ => None,
     });
+    let own = if let Cause::Form(value, _) = trial.cause { Some(value) } else { None };
+    let values = own.into_iter().chain(touched.clone()).collect();
     let name = |value: Value| terms.notation.value_in(trial, value);
     let class_of =
         |value: Value| provenance.saturated.classes.get(value.index()).copied().flatten();
@@ -269,5 +299,16 @@ fn describe(trial: &Trial, terms: &Terms, rules: &RuleSet) -> Rewrite {
     }
     classes.iter_mut().for_each(|class| *class = provenance.graph.find(*class));
     let (cost, edits) = (Some(instructions(trial.change)), terms.notation.edits(trial));
-    Rewrite { round: None, subject, form, cost, objection: None, edits, chain: links, classes }
+    Rewrite {
+        round: None,
+        subject,
+        form,
+        cost,
+        objection: None,
+        edits,
+        chain: links,
+        source: None,
+        values,
+        classes,
+    }
 }

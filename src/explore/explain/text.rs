@@ -4,17 +4,36 @@ use itertools::Itertools;
 use similar::TextDiff;
 
 use super::Explanation;
+use super::blame::{Blame, Culprit, Effect};
 use super::story::Rewrite;
-use crate::text::columns;
+use crate::text::{columns, counted, row};
 
 /// A function with up to this many lines is shown whole.
 const WHOLE_LINES: usize = 60;
 
 /// Lists at most `top` rejected alternatives.
 pub fn text(explanation: &Explanation, top: usize) -> String {
-    let Explanation { file, costs, report, ir: [before, after], story, .. } = explanation;
-    let mut text = format!("@{} in {file} ({costs} costs)\n\n", report.name);
+    let Explanation { file, costs, ir: [before, after], story, .. } = explanation;
+    let mut text = format!("{} in {file} ({costs} costs)\n\n", explanation.title());
     text += &columns(&explanation.figures(), 1);
+    text.extend(
+        explanation
+            .regression()
+            .into_iter()
+            .chain(explanation.measurement())
+            .map(|it| format!("\n{it}\n")),
+    );
+    text.extend(explanation.blame.as_ref().map(blame));
+    if let Some((rule, sightings)) = &explanation.rule {
+        text += &format!(
+            "\nRule {rule}: its left side was found at {}\n",
+            counted(sightings.len(), "place")
+        );
+        for (fate, group) in &sightings.iter().chunk_by(|it| it.fate) {
+            text += &format!("  {fate}\n");
+            text.extend(group.take(top.max(1)).map(|sighting| format!("    {sighting}\n")));
+        }
+    }
     let is_short = before.lines().count() <= WHOLE_LINES;
     if let Some(why) = explanation.why_unchanged() {
         text +=
@@ -32,6 +51,10 @@ pub fn text(explanation: &Explanation, top: usize) -> String {
         let count = story.rejected.len();
         text += &format!("\nRejected alternatives: the {} cheapest of {count}\n", top.min(count));
         for rewrite in story.rejected.iter().take(top) {
+            if explanation.rule.is_some() {
+                text += &in_full(rewrite);
+                continue;
+            }
             let rules = rewrite.chain.iter().map(|link| &link.rule).dedup().join(", ");
             text += &format!("  {}\n      {}; by {rules}\n", rewrite.title(), rewrite.effect());
         }
@@ -42,6 +65,19 @@ pub fn text(explanation: &Explanation, top: usize) -> String {
         text += &format!("  round {number}: {sizes} nodes\n");
     }
     text.extend(explanation.limits().iter().map(|limit| format!("  {limit}\n")));
+    text
+}
+
+fn blame(blame: &Blame) -> String {
+    let row = |it: &Effect| {
+        row![format!("  {}", it.label()), it.delta.verdict(), it.counts(), it.rules.join(", ")]
+    };
+    let mut text = format!("\nBlame\n{}", columns(&blame.effects.iter().map(row).collect_vec(), 4));
+    text.extend(blame.sentences().iter().map(|sentence| format!("  {sentence}\n")));
+    if let Some(Culprit { ir: [before, after], .. }) = &blame.culprit {
+        let diff = TextDiff::from_lines(before, after).unified_diff().context_radius(1).to_string();
+        text.extend(diff.lines().map(|line| format!("    {line}\n")));
+    }
     text
 }
 

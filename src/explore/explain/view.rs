@@ -2,21 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::notation::{Terms, type_name};
 use crate::analysis::facts::Facts;
-use crate::cost::{Model, Price, price_of};
+use crate::cost::Model;
 use crate::edit::Fate;
 use crate::egraph::{Id, Kind, Node, Premise, Reason};
+use crate::explore::notation::{Terms, instructions};
 use crate::explore::provenance::rule_name;
 use crate::extract::{Cause, Trial};
 use crate::ir::{Block, Editor, Op, Type};
 use crate::optimize::Stage;
 use crate::rules::RuleSet;
-
-/// A price in weighted instructions, to two places.
-pub fn instructions(price: Price) -> f64 {
-    (price as f64 / price_of(1.0) as f64 * 100.0).round() / 100.0
-}
 
 /// A node, or a one-way edge to its only child.
 pub struct Entry {
@@ -88,7 +83,7 @@ impl View {
         };
         let class = |(id, facts): (Id, &Facts)| {
             let (name, is_constant) = (terms.class(id), graph.literal(id).is_some());
-            let (ty, facts) = (type_name(graph.ty(id)), describe(facts, graph.ty(id)));
+            let (ty, facts) = (graph.ty(id).to_string(), describe(facts, graph.ty(id)));
             (id, Class { name, ty, facts, is_constant, entries: Vec::new() })
         };
         let mut classes: BTreeMap<Id, Class> = graph.all_classes().map(class).collect();

@@ -1,9 +1,10 @@
-//! Integer expressions whose every part has a width.
+//! Expressions whose every part has a width.
 
 use smallvec::SmallVec;
 
 use crate::ir::eval::{self, compute, mask};
-use crate::ir::{Checked, Flags, Op, Pred};
+use crate::ir::{Checked, Flags, Op, Pred, Scalar, Type, fold};
+use crate::rules::format_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Head {
@@ -26,12 +27,21 @@ pub enum Head {
     Given,
 }
 
+/// What a type has beside its width. Only the rules of a file have other than plain integers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Sort {
+    /// It stands for its address.
+    pub is_pointer: bool,
+    pub is_float: bool,
+    /// Zero for a scalar.
+    pub lanes: u16,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Expr {
     pub head: Head,
     pub width: u32,
-    /// It stands for its address. Only the rules of a file have pointers.
-    pub is_pointer: bool,
+    pub sort: Sort,
     pub args: Vec<Expr>,
 }
 
@@ -40,7 +50,7 @@ pub type Input = Vec<Option<u128>>;
 
 impl Expr {
     pub fn leaf(head: Head, width: u32) -> Self {
-        Self { head, width, is_pointer: false, args: Vec::new() }
+        Self { head, width, sort: Sort::default(), args: Vec::new() }
     }
 
     pub fn number(bits: u128, width: u32) -> Self {
@@ -98,6 +108,31 @@ impl Expr {
     /// Whether its width is free of its operands'.
     pub fn is_cast(&self) -> bool {
         matches!(self.plain_op(), Some(Op::Trunc | Op::ZExt | Op::SExt | Op::UCmp | Op::SCmp))
+    }
+
+    /// Whether its values differ between lanes or trips, which [`Self::eval`] cannot follow.
+    pub fn varies(&self) -> bool {
+        self.plain_op().is_some_and(|op| op == Op::RECURRENCE || op.moves_lanes())
+    }
+
+    fn lane_type(&self) -> Type {
+        let float = format_of(self.width).filter(|_| self.sort.is_float);
+        float.map_or(Type::int(self.width), |kind| Type { scalar: Scalar::Float(kind), lanes: 0 })
+    }
+
+    /// All NaNs count as one.
+    fn eval_float(&self, op: Op, flags: Flags, args: &[u128]) -> Option<u128> {
+        let (from, to) = (self.args[0].lane_type(), self.lane_type());
+        let numbers: Vec<Op> = args
+            .iter()
+            .zip(&self.args)
+            .map(|(&bits, arg)| Op::number(bits, arg.lane_type()))
+            .collect();
+        let bits = fold::fold(op, flags, &numbers, from, to)?.bits()?;
+        match to.scalar {
+            Scalar::Float(kind) if kind.value(bits).is_nan() => kind.bits_of(f64::NAN),
+            _ => Some(bits),
+        }
     }
 
     pub fn as_number(&self) -> Option<u128> {
@@ -164,6 +199,7 @@ impl Expr {
 
     /// `None` is poison, or undefined behaviour. A freeze makes 0 of poison. Each byte of memory is
     /// a hash of its address, and a step is in bounds unless it wraps or starts or ends at null.
+    /// Of a vector it gives some lane, and of a recurrence the first trip.
     pub fn eval(&self, input: &[Option<u128>]) -> Option<u128> {
         let (op, flags) = match self.head {
             Head::Var(var) => return *input.get(var)?,
@@ -187,6 +223,13 @@ impl Expr {
                 };
                 return Some((0..count).map(byte).sum());
             }
+            Head::Op(Op::ExtractElement | Op::InsertElement, _) => {
+                let (vector, index) = (&self.args[0], self.args.last()?.eval(input)?);
+                return self.args[self.args.len() - 2]
+                    .eval(input)
+                    .filter(|_| index < vector.sort.lanes.into());
+            }
+            Head::Op(..) if self.varies() => return self.args[0].eval(input),
             Head::Op(Op::PtrToInt, _) => return self.args[0].eval(input),
             Head::Op(Op::PtrMask, flags) => (Op::And, flags),
             Head::Op(Op::Gep(_), flags) => {
@@ -205,6 +248,9 @@ impl Expr {
         match self.head {
             Head::Field(kind, 1) => {
                 Some(eval::overflows(kind, args[0], args[1], self.args[0].width).into())
+            }
+            _ if self.sort.is_float || self.args[0].sort.is_float => {
+                self.eval_float(op, flags, &args)
             }
             _ => compute(op, flags, &args, self.args[0].width, self.width),
         }

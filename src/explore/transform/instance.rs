@@ -2,9 +2,12 @@
 
 use index_vec::{IndexSlice, IndexVec};
 
-use super::{Expr, Head, Transform, Variable};
+use super::{Expr, Head, Sort, Transform, Variable};
 use crate::ir::Op;
 use crate::rules::{Condition, Domain, Literal, Rule, Term, TermKind, TypeVar};
+
+/// Of the vectors of a rule that moves lanes.
+const LANES: u16 = 4;
 
 impl Transform {
     /// `widths` has one for each of the rule's types. `None` if the rule does not exist at those.
@@ -19,7 +22,7 @@ impl Transform {
             return None;
         }
         let mut vars: Vec<Variable> = Vec::new();
-        for var in &rule.vars {
+        for (index, var) in rule.vars.iter_enumerated() {
             let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
             let mut name: String = var.name[1..].chars().map(plain).collect();
             if !name.starts_with(char::is_alphabetic) || vars.iter().any(|other| other.name == name)
@@ -27,8 +30,10 @@ impl Transform {
                 name = format!("v{}.{name}", vars.len());
             }
             let (width, is_constant) = (widths[var.ty], var.constant);
-            let is_pointer = matches!(rule.types[var.ty], Domain::Pointer(_));
-            vars.push(Variable { name, width, is_pointer, is_constant, ..Variable::default() });
+            let terms = rule.conditions.iter().filter_map(Condition::given).chain([&rule.left]);
+            let read = terms.flat_map(Term::subterms).find(|it| it.var() == Some(index));
+            let sort = read.map(|term| sort_of(term, rule)).unwrap_or_default();
+            vars.push(Variable { name, width, sort, is_constant, ..Variable::default() });
         }
         let mut conditions = Vec::new();
         for condition in &rule.conditions {
@@ -49,8 +54,16 @@ impl Transform {
     }
 }
 
+fn sort_of(term: &Term, rule: &Rule) -> Sort {
+    Sort {
+        is_pointer: matches!(rule.types[term.ty], Domain::Pointer(_)),
+        is_float: matches!(rule.types[term.ty], Domain::Float(_)),
+        lanes: if rule.moves_lanes && !term.is_scalar { LANES } else { 0 },
+    }
+}
+
 fn express(term: &Term, rule: &Rule, widths: &IndexSlice<TypeVar, [u32]>) -> Option<Expr> {
-    let (width, is_pointer) = (widths[term.ty], matches!(rule.types[term.ty], Domain::Pointer(_)));
+    let (width, sort) = (widths[term.ty], sort_of(term, rule));
     let (head, args) = match term.kind {
         TermKind::Var(var) => (Head::Var(var.index()), &[][..]),
         TermKind::Literal(Literal::Poison) => (Head::Poison, &[][..]),
@@ -66,5 +79,5 @@ fn express(term: &Term, rule: &Rule, widths: &IndexSlice<TypeVar, [u32]>) -> Opt
         },
     };
     let args = args.iter().map(|arg| express(arg, rule, widths)).collect::<Option<_>>()?;
-    Some(Expr { head, width, is_pointer, args })
+    Some(Expr { head, width, sort, args })
 }

@@ -8,11 +8,16 @@ mod spell;
 
 pub use crate::synth::Rng;
 pub use emit::{Sample, Sink};
-pub use expr::{Expr, Head, Input, casts};
+pub use expr::{Expr, Head, Input, Sort, casts};
 pub use spell::{Proof, Spelled, Typing};
 
 use itertools::Itertools;
 
+use crate::rules::format_of;
+
+/// Floats are drawn from these and their negations. Each format holds them.
+const FLOATS: [f64; 14] =
+    [0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 7.0, 10.0, 255.0, 65504.0, f64::INFINITY, f64::NAN];
 /// A variable is drawn again this often to meet its conditions.
 const REDRAWS: usize = 24;
 
@@ -21,7 +26,7 @@ pub struct Variable {
     /// Without `?`, `#` or `%`.
     pub name: String,
     pub width: u32,
-    pub is_pointer: bool,
+    pub sort: Sort,
     pub is_constant: bool,
     /// It is neither poison nor undef.
     pub is_defined: bool,
@@ -78,8 +83,8 @@ impl Transform {
     }
 
     pub fn var(&self, index: usize) -> Expr {
-        let Variable { width, is_pointer, .. } = self.vars[index];
-        Expr { is_pointer, ..Expr::leaf(Head::Var(index), width) }
+        let Variable { width, sort, .. } = self.vars[index];
+        Expr { sort, ..Expr::leaf(Head::Var(index), width) }
     }
 
     /// Adds a variable, under the first usual name that is free.
@@ -129,9 +134,9 @@ impl Transform {
     /// With numbers for its constants, and for all that is computed from them alone.
     pub fn bound(&self, constants: &Input) -> Self {
         let fold = |part: &Expr| {
-            let has_pointer = || part.parts().iter().any(|inner| inner.is_pointer);
-            (self.is_constant(part) && !has_pointer())
-                .then(|| part.with_value(part.eval(constants)))
+            let is_plain =
+                || !part.parts().iter().any(|inner| inner.sort.is_pointer || inner.varies());
+            (self.is_constant(part) && is_plain()).then(|| part.with_value(part.eval(constants)))
         };
         self.with_each(|expr| expr.mapped(&mut &fold))
     }
@@ -154,7 +159,12 @@ impl Transform {
                 |test: &&Expr| test.reads(&|var| var == index) && !test.reads(&|var| var > index);
             input.push(None);
             for _ in 0..REDRAWS {
-                input[index] = Some(rng.number(var.width, &hints));
+                input[index] = Some(match format_of(var.width).filter(|_| var.sort.is_float) {
+                    Some(kind) => kind
+                        .bits_of(FLOATS[rng.below(FLOATS.len())] * [1.0, -1.0][rng.below(2)])
+                        .unwrap_or(0),
+                    None => rng.number(var.width, &hints),
+                });
                 if self.conditions.iter().filter(is_due).all(|test| test.eval(&input) == Some(1)) {
                     break;
                 }

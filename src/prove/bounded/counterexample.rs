@@ -7,6 +7,7 @@ use super::inputs::StateValue;
 use super::objects::describe;
 use super::run::Run;
 use crate::ir::{EffectKind, FloatKind, Op, Scalar, Type, Value};
+use crate::prove::example::{Counterexample, Datum};
 use crate::prove::semantics::{Lane, Semantics, integer};
 use crate::prove::smt::{Term, Terms};
 
@@ -26,7 +27,8 @@ struct Line<'a> {
     values: Vec<Shown>,
 }
 
-pub struct Counterexample<'a> {
+/// What is to be told of both runs, once the solver has found values.
+pub struct Transcript<'a> {
     t: &'a Terms,
     /// The arguments, the source's steps and the target's, each under a heading.
     sections: [(&'static str, Vec<Line<'a>>); 3],
@@ -34,7 +36,7 @@ pub struct Counterexample<'a> {
     source_choices: FxHashMap<Term, Term>,
 }
 
-impl<'a> Counterexample<'a> {
+impl<'a> Transcript<'a> {
     pub fn new(inputs: &[StateValue], source: &Run<'a>, target: &Run<'a>) -> Self {
         let Semantics { t, subject } = source.sem;
         let argument = |(index, (&param, input)): (usize, (&Value, &StateValue))| {
@@ -72,9 +74,18 @@ impl<'a> Counterexample<'a> {
         self.asked().into_iter().map(|term| self.t.substitute(term, &self.source_choices)).collect()
     }
 
-    pub fn explain(&self, values: &[u128]) -> String {
+    pub fn explain(&self, values: &[u128]) -> Counterexample {
         let model: Model = self.asked().into_iter().zip(values.iter().copied()).collect();
         let mut text = String::from("the target does what the source cannot");
+        let [source, target] = [1, 2].map(|side| {
+            let happened = self.sections[side].1.iter().filter(|line| model[&line.happens] == 1);
+            happened.map(|line| line.show(&model)).collect()
+        });
+        let input = |line: &Line| {
+            let (name, shown) = (line.text[0].trim_end_matches(" = "), &line.values[0]);
+            Datum::new(name, &line.value(shown, &model), &shown.ty.to_string())
+        };
+        let inputs = self.sections[0].1.iter().map(input).collect();
         for (index, (heading, lines)) in self.sections.iter().enumerate() {
             let happened = lines.iter().filter(|line| model[&line.happens] == 1);
             let mut told: Vec<String> = happened.map(|line| line.show(&model)).collect();
@@ -85,7 +96,7 @@ impl<'a> Counterexample<'a> {
                 text += &format!("\n  {heading}\n    {}", told.join("\n    "));
             }
         }
-        text
+        Counterexample { inputs, source, target, needs_undef: false, text }
     }
 }
 
@@ -146,15 +157,17 @@ fn steps<'a>(run: &Run<'a>) -> Vec<Line<'a>> {
 }
 
 impl Line<'_> {
+    fn value(&self, shown: &Shown, model: &Model) -> String {
+        let lanes = shown.lanes.iter().zip(self.sem.lane_types(shown.ty));
+        match lanes.map(|(&lane, ty)| show_lane(model, lane, ty)).join(", ") {
+            lanes if shown.ty.is_vector() => format!("<{lanes}>"),
+            lanes if shown.ty.is_aggregate() => format!("{{ {lanes} }}"),
+            lane => lane,
+        }
+    }
+
     fn show(&self, model: &Model) -> String {
-        let mut values = self.values.iter().map(|shown| {
-            let lanes = shown.lanes.iter().zip(self.sem.lane_types(shown.ty));
-            match lanes.map(|(&lane, ty)| show_lane(model, lane, ty)).join(", ") {
-                lanes if shown.ty.is_vector() => format!("<{lanes}>"),
-                lanes if shown.ty.is_aggregate() => format!("{{ {lanes} }}"),
-                lane => lane,
-            }
-        });
+        let mut values = self.values.iter().map(|shown| self.value(shown, model));
         let pieces = self.text.iter().map(|text| text.clone() + &values.next().unwrap_or_default());
         pieces.collect::<String>().trim_end().into()
     }

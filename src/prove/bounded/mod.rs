@@ -25,6 +25,7 @@ mod world;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::example::Counterexample;
 use super::flow::maybe_undef;
 use super::semantics::Semantics;
 use super::session::Bound;
@@ -32,7 +33,7 @@ use super::smt::{Answer, Precision, Query, Term};
 use super::{Session, Stop, Verdict};
 use crate::ir::{Block, Callee, Cfg, Described, Op, Untouched, Value};
 use compare::Comparison;
-use counterexample::Counterexample;
+use counterexample::Transcript;
 use inputs::{StateValue, Undef, UndefModel, input};
 use instantiate::Instantiation;
 use interface::Gains;
@@ -117,8 +118,10 @@ impl<'a> Search<'a> {
         if let Ok(Some(Verdict::Unknown(_))) | Err(Stop::Unknown(_)) = outcome
             && let Some(counterexample) = self.refute(whole)?
         {
-            let hint = "\n  it takes an input that is undef, which --no-undef-inputs rules out";
-            return Ok(Some(Verdict::Refuted(counterexample + hint)));
+            return Ok(Some(Verdict::Refuted(Counterexample {
+                needs_undef: true,
+                ..counterexample
+            })));
         }
         outcome
     }
@@ -145,11 +148,11 @@ impl<'a> Search<'a> {
         Ok((inputs, source, target))
     }
 
-    fn refute(self, model: UndefModel) -> Result<Option<String>, Stop> {
+    fn refute(self, model: UndefModel) -> Result<Option<Counterexample>, Stop> {
         let (inputs, source, target) = self.runs(Aim::Refute, model, true)?;
         let mut comparison = Comparison::new(&source, &target)?;
         let fails = comparison.fails();
-        let counterexample = Counterexample::new(&inputs, &source, &target);
+        let counterexample = Transcript::new(&inputs, &source, &target);
         let values = self.ask(fails, &comparison.choices, counterexample.terms())?;
         Ok(values.map(|values| counterexample.explain(&values)))
     }

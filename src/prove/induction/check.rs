@@ -391,11 +391,15 @@ impl<'a> Checker<'a> {
     pub fn adopt_stepped(&mut self, site: Site, pointer: Lane) -> Result<Lane, Stop> {
         let (t, source) = (self.t, self.source);
         let addresses = source.contents.accesses.iter().map(|it| it.pointer).unique();
-        for address in addresses.filter(|it| it.object == pointer.object && it.has_sort_of(t, pointer)) {
+        for address in
+            addresses.filter(|it| it.object == pointer.object && it.has_sort_of(t, pointer))
+        {
             let same = site.claim_if(t.not(address.poison), t.eq(address.bits, pointer.bits));
-            if pointer.undef == Term::FALSE && address.undef == Term::FALSE
+            if pointer.undef == Term::FALSE
+                && address.undef == Term::FALSE
                 && self.prover.prove(&same, Effort::NONE)?
-                && self.prover.prove(&self.refinement(site, address, pointer), Effort::FAIR)? {
+                && self.prover.prove(&self.refinement(site, address, pointer), Effort::FAIR)?
+            {
                 return Ok(address);
             }
         }

@@ -97,8 +97,8 @@ impl Expander<'_, '_> {
     /// A term, truncated or extended to a width.
     fn resized(&mut self, term: Term, signed: bool, width: u32) -> Polynomial {
         let (t, is_extended) = (self.t, width > self.t.width(term));
-        let signed = is_extended
-            && if self.is_false(t.sign(term)) { self.prefers_signed } else { signed };
+        let signed =
+            is_extended && if self.is_false(t.sign(term)) { self.prefers_signed } else { signed };
         if let Some(done) = self.done.get(&(term, signed, width)) {
             return done.clone();
         }
@@ -255,7 +255,8 @@ mod tests {
     fn a_term_equals_its_polynomial_on_every_input() {
         let mut changed = 0;
         for seed in 0..3000 {
-            let (t, rng, mut poison) = (&Terms::new(), &mut SplitMix64::seed_from_u64(seed), vec![]);
+            let (t, rng, mut poison) =
+                (&Terms::new(), &mut SplitMix64::seed_from_u64(seed), vec![]);
             let variables = [t.fresh(2), t.fresh(3)];
             let term = random(t, rng, &variables, &mut poison, [5, 3]);
             poison.extend((seed % 4 == 0).then(|| t.sign(variables[1])));

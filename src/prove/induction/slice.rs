@@ -147,7 +147,17 @@ impl<'a> Prover<'a> {
     pub fn new(session: Session<'a>, facts: Facts, counters: Counters) -> Self {
         let (shared, failed_terms, tops, witnesses, answers) = Default::default();
         let exact_misses = 0;
-Self { session, facts, counters, shared, failed_terms, tops, witnesses, exact_misses, answers }
+        Self {
+            session,
+            facts,
+            counters,
+            shared,
+            failed_terms,
+            tops,
+            witnesses,
+            exact_misses,
+            answers,
+        }
     }
 
     /// What follows without the solver where `reach` holds.

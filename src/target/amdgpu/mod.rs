@@ -120,6 +120,8 @@ impl Target for Amdgpu {
         Some(RegisterUse {
             cpu: kernel.spec.cpu(editor.traits.cpu.as_deref()).0.clone(),
             sgprs: peak.sgprs,
+            steps: kernel.cpu.steps(&editor.traits),
+            ceiling: kernel.cpu.ceiling(&editor.traits),
             peak: peak.at,
             live: peak.live,
             is_divergent: editor.values.indices().map(is_divergent).collect(),

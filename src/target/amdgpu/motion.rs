@@ -76,7 +76,9 @@ impl Motion {
         };
         let is_barrier = |&value: &Value| {
             editor[value].op == Op::Phi
-                || !(editor.is_speculatable(value) || editor.is_plain_load(value) || is_query(value))
+                || !(editor.is_speculatable(value)
+                    || editor.is_plain_load(value)
+                    || is_query(value))
         };
         let mut is_early = FxHashSet::default();
         for region in self.members.iter_mut().flat_map(|block| block.split_mut(is_barrier)) {

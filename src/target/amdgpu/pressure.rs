@@ -171,7 +171,8 @@ impl<'a> Liveness<'a> {
             .iter()
             .for_each(|&register| live.set(registers, register, true));
         let members = self.motion.members[block].iter().map(|&value| &self.editor[value]);
-        let divisions: u32 = members.filter(|it| it.op == Op::FDiv).map(|it| it.ty.lane_count()).sum();
+        let divisions: u32 =
+            members.filter(|it| it.op == Op::FDiv).map(|it| it.ty.lane_count()).sum();
         let divisions = divisions.clamp(1, self.spec.limits.divisions_in_flight);
         for &value in self.motion.members[block].iter().rev() {
             if self.editor[value].op == Op::Phi {

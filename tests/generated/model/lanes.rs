@@ -139,7 +139,9 @@ pub fn float(inst: &Inst, args: &[u128], loosely: bool) -> Lane {
         "minimum" => std::cmp::min_by(x, y, f32::total_cmp),
         "maximum" => std::cmp::max_by(x, y, f32::total_cmp),
         "minnum" | "maxnum" if loosely && is_open_extremum(x, y) => return None,
-        "minnum" | "maxnum" if x.is_nan() || y.is_nan() => computed(if x.is_nan() { y } else { x })?,
+        "minnum" | "maxnum" if x.is_nan() || y.is_nan() => {
+            computed(if x.is_nan() { y } else { x })?
+        }
         "minnum" => std::cmp::min_by(x, y, f32::total_cmp),
         "maxnum" => std::cmp::max_by(x, y, f32::total_cmp),
         "copysign" => x.copysign(y),

@@ -5,13 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
+use crate::cost::{Price, price_of};
+use crate::edit::Fate;
 use crate::egraph::{Id, Kind, Node, Premise, Step};
 use crate::explore::provenance::Provenance;
 use crate::extract::Trial;
 use crate::ir::{
     Block, Change, Constant, Flags, FloatKind, Function, Inst, Op, Scalar, Type, Value,
 };
-use crate::llvm::Names;
+use crate::llvm::{BLOCK_NAME, NEW_NAME, Names};
 use crate::rules::spelling;
 
 /// Deeper terms end in the names of their classes.
@@ -25,18 +27,9 @@ const FLOAT_PREDICATES: [&str; 16] = [
     "ule", "une", "true",
 ];
 
-pub fn type_name(ty: Type) -> String {
-    let lane = match ty.scalar {
-        Scalar::Void => "void".into(),
-        Scalar::Int(bits) => format!("i{bits}"),
-        Scalar::Float(FloatKind::Single) => "float".into(),
-        Scalar::Float(kind) => format!("{kind:?}").to_lowercase(),
-        Scalar::Ptr { .. } => "ptr".into(),
-        Scalar::Checked(bits) => format!("{{i{bits}, i1}}"),
-        Scalar::Aggregate(_) => "aggregate".into(),
-        Scalar::Opaque(_) => "opaque".into(),
-    };
-    if ty.is_vector() { format!("<{} x {lane}>", ty.lanes) } else { lane }
+/// A price in weighted instructions, to two places.
+pub fn instructions(price: Price) -> f64 {
+    (price as f64 / price_of(1.0) as f64 * 100.0).round() / 100.0
 }
 
 /// The names of the input, for one version of its function.
@@ -48,8 +41,8 @@ pub struct Notation<'a> {
 
 impl Notation<'_> {
     pub fn block(&self, block: Block) -> String {
-        let name = self.names.blocks.get(block.index());
-        name.map_or_else(|| format!("%block.{}", block.0), String::clone)
+        let name = self.names.blocks.get(block.index()).filter(|name| !name.is_empty());
+        name.map_or_else(|| format!("%{BLOCK_NAME}{}", block.0), String::clone)
     }
 
     pub fn value(&self, value: Value) -> String {
@@ -59,11 +52,23 @@ impl Notation<'_> {
     /// The name of a value that may be younger than this version of the function.
     pub fn value_in(&self, trial: &Trial, value: Value) -> String {
         let inst = trial.insts.get(&value).or(self.function.values.get(value.index()));
-        inst.map_or_else(|| self.fresh(value), |inst| self.operand(value, inst))
+        let is_made = |edit: &Change| matches!(*edit, Change::Added(new) if new == value);
+        match inst {
+            // Its index has gone to another value since.
+            Some(inst)
+                if trial.fate != Fate::Kept
+                    && !inst.op.is_constant()
+                    && trial.edits.iter().any(is_made) =>
+            {
+                format!("%tried.{}", value.index())
+            }
+            Some(inst) => self.operand(value, inst),
+            None => self.fresh(value),
+        }
     }
 
     fn fresh(&self, value: Value) -> String {
-        format!("%new.{}", value.index().saturating_sub(self.names.values.len()))
+        format!("%{NEW_NAME}{}", value.index())
     }
 
     fn operand(&self, value: Value, inst: &Inst) -> String {
@@ -133,7 +138,9 @@ impl Notation<'_> {
                 Change::Operand { user, old, new, .. } if is_live(user) && !is_new(old) => {
                     let stays = is_live(old) || trial.insts[&old].args.is_empty();
                     let place = if stays { format!(" in {}", name(user)) } else { String::new() };
-                    replaced.insert(format!("  {} stands for {}{place}", name(new), name(old)));
+                    if name(new) != name(old) {
+                        replaced.insert(format!("  {} stands for {}{place}", name(new), name(old)));
+                    }
                 }
                 _ => {}
             }
