@@ -57,7 +57,7 @@ fn each_function_does_what_its_comment_says() {
     }
 }
 
-/// The validator finds neither closed forms nor every invariant. Generated functions check those.
+/// The validator does not find every closed form and invariant. Generated functions check those.
 #[test]
 fn every_change_is_proved() {
     let is_provable =

@@ -18,6 +18,7 @@ mod manual;
 mod measure;
 mod objectives;
 mod profile;
+mod released;
 mod rules_check;
 mod speed;
 mod support;

@@ -223,21 +223,3 @@ fn measured_mode_is_never_worse_by_the_objective_in_force() {
         assert!(worse("--quiet") > 0 && worse("--measure") == 0, "{objective}");
     }
 }
-
-#[test]
-fn a_report_from_before_objectives_still_opens_whole() {
-    let (space, path) = (Workspace::new(), fixture("older/measured-report.json"));
-    let old: Value = serde_json::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-    let merged = printed(&space, &["merge-reports", &path]);
-    let mut open = vec![(&old["files"], &merged["files"])];
-    while let Some((old, new)) = open.pop() {
-        match old {
-            Value::Object(keys) => open.extend(keys.iter().map(|(key, it)| (it, &new[key]))),
-            Value::Array(items) => {
-                open.extend(items.iter().enumerate().map(|(at, it)| (it, &new[at])))
-            }
-            _ => assert_eq!(old, new),
-        }
-    }
-    assert_eq!(merged["totals"]["measured"][0]["bytes"], 0);
-}

@@ -99,7 +99,8 @@ impl<'a> Comparison<'a> {
 
     fn summary(&self) -> String {
         let Self { functions, better, worse, uncounted, failed, .. } = self;
-        let mut summary = format!("{functions} functions: {better} better, {worse} worse");
+        let mut summary =
+            format!("{}: {better} better, {worse} worse", counted(*functions, "function"));
         if let Some(first) = uncounted.first() {
             summary += &format!("; {} more cannot be counted, such as {first}", uncounted.len());
         }

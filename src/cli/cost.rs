@@ -175,6 +175,9 @@ fn describe_measured(
     let lines = columns(&rows, rows[0].len() - 1);
     lines.lines().try_for_each(|line| writeln!(text, "      {line}"))?;
     match vgprs.saturating_sub(peak.vgprs().into()) {
+        0 if vgprs < peak.vgprs().into() => {
+            writeln!(text, "      not all at once: the scheduler computes some of these later")
+        }
         0 => Ok(()),
         rest => writeln!(
             text,

@@ -103,7 +103,8 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         let lines = places(&rule.effect, args.top) + &fates(&rule.fates, args.top);
         text.extend((!lines.is_empty()).then(|| format!("\n{}\n{lines}", rule.name)));
     }
-    text += &format!("\nTogether, on {} functions: {}\n", outcome.functions, outcome.effect);
+    text +=
+        &format!("\nTogether, on {}: {}\n", counted(outcome.functions, "function"), outcome.effect);
     print_data(&text).map(|_| status)
 }
 

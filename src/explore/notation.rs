@@ -11,7 +11,7 @@ use crate::egraph::{Id, Kind, Node, Premise, Step};
 use crate::explore::provenance::Provenance;
 use crate::extract::Trial;
 use crate::ir::{
-    Block, Change, Constant, Flags, FloatKind, Function, Inst, Op, Scalar, Type, Value,
+    Block, Change, Constant, Flags, FloatKind, Function, Inst, Op, PureId, Scalar, Type, Value,
 };
 use crate::llvm::{BLOCK_NAME, NEW_NAME, Names};
 use crate::rules::spelling;
@@ -20,12 +20,6 @@ use crate::rules::spelling;
 const MAX_DEPTH: u32 = 5;
 /// And so do those that would have more ops.
 const MAX_OPS: u32 = 24;
-
-/// By LLVM's encoding.
-const FLOAT_PREDICATES: [&str; 16] = [
-    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "uno", "ueq", "ugt", "uge", "ult",
-    "ule", "une", "true",
-];
 
 /// A price in weighted instructions, to two places.
 pub fn instructions(price: Price) -> f64 {
@@ -102,10 +96,11 @@ impl Notation<'_> {
             (Op::ExtractValue(path) | Op::InsertValue(path), _) => {
                 format!("{}.{}", op.name(), path.indices().iter().join("."))
             }
-            (Op::FCmp(code), _) => format!("fcmp.{}", FLOAT_PREDICATES[usize::from(code % 16)]),
             (Op::Gep(_), _) => "gep".into(),
             (Op::Phi, _) => op.name().into(),
-            (Op::Pure(id), _) => tables.pure_ops[id.index()].name.clone(),
+            (Op::Pure(id), _) if id.index() >= PureId::KNOWN.len() => {
+                tables.pure_ops[id.index()].name.clone()
+            }
             (Op::Effect(effect), _) => {
                 let effect = tables.effect(effect);
                 let kind = || format!("{:?}", effect.kind).to_lowercase();

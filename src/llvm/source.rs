@@ -61,21 +61,14 @@ impl Module {
         for line in text.lines() {
             match tokens(line)[..] {
                 ["define", ..] => records.push(Vec::new()),
-                [
-                    "#dbg_value",
-                    ..,
-                    value,
-                    ",",
-                    variable,
-                    ",",
-                    "!DIExpression",
-                    "(",
-                    ")",
-                    ",",
-                    _,
-                    ")",
-                ] => {
-                    records.last_mut().into_iter().for_each(|own| own.push((value, variable)));
+                // With `DW_OP_stack_value` the variable is only computed from the value.
+                ["#dbg_value", ref rest @ ..] if !rest.contains(&"DW_OP_stack_value") => {
+                    let operands = rest.split(|&token| token == "!DIExpression").next();
+                    if let Some((&[.., value, ",", variable, ","], own)) =
+                        operands.zip(records.last_mut())
+                    {
+                        own.push((value, variable));
+                    }
                 }
                 [node, "=", "!DILocalVariable", "(", "name", ":", name, ..] => {
                     names.insert(node, name.trim_matches('"'));

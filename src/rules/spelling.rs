@@ -220,6 +220,14 @@ impl Rule {
                 (Op::ExtractValue(path), Some(Op::WithOverflow(kind))) => {
                     call(field_word(kind, path.indices()[0].into()), args[0].args())
                 }
+                (Op::Xor, _) if args[1].kind == TermKind::Literal(Literal::Int(-1)) => {
+                    call("not", &args[..1])
+                }
+                (Op::Sub, _)
+                    if args[0].kind == TermKind::Literal(Literal::Int(0)) && flags.is_empty() =>
+                {
+                    call("neg", &args[1..])
+                }
                 _ => call(&flagged_word(op, flags), args),
             },
         }

@@ -21,6 +21,7 @@ fn the_edit_to_blame_is_the_one_at_which_compare_sees_the_loss() {
     assert_eq!(counts(format!("--edit-limit={edit}")), culprit["after"]);
     let divisions = |side: usize| culprit["ir"][side].as_str().unwrap().matches("udiv").count();
     assert!(divisions(1) > divisions(0), "{culprit:#}");
+    assert!(!culprit["ir"].to_string().contains(", !dbg"), "those numbers shift with every edit");
     let remedy = &culprit["without"][0];
     assert_eq!(counts(format!("--disable={}", remedy["rule"].as_str().unwrap())), remedy["after"]);
 

@@ -34,7 +34,7 @@ fn each_match_is_listed_under_its_fate() {
     let report = json(&space, &["rules", "try", "my.rules", "in.ll", "--json"]);
     for (rule, function, value, fate, why) in [
         (0, "used", "%w", "used", "saves"),
-        (0, "_Z5otherv", "%w", "condition_failed", "(eq #m (xor #c -1))"),
+        (0, "_Z5otherv", "%w", "condition_failed", "(eq #m (not #c))"),
         (1, "dearer", "%r", "cost_more", "more"),
         (1, "beaten", "%r", "other_form_won", "another"),
     ] {

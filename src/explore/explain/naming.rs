@@ -12,7 +12,7 @@ const NUMBER_START: &str = "eggopt.number.";
 const NUMBER_END: &str = ".eggopt.end";
 
 pub struct Printed {
-    /// As LLVM prints it, but with the input's numbers.
+    /// As LLVM prints it, but with the input's numbers and without those of metadata.
     pub text: String,
     /// Of the values and blocks of the input, and of those of the body.
     pub names: Names,
@@ -31,6 +31,24 @@ fn unmarked(text: &str) -> String {
         .replace(NUMBER_START, "");
     let dot = |piece: &str| if piece.starts_with(|c: char| c.is_ascii_digit()) { "." } else { "" };
     text.split(NUMBER_END).map(|piece| format!("{}{piece}", dot(piece))).collect()
+}
+
+/// Metadata is numbered anew too. What is attached keeps its kind, and debug information goes.
+fn without_metadata(text: &str) -> String {
+    let plain = |mut line: &str| {
+        let mut kinds = String::new();
+        while let Some((rest, (kind, number))) =
+            line.rsplit_once(", !").and_then(|(rest, last)| Some((rest, last.split_once(" !")?)))
+            && number.bytes().all(|it| it.is_ascii_digit())
+        {
+            line = rest;
+            if kind != "dbg" {
+                kinds.insert_str(0, &format!(", !{kind}"));
+            }
+        }
+        format!("{line}{kinds}\n")
+    };
+    text.lines().filter(|line| !line.trim_start().starts_with("#dbg_")).map(plain).collect()
 }
 
 fn overlay(names: &mut Vec<String>, later: Vec<String>) {
@@ -60,5 +78,5 @@ pub fn print(
     let (_, binding) = module.lift().swap_remove(index);
     // One instruction of eggopt's may be several of LLVM's.
     binding.name_the_unnamed(&|number| format!("part.{number}"));
-    Ok(Printed { text: unmarked(&binding.text()), names, lines })
+    Ok(Printed { text: without_metadata(&unmarked(&binding.text())), names, lines })
 }

@@ -13,7 +13,7 @@ use crate::explore::notation::{Notation, Terms, instructions};
 use crate::explore::provenance::{Provenance, rule_name};
 use crate::extract::{Cause, Trial};
 use crate::ir::{Change, Function, Value};
-use crate::llvm::{Names, SourceLine};
+use crate::llvm::{NEW_NAME, Names, SourceLine};
 use crate::optimize::{Outcome, Stage};
 use crate::passes::synthesize::SYNTHESIZE;
 use crate::rules::{RuleId, RuleSet};
@@ -127,9 +127,11 @@ impl Story {
 
     /// The back end has found the changes to be no gain.
     pub fn overrule(&mut self) {
-        let objection = Some("its machine code was no better");
+        let objection = Some("together, the changes compile to no better code");
         let changes = self.changes.drain(..).map(|change| Rewrite { objection, ..change });
         self.rejected.splice(..0, changes);
+        // No listing shows the values that those changes made.
+        self.rejected.retain(|rewrite| !rewrite.subject.contains(&format!("%{NEW_NAME}")));
     }
 
     /// `lines` has one for each value of the input.
