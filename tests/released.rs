@@ -19,8 +19,12 @@ fn printed(space: &Workspace, args: &[&str]) -> Value {
 #[track_caller]
 fn assert_holds_all_of(new: &Value, old: &Value, path: &str) {
     match old {
-        Value::Object(keys) => keys.iter().for_each(|(key, it)| assert_holds_all_of(&new[key], it, &format!("{path}.{key}"))),
-        Value::Array(items) => items.iter().enumerate().for_each(|(at, it)| assert_holds_all_of(&new[at], it, path)),
+        Value::Object(keys) => keys
+            .iter()
+            .for_each(|(key, it)| assert_holds_all_of(&new[key], it, &format!("{path}.{key}"))),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(at, it)| assert_holds_all_of(&new[at], it, path))
+        }
         Value::Number(number) => assert_eq!(number.as_f64(), new.as_f64(), "{path}"),
         _ => assert_eq!(old, new, "{path}"),
     }
@@ -37,7 +41,11 @@ fn rules_are_proved_and_used() {
 fn a_cost_file_keeps_every_value() {
     let space = stored();
     for file in ["aarch64.json", "amdgpu.json"] {
-        assert_holds_all_of(&printed(&space, &["cost", "--model", "--costs", file]), &space.read_json(file), file);
+        assert_holds_all_of(
+            &printed(&space, &["cost", "--model", "--costs", file]),
+            &space.read_json(file),
+            file,
+        );
     }
 }
 
@@ -47,7 +55,11 @@ fn a_report_keeps_every_value_in_either_form() {
     let merged = printed(&space, &["merge-reports", "report.json"]);
     assert_holds_all_of(&merged["files"], &space.read_json("report.json")["files"], "report.json");
     let line = serde_json::from_str(space.read("report.jsonl").lines().nth(1).unwrap()).unwrap();
-    assert_holds_all_of(&printed(&space, &["merge-reports", "report.jsonl"])["files"][0], &line, "report.jsonl");
+    assert_holds_all_of(
+        &printed(&space, &["merge-reports", "report.jsonl"])["files"][0],
+        &line,
+        "report.jsonl",
+    );
 }
 
 #[test]

@@ -55,6 +55,9 @@ pub fn read_report(
 ) -> Result<(Option<Shard>, f64), JobError> {
     let refused = |why: String| JobError::Report(path.into(), why);
     let damaged = |error: serde_json::Error| refused(format!("this is no whole report: {error}"));
+    if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv")) {
+        return Err(refused("CSV holds only part of a report; this needs one in JSON".into()));
+    }
     let file = File::open(path).map_err(cannot("read", path))?;
     let mut json = serde_json::Deserializer::from_reader(BufReader::new(file));
     let mut failure = None;

@@ -75,8 +75,10 @@ pub fn run(args: Args, common: &Common) -> Outcome {
     let page = super::side_output(&mut files, args.html.as_deref())?;
     let rows = args.csv.as_ref().map(|path| files.document(path)).transpose()?;
     let mut reported = BTreeMap::new();
-    let mut note =
-        |file: batch::FileReport| Ok(drop(reported.insert(file.module(), file.functions)));
+    let mut note = |file: batch::FileReport| {
+        reported.insert(file.module(), file.functions);
+        Ok(())
+    };
     args.report.as_ref().map(|path| batch::read_report(path, &mut note)).transpose()?;
     let compare = |(module, paths): (String, Result<[PathBuf; 2], Failure>)| {
         let reported = reported.get(&module);

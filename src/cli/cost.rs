@@ -10,11 +10,11 @@ use super::experiment::ExperimentArgs;
 use super::load;
 use super::options::DriverArgs;
 use super::{Common, Failure, Outcome, accuracy, print_data};
-use crate::driver::{LiveValue, Measured, PeakPlace, Prediction, Room, predict};
+use crate::driver::{CompileUnit, LiveValue, Measured, PeakPlace, Prediction, Room, predict};
 use crate::symbol::{Pattern, shown};
 use crate::text::{columns, counted, or_empty, row, table};
 
-const OTHER_JOBS: [&str; 4] = ["against_backend", "model", "html", "cache"];
+const OTHER_JOBS: [&str; 5] = ["against_backend", "model", "html", "cache", "csv"];
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -73,15 +73,15 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         };
         return print_data(&model.to_text());
     }
-    let examine = |path: PathBuf| -> Result<File, Failure> {
-        let unit = load::unit(&driver, path)?;
-        let among = args.function.as_ref().map(|pattern| pattern.among(unit.names()));
-        let is_wanted = |name: &str| among.as_ref().is_none_or(|is_meant| is_meant(name));
-        let functions = predict(&driver, &unit, &is_wanted, args.measure)?;
+    let (units, status) = load::units(&driver, &args.inputs)?;
+    let names = || units.iter().flat_map(CompileUnit::names);
+    let among = args.function.as_ref().map(|pattern| pattern.among(names()));
+    let is_wanted = |name: &str| among.as_ref().is_none_or(|is_meant| is_meant(name));
+    let examine = |unit: &CompileUnit| -> Result<File, Failure> {
+        let functions = predict(&driver, unit, &is_wanted, args.measure)?;
         Ok(File { input: unit.name.clone(), functions, costs: unit.model.name.clone() })
     };
-    let files: Vec<_> = paths.into_par_iter().map(examine).collect();
-    let mut files = files.into_iter().collect::<Result<Vec<File>, _>>()?;
+    let mut files = units.par_iter().map(examine).collect::<Result<Vec<File>, _>>()?;
     if let Some(pattern) = &args.function {
         files.retain(|file| !file.functions.is_empty());
         if files.is_empty() {
@@ -89,14 +89,14 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         }
     }
     if args.print.json {
-        return super::print_json(serde_json::json!({ "files": files }));
+        return super::print_json(serde_json::json!({ "files": files })).map(|_| status);
     }
     let mut text = String::new();
     for File { input, costs, functions } in &files {
         writeln!(text, "{input} ({costs} costs)")?;
         functions.iter().try_for_each(|function| describe(&mut text, function))?;
     }
-    print_data(&text)
+    print_data(&text).map(|_| status)
 }
 
 fn describe(text: &mut String, prediction: &Prediction) -> std::fmt::Result {
@@ -134,7 +134,7 @@ fn place(PeakPlace { instruction, block, source, .. }: &PeakPlace) -> String {
 
 fn describe_measured(
     text: &mut String,
-    Measured { counts, room, peak }: &Measured,
+    Measured { counts, cpu, room, peak }: &Measured,
 ) -> std::fmt::Result {
     let (instructions, vgprs) = (counts.instructions, counts.vgprs);
     if vgprs + counts.occupancy == 0 {
@@ -145,10 +145,10 @@ fn describe_measured(
         );
     }
     let waves = or_empty(room.as_ref().map(|_| format!(", occupancy {}", counts.occupancy)));
-    let scratch = counts.scratch;
+    let (scratch, cpu) = (counts.scratch, or_empty(cpu.as_ref().map(|cpu| format!(" on {cpu}"))));
     writeln!(
         text,
-        "    measured: {vgprs} VGPRs{waves}, {scratch} bytes of scratch, {instructions} instructions"
+        "    measured: {vgprs} VGPRs{waves}{cpu}, {scratch} bytes of scratch, {instructions} instructions"
     )?;
     match room {
         Some(Room { limited_by, next_step: Some(step) }) => writeln!(

@@ -40,6 +40,9 @@ pub struct GpuPrediction {
 pub struct Measured {
     #[serde(flatten)]
     pub counts: Counts,
+    /// The GPU that it was compiled for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<String>,
     /// Only a kernel has an occupancy.
     #[serde(flatten)]
     pub room: Option<Room>,
@@ -171,6 +174,7 @@ pub fn predict(
     let numbered = (measures && model.gpu.is_some())
         .then(|| driver.compile_some(unit, &wanted))
         .transpose()?;
+    let as_named = driver.costs.for_module(&unit.triple, None)?;
     let variables = LazyCell::new(|| module.source_variables());
     let predict = |(index, (function, binding)): (usize, (Function, crate::llvm::Binding))| {
         let (function, editor) = (wanted[index]?, Editor::new(function));
@@ -181,15 +185,18 @@ pub fn predict(
                 lines.iter().any(Option::is_some).then(|| variables.get(index)).flatten();
             Glossary { function, names: binding.names(), lines, variables }
         });
-        let measured =
-            listing.as_ref().and_then(|it| it.counts(&function.name)).map(|counts| Measured {
+        let measured = listing.as_ref().and_then(|it| it.counts(&function.name)).map(|counts| {
+            // The back end takes `--mcpu` only for a function that names no CPU.
+            let model = if function.traits.cpu.is_some() { &as_named } else { model };
+            let registers = target::of(model).registers(model, &editor);
+            let peak = glossary.as_ref().zip(numbered.as_ref());
+            Measured {
                 counts,
                 room: registers.as_ref().and_then(|registers| room(registers, &counts)),
-                peak: glossary
-                    .as_ref()
-                    .zip(numbered.as_ref())
-                    .and_then(|it| it.0.measured_peak(model, it.1)),
-            });
+                peak: peak.and_then(|(glossary, numbered)| glossary.measured_peak(model, numbered)),
+                cpu: registers.map(|registers| registers.cpu),
+            }
+        });
         let pricer = target::pricer(model, &editor);
         Some(Prediction {
             name: function.name.clone(),

@@ -10,7 +10,7 @@ use crate::ir::Flags;
 use crate::ir::Op;
 use crate::ir::eval::signed;
 use crate::llvm::{Llvm, Module};
-use crate::rules::{Domain, Rule};
+use crate::rules::{Domain, Rule, format_of};
 
 const DRAWS: usize = 400;
 /// This many choices of constants are tried for a test.
@@ -42,7 +42,11 @@ fn transforms(rule: &Rule, preferred: u32) -> impl Iterator<Item = Transform> {
     for (ty, domain) in rule.types.iter_enumerated() {
         let widths = match *domain {
             Domain::Width(width) => vec![width],
-            Domain::Float(width) => width.map_or(vec![32, 64, 16], |width| vec![width]),
+            Domain::Float(width) => {
+                let formats =
+                    [preferred, 32, 64, 16].into_iter().filter(|&it| format_of(it).is_some());
+                width.map_or_else(|| formats.collect(), |width| vec![width])
+            }
             Domain::Pointer(_) => vec![POINTER_BITS],
             _ if rule.types.contains(&Domain::Pointer(ty)) => vec![POINTER_BITS],
             _ => vec![preferred, 64, 16, 8, 32, 128, 1],
@@ -137,6 +141,10 @@ fn layout(rule: &Rule) -> String {
 
 /// The functions of a module's text, as LLVM prints them.
 fn printed(llvm: &'static Llvm, rule: &Rule, text: &str) -> Result<Vec<String>, Error> {
+    let mut counters = rule.left.subterms().into_iter().chain(rule.right.subterms());
+    if counters.any(|term| term.op() == Some(Op::RECURRENCE) && term.count(Op::RECURRENCE) > 1) {
+        return Err(unfit(rule, "has a `rec` within a `rec`, which no single loop has"));
+    }
     let text = layout(rule) + text;
     let module = Module::read(llvm, &rule.name, text.as_bytes(), None)?;
     Ok(module.lift().iter().map(|lifted| lifted.1.text()).collect())

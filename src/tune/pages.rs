@@ -123,14 +123,12 @@ pub fn tuning_page(evaluator: &Evaluator, tuned: &Tuned, corpus: &str) -> Result
     let [scores, folds, weights] = tuned.tables();
     let verdict: String = tuned.verdict().iter().map(|line| paragraph(line)).collect();
     page.section("Result", &(table(&scores) + &verdict + &table(&folds)));
-    let steps = (1..).zip(&tuned.folds).flat_map(|(number, fold): (u32, _)| {
-        fold.steps.iter().map(move |it| (it.training, format!("fold {number}: {}", it.action)))
+    let plots = (1..).zip(&tuned.folds).map(|(number, fold)| {
+        let (scores, labels): (Vec<_>, Vec<_>) =
+            fold.steps.iter().map(|it| (it.training, it.action.clone())).unzip();
+        convergence(tuned.objective, number, &fold.steps) + &trade_off(&scores, &labels)
     });
-    let (scores, labels): (Vec<_>, Vec<_>) = steps.unzip();
-    let plots = (1..)
-        .zip(&tuned.folds)
-        .map(|(number, fold)| convergence(tuned.objective, number, &fold.steps));
-    page.section("Search", &(plots.collect::<String>() + &trade_off(&scores, &labels)));
+    page.section("Search", &plots.collect::<String>());
 
     let modules: Vec<&Benchmark> = evaluator.benchmarks.iter().collect();
     let chosen = evaluator.chosen(&modules, &tuned.settings)?;

@@ -97,6 +97,11 @@ fn floats_lanes_and_counters_are_exported() {
     assert!(passes && test.contains("<4 x i32>"), "{test}");
 
     let space = Workspace::new();
+    let test =
+        output(&space, &["rules", "export", "sign-cleared-as-fabs", "--format=lit", "--width=64"]);
+    assert!(test.contains("@llvm.fabs.f64"), "{test}");
+    space.write("nested.rules", "(rule nested (rec (rec ?a 0) 0) => ?a)");
+    space.eggopt(&["rules", "export", "nested.rules"]).expect(2, "no single loop has");
     space.write("wrong.rules", "(rule sum (add (rec ?a ?s) ?x) => (rec ?a ?s) (if (eq ?s 1)))");
     space.write("right.rules", "(rule same (eq (rec ?a 1) (rec ?b 1)) => (eq ?a ?b))");
     for (file, status, verdict) in [("wrong.rules", 1, "refuted"), ("right.rules", 0, "proved")] {

@@ -26,7 +26,7 @@ fn pages_plot_sort_open_diffs_and_keep_names_as_text() {
     for (command, plots) in [
         (&["compare", "in", "out"][..], 2),
         (&["cost", "in"], 4),
-        (&["tune", "in", "-o", "tuned.json", "--flat", "--budget=2", "--folds=2"], 5),
+        (&["tune", "in", "-o", "tuned.json", "--flat", "--budget=2", "--folds=2"], 6),
         (&["sweep", "in", "--vary=control.select=0,2"], 1),
     ] {
         output(&space, &[command, &["--html=page.html"]].concat());

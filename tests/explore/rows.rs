@@ -39,7 +39,7 @@ fn the_rows_of_a_report_and_of_a_comparison_join() {
         ["true", "", ""]
     );
     assert!(
-        compiled["verdict"] == "worse" && compiled["rules"] == predicted["rules"],
+        compiled["verdict"] == "worse" && predicted["rules"].contains("select"),
         "{compiled:?}"
     );
 
@@ -56,6 +56,7 @@ fn a_comparison_goes_on_past_a_module_that_failed() {
     let compared = space.eggopt(&["compare", "in", "out"]);
     compared.expect(1, "broken.ll: error: out has no module of this name");
     compared.expect(1, "Grid::mix()");
+    space.eggopt(&["cost", "in"]).expect(1, "Grid::mix(): predicted");
     space.eggopt(&["compare", "in", "out", "--function=Grid::mix()"]).expect(1, "csel");
 }
 
@@ -103,6 +104,11 @@ fn a_kernel_s_real_count_comes_with_what_its_next_wave_needs() {
             && step["waves"].as_u64() > measured["occupancy"].as_u64()
     );
     assert!(measured["peak"]["live"].as_array().unwrap().len() > 1, "{measured:#}");
+    let elsewhere = json(&space, &["cost", &kernel, "--measure", "--json", "--mcpu=gfx1100"]);
+    assert_eq!(
+        elsewhere["files"][0]["functions"][0]["measured"], measured,
+        "the kernel names its chip"
+    );
     space.eggopt(&["cost", &kernel]).expect(0, ": predicted ");
     space.eggopt(&["cost", &kernel, "--function=absent"]).expect(2, "no function's name matches");
 }

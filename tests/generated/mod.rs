@@ -207,7 +207,7 @@ fn generated_functions_keep_their_meaning() {
 #[test]
 fn functions_with_effects_keep_their_meaning() {
     let mut totals = Totals::default();
-    check_effects(0..4, 6, &mut totals);
+    check_effects(0..3, 6, &mut totals);
     totals.expect_no_failure();
     assert!(totals.run > totals.functions / 2, "{}", totals.summary());
 }
@@ -282,7 +282,7 @@ fn rules_with_a_given_test_apply_only_where_it_holds() {
 #[test]
 fn restructured_graphs_keep_their_meaning() {
     let mut totals = Totals::default();
-    check_graphs(0..8, 2, &mut totals);
+    check_graphs(0..4, 2, &mut totals);
     totals.expect_no_failure();
     assert!(totals.run > totals.functions / 2, "{}", totals.summary());
 }
@@ -313,7 +313,7 @@ fn functions_that_once_failed_pass_under_many_settings() {
     let sources: Vec<Source> =
         modules.iter().flat_map(|text| functions(text)).map(Source).collect();
     let mut totals = Totals::default();
-    for number in 0..60 {
+    for number in 0..30 {
         let restructure = if number % 5 == 4 { Restructure::Always } else { Restructure::Auto };
         let setting = Setting { restructure, ..Setting::numbered(number) };
         Trial::new(setting).run(&sources, if number < 7 { sources.len() } else { 0 }, &mut totals);

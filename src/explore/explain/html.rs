@@ -45,17 +45,20 @@ pub fn html(explanation: &Explanation, top: usize) -> String {
         let item = |it: &Sighting| {
             format!("<li><b>{}</b> <code>{}</code></li>", it.fate, Text(&it.to_string()))
         };
-        let found = paragraph(&format!(
-            "The left side of {rule} was found at {}.",
-            counted(sightings.len(), "place")
-        ));
+        let found = paragraph(&format!("{rule} matched at {}.", counted(sightings.len(), "place")));
         page.section(
             "Rule",
             &format!("{found}<ul>{}</ul>", sightings.iter().map(item).collect::<String>()),
         );
     }
     if let Some(sides) = &explanation.pressure {
-        page.section("Pressure", &pressure_plot(sides));
+        page.section(
+            "Pressure",
+            &pressure_plot(
+                sides,
+                explanation.machine.as_ref().map_or(0, |it| it.delta.after.vgprs as u32),
+            ),
+        );
     }
     page.section("Diff", &line_diff(before, after));
     if let Some(machine) = &explanation.machine {
@@ -107,16 +110,21 @@ fn blame(blame: &Blame) -> String {
     html + &format!("<div class=\"scroll wordy\">{}</div>", table(&rows))
 }
 
-fn pressure_plot(sides: &[Pressure; 2]) -> String {
+fn pressure_plot(sides: &[Pressure; 2], measured: u32) -> String {
     let series = |(name, side): (&str, &Pressure)| {
         let height =
             |(count, place): &(u32, String)| (f64::from(*count), format!("{count} after {place}"));
         Series::steps(name, side.points.iter().map(height))
     };
     let series: Vec<Series> = ["before", "after"].into_iter().zip(sides).map(series).collect();
-    let plot = Plot { levels: &levels(sides), ..Plot::of_counts("instruction", "Predicted VGPRs") };
+    let plot = Plot {
+        levels: &levels(sides, measured),
+        ..Plot::of_counts("instruction", "Predicted VGPRs")
+    };
     let note = "Each op counts where the back end is expected to put it. A dashed line is a step of occupancy.";
-    plot.draw(&series) + &paragraph(note)
+    let real =
+        (measured > 0).then(|| format!(" The back end really uses {measured} VGPRs afterwards."));
+    plot.draw(&series) + &paragraph(&(note.to_owned() + &real.unwrap_or_default()))
 }
 
 fn source(quotes: &[Quote]) -> String {

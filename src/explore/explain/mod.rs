@@ -21,7 +21,7 @@ use self::blame::{Blame, Inquiry};
 use self::pressure::Pressure;
 use self::source::Quote;
 use self::story::Story;
-use super::fates::{Sighting, sightings};
+use super::fates::{Fate, Sighting, sightings};
 use super::notation::Notation;
 use super::usage::usage;
 use super::{CompileUnit, Driver, Error};
@@ -151,12 +151,20 @@ pub fn explain(
     question.rule.inspect(|rule| {
         story.rejected.retain(|it| it.chain.iter().any(|link| link.rule == **rule))
     });
+    let follow = |rule| {
+        let mut found = sightings(&trace, names, rules, rule);
+        for used in found.iter_mut().filter(|it| is_overruled && it.fate == Fate::Used) {
+            used.fate = Fate::CostMore;
+            used.why += ", but together the changes compile to no better code";
+        }
+        found
+    };
     Ok(Explanation {
         file: unit.name.clone(),
         costs: unit.model.name.clone(),
         effort: driver.options.effort,
         source: body.map(|body| source::quotes(&before.lines, input, body)).unwrap_or_default(),
-        rule: question.rule.map(|rule| (rule.into(), sightings(&trace, names, rules, rule))),
+        rule: question.rule.map(|rule| (rule.into(), follow(rule))),
         report: measured
             .map_or_else(|| FunctionReport::split(input, &unit.model, trace).1, |it| it.1),
         ir: [before.text, after.text],

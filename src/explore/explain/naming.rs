@@ -70,13 +70,13 @@ pub fn print(
 ) -> Result<Printed, Error> {
     let module = driver.source(&unit.name, &unit.bytes).read()?;
     let (function, binding) = module.lift().swap_remove(index);
-    binding.name_the_unnamed(&|number| format!("{NUMBER_START}{number}{NUMBER_END}"));
+    binding.name_the_unnamed(|number| format!("{NUMBER_START}{number}{NUMBER_END}"));
     let (mut names, lines) = (binding.names(), binding.source_lines(&function));
     let later = body.map(|body| binding.write_back_named(&function, body)).unwrap_or_default();
     overlay(&mut names.values.raw, later.values.raw);
     overlay(&mut names.blocks.raw, later.blocks.raw);
     let (_, binding) = module.lift().swap_remove(index);
     // One instruction of eggopt's may be several of LLVM's.
-    binding.name_the_unnamed(&|number| format!("part.{number}"));
+    binding.name_the_unnamed(|number| format!("part.{number}"));
     Ok(Printed { text: without_metadata(&unmarked(&binding.text())), names, lines })
 }

@@ -27,8 +27,9 @@ pub fn along(notation: Notation, model: &Model) -> Option<Pressure> {
 }
 
 /// The steps of occupancy that are near the peaks: the first that none exceeds, and a few below.
-pub fn levels(sides: &[Pressure; 2]) -> Vec<(f64, String)> {
-    let peak = sides.iter().flat_map(|it| &it.points).map(|point| point.0).max().unwrap_or(0);
+/// `measured` is the real count, or zero.
+pub fn levels(sides: &[Pressure; 2], measured: u32) -> Vec<(f64, String)> {
+    let peak = sides.iter().flat_map(|it| &it.points).map(|point| point.0).fold(measured, u32::max);
     let steps = &sides[0].steps;
     let end = steps.iter().position(|step| step.vgprs >= peak).map_or(steps.len(), |at| at + 1);
     let is_near =

@@ -25,10 +25,7 @@ pub fn text(explanation: &Explanation, top: usize) -> String {
     );
     text.extend(explanation.blame.as_ref().map(blame));
     if let Some((rule, sightings)) = &explanation.rule {
-        text += &format!(
-            "\nRule {rule}: its left side was found at {}\n",
-            counted(sightings.len(), "place")
-        );
+        text += &format!("\nRule {rule}: it matched at {}\n", counted(sightings.len(), "place"));
         for (fate, group) in &sightings.iter().chunk_by(|it| it.fate) {
             text += &format!("  {fate}\n");
             text.extend(group.take(top.max(1)).map(|sighting| format!("    {sighting}\n")));

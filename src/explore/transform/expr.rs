@@ -230,7 +230,7 @@ impl Expr {
                     .filter(|_| index < vector.sort.lanes.into());
             }
             Head::Op(..) if self.varies() => return self.args[0].eval(input),
-            Head::Op(Op::PtrToInt, _) => return self.args[0].eval(input),
+            Head::Op(Op::PtrToInt | Op::Bitcast, _) => return self.args[0].eval(input),
             Head::Op(Op::PtrMask, flags) => (Op::And, flags),
             Head::Op(Op::Gep(_), flags) => {
                 let (from, by) = (self.args[0].eval(input)?, self.args[1].eval(input)?);
