@@ -30,6 +30,22 @@ pub enum Restructure {
 }
 
 /// The settings of an [`Optimizer`](crate::Optimizer). Start from the default and set fields.
+///
+/// ```
+/// use eggopt::{Effort, Format, Optimizer, Options, Restructure, Validation, Verify};
+///
+/// let mut options = Options::default();
+/// options.effort = Effort::High;
+/// options.restructure = Restructure::Never;
+/// options.verify = Some(Verify::default());
+///
+/// let input = b"define i8 @f(i8 %x, i8 %y) { %s = add i8 %x, %y  %r = sub i8 %s, %y  ret i8 %r }";
+/// let optimizer = Optimizer::new(options)?;
+/// assert_eq!(optimizer.warnings(), "");
+/// let report = &optimizer.optimize("in.ll", input, Format::Bitcode)?.functions[0];
+/// assert!(report.validation == Some(Validation::Proved) && report.fallback.is_none());
+/// # Ok::<(), eggopt::Error>(())
+/// ```
 #[derive(Clone, Debug, SmartDefault, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Options {

@@ -77,6 +77,23 @@ pub struct Fallback {
 }
 
 /// What happened to one function.
+///
+/// ```
+/// use eggopt::{Format, Optimizer, Options};
+///
+/// let mut options = Options::default();
+/// options.triple = Some("aarch64-unknown-linux-gnu".into());
+/// options.measure = Some("eggopt".into());
+/// # options.measure = Some(concat!(env!("OUT_DIR"), "/../../../eggopt").into());
+///
+/// let input = b"define i8 @f(i8 %x, i8 %y) { %s = add i8 %x, %y  %r = sub i8 %s, %y  ret i8 %r }";
+/// let report = &Optimizer::new(options)?.optimize("in.ll", input, Format::Text)?.functions[0];
+/// assert!(report.changed && report.after.ir_instructions < report.before.ir_instructions);
+/// assert!(report.egraph.nodes > 0 && report.phases.saturate <= report.seconds);
+/// let measured = report.measured.unwrap();
+/// assert!(measured.after.instructions <= measured.before.instructions && report.steered.is_none());
+/// # Ok::<(), eggopt::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FunctionReport {

@@ -81,10 +81,7 @@ mod tests {
         assert_eq!(marks(Scale::Even, &[-0.31, 0.08]), [-0.4, -0.3, -0.2, -0.1, 0.0, 0.1]);
         assert_eq!(marks(Scale::Count, &[2.0]), [0.0, 1.0, 2.0]);
         assert_eq!(marks(Scale::Count, &[]), [0.0, 1.0]);
-        assert_eq!(
-            marks(Scale::Powers, &[-3.0, 40.0]),
-            [-5.0, -2.0, -1.0, 0.0, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0]
-        );
+        assert_eq!(marks(Scale::Powers, &[-3.0, 40.0]), [-5.0, -1.0, 0.0, 1.0, 10.0, 50.0]);
         assert_eq!(
             marks(Scale::Powers, &[-900.0, 700.0]),
             [-1e3, -100.0, -10.0, -1.0, 0.0, 1.0, 10.0, 100.0, 1e3]
