@@ -9,7 +9,7 @@ use super::options::DriverArgs;
 use super::{Common, Outcome, Status, print_data};
 use crate::driver::Driver;
 use crate::explore::explain::{self, Question};
-use crate::optimize::pipeline;
+use crate::explore::usage::switched_on;
 use crate::symbol::{Pattern, demangled, shown};
 use crate::text::suggestion;
 
@@ -52,10 +52,7 @@ pub struct Args {
 }
 
 fn check_rule(driver: &Driver, rule: &str) -> Result<(), String> {
-    let set = &driver.rules.set;
-    let builtins = pipeline::rules().into_iter().filter(|&it| set.allows(it)).map(|it| it.name);
-    let names: Vec<&str> =
-        set.rules().map(|it| &*it.name).chain(builtins.map(|it| it as &str)).collect();
+    let names: Vec<&str> = switched_on(&driver.rules.set).map(|(_, name)| name).collect();
     match names.contains(&rule) {
         true => Ok(()),
         false => Err(format!("no rule `{rule}` is switched on{}", suggestion(rule, names))),

@@ -79,7 +79,14 @@ pub struct RuleStats {
     pub remark: &'static str,
 }
 
-/// For every rule that is switched on, built-in ones included. `step` is called after each function.
+/// The family and the name of each rule that is switched on, built-in ones included.
+pub fn switched_on(set: &RuleSet) -> impl Iterator<Item = (&str, &str)> {
+    let builtins = pipeline::rules().into_iter().filter(|&rule| set.allows(rule));
+    let patterns = set.rules().map(|rule| (&*rule.family, &*rule.name));
+    patterns.chain(builtins.map(|rule| (rule.family, rule.name)))
+}
+
+/// For every rule that is switched on. `step` is called after each function.
 pub fn stats(driver: &Driver, units: &[CompileUnit], step: &(dyn Fn() + Sync)) -> Vec<RuleStats> {
     let functions: Vec<_> = units
         .iter()
@@ -98,11 +105,6 @@ pub fn stats(driver: &Driver, units: &[CompileUnit], step: &(dyn Fn() + Sync)) -
         total
     });
     let all_nodes: u64 = total.values().map(|usage| usage.work.nodes).sum();
-    let set = &driver.rules.set;
-    let builtins = pipeline::rules()
-        .into_iter()
-        .filter(|&rule| set.allows(rule))
-        .map(|rule| (rule.family, rule.name));
     let stats = |(family, name): (&str, &str)| {
         let Usage { work: Work { matches, nodes, time }, uses } =
             total.get(name).copied().unwrap_or_default();
@@ -126,5 +128,5 @@ pub fn stats(driver: &Driver, units: &[CompileUnit], step: &(dyn Fn() + Sync)) -
             remark,
         }
     };
-    set.rules().map(|rule| (&*rule.family, &*rule.name)).chain(builtins).map(stats).collect()
+    switched_on(&driver.rules.set).map(stats).collect()
 }

@@ -11,7 +11,7 @@ mod settings;
 pub use effort::Effort;
 pub use graphs::Graphs;
 pub use outcome::{GraphSize, Outcome, Phases, Stage};
-pub use run::{optimize, safeguard};
+pub use run::{optimize, replay, safeguard};
 pub use settings::{Attempt, Settings};
 
 #[cfg(test)]

@@ -35,7 +35,7 @@ pub struct Outcome {
 
 impl Outcome {
     /// Adds a run that began where this one ended.
-    pub fn append(&mut self, later: Self) {
+    pub(super) fn append(&mut self, later: Self) {
         self.body = later.body.or(self.body.take());
         (self.after, self.edits, self.rounds) =
             (later.after, self.edits + later.edits, self.rounds + later.rounds);

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::effort::{Allowance, Reach};
 use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
 use super::pipeline::{AFTER_ROUNDS, GAMBLES, LAST, REASONING, ROUND, SATURATE, SYNTHESIS};
-use super::settings::Settings;
+use super::settings::{Attempt, Settings};
 use crate::analysis::facts::{self, UndefPolicy};
 use crate::cost::Cost;
 use crate::edit::{Bar, Judge, Mark, Transaction};
@@ -37,6 +37,20 @@ pub fn optimize(input: &Function, settings: Settings) -> Outcome {
         "done"
     );
     Outcome { limits, seconds: started.elapsed().as_secs_f64(), ..outcome }
+}
+
+/// The attempts in turn, as if they were one run. The limit on edits is for all of them together.
+pub fn replay(input: &Function, attempts: &[Attempt], settings: Settings) -> Outcome {
+    let run = |attempt: &Attempt, from: &Function, edits: usize| {
+        let edit_limit = settings.edit_limit.map(|limit| limit - edits);
+        optimize(&attempt.start(from), Settings { edit_limit, ..attempt.settings(settings) })
+    };
+    let Some((first, later)) = attempts.split_first() else { return Outcome::default() };
+    let mut whole = run(first, input, 0);
+    for attempt in later {
+        whole.append(run(attempt, whole.body.as_ref().unwrap_or(input), whole.edits));
+    }
+    whole
 }
 
 /// For a function that another program has changed: the body that the back end's safeguards make of

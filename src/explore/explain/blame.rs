@@ -11,7 +11,7 @@ use crate::egraph::RuleIndex;
 use crate::explore::{CompileUnit, Driver, Error};
 use crate::ir::Function;
 use crate::measure::{Counts, Delta, difference};
-use crate::optimize::{Attempt, Settings, optimize, pipeline};
+use crate::optimize::{Attempt, Settings, pipeline, replay};
 
 /// Of more edits than this, so many are compiled at even intervals, and the worst interval is halved.
 const MAX_SAMPLES: usize = 96;
@@ -102,23 +102,15 @@ pub struct Inquiry<'a> {
 impl Inquiry<'_> {
     fn version(&self, rules: &RuleIndex, edits: usize) -> Result<Version, Error> {
         let Self { driver, unit, index, .. } = *self;
-        let (mut body, mut used, mut left) =
-            (unit.functions[index].clone(), BTreeMap::new(), edits);
-        for attempt in self.attempts {
-            let settings = attempt.settings(driver.settings(unit, rules));
-            let outcome =
-                optimize(&attempt.start(&body), Settings { edit_limit: Some(left), ..settings });
-            outcome
-                .rules
-                .into_iter()
-                .for_each(|(rule, count)| *used.entry(rule).or_default() += count);
-            (body, left) = (outcome.body.unwrap_or(body), left - outcome.edits);
-        }
+        let input = &unit.functions[index];
+        let settings = Settings { edit_limit: Some(edits), ..driver.settings(unit, rules) };
+        let outcome = replay(input, self.attempts, settings);
+        let body = outcome.body.unwrap_or_else(|| input.clone());
         let counts = driver.compile_some(unit, &unit.only(index, Some(&body)))?.counts(&body.name);
         let counts = counts.ok_or_else(|| {
             unit.unfit(format!("the assembly of @{} cannot be counted", body.name))
         })?;
-        Ok(Version { body, rules: used, counts })
+        Ok(Version { body, rules: outcome.rules, counts })
     }
 
     fn delta(&self, before: Counts, after: Counts) -> Delta {

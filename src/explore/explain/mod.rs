@@ -30,7 +30,7 @@ use crate::driver::FunctionReport;
 use crate::egraph::Work;
 use crate::ir::Function;
 use crate::measure::{Delta, Listing, difference};
-use crate::optimize::{Attempt, Effort, Outcome, Settings, optimize};
+use crate::optimize::{Attempt, Effort, Outcome, Settings, replay};
 use crate::text::counted;
 
 /// What is asked beside the usual.
@@ -67,18 +67,8 @@ struct Machine {
     assembly: [String; 2],
 }
 
-/// The runs in turn, as if they were one.
 fn trace(input: &Function, attempts: &[Attempt], settings: Settings) -> Outcome {
-    let mut whole: Option<Outcome> = None;
-    for attempt in attempts {
-        let start = attempt.start(whole.as_ref().and_then(|it| it.body.as_ref()).unwrap_or(input));
-        let run = optimize(&start, Settings { is_traced: true, ..attempt.settings(settings) });
-        match &mut whole {
-            Some(whole) => whole.append(run),
-            None => whole = Some(run),
-        }
-    }
-    whole.unwrap_or_default()
+    replay(input, attempts, Settings { is_traced: true, ..settings })
 }
 
 fn machine(
