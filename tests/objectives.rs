@@ -4,13 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Workspace, command, eggopt, fixture, optimize, text};
+use crate::support::{Workspace, command, eggopt, fixture, optimize, printed, text};
 
 const AARCH64: &str = "target triple = \"aarch64-unknown-linux-gnu\"\n";
-
-fn printed(space: &Workspace, args: &[&str]) -> Value {
-    serde_json::from_str(&text(&mut eggopt(space, args), b"")).unwrap()
-}
 
 fn counts(space: &Workspace, file: &str, options: &[&str]) -> Value {
     printed(space, &[&["compare", file, file, "--json"], options].concat())["before"].take()

@@ -4,16 +4,12 @@
 use serde_json::Value;
 use snapbox::dir::copy_template;
 
-use crate::support::{Workspace, eggopt, fixture, text};
+use crate::support::{Workspace, fixture, printed};
 
 fn stored() -> Workspace {
     let space = Workspace::new();
     copy_template(fixture("older/release-0.1"), &space).unwrap();
     space
-}
-
-fn printed(space: &Workspace, args: &[&str]) -> Value {
-    serde_json::from_str(&text(&mut eggopt(space, args), b"")).unwrap()
 }
 
 #[track_caller]

@@ -15,9 +15,7 @@ mod triage;
 mod trial;
 mod tune;
 
-use serde_json::Value;
-
-use crate::support::{Workspace, eggopt, text};
+use crate::support::{Workspace, eggopt, printed as json, text};
 
 const AARCH64: &str = "target triple = \"aarch64-unknown-linux-gnu\"\n";
 
@@ -25,11 +23,6 @@ const AARCH64: &str = "target triple = \"aarch64-unknown-linux-gnu\"\n";
 #[track_caller]
 fn output(space: &Workspace, args: &[&str]) -> String {
     text(&mut eggopt(space, args), b"")
-}
-
-#[track_caller]
-fn json(space: &Workspace, args: &[&str]) -> Value {
-    serde_json::from_str(&output(space, args)).unwrap()
 }
 
 /// A function of two `i32`, `%x` and `%y`, whose instructions are set apart by `;` and end in `%r`.

@@ -100,3 +100,9 @@ pub fn optimize(file: &str, input: &str, options: &[&str]) -> (String, Vec<Value
     let output = text(command.arg(report.path()).args(options), input.as_bytes());
     (output, functions_of(&std::fs::read_to_string(report.path()).unwrap()))
 }
+
+/// The JSON that eggopt prints when it runs in `folder`, where it must succeed.
+#[track_caller]
+pub fn printed(folder: impl AsRef<Path>, args: &[&str]) -> Value {
+    serde_json::from_str(&text(&mut eggopt(folder, args), b"")).unwrap()
+}
