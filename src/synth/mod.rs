@@ -10,6 +10,7 @@ mod build;
 mod conditions;
 mod context;
 mod cut;
+mod cutter;
 mod decompose;
 mod evaluate;
 mod exhaustive;
@@ -26,7 +27,8 @@ mod search;
 mod steer;
 mod synthesizer;
 
-pub use cut::{Cut, Extent, Scope, Site};
+pub use cut::Cut;
+pub use cutter::{Extent, Scope, Site};
 pub use guess::Guess;
 pub use problem::Depth;
 pub use rng::Rng;
