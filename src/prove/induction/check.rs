@@ -1,8 +1,4 @@
-//! The obligations of a proof, and the lemmas that keep them small, as in SAT sweeping.
-//!
-//! Once a value of the target is shown to refine one of the source, it *adopts* the source's term.
-//! Every op is monotonic under refinement, so that is sound; and unchanged code below a change then
-//! has the very terms of the source, and costs no query.
+//! The obligations of a proof, and how each is put to the prover.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,13 +12,11 @@ use super::simulate::{Mode, Simulation};
 use super::slice::{Claim, Effort, Prover};
 use super::source::SourceWalk;
 use super::undef_sets::other_member;
-use crate::ir::{Block, Op, Value};
+use crate::ir::{Block, Value};
 use crate::prove::Stop;
-use crate::prove::semantics::{Lane, Lanes};
+use crate::prove::semantics::Lane;
 use crate::prove::smt::{Term, Terms};
 
-/// How many of the source's values are tried as stand-ins for one of the target's.
-const MAX_CANDIDATES: usize = 2;
 /// One failed lemma often dooms the next, so after this many in a row they get little effort.
 const PATIENCE: u32 = 3;
 /// How many conditions a claim is split on.
@@ -51,11 +45,11 @@ impl Site<'_> {
         Stop::Unknown(format!("cannot show that {} {what}", self.describe()))
     }
 
-    fn claim(self, goal: Term) -> Claim {
+    pub(super) fn claim(self, goal: Term) -> Claim {
         self.claim_if(Term::TRUE, goal)
     }
 
-    fn claim_if(self, assumption: Term, goal: Term) -> Claim {
+    pub(super) fn claim_if(self, assumption: Term, goal: Term) -> Claim {
         Claim { assumptions: vec![self.reach, assumption], goal, time: self.time }
     }
 
@@ -88,13 +82,13 @@ struct Instances {
 }
 
 pub struct Checker<'a> {
-    t: &'a Terms,
-    source: &'a SourceWalk<'a>,
-    prover: Prover<'a>,
-    simulation: Simulation<'a>,
-    rare_paths: Simulation<'a>,
+    pub(super) t: &'a Terms,
+    pub(super) source: &'a SourceWalk<'a>,
+    pub(super) prover: Prover<'a>,
+    pub(super) simulation: Simulation<'a>,
+    pub(super) rare_paths: Simulation<'a>,
     with_undef: Simulation<'a>,
-    failures_in_a_row: u32,
+    pub(super) failures_in_a_row: u32,
     invariants: Invariants<'a>,
     /// Whether the source's terms may stand for the target's values. That forgets that a value is
     /// poison less often than before, which a proof may need.
@@ -102,12 +96,12 @@ pub struct Checker<'a> {
     pub has_adopted: bool,
     /// What the target's freezes have made of each lane, which is a member of its set.
     pub frozen: Vec<(Lane, Lane)>,
-    source_lanes: FxHashSet<Lane>,
-    source_terms: FxHashSet<Term>,
+    pub(super) source_lanes: FxHashSet<Lane>,
+    pub(super) source_terms: FxHashSet<Term>,
     /// The source's lanes by their behaviour in the simulation, each with its time. Made on demand.
-    alike: Option<FxHashMap<u64, Vec<(Time, Lane)>>>,
+    pub(super) alike: Option<FxHashMap<u64, Vec<(Time, Lane)>>>,
     /// The source's branch conditions, by the condition under which their blocks are reached.
-    conditions: FxHashMap<Term, Vec<Term>>,
+    pub(super) conditions: FxHashMap<Term, Vec<Term>>,
 }
 
 impl<'a> Checker<'a> {
@@ -377,39 +371,13 @@ impl<'a> Checker<'a> {
         Ok(is_proved)
     }
 
-    fn refinement(&self, site: Site, src: Lane, tgt: Lane) -> Claim {
+    pub(super) fn refinement(&self, site: Site, src: Lane, tgt: Lane) -> Claim {
         site.claim_if(self.t.not(src.poison), src.admits(self.t, tgt))
     }
 
     /// How often a loop of the source has repeated.
     pub fn trips(&self, header: Block) -> Option<Term> {
         self.prover.counters.trips.get(&header).copied()
-    }
-
-    /// The address of an access of the source that a pointer with a closed form refines, or else that pointer.
-    /// Simulation cannot find it, since the two differ where the source's index wraps.
-    pub fn adopt_stepped(&mut self, site: Site, pointer: Lane) -> Result<Lane, Stop> {
-        let (t, source) = (self.t, self.source);
-        let addresses = source.contents.accesses.iter().map(|it| it.pointer).unique();
-        for address in
-            addresses.filter(|it| it.object == pointer.object && it.has_sort_of(t, pointer))
-        {
-            let same = site.claim_if(t.not(address.poison), t.eq(address.bits, pointer.bits));
-            if pointer.undef == Term::FALSE
-                && address.undef == Term::FALSE
-                && self.prover.prove(&same, Effort::NONE)?
-                && self.prover.prove(&self.refinement(site, address, pointer), Effort::FAIR)?
-            {
-                return Ok(address);
-            }
-        }
-        Ok(pointer)
-    }
-
-    /// Whether a freeze of the target may be passed over, which counts as adopting.
-    pub fn may_skip_freeze(&mut self) -> bool {
-        self.has_adopted |= self.adopts;
-        self.adopts
     }
 
     /// Adds a fact for the events after a time.
@@ -459,92 +427,5 @@ impl<'a> Checker<'a> {
             }
         }
         self.invariants.frozen_inputs.push((fork, seen));
-    }
-
-    /// Notes that the target computes a lane.
-    pub fn share(&mut self, lane: Lane) {
-        let parts = lane.parts().into_iter();
-        self.prover.shared.extend(parts.filter(|part| self.source_terms.contains(part)));
-    }
-
-    /// Replaces each lane of a value of the target by one of the source that it provably refines, if any.
-    pub fn adopt_value(&mut self, site: Site, mut lanes: Lanes) -> Result<Lanes, Stop> {
-        let is_freeze = site.value.is_some_and(|it| site.cut.subject.function[it].op == Op::Freeze);
-        for lane in &mut lanes {
-            if self.adopts && !self.source_lanes.contains(lane) && self.t.value(lane.bits).is_none()
-            {
-                for candidate in self.candidates(site.time, *lane) {
-                    // A term that may be undef would lose the fact that the freeze is not.
-                    if is_freeze && candidate.undef != Term::FALSE {
-                        continue;
-                    }
-                    if self.may_adopt(site, candidate, *lane)? {
-                        (*lane, self.has_adopted, self.failures_in_a_row) = (candidate, true, 0);
-                        break;
-                    }
-                }
-            }
-            self.share(*lane);
-        }
-        Ok(lanes)
-    }
-
-    fn candidates(&mut self, time: Time, lane: Lane) -> Vec<Lane> {
-        let Self { t, source, simulation, rare_paths, alike, .. } = self;
-        let alike = alike.get_or_insert_with(|| {
-            let mut alike: FxHashMap<u64, Vec<(Time, Lane)>> = FxHashMap::default();
-            for (value, lanes) in source.walk.defined() {
-                for &lane in lanes {
-                    let since = source.since.get(&value).copied().unwrap_or(0);
-                    alike.entry(simulation.digest(lane.bits)).or_default().push((since, lane));
-                }
-            }
-            alike
-        });
-        let samples = simulation.samples(lane.bits);
-        let is_telling = samples.as_flattened().iter().any(|&sample| sample != samples[0][0]);
-        let mut found = alike.get(&simulation.digest(lane.bits)).cloned().unwrap_or_default();
-        found.retain(|&(_, other)| {
-            lane.has_sort_of(t, other) && (is_telling || other.bits == lane.bits)
-        });
-        // A lane that the target computes already is the less likely to have been replaced.
-        let is_kept =
-            |other: Lane| other.bits != lane.bits && self.prover.shared.contains(&other.bits);
-        found.sort_by_cached_key(|&(since, other)| {
-            (
-                other.bits != lane.bits,
-                rare_paths.differences(other.bits, lane.bits) > 0,
-                is_kept(other),
-                since >= time,
-                since.abs_diff(time),
-            )
-        });
-        found.dedup_by_key(|candidate| candidate.1);
-        found.into_iter().take(MAX_CANDIDATES).map(|candidate| candidate.1).collect()
-    }
-
-    /// The source's term for a branch condition of the target, if one is provably equal; else its own.
-    pub fn adopt_condition(&mut self, site: Site, condition: Term) -> Result<Term, Stop> {
-        let t = self.t;
-        let src = self.conditions.get(&site.reach).cloned().unwrap_or_default();
-        let positive = |term| t.negated(term).unwrap_or(term);
-        if src.iter().any(|&other| positive(other) == positive(condition)) {
-            return Ok(condition);
-        }
-        let mut candidates: Vec<Term> =
-            src.into_iter().filter(|&other| t.width(other) == t.width(condition)).collect();
-        if t.width(condition) == 1 {
-            candidates.extend(candidates.clone().into_iter().map(|other| t.not(other)));
-        }
-        candidates.sort_by_cached_key(|&other| {
-            (self.simulation.differences(other, condition), self.prover.shared.contains(&other))
-        });
-        for other in candidates.into_iter().take(MAX_CANDIDATES) {
-            if self.prover.prove(&site.claim(t.eq(other, condition)), Effort::LOW)? {
-                self.prover.shared.insert(other);
-                return Ok(other);
-            }
-        }
-        Ok(condition)
     }
 }

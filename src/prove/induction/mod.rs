@@ -7,6 +7,7 @@
 //! sides share. `memory` deals with loads, and with stores that have no partners. The phis of a header are
 //! variables too, related by a guess that is checked on entry and on each back edge. This method never refutes.
 
+mod adopt;
 mod align;
 mod carried;
 mod check;
