@@ -4,6 +4,7 @@
 //! one thread at a time, and handles do not leave this layer.
 
 mod alias_tags;
+mod annotate;
 mod api;
 mod attributes;
 mod build;

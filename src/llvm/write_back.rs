@@ -4,14 +4,14 @@ use std::ptr::null_mut;
 
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::annotate::Annotator;
 use super::build::{Builder, Factory};
 use super::classify::operand_slots;
 use super::ffi::*;
-use super::supported::{INHERITED_METADATA, UB_IMPLYING_METADATA};
 use super::{Binding, Names};
-use crate::ir::{Block, Branchless, Cfg, EffectOp, Function, Inst, Op, Steering, Type, Value};
+use crate::ir::{Block, Cfg, EffectOp, Function, Op, Steering, Type, Value};
 
 pub const BLOCK_NAME: &str = "block.";
 pub const NEW_NAME: &str = "new.";
@@ -81,7 +81,7 @@ impl Binding<'_> {
             }
             _ => None,
         };
-        let factory = Factory {
+        let factory = &Factory {
             builder: Builder::new(self.module.context),
             module: self.module.raw,
             handles: &self.handles,
@@ -93,8 +93,9 @@ impl Binding<'_> {
         values.resize(after.values.len(), null_mut());
         let (blocks, kept) = (self.blocks.clone(), index_vec![false; after.values.len()]);
         let twins = after.twins.iter().copied().into_group_map().into_iter().collect();
+        let annotator = Annotator { binding: &self, before, after, factory, twins };
         let mut writer =
-            Writer { binding: &self, before, after, factory, values, blocks, kept, twins };
+            Writer { binding: &self, before, after, factory, annotator, values, blocks, kept };
         // SAFETY: `after` is well-formed SSA over the binding's live values, types and blocks.
         unsafe { writer.run() };
         (writer.values, writer.blocks)
@@ -105,12 +106,12 @@ struct Writer<'a> {
     binding: &'a Binding<'a>,
     before: &'a Function,
     after: &'a Function,
-    factory: Factory<'a>,
+    factory: &'a Factory<'a>,
+    annotator: Annotator<'a>,
     values: IndexVec<Value, LLVMValueRef>,
     blocks: IndexVec<Block, LLVMBasicBlockRef>,
     /// The instructions whose LLVM object lives on.
     kept: IndexVec<Value, bool>,
-    twins: FxHashMap<Value, Vec<Value>>,
 }
 
 /// Every method is called from `run`, under the promise made in `write_back`.
@@ -215,12 +216,12 @@ impl Writer<'_> {
                         Some(anchor) => LLVMPositionBuilderBefore(builder, anchor),
                         None => LLVMPositionBuilderAtEnd(builder, raw_block),
                     }
-                    LLVMSetCurrentDebugLocation2(builder, self.location(value));
+                    LLVMSetCurrentDebugLocation2(builder, self.annotator.location(value));
                     if self.kept[value] {
                         self.move_here(value);
                     } else {
                         self.values[value] = self.create(value, block);
-                        self.keep_shared_promises(value);
+                        self.annotator.keep_shared_promises(value, self.values[value]);
                     }
                 }
                 if self.kept[value] && after[value].op != Op::Phi {
@@ -230,34 +231,12 @@ impl Writer<'_> {
         }
     }
 
-    /// The input's instruction that lends `value` its location and metadata.
-    fn source(&self, value: Value) -> Option<(Value, LLVMValueRef)> {
-        let origin = self.after.origin_of(value);
-        self.before.values.get(origin)?.block?;
-        Some((origin, self.binding.values[origin]))
-    }
-
-    unsafe fn location(&self, value: Value) -> LLVMMetadataRef {
-        // SAFETY: the input's instructions are live until the end.
-        unsafe {
-            let source = self.source(value).filter(|_| self.after[value].located);
-            let own = source.map_or(null_mut(), |(_, source)| LLVMInstructionGetDebugLoc(source));
-            let scope = LLVMGetSubprogram(self.binding.function);
-            // A call that could be inlined must have a location, if only line zero.
-            if own.is_null() && !scope.is_null() && self.after.is_call(value) {
-                let context = self.binding.module.context;
-                return LLVMDIBuilderCreateDebugLocation(context, 0, 0, scope, null_mut());
-            }
-            own
-        }
-    }
-
     unsafe fn move_here(&self, value: Value) {
         let raw = self.values[value];
         // SAFETY: the instruction is live, and has a parent again right away.
         unsafe {
             let name = raw_name(raw);
-            LLVMInstructionSetDebugLoc(raw, self.location(value));
+            LLVMInstructionSetDebugLoc(raw, self.annotator.location(value));
             LLVMInstructionRemoveFromParent(raw);
             LLVMInsertIntoBuilderWithName(self.factory.builder.raw, raw, UNNAMED);
             set_name(raw, &name);
@@ -324,119 +303,26 @@ impl Writer<'_> {
                 _ => self.factory.build(inst, &mut args),
             };
             if inst.op.as_access().is_some() {
-                self.inherit_access_metadata(value, raw);
+                self.annotator.inherit_access_metadata(value, raw);
             } else if !LLVMIsAInstruction(raw).is_null() && !args.contains(&raw) {
-                self.inherit_metadata(value, raw, block);
+                self.annotator.inherit_metadata(value, raw, block);
             }
             raw
         }
     }
 
-    /// Takes from a new effect what any of those that it stands for does not say.
-    unsafe fn keep_shared_promises(&self, value: Value) {
-        let (origin, raw) = (self.after.origin_of(value), self.values[value]);
-        if self.after.effect(value).is_none() || !self.twins.contains_key(&origin) {
-            return;
-        }
-        let (mut seen, mut work) = (FxHashSet::from_iter([origin]), vec![origin]);
-        while let Some(one) = work.pop() {
-            for &twin in self.twins.get(&one).into_iter().flatten().filter(|&&it| seen.insert(it)) {
-                work.push(twin);
-                // SAFETY: the input's instructions are live until the end.
-                unsafe { self.factory.intersect(raw, self.source(twin).map(|source| source.1)) };
-            }
-        }
-    }
-
     /// An effect that is not understood is cloned from the input's, with all that it carries.
     unsafe fn copy_effect(&self, value: Value, args: &[LLVMValueRef]) -> LLVMValueRef {
-        let (_, source) = self.source(value).expect("an opaque effect is the input's, or its copy");
+        let (_, source) =
+            self.annotator.source(value).expect("an opaque effect is the input's, or its copy");
         // SAFETY: the source is live, and each operand has the type of the one that it replaces.
         unsafe {
             let raw = LLVMInstructionClone(source);
             let slots = operand_slots(raw, self.after[value].op, &self.before.tables);
             slots.into_iter().zip(args).for_each(|(slot, &arg)| LLVMSetOperand(raw, slot, arg));
             LLVMInsertIntoBuilderWithName(self.factory.builder.raw, raw, UNNAMED);
-            LLVMInstructionSetDebugLoc(raw, self.location(value));
+            LLVMInstructionSetDebugLoc(raw, self.annotator.location(value));
             raw
-        }
-    }
-
-    /// A new load or store takes only what is listed, and only from another of its kind.
-    unsafe fn inherit_access_metadata(&self, value: Value, raw: LLVMValueRef) {
-        let Some((origin, source)) = self.source(value).filter(|it| opcode(it.1) == opcode(raw))
-        else {
-            return;
-        };
-        let (old, new) = (&self.before[origin], &self.after[value]);
-        let accessed = |inst: &Inst| (inst.ty, self.after[inst.args[0]].ty);
-        let is_same = new.attributes.is_some()
-            && new.attributes == old.attributes
-            && accessed(new) == accessed(old);
-        let lists = [INHERITED_METADATA].into_iter().chain(is_same.then_some(UB_IMPLYING_METADATA));
-        for name in lists.flat_map(|list| list.split(' ')) {
-            let kind = metadata_kind(self.binding.module.context, name);
-            // SAFETY: both instructions are live, and the metadata suits both.
-            unsafe { LLVMSetMetadata(raw, kind, LLVMGetMetadata(source, kind)) };
-        }
-    }
-
-    unsafe fn inherit_metadata(&self, value: Value, raw: LLVMValueRef, block: Block) {
-        let kind = |name| metadata_kind(self.binding.module.context, name);
-        let inst = &self.after[value];
-        // SAFETY: both instructions are live, and each kind of metadata suits the new one.
-        unsafe {
-            match inst.op {
-                Op::Branch | Op::Switch => {
-                    let data = &self.after[block];
-                    self.set_weights(raw, &data.weights, data.has_expected_weights)
-                }
-                _ => self.set_weights(raw, inst.weights.as_slice().as_flattened(), false),
-            }
-            let is_marked = match inst.branchless {
-                Branchless::No => false,
-                Branchless::Implied => self.after.traits.target.needs_marks(),
-                Branchless::Marked => true,
-            };
-            if is_marked {
-                self.attach(raw, "unpredictable", &mut []);
-            }
-            let Some((origin, source)) = self.source(value) else { return };
-            if value == self.after.terminator(block) && self.after[block].has_loop_hints {
-                LLVMSetMetadata(raw, kind("llvm.loop"), LLVMGetMetadata(source, kind("llvm.loop")));
-            }
-            if origin == value {
-                // It is made anew only because it lost a flag or an edge.
-                let dropped = ["dbg", "range", "noundef"].map(kind);
-                for kind in metadata_kinds(source).into_iter().filter(|it| !dropped.contains(it)) {
-                    LLVMSetMetadata(raw, kind, LLVMGetMetadata(source, kind));
-                }
-            }
-        }
-    }
-
-    unsafe fn set_weights(&self, raw: LLVMValueRef, weights: &[u32], are_expected: bool) {
-        let context = self.binding.module.context;
-        if weights.is_empty() {
-            return;
-        }
-        // SAFETY: the instruction is live, and has one arm or successor for each weight.
-        unsafe {
-            let labels = ["branch_weights"].into_iter().chain(are_expected.then_some("expected"));
-            let labels =
-                labels.map(|it| LLVMMDStringInContext2(context, it.as_ptr().cast(), it.len()));
-            let weights =
-                weights.iter().map(|&it| LLVMValueAsMetadata(self.factory.int32(Some(it))));
-            self.attach(raw, "prof", &mut labels.chain(weights).collect_vec());
-        }
-    }
-
-    unsafe fn attach(&self, raw: LLVMValueRef, kind: &str, operands: &mut [LLVMMetadataRef]) {
-        let context = self.binding.module.context;
-        // SAFETY: the instruction is live, and the operands suit this kind of metadata.
-        unsafe {
-            let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
-            LLVMSetMetadata(raw, metadata_kind(context, kind), LLVMMetadataAsValue(context, node));
         }
     }
 
