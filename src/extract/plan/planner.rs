@@ -1,15 +1,13 @@
-//! Finds a cheap way to have a class at some place, and builds it.
-//!
-//! A value is an *instance* of a class if it may replace the class wherever it is available.
+//! Finds the ways to have a class at some place, and estimates their prices.
 
-use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::instances::Instances;
 use crate::cost::Price;
 use crate::edit::Transaction;
 use crate::egraph::{Graph, Id, Kind, Node, Premise, Reason};
-use crate::ir::{Args, Block, Editor, Inst, Limit, Op, Position, Value};
+use crate::ir::{Editor, Limit, Op, Position, Value};
 
 /// New expressions are at most this deep.
 const MAX_DEPTH: Limit = Limit::new("expression-depth", 6);
@@ -17,48 +15,8 @@ const MAX_DEPTH: Limit = Limit::new("expression-depth", 6);
 const FUEL: Limit = Limit::new("planned-classes", 300);
 /// Only this many of the values that a rewrite frees are counted.
 const MAX_FREED: Limit = Limit::new("freed-values", 32);
-/// Only so many instances of a class are looked at, half from each end.
-const MAX_INSTANCES: Limit = Limit::new("instances", 32);
 /// A new load comes at most so many instructions after the one whose version it has.
 const LOAD_DELAY: usize = 32;
-
-/// Which class each value was made for, and the reverse.
-#[derive(Default)]
-pub struct Instances {
-    class_of: IndexVec<Value, Option<Id>>,
-    of_class: FxHashMap<Id, SmallVec<[Value; 2]>>,
-}
-
-impl Instances {
-    pub fn add(&mut self, value: Value, class: Id) {
-        self.class_of.resize(self.class_of.len().max(value.index() + 1), None);
-        self.class_of[value] = Some(class);
-        self.of_class.entry(class).or_default().push(value);
-    }
-
-    /// A value of the input that has another class as its own.
-    pub fn add_also(&mut self, value: Value, class: Id) {
-        self.of_class.entry(class).or_default().insert(0, value);
-    }
-
-    /// Forgets the values that an undo has taken back.
-    pub fn truncate(&mut self, values: usize) {
-        while self.class_of.len() > values {
-            let class = self.class_of.pop().flatten();
-            class.and_then(|class| self.of_class.get_mut(&class)?.pop());
-        }
-    }
-
-    pub fn class(&self, value: Value) -> Option<Id> {
-        self.class_of.get(value).copied().flatten()
-    }
-
-    pub fn of(&self, class: Id) -> impl Iterator<Item = Value> + '_ {
-        let all = self.of_class.get(&class).map_or(&[][..], |all| all);
-        let end = if MAX_INSTANCES.allows(all.len()) { 0 } else { MAX_INSTANCES.most / 2 };
-        all[..end].iter().chain(&all[if end == 0 { 0 } else { all.len() - end }..]).copied()
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Supply<'g> {
@@ -76,11 +34,11 @@ pub struct Way<'g> {
 
 /// The plans for one rewrite.
 pub struct Planner<'g> {
-    graph: &'g Graph,
+    pub(super) graph: &'g Graph,
     /// What the rewrite would delete, each with the price of keeping it after all.
-    freed: SmallVec<[(Value, Price); 8]>,
+    pub(super) freed: SmallVec<[(Value, Price); 8]>,
     /// Values that the rewrite is meant to get rid of.
-    banned: SmallVec<[Value; 2]>,
+    pub(super) banned: SmallVec<[Value; 2]>,
     /// `None` while a class is being planned, so that no plan is circular.
     best: FxHashMap<(Id, Position), Option<Way<'g>>>,
     planned: usize,
@@ -326,118 +284,9 @@ impl<'g> Planner<'g> {
             }
         }
     }
-
-    /// Adds the instructions of a way that [`Self::ways`] gave.
-    pub fn build(&self, way: Way<'g>, at: Position, builder: &mut Builder) -> Option<Value> {
-        let node = match way.supply {
-            Supply::Existing(value) => return Some(value),
-            Supply::Computed(node) => node,
-        };
-        let mut op = op_to_build(node);
-        if op.is_constant() {
-            return Some(builder.editor.constant(op, node.ty));
-        }
-        let is_usable =
-            |entry: &&(Id, Value)| entry.0 == way.class && builder.editor.is_available(entry.1, at);
-        if let Some(&(_, value)) = builder.built.iter().find(is_usable) {
-            return Some(value);
-        }
-        let mut args = Args::new();
-        for (slot, &arg) in node.args.iter().enumerate() {
-            let (wanted, place) =
-                (self.graph.find(arg), operand_place(builder.editor, node, slot, at));
-            let inner = self.operand(builder.editor, node, slot, at)?;
-            builder.reasons.extend(reasons_between(self.graph, wanted, inner.class));
-            args.push(self.build(inner, place, builder)?);
-        }
-        if let Kind::Recurrence(header) = node.kind {
-            let phi = build_recurrence(builder, node, header, [args[0], args[1]])?;
-            builder.reasons.push(node.reason);
-            builder.built.push((way.class, phi));
-            return Some(phi);
-        }
-        // LLVM's habit is to have constants on the right.
-        if args.len() == 2
-            && builder.editor[args[0]].op.is_constant()
-            && (op.is_commutative() || matches!(op, Op::ICmp(_)))
-        {
-            args.swap(0, 1);
-            op = if let Op::ICmp(pred) = op { Op::ICmp(pred.swapped()) } else { op };
-        }
-        let editor = &*builder.editor;
-        let is_same = |&other: &Value| {
-            let inst = &editor[other];
-            let same_operands = inst.args.len() == args.len()
-                && inst.args.iter().zip(&args).all(|(&a, &b)| editor.same(a, b));
-            (inst.op, inst.ty, inst.flags) == (op, node.ty, node.flags)
-                && same_operands
-                && inst.attributes.is_none()
-        };
-        let is_usable =
-            |other: &Value| !self.banned.contains(other) && editor.is_available(*other, at);
-        // A value may later become anything that its own class allows. So it can stand only for a
-        // class that its own may replace, however alike the two look now.
-        let stays_right = |other: &Value| {
-            let own = builder.instances.class(*other);
-            own.is_some_and(|own| self.graph.reach(way.class).contains(&own))
-        };
-        // What would be deleted only to be built again is kept, with its name and its place.
-        if let Some(kept) = self
-            .freed
-            .iter()
-            .map(|entry| entry.0)
-            .filter(|_| !matches!(op, Op::Phi | Op::Freeze | Op::Effect(_)))
-            .find(|other| is_same(other) && is_usable(other) && stays_right(other))
-        {
-            return Some(kept);
-        }
-        let place = match node.kind {
-            Kind::Phi(block) => Position { block, order: 0 },
-            Kind::Load { .. } => load_place(builder.editor, node, at)?,
-            _ if self.graph.may_trap(node) => at,
-            _ => builder.editor.outside_loops(&args, at),
-        };
-        let value = builder.editor.insert(
-            Inst::new(op, node.ty, node.flags, &args),
-            builder.origin,
-            place,
-        )?;
-        builder.reasons.push(node.reason);
-        builder.built.push((way.class, value));
-        Some(value)
-    }
 }
 
-/// What building a way has made so far.
-pub struct Builder<'e, 'i> {
-    pub editor: &'e mut Editor,
-    pub instances: &'i Instances,
-    pub origin: Value,
-    pub built: SmallVec<[(Id, Value); 8]>,
-    pub reasons: Vec<Reason>,
-}
-
-/// Adds a phi and its step, which is taken where all the loop's back edges have passed.
-fn build_recurrence(
-    Builder { editor, origin, .. }: &mut Builder,
-    node: &Node,
-    header: Block,
-    [start, step]: [Value; 2],
-) -> Option<Value> {
-    let (cfg, preds) = (editor.cfg(), editor[header].preds.clone());
-    let slots: Vec<usize> =
-        (0..preds.len()).filter(|&slot| cfg.loop_contains(header, preds[slot])).collect();
-    let last = slots.iter().map(|&it| preds[it]).reduce(|a, b| cfg.common_dominator(a, b))?;
-    let starts = vec![start; preds.len()];
-    let phi =
-        editor.add(Op::Phi, node.ty, &starts, *origin, Position { block: header, order: 0 })?;
-    let next = Inst::new(Op::Add, node.ty, node.flags, &[phi, step]);
-    let next = editor.insert(next, *origin, editor.end_of(last))?;
-    slots.into_iter().for_each(|slot| editor.set_operand(phi, slot, next));
-    Some(phi)
-}
-
-fn op_to_build(node: &Node) -> Op {
+pub(super) fn op_to_build(node: &Node) -> Op {
     match node.kind {
         Kind::Op(op) => op,
         Kind::Load { align, .. } => Op::load(align),
@@ -447,7 +296,7 @@ fn op_to_build(node: &Node) -> Op {
 
 /// The last place up to `at` where memory is still that of a load's version. The input has read all its
 /// bytes by then, so it cannot trap. `None` if the version comes later, or the node is no load.
-fn load_place(editor: &Editor, node: &Node, at: Position) -> Option<Position> {
+pub(super) fn load_place(editor: &Editor, node: &Node, at: Position) -> Option<Position> {
     let Kind::Load { version, block, .. } = node.kind else { return None };
     // What extraction has deleted is still in the block's list, and keeps its order.
     let place = |value: Value| Position { block, ..editor.position(value) };
@@ -460,28 +309,10 @@ fn load_place(editor: &Editor, node: &Node, at: Position) -> Option<Position> {
     Some(if at.block == block && at.order < end.order { at } else { end })
 }
 
-fn operand_place(editor: &Editor, node: &Node, slot: usize, at: Position) -> Position {
+pub(super) fn operand_place(editor: &Editor, node: &Node, slot: usize, at: Position) -> Position {
     match node.kind {
         Kind::Phi(block) => editor.end_of(editor[block].preds[slot]),
         Kind::Recurrence(header) => editor.cfg().idom(header).map_or(at, |it| editor.end_of(it)),
         _ => load_place(editor, node, at).unwrap_or(at),
     }
-}
-
-/// The reasons of the edges that lead from one class to another.
-pub fn reasons_between(graph: &Graph, from: Id, mut to: Id) -> SmallVec<[Reason; 4]> {
-    let mut reasons = SmallVec::new();
-    if from != to {
-        // Each class was reached from an earlier one.
-        let reached = graph.far_reach(from);
-        while to != reached[0] {
-            let step = reached.iter().find_map(|&source| {
-                Some((source, graph.edges(source).find(|edge| edge.0 == to)?.1))
-            });
-            let Some((source, reason)) = step else { break };
-            reasons.push(reason);
-            to = source;
-        }
-    }
-    reasons
 }
