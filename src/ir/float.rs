@@ -1,5 +1,7 @@
 //! What each float op computes on constants, by IEEE 754 and rounded to nearest.
 
+use std::cmp::Ordering;
+
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single};
 use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
@@ -60,6 +62,11 @@ impl FloatKind {
     }
 }
 
+/// The bit that stands for an outcome in the predicate of an `fcmp`. `None` is unordered.
+pub fn fcmp_bit(outcome: Option<Ordering>) -> u8 {
+    outcome.map_or(8, |order| [4, 1, 2][(order as i8 + 1) as usize])
+}
+
 /// Evaluates an op that takes or makes floats, without flags, on the bits of scalars. A NaN from
 /// arithmetic has any payload. `None` if the op is not known.
 pub fn evaluate(op: Op, args: &[u128], from: Type, to: Type) -> Option<Outcome> {
@@ -78,7 +85,7 @@ pub fn evaluate(op: Op, args: &[u128], from: Type, to: Type) -> Option<Outcome> 
         (Op::FpExt | Op::FpTrunc, Scalar::Float(from), Scalar::Float(to)) => from.convert(a, to),
         (Op::FCmp(outcomes), Scalar::Float(kind), _) => {
             let outcome = kind.value(a).partial_cmp(&kind.value(b));
-            (outcomes & outcome.map_or(8, |it| [4, 1, 2][(it as i8 + 1) as usize]) != 0).into()
+            (outcomes & fcmp_bit(outcome) != 0).into()
         }
         (
             Op::FpToUi | Op::FpToSi | Op::Pure(PureId::FPTOUI_SAT | PureId::FPTOSI_SAT),

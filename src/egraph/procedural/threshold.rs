@@ -114,11 +114,6 @@ impl Monotone {
     }
 }
 
-/// The bit that stands for an outcome in the predicate of an `fcmp`.
-fn bit_of(outcome: Option<Ordering>) -> u8 {
-    outcome.map_or(8, |order| [4, 1, 2][(order as i8 + 1) as usize])
-}
-
 pub fn simplify(graph: &mut Graph, op: Op, test: &Node) -> Option<Id> {
     (!graph.traits.target.may_flush_denormals).then_some(())?;
     let side = (0..2).find(|&side| graph.literal(test.args[1 - side]).is_some())?;
@@ -133,7 +128,8 @@ pub fn simplify(graph: &mut Graph, op: Op, test: &Node) -> Option<Id> {
         _ => return None,
     };
     let wanted = if side == 0 { wanted } else { Op::swapped_fcmp(wanted) };
-    let (domain, outcome) = (inner.domain()?, |bits| inner.compare(bits, bound).map(bit_of));
+    let (domain, outcome) =
+        (inner.domain()?, |bits| inner.compare(bits, bound).map(float::fcmp_bit));
     // Each outcome holds on one run of ranks. This has the first rank of each, and the test's answer there.
     let ([mut start, last], mut runs) = (domain.ends(), Vec::new());
     while start <= last {
