@@ -1,11 +1,12 @@
 //! `eggopt cost --against-backend`: the model's predictions beside the machine code.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::experiment::ExperimentOutputs;
-use super::{Outcome, experiment, print_data};
+use super::{Outcome, experiment, load, print_data};
 use crate::driver::Driver;
-use crate::measure::count_titles;
+use crate::measure::{KEY_TITLES, count_titles, key_cells};
 use crate::text::{Table, columns, csv, row, table};
 use crate::tune::accuracy::{self, Accuracy, Difference, Sample};
 use crate::tune::pages;
@@ -46,7 +47,7 @@ pub fn run(
         accuracy::listings(&evaluator, &worst)?.iter().map(|it| it.ir_diff()).collect();
     bar.finish_and_clear();
     if args.csv {
-        print_data(&csv(rows(&accuracy)))?;
+        print_data(&csv(rows(&accuracy, &load::module_names(inputs)?)))?;
     } else if args.json {
         let mut json = serde_json::to_value(&accuracy)?;
         json["worst"] = serde_json::to_value(&worst)?;
@@ -78,13 +79,14 @@ fn text(accuracy: &Accuracy, worst: &[&Sample], diffs: &[Vec<String>]) -> String
     text
 }
 
-fn rows(accuracy: &Accuracy) -> Table {
-    let head = ["module", "function", "extraction", "predicted", "actual", "right_sign"];
+fn rows(accuracy: &Accuracy, module_names: &HashMap<String, String>) -> Table {
+    let head = ["extraction", "predicted", "actual", "right_sign"];
     let row = |it: &Sample| {
         let Difference { predicted, actual, right_sign } = it.difference;
         let sign = right_sign.map_or(String::new(), |is_right| is_right.to_string());
         let counts = experiment::count_cells([it.before, it.after]);
-        row![it.module, it.name, it.extraction, predicted, actual, sign, ..counts]
+        let module = module_names.get(&it.module).unwrap_or(&it.module);
+        row![..key_cells(module, &it.name), it.extraction, predicted, actual, sign, ..counts]
     };
-    table(row![..head, ..count_titles()], accuracy.candidates.iter().map(row))
+    table(row![..KEY_TITLES, ..head, ..count_titles()], accuracy.candidates.iter().map(row))
 }

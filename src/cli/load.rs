@@ -1,14 +1,16 @@
 //! Finds and loads the modules that a command is given.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Common, Failure, Status};
-use crate::batch::{self, Job};
+use crate::batch::{self, Job, module_name};
 use crate::driver::{CompileUnit, Driver};
+use crate::files::is_standard;
 use crate::llvm::{DEFAULT_VERSION, Llvm, LoadError, may_be_newer, version_for};
 use crate::rules::RuleSet;
 
@@ -39,6 +41,19 @@ pub fn modules(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
         if input.is_dir() { batch::modules_in(input, None) } else { Ok(vec![input.clone()]) }
     };
     Ok(inputs.iter().map(expand).flatten_ok().try_collect()?)
+}
+
+/// The [`module_name`] that a batch would give each file, by the name of its unit.
+pub fn module_names(inputs: &[PathBuf]) -> Result<HashMap<String, String>, Failure> {
+    let mut names = HashMap::new();
+    for input in inputs.iter().filter(|input| !is_standard(input)) {
+        let root = if input.is_dir() { input } else { input.parent().unwrap_or(Path::new("")) };
+        for path in modules(std::slice::from_ref(input))? {
+            let module = module_name(path.strip_prefix(root)?);
+            names.insert(Job::reading(path).name(), module);
+        }
+    }
+    Ok(names)
 }
 
 /// A module that cannot be read is named and left out, and the status says so.

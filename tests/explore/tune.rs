@@ -86,12 +86,17 @@ fn a_function_that_needs_another_s_assembly_is_measured_all_the_same() {
 }
 
 #[test]
-fn names_stay_text_in_csv() {
+fn csv_has_the_keys_of_a_batch_and_they_stay_text() {
     let space = Workspace::new();
     let twice = "%a = add i32 %x, %y; %r = sub i32 %a, %y";
-    space.write("@in,1.ll", format!("{AARCH64}{}", function(r#""=1+1,\22x""#, twice)));
-    let csv = output(&space, &["cost", "--against-backend", "@in,1.ll", "--csv"]);
-    assert!(csv.lines().nth(1).unwrap().starts_with(r#""'@in,1.ll","'=1+1,""x",0,-"#), "{csv}");
+    let module = format!("{AARCH64}{}", function(r#""=1+1,\22x""#, twice));
+    space.write("corpus/@sub/@in,1.ll", module);
+    for (input, key) in [("corpus/@sub/@in,1.ll", "@in,1"), ("corpus", "@sub/@in,1")] {
+        let csv = output(&space, &["cost", "--against-backend", input, "--csv"]);
+        let row = format!(r#""'{key}","'=1+1,""x","'=1+1,""x",0,-"#);
+        assert!(csv.starts_with("module,function,demangled,extraction,"), "{csv}");
+        assert!(csv.lines().nth(1).unwrap().starts_with(&row), "{csv}");
+    }
 }
 
 #[test]
