@@ -87,7 +87,7 @@ impl Pattern {
         self.text.strip_prefix(prefix)?.parse().ok()
     }
 
-    fn is_whole(&self, name: &str) -> bool {
+    pub fn is_whole(&self, name: &str) -> bool {
         let bare = self.text.strip_prefix('@').unwrap_or(&self.text);
         let is_demangled = |is_short| demangle(name, is_short).is_some_and(|it| it == bare);
         [&self.text, bare, &escaped(bare.as_bytes())]

@@ -2,15 +2,17 @@
 
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::experiment::ExperimentArgs;
 use super::load;
 use super::options::DriverArgs;
-use super::{Common, Failure, Outcome, accuracy, print_data};
-use crate::driver::{CompileUnit, LiveValue, Measured, PeakPlace, Prediction, Room, predict};
+use super::{Common, Failure, Outcome, Status, accuracy, print_data};
+use crate::batch::Job;
+use crate::driver::{Driver, LiveValue, Measured, PeakPlace, Prediction, Room, predict};
 use crate::symbol::{Pattern, shown};
 use crate::text::{columns, counted, or_empty, row, table};
 
@@ -73,15 +75,7 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         };
         return print_data(&model.to_text());
     }
-    let (units, status) = load::units(&driver, &args.inputs)?;
-    let names = || units.iter().flat_map(CompileUnit::names);
-    let among = args.function.as_ref().map(|pattern| pattern.among(names()));
-    let is_wanted = |name: &str| among.as_ref().is_none_or(|is_meant| is_meant(name));
-    let examine = |unit: &CompileUnit| -> Result<File, Failure> {
-        let functions = predict(&driver, unit, &is_wanted, args.measure)?;
-        Ok(File { input: unit.name.clone(), functions, costs: unit.model.name.clone() })
-    };
-    let mut files = units.par_iter().map(examine).collect::<Result<Vec<File>, _>>()?;
+    let (mut files, status) = examine(&driver, &args)?;
     if let Some(pattern) = &args.function {
         files.retain(|file| !file.functions.is_empty());
         if files.is_empty() {
@@ -97,6 +91,31 @@ pub fn run(args: Args, common: &Common) -> Outcome {
         functions.iter().try_for_each(|function| describe(&mut text, function))?;
     }
     print_data(&text).map(|_| status)
+}
+
+/// A thread holds one module at a time, and keeps only its predictions.
+fn examine(driver: &Driver, args: &Args) -> Result<(Vec<File>, Status), Failure> {
+    // If `--function` is a whole name in any module, it is a regular expression in none.
+    let (pattern, is_a_name) = (args.function.as_ref(), AtomicBool::new(false));
+    let (mut examined, status) = load::each(&args.inputs, |path| {
+        let job = Job::reading(path);
+        let (input, bytes) = (job.name(), job.read()?);
+        let module = driver.source(&input, &bytes).read()?;
+        let bound = driver.bind(&module, input.clone(), bytes)?;
+        let is_named = |name: &str| pattern.is_some_and(|it| it.is_whole(name));
+        let has_name = bound.unit.names().into_iter().any(is_named);
+        let is_exact = is_a_name.fetch_or(has_name, Relaxed) || has_name;
+        let is_wanted = |name: &str| match is_exact {
+            true => is_named(name),
+            false => pattern.is_none_or(|it| it.matches(name)),
+        };
+        let costs = bound.unit.model.name.clone();
+        let functions = predict(driver, &bound, &is_wanted, args.measure);
+        Ok((has_name, functions.map(|functions| File { input, costs, functions })))
+    })?;
+    // What was matched before the name turned up does not count, nor does its failure to compile.
+    examined.retain(|&(has_name, _)| has_name == is_a_name.load(Relaxed));
+    Ok((examined.into_iter().map(|it| it.1).collect::<Result<_, _>>()?, status))
 }
 
 fn describe(text: &mut String, prediction: &Prediction) -> std::fmt::Result {

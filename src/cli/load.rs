@@ -58,14 +58,21 @@ pub fn module_names(inputs: &[PathBuf]) -> Result<HashMap<String, String>, Failu
 
 /// A module that cannot be read is named and left out, and the status says so.
 pub fn units(driver: &Driver, inputs: &[PathBuf]) -> Result<(Vec<CompileUnit>, Status), Failure> {
-    let units: Vec<_> = modules(inputs)?.into_par_iter().map(|path| unit(driver, path)).collect();
-    if units.iter().all(Result::is_err) {
-        return units.into_iter().collect::<Result<_, _>>().map(|none| (none, Status::Done));
+    each(inputs, |path| unit(driver, path))
+}
+
+/// What `read` makes of each module, with its failures treated as by [`units`].
+pub fn each<T: Send>(
+    inputs: &[PathBuf],
+    read: impl Fn(PathBuf) -> Result<T, Failure> + Send + Sync,
+) -> Result<(Vec<T>, Status), Failure> {
+    let results: Vec<_> = modules(inputs)?.into_par_iter().map(read).collect();
+    if results.iter().all(Result::is_err) {
+        return results.into_iter().collect::<Result<_, _>>().map(|none| (none, Status::Done));
     }
-    let status = if units.iter().all(Result::is_ok) { Status::Done } else { Status::Failed };
-    let report =
-        |unit: Result<CompileUnit, Failure>| unit.inspect_err(|error| eprintln!("{error}")).ok();
-    Ok((units.into_iter().filter_map(report).collect(), status))
+    let status = if results.iter().all(Result::is_ok) { Status::Done } else { Status::Failed };
+    let report = |result: Result<T, Failure>| result.inspect_err(|error| eprintln!("{error}")).ok();
+    Ok((results.into_iter().filter_map(report).collect(), status))
 }
 
 /// A bar with a step for each function.

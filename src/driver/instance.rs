@@ -8,7 +8,7 @@ use super::{CostModel, DriverError, InputModule, Options, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
 use crate::ir::Function;
-use crate::llvm::{DEFAULT_VERSION, Format, Llvm};
+use crate::llvm::{Binding, DEFAULT_VERSION, Format, Llvm, Module};
 use crate::measure::{BackEnd, Listing};
 use crate::optimize::Settings;
 use crate::symbol::{Pattern, both_forms};
@@ -34,6 +34,14 @@ pub struct CompileUnit {
     pub triple: String,
     pub model: Model,
     pub functions: Vec<Function>,
+}
+
+/// A unit whose module is still open, so that LLVM can be asked about its functions.
+pub struct BoundUnit<'m> {
+    pub unit: CompileUnit,
+    pub(super) module: &'m Module,
+    /// One for each function.
+    pub(super) bindings: Vec<Binding<'m>>,
 }
 
 impl CompileUnit {
@@ -112,10 +120,21 @@ impl Driver {
 
     pub fn load(&self, name: String, bytes: Vec<u8>) -> Result<CompileUnit, DriverError> {
         let module = self.source(&name, &bytes).read()?;
+        Ok(self.bind(&module, name, bytes)?.unit)
+    }
+
+    /// `module` is what [`Self::source`] has read from these bytes.
+    pub fn bind<'m>(
+        &self,
+        module: &'m Module,
+        name: String,
+        bytes: Vec<u8>,
+    ) -> Result<BoundUnit<'m>, DriverError> {
         let triple = module.triple();
         let model = self.model(&triple)?;
-        let functions = module.lift().into_iter().map(|lifted| lifted.0).collect();
-        Ok(CompileUnit { name, bytes, triple, model, functions })
+        let (functions, bindings) = module.lift().into_iter().unzip();
+        let unit = CompileUnit { name, bytes, triple, model, functions };
+        Ok(BoundUnit { unit, module, bindings })
     }
 
     pub fn settings<'a>(&'a self, unit: &'a CompileUnit, rules: &'a RuleIndex) -> Settings<'a> {

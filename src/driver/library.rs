@@ -106,8 +106,9 @@ impl Optimizer {
     /// # Ok::<(), eggopt::Error>(())
     /// ```
     pub fn cost(&self, name: &str, input: &[u8]) -> Result<Vec<(String, Cost)>, Error> {
-        let unit = self.driver.load(name.into(), input.into()).map_err(failed)?;
-        let predictions = predict(&self.driver, &unit, &self.wanted(unit.names()), false);
+        let module = self.driver.source(name, input).read().map_err(failed)?;
+        let bound = self.driver.bind(&module, name.into(), input.into()).map_err(failed)?;
+        let predictions = predict(&self.driver, &bound, &self.wanted(bound.unit.names()), false);
         Ok(predictions.map_err(failed)?.into_iter().map(|it| (it.name, it.cost)).collect())
     }
 }

@@ -6,10 +6,11 @@ use std::collections::HashMap;
 use index_vec::IndexVec;
 use serde::Serialize;
 
-use super::{CompileUnit, Driver, DriverError};
+use super::instance::BoundUnit;
+use super::{Driver, DriverError};
 use crate::cost::{Cost, Model, Objective, OccupancyStep};
 use crate::ir::{Editor, Function, Value};
-use crate::llvm::{Names, SourceLine};
+use crate::llvm::{Binding, Names, SourceLine};
 use crate::measure::{Counts, Listing};
 use crate::target::{self, RegisterUse};
 
@@ -162,11 +163,11 @@ fn room(RegisterUse { steps, ceiling, .. }: &RegisterUse, counts: &Counts) -> Op
 /// One for each function that `is_wanted` by its name, in the module's order.
 pub fn predict(
     driver: &Driver,
-    unit: &CompileUnit,
+    BoundUnit { unit, module, bindings }: &BoundUnit,
     is_wanted: &dyn Fn(&str) -> bool,
     measures: bool,
 ) -> Result<Vec<Prediction>, DriverError> {
-    let (module, model) = (driver.source(&unit.name, &unit.bytes).read()?, &unit.model);
+    let model = &unit.model;
     let wanted: Vec<_> =
         unit.functions.iter().map(|it| is_wanted(&it.name).then_some(it)).collect();
     let measures = measures && wanted.iter().any(Option::is_some);
@@ -176,8 +177,9 @@ pub fn predict(
         .transpose()?;
     let as_named = driver.costs.for_module(&unit.triple, None)?;
     let variables = LazyCell::new(|| module.source_variables());
-    let predict = |(index, (function, binding)): (usize, (Function, crate::llvm::Binding))| {
-        let (function, editor) = (wanted[index]?, Editor::new(function));
+    let predict = |(index, binding): (usize, &Binding)| {
+        let function = wanted[index]?;
+        let editor = Editor::new(function.clone());
         let registers = target::of(model).registers(model, &editor);
         let glossary = registers.as_ref().map(|_| {
             let lines = binding.source_lines(function);
@@ -208,5 +210,5 @@ pub fn predict(
             measured,
         })
     };
-    Ok(module.lift().into_iter().enumerate().filter_map(predict).collect())
+    Ok(bindings.iter().enumerate().filter_map(predict).collect())
 }

@@ -112,3 +112,18 @@ fn a_kernel_s_real_count_comes_with_what_its_next_wave_needs() {
     space.eggopt(&["cost", &kernel]).expect(0, ": predicted ");
     space.eggopt(&["cost", &kernel, "--function=absent"]).expect(2, "no function's name matches");
 }
+
+#[test]
+fn a_whole_name_in_one_module_is_no_pattern_in_the_others() {
+    let space = Workspace::new();
+    for (file, name) in [("a.ll", "blur_x"), ("b.ll", "blur"), ("c.ll", "blur_y")] {
+        space.write(file, format!("define void @{name}() {{ ret void }}"));
+    }
+    let names = |pattern: &str| -> Vec<_> {
+        let report = json(&space, &["cost", ".", "--json", "-j1", "--function", pattern]);
+        let files = report["files"].as_array().unwrap().iter();
+        files.map(|file| file["functions"][0]["name"].clone()).collect()
+    };
+    assert_eq!(names("blur"), ["blur"]);
+    assert_eq!(names("blu"), ["blur_x", "blur", "blur_y"]);
+}
