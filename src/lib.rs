@@ -25,6 +25,7 @@ mod analysis;
 mod batch;
 mod cli;
 mod cost;
+mod diff;
 mod driver;
 mod edit;
 mod egraph;

@@ -92,3 +92,62 @@ fn outlined_code_counts_toward_the_functions_that_it_came_from() {
     let size = space.shell("llc-22 -O3 -filetype=obj a.ll; llvm-nm-22 a.o | grep -q OUTLINED; llvm-size-22 -A a.o | awk '/^.text/ { print $2 }' >&2", 0);
     assert_eq!(printed["before"]["bytes"].to_string(), size.trim());
 }
+
+/// A large function with the same needless `%again` in a block that runs and in one that hardly does.
+fn hot_and_cold(again: &str) -> String {
+    let filler: String = (0..500).map(|at| format!("store volatile i32 {at}, ptr %p\n")).collect();
+    let site = |name: &str| {
+        format!(
+            "%{name}.x = load volatile i32, ptr %p, !noundef !{{}}  %{name}.c = icmp ult i32 %{name}.x, %y
+             %{name}.s = select i1 %{name}.c, i32 %{name}.x, i32 7  %{name}.again = {}
+             store volatile i32 %{name}.again, ptr %p",
+            again.replace('@', &format!("%{name}."))
+        )
+    };
+    format!(
+        "{AARCH64}define void @f(ptr %p, i32 noundef %y, i1 %rare) {{
+         e: br i1 %rare, label %cold, label %hot, !prof !{{!\"branch_weights\", i32 1, i32 999}}
+         cold: {}  ret void
+         hot: {}  {filler}  ret void }}",
+        site("cold"),
+        site("hot")
+    )
+}
+
+#[test]
+fn only_low_effort_forgoes_what_an_edit_saves_in_a_cold_block() {
+    let module = hot_and_cold("sub i32 @s, @s");
+    let left = |effort| {
+        let (output, report) = optimize("-", &module, &[effort]);
+        let limit = !report[0]["limits"]["cold-blocks"].is_null();
+        (output.contains("%hot.s ="), output.contains("%cold.s ="), limit)
+    };
+    assert_eq!(left("--effort=low"), (false, true, true));
+    assert_eq!(left("--effort=medium"), (false, false, true));
+    assert_eq!(left("--effort=high"), (false, false, false));
+}
+
+#[test]
+fn a_rule_of_the_user_is_tried_in_cold_blocks_too() {
+    let rule = b"(rule mine (udiv (select ?c ?x 7) 7) => (select ?c (udiv ?x 7) 1))";
+    let module = hot_and_cold("udiv i32 @s, 7");
+    let space = Workspace::with(&[("f.ll", module.as_bytes()), ("my.rules", rule)]);
+    let args = ["explain", "f.ll", "--function=f", "--rules=my.rules", "--rule=mine"];
+    let said = text(&mut eggopt(&space, &args), b"");
+    assert!(said.contains("left out of the search") && said.contains("%cold.again = "), "{said}");
+}
+
+#[test]
+fn a_long_block_is_searched_though_no_one_edit_saves_much_of_it() {
+    let step = |at| {
+        format!(
+            "%x{at} = load volatile i32, ptr %p  %a{at} = xor i32 %x{at}, %y
+             %b{at} = xor i32 %a{at}, %y  store volatile i32 %b{at}, ptr %p\n"
+        )
+    };
+    let steps: String = (0..500).map(step).collect();
+    let module = format!("{AARCH64}define void @f(ptr %p, i32 noundef %y) {{ {steps} ret void }}");
+    for effort in ["--effort=low", "--effort=medium"] {
+        assert!(!optimize("-", &module, &[effort]).0.contains("xor"), "{effort}");
+    }
+}

@@ -1,7 +1,8 @@
 //! Finds, on each path to a load, the access that has its bytes already. The address is translated
 //! through the phis on the way, so that `a[i - 1]` finds the last trip's `a[i]`.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::address::Address;
 use super::alias::{Location, Touch};
@@ -66,6 +67,7 @@ impl<'a> Availability<'a> {
             Outcome::Loses => return Err(None),
             Outcome::Passes => this.starts.push((at.block, location.without_scopes())),
         }
+        this.ends.reserve(MAX_BLOCKS.most / 3);
         let mut next = 0;
         while let Some((block, location)) = this.starts.get(next).cloned() {
             if !MAX_BLOCKS.allows(this.ends.len() + editor[block].preds.len())
@@ -149,8 +151,8 @@ impl<'a> Availability<'a> {
     /// The predecessors of `join` that do not have the bytes, if loads on their edges would let every
     /// path to the load have them. For the load's own block that may be none.
     pub fn lacking(&self, join: Block) -> Option<Vec<Block>> {
-        let mut missing: FxHashSet<Block> = self.blocked.iter().copied().collect();
-        let lacks = |missing: &FxHashSet<Block>, pred: &Block| match self.ends[pred].1 {
+        let mut missing = SmallVec::<[Block; 16]>::from_slice(&self.blocked);
+        let lacks = |missing: &[Block], pred: &Block| match self.ends[pred].1 {
             Outcome::Has(_) => false,
             Outcome::Loses => true,
             Outcome::Passes => missing.contains(pred),
@@ -160,7 +162,7 @@ impl<'a> Availability<'a> {
             let count = missing.len();
             for &(block, _) in self.starts.iter().rev().filter(|start| start.0 != join) {
                 if !missing.contains(&block) && preds(block).any(|pred| lacks(&missing, pred)) {
-                    missing.insert(block);
+                    missing.push(block);
                 }
             }
             if missing.contains(&join) || missing.contains(&self.starts[0].0) {

@@ -46,12 +46,12 @@ pub type Located = (Value, Option<Location>);
 /// It holds until an edit changes the CFG, or adds or moves something that writes.
 pub struct Memory {
     pub aliases: Aliases,
-    /// What may write or order memory, or ends a scope, in each block in order.
-    writes: IndexVec<Block, Vec<Value>>,
-    /// All the effects of a block, from when they were first asked for.
+    /// What may write or order memory, or ends a scope, in each block in order. This and the
+    /// fields below are from when they were first asked for.
+    writes: IndexVec<Block, OnceCell<Vec<Value>>>,
     effects: IndexVec<Block, OnceCell<Vec<Located>>>,
     /// Some call may free an argument's memory.
-    may_free: bool,
+    may_free: OnceCell<bool>,
 }
 
 pub fn declares_scope(editor: &Editor, value: Value) -> bool {
@@ -94,26 +94,33 @@ fn is_field(editor: &Editor, access: Value, location: &Location) -> bool {
         })
 }
 
-fn writes_in(editor: &Editor, block: Block) -> Vec<Value> {
-    let mut members = editor.members(block);
-    members.retain(|&value| may_write(editor, value));
-    members
-}
-
 impl Memory {
     pub fn new(editor: &Editor) -> Self {
-        let writes: IndexVec<Block, Vec<Value>> =
-            editor.blocks.indices().map(|block| writes_in(editor, block)).collect();
-        let may_free = writes.iter().flatten().any(|&write| may_free(editor, write));
-        let effects = index_vec![OnceCell::new(); writes.len()];
-        Self { aliases: Aliases::default(), writes, effects, may_free }
+        let (aliases, may_free, blocks) =
+            (Aliases::default(), OnceCell::new(), editor.blocks.len());
+        let (writes, effects) =
+            (index_vec![OnceCell::new(); blocks], index_vec![OnceCell::new(); blocks]);
+        Self { aliases, writes, effects, may_free }
     }
 
     /// Follows a store that has moved between these blocks.
-    pub fn forget(&mut self, editor: &Editor, blocks: [Block; 2]) {
+    pub fn forget(&mut self, blocks: [Block; 2]) {
         for block in blocks {
-            (self.writes[block], self.effects[block]) = (writes_in(editor, block), OnceCell::new());
+            (self.writes[block], self.effects[block]) = Default::default();
         }
+    }
+
+    fn writes(&self, editor: &Editor, block: Block) -> &[Value] {
+        self.writes[block].get_or_init(|| {
+            let mut members = editor.members(block);
+            members.retain(|&value| may_write(editor, value));
+            members
+        })
+    }
+
+    fn may_free(&self, editor: &Editor) -> bool {
+        let mut writes = self.writes.indices().flat_map(|block| self.writes(editor, block));
+        *self.may_free.get_or_init(|| writes.any(|&write| may_free(editor, write)))
     }
 
     /// In order. Some may have been deleted since, and loads may have been added.
@@ -216,7 +223,9 @@ impl Memory {
     pub fn always_readable(&self, editor: &Editor, location: &Location) -> Option<u64> {
         let address = &location.address;
         let Extent { size, align } = match address.base {
-            Base::Value(base) if matches!(editor[base].op, Op::Param(_)) && !self.may_free => {
+            Base::Value(base)
+                if matches!(editor[base].op, Op::Param(_)) && !self.may_free(editor) =>
+            {
                 let about = editor[base].result();
                 Extent { size: about.dereferenceable, align: about.align }
             }
@@ -285,7 +294,7 @@ impl<'a> Walk<'a> {
     /// For blocks that may run in any order.
     fn any_writes(&mut self, blocks: &[Block]) -> bool {
         let (memory, editor) = (self.memory, self.editor);
-        let writes = || blocks.iter().flat_map(|&block| &memory.writes[block]).copied();
+        let writes = || blocks.iter().flat_map(|&block| memory.writes(editor, block)).copied();
         if !MAX_STEPS.allows(blocks.len()) {
             return true;
         }
@@ -318,7 +327,7 @@ impl<'a> Walk<'a> {
     fn up_to(&mut self, mut at: Position, floor: Block) -> Version {
         let (memory, editor) = (self.memory, self.editor);
         loop {
-            let writes = &memory.writes[at.block];
+            let writes = memory.writes(editor, at.block);
             let earlier =
                 &writes[..writes.partition_point(|&it| editor.position(it).order < at.order)];
             if let Some(&write) = earlier.iter().rev().find(|&&write| self.stops_at(write)) {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::error::{FailureKind, JobError};
+use crate::diff::{CONTEXT, unified};
 use crate::driver::{Error, FunctionReport, Optimizer};
 use crate::llvm::Format;
 
@@ -51,7 +52,7 @@ impl Task {
         if self.diff && optimized.functions.iter().any(|function| function.changed) {
             let bodies = |module| optimizer.bodies(name, module).map_err(rejected);
             let (before, after) = (bodies(input)?, bodies(&optimized.bytes)?);
-            hunks = Some(similar::TextDiff::from_lines(&before, &after).unified_diff().to_string());
+            hunks = Some(unified([&before, &after], CONTEXT));
         }
         let account = TaskReport { costs: optimized.costs, functions: optimized.functions, hunks };
         Ok((account, optimized.bytes))

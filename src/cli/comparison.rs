@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::Serialize;
-use similar::{Algorithm, capture_diff_slices};
 
 use crate::cost::Objective;
+use crate::diff;
 use crate::measure::mnemonic;
 use crate::measure::{Counts, Delta, KEY_TITLES, count_titles, key_cells, measured_cells};
 use crate::page::{self, Page, Plot, ROWS_SCRIPT, Scale, Series};
@@ -158,15 +158,15 @@ pub fn side_by_side(all: &[Difference], pattern: &Pattern) -> Result<String, Str
     let found =
         pattern.pick_one(&names, |at| format!("{}:{}", all[at].module, both_forms(names[at])));
     let function = all[found.map_err(|what| format!("the modules define {what}"))?];
-    let [old, new] = function.listings.assembly.each_ref().map(|text| text.lines().collect_vec());
-    let mnemonics = |lines: &[&str]| lines.iter().map(|line| mnemonic(line)).collect::<Vec<_>>();
+    let texts = function.listings.assembly.each_ref().map(String::as_str);
+    let diff::Comparison { old, new, runs } = diff::Comparison::new(texts, mnemonic);
     let width = old.iter().map(|line| line.len()).max().unwrap_or(0).min(60);
     let mut text = String::new();
-    for step in capture_diff_slices(Algorithm::Myers, &mnemonics(&old), &mnemonics(&new)) {
-        let (left, right) = (&old[step.old_range()], &new[step.new_range()]);
+    for run in runs {
+        let (left, right) = (&old[run.old], &new[run.new]);
         for row in 0..left.len().max(right.len()) {
             let mark = match (left.get(row), right.get(row)) {
-                _ if step.tag() == similar::DiffTag::Equal => ' ',
+                _ if run.is_equal => ' ',
                 (Some(_), Some(_)) => '|',
                 (Some(_), None) => '<',
                 (None, _) => '>',

@@ -106,7 +106,8 @@ pub fn run_job(
         return Ok(Worker::start(&config)?.run(job, input, threads));
     }
     // The process is about to end, and freeing the rules would show on a small file.
-    let optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
+    let mut optimizer = std::mem::ManuallyDrop::new(Optimizer::new(options)?);
+    optimizer.leaks = true;
     say(optimizer.warnings());
     Llvm::load(None)?.blame_crashes_on(&job.name(), Status::Failed as u8);
     Ok(job.run(&optimizer, input))

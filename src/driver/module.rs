@@ -1,8 +1,9 @@
 //! Reads a module, optimizes its functions in parallel, and writes it.
 
+use std::cmp::Reverse;
 use std::io::Write;
 
-use rayon::prelude::*;
+use itertools::Itertools;
 
 use super::error::failed;
 use super::measured::Measurer;
@@ -11,8 +12,8 @@ use super::{
     Driver, DriverError, Error, FunctionReport, Options, Restructure, dumps, structurize, verify,
 };
 use crate::ir::Function;
-use crate::llvm::{Format, Module};
-use crate::optimize::optimize;
+use crate::llvm::{Binding, Format, Module};
+use crate::optimize::{Outcome, Settings, optimize};
 use crate::prove::Validator;
 use crate::symbol::Pattern;
 
@@ -33,6 +34,8 @@ pub struct Optimizer {
     pub(super) driver: Driver,
     validator: Option<Validator>,
     wanted: Option<Pattern>,
+    /// The process ends after one module, and freeing that would take a twentieth of the time.
+    pub(crate) leaks: bool,
 }
 
 impl Optimizer {
@@ -46,7 +49,7 @@ impl Optimizer {
         let validator = validator.transpose().map_err(failed)?;
         let wanted =
             options.function.as_deref().map(str::parse::<Pattern>).transpose().map_err(failed)?;
-        Ok(Self { driver, validator, wanted })
+        Ok(Self { driver, validator, wanted, leaks: false })
     }
 
     /// Stands for all that decides an output, other than its input.
@@ -84,14 +87,10 @@ impl Optimizer {
         let model = &self.driver.model(&triple).map_err(failed)?;
         let prover = self.driver.prover.as_ref().map(CachedSolver::another);
         let settings = options.settings(rules, model, &triple, prover.as_ref());
-        let (mut functions, bindings): (Vec<Function>, Vec<_>) = module.lift().into_iter().unzip();
-        let names: Vec<String> = functions.iter().map(|function| function.name.clone()).collect();
-        let wants = self.wanted(names.iter().map(String::as_str));
-        for function in &mut functions {
-            function.traits.untouchable |= !wants(&function.name);
-        }
-        let outcomes = functions.par_iter().with_max_len(1).map(|input| optimize(input, settings));
-        let outcomes: Vec<_> = outcomes.collect();
+        let sizes = module.names_and_sizes();
+        let wants = self.wanted(sizes.iter().map(|it| it.0.as_str()));
+        let (functions, bindings, outcomes): (Vec<_>, Vec<_>, Vec<_>) =
+            lift_and_optimize(&module, &sizes, &wants, settings).multiunzip();
         if !options.print_after.is_empty() {
             let text = dumps::text(source, &functions, &outcomes).map_err(failed)?;
             _ = std::io::stderr().write_all(text.as_bytes());
@@ -129,7 +128,9 @@ impl Optimizer {
             {
                 module = source.rewritten(bodies).map_err(failed)?;
             }
-            Ok(module.write(format))
+            let bytes = module.write(format);
+            self.leaks.then(|| std::mem::forget(module));
+            Ok(bytes)
         };
         let all: Vec<_> = bodies.iter().map(Option::as_ref).collect();
         let mut bytes = write(module, &all, &mut reports, &|report| wants(&report.name))?;
@@ -153,6 +154,30 @@ impl Optimizer {
             measurer.recount(&bytes, &mut reports).map_err(failed)?;
         }
         prover.iter().try_for_each(CachedSolver::check).map_err(failed)?;
+        self.leaks.then(|| std::mem::forget((functions, bodies)));
         Ok(Optimized { bytes, costs: model.name.clone(), functions: reports })
     }
+}
+
+/// In the module's order. Only this thread may touch the module, so the others start on each function
+/// as soon as it is lifted. The largest go first, or one of them might be left for the end.
+fn lift_and_optimize<'m>(
+    module: &'m Module,
+    sizes: &[(String, usize)],
+    wants: &dyn Fn(&str) -> bool,
+    settings: Settings,
+) -> impl Iterator<Item = (Function, Binding<'m>, Outcome)> {
+    let mut slots: Vec<_> = sizes.iter().map(|_| (None, None)).collect();
+    let mut lift = module.lifter();
+    rayon::in_place_scope_fifo(|scope| {
+        let largest_first = slots.iter_mut().enumerate().sorted_by_key(|it| Reverse(sizes[it.0].1));
+        for (index, (binding, result)) in largest_first {
+            let (mut function, bound) = lift(index);
+            function.traits.untouchable |= !wants(&function.name);
+            *binding = Some(bound);
+            scope.spawn_fifo(move |_| *result = Some((optimize(&function, settings), function)));
+        }
+    });
+    let filled = slots.into_iter().filter_map(|(binding, result)| binding.zip(result));
+    filled.map(|(binding, (outcome, function))| (function, binding, outcome))
 }

@@ -19,10 +19,15 @@ impl InputModule<'_> {
         Module::read(self.llvm, self.name, self.bytes, self.triple)
     }
 
+    /// Whoever has bodies for the module has read it before.
+    fn read_again(&self) -> Result<Module, ReadError> {
+        Module::read_again(self.llvm, self.name, self.bytes, self.triple)
+    }
+
     /// A fresh copy with these bodies, one for each definition. LLVM cannot take a body back, and
     /// lifting numbers everything the same way each time.
     pub fn rewritten(&self, bodies: &[Option<&Function>]) -> Result<Module, ReadError> {
-        Ok(given_bodies(self.read()?, bodies, false, |_| true))
+        Ok(given_bodies(self.read_again()?, bodies, false, Rest::Stay))
     }
 
     pub fn with_bodies(
@@ -44,14 +49,16 @@ impl InputModule<'_> {
         format: Format,
     ) -> Result<Listing, DriverError> {
         let mut compile = |bytes: Vec<u8>| compiler.compile(self.name, &bytes, &model.machine);
-        let module = self.read()?;
+        let module = self.read_again()?;
         let keeps_callees = crate::target::back_end(model, &module.triple()).counts_callees()
             && bodies.iter().flatten().any(|body| body.has_calls());
         let is_numbered = crate::target::of(model).search().is_for_registers;
         let shares_code = bodies.iter().flatten().any(|body| body.traits.minsize);
-        let module = given_bodies(module, bodies, is_numbered, |Function { traits, .. }| {
+        let stays = |Function { traits, .. }: &Function| {
             (keeps_callees && !traits.kernel) || (shares_code && traits.minsize)
-        });
+        };
+        let rest = if keeps_callees || shares_code { Rest::StayIf(&stays) } else { Rest::Go };
+        let module = given_bodies(module, bodies, is_numbered, rest);
         match compile(module.write(format)) {
             // Inline assembly may need what that of an emptied function defined.
             Err(BackEndError::Rejected { .. }) => Ok(compile(self.with_bodies(bodies, format)?)?),
@@ -60,20 +67,42 @@ impl InputModule<'_> {
     }
 }
 
-/// A function that is given no body is emptied, unless it `stays`.
+/// What becomes of the functions that are given no body. One that goes is emptied.
+#[derive(Clone, Copy)]
+enum Rest<'a> {
+    Stay,
+    StayIf(&'a dyn Fn(&Function) -> bool),
+    Go,
+}
+
 fn given_bodies(
-    module: Module,
+    mut module: Module,
     bodies: &[Option<&Function>],
     is_numbered: bool,
-    stays: impl Fn(&Function) -> bool,
+    rest: Rest,
 ) -> Module {
-    for ((before, binding), body) in module.lift().into_iter().zip(bodies) {
-        match body {
-            Some(after) if is_numbered => binding.write_back_numbered(&before, after),
-            Some(after) => binding.write_back(&before, after),
-            None if stays(&before) => {}
-            None => binding.hollow_out(),
+    let (mut lift, mut emptied) = (module.lifter(), Vec::new());
+    // All are lifted before any changes, as they were when the bodies were made.
+    let lifted: Vec<_> = bodies
+        .iter()
+        .enumerate()
+        .filter_map(|(index, body)| match (body, rest) {
+            (Some(after), _) => Some((lift(index), after)),
+            (None, Rest::Stay) => None,
+            (None, Rest::StayIf(stays)) if stays(&lift(index).0) => None,
+            (None, _) => {
+                emptied.push(index);
+                None
+            }
+        })
+        .collect();
+    drop(lift);
+    for ((before, binding), after) in lifted {
+        match is_numbered {
+            true => binding.write_back_numbered(&before, after),
+            false => binding.write_back(&before, after),
         }
     }
+    module.hollow_out(&emptied);
     module
 }

@@ -279,16 +279,20 @@ impl<'m> Transaction<'m> {
 
     /// What an edit may lose by upsetting register allocation in code that it does not touch.
     fn risk(&self, mark: Mark, before: &Cost) -> f32 {
-        let is_spared = !self.judge.is_exact()
-            || self.forgone.is_none()
-            || self.is_small(before)
-            || self.selects_saved(mark) > 0;
-        let thousands = (before.ir_instructions as f32 / 1000.0).min(1.0);
-        if is_spared {
-            0.0
-        } else {
-            self.pricer().model.speed.share * thousands * before.weighted as f32
+        if self.selects_saved(mark) > 0 { 0.0 } else { self.risk_in(before) }
+    }
+
+    /// That of an edit that saves no select, as of the last refresh.
+    pub fn usual_risk(&self) -> f32 {
+        self.risk_in(&self.prices.cost)
+    }
+
+    fn risk_in(&self, cost: &Cost) -> f32 {
+        if !self.judge.is_exact() || self.forgone.is_none() || self.is_small(cost) {
+            return 0.0;
         }
+        let thousands = (cost.ir_instructions as f32 / 1000.0).min(1.0);
+        self.pricer().model.speed.share * thousands * cost.weighted as f32
     }
 
     fn selects_saved(&self, mark: Mark) -> i32 {

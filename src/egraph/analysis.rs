@@ -6,13 +6,12 @@
 use std::sync::Arc;
 
 use egg::{Analysis, DidMerge, EGraph, Id};
-use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use super::index::OpSet;
 use super::{Kind, Node, Reason};
 use crate::analysis::facts::{self, Facts};
-use crate::ir::{Block, Cfg, Editor, Limit, Op, Tables, Type, Value};
+use crate::ir::{Block, Cfg, Editor, Limit, Op, Tables, Type};
 
 /// How often a class's facts may narrow. On a cycle a range can shrink by one value a step.
 const NARROWINGS: Limit = Limit::new("class-narrowings", 6);
@@ -51,8 +50,8 @@ pub struct ClassAnalysis {
     pub tables: Arc<Tables>,
     pub cfg: Cfg,
     may_flush_denormals: bool,
-    /// The facts and the home of each value that may be a leaf.
-    leaves: IndexVec<Value, (Facts, Block)>,
+    /// The facts and the home of the leaf that is being added. With no operand, it is never remade.
+    pub leaf: (Facts, Block),
     /// The classes that have changed since the last search.
     pub touched: Vec<Id>,
     pub data: Vec<ClassData>,
@@ -60,11 +59,12 @@ pub struct ClassAnalysis {
 }
 
 impl ClassAnalysis {
-    pub fn new(editor: &Editor, leaves: IndexVec<Value, (Facts, Block)>) -> Self {
+    pub fn new(editor: &Editor, instructions: usize) -> Self {
         let (tables, cfg) = (editor.tables.clone(), editor.cfg().clone());
         let may_flush_denormals = editor.traits.target.may_flush_denormals;
-        let data = Vec::with_capacity(2 * leaves.len());
-        Self { tables, cfg, may_flush_denormals, leaves, touched: Vec::new(), data, remade: None }
+        let (leaf, data) =
+            ((Facts::unknown(1), Block::ENTRY), Vec::with_capacity(3 * instructions));
+        Self { tables, cfg, may_flush_denormals, leaf, touched: Vec::new(), data, remade: None }
     }
 
     fn data_of(egraph: &EGraph<Node, Self>, node: &Node, id: Id) -> ClassData {
@@ -111,9 +111,9 @@ impl ClassAnalysis {
                 let [start, step] = [0, 1].map(|slot| arg(&node.args[slot]).facts);
                 (facts::of_recurrence(node.flags, &start, &step), header)
             }
-            Kind::Leaf(value) => {
+            Kind::Leaf(_) => {
                 leaves = 1 << (usize::from(id) % 64);
-                this.leaves[value]
+                this.leaf
             }
             Kind::Load { block, .. } => {
                 leaves = 1 << (usize::from(id) % 64);

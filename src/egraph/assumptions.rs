@@ -16,6 +16,8 @@ use crate::ir::{Limit, Op, Pred};
 const ASSUME_DEPTH: u32 = 5;
 /// How many classes one condition may give facts to. Each is paid for again on every retraction.
 const ASSUMED_CLASSES: Limit = Limit::new("classes-of-a-condition", 48);
+/// Room for so many spares most tables from growing.
+const USUAL_CLASSES: usize = 12;
 /// How many nodes of one class are asked for facts. A class may have thousands, most of them alike.
 pub const NODES_PER_CLASS: Limit = Limit::new("nodes-asked-for-facts", 16);
 /// How many relations of a class are used, the latest first. A chain of tests may pile up thousands.
@@ -147,6 +149,8 @@ impl Assumptions {
     /// Assumes that the class is neither poison nor undef and has these facts, with all that follows.
     pub fn assume(&mut self, graph: &Graph, class: Id, facts: Facts) {
         self.visited = 0;
+        self.facts.reserve(USUAL_CLASSES);
+        self.trail.reserve(2 * USUAL_CLASSES);
         self.descend(graph, class, facts, ASSUME_DEPTH);
     }
 

@@ -25,6 +25,8 @@ pub struct Fuel {
     /// Whether the facts take inputs not to be undef although they may be. Extraction then ties the
     /// reads of each input together, which it cannot do for a phi and what that is computed from.
     pub ignores_undef: bool,
+    /// Whether a graph with a focus holds only the region around that.
+    pub is_regional: bool,
 }
 
 /// The class of each value. A value has none if it is no e-node and no e-node reads it.

@@ -41,6 +41,8 @@ pub struct Graph {
     pub(super) iteration: u8,
     pub(super) detours: u8,
     pub(super) log: Option<Box<Log>>,
+    /// Whether classes have been united since the last rebuild.
+    has_unions: bool,
 }
 
 fn first_members<T>(all: &[T]) -> &[T] {
@@ -72,6 +74,7 @@ impl Graph {
             iteration,
             detours,
             log,
+            has_unions: false,
         }
     }
 
@@ -90,7 +93,10 @@ impl Graph {
     pub(super) fn rebuild(&mut self) {
         // egg times each rebuild for its log, with a clock that spins for up to 200 ms when first read.
         thread_local!(static STOPPED: quanta::Clock = quanta::Clock::mock().0);
-        STOPPED.with(|clock| quanta::with_clock(clock, || self.egraph.rebuild()));
+        // It would go through every class, though new nodes alone leave the graph in order.
+        if std::mem::take(&mut self.has_unions) {
+            STOPPED.with(|clock| quanta::with_clock(clock, || self.egraph.rebuild()));
+        }
     }
 
     pub(super) fn data(&self, class: Id) -> &ClassData {
@@ -360,7 +366,7 @@ impl Graph {
             let edge = Node::of_kind(Kind::Refine, self.ty(class), &[class, replacement]);
             let edge = self.egraph.add(Node { reason, ..edge });
             if edge != class {
-                self.egraph.union(class, edge);
+                self.has_unions |= self.egraph.union(class, edge);
             }
         }
     }
@@ -372,7 +378,7 @@ impl Graph {
         if self.literal(equal).is_some() || self.data(class).home != self.data(equal).home {
             self.refine(class, equal, reason);
         } else if self.find(class) != self.find(equal) {
-            self.egraph.union(class, equal);
+            self.has_unions |= self.egraph.union(class, equal);
         }
     }
 

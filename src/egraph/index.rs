@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use super::Kind;
-use crate::ir::{Op, Pred};
+use crate::ir::{EffectOp, Op, Pred};
 use crate::rules::{
     Builtin, Condition, Direction, Literal, Rule, RuleSet, Term, TermKind, Var, Widths,
 };
@@ -171,8 +171,9 @@ struct Bucket {
     /// Each one's index, and whether it is read from right to left.
     rules: Vec<(u32, bool)>,
     has_given: OnceLock<bool>,
-    /// Sorted by scope. They are made when a node first needs them, since a small job meets few ops.
-    rewrites: OnceLock<Vec<Rewrite>>,
+    /// Sorted by scope, with where each scope ends. They are made when a node first needs them, since a
+    /// small job meets few ops.
+    rewrites: OnceLock<(Vec<Rewrite>, [usize; 3])>,
 }
 
 impl RuleIndex {
@@ -195,7 +196,7 @@ impl RuleIndex {
 
     pub(super) fn rooted_at(&self, op: Op, scope: Scope) -> &[Rewrite] {
         let Some(bucket) = self.by_root.get(&bucket(op)) else { return &[] };
-        let all = bucket.rewrites.get_or_init(|| {
+        let (all, ends) = bucket.rewrites.get_or_init(|| {
             let rewrite = |&(index, is_backward): &(u32, bool)| {
                 let rule @ Rule { left, right, .. } = self.set.rule(index as usize);
                 let (search, result) = if is_backward { (right, left) } else { (left, right) };
@@ -205,9 +206,11 @@ impl RuleIndex {
             let mut all: Vec<Rewrite> =
                 bucket.rules.iter().filter(is_proved).map(rewrite).collect();
             all.sort_by_key(Rewrite::scope);
-            all
+            let ends = [Scope::Contextual, Scope::Simplifying, Scope::All]
+                .map(|scope| all.partition_point(|rewrite| rewrite.scope() <= scope));
+            (all, ends)
         });
-        &all[..all.partition_point(|rewrite| rewrite.scope() <= scope)]
+        &all[..ends[scope as usize]]
     }
 
     /// Whether a rule for this op has a `given`. It may then match although no operand has assumptions.
@@ -217,6 +220,18 @@ impl RuleIndex {
                 self.rooted_at(op, Scope::All).iter().any(|it| !it.given.is_empty())
             })
         })
+    }
+
+    /// Whether a user's rule may match an instruction with this op.
+    pub fn has_added_rule_for(&self, op: Op) -> bool {
+        let root = match op {
+            Op::Phi => Op::RECURRENCE,
+            Op::Gep(_) => Op::BYTE_GEP,
+            Op::Effect(EffectOp::Load(_)) => Op::LOAD,
+            op => op,
+        };
+        !self.set.added().is_empty()
+            && self.rooted_at(root, Scope::All).iter().any(|it| !self.rule(it).shipped)
     }
 
     /// Whether a user's rule for this op applies only to values that are not undef.

@@ -19,13 +19,18 @@ const PHI_OPERANDS: Limit = Limit::new("phi-operands", 32);
 /// How many float ops one tree may have below its root.
 const TREE: Limit = Limit::new("ops-of-a-float-tree", 8);
 
-pub fn lower(editor: &Editor, facts: &FactTable, has_recurrences: bool) -> (Graph, ValueClasses) {
-    let leaves = facts.iter_enumerated().map(|(it, &facts)| (facts, editor.home(it))).collect();
-    let analysis = ClassAnalysis::new(editor, leaves);
+/// `schedule` has each instruction that is to be lowered after all that it reads.
+pub fn lower(
+    editor: &Editor,
+    schedule: &[Value],
+    facts: &FactTable,
+    has_recurrences: bool,
+) -> (Graph, ValueClasses) {
+    let analysis = ClassAnalysis::new(editor, schedule.len());
     let mut graph = Graph::new(analysis, editor.traits.clone());
     graph.has_recurrences = has_recurrences && !editor.cfg().irreducible;
     let mut lowering = Lowering { editor, facts, graph, classes: index_vec![None; facts.len()] };
-    for value in editor.schedule() {
+    for &value in schedule {
         lowering.lower(value);
         lowering.open(value);
     }
@@ -46,6 +51,7 @@ impl Lowering<'_> {
         let inst = &self.editor[value];
         *self.classes[value].get_or_insert_with(|| {
             let kind = if inst.op.is_constant() { Kind::Op(inst.op) } else { Kind::Leaf(value) };
+            self.graph.egraph.analysis.leaf = (self.facts[value], self.editor.home(value));
             self.graph.egraph.add(Node::of_kind(kind, inst.ty, &[]))
         })
     }

@@ -27,6 +27,7 @@ mod matches;
 mod node;
 mod procedural;
 mod reads;
+mod region;
 mod saturate;
 mod specialize;
 #[cfg(test)]

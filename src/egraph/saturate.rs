@@ -13,13 +13,14 @@ use super::matches::Match;
 use super::procedural::{self, Procedures};
 use super::value_tracking::Query;
 use super::{
-    Fuel, Graph, Growth, Hindrance, Node, Offer, RuleIndex, correlated, lower, matcher, undefined,
+    Fuel, Graph, Growth, Hindrance, Node, Offer, RuleIndex, correlated, lower, matcher, region,
+    undefined,
 };
 use crate::analysis::facts::FactTable;
 use crate::ir::{Editor, Flags, Limit, Op, Value};
 
 /// Classes that one task searches. Most functions fit in one.
-const SEARCH_CHUNK: usize = 4096;
+const SEARCH_CHUNK: usize = 512;
 
 type Matches<'r> = Vec<(Id, Match<'r>)>;
 
@@ -43,7 +44,12 @@ pub fn saturate(
 ) -> Saturated {
     // The back end reshapes counters itself, so only a deep search looks into them.
     let has_recurrences = (fuel.detours > 1 || index.has_added_recurrence) && !fuel.ignores_undef;
-    let (mut graph, classes) = lower::lower(editor, facts, has_recurrences);
+    let mut schedule = editor.schedule();
+    if let Some(focus) = focus.filter(|_| fuel.is_regional) {
+        let is_inside = region::around(editor, focus);
+        schedule.retain(|&value| is_inside[value]);
+    }
+    let (mut graph, classes) = lower::lower(editor, &schedule, facts, has_recurrences);
     graph.log = keeps_log.then(Box::default);
     graph.max_detours = fuel.detours;
     if let Some(focus) = focus {

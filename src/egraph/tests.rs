@@ -13,6 +13,7 @@ const FUEL: Fuel = Fuel {
     depth: 3,
     revisits_selects: true,
     ignores_undef: false,
+    is_regional: false,
 };
 const SUB_SELF: &str = "(rule sub-self (sub ?x ?x) => 0)";
 const DOUBLE: &str = "(rule double (mul ?x 2) == (shl ?x 1))";

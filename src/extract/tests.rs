@@ -26,6 +26,7 @@ fn extracted(rule: &str, body: &str) -> String {
         depth: 2,
         revisits_selects: true,
         ignores_undef: false,
+        is_regional: false,
     };
     let saturated = saturate(&transaction.editor, &assumed, &rules, fuel, None, false);
     let breadth = Breadth { sweeps: 1, ways: 4, pushes_freezes: false };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ConstantId;
 
-/// The `!tbaa` of an access. Types are numbered within their module.
+/// The `!tbaa` of an access. Types are numbered within their function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TypeTag {
     /// Each type around the bytes with their offset in it, from the outermost struct to the root.
@@ -13,7 +13,7 @@ pub struct TypeTag {
     pub accessed: u32,
 }
 
-/// One of the scopes of `!alias.scope` and `!noalias`, numbered within its module.
+/// One of the scopes of `!alias.scope` and `!noalias`, numbered within its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AliasScope {
     pub domain: u32,

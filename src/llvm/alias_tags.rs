@@ -12,7 +12,7 @@ const MAX_NESTING: usize = 64;
 /// Nor does a longer list of scopes, since each query would compare two such lists.
 const MAX_SCOPES: usize = 64;
 
-/// Reads for the functions of one module, each node once.
+/// Reads each node once for a function.
 pub(super) struct TagReader {
     kinds: [u32; 4],
     numbers: FxHashMap<LLVMValueRef, u32>,
@@ -25,6 +25,10 @@ impl TagReader {
         let names = ["tbaa", "alias.scope", "noalias", "invariant.load"];
         let (numbers, type_tags, scope_lists) = Default::default();
         Self { kinds: names.map(|it| metadata_kind(context, it)), numbers, type_tags, scope_lists }
+    }
+
+    pub fn forget(&mut self) {
+        (self.numbers, self.type_tags, self.scope_lists) = Default::default();
     }
 
     /// Adds what an access's metadata of this kind says, if anything.

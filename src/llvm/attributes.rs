@@ -256,6 +256,12 @@ impl AttributeReader {
         }
     }
 
+    /// Numbers tags and conventions anew, so that a function is lifted alike whichever came before it.
+    pub fn start_function(&mut self) {
+        self.conventions = FxHashMap::default();
+        self.tags.forget();
+    }
+
     /// The attributes that `owners`, each a function or a call, have at one index.
     pub fn at(
         &mut self,

@@ -48,6 +48,19 @@ pub struct Binding<'m> {
 impl Module {
     /// Lifts each function that has a body, in the module's order.
     pub fn lift(&self) -> Vec<(Function, Binding<'_>)> {
+        (0..self.definitions().count()).map(self.lifter()).collect()
+    }
+
+    /// The name that lifting gives each function with a body, and the number of its blocks.
+    pub fn names_and_sizes(&self) -> Vec<(String, usize)> {
+        let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
+        let mut name = |raw| stand_in_names.remove(&raw).unwrap_or_else(|| name_of(raw));
+        self.definitions().map(|raw| (name(raw), blocks(raw).count())).collect()
+    }
+
+    /// Lifts a function by its place among those with a body. The order of the calls does not matter.
+    pub fn lifter<'m>(&'m self) -> impl FnMut(usize) -> (Function, Binding<'m>) {
+        let definitions: Vec<_> = self.definitions().collect();
         let (pointers, mut reader) = (Pointers::of(self), AttributeReader::new(self.context));
         let (triple, big_endian) = (self.triple(), self.is_big_endian());
         let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
@@ -55,7 +68,9 @@ impl Module {
         let profile = Profile::of(self);
         let local_bytes = self.local_bytes(&pointers);
         let asks_for_quads = self.functions().any(|it| name_of(it).starts_with("llvm.amdgcn.wqm."));
-        let lift = |raw| {
+        move |index| {
+            let raw = definitions[index];
+            reader.start_function();
             let attributes = reader.at([raw], LLVMAttributeFunctionIndex);
             let mut traits = Traits {
                 big_endian,
@@ -85,8 +100,7 @@ impl Module {
             function.traits.wants_small_code |=
                 may_be_cold && profile.is_cold(&function, &binding.values);
             (function, binding)
-        };
-        self.definitions().map(lift).collect()
+        }
     }
 }
 
@@ -351,5 +365,26 @@ impl<'m> Lifter<'m, '_> {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::llvm::{Llvm, Module};
+
+    /// Writing back compares a body with one that may have been lifted in another order.
+    #[test]
+    fn a_function_is_lifted_alike_whichever_came_before_it() {
+        let text = r#"
+            define i32 @f(ptr %p) { call void %p() nounwind  %x = load i32, ptr %p, !tbaa !3  ret i32 %x }
+            define i32 @g(ptr %p) { call void %p(i8 0)  %x = load i32, ptr %p, !tbaa !4  ret i32 %x }
+            !0 = !{!"root"}  !1 = !{!"a", !0, i64 0}  !2 = !{!"b", !0, i64 0}
+            !3 = !{!1, !1, i64 0}  !4 = !{!2, !2, i64 0}"#;
+        let module =
+            Module::read(Llvm::load(None).unwrap(), "f.ll", text.as_bytes(), None).unwrap();
+        let (second, alone) = (module.lift().remove(1).0, module.lifter()(1).0);
+        assert_eq!(second.values, alone.values);
+        let convention = |it: &super::Function| it.effect(it.insts().next()?)?.convention;
+        assert_eq!(convention(&second).unwrap(), convention(&alone).unwrap());
     }
 }

@@ -47,6 +47,18 @@ impl Module {
         bytes: &[u8],
         triple: Option<&str>,
     ) -> Result<Self, ReadError> {
+        let module = Self::read_again(llvm, name, bytes, triple)?;
+        module.verify().map_err(|why| ReadError(format!("{name}: error: invalid IR {why}")))?;
+        Ok(module)
+    }
+
+    /// The same without verifying, for bytes that [`Self::read`] has accepted.
+    pub fn read_again(
+        llvm: &'static Llvm,
+        name: &str,
+        bytes: &[u8],
+        triple: Option<&str>,
+    ) -> Result<Self, ReadError> {
         if bytes.is_empty() && name.ends_with(".bc") {
             return Err(ReadError(bitcode_error(llvm, name, 0, "the file is empty")));
         }
@@ -72,7 +84,6 @@ impl Module {
             // SAFETY: as above.
             unsafe { LLVMSetTarget(module.raw, c_string(triple).as_ptr()) };
         }
-        module.verify().map_err(|why| ReadError(format!("{name}: error: invalid IR {why}")))?;
         Ok(module)
     }
 

@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
+use super::Module;
 use super::build::Builder;
 use super::ffi::*;
 use super::machine::Machine;
-use super::{Binding, Module};
 
 const LINUX: &CStr = c"x86_64-unknown-linux-gnu";
 const FREEBSD: &CStr = c"x86_64-unknown-freebsd";
@@ -83,25 +83,28 @@ pub(super) unsafe fn with_pass_options(
     }
 }
 
-impl Binding<'_> {
-    /// Leaves a body of one `unreachable`, which takes no time to compile.
-    pub fn hollow_out(self) {
-        // SAFETY: nothing uses an instruction when it is erased, nor branches to a block when it is
-        // deleted, and the binding is used up.
-        unsafe {
-            for inst in blocks(self.function).flat_map(instructions).collect::<Vec<_>>() {
-                if type_kind(inst) != LLVMTypeKind::LLVMVoidTypeKind {
-                    LLVMReplaceAllUsesWith(inst, LLVMGetPoison(LLVMTypeOf(inst)));
+impl Module {
+    /// Gives some of the definitions a body of one `unreachable`, which takes no time to compile.
+    pub fn hollow_out(&mut self, indices: &[usize]) {
+        let (definitions, builder) =
+            (Vec::from_iter(self.definitions()), Builder::new(self.context));
+        for &function in indices.iter().filter_map(|&index| definitions.get(index)) {
+            // SAFETY: nothing uses an instruction when it is erased, nor branches to a block when it is
+            // deleted, and no binding outlives the borrow.
+            unsafe {
+                for inst in blocks(function).flat_map(instructions).collect::<Vec<_>>() {
+                    if type_kind(inst) != LLVMTypeKind::LLVMVoidTypeKind {
+                        LLVMReplaceAllUsesWith(inst, LLVMGetPoison(LLVMTypeOf(inst)));
+                    }
+                    LLVMInstructionEraseFromParent(inst);
                 }
-                LLVMInstructionEraseFromParent(inst);
+                for block in blocks(function).collect::<Vec<_>>() {
+                    LLVMDeleteBasicBlock(block);
+                }
+                let entry = LLVMAppendBasicBlockInContext(self.context, function, UNNAMED);
+                LLVMPositionBuilderAtEnd(builder.raw, entry);
+                LLVMBuildUnreachable(builder.raw);
             }
-            for block in blocks(self.function).collect::<Vec<_>>() {
-                LLVMDeleteBasicBlock(block);
-            }
-            let builder = Builder::new(self.module.context);
-            let entry = LLVMAppendBasicBlockInContext(self.module.context, self.function, UNNAMED);
-            LLVMPositionBuilderAtEnd(builder.raw, entry);
-            LLVMBuildUnreachable(builder.raw);
         }
     }
 }

@@ -1,8 +1,10 @@
 //! How much work each effort allows.
 
+use super::focus::Neglect;
 use crate::egraph::Fuel;
 use crate::extract::Breadth;
 use crate::ir::Limit;
+use crate::passes::Freezes;
 use crate::synth::Depth;
 use crate::target::Search;
 
@@ -13,7 +15,10 @@ const LONG_KERNEL: u32 = 200;
 /// A longer kernel gets fewer steps of measured mode, in proportion.
 const STEPPED_KERNEL: usize = 200;
 const LEAST_SEARCHED_HEAT: f64 = 16.0;
-/// The ways that are priced for each value of such a kernel.
+/// The share of a large function's time that low and medium effort need not search. The second is too
+/// small for the edits there to add up to what is worth their risk.
+const NEGLECTED: [f64; 2] = [0.33, 0.09];
+/// The ways that are priced for each value of a long kernel.
 const THRIFTY_WAYS: usize = 2;
 
 /// How much work is spent on each function.
@@ -43,10 +48,13 @@ pub enum Effort {
 #[derive(Clone, Copy)]
 pub struct Allowance {
     pub rounds: u32,
+    pub neglect: Option<Neglect>,
     pub fuel: Fuel,
     pub breadth: Breadth,
-    /// Whether freezes are also pushed only as far as that takes no more instructions.
-    pub pushes_freezes_twice: bool,
+    /// The series of rounds that move freezes.
+    pub pushes: &'static [Freezes],
+    /// Whether the checks that trap are put to the prover.
+    pub proves_checks: bool,
     /// Whether every test is put to the prover and not only the checks that trap.
     pub is_thorough: bool,
     /// The instructions of the function, added up over the gambles on its branches.
@@ -117,7 +125,7 @@ impl Effort {
             (Self::Low, _) if is_large && search.is_for_registers => (1, 3, 0, 300, 1, 2),
             (Self::Low, 0) => (1, 2, 2, 300, 2, 2),
             (Self::Low, _) => (1, 2, 1, 300, 2, 2),
-            (Self::Medium, _) if is_thrifty => (2, 3, 1, 500, 2, 3),
+            (Self::Medium, _) if is_thrifty => (1, 3, 1, 500, 2, 2),
             (Self::Medium, 0) => (3, 4, 3, 1000, 3, 3),
             (Self::Medium, 1) => (3, 4, 2, 500, 3, 3),
             (Self::Medium, _) => (3, 3, 1, 1000, 3, 3),
@@ -129,6 +137,13 @@ impl Effort {
         let (rounds, iterations) = if is_greedy { (4 * rounds, 1) } else { (rounds, iterations) };
         Allowance {
             rounds,
+            neglect: match self {
+                Self::Low if is_large => Some(Neglect { share: NEGLECTED[0], forgoes_gains: true }),
+                Self::Medium if is_large => {
+                    Some(Neglect { share: NEGLECTED[1], forgoes_gains: false })
+                }
+                _ => None,
+            },
             fuel: Fuel {
                 iterations,
                 detours,
@@ -137,13 +152,19 @@ impl Effort {
                 depth,
                 revisits_selects: !is_thrifty,
                 ignores_undef: false,
+                is_regional: is_large && self != Self::High,
             },
             breadth: Breadth {
                 sweeps,
                 ways: if is_thrifty { THRIFTY_WAYS } else { ways },
                 pushes_freezes: false,
             },
-            pushes_freezes_twice: !is_large,
+            pushes: match is_large {
+                true if is_thrifty || self == Self::Low => &[],
+                true => &[Freezes::PushFreely],
+                false => &[Freezes::Push, Freezes::PushFreely],
+            },
+            proves_checks: !is_large || self != Self::Low,
             is_thorough: self == Self::High || (self == Self::Medium && !is_large),
             gambles: Limit::new("gambles", [0, 40, 600][self as usize]),
             synthesizes: self == Self::High,

@@ -2,6 +2,7 @@
 //! and no clock decides anything.
 
 mod effort;
+mod focus;
 mod graphs;
 mod outcome;
 pub mod pipeline;

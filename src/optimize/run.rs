@@ -1,9 +1,13 @@
 //! The way of one function through the pipeline, in one transaction.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use rustc_hash::FxHashSet;
+
 use super::effort::{Allowance, Reach};
+use super::focus::Focus;
 use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
 use super::pipeline::{AFTER_ROUNDS, GAMBLES, LAST, REASONING, ROUND, SATURATE, SYNTHESIS};
 use super::settings::{Attempt, Settings};
@@ -68,6 +72,7 @@ struct Run<'a> {
     settings: Settings<'a>,
     allowance: Allowance,
     transaction: Transaction<'a>,
+    focus: Rc<Focus>,
     outcome: Outcome,
     is_in_round: bool,
     lap_start: Instant,
@@ -84,7 +89,17 @@ impl<'a> Run<'a> {
         let allowance = settings
             .allowance(before.ir_instructions, transaction.pricer().is_hot(&transaction.editor));
         let outcome = Outcome { after: before.clone(), before, ..Outcome::default() };
-        Self { input, settings, allowance, transaction, outcome, is_in_round: false, lap_start }
+        let focus = Rc::default();
+        Self {
+            input,
+            settings,
+            allowance,
+            transaction,
+            focus,
+            outcome,
+            is_in_round: false,
+            lap_start,
+        }
     }
 
     fn finish(mut self) -> Outcome {
@@ -138,10 +153,9 @@ impl<'a> Run<'a> {
         self.gambles();
         self.after(GAMBLES, length);
         // Moving a freeze gains nothing until a later round, so those rounds stay or go together.
-        for freezes in [Freezes::Push, Freezes::PushFreely] {
+        for &freezes in self.allowance.pushes {
             let start = self.transaction.mark_whole();
-            let is_tried = freezes == Freezes::PushFreely || self.allowance.pushes_freezes_twice;
-            if is_tried && self.has_freezes() {
+            if self.has_freezes() {
                 self.rounds(freezes);
                 if !self.transaction.pays(start, Bar::Rewrite) {
                     self.undo(start);
@@ -251,8 +265,8 @@ impl<'a> Run<'a> {
 
     fn context(&self) -> Context<'a> {
         let Settings { undef, may_restructure, .. } = self.settings;
-        let is_thorough = self.allowance.is_thorough;
-        Context { may_restructure, is_thorough, ..Context::new(self.input, undef) }
+        let Allowance { is_thorough, proves_checks, .. } = self.allowance;
+        Context { may_restructure, is_thorough, proves_checks, ..Context::new(self.input, undef) }
     }
 
     /// Charges a phase with the time since the last call.
@@ -276,7 +290,12 @@ impl<'a> Run<'a> {
 
     fn rounds(&mut self, freezes: Freezes) {
         let (changed, rounds) = match freezes {
-            Freezes::Stay => (None, self.allowance.rounds),
+            Freezes::Stay => {
+                let (rules, neglect) = (self.settings.rules, self.allowance.neglect);
+                let focus = neglect.map(|it| Focus::new(&mut self.transaction, rules, it));
+                self.focus = Rc::new(focus.unwrap_or_default());
+                (None, self.allowance.rounds)
+            }
             Freezes::Push | Freezes::PushFreely => (Some(Vec::new()), self.allowance.rounds + 1),
             Freezes::Add => match self.held_back_by_undef() {
                 values if values.is_empty() => return,
@@ -346,6 +365,11 @@ impl<'a> Run<'a> {
         if reach == Reach::Choices {
             values.extend(facts::reconvergent_choices(editor, editor.cfg(), &known));
         }
+        if let Some(focus) = &self.focus.values {
+            let focus: FxHashSet<Value> = focus.iter().copied().collect();
+            let is_new = |value: &Value| value.index() >= self.input.values.len();
+            values.retain(|value| focus.contains(value) || is_new(value));
+        }
         values
     }
 
@@ -363,8 +387,9 @@ impl<'a> Run<'a> {
             true => self.transaction.facts(undef),
             false => Default::default(),
         };
-        let saturated =
-            self.saturate(if ignores_undef { UndefPolicy::Literal } else { undef }, changed);
+        let (policy, focus) =
+            (if ignores_undef { UndefPolicy::Literal } else { undef }, self.focus.clone());
+        let saturated = self.saturate(policy, changed.or(focus.values.as_deref()));
         self.lap(|phases| &mut phases.saturate);
         let breadth =
             Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..self.allowance.breadth };
@@ -376,7 +401,8 @@ impl<'a> Run<'a> {
         // The passes take undef into account, so they have had their turn on what has not changed.
         if !ignores_undef || self.transaction.edits().len() > start.kept {
             let changed = changed.map(|values| (values, start.length));
-            let context = Context { freezes, facts, changed, ..self.context() };
+            let context =
+                Context { freezes, facts, changed, is_cold: &focus.is_cold, ..self.context() };
             ROUND.iter().for_each(|&pass| self.pass(pass, &context));
             self.lap(|phases| &mut phases.reshape);
         }

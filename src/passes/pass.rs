@@ -1,10 +1,10 @@
 //! What a pass is, and what it is told.
 
-use index_vec::{IndexVec, index_vec};
+use index_vec::{IndexSlice, IndexVec, index_vec};
 
 use crate::analysis::facts::{FactTable, UndefPolicy};
 use crate::edit::Transaction;
-use crate::ir::{Change, Editor, Function, Value};
+use crate::ir::{Block, Change, Editor, Function, Value};
 use crate::rules::RuleId;
 
 pub trait Pass: Send + Sync {
@@ -36,6 +36,10 @@ pub struct Context<'a> {
     pub may_restructure: bool,
     /// Whether the effort allows searches that seldom find anything.
     pub is_thorough: bool,
+    /// Whether it allows proofs of the checks that trap.
+    pub proves_checks: bool,
+    /// The blocks that run too seldom for an edit of their instructions to pay.
+    pub is_cold: &'a IndexSlice<Block, [bool]>,
     pub freezes: Freezes,
     /// As the round began, if there was a freeze. They hold until a pass drops flags.
     pub facts: &'a FactTable,
@@ -54,10 +58,17 @@ impl<'a> Context<'a> {
             undef,
             may_restructure: true,
             is_thorough: false,
+            proves_checks: true,
+            is_cold: IndexSlice::from_slice(&[]),
             freezes: Freezes::Stay,
             facts,
             changed: None,
         }
+    }
+
+    /// As [`Editor::schedule`], without the cold blocks.
+    pub fn schedule(&self, editor: &Editor) -> Vec<Value> {
+        editor.schedule_of(|block| self.is_cold.get(block) != Some(&true))
     }
 
     /// Tells the values that are worth a look. An earlier round has tried the others, and nothing

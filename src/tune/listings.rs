@@ -1,7 +1,5 @@
 //! The IR and the assembly of a function before and after a change, and their diffs.
 
-use similar::ChangeTag;
-
 use crate::measure::mnemonic;
 use crate::page::{changed_lines, hunks};
 
@@ -38,7 +36,7 @@ impl Listings {
     /// The lines of IR that differ, and those around them.
     pub fn ir_diff(&self) -> Vec<String> {
         let lines = changed_lines(self.ir.each_ref().map(String::as_str), without_numbering);
-        let show = |(tag, line): (ChangeTag, &str)| format!("{tag}{line}");
+        let show = |(sign, line): (char, &str)| format!("{sign}{line}");
         lines.into_iter().map(|line| line.map_or(" ...".into(), show)).collect()
     }
 }

@@ -256,6 +256,7 @@ impl Explanation {
         let advice = |(limit, count): (&String, &u32)| {
             let what = match limit.as_str() {
                 "rounds" => "The last round still changed the function".into(),
+                "cold-blocks" => "The blocks that run least were left out of the search".into(),
                 "ways" => {
                     format!("{} had more forms than were priced", counted(*count as usize, "value"))
                 }

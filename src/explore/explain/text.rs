@@ -1,11 +1,11 @@
 //! An explanation for the terminal.
 
 use itertools::Itertools;
-use similar::TextDiff;
 
 use super::Explanation;
 use super::blame::{Blame, Culprit, Effect};
 use super::story::Rewrite;
+use crate::diff::{CONTEXT, unified};
 use crate::text::{columns, counted, row};
 
 /// A function with up to this many lines is shown whole.
@@ -36,9 +36,8 @@ pub fn text(explanation: &Explanation, top: usize) -> String {
         text +=
             &format!("\n{}{why}\n", if is_short { format!("{before}\n") } else { String::new() });
     } else {
-        let diff = TextDiff::from_lines(before, after);
-        let context = if is_short { WHOLE_LINES } else { 3 };
-        text += &format!("\n{}", diff.unified_diff().context_radius(context));
+        let context = if is_short { WHOLE_LINES } else { CONTEXT };
+        text += &format!("\n{}", unified([before, after], context));
     }
     if !story.changes.is_empty() {
         text += "\nChanges\n";
@@ -72,7 +71,7 @@ fn blame(blame: &Blame) -> String {
     let mut text = format!("\nBlame\n{}", columns(&blame.effects.iter().map(row).collect_vec(), 4));
     text.extend(blame.sentences().iter().map(|sentence| format!("  {sentence}\n")));
     if let Some(Culprit { ir: [before, after], .. }) = &blame.culprit {
-        let diff = TextDiff::from_lines(before, after).unified_diff().context_radius(1).to_string();
+        let diff = unified([before, after], 1);
         text.extend(diff.lines().map(|line| format!("    {line}\n")));
     }
     text

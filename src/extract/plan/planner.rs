@@ -15,6 +15,8 @@ const MAX_DEPTH: Limit = Limit::new("expression-depth", 6);
 const FUEL: Limit = Limit::new("planned-classes", 300);
 /// Only this many of the values that a rewrite frees are counted.
 const MAX_FREED: Limit = Limit::new("freed-values", 32);
+/// Room for so many plans spares most tables from growing.
+const USUAL_PLANS: usize = 28;
 /// A new load comes at most so many instructions after the one whose version it has.
 const LOAD_DELAY: usize = 32;
 
@@ -85,7 +87,7 @@ impl<'g> Planner<'g> {
             graph,
             freed,
             banned: banned.into_iter().chain([value]).collect(),
-            best: FxHashMap::default(),
+            best: FxHashMap::with_capacity_and_hasher(USUAL_PLANS, Default::default()),
             planned: 0,
         }
     }

@@ -15,6 +15,8 @@ use crate::ir::{Block, Cfg, Function, MAX_LOOPS_CROSSED, Op, Type, Value};
 pub(super) const SPACING: u64 = 1 << 40;
 /// This many predecessors of a block are searched; the others are indexed.
 pub(super) const SEARCHED_PREDS: usize = 32;
+/// The journal lasts as long as the function, so an undo beyond so many CFGs computes its own again.
+const SAVED_CFGS: usize = 3;
 
 /// An edit would take time in proportion to its block if it kept `BlockData::insts` in order. So
 /// that list has the right terminator, but is otherwise as of the last [`Editor::sync`]: use
@@ -24,6 +26,8 @@ pub struct Editor {
     pub(super) cfg: CachedCfg,
     /// That of the function as it was opened, whose loops the loop metadata speaks of.
     pub(super) first_cfg: Arc<Cfg>,
+    /// The entries of the journal that still hold the dominators and loops from before them.
+    saved_cfgs: SmallVec<[usize; 4]>,
     pub(super) uses: UseLists,
     pub(super) order: IndexVec<Value, u64>,
     /// What has been added to or moved into each block since the last sync.
@@ -58,6 +62,7 @@ impl Editor {
         let mut editor = Self {
             cfg: CachedCfg { cfg: first_cfg.clone().into(), ..CachedCfg::default() },
             first_cfg,
+            saved_cfgs: SmallVec::new(),
             uses: UseLists::new(&function),
             order: index_vec![0; function.values.len()],
             arrivals: index_vec![Vec::new(); function.blocks.len()],
@@ -151,12 +156,17 @@ impl Editor {
             true => CachedCfg { lists_deleted: true, ..self.cfg.clone() },
             false => CachedCfg { version: self.journal.len() + 1, ..CachedCfg::default() },
         };
-        let mut old = std::mem::replace(&mut self.cfg, new);
-        if !self.preserves_cfg && !old.lists_deleted {
-            // It is computed again after an undo, since the journal lasts as long as the function.
-            old.cfg.take();
+        let old = std::mem::replace(&mut self.cfg, new);
+        self.saved_cfgs.retain(|&mut at| at < self.journal.len());
+        if !self.preserves_cfg && !old.lists_deleted && old.cfg.get().is_some() {
+            self.saved_cfgs.push(self.journal.len());
         }
         self.journal.push(Change::Cfg(old.into()));
+        if self.saved_cfgs.len() > SAVED_CFGS
+            && let Change::Cfg(oldest) = &mut self.journal[self.saved_cfgs.remove(0)]
+        {
+            oldest.cfg.take();
+        }
     }
 
     /// The same, for an edit that may make or break a cycle.
@@ -217,8 +227,22 @@ impl Editor {
 
     /// Every instruction now, each after the operands that do not come over a back edge.
     pub fn schedule(&self) -> Vec<Value> {
+        self.schedule_of(|_| true)
+    }
+
+    /// The same, for some of the blocks.
+    pub fn schedule_of(&self, is_wanted: impl Fn(Block) -> bool) -> Vec<Value> {
         let mut schedule = Vec::with_capacity(self.values.len());
-        self.cfg().order.iter().for_each(|&block| schedule.extend(self.members(block)));
+        for &block in self.cfg().order.iter().filter(|&&block| is_wanted(block)) {
+            let insts = &self[block].insts;
+            match (self.arrivals[block].is_empty(), insts.len() == self.size(block)) {
+                (true, true) => schedule.extend(insts),
+                (true, false) => {
+                    schedule.extend(insts.iter().filter(|&&it| self[it].block == Some(block)))
+                }
+                (false, _) => schedule.extend(self.members(block)),
+            }
+        }
         schedule
     }
 

@@ -50,7 +50,7 @@ impl Pass for ConstraintElimination {
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         let editor = &transaction.editor;
         let has_checks = || editor.live_blocks().any(|block| trap_side(editor, block).is_some());
-        if !(context.is_thorough || has_checks()) {
+        if !(context.is_thorough || context.proves_checks && has_checks()) {
             return;
         }
         let (facts, editor) = (transaction.facts(context.undef), &transaction.editor);

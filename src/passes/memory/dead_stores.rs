@@ -30,7 +30,7 @@ impl Pass for DeadStores {
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         let is_dirty = context.dirty_set(&transaction.editor);
-        let mut stores = transaction.editor.schedule();
+        let mut stores = context.schedule(&transaction.editor);
         stores.retain(|&it| transaction.editor.is_plain_store(it) && is_dirty(it));
         transaction.mark();
         let mut memory = None;
@@ -66,7 +66,7 @@ impl Pass for DeadStores {
                         editor.move_effect(store, place)
                     });
                     if is_moved {
-                        known.forget(&transaction.editor, [at.block, succ]);
+                        known.forget([at.block, succ]);
                     }
                 }
                 _ => {}

@@ -68,7 +68,7 @@ impl Pass for LoadElimination {
             return;
         }
         let is_dirty = context.dirty_set(&transaction.editor);
-        let mut loads = transaction.editor.schedule();
+        let mut loads = context.schedule(&transaction.editor);
         loads.retain(|&it| transaction.editor.is_plain_load(it) && is_dirty(it));
         let (mut memory, mut trials) = (None, 0);
         for load in loads {

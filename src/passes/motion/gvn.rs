@@ -83,8 +83,8 @@ impl Pass for Gvn {
         ("gvn", &[REUSE, TWIN_PHI])
     }
 
-    fn run(&self, transaction: &mut Transaction, _: &Context) {
-        let schedule = transaction.editor.schedule();
+    fn run(&self, transaction: &mut Transaction, context: &Context) {
+        let schedule = context.schedule(&transaction.editor);
         let mut earlier: FxHashMap<u64, SmallVec<[Value; 2]>> =
             FxHashMap::with_capacity_and_hasher(schedule.len(), FxBuildHasher);
         for value in schedule {

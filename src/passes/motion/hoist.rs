@@ -24,7 +24,7 @@ impl Pass for Hoist {
 
     fn run(&self, transaction: &mut Transaction, context: &Context) {
         let is_dirty = context.dirty_set(&transaction.editor);
-        let schedule = transaction.editor.schedule();
+        let schedule = context.schedule(&transaction.editor);
         let mut latest: FxHashMap<u64, Value> =
             FxHashMap::with_capacity_and_hasher(schedule.len(), Default::default());
         for value in schedule {

@@ -30,7 +30,7 @@ impl Pass for Sink {
             return;
         }
         let is_dirty = context.dirty_set(&transaction.editor);
-        for value in transaction.editor.schedule().into_iter().rev() {
+        for value in context.schedule(&transaction.editor).into_iter().rev() {
             let editor = &transaction.editor;
             // A freeze stays: a copy of it, or one that runs on each trip of a loop, could pick another value.
             if !is_dirty(value)
