@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{ROOT, assert_says, eggopt, feed, messages, succeed, text};
+use crate::support::{ROOT, Workspace, assert_says, eggopt, feed, messages, succeed, text};
 
 fn compare(before: &str, after: impl AsRef<std::path::Path>) -> Value {
     serde_json::from_str(&text(
@@ -125,4 +125,29 @@ fn functions_with_odd_names_are_measured() {
             }
         }
     }
+}
+
+#[test]
+fn counts_are_recalled_only_for_the_same_module_and_the_same_code_generation() {
+    let module =
+        "target triple = \"aarch64\"\ndefine i32 @f(i32 %x) { %r = add i32 %x, 1  ret i32 %r }";
+    let other = module.replace("add", "xor");
+    let space = Workspace::with(&[("f.ll", module.as_bytes()), ("g.ll", other.as_bytes())]);
+    let counted = |options: &str| {
+        let line = format!("{options} -o out.ll --measure --report r.json");
+        space.eggopt(&line.split(' ').collect::<Vec<_>>()).expect(0, "");
+        space.read_json("r.json")["files"][0]["functions"][0]["measured"]["before"]["instructions"]
+            .take()
+    };
+    let spoil = |from: &str, to: &str| {
+        for file in fs::read_dir(space.path("eggopt/measured")).unwrap() {
+            let path = file.unwrap().path();
+            fs::write(&path, fs::read_to_string(&path).unwrap().replace(from, to)).unwrap();
+        }
+    };
+    assert_eq!(counted("f.ll"), 2);
+    spoil("\"instructions\":2", "\"instructions\":7");
+    assert_eq!(["f.ll", "g.ll", "f.ll --pic", "f.ll --mcpu cortex-a53"].map(counted), [7, 2, 2, 2]);
+    spoil("}]", "");
+    assert_eq!(counted("f.ll"), 2);
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::measured::{Candidate, Measurer};
 use super::prover::CachedSolver;
+use super::tally::Tallier;
 use super::{CostModel, DriverError, InputModule, Options, names};
 use crate::cost::{Costs, Model};
 use crate::egraph::RuleIndex;
@@ -150,9 +151,9 @@ impl Driver {
         let (settings, source) =
             (self.settings(unit, &self.rules), self.source(&unit.name, &unit.bytes));
         let first = inputs.iter().map(|input| super::optimize(input, settings)).collect();
-        let compiler = self.back_end.compiler();
+        let tallier = Tallier::new(&self.back_end, source, &inputs, settings);
         let mut measurer =
-            Measurer { compiler, source, format: Format::Bitcode, inputs: &inputs, settings };
+            Measurer { tallier, source, format: Format::Bitcode, inputs: &inputs, settings };
         Ok(measurer.choose(first)?.swap_remove(index))
     }
 
@@ -172,7 +173,8 @@ impl Driver {
         bodies: &[Option<&Function>],
     ) -> Result<Listing, DriverError> {
         let source = self.source(&unit.name, &unit.bytes);
-        source.compile_some(&mut self.back_end.compiler(), bodies, &unit.model, Format::Bitcode)
+        let compile = |bytes: &[u8]| self.back_end.compile(&unit.name, bytes, &unit.model.machine);
+        source.compile_some(bodies, &unit.model, Format::Bitcode, compile)
     }
 
     pub fn compile(

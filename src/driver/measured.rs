@@ -5,13 +5,14 @@ use rayon::prelude::*;
 
 use super::report::{Measurement, Steered, optimize};
 use super::source::InputModule;
+use super::tally::{Tallier, Tally};
 use super::{DriverError, FunctionReport};
 
 use crate::cost::Metric;
 use crate::ir::{Block, Function, Steering};
 use crate::llvm::Format;
 use crate::measure::acceptance::{Referee, excess_growth};
-use crate::measure::{BackEndError, Compiler, Counts, Listing};
+use crate::measure::{BackEndError, Counts};
 use crate::optimize::{Attempt, Graphs, Settings};
 use crate::target::STEER;
 
@@ -26,17 +27,15 @@ const STEP_ATTEMPTS: usize = 4;
 pub type Candidate = (Option<Function>, FunctionReport);
 
 /// `None` if the back end has given up on the module.
-pub fn unless_rejected(
-    listing: Result<Listing, DriverError>,
-) -> Result<Option<Listing>, DriverError> {
-    match listing {
+pub fn unless_rejected<T>(compiled: Result<T, DriverError>) -> Result<Option<T>, DriverError> {
+    match compiled {
         Err(DriverError::BackEnd(BackEndError::Rejected { .. })) => Ok(None),
-        listing => listing.map(Some),
+        compiled => compiled.map(Some),
     }
 }
 
 pub struct Measurer<'a> {
-    pub compiler: Compiler<'a>,
+    pub tallier: Tallier<'a>,
     pub source: InputModule<'a>,
     pub format: Format,
     pub inputs: &'a [Function],
@@ -201,9 +200,9 @@ impl Measurer<'_> {
     /// The best of `first`, its variants and the input, for each function.
     pub fn choose(&mut self, mut first: Vec<Candidate>) -> Result<Vec<Candidate>, DriverError> {
         first.iter_mut().for_each(|candidate| candidate.1.attempts = vec![Attempt::First]);
-        let original = self.compile(self.source.bytes)?;
-        let start = |(input, (_, report)): (&Function, &Candidate)| {
-            let original = original.counts(&input.name);
+        let original = self.tallier.tally(self.source.bytes)?;
+        let start = |(input, (_, report), tally): (&Function, &Candidate, Tally)| {
+            let original = tally.counts;
             let goal = self.settings.model.goal(&input.traits);
             Contest {
                 referee: original.map(|counts| Referee::new(goal, input, counts)),
@@ -215,7 +214,7 @@ impl Measurer<'_> {
                 is_coupled: input.traits.minsize,
             }
         };
-        let mut contests: Vec<Contest> = self.inputs.iter().zip(&first).map(start).collect();
+        let mut contests: Vec<Contest> = izip!(self.inputs, &first, original).map(start).collect();
         self.compete(&mut contests, first, true)?;
         let variants = self.settings.variants();
         let rivals = |(input, contest): (&Function, &mut Contest)| {
@@ -290,11 +289,9 @@ impl Measurer<'_> {
                 (steps > 0 && contest.best.0.is_none()).then_some(input)
             })
             .collect();
-        let Some(listing) = self.compile_some(&bodies)? else { return Ok(()) };
-        for (contest, body) in contests.iter_mut().zip(bodies) {
-            if let Some(body) = body {
-                contest.peaks = listing.peak_blocks(&body.name, self.settings.target);
-            }
+        let tallies = self.compile_some(&bodies)?.unwrap_or_default();
+        for (contest, _, tally) in izip!(contests, bodies, tallies).filter(|it| it.1.is_some()) {
+            contest.peaks = tally.peaks();
         }
         Ok(())
     }
@@ -334,31 +331,26 @@ impl Measurer<'_> {
         module: &[u8],
         reports: &mut [FunctionReport],
     ) -> Result<(), DriverError> {
-        let listing = self.compile(module)?;
-        for report in reports {
-            if let Some((measured, counts)) =
-                report.measured.as_mut().zip(listing.counts(&report.name))
-            {
+        for (report, tally) in reports.iter_mut().zip(self.tallier.tally(module)?) {
+            if let Some((measured, counts)) = report.measured.as_mut().zip(tally.counts) {
                 measured.after = counts;
             }
         }
         Ok(())
     }
 
-    fn compile(&mut self, module: &[u8]) -> Result<Listing, DriverError> {
-        Ok(self.compiler.compile(self.source.name, module, &self.settings.model.machine)?)
-    }
-
     /// `None` if there is nothing to compile, or if the back end has given up on it.
     fn compile_some(
         &mut self,
         bodies: &[Option<&Function>],
-    ) -> Result<Option<Listing>, DriverError> {
+    ) -> Result<Option<Vec<Tally>>, DriverError> {
         if bodies.iter().all(Option::is_none) {
             return Ok(None);
         }
-        let Self { compiler, source, format, settings, .. } = self;
-        unless_rejected(source.compile_some(compiler, bodies, settings.model, *format))
+        let Self { tallier, source, format, settings, .. } = self;
+        unless_rejected(
+            source.compile_some(bodies, settings.model, *format, |it| tallier.tally(it)),
+        )
     }
 
     fn compete(
@@ -376,10 +368,10 @@ impl Measurer<'_> {
         let neighbours = contests.iter().map(|it| it.best.0.as_ref().filter(|_| it.is_coupled));
         let bodies: Vec<_> =
             candidates.iter().zip(neighbours).map(|(it, best)| it.0.as_ref().or(best)).collect();
-        let Some(listing) = self.compile_some(&bodies)? else { return Ok(()) };
-        for (contest, (body, report)) in contests.iter_mut().zip(candidates) {
+        let Some(tallies) = self.compile_some(&bodies)? else { return Ok(()) };
+        for (contest, (body, report), tally) in izip!(contests, candidates, tallies) {
             let (Some(body), Some(counts), Some(best), Some(referee)) =
-                (body, listing.counts(&report.name), contest.best_counts, &contest.referee)
+                (body, tally.counts, contest.best_counts, &contest.referee)
             else {
                 continue;
             };
@@ -391,7 +383,7 @@ impl Measurer<'_> {
             };
             if wins && referee.accepts(&counts) && referee.is_no_worse(&counts, &best) {
                 let seconds = contest.best.1.seconds;
-                contest.peaks = listing.peak_blocks(&report.name, self.settings.target);
+                contest.peaks = tally.peaks();
                 (contest.best, contest.best_counts) =
                     ((Some(body.clone()), FunctionReport { seconds, ..report }), Some(counts));
             }
@@ -405,10 +397,9 @@ impl Measurer<'_> {
         while contests.iter().any(|contest| contest.best.0.is_some()) {
             let bodies: Vec<_> = contests.iter().map(|contest| contest.best.0.as_ref()).collect();
             let module = self.source.with_bodies(&bodies, self.format)?;
-            let listing = unless_rejected(self.compile(&module))?;
-            for (contest, input) in contests.iter_mut().zip(self.inputs) {
-                contest.best_counts =
-                    listing.as_ref().and_then(|listing| listing.counts(&input.name));
+            let tallies = unless_rejected(self.tallier.tally(&module).map_err(Into::into))?;
+            for (at, contest) in contests.iter_mut().enumerate() {
+                contest.best_counts = tallies.as_ref().and_then(|tallies| tallies[at].counts);
             }
             let mut losers: Vec<_> =
                 (0..contests.len()).filter(|&at| contests[at].has_lost()).collect();

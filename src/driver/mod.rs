@@ -14,6 +14,7 @@ mod prover;
 mod report;
 mod source;
 mod structurize;
+mod tally;
 mod translation;
 mod values;
 mod verify;

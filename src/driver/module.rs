@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::error::failed;
 use super::measured::Measurer;
 use super::prover::CachedSolver;
+use super::tally::Tallier;
 use super::{
     Driver, DriverError, Error, FunctionReport, Options, Restructure, dumps, structurize, verify,
 };
@@ -99,7 +100,7 @@ impl Optimizer {
         let mut candidates: Vec<_> = functions.iter().zip(outcomes).map(split).collect();
         let inputs = &functions;
         let mut measurer = options.measure.as_ref().map(|_| Measurer {
-            compiler: back_end.compiler(),
+            tallier: Tallier::new(back_end, source, inputs, settings),
             source,
             format,
             inputs,

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::files::Store;
 use crate::ir::slice::{Claim, Verdict};
-use crate::prove::{Solver, SolverError, Store, check_claim};
+use crate::prove::{Solver, SolverError, check_claim};
 use crate::synth::Prover;
 
 pub struct CachedSolver {
@@ -15,7 +16,7 @@ pub struct CachedSolver {
 
 impl CachedSolver {
     pub fn new(z3: Option<&Path>) -> Result<Self, SolverError> {
-        let shared = Arc::new((Solver::find(z3)?, Store::of_user()));
+        let shared = Arc::new((Solver::find(z3)?, Store::of_user("synthesis", 3)));
         Ok(Self { shared, failure: Mutex::default() })
     }
 

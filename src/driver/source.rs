@@ -4,7 +4,7 @@ use super::DriverError;
 use crate::cost::Model;
 use crate::ir::Function;
 use crate::llvm::{Format, Llvm, Module, ReadError};
-use crate::measure::{BackEndError, Compiler, Listing};
+use crate::measure::BackEndError;
 
 #[derive(Clone, Copy)]
 pub struct InputModule<'a> {
@@ -41,14 +41,13 @@ impl InputModule<'_> {
     /// Compiles these bodies, with the other functions emptied so that they take no time. On a GPU,
     /// what the given ones may call stays, since its registers count as theirs. So do the functions
     /// with which the machine outliner may have them share code.
-    pub fn compile_some(
+    pub fn compile_some<T>(
         &self,
-        compiler: &mut Compiler,
         bodies: &[Option<&Function>],
         model: &Model,
         format: Format,
-    ) -> Result<Listing, DriverError> {
-        let mut compile = |bytes: Vec<u8>| compiler.compile(self.name, &bytes, &model.machine);
+        mut compile: impl FnMut(&[u8]) -> Result<T, BackEndError>,
+    ) -> Result<T, DriverError> {
         let module = self.read_again()?;
         let keeps_callees = crate::target::back_end(model, &module.triple()).counts_callees()
             && bodies.iter().flatten().any(|body| body.has_calls());
@@ -59,9 +58,9 @@ impl InputModule<'_> {
         };
         let rest = if keeps_callees || shares_code { Rest::StayIf(&stays) } else { Rest::Go };
         let module = given_bodies(module, bodies, is_numbered, rest);
-        match compile(module.write(format)) {
+        match compile(&module.write(format)) {
             // Inline assembly may need what that of an emptied function defined.
-            Err(BackEndError::Rejected { .. }) => Ok(compile(self.with_bodies(bodies, format)?)?),
+            Err(BackEndError::Rejected { .. }) => Ok(compile(&self.with_bodies(bodies, format)?)?),
             listing => Ok(listing?),
         }
     }

@@ -4,10 +4,10 @@
 //! it will write. So whatever would lose a file is refused before the work begins.
 
 mod atomic;
-
 mod output;
 mod place;
 mod registry;
+mod store;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ pub use atomic::stop_writing;
 pub use output::Output;
 pub use place::is_same_folder;
 pub use registry::Files;
+pub use store::Store;
 
 use crate::llvm::Format;
 

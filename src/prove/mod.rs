@@ -13,7 +13,6 @@ mod rule;
 mod semantics;
 mod session;
 mod smt;
-mod store;
 mod validate;
 
 pub use admit::{Refusal, RuleProver, Verdicts, admit, verdict_in};
@@ -23,5 +22,4 @@ pub use rule::{RuleVerdict, check_claim, check_rule};
 pub use session::Verdict;
 use session::{Session, Stop};
 pub use smt::{Solver, SolverError};
-pub use store::Store;
 pub use validate::{DEFAULT_TIMEOUT, Validator};

@@ -1,4 +1,4 @@
-//! Remembers the searches and proofs of synthesis in the user's cache, for all processes at once.
+//! Remembers results in the user's cache, for all processes at once.
 //!
 //! There are too many for a file each. An entry is a line, in the file that the start of its key names.
 //! A line is appended in one write, so writers need no lock. The cache only saves time, so nothing that
@@ -8,23 +8,24 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-/// So many hexadecimal digits of a key name its file.
-const NAME_DIGITS: usize = 3;
-/// A file that has grown to this size starts anew, which bounds the cache and the time of a look-up.
-const MAX_FILE_BYTES: u64 = 64 << 10;
+/// A file that has grown beyond its share of this starts anew.
+const ROOM: u64 = 256 << 20;
 
 pub struct Store {
     folder: Option<PathBuf>,
+    /// So many hexadecimal digits of a key name its file.
+    digits: usize,
 }
 
 impl Store {
-    pub fn of_user() -> Self {
-        Self { folder: crate::files::cache_folder().map(|cache| cache.join("synthesis")) }
+    /// With more `digits` there are more files, and each is smaller and quicker to search.
+    pub fn of_user(name: &str, digits: usize) -> Self {
+        Self { folder: super::cache_folder().map(|cache| cache.join(name)), digits }
     }
 
     /// A key is a digest in hexadecimal.
     pub fn get(&self, key: &str) -> Option<String> {
-        let (name, rest) = key.split_at(NAME_DIGITS);
+        let (name, rest) = key.split_at(self.digits);
         let text = fs::read_to_string(self.folder.as_ref()?.join(name)).ok()?;
         text.lines().rev().find_map(|line| line.strip_prefix(rest)).map(String::from)
     }
@@ -32,11 +33,11 @@ impl Store {
     /// The entry has no line break. One that is cut short must not be mistaken for another.
     pub fn put(&self, key: &str, entry: &str) {
         let Some(folder) = &self.folder else { return };
-        let (name, rest) = key.split_at(NAME_DIGITS);
+        let (name, rest) = key.split_at(self.digits);
         let open = || fs::File::options().append(true).create(true).open(folder.join(name));
         let _ = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open())).and_then(
             |mut file| {
-                if file.metadata()?.len() > MAX_FILE_BYTES {
+                if file.metadata()?.len() > ROOM >> (4 * self.digits) {
                     file.set_len(0)?;
                 }
                 file.write_all(format!("\n{rest}{entry}").as_bytes())
