@@ -1,6 +1,6 @@
 //! Living within a limit on the address space, as cluster schedulers set with `ulimit -v`.
 //!
-//! Such a limit counts what is reserved and never touched: stacks, and the allocators' arenas.
+//! Such a limit counts what is reserved and never touched: stacks, and the allocator's arenas.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
@@ -58,7 +58,7 @@ impl AddressLimit {
         Some(format!("{self} leaves {stack} MiB of stack, which deeply nested input may overflow"))
     }
 
-    /// Starts this process again with small arenas, which allocators read from the environment before
+    /// Starts this process again with small arenas, which mimalloc reads from the environment before
     /// `main`. Returns if that is done already, or cannot be.
     pub fn restart_with_small_arenas(self) {
         const MIMALLOC: &str = "MIMALLOC_ARENA_RESERVE";
@@ -68,10 +68,9 @@ impl AddressLimit {
         let mut words = std::env::args_os();
         let mut command = Command::new(program);
         command.arg0(words.next().unwrap_or_default()).args(words);
-        // mimalloc would reserve 1 GiB at once, and glibc 64 MiB for each thread.
+        // It would reserve 1 GiB at once.
         let gibibytes = self.bytes >> 30;
-        command.env(MIMALLOC, format!("{}MiB", 32 * gibibytes.min(32)));
-        let _ = command.env("MALLOC_ARENA_MAX", gibibytes.max(1).to_string()).exec();
+        let _ = command.env(MIMALLOC, format!("{}MiB", 32 * gibibytes.min(32))).exec();
     }
 }
 

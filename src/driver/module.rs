@@ -88,10 +88,10 @@ impl Optimizer {
         let model = &self.driver.model(&triple).map_err(failed)?;
         let prover = self.driver.prover.as_ref().map(CachedSolver::another);
         let settings = options.settings(rules, model, &triple, prover.as_ref());
-        let sizes = module.names_and_sizes();
-        let wants = self.wanted(sizes.iter().map(|it| it.0.as_str()));
+        let names = module.lifted_names();
+        let wants = self.wanted(names.iter().map(String::as_str));
         let (functions, bindings, outcomes): (Vec<_>, Vec<_>, Vec<_>) =
-            lift_and_optimize(&module, &sizes, &wants, settings).multiunzip();
+            lift_and_optimize(&module, &wants, settings).into_iter().multiunzip();
         if !options.print_after.is_empty() {
             let text = dumps::text(source, &functions, &outcomes).map_err(failed)?;
             _ = std::io::stderr().write_all(text.as_bytes());
@@ -164,21 +164,22 @@ impl Optimizer {
 /// as soon as it is lifted. The largest go first, or one of them might be left for the end.
 fn lift_and_optimize<'m>(
     module: &'m Module,
-    sizes: &[(String, usize)],
     wants: &dyn Fn(&str) -> bool,
     settings: Settings,
-) -> impl Iterator<Item = (Function, Binding<'m>, Outcome)> {
+) -> Vec<(Function, Binding<'m>, Outcome)> {
+    let (mut lift, sizes) = (module.lifter(), module.sizes());
     let mut slots: Vec<_> = sizes.iter().map(|_| (None, None)).collect();
-    let mut lift = module.lifter();
     rayon::in_place_scope_fifo(|scope| {
-        let largest_first = slots.iter_mut().enumerate().sorted_by_key(|it| Reverse(sizes[it.0].1));
+        let largest_first = slots.iter_mut().enumerate().sorted_by_key(|it| Reverse(sizes[it.0]));
         for (index, (binding, result)) in largest_first {
             let (mut function, bound) = lift(index);
             function.traits.untouchable |= !wants(&function.name);
             *binding = Some(bound);
-            scope.spawn_fifo(move |_| *result = Some((optimize(&function, settings), function)));
+            let job = move || *result = Some((optimize(&function, settings), function));
+            // Alone, it is quicker while the function is still in the processor's cache.
+            if rayon::current_num_threads() == 1 { job() } else { scope.spawn_fifo(|_| job()) }
         }
     });
     let filled = slots.into_iter().filter_map(|(binding, result)| binding.zip(result));
-    filled.map(|(binding, (outcome, function))| (function, binding, outcome))
+    filled.map(|(binding, (outcome, function))| (function, binding, outcome)).collect()
 }

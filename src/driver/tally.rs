@@ -42,7 +42,10 @@ impl<'a> Tallier<'a> {
         inputs: &'a [Function],
         settings: Settings<'a>,
     ) -> Self {
-        let tools = (env!("EGGOPT_BUILD"), source.llvm.identity(), back_end);
+        // For the library, the program that compiles may be another build than this one.
+        let program = which::which(&back_end.program).ok().and_then(|path| path.metadata().ok());
+        let program = program.map(|it| (it.len(), it.modified().ok()));
+        let tools = (env!("EGGOPT_BUILD"), source.llvm.identity(), back_end, program);
         let circumstances =
             format!("{:?}", (tools, settings.target.name(), &settings.model.machine));
         let (compiler, store) = (back_end.compiler(), Store::of_user("measured", 2));

@@ -29,7 +29,7 @@ pub struct Fuel {
     pub is_regional: bool,
 }
 
-/// The class of each value. A value has none if it is no e-node and no e-node reads it.
+/// The class of each value. One has none outside the region, or if it is no e-node and none reads it.
 pub type ValueClasses = IndexVec<Value, Option<Id>>;
 
 #[derive(Clone, Copy)]

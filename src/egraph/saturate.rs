@@ -33,7 +33,7 @@ pub struct Saturated {
     pub limit: Option<&'static str>,
 }
 
-/// With a `focus`, rules are tried only near those values: the rest has been saturated before.
+/// With a `focus`, rules are tried only near those values. The rest is cold, or has been saturated before.
 pub fn saturate(
     editor: &Editor,
     facts: &FactTable,

@@ -8,7 +8,7 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-/// A file that has grown beyond its share of this starts anew.
+/// A file that would grow beyond its share of this starts anew.
 const ROOM: u64 = 256 << 20;
 
 pub struct Store {
@@ -32,12 +32,13 @@ impl Store {
 
     /// The entry has no line break. One that is cut short must not be mistaken for another.
     pub fn put(&self, key: &str, entry: &str) {
-        let Some(folder) = &self.folder else { return };
+        let (share, length) = (ROOM >> (4 * self.digits), (key.len() + entry.len()) as u64);
+        let Some(folder) = self.folder.as_ref().filter(|_| length <= share) else { return };
         let (name, rest) = key.split_at(self.digits);
         let open = || fs::File::options().append(true).create(true).open(folder.join(name));
         let _ = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open())).and_then(
             |mut file| {
-                if file.metadata()?.len() > ROOM >> (4 * self.digits) {
+                if file.metadata()?.len() + length > share {
                     file.set_len(0)?;
                 }
                 file.write_all(format!("\n{rest}{entry}").as_bytes())

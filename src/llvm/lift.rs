@@ -51,11 +51,16 @@ impl Module {
         (0..self.definitions().count()).map(self.lifter()).collect()
     }
 
-    /// The name that lifting gives each function with a body, and the number of its blocks.
-    pub fn names_and_sizes(&self) -> Vec<(String, usize)> {
+    /// The name that lifting gives each function with a body.
+    pub fn lifted_names(&self) -> Vec<String> {
         let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
-        let mut name = |raw| stand_in_names.remove(&raw).unwrap_or_else(|| name_of(raw));
-        self.definitions().map(|raw| (name(raw), blocks(raw).count())).collect()
+        let name = |raw| stand_in_names.remove(&raw).unwrap_or_else(|| name_of(raw));
+        self.definitions().map(name).collect()
+    }
+
+    /// How many instructions each has.
+    pub fn sizes(&self) -> Vec<usize> {
+        self.definitions().map(|raw| blocks(raw).flat_map(instructions).count()).collect()
     }
 
     /// Lifts a function by its place among those with a body. The order of the calls does not matter.
