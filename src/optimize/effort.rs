@@ -160,7 +160,7 @@ impl Effort {
                 pushes_freezes: false,
             },
             pushes: match is_large {
-                true if is_thrifty || self == Self::Low => &[],
+                true if self == Self::Low => &[],
                 true => &[Freezes::PushFreely],
                 false => &[Freezes::Push, Freezes::PushFreely],
             },
