@@ -15,14 +15,14 @@ pub struct Run {
     pub is_equal: bool,
 }
 
-pub struct Comparison<'a> {
+pub struct LineDiff<'a> {
     pub old: Vec<&'a str>,
     pub new: Vec<&'a str>,
     /// Equal runs and others take turns. Only the first and the last may be empty.
     pub runs: Vec<Run>,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> LineDiff<'a> {
     /// Lines count as equal if `key` makes the same of them.
     pub fn new(texts: [&'a str; 2], key: fn(&str) -> String) -> Self {
         let [old, new] = texts.map(|text| text.split_terminator('\n').collect::<Vec<_>>());
@@ -82,12 +82,12 @@ pub fn unified(texts: [&str; 2], context: usize) -> String {
         1 => end.to_string(),
         length => format!("{},{length}", start + 1),
     };
-    let (comparison, mut text) = (Comparison::new(texts, str::to_owned), String::new());
-    for hunk in comparison.hunks(context) {
+    let (diff, mut text) = (LineDiff::new(texts, str::to_owned), String::new());
+    for hunk in diff.hunks(context) {
         let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);
         let (old, new) = (span(first.old.start, last.old.end), span(first.new.start, last.new.end));
         text += &format!("@@ -{old} +{new} @@\n");
-        for (sign, line) in hunk.iter().flat_map(|run| comparison.signed(run)) {
+        for (sign, line) in hunk.iter().flat_map(|run| diff.signed(run)) {
             text += &format!("{sign}{line}\n");
         }
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::cost::Objective;
-use crate::diff;
+use crate::diff::LineDiff;
 use crate::measure::mnemonic;
 use crate::measure::{Counts, Delta, KEY_TITLES, count_titles, key_cells, measured_cells};
 use crate::page::{self, Page, Plot, ROWS_SCRIPT, Scale, Series};
@@ -159,7 +159,7 @@ pub fn side_by_side(all: &[Difference], pattern: &Pattern) -> Result<String, Str
         pattern.pick_one(&names, |at| format!("{}:{}", all[at].module, both_forms(names[at])));
     let function = all[found.map_err(|what| format!("the modules define {what}"))?];
     let texts = function.listings.assembly.each_ref().map(String::as_str);
-    let diff::Comparison { old, new, runs } = diff::Comparison::new(texts, mnemonic);
+    let LineDiff { old, new, runs } = LineDiff::new(texts, mnemonic);
     let width = old.iter().map(|line| line.len()).max().unwrap_or(0).min(60);
     let mut text = String::new();
     for run in runs {

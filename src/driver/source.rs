@@ -80,21 +80,16 @@ fn given_bodies(
     is_numbered: bool,
     rest: Rest,
 ) -> Module {
-    let (mut lift, mut emptied) = (module.lifter(), Vec::new());
+    let (mut lift, mut lifted, mut emptied) = (module.lifter(), Vec::new(), Vec::new());
     // All are lifted before any changes, as they were when the bodies were made.
-    let lifted: Vec<_> = bodies
-        .iter()
-        .enumerate()
-        .filter_map(|(index, body)| match (body, rest) {
-            (Some(after), _) => Some((lift(index), after)),
-            (None, Rest::Stay) => None,
-            (None, Rest::StayIf(stays)) if stays(&lift(index).0) => None,
-            (None, _) => {
-                emptied.push(index);
-                None
-            }
-        })
-        .collect();
+    for (index, body) in bodies.iter().enumerate() {
+        match (body, rest) {
+            (Some(after), _) => lifted.push((lift(index), after)),
+            (None, Rest::Stay) => {}
+            (None, Rest::StayIf(stays)) if stays(&lift(index).0) => {}
+            (None, _) => emptied.push(index),
+        }
+    }
     drop(lift);
     for ((before, binding), after) in lifted {
         match is_numbered {

@@ -279,7 +279,8 @@ impl<'m> Transaction<'m> {
 
     /// What an edit may lose by upsetting register allocation in code that it does not touch.
     fn risk(&self, mark: Mark, before: &Cost) -> f32 {
-        if self.selects_saved(mark) > 0 { 0.0 } else { self.risk_in(before) }
+        let risk = self.risk_in(before);
+        if risk > 0.0 && self.selects_saved(mark) > 0 { 0.0 } else { risk }
     }
 
     /// That of an edit that saves no select, as of the last refresh.

@@ -230,15 +230,18 @@ impl RuleIndex {
             Op::Effect(EffectOp::Load(_)) => Op::LOAD,
             op => op,
         };
-        !self.set.added().is_empty()
-            && self.rooted_at(root, Scope::All).iter().any(|it| !self.rule(it).shipped)
+        self.added_at(root).next().is_some()
     }
 
     /// Whether a user's rule for this op applies only to values that are not undef.
     pub fn has_added_rule_that_repeats(&self, op: Op) -> bool {
-        let repeats =
-            |rewrite: &Rewrite| !rewrite.repeated.is_empty() && !self.rule(rewrite).shipped;
-        !self.set.added().is_empty() && self.rooted_at(op, Scope::All).iter().any(repeats)
+        self.added_at(op).any(|rewrite| !rewrite.repeated.is_empty())
+    }
+
+    /// The user's rules with this root. Without any, no shipped rule is compiled for the question.
+    fn added_at(&self, op: Op) -> impl Iterator<Item = &Rewrite> {
+        let all = if self.set.added().is_empty() { &[] } else { self.rooted_at(op, Scope::All) };
+        all.iter().filter(|rewrite| !self.rule(rewrite).shipped)
     }
 
     pub(super) fn rule(&self, rewrite: &Rewrite) -> &Rule {

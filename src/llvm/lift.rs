@@ -68,7 +68,7 @@ impl Module {
         let definitions: Vec<_> = self.definitions().collect();
         let (pointers, mut reader) = (Pointers::of(self), AttributeReader::new(self.context));
         let (triple, big_endian) = (self.triple(), self.is_big_endian());
-        let mut stand_in_names: FxHashMap<_, _> = self.stand_in_names().collect();
+        let names = self.lifted_names();
         let fpmath = metadata_kind(self.context, "fpmath");
         let profile = Profile::of(self);
         let local_bytes = self.local_bytes(&pointers);
@@ -92,8 +92,7 @@ impl Module {
                 has_helper_lanes: traits.has_helper_lanes,
                 fpmath,
             };
-            let name = stand_in_names.remove(&raw).unwrap_or_else(|| name_of(raw));
-            let function = Function { name, traits, ..Function::default() };
+            let function = Function { name: names[index].clone(), traits, ..Function::default() };
             let (values, blocks, handles, dead_edges) = Default::default();
             let binding =
                 Binding { module: self, function: raw, values, blocks, handles, dead_edges };

@@ -1,7 +1,7 @@
 //! Two texts, line by line.
 
 use super::Text;
-use crate::diff::{CONTEXT, Comparison};
+use crate::diff::{CONTEXT, LineDiff};
 
 /// A shorter run of unchanged lines is not worth folding.
 const LEAST_FOLD: usize = 12;
@@ -24,11 +24,11 @@ fn line(&(sign, text): &(char, &str)) -> String {
 
 /// Long runs of unchanged lines are folded, and open on a click.
 pub fn line_diff(before: &str, after: &str) -> String {
-    let comparison = Comparison::new([before, after], str::to_owned);
+    let diff = LineDiff::new([before, after], str::to_owned);
     let lines = |signed: &[(char, &str)]| -> String { signed.iter().map(line).collect() };
     let mut html = String::from("<div class=\"diff\">\n");
-    for run in &comparison.runs {
-        let signed: Vec<_> = comparison.signed(run).collect();
+    for run in &diff.runs {
+        let signed: Vec<_> = diff.signed(run).collect();
         if run.is_equal && signed.len() >= LEAST_FOLD + 2 * CONTEXT {
             let (before, rest) = signed.split_at(CONTEXT);
             let (folded, after) = rest.split_at(rest.len() - CONTEXT);
@@ -49,10 +49,10 @@ pub fn line_diff(before: &str, after: &str) -> String {
 /// Only the lines near a change, each with its sign; `None` between two such runs. Lines count as
 /// unchanged if `key` makes the same of them.
 pub fn changed_lines(texts: [&str; 2], key: fn(&str) -> String) -> Vec<Option<(char, &str)>> {
-    let (comparison, mut lines) = (Comparison::new(texts, key), Vec::new());
-    for hunk in comparison.hunks(CONTEXT) {
+    let (diff, mut lines) = (LineDiff::new(texts, key), Vec::new());
+    for hunk in diff.hunks(CONTEXT) {
         lines.extend((!lines.is_empty()).then_some(None));
-        lines.extend(hunk.iter().flat_map(|run| comparison.signed(run)).map(Some));
+        lines.extend(hunk.iter().flat_map(|run| diff.signed(run)).map(Some));
     }
     lines
 }
@@ -73,7 +73,7 @@ pub fn hunks(texts: [&str; 2], key: fn(&str) -> String) -> String {
 
 /// Both texts whole, with like lines level. Lines count as unchanged if `key` makes the same of them.
 pub fn side_by_side(texts: [&str; 2], key: fn(&str) -> String) -> String {
-    let Comparison { old, new, runs } = Comparison::new(texts, key);
+    let LineDiff { old, new, runs } = LineDiff::new(texts, key);
     let mut html = String::from(
         "<div class=\"diff\"><table class=\"sides\"><tr><th>before</th><th>after</th></tr>\n",
     );
