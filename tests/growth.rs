@@ -123,3 +123,27 @@ fn the_step_of_a_counter_is_followed_only_so_far() {
     let (_, report) = optimize(&repeated(6, start, level, end), &["--costs=aarch64"]);
     assert!(report["limits"]["sums-of-a-step"].is_u64(), "{report}");
 }
+
+/// Each step has one gain that needs the branch above it, and one that needs the step before it.
+#[test]
+fn a_function_that_is_cut_into_parts_loses_nothing_at_the_cuts_on_any_number_of_threads() {
+    let (size, start) = (1100, "%w0 = add i32 %v0, 7");
+    let step = |at: usize| {
+        format!(
+            "%l{at} = load volatile i32, ptr %p, !noundef !{{}}\n\
+             %c{at} = icmp ult i32 %l{at}, 100\n%w{next} = add i32 %l{at}, 7\n\
+             br i1 %c{at}, label %then{at}, label %join{at}\n\
+             then{at}:\n%r{at} = urem i32 %l{at}, 100\n{}br label %join{at}\n\
+             join{at}:\n%s{at} = sub i32 %w{at}, 7\n{}",
+            store(&format!("%r{at}")),
+            store(&format!("%s{at}")),
+            next = at + 1,
+        )
+    };
+    let module = repeated(size, start, step, &store(&format!("%w{size}")));
+    let [(alone, report), (shared, other)] = ["-j1", "-j3"]
+        .map(|jobs| optimize(&module, &["--costs=aarch64", "--objective=size", jobs]));
+    assert!(alone == shared && report["limits"] == other["limits"]);
+    assert!(report["egraph"]["classes"].as_u64().unwrap() < 2 * size as u64, "{report}");
+    assert_eq!([" = urem ", " = sub ", " = add "].map(|op| alone.matches(op).count()), [0, 0, 1]);
+}

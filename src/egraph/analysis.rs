@@ -48,7 +48,7 @@ pub enum Slot {
 
 pub struct ClassAnalysis {
     pub tables: Arc<Tables>,
-    pub cfg: Cfg,
+    pub cfg: Arc<Cfg>,
     may_flush_denormals: bool,
     /// The facts and the home of the leaf that is being added. With no operand, it is never remade.
     pub leaf: (Facts, Block),
@@ -60,7 +60,7 @@ pub struct ClassAnalysis {
 
 impl ClassAnalysis {
     pub fn new(editor: &Editor, instructions: usize) -> Self {
-        let (tables, cfg) = (editor.tables.clone(), editor.cfg().clone());
+        let (tables, cfg) = (editor.tables.clone(), editor.shared_cfg().clone());
         let may_flush_denormals = editor.traits.target.may_flush_denormals;
         let (leaf, data) =
             ((Facts::unknown(1), Block::ENTRY), Vec::with_capacity(3 * instructions));

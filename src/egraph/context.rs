@@ -1,11 +1,11 @@
-//! What each part of a saturation is given, and the offers that it hands back.
+//! What each step of a saturation is given, and the offers that it hands back.
 
 use std::cell::OnceCell;
 
 use egg::Id;
 use index_vec::IndexVec;
 
-use super::{Reason, RuleIndex};
+use super::{Cuts, Part, Reason, RuleIndex};
 use crate::analysis::Memory;
 use crate::ir::{Editor, Value};
 
@@ -27,14 +27,16 @@ pub struct Fuel {
     pub ignores_undef: bool,
     /// Whether a graph with a focus holds only the region around that.
     pub is_regional: bool,
+    pub cuts: Cuts,
 }
 
-/// The class of each value. One has none outside the region, or if it is no e-node and none reads it.
+/// The class of each value. One has none outside the part, or if it is no e-node and none reads it.
 pub type ValueClasses = IndexVec<Value, Option<Id>>;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub editor: &'a Editor,
+    pub part: &'a Part,
     pub classes: &'a ValueClasses,
     pub index: &'a RuleIndex,
     pub fuel: Fuel,

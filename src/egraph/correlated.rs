@@ -19,13 +19,9 @@ const EXCLUDED_CASES: Limit = Limit::new("excluded-switch-cases", 16);
 /// A switch with more cases tells no successor anything, since each would search them all.
 const CASES: Limit = Limit::new("switch-cases", 1024);
 
-/// With a `focus`, it looks only at the blocks of those values, and below conditions among them.
-pub fn offers(
-    graph: &mut Graph,
-    cx: Context,
-    focus: Option<&[Value]>,
-    max_size: usize,
-) -> Vec<Offer> {
+/// With a focus, it looks only at the blocks of those values, and below conditions among them.
+pub fn offers(graph: &mut Graph, cx: Context, max_size: usize) -> Vec<Offer> {
+    let focus = cx.part.focus.as_deref();
     if !cx.index.allows(Builtin::Context) || focus.is_some_and(<[_]>::is_empty) {
         return Vec::new();
     }
@@ -109,9 +105,7 @@ impl Walk<'_> {
                     self.specializer.assumed.assume_bool(self.specializer.graph, condition, true);
                     self.specializer.forget_results();
                 }
-            } else if !specializes {
-                continue;
-            } else {
+            } else if specializes && self.cx.part.owns(value) {
                 self.instruction(value);
             }
         }
@@ -130,7 +124,7 @@ impl Walk<'_> {
     }
 
     fn edges(&mut self, block: Block) {
-        let editor = self.cx.editor;
+        let Context { editor, part, .. } = self.cx;
         let mut succs = editor[block].succs.clone();
         succs.sort_unstable();
         succs.dedup();
@@ -139,7 +133,8 @@ impl Walk<'_> {
             let conditional = self.assume_edge(block, succ);
             self.specializer.forget_results();
             if let Some(slot) = editor.pred_index(succ, block) {
-                editor.phis(succ).for_each(|phi| self.offer_operand(phi, slot, conditional));
+                let phis = editor.phis(succ).filter(|&phi| part.owns(phi));
+                phis.for_each(|phi| self.offer_operand(phi, slot, conditional));
                 self.joins.visit_edge(&mut self.specializer, self.cx, succ, slot);
             }
             self.specializer.assumed.retract_to(before);

@@ -38,6 +38,20 @@ pub fn lower(
     (lowering.graph, lowering.classes)
 }
 
+/// Whether a value can be the root of a tree, or lie in one.
+pub fn has_floats(editor: &Editor, value: Value) -> bool {
+    let inst = &editor[value];
+    inst.ty.is_float() || inst.args.first().is_some_and(|&it| editor[it].ty.is_float())
+}
+
+/// Whether a value is a phi that the graph does not look into.
+pub fn is_leaf_phi(editor: &Editor, value: Value) -> bool {
+    let inst = &editor[value];
+    inst.op == Op::Phi
+        && (editor.cfg().is_cycle_entry(editor.position(value).block)
+            || inst.args.len() > PHI_OPERANDS.most)
+}
+
 struct Lowering<'a> {
     editor: &'a Editor,
     facts: &'a FactTable,
@@ -90,13 +104,10 @@ impl Lowering<'_> {
     fn open(&mut self, value: Value) -> Option<()> {
         let (editor, inst) = (self.editor, &self.editor[value]);
         let (cfg, block) = (editor.cfg(), editor.position(value).block);
-        let has_floats =
-            inst.ty.is_float() || inst.args.first().is_some_and(|&it| editor[it].ty.is_float());
-        (has_floats && editor.is_speculatable(value) && inst.op != Op::Freeze).then_some(())?;
+        (has_floats(editor, value) && editor.is_speculatable(value) && inst.op != Op::Freeze)
+            .then_some(())?;
         let kind = match inst.op {
-            Op::Phi if cfg.is_cycle_entry(block) || inst.args.len() > PHI_OPERANDS.most => {
-                return None;
-            }
+            _ if is_leaf_phi(editor, value) => return None,
             Op::Phi => Kind::Phi(block),
             op => Kind::Op(op),
         };

@@ -13,7 +13,7 @@ use super::matches::Match;
 use super::procedural::{self, Procedures};
 use super::value_tracking::Query;
 use super::{
-    Fuel, Graph, Growth, Hindrance, Node, Offer, RuleIndex, correlated, lower, matcher, region,
+    Fuel, Graph, Growth, Hindrance, Node, Offer, Part, RuleIndex, correlated, lower, matcher,
     undefined,
 };
 use crate::analysis::facts::FactTable;
@@ -27,44 +27,40 @@ type Matches<'r> = Vec<(Id, Match<'r>)>;
 pub struct Saturated {
     pub graph: Graph,
     pub classes: ValueClasses,
+    /// The instructions that it is for, if there are other graphs for the rest.
+    pub own: Option<Vec<Value>>,
     pub offers: Vec<Offer>,
     pub iterations: u32,
     /// The part of the fuel that ran out, if one did.
     pub limit: Option<&'static str>,
 }
 
-/// With a `focus`, rules are tried only near those values. The rest is cold, or has been saturated before.
 pub fn saturate(
     editor: &Editor,
     facts: &FactTable,
     index: &RuleIndex,
     fuel: Fuel,
-    focus: Option<&[Value]>,
+    part: &Part,
     keeps_log: bool,
 ) -> Saturated {
     // The back end reshapes counters itself, so only a deep search looks into them.
     let has_recurrences = (fuel.detours > 1 || index.has_added_recurrence) && !fuel.ignores_undef;
-    let mut schedule = editor.schedule();
-    if let Some(focus) = focus.filter(|_| fuel.is_regional) {
-        let is_inside = region::around(editor, focus);
-        schedule.retain(|&value| is_inside[value]);
-    }
-    let (mut graph, classes) = lower::lower(editor, &schedule, facts, has_recurrences);
+    let (mut graph, classes) = lower::lower(editor, &part.schedule, facts, has_recurrences);
     graph.log = keeps_log.then(Box::default);
     graph.max_detours = fuel.detours;
-    if let Some(focus) = focus {
+    if let Some(focus) = &part.focus {
         let trees = focus.iter().filter_map(|value| Some(graph.trees.get(value)?.class));
         graph.egraph.analysis.touched =
             focus.iter().filter_map(|&value| classes[value]).chain(trees).collect();
     }
     let max_size = fuel.base_nodes + fuel.growth * graph.size();
-    let cx = Context { editor, classes: &classes, index, fuel, memory: &OnceCell::new() };
+    let cx = Context { editor, part, classes: &classes, index, fuel, memory: &OnceCell::new() };
     let mut procedures = Procedures::new(cx);
     let (mut offers, mut iterations, mut limit) = (Vec::new(), 0, None);
     loop {
         // This waits for one iteration, which gives conditions the forms that tell most about their operands.
         if iterations == 1 {
-            offers = correlated::offers(&mut graph, cx, focus, 2 * max_size);
+            offers = correlated::offers(&mut graph, cx, 2 * max_size);
         }
         graph.rebuild();
         let growth = Growth { nodes: graph.size(), classes: graph.class_count() };
@@ -92,7 +88,7 @@ pub fn saturate(
     offers.extend(freeze_offers(&mut graph, cx));
     offers.extend(undefined::offers(&mut graph, cx));
     graph.index_divisions();
-    Saturated { graph, classes, offers, iterations, limit }
+    Saturated { graph, classes, own: part.own().map(Vec::from_iter), offers, iterations, limit }
 }
 
 /// The matches of each chunk. They take more memory than the graph, so they are not copied into one list.
@@ -152,9 +148,10 @@ fn apply(graph: &mut Graph, cx: Context, matches: &[Matches], grows: bool, max_s
 }
 
 /// All users of a freeze must see one value, so what may replace it is an offer and never an edge.
-fn freeze_offers(graph: &mut Graph, Context { editor, classes, index, .. }: Context) -> Vec<Offer> {
+fn freeze_offers(graph: &mut Graph, cx: Context) -> Vec<Offer> {
+    let Context { editor, part, classes, index, .. } = cx;
     let (mut offers, assumed) = (Vec::new(), &Assumptions::default());
-    for value in editor.insts().filter(|&value| editor[value].op == Op::Freeze) {
+    for value in part.insts(editor).filter(|&value| editor[value].op == Op::Freeze) {
         let Some(operand) = classes[editor[value].args[0]] else { continue };
         let node = Node::new(Op::Freeze, editor[value].ty, Flags::NONE, &[operand]);
         let mut matches = Vec::new();

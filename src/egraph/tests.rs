@@ -14,6 +14,7 @@ const FUEL: Fuel = Fuel {
     revisits_selects: true,
     ignores_undef: false,
     is_regional: false,
+    cuts: Cuts::USUAL,
 };
 const SUB_SELF: &str = "(rule sub-self (sub ?x ?x) => 0)";
 const DOUBLE: &str = "(rule double (mul ?x 2) == (shl ?x 1))";
@@ -36,7 +37,8 @@ impl Run {
         set.add_source("test", format!("(version 1) {rules}").as_bytes()).unwrap();
         set.allow(std::iter::repeat_n(Widths::ALL, set.len()));
         let facts = analyze(&editor, editor.cfg(), UndefPolicy::Strict);
-        let saturated = saturate(&editor, &facts, &RuleIndex::new(set), fuel, None, false);
+        let part = Part::whole(&editor, fuel, None);
+        let saturated = saturate(&editor, &facts, &RuleIndex::new(set), fuel, &part, false);
         let words = body.split(';').filter_map(|line| line.split_whitespace().next());
         let insts = words.filter(|word| !word.ends_with(':')).zip(editor.insts());
         Self { saturated, values: insts.chain([("%y", editor.params[1])]).collect() }

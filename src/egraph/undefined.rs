@@ -59,7 +59,7 @@ pub fn offers(graph: &mut Graph, cx: Context) -> Vec<Offer> {
         };
         index.allows(rule).then_some(Offer { value, operand, class, reason: Reason::Builtin(rule) })
     };
-    editor.insts().filter_map(offer).collect()
+    cx.part.insts(editor).filter_map(offer).collect()
 }
 
 /// The constant for a freeze of an open one, that lets most of its users fold to constants.

@@ -69,72 +69,88 @@ struct Choices<'g> {
     candidates: Vec<Candidate<'g>>,
 }
 
-/// `undef_facts` are the function's true facts, if the graph was saturated as if no input were undef.
-/// Returns its trials, if the transaction records any.
-pub fn extract<'m>(
-    transaction: &mut Transaction<'m>,
-    saturated: &Saturated,
+/// The extraction of one round, from the graph of each part in turn.
+pub struct Extraction<'a, 'm> {
     rules: &'m RuleSet,
     breadth: Breadth,
-    undef_facts: Option<&FactTable>,
-) -> Vec<Trial> {
-    let graph = &saturated.graph;
-    let mut instances = Instances::default();
-    for (index, class) in saturated.classes.iter().enumerate() {
-        if let Some(class) =
-            class.filter(|_| !transaction.editor[Value::new(index)].op.is_constant())
-        {
-            instances.add(Value::new(index), graph.find(class));
+    undef_facts: Option<&'a FactTable>,
+    /// The length of the journal before the first part.
+    length: Option<usize>,
+    /// The float ops that trees have looked into, once it is their turn.
+    in_trees: FxHashSet<Value>,
+}
+
+impl<'a, 'm> Extraction<'a, 'm> {
+    /// `undef_facts` are the function's true facts, if the graphs were saturated as if no input were undef.
+    pub fn new(rules: &'m RuleSet, breadth: Breadth, undef_facts: Option<&'a FactTable>) -> Self {
+        Self { rules, breadth, undef_facts, length: None, in_trees: FxHashSet::default() }
+    }
+
+    /// Returns its trials, if the transaction records any.
+    pub fn extract(
+        &mut self,
+        transaction: &mut Transaction<'m>,
+        saturated: &Saturated,
+    ) -> Vec<Trial> {
+        let Self { rules, breadth, undef_facts, .. } = *self;
+        let graph = &saturated.graph;
+        let mut instances = Instances::default();
+        for (index, class) in saturated.classes.iter().enumerate() {
+            if let Some(class) =
+                class.filter(|_| !transaction.editor[Value::new(index)].op.is_constant())
+            {
+                instances.add(Value::new(index), graph.find(class));
+            }
         }
-    }
-    let mut offers: FxHashMap<Site, SmallVec<[Offer; 1]>> = FxHashMap::default();
-    for &offer in &saturated.offers {
-        offers.entry(Site { value: offer.value, operand: offer.operand }).or_default().push(offer);
-    }
-    let mut extractor = Extractor {
-        transaction,
-        rules,
-        trials: Vec::new(),
-        graph,
-        instances,
-        offers,
-        breadth,
-        undef_facts,
-        in_trees: FxHashSet::default(),
-        is_in_tree: false,
-        reasons: Vec::new(),
-        premises: Vec::new(),
-    };
-    let start = extractor.checkpoint();
-    for sweep in 0..breadth.sweeps {
-        let before = extractor.transaction.editor.journal().len();
-        let values = extractor
-            .transaction
-            .editor
-            .schedule()
-            .into_iter()
-            .rev()
-            .map(|value| Site { value, operand: None });
-        let operands =
-            saturated.offers.iter().filter(|offer| sweep == 0 && offer.operand.is_some());
-        for site in
-            values.chain(operands.map(|offer| Site { value: offer.value, operand: offer.operand }))
-        {
-            extractor.improve(site);
+        let mut offers: FxHashMap<Site, SmallVec<[Offer; 1]>> = FxHashMap::default();
+        for &offer in &saturated.offers {
+            offers
+                .entry(Site { value: offer.value, operand: offer.operand })
+                .or_default()
+                .push(offer);
         }
-        if extractor.transaction.editor.journal().len() == before {
-            break;
+        let mut extractor = Extractor {
+            transaction,
+            rules,
+            trials: Vec::new(),
+            graph,
+            instances,
+            offers,
+            breadth,
+            undef_facts,
+            in_trees: &mut self.in_trees,
+            is_in_tree: false,
+            reasons: Vec::new(),
+            premises: Vec::new(),
+        };
+        let start = extractor.checkpoint();
+        let round = *self.length.get_or_insert(start.mark.length);
+        for sweep in 0..breadth.sweeps {
+            let before = extractor.transaction.editor.journal().len();
+            let own =
+                saturated.own.clone().unwrap_or_else(|| extractor.transaction.editor.schedule());
+            let values = own.into_iter().rev().map(|value| Site { value, operand: None });
+            let operands =
+                saturated.offers.iter().filter(|offer| sweep == 0 && offer.operand.is_some());
+            for site in values
+                .chain(operands.map(|offer| Site { value: offer.value, operand: offer.operand }))
+            {
+                extractor.improve(site);
+            }
+            if extractor.transaction.editor.journal().len() == before {
+                break;
+            }
         }
+        extractor.improve_trees();
+        // An edit can make one of any earlier part read an input again, and they are right only together.
+        let length = extractor.transaction.editor.journal().len();
+        if extractor.freeze_repeated_reads(round, false).is_none() {
+            extractor.undo(start);
+        } else if extractor.transaction.editor.journal().len() > length {
+            extractor.keep(start);
+        }
+        extractor.trials
     }
-    extractor.improve_trees();
-    // A later edit can make an earlier one read an input again, and then they are right only together.
-    let length = extractor.transaction.editor.journal().len();
-    if extractor.freeze_repeated_reads(start, false).is_none() {
-        extractor.undo(start);
-    } else if extractor.transaction.editor.journal().len() > length {
-        extractor.keep(start);
-    }
-    extractor.trials
 }
 
 struct Extractor<'a, 'm, 'g> {
@@ -146,8 +162,7 @@ struct Extractor<'a, 'm, 'g> {
     offers: FxHashMap<Site, SmallVec<[Offer; 1]>>,
     breadth: Breadth,
     undef_facts: Option<&'a FactTable>,
-    /// The float ops that trees have looked into, once it is their turn.
-    in_trees: FxHashSet<Value>,
+    in_trees: &'a mut FxHashSet<Value>,
     is_in_tree: bool,
     /// Of the rewrite that is being tried.
     reasons: Vec<Reason>,
@@ -197,16 +212,9 @@ impl<'g> Extractor<'_, '_, 'g> {
         }
     }
 
-    fn freeze_repeated_reads(&mut self, start: Checkpoint, is_trial: bool) -> Option<()> {
+    fn freeze_repeated_reads(&mut self, length: usize, is_trial: bool) -> Option<()> {
         let Some(facts) = self.undef_facts else { return Some(()) };
-        if freeze_repeated_reads(
-            self.transaction,
-            facts,
-            &self.in_trees,
-            start.mark.length,
-            is_trial,
-        )? > 0
-        {
+        if freeze_repeated_reads(self.transaction, facts, self.in_trees, length, is_trial)? > 0 {
             self.reasons.push(Reason::Builtin(Builtin::AddFreeze));
         }
         Some(())
@@ -455,7 +463,7 @@ impl<'g> Extractor<'_, '_, 'g> {
         self.reasons.extend(reasons);
         if follows_up {
             self.follow_up(start);
-            self.freeze_repeated_reads(start, true)?;
+            self.freeze_repeated_reads(start.mark.length, true)?;
         }
         Some(())
     }

@@ -9,4 +9,4 @@ mod repeated_reads;
 #[cfg(test)]
 mod tests;
 
-pub use choose::{Breadth, Cause, Trial, extract};
+pub use choose::{Breadth, Cause, Extraction, Trial};

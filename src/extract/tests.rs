@@ -1,8 +1,8 @@
-use super::{Breadth, extract};
+use super::{Breadth, Extraction};
 use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
 use crate::edit::{Judge, Style, Transaction};
-use crate::egraph::{Fuel, RuleIndex, saturate};
+use crate::egraph::{Cuts, Fuel, Part, RuleIndex, saturate};
 use crate::llvm::lift_text;
 use crate::rules::{RuleSet, Widths};
 use crate::target;
@@ -27,10 +27,12 @@ fn extracted(rule: &str, body: &str) -> String {
         revisits_selects: true,
         ignores_undef: false,
         is_regional: false,
+        cuts: Cuts::USUAL,
     };
-    let saturated = saturate(&transaction.editor, &assumed, &rules, fuel, None, false);
+    let part = Part::whole(&transaction.editor, fuel, None);
+    let saturated = saturate(&transaction.editor, &assumed, &rules, fuel, &part, false);
     let breadth = Breadth { sweeps: 1, ways: 4, pushes_freezes: false };
-    extract(&mut transaction, &saturated, &rules.set, breadth, Some(&facts));
+    Extraction::new(&rules.set, breadth, Some(&facts)).extract(&mut transaction, &saturated);
     let output = transaction.editor.finish();
     output.insts().map(|value| output[value].op.name()).collect::<Vec<_>>().join(" ")
 }

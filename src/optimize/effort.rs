@@ -1,7 +1,7 @@
 //! How much work each effort allows.
 
 use super::focus::Neglect;
-use crate::egraph::Fuel;
+use crate::egraph::{Cuts, Fuel};
 use crate::extract::Breadth;
 use crate::ir::Limit;
 use crate::passes::Freezes;
@@ -153,6 +153,7 @@ impl Effort {
                 revisits_selects: !is_thrifty,
                 ignores_undef: false,
                 is_regional: is_large && self != Self::High,
+                cuts: Cuts::USUAL,
             },
             breadth: Breadth {
                 sweeps,

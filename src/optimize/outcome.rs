@@ -1,13 +1,11 @@
 //! What a function's run gives, and how it came about.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::stage::Stage;
 use crate::cost::Cost;
-use crate::egraph::Saturated;
-use crate::extract::Trial;
 use crate::ir::Function;
 use crate::synth::Synthesized;
 
@@ -49,19 +47,6 @@ impl Outcome {
     pub fn dumped_bodies(&self) -> impl Iterator<Item = &Function> {
         self.dumps.iter().filter_map(|dump| dump.body.as_ref())
     }
-}
-
-/// A round, or a pass outside the rounds.
-pub struct Stage {
-    pub saturated: Option<Arc<Saturated>>,
-    pub trials: Vec<Trial>,
-    pub before: Function,
-    pub after: Function,
-    /// Those of the edits that it kept.
-    pub rules: BTreeMap<String, u32>,
-    /// Whether those edits are in the best version.
-    pub is_kept: bool,
-    pub(super) last_edit: Option<usize>,
 }
 
 /// The function after a pass that `--print-after` names.

@@ -6,17 +6,19 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 
+use super::ahead;
 use super::effort::{Allowance, Reach};
 use super::focus::Focus;
-use super::outcome::{Dump, GraphSize, Outcome, Phases, Stage};
+use super::outcome::{Dump, GraphSize, Outcome, Phases};
 use super::pipeline::{AFTER_ROUNDS, GAMBLES, LAST, REASONING, ROUND, SATURATE, SYNTHESIS};
 use super::settings::{Attempt, Settings};
-use crate::analysis::facts::{self, UndefPolicy};
+use super::stage::{Extracted, Recorder};
+use crate::analysis::facts::{self, FactTable, UndefPolicy};
 use crate::cost::Cost;
 use crate::edit::{Bar, Judge, Mark, Transaction};
-use crate::egraph::{self, Fuel, Saturated};
-use crate::extract::{self, Breadth, Cause, Trial};
-use crate::ir::{self, Function, Limit, Op, Value};
+use crate::egraph::{self, Fuel, Part, Saturated};
+use crate::extract::{Breadth, Extraction};
+use crate::ir::{self, Editor, Function, Limit, Op, Value};
 use crate::passes::cfg::gambles;
 use crate::passes::synthesize::{SYNTHESIZE, Synthesis};
 use crate::passes::{Context, Freezes, Pass};
@@ -167,7 +169,6 @@ impl<'a> Run<'a> {
         self.copy_loops();
         self.stage(|run| {
             AFTER_ROUNDS.iter().for_each(|&pass| run.pass(pass, &run.context()));
-            None
         });
         self.steps(&self.settings.recipe.after);
     }
@@ -186,7 +187,6 @@ impl<'a> Run<'a> {
                 let (_span, context) = (tracing::debug_span!("synthesis").entered(), run.context());
                 synthesis.run(&mut run.transaction, &context);
                 run.after(SYNTHESIS, start.length);
-                None
             });
             self.lap(|phases| &mut phases.reshape);
             if self.transaction.edits().len() == start.kept {
@@ -205,10 +205,7 @@ impl<'a> Run<'a> {
         let (start, context) = (self.transaction.mark(), self.context());
         for &pass in self.settings.target.loop_passes() {
             if pass.name_and_rules().1.iter().all(|&rule| self.transaction.allows(rule)) {
-                self.stage(|run| {
-                    run.pass(pass, &context);
-                    None
-                });
+                self.stage(|run| run.pass(pass, &context));
             }
         }
         self.lap(|phases| &mut phases.reshape);
@@ -282,7 +279,6 @@ impl<'a> Run<'a> {
                 run.transaction.is_forced = is_chaotic || *usage == Use::Forced;
                 run.pass(&**pass, &run.context());
                 run.transaction.is_forced = false;
-                None
             });
         }
         self.lap(|phases| &mut phases.reshape);
@@ -311,7 +307,7 @@ impl<'a> Run<'a> {
         for _ in Limit::new("rounds", rounds as usize).take(0..) {
             let start = self.transaction.mark();
             self.is_in_round = true;
-            self.stage(|run| Some(run.round(freezes, changed.as_deref(), start)));
+            self.round(freezes, changed.as_deref(), start);
             self.is_in_round = false;
             if self.transaction.edits().len() == start.kept {
                 break;
@@ -333,7 +329,6 @@ impl<'a> Run<'a> {
             let changed = changed.map(|values| (values, start.length));
             let context = Context { changed, ..run.context() };
             REASONING.iter().for_each(|&pass| run.pass(pass, &context));
-            None
         });
         self.lap(|phases| &mut phases.reshape);
         let has_changed = self.transaction.edits().len() > start.kept;
@@ -373,12 +368,8 @@ impl<'a> Run<'a> {
         values
     }
 
-    fn round(
-        &mut self,
-        freezes: Freezes,
-        changed: Option<&[Value]>,
-        start: Mark,
-    ) -> (Arc<Saturated>, Vec<Trial>) {
+    fn round(&mut self, freezes: Freezes, changed: Option<&[Value]>, start: Mark) {
+        let mut recorder = Recorder::new(&mut self.transaction);
         self.outcome.rounds += 1;
         let _span = tracing::debug_span!("round", number = self.outcome.rounds, ?freezes).entered();
         let Settings { rules, undef, .. } = self.settings;
@@ -389,15 +380,21 @@ impl<'a> Run<'a> {
         };
         let (policy, focus) =
             (if ignores_undef { UndefPolicy::Literal } else { undef }, self.focus.clone());
-        let saturated = self.saturate(policy, changed.or(focus.values.as_deref()));
-        self.lap(|phases| &mut phases.saturate);
         let breadth =
             Breadth { pushes_freezes: freezes == Freezes::PushFreely, ..self.allowance.breadth };
         let undef_facts = ignores_undef.then(|| facts.as_slice());
-        let trials =
-            extract::extract(&mut self.transaction, &saturated, &rules.set, breadth, undef_facts);
+        let (mut extraction, mut last) = (Extraction::new(&rules.set, breadth, undef_facts), None);
+        self.saturate(policy, changed.or(focus.values.as_deref()), |run, saturated| {
+            if last.is_some() {
+                run.record(&mut recorder, last.take());
+            }
+            run.lap(|phases| &mut phases.saturate);
+            let trials = extraction.extract(&mut run.transaction, &saturated);
+            run.count(&saturated);
+            last = Some((saturated, trials));
+            run.lap(|phases| &mut phases.extract);
+        });
         self.after(SATURATE, start.length);
-        self.lap(|phases| &mut phases.extract);
         // The passes take undef into account, so they have had their turn on what has not changed.
         if !ignores_undef || self.transaction.edits().len() > start.kept {
             let changed = changed.map(|values| (values, start.length));
@@ -406,28 +403,44 @@ impl<'a> Run<'a> {
             ROUND.iter().for_each(|&pass| self.pass(pass, &context));
             self.lap(|phases| &mut phases.reshape);
         }
-        (saturated, trials)
+        self.record(&mut recorder, last);
     }
 
-    fn saturate(&mut self, undef: UndefPolicy, changed: Option<&[Value]>) -> Arc<Saturated> {
+    /// Hands over the graph of each part of the function, users first. Most functions are one part.
+    fn saturate(
+        &mut self,
+        undef: UndefPolicy,
+        changed: Option<&[Value]>,
+        mut take: impl FnMut(&mut Self, Arc<Saturated>),
+    ) {
         let Settings { rules, graphs, is_traced, .. } = self.settings;
         let fuel = Fuel { ignores_undef: undef != self.settings.undef, ..self.allowance.fuel };
         let (editor, analyses) = (&self.transaction.editor, &self.transaction.pricer().analyses);
-        let saturate = || {
-            let facts = analyses.facts(editor, undef);
-            Arc::new(egraph::saturate(editor, &facts, rules, fuel, changed, is_traced))
+        let saturate = |editor: &Editor, facts: &FactTable, part: &Part| {
+            Arc::new(egraph::saturate(editor, facts, rules, fuel, part, is_traced))
         };
+        let whole = Part::whole(editor, fuel, changed);
+        if let count @ 2.. = whole.count(fuel) {
+            let (editor, facts) = (&editor.fork(), &*analyses.facts(editor, undef));
+            let part = |turn| saturate(editor, facts, &whole.cut(editor, fuel, count - 1 - turn));
+            return ahead::for_each(count, part, |saturated| take(self, saturated));
+        }
+        let saturate = || saturate(editor, &analyses.facts(editor, undef), &whole);
         // Only a first round is the same under other costs.
         let saturated = match graphs.filter(|_| changed.is_none()) {
             Some(graphs) => graphs.get_or(editor, fuel, saturate),
             None => saturate(),
         };
+        take(self, saturated);
+    }
+
+    /// Notes a graph's size, and the limit that it has reached.
+    fn count(&mut self, saturated: &Saturated) {
         let (graph, iterations) = (&saturated.graph, saturated.iterations);
         let size = GraphSize { nodes: graph.size(), classes: graph.class_count(), iterations };
         tracing::debug!(?size, limit = saturated.limit, "saturated");
         self.outcome.egraph = self.outcome.egraph.max(size);
         saturated.limit.inspect(|name| Limit::new(name, 0).reach());
-        saturated
     }
 
     fn pass(&mut self, pass: &dyn Pass, context: &Context) {
@@ -452,21 +465,14 @@ impl<'a> Run<'a> {
     }
 
     /// Does the work, and records it if the run is traced.
-    fn stage(&mut self, work: impl FnOnce(&mut Self) -> Option<(Arc<Saturated>, Vec<Trial>)>) {
-        let start = self.transaction.mark();
-        let before = self.settings.is_traced.then(|| self.transaction.editor.snapshot());
-        let (saturated, trials) = work(self).unzip();
-        let (Some(before), transaction) = (before, &mut self.transaction) else { return };
-        let of_passes = transaction.trials.replace(Vec::new()).into_iter().flatten();
-        let trials = trials.into_iter().flatten().chain(of_passes.map(|it| it.map(Cause::Builtin)));
-        self.outcome.stages.push(Stage {
-            saturated,
-            trials: trials.collect(),
-            before,
-            after: transaction.editor.snapshot(),
-            rules: transaction.rules_since(start),
-            is_kept: false,
-            last_edit: transaction.edits().skip(start.kept).last(),
-        });
+    fn stage(&mut self, work: impl FnOnce(&mut Self)) {
+        let mut recorder = Recorder::new(&mut self.transaction);
+        work(self);
+        self.record(&mut recorder, None);
+    }
+
+    fn record(&mut self, recorder: &mut Option<Recorder>, extracted: Option<Extracted>) {
+        let stage = recorder.as_mut().map(|it| it.stage(&mut self.transaction, extracted));
+        self.outcome.stages.extend(stage);
     }
 }

@@ -7,7 +7,7 @@ use super::graphs::Graphs;
 use crate::analysis::facts::UndefPolicy;
 use crate::cost::Model;
 use crate::edit::Style;
-use crate::egraph::RuleIndex;
+use crate::egraph::{Cuts, Fuel, RuleIndex};
 use crate::ir::{Block, Function};
 use crate::synth::Prover;
 use crate::target::{self, Recipe, Target};
@@ -91,8 +91,13 @@ impl<'a> Settings<'a> {
     pub(super) fn allowance(&self, ir_instructions: u32, is_hot: Option<bool>) -> Allowance {
         let effort = self.effort.by_heat(is_hot.filter(|_| self.style == Style::Best));
         let allowance = effort.allowance(ir_instructions, self.target.search(), self.is_greedy);
+        let cuts = match self.style {
+            Style::Chaos { seed } if seed.is_multiple_of(5) => Cuts::TINY,
+            _ => allowance.fuel.cuts,
+        };
         Allowance {
             rounds: allowance.rounds.min(self.recipe.rounds.unwrap_or(u32::MAX)),
+            fuel: Fuel { cuts, ..allowance.fuel },
             ..allowance
         }
     }

@@ -72,8 +72,9 @@ impl Totals {
             Judge::new(Style::Best),
         );
         let known = transaction.facts(UndefPolicy::Literal);
+        let part = egraph::Part::whole(&transaction.editor, allowance.fuel, None);
         let mut saturated =
-            egraph::saturate(&transaction.editor, &known, rules, allowance.fuel, None, false);
+            egraph::saturate(&transaction.editor, &known, rules, allowance.fuel, &part, false);
         // They speak of one value, and the program knows only classes.
         saturated.offers.clear();
         self.small += 1;
@@ -81,7 +82,8 @@ impl Totals {
         let input: Price = transaction.editor.insts().map(|value| transaction.price(value)).sum();
         assert!(exact <= input, "the input is a solution too, in {name}");
         let start = transaction.mark();
-        extract::extract(&mut transaction, &saturated, &rules.set, allowance.breadth, None);
+        extract::Extraction::new(&rules.set, allowance.breadth, None)
+            .extract(&mut transaction, &saturated);
         for pass in [&Gvn as &dyn Pass, &Hoist, &Sink] {
             pass.run(&mut transaction, &Context::new(&function, UndefPolicy::Literal));
         }

@@ -47,9 +47,8 @@ fn llvms(bytes: &[u8]) -> Vec<HashMap<String, f64>> {
 struct Agreement {
     functions: usize,
     blocks: usize,
-    /// Blocks within 1% of LLVM's frequency, and within a factor of two.
+    /// Blocks within 1% of LLVM's frequency.
     close: usize,
-    near: usize,
     differing: Vec<String>,
 }
 
@@ -71,8 +70,7 @@ fn compare(bytes: &[u8], sums: &mut [Agreement; 2]) {
             let (ours, theirs) = (ours.of(block), theirs[&name.replace('"', "")]);
             // LLVM rounds small probabilities coarsely.
             let ratio = (ours.max(theirs) + 1e-4) / (ours.min(theirs) + 1e-4);
-            (sum.close, sum.near) =
-                (sum.close + usize::from(ratio < 1.01), sum.near + usize::from(ratio < 2.0));
+            sum.close += usize::from(ratio < 1.01);
             if ratio >= 1.01 && first_difference.is_none() {
                 first_difference = Some(format!("@{} {name}: {ours}, not {theirs}", function.name));
             }
@@ -103,14 +101,6 @@ fn frequencies_are_llvms_on_the_fixtures() {
             "{reducible:#?}"
         );
     }
-}
-
-#[test]
-#[ignore = "needs FREQUENCY_CORPUS, a folder of modules"]
-fn agreement_on_a_corpus() {
-    let folder = std::env::var_os("FREQUENCY_CORPUS").expect("a corpus");
-    let [reducible, irreducible] = compare_folder(Path::new(&folder));
-    println!("reducible: {reducible:#?}\nirreducible: {irreducible:#?}");
 }
 
 const DECLARATIONS: &str = "declare void @cold() cold\ndeclare void @fail() noreturn\n";

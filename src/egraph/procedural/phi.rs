@@ -60,7 +60,7 @@ pub fn simplify(rewriter: &mut Rewriter, cx: Context, block: Block, phi: &Node) 
 /// the join, so it is an offer and no edge.
 pub fn selects_as_phis(
     graph: &mut Graph,
-    Context { editor, classes, index, .. }: Context,
+    Context { editor, part, classes, index, .. }: Context,
 ) -> Vec<Offer> {
     let reason = Reason::Builtin(Builtin::SelectToPhi);
     let as_phi = |value: Value| {
@@ -87,5 +87,5 @@ pub fn selects_as_phis(
         editor[value].op == Op::Select && !editor[value].op.may_vary(editor[value].flags)
     };
     let is_allowed = index.allows(Builtin::SelectToPhi);
-    editor.insts().filter(|it| is_allowed && is_select(it)).filter_map(as_phi).collect()
+    part.insts(editor).filter(|it| is_allowed && is_select(it)).filter_map(as_phi).collect()
 }

@@ -57,7 +57,7 @@ impl View {
         model: &Model,
     ) -> Self {
         let (provenance, graph) = (terms.provenance, terms.provenance.graph);
-        let editor = Editor::new(stage.before.clone());
+        let editor = Editor::new((*stage.before).clone());
         let pricer = crate::target::pricer(model, &editor);
         let chosen = chosen_ids(stage, trials, terms);
         let entry = |id: usize| {

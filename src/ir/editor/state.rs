@@ -134,6 +134,25 @@ impl Editor {
         self.function
     }
 
+    /// A copy for other threads to read while this one is edited. It has the same positions, and no journal.
+    pub fn fork(&self) -> Self {
+        Self {
+            function: self.function.clone(),
+            cfg: self.cfg.clone(),
+            first_cfg: self.first_cfg.clone(),
+            saved_cfgs: SmallVec::new(),
+            uses: self.uses.clone(),
+            order: self.order.clone(),
+            arrivals: self.arrivals.clone(),
+            sizes: self.sizes.clone(),
+            constants: self.constants.clone(),
+            slots: self.slots.clone(),
+            journal: Vec::new(),
+            synced: 0,
+            ..*self
+        }
+    }
+
     /// A copy of the function as it is now, to show or to check.
     pub fn snapshot(&self) -> Function {
         let mut function = self.function.clone();
@@ -143,6 +162,10 @@ impl Editor {
 
     /// Dominators and loops. They are computed again if an edit has spoilt them.
     pub fn cfg(&self) -> &Cfg {
+        self.shared_cfg()
+    }
+
+    pub fn shared_cfg(&self) -> &Arc<Cfg> {
         self.cfg.cfg.get_or_init(|| Arc::new(Cfg::new(&self.function)))
     }
 

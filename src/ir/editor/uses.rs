@@ -16,6 +16,7 @@ const SEARCHED_OPERANDS: usize = 64;
 /// A value, one of its users, and a place in a list.
 type Entry = (Value, Value, u32);
 
+#[derive(Clone)]
 pub struct UseLists {
     /// One entry for each use. Constants have none.
     users: IndexVec<Value, SmallVec<[Value; 4]>>,

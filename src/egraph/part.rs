@@ -1,0 +1,109 @@
+//! What one e-graph holds. A huge function is cut into parts, which threads saturate side by side.
+//!
+//! Each graph states facts about the function as the round found it, so each stays true while the
+//! others are extracted. One only knows less than a graph of the whole would.
+
+use std::mem::replace;
+
+use index_vec::{IndexVec, index_vec};
+use itertools::Either;
+
+use super::{Fuel, lower, region};
+use crate::ir::{Block, Editor, Limit, Value};
+
+/// Each part takes a few steps for every instruction of the function, so there are no more than this.
+const MOST_PARTS: usize = 32;
+/// A part sees the conditions of so many blocks above each of its own.
+const DOMINATORS: Limit = Limit::new("dominators-of-a-part", 32);
+
+/// How a function is cut, whatever the number of threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cuts {
+    /// So many instructions stay whole.
+    pub above: usize,
+    /// The least size of a part.
+    pub size: usize,
+    /// How many ops deep a part looks into the values that it reads from earlier ones.
+    pub overlap: usize,
+}
+
+impl Cuts {
+    /// What stays whole takes a fraction of a second.
+    pub const USUAL: Self = Self { above: 8192, size: 1024, overlap: 8 };
+    /// For chaos mode, so that small functions test the cuts.
+    pub const TINY: Self = Self { above: 0, size: 5, overlap: 2 };
+}
+
+pub struct Part {
+    /// Each instruction comes after those that it reads. Any other operand is a leaf.
+    pub(super) schedule: Vec<Value>,
+    /// Rules are tried only near these values, if there are any. The rest is cold, or has been
+    /// saturated before, or belongs to another part.
+    pub(super) focus: Option<Vec<Value>>,
+    /// The instructions that it is to improve, unless it is the only part.
+    own: Option<IndexVec<Value, bool>>,
+}
+
+impl Part {
+    /// All that a round needs.
+    pub fn whole(editor: &Editor, fuel: Fuel, focus: Option<&[Value]>) -> Self {
+        let mut schedule = editor.schedule();
+        if let Some(focus) = focus.filter(|_| fuel.is_regional) {
+            let is_inside = region::around(editor, focus);
+            schedule.retain(|&value| is_inside[value]);
+        }
+        Self { schedule, focus: focus.map(<[_]>::to_vec), own: None }
+    }
+
+    /// Into how many parts it is to be cut.
+    pub fn count(&self, Fuel { cuts, .. }: Fuel) -> usize {
+        match self.schedule.len() > cuts.above {
+            true => (self.schedule.len() / cuts.size).clamp(1, MOST_PARTS),
+            false => 1,
+        }
+    }
+
+    /// The one of those parts that has this index.
+    pub fn cut(&self, editor: &Editor, fuel: Fuel, index: usize) -> Self {
+        let [start, end] = [index, index + 1].map(|it| it * self.schedule.len() / self.count(fuel));
+        let (earlier, own) = (&self.schedule[..start], &self.schedule[start..end]);
+        let mut is_own = index_vec![false; editor.values.len()];
+        own.iter().for_each(|&value| is_own[value] = true);
+        let mut is_held = is_own.clone();
+        let mut layer = own.to_vec();
+        let mut is_seen = index_vec![false; editor.blocks.len()];
+        for &value in own {
+            let idom = |&block: &Block| editor.cfg().idom(block);
+            let above = std::iter::successors(idom(&editor.position(value).block), idom);
+            let new = DOMINATORS.take(above).take_while(|&it| !replace(&mut is_seen[it], true));
+            let tests = new.map(|block| editor.terminator(block));
+            layer.extend(tests.filter(|&it| !replace(&mut is_held[it], true)));
+        }
+        for _ in 0..fuel.cuts.overlap {
+            layer.retain(|&value| !lower::is_leaf_phi(editor, value));
+            let operands = layer.iter().flat_map(|&value| &editor[value].args).copied();
+            // Only its own part looks into a float op. Another could compute it again after a tree
+            // has changed the NaN that it gives.
+            let opened = operands.filter(|&it| !lower::has_floats(editor, it));
+            layer = opened.filter(|&it| !replace(&mut is_held[it], true)).collect();
+        }
+        let held =
+            |values: &[Value]| Vec::from_iter(values.iter().copied().filter(|&it| is_held[it]));
+        let focus = self.focus.as_deref().map_or_else(|| own.to_vec(), held);
+        Self { schedule: [&held(earlier), own].concat(), focus: Some(focus), own: Some(is_own) }
+    }
+
+    pub(super) fn owns(&self, value: Value) -> bool {
+        self.own.as_ref().is_none_or(|own| own[value])
+    }
+
+    /// Its own instructions in their order, unless it is the only part.
+    pub(super) fn own(&self) -> Option<impl Iterator<Item = Value>> {
+        self.own.as_ref().map(|own| self.schedule.iter().copied().filter(|&it| own[it]))
+    }
+
+    /// The instructions that may get offers.
+    pub(super) fn insts(&self, editor: &Editor) -> impl Iterator<Item = Value> {
+        self.own().map_or_else(|| Either::Left(editor.insts()), Either::Right)
+    }
+}
