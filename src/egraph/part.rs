@@ -1,12 +1,12 @@
 //! What one e-graph holds. A huge function is cut into parts, which threads saturate side by side.
 //!
 //! Each graph states facts about the function as the round found it, so each stays true while the
-//! others are extracted. One only knows less than a graph of the whole would.
+//! others are extracted.
 
 use std::mem::replace;
 
 use index_vec::{IndexVec, index_vec};
-use itertools::Either;
+use itertools::{Either, Itertools};
 
 use super::{Fuel, lower, region};
 use crate::ir::{Block, Editor, Limit, Value};
@@ -37,8 +37,8 @@ impl Cuts {
 pub struct Part {
     /// Each instruction comes after those that it reads. Any other operand is a leaf.
     pub(super) schedule: Vec<Value>,
-    /// Rules are tried only near these values, if there are any. The rest is cold, or has been
-    /// saturated before, or belongs to another part.
+    /// With a list, rules are tried only near its values. The rest is cold, or has been saturated
+    /// before, or belongs to another part.
     pub(super) focus: Option<Vec<Value>>,
     /// The instructions that it is to improve, unless it is the only part.
     own: Option<IndexVec<Value, bool>>,
@@ -71,12 +71,10 @@ impl Part {
         own.iter().for_each(|&value| is_own[value] = true);
         let mut is_held = is_own.clone();
         let mut layer = own.to_vec();
-        let mut is_seen = index_vec![false; editor.blocks.len()];
-        for &value in own {
+        for block in own.iter().map(|&value| editor.position(value).block).dedup() {
             let idom = |&block: &Block| editor.cfg().idom(block);
-            let above = std::iter::successors(idom(&editor.position(value).block), idom);
-            let new = DOMINATORS.take(above).take_while(|&it| !replace(&mut is_seen[it], true));
-            let tests = new.map(|block| editor.terminator(block));
+            let above = DOMINATORS.take(std::iter::successors(idom(&block), idom));
+            let tests = above.map(|block| editor.terminator(block));
             layer.extend(tests.filter(|&it| !replace(&mut is_held[it], true)));
         }
         for _ in 0..fuel.cuts.overlap {
@@ -89,8 +87,9 @@ impl Part {
         }
         let held =
             |values: &[Value]| Vec::from_iter(values.iter().copied().filter(|&it| is_held[it]));
-        let focus = self.focus.as_deref().map_or_else(|| own.to_vec(), held);
-        Self { schedule: [&held(earlier), own].concat(), focus: Some(focus), own: Some(is_own) }
+        let schedule = [&held(earlier), own].concat();
+        let focus = held(self.focus.as_deref().unwrap_or(&schedule));
+        Self { schedule, focus: Some(focus), own: Some(is_own) }
     }
 
     pub(super) fn owns(&self, value: Value) -> bool {

@@ -144,6 +144,8 @@ impl Review<'_> {
         let kept =
             self.stage.trials.iter().filter(|it| it.fate == edit::Fate::Kept && self.is_final());
         let rewritten: BTreeSet<Value> = kept.filter_map(subject).collect();
+        let part = self.stage.saturated.as_ref().and_then(|it| it.own.as_ref());
+        let part = part.map(BTreeSet::from_iter);
         let mut priced = BTreeMap::<usize, (Fate, String)>::new();
         for trial in &self.stage.trials {
             let verdict =
@@ -156,6 +158,11 @@ impl Review<'_> {
         }
         for (index, step) in steps.iter().enumerate().filter(|entry| is_own(entry.1.reason)) {
             let own = values(step.class);
+            // The part that a value belongs to tells what became of it.
+            let is_foreign = |it| part.as_ref().is_some_and(|part| !part.contains(it));
+            if !own.is_empty() && own.iter().all(is_foreign) && !priced.contains_key(&index) {
+                continue;
+            }
             let is_gone =
                 |it: &Value| rewritten.contains(it) || self.stage.after[*it].block.is_none();
             let unpriced = || match () {

@@ -123,12 +123,17 @@ impl<'a, 'm> Extraction<'a, 'm> {
             reasons: Vec::new(),
             premises: Vec::new(),
         };
-        let start = extractor.checkpoint();
+        let (start, old_values) =
+            (extractor.checkpoint(), extractor.transaction.editor.values.len());
         let round = *self.length.get_or_insert(start.mark.length);
         for sweep in 0..breadth.sweeps {
             let before = extractor.transaction.editor.journal().len();
-            let own =
-                saturated.own.clone().unwrap_or_else(|| extractor.transaction.editor.schedule());
+            let editor = &extractor.transaction.editor;
+            let built = (old_values..editor.values.len()).map(Value::new);
+            let own = match &saturated.own {
+                Some(own) => own.iter().copied().chain(built).collect(),
+                None => editor.schedule(),
+            };
             let values = own.into_iter().rev().map(|value| Site { value, operand: None });
             let operands =
                 saturated.offers.iter().filter(|offer| sweep == 0 && offer.operand.is_some());
@@ -142,7 +147,8 @@ impl<'a, 'm> Extraction<'a, 'm> {
             }
         }
         extractor.improve_trees();
-        // An edit can make one of any earlier part read an input again, and they are right only together.
+        // An edit can make an earlier one, even of another part, read an input again, and they are
+        // right only together.
         let length = extractor.transaction.editor.journal().len();
         if extractor.freeze_repeated_reads(round, false).is_none() {
             extractor.undo(start);

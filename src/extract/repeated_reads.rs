@@ -112,7 +112,7 @@ impl Reads<'_> {
         Inputs::new()
     }
 
-    /// Whether the e-graph has seen the value as a leaf.
+    /// Whether even an e-graph of the whole function has the value as a leaf.
     fn is_input(&self, value: Value) -> bool {
         let (editor, inst) = (self.editor, &self.editor[value]);
         let varies = |known| {

@@ -391,7 +391,7 @@ impl<'a> Run<'a> {
             run.lap(|phases| &mut phases.saturate);
             let trials = extraction.extract(&mut run.transaction, &saturated);
             run.count(&saturated);
-            last = Some((saturated, trials));
+            last = recorder.is_some().then_some((saturated, trials));
             run.lap(|phases| &mut phases.extract);
         });
         self.after(SATURATE, start.length);
@@ -421,6 +421,7 @@ impl<'a> Run<'a> {
         };
         let whole = Part::whole(editor, fuel, changed);
         if let count @ 2.. = whole.count(fuel) {
+            Limit::new("cut-into-parts", fuel.cuts.above).reach();
             let (editor, facts) = (&editor.fork(), &*analyses.facts(editor, undef));
             let part = |turn| saturate(editor, facts, &whole.cut(editor, fuel, count - 1 - turn));
             return ahead::for_each(count, part, |saturated| take(self, saturated));
