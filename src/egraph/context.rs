@@ -5,30 +5,9 @@ use std::cell::OnceCell;
 use egg::Id;
 use index_vec::IndexVec;
 
-use super::{Cuts, Part, Reason, RuleIndex};
+use super::{Fuel, Part, Reason, RuleIndex};
 use crate::analysis::Memory;
 use crate::ir::{Editor, Value};
-
-/// The limits of one saturation. None is a clock, so results do not depend on the machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fuel {
-    pub iterations: u32,
-    /// The graph may grow to `base_nodes + growth * (its size at the start)`.
-    pub base_nodes: usize,
-    pub growth: usize,
-    /// How many detours, which are rewrites that do not simplify, may follow each other.
-    pub detours: u8,
-    /// How many ops deep specializing rebuilds.
-    pub depth: u32,
-    /// Whether a select is specialized again as its operands change, and after a detour.
-    pub revisits_selects: bool,
-    /// Whether the facts take inputs not to be undef although they may be. Extraction then ties the
-    /// reads of each input together, which it cannot do for a phi and what that is computed from.
-    pub ignores_undef: bool,
-    /// Whether a graph with a focus holds only the region around that.
-    pub is_regional: bool,
-    pub cuts: Cuts,
-}
 
 /// The class of each value. One has none outside the part, or if it is no e-node and none reads it.
 pub type ValueClasses = IndexVec<Value, Option<Id>>;

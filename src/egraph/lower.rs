@@ -5,6 +5,7 @@ use index_vec::index_vec;
 
 use super::analysis::ClassAnalysis;
 use super::context::{Tree, ValueClasses};
+use super::leaves::{PHI_OPERANDS, has_floats, is_leaf_phi};
 use super::node::Ids;
 use super::procedural::add_fields;
 use super::{Graph, Kind, Node, Reason, loads};
@@ -12,9 +13,6 @@ use crate::analysis::facts::{self, FactTable};
 use crate::analysis::recurrences::Recurrences;
 use crate::ir::{Block, Editor, EffectKind, Inst, Limit, Op, Value};
 use crate::rules::Builtin;
-
-/// A phi with more operands is a leaf: every rule on it would make as many nodes.
-const PHI_OPERANDS: Limit = Limit::new("phi-operands", 32);
 
 /// How many float ops one tree may have below its root.
 const TREE: Limit = Limit::new("ops-of-a-float-tree", 8);
@@ -36,20 +34,6 @@ pub fn lower(
     }
     lowering.graph.input_size = lowering.graph.size();
     (lowering.graph, lowering.classes)
-}
-
-/// Whether a value can be the root of a tree, or lie in one.
-pub fn has_floats(editor: &Editor, value: Value) -> bool {
-    let inst = &editor[value];
-    inst.ty.is_float() || inst.args.first().is_some_and(|&it| editor[it].ty.is_float())
-}
-
-/// Whether a value is a phi that the graph does not look into.
-pub fn is_leaf_phi(editor: &Editor, value: Value) -> bool {
-    let inst = &editor[value];
-    inst.op == Op::Phi
-        && (editor.cfg().is_cycle_entry(editor.position(value).block)
-            || inst.args.len() > PHI_OPERANDS.most)
 }
 
 struct Lowering<'a> {

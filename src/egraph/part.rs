@@ -8,31 +8,14 @@ use std::mem::replace;
 use index_vec::{IndexVec, index_vec};
 use itertools::{Either, Itertools};
 
-use super::{Fuel, lower, region};
+use super::leaves::{has_floats, is_leaf_phi};
+use super::{Fuel, region};
 use crate::ir::{Block, Editor, Limit, Value};
 
 /// Each part takes a few steps for every instruction of the function, so there are no more than this.
 const MOST_PARTS: usize = 32;
 /// A part sees the conditions of so many blocks above each of its own.
 const DOMINATORS: Limit = Limit::new("dominators-of-a-part", 32);
-
-/// How a function is cut, whatever the number of threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cuts {
-    /// So many instructions stay whole.
-    pub above: usize,
-    /// The least size of a part.
-    pub size: usize,
-    /// How many ops deep a part looks into the values that it reads from earlier ones.
-    pub overlap: usize,
-}
-
-impl Cuts {
-    /// What stays whole takes a fraction of a second.
-    pub const USUAL: Self = Self { above: 8192, size: 1024, overlap: 8 };
-    /// For chaos mode, so that small functions test the cuts.
-    pub const TINY: Self = Self { above: 0, size: 5, overlap: 2 };
-}
 
 pub struct Part {
     /// Each instruction comes after those that it reads. Any other operand is a leaf.
@@ -78,11 +61,11 @@ impl Part {
             layer.extend(tests.filter(|&it| !replace(&mut is_held[it], true)));
         }
         for _ in 0..fuel.cuts.overlap {
-            layer.retain(|&value| !lower::is_leaf_phi(editor, value));
+            layer.retain(|&value| !is_leaf_phi(editor, value));
             let operands = layer.iter().flat_map(|&value| &editor[value].args).copied();
             // Only its own part looks into a float op. Another could compute it again after a tree
             // has changed the NaN that it gives.
-            let opened = operands.filter(|&it| !lower::has_floats(editor, it));
+            let opened = operands.filter(|&it| !has_floats(editor, it));
             layer = opened.filter(|&it| !replace(&mut is_held[it], true)).collect();
         }
         let held =
