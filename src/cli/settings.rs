@@ -32,7 +32,8 @@ pub struct RunArgs {
     /// For comparison: apply one rule at a time, and keep only what pays at once
     #[arg(long)]
     greedy: bool,
-    /// For testing rules: extract random legal choices in place of the cheapest
+    /// For testing rules: extract random legal choices in place of the cheapest. A seed that is a multiple
+    /// of 5 also cuts each function into small parts
     #[arg(long, value_name = "SEED")]
     chaos: Option<u64>,
     /// Show each function on standard error after this pass, or after `all`

@@ -7,8 +7,9 @@ use crate::driver::Options;
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
-    /// What to minimize: speed, bytes, size, instructions, selects, weighted, vgprs, occupancy, or a sum
-    /// such as instructions+3*selects [default: bytes for optsize, minsize and cold functions, else speed]
+    /// What to minimize: auto, speed, bytes, size, instructions, selects, branches, weighted, vgprs, scratch,
+    /// occupancy, or a sum such as instructions+3*selects [default: auto, which is size on a GPU, bytes for
+    /// optsize, minsize and cold functions, and else speed]
     #[arg(long, value_name = "NAME|SUM")]
     objective: Option<Objective>,
     /// A built-in cost model (aarch64, amdgpu, riscv32, riscv64, x86-64, generic) or a cost file [default: by the triple]

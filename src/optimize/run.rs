@@ -385,8 +385,8 @@ impl<'a> Run<'a> {
         let undef_facts = ignores_undef.then(|| facts.as_slice());
         let (mut extraction, mut last) = (Extraction::new(&rules.set, breadth, undef_facts), None);
         self.saturate(policy, changed.or(focus.values.as_deref()), |run, saturated| {
-            if last.is_some() {
-                run.record(&mut recorder, last.take());
+            if let (Some(recorder), Some(previous)) = (&mut recorder, last.take()) {
+                recorder.stage(&mut run.transaction, Some(previous));
             }
             run.lap(|phases| &mut phases.saturate);
             let trials = extraction.extract(&mut run.transaction, &saturated);
@@ -403,7 +403,7 @@ impl<'a> Run<'a> {
             ROUND.iter().for_each(|&pass| self.pass(pass, &context));
             self.lap(|phases| &mut phases.reshape);
         }
-        self.record(&mut recorder, last);
+        self.record(recorder, last);
     }
 
     /// Hands over the graph of each part of the function, users first. Most functions are one part.
@@ -467,13 +467,13 @@ impl<'a> Run<'a> {
 
     /// Does the work, and records it if the run is traced.
     fn stage(&mut self, work: impl FnOnce(&mut Self)) {
-        let mut recorder = Recorder::new(&mut self.transaction);
+        let recorder = Recorder::new(&mut self.transaction);
         work(self);
-        self.record(&mut recorder, None);
+        self.record(recorder, None);
     }
 
-    fn record(&mut self, recorder: &mut Option<Recorder>, extracted: Option<Extracted>) {
-        let stage = recorder.as_mut().map(|it| it.stage(&mut self.transaction, extracted));
-        self.outcome.stages.extend(stage);
+    fn record(&mut self, recorder: Option<Recorder>, extracted: Option<Extracted>) {
+        let stages = recorder.map(|it| it.finish(&mut self.transaction, extracted));
+        self.outcome.stages.extend(stages.into_iter().flatten());
     }
 }
