@@ -313,7 +313,8 @@ fn functions_that_once_failed_pass_under_many_settings() {
     let sources: Vec<Source> =
         modules.iter().flat_map(|text| functions(text)).map(Source).collect();
     let mut totals = Totals::default();
-    for number in 0..30 {
+    // The last few also cut the functions into parts.
+    for number in (0..30).chain([35, 45, 55]) {
         let restructure = if number % 5 == 4 { Restructure::Always } else { Restructure::Auto };
         let setting = Setting { restructure, ..Setting::numbered(number) };
         Trial::new(setting).run(&sources, if number < 7 { sources.len() } else { 0 }, &mut totals);
