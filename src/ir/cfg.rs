@@ -126,6 +126,12 @@ impl Cfg {
         self.loops.subtree(header)
     }
 
+    /// The blocks of a header's loop, less those of the loops within it, which take no time.
+    pub fn own_blocks(&self, header: Block) -> impl Iterator<Item = Block> + '_ {
+        let blocks = std::iter::once(header).chain(self.loops.children(header));
+        blocks.filter(move |&block| self.loop_of(block) == Some(header))
+    }
+
     /// The header of the outermost loop around `from` that is not around `to`.
     pub fn loop_left(&self, from: Block, to: Block) -> Option<Block> {
         self.loops.highest(self.loop_of(from)?, |header| !self.loops.contains(header, to))
@@ -264,6 +270,8 @@ mod tests {
                     blocks[a.index()].preds.iter().filter(|&&it| cfg.dominates(a, it));
                 let is_inside = latches.any(|&latch| a == b || reaches(&blocks, b, latch, a));
                 assert_eq!(cfg.loop_contains(a, b), is_inside, "{seed}");
+                let times_own = cfg.own_blocks(a).filter(|&block| block == b).count();
+                assert_eq!(times_own, usize::from(cfg.loop_of(b) == Some(a)), "{seed}");
                 let left = cfg.loops_around(a).filter(|&header| !cfg.loop_contains(header, b));
                 assert_eq!(cfg.loop_left(a, b), left.last(), "{seed}");
                 assert_eq!(cfg.loop_depth(a) as usize, cfg.loops_around(a).count(), "{seed}");

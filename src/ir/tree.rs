@@ -76,6 +76,16 @@ impl Tree {
         &self.preorder[node.first as usize..][..node.size as usize]
     }
 
+    /// In preorder.
+    pub fn children(&self, block: Block) -> impl Iterator<Item = Block> + '_ {
+        let mut rest = &self.subtree(block)[1..];
+        std::iter::from_fn(move || {
+            let child = *rest.first()?;
+            rest = &rest[self.nodes[child].size as usize..];
+            Some(child)
+        })
+    }
+
     /// The highest of the block and its ancestors, short of the root, that passes the test.
     /// Whatever lies between the block and one that passes must pass too.
     pub fn highest(&self, block: Block, test: impl Fn(Block) -> bool) -> Option<Block> {

@@ -56,13 +56,8 @@ fn profiles(session: Session, cut: &Cut, trips: usize) -> Vec<Profile> {
 impl Profile {
     fn new(side: &SourceWalk, simulation: &mut Simulation, header: Block, trips: usize) -> Self {
         let (t, cut, function) = (side.walk.t, side.walk.cut, side.walk.function);
-        let blocks = || {
-            cut.loops
-                .loop_blocks(header)
-                .iter()
-                .filter(|&&it| cut.loops.loop_of(it) == Some(header))
-        };
-        let insts = || blocks().flat_map(|&block| function[block].insts.iter().copied());
+        let blocks = || cut.loops.own_blocks(header);
+        let insts = || blocks().flat_map(|block| function[block].insts.iter().copied());
         let mut features = FxHashSet::default();
         for value in insts() {
             let constant = function[value].args.iter().find_map(|&arg| function.int(arg));
@@ -96,7 +91,7 @@ impl Profile {
             })
         };
         let leaves =
-            |&&block: &&Block| function[block].succs.iter().any(|&it| !cut.is_within(header, it));
+            |&block: &Block| function[block].succs.iter().any(|&it| !cut.is_within(header, it));
         Self {
             header,
             features,

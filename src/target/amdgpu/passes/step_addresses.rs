@@ -65,8 +65,7 @@ type Streams = BTreeMap<Address, Vec<(Value, i64)>>;
 fn streams(editor: &Editor, kernel: &Kernel, header: Block) -> Streams {
     let (cfg, mut streams) = (editor.cfg(), Streams::new());
     let recurrences = &Recurrences { header, all: Vec::new() };
-    let own = cfg.loop_blocks(header).iter().filter(|&&block| cfg.loop_of(block) == Some(header));
-    for access in own.flat_map(|&block| editor.members(block)) {
+    for access in cfg.own_blocks(header).flat_map(|block| editor.members(block)) {
         let Some(&pointer) = editor.plain_access(access).and(editor[access].args.last()) else {
             continue;
         };
