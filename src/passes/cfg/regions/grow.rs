@@ -176,10 +176,14 @@ impl<'a> Grower<'a> {
         let (mut work, mut size, mut steps) = (vec![Row::from_slice(entries)], 0, 0);
         while let Some(row) = work.pop() {
             let is_entry = region.rows.is_empty();
+            // A row may have thousands of points before it is cut into smaller ones.
+            let mut sorted = row.clone();
+            sorted.sort_unstable();
+            let is_unique = |id| sorted.get(sorted.partition_point(|&it| it < id) + 1) != Some(&id);
             let may_join = |instance: usize, id: PointId| {
                 let blocks = [entries[instance], id].map(|id| points.all[id].block);
                 region.owner(id).is_none()
-                    && row.iter().filter(|&&other| other == id).count() == 1
+                    && is_unique(id)
                     && (is_entry
                         || points.inst(id).is_some()
                         || cfg.strictly_dominates(blocks[0], blocks[1]))
