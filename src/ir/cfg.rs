@@ -126,7 +126,7 @@ impl Cfg {
         self.loops.subtree(header)
     }
 
-    /// The blocks of a header's loop, less those of the loops within it, which take no time.
+    /// The blocks of a header's loop, less those of the loops within it. Those are not visited.
     pub fn own_blocks(&self, header: Block) -> impl Iterator<Item = Block> + '_ {
         let blocks = std::iter::once(header).chain(self.loops.children(header));
         blocks.filter(move |&block| self.loop_of(block) == Some(header))
